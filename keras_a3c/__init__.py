@@ -1,0 +1,50 @@
+"""Trains recurrent actor-critic agents on a CPU, and exports them as SavedModels.
+
+The names in `__all__` are the public API. Every submodule is private.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from keras_a3c.settings.config import Config
+from keras_a3c.settings.errors import ConfigError, TrainingError
+
+if TYPE_CHECKING:
+    from keras_a3c.serving.evaluation import evaluate
+    from keras_a3c.serving.loading import load
+    from keras_a3c.serving.policy import Policy
+    from keras_a3c.serving.scores import Evaluation
+    from keras_a3c.training.run import Run, train
+
+__all__ = [
+    "Config",
+    "ConfigError",
+    "Evaluation",
+    "Policy",
+    "Run",
+    "TrainingError",
+    "evaluate",
+    "load",
+    "train",
+]
+__version__ = "0.1.0"
+
+# Imported on first use, so that `--help` waits for neither Gymnasium nor TensorFlow.
+_MODULES = {
+    "Evaluation": "serving.scores",
+    "Policy": "serving.policy",
+    "Run": "training.run",
+    "evaluate": "serving.evaluation",
+    "load": "serving.loading",
+    "train": "training.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Returns, losses and the four update rules. Private."""

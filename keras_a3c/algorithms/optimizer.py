@@ -1,0 +1,75 @@
+"""Clips gradients and applies them with Adam or RMSprop."""
+
+import tensorflow as tf
+
+from keras_a3c.algorithms.losses import Metrics
+from keras_a3c.model.network import ActorCritic
+from keras_a3c.model.weights import flatten, trainable_weights, unflatten
+from keras_a3c.settings.config import Config
+
+_BETA_1, _BETA_2 = 0.9, 0.999
+_RHO = 0.99
+_EPSILON = 1e-5
+
+
+def scheduled(value: float, schedule: str, remaining: tf.Tensor) -> tf.Tensor:
+    """`remaining` is the share of `num_timesteps` that is still to come."""
+    return value * remaining if schedule == "linear" else tf.constant(value)
+
+
+def gradient_of(network: ActorCritic, tape: tf.GradientTape, loss: tf.Tensor) -> tf.Tensor:
+    """Returns the gradient as one vector. A loss that is not finite makes all of it NaN."""
+    variables = list(trainable_weights(network).values())
+    gradients = tape.gradient(loss, variables, unconnected_gradients=tf.UnconnectedGradients.ZERO)
+    return flatten(gradients) + tf.where(tf.math.is_finite(loss), 0.0, float("nan"))
+
+
+class Optimizer:
+    """Uses TensorFlow's fused kernels: one operation for a variable, where Keras has a dozen.
+
+    Attributes:
+        variables: its state, by the names that a checkpoint stores.
+    """
+
+    def __init__(self, network: ActorCritic, config: Config) -> None:
+        self._config = config
+        self._weights = trainable_weights(network)
+        self.variables = {"iterations": tf.Variable(0, dtype=tf.int64)}
+        # RMSprop has no bias correction. Starting from ones keeps its first steps small.
+        initial_square = tf.zeros_like if config.optimizer == "adam" else tf.ones_like
+        for name, weight in self._weights.items():
+            self.variables[f"momentum.{name}"] = tf.Variable(tf.zeros_like(weight))
+            self.variables[f"square.{name}"] = tf.Variable(initial_square(weight))
+
+    def apply(self, gradient: tf.Tensor, remaining: tf.Tensor) -> Metrics:
+        """Takes one step. A gradient that is not finite moves nothing, and counts as `skipped`."""
+        config = self._config
+        norm = tf.norm(gradient)
+        finite = tf.math.is_finite(norm)
+        if config.max_grad_norm is not None:
+            gradient *= config.max_grad_norm / tf.maximum(norm, config.max_grad_norm)
+        rate = scheduled(config.learning_rate, config.lr_schedule, remaining)
+        self._step(tf.where(finite, gradient, 0.0), tf.where(finite, rate, 0.0))
+        return {
+            "gradient_norm": norm,
+            "learning_rate": rate,
+            "skipped": 1 - tf.cast(finite, tf.float32),
+        }
+
+    def _step(self, gradient: tf.Tensor, rate: tf.Tensor) -> None:
+        count = tf.cast(self.variables["iterations"].assign_add(1), tf.float32)
+        powers = {"beta1_power": _BETA_1**count, "beta2_power": _BETA_2**count}
+        pieces = unflatten(gradient, list(self._weights.values()))
+        for (name, weight), piece in zip(self._weights.items(), pieces, strict=True):
+            momentum, square = (
+                self.variables[f"{slot}.{name}"].handle for slot in ("momentum", "square")
+            )
+            common = {"var": weight.handle, "grad": piece, "lr": rate, "epsilon": _EPSILON}
+            if self._config.optimizer == "adam":
+                tf.raw_ops.ResourceApplyAdam(
+                    m=momentum, v=square, beta1=_BETA_1, beta2=_BETA_2, **powers, **common
+                )
+            else:
+                tf.raw_ops.ResourceApplyRMSProp(
+                    ms=square, mom=momentum, rho=_RHO, momentum=0.0, **common
+                )

@@ -1,0 +1,60 @@
+"""Advantages and value targets. Arrays are `[T, B]`, and `bootstrap_value` is `[B]`.
+
+A discount of 0 ends a return, so nothing after it can reach the steps before.
+"""
+
+import tensorflow as tf
+
+
+def gae(
+    rewards: tf.Tensor,
+    discounts: tf.Tensor,
+    values: tf.Tensor,
+    bootstrap_value: tf.Tensor,
+    lambda_: float,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns GAE's advantages and value targets (Schulman et al. 2016).
+
+        delta_t = r_t + d_t V_{t+1} - V_t
+        A_t = delta_t + d_t lambda A_{t+1}
+
+    The targets are A + V. With lambda = 1 they are the n-step returns.
+    """
+    deltas = rewards + discounts * _next(values, bootstrap_value) - values
+    advantages = _accumulate(deltas, discounts * lambda_)
+    return advantages, advantages + values
+
+
+def vtrace(
+    rewards: tf.Tensor,
+    discounts: tf.Tensor,
+    values: tf.Tensor,
+    bootstrap_value: tf.Tensor,
+    log_ratios: tf.Tensor,
+    lambda_: float,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns V-trace's advantages and value targets (Espeholt et al. 2018).
+
+    rho_t = min(1, pi(a_t) / mu(a_t)), with log_ratios = log pi - log mu
+    v_t - V_t = rho_t (r_t + d_t V_{t+1} - V_t) + d_t lambda rho_t (v_{t+1} - V_{t+1})
+    A_t = rho_t (r_t + d_t v_{t+1} - V_t)
+    """
+    rhos = tf.exp(tf.minimum(log_ratios, 0.0))
+    deltas = rhos * (rewards + discounts * _next(values, bootstrap_value) - values)
+    targets = values + _accumulate(deltas, discounts * lambda_ * rhos)
+    return rhos * (rewards + discounts * _next(targets, bootstrap_value) - values), targets
+
+
+def _next(values: tf.Tensor, last: tf.Tensor) -> tf.Tensor:
+    return tf.concat([values[1:], last[None]], axis=0)
+
+
+@tf.function(jit_compile=True, autograph=False)
+def _accumulate(terms: tf.Tensor, decays: tf.Tensor) -> tf.Tensor:
+    """x_t = terms_t + decays_t x_{t+1}, from x_T = 0."""
+    return tf.scan(
+        lambda later, now: now[0] + now[1] * later,
+        (terms, decays),
+        tf.zeros_like(terms[0]),
+        reverse=True,
+    )

@@ -1,0 +1,49 @@
+"""What a runner plays, and what the learning targets are made of."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from keras_a3c.model.network import ActorCritic, Assessment
+
+
+class Trajectory(NamedTuple):
+    """`T` steps of `B` environments, as arrays or tensors: `[T, B]` unless noted."""
+
+    observations: dict[str, Any]  # [T, B, ...], single frames
+    first: Any  # this observation begins an episode, and clears the state
+    samples: Any  # [T, B, sample_size], the actions before bounds and offsets
+    log_probs: Any  # under the runner's weights, like the three kinds of value
+    values: Any
+    rewards: Any  # clipped if asked for, not yet scaled
+    discounts: Any  # gamma, or 0 where this step ends the return
+    truncation_values: Any  # gamma * V(final observation) where truncated, else 0
+    bootstrap_value: Any  # [B], of the observation after the last step
+    initial_state: Any  # [B, state_size], from before the first step
+
+
+def join(trajectories: Sequence[Trajectory]) -> Trajectory:
+    """Joins trajectories side by side, along the batch axis."""
+    if len(trajectories) == 1:
+        return trajectories[0]
+    fields = {}
+    for name, parts in zip(Trajectory._fields, zip(*trajectories, strict=True), strict=True):
+        axis = 0 if name in ("bootstrap_value", "initial_state") else 1
+        fields[name] = tf.nest.map_structure(
+            lambda *xs, axis=axis: np.concatenate(xs, axis), *parts
+        )
+    return Trajectory(**fields)
+
+
+def learning_rewards(network: ActorCritic, trajectory: Trajectory) -> tf.Tensor:
+    """Scaled rewards, plus the value that a time limit cut off, which scaling must not touch."""
+    return network.scale_rewards(trajectory.rewards) + trajectory.truncation_values
+
+
+def assess(network: ActorCritic, trajectory: Trajectory) -> Assessment:
+    """Replays a whole trajectory through the network as it is now."""
+    state = trajectory.initial_state
+    inputs = network.encode(trajectory.observations, trajectory.first, state)
+    return network.assess(inputs, trajectory.first, network.memory(state), trajectory.samples)

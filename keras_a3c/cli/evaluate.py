@@ -1,0 +1,45 @@
+"""Plays whole episodes with a trained policy, and prints its mean score."""
+
+import dataclasses
+import json
+from typing import Any
+
+from keras_a3c.cli.options import PLAYING, single_path, with_defaults
+from keras_a3c.settings import values
+from keras_a3c.settings.command_line import Option
+from keras_a3c.settings.console import say
+
+USAGE = "evaluate PATH [flags]"
+OPTIONS = {
+    "episodes": Option(values.integer(1), 10, "How many to play."),
+    "json": Option(
+        values.boolean, False, "Print mean, std, interval, scores, lengths and truncated as JSON."
+    ),
+} | PLAYING
+
+
+def run(positional: list[str], flags: dict[str, Any]) -> None:
+    path, flags = single_path(positional, USAGE), with_defaults(OPTIONS, flags)
+    as_json = flags.pop("json")
+    from keras_a3c.serving.evaluation import evaluate
+
+    result = evaluate(path, **flags)
+    count = len(result.scores)
+    if cut := [
+        length
+        for length, truncated in zip(result.lengths, result.truncated, strict=True)
+        if truncated
+    ]:
+        say(
+            f"{len(cut)} of {count} episodes were cut off at the cap on their length, {max(cut):,} steps."
+        )
+    if as_json:
+        summary = {"mean": result.mean, "std": result.std, "interval": result.interval}
+        print(json.dumps(summary | dataclasses.asdict(result)))
+    elif result.interval is None:
+        print(f"Score {result.mean:.2f} in 1 episode.")
+    else:
+        low, high = result.interval
+        print(
+            f"Mean score {result.mean:.2f} (95% interval {low:.2f} to {high:.2f}), std {result.std:.2f}, {count} episodes."
+        )

@@ -1,0 +1,39 @@
+"""What the commands that take a trained policy have in common."""
+
+from typing import Any
+
+from keras_a3c.settings import values
+from keras_a3c.settings.command_line import Option
+from keras_a3c.settings.config import AUTO
+from keras_a3c.settings.errors import ConfigError
+
+CHECKPOINT = {
+    "checkpoint": Option(
+        values.choice("best", "latest"), "best", "Of a run folder: best or latest."
+    )
+}
+PLAYING = CHECKPOINT | {
+    "seed": Option(values.integer(0), 0, "Fixes the episodes."),
+    "greedy": Option(
+        values.boolean, AUTO, "Take the best action, or sample. auto: as the policy was saved."
+    ),
+    "env_id": Option(values.text, AUTO, "Another environment with the same spaces."),
+    "env_kwargs": Option(values.json_object, AUTO, "JSON arguments for the environment."),
+    "max_episode_length": Option(
+        values.integer(1),
+        AUTO,
+        "End episodes here. auto: the run's or the environment's limit, or 27,000.",
+    ),
+}
+
+
+def with_defaults(options: dict[str, Option], flags: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: option.default for name, option in options.items() if option.default is not AUTO
+    } | flags
+
+
+def single_path(positional: list[str], usage: str) -> str:
+    if len(positional) != 1:
+        raise ConfigError(f"Expected one path, but got {len(positional)}. Usage: keras-a3c {usage}")
+    return positional[0]

@@ -1,0 +1,1 @@
+"""Environments and their spaces, without TensorFlow. Private."""

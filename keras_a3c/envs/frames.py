@@ -1,0 +1,82 @@
+"""Turns a screen into a small grey frame, with arithmetic that the export repeats exactly."""
+
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.settings.config import Config
+from keras_a3c.settings.errors import ConfigError
+
+# ALE's grey is round(.2989 R + .587 G + .114 B).
+_GREY_WEIGHTS = np.array([[2989], [5870], [1140]], np.float32)
+_GREY_TOTAL = 10_000
+
+
+class FrameReducer:
+    """Grey, crop and area resize, as matrix products.
+
+    The weights are whole numbers and, for screens of up to 65,000 pixels, every sum stays
+    under 2**24. So float32 is exact in any order, and NumPy and TensorFlow agree to the bit.
+    """
+
+    def __init__(self, screen: spaces.Space, config: Config) -> None:
+        shape = screen.shape or ()
+        is_screen = isinstance(screen, spaces.Box) and len(shape) >= 2 and shape[2:] in ((), (3,))
+        if not is_screen or screen.dtype != np.uint8 or config.frame_size is None:
+            raise ConfigError(
+                f"--frame_size needs one grey or RGB uint8 image to observe, not {screen}. "
+                "Pass --frame_size=none."
+            )
+        self._top, self._bottom = config.frame_crop or (0, shape[0])
+        if self._bottom > shape[0]:
+            raise ConfigError(
+                f"--frame_crop ends at row {self._bottom}, but the image has {shape[0]}."
+            )
+        self._rows = _area_weights(self._bottom - self._top, config.frame_size)
+        self._columns = _area_weights(shape[1], config.frame_size).T.copy()
+        self._total = int(self._rows[0].sum() * self._columns[:, 0].sum())
+        self.space = spaces.Box(0, 255, (config.frame_size, config.frame_size, 1), np.uint8)
+
+    def __call__(self, screen: np.ndarray) -> np.ndarray:
+        """Reduces one screen, `[H, W]` or `[H, W, 3]`, to `[size, size, 1]`."""
+        cropped = self.crop(screen[None]).astype(np.float32)
+        frames: np.ndarray = self.reduce(cropped, np)
+        return frames[0].astype(np.uint8)
+
+    def crop(self, screens: Any) -> Any:
+        return screens[:, self._top : self._bottom]
+
+    def reduce(self, screens: Any, ops: Any) -> Any:
+        """Reduces a batch of cropped float32 screens. `ops` is `numpy` or `tensorflow`."""
+        if len(screens.shape) == 4:
+            weighted = ops.matmul(ops.reshape(screens, (-1, 3)), _GREY_WEIGHTS)
+            screens = ops.reshape(_divide(weighted, _GREY_TOTAL, ops), (-1, *screens.shape[1:3]))
+        sums = ops.matmul(ops.matmul(self._rows, screens), self._columns)
+        return _divide(sums, self._total, ops)[..., None]
+
+
+def model_spaces(env_spaces: EnvSpaces, config: Config) -> EnvSpaces:
+    """Returns the spaces that the model sees: with reduced frames, if `frame_size` is set."""
+    if config.frame_size is None:
+        return env_spaces
+    reducer = FrameReducer(env_spaces.observation_space, config)
+    return EnvSpaces(reducer.space, env_spaces.action_space)
+
+
+def _divide(sums: Any, total: int, ops: Any) -> Any:
+    """Rounds `sums / total` half up. The added 0.5 keeps exact multiples off the edge."""
+    return ops.floor((sums + np.float32(total // 2 + 0.5)) * np.float32(1 / total))
+
+
+def _area_weights(source: int, target: int) -> np.ndarray:
+    """`[target, source]`: how much of each source pixel lies in each target pixel."""
+    target_edges = np.arange(target + 1)[:, None] * source
+    source_edges = np.arange(source + 1) * target
+    overlap = np.minimum(target_edges[1:], source_edges[1:]) - np.maximum(
+        target_edges[:-1], source_edges[:-1]
+    )
+    weights: np.ndarray = np.maximum(overlap, 0) // math.gcd(source, target)
+    return weights.astype(np.float32)

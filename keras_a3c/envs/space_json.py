@@ -1,0 +1,82 @@
+"""Spaces as JSON, so that a stored policy can be rebuilt without its environment."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from keras_a3c.envs.spaces import EnvSpaces
+
+
+def spaces_to_json(env_spaces: EnvSpaces) -> dict[str, Any]:
+    return {
+        "observation": _encode(env_spaces.observation_space),
+        "action": _encode(env_spaces.action_space),
+    }
+
+
+def spaces_from_json(data: dict[str, Any]) -> EnvSpaces:
+    return EnvSpaces(_decode(data["observation"]), _decode(data["action"]))
+
+
+def same_interface(a: EnvSpaces, b: EnvSpaces) -> bool:
+    """Whether a policy for `a` can play `b`. The bounds of observations may differ."""
+
+    def layout(env_spaces: EnvSpaces) -> list[Any]:
+        return [
+            (
+                leaf.path,
+                leaf.shape,
+                leaf.dtype if isinstance(leaf.space, spaces.Box) else leaf.space,
+            )
+            for leaf in env_spaces.observations
+        ]
+
+    return a.action_space == b.action_space and layout(a) == layout(b)
+
+
+def _encode(space: Any) -> dict[str, Any]:
+    if isinstance(space, spaces.Dict):
+        return {"type": "Dict", "entries": [[key, _encode(part)] for key, part in space.items()]}
+    if isinstance(space, spaces.Tuple):
+        return {"type": "Tuple", "entries": [_encode(part) for part in space]}
+    common = {"shape": [int(size) for size in space.shape], "dtype": np.dtype(space.dtype).name}
+    if isinstance(space, spaces.Box):
+        return {"type": "Box", **common, "low": _bound(space.low), "high": _bound(space.high)}
+    if isinstance(space, spaces.Discrete):
+        return {"type": "Discrete", **common, "n": int(space.n), "start": int(space.start)}
+    if isinstance(space, spaces.MultiDiscrete):
+        return {
+            "type": "MultiDiscrete",
+            **common,
+            "n": space.nvec.tolist(),
+            "start": space.start.tolist(),
+        }
+    return {"type": "MultiBinary", **common}
+
+
+def _bound(bound: np.ndarray) -> list[Any]:
+    """One value if all are equal, else all of them. JSON has no infinity, so that is text."""
+    values = bound.ravel()[: 1 if np.unique(bound).size == 1 else None].tolist()
+    return [value if np.isfinite(float(value)) else str(value) for value in values]
+
+
+def _decode(data: dict[str, Any]) -> spaces.Space:
+    match data["type"]:
+        case "Dict":
+            return spaces.Dict([(key, _decode(part)) for key, part in data["entries"]])
+        case "Tuple":
+            return spaces.Tuple(_decode(part) for part in data["entries"])
+        case "Box":
+            low, high = (
+                np.resize(np.array(data[side], data["dtype"]), data["shape"])
+                for side in ("low", "high")
+            )
+            return spaces.Box(low, high, dtype=data["dtype"])
+        case "Discrete":
+            return spaces.Discrete(data["n"], start=data["start"], dtype=data["dtype"])
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(data["n"], start=data["start"], dtype=data["dtype"])
+        case "MultiBinary":
+            return spaces.MultiBinary(data["shape"])
+    raise ValueError(f"unknown space {data['type']!r}")

@@ -1,0 +1,1 @@
+"""The Keras network: layers, action distributions and normalisers. Private."""

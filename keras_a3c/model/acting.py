@@ -1,0 +1,48 @@
+"""The runner's stateful form of the network."""
+
+import numpy as np
+import tensorflow as tf
+
+from keras_a3c.envs.spaces import Arrays
+from keras_a3c.model.network import ActorCritic
+from keras_a3c.model.tracing import TracedOnce
+
+
+class StatefulActor:
+    """Samples actions for a fixed batch, and carries each row's state from call to call."""
+
+    def __init__(self, network: ActorCritic, batch_size: int, seed: int) -> None:
+        self.state = tf.zeros((batch_size, network.state_size))
+        self._random = np.random.default_rng(seed)
+        self._noise_shape = (batch_size, network.distribution.size)
+        self._action_names = [leaf.name for leaf in network.spaces.actions]
+
+        def step(
+            observations: Arrays, first: tf.Tensor, state: tf.Tensor, noise: tf.Tensor
+        ) -> list[tf.Tensor]:
+            decision = network.decide(observations, first, state, noise)
+            # Every tensor that crosses to Python has a cost, so these three cross as one.
+            packed = tf.concat(
+                [decision.log_prob[:, None], decision.value[:, None], decision.sample], 1
+            )
+            return [decision.state, packed, *decision.actions.values()]
+
+        self._step = TracedOnce(step, jit_compile=network.suits_xla)
+
+    def act(
+        self, observations: Arrays, first: np.ndarray
+    ) -> tuple[Arrays, np.ndarray, np.ndarray, np.ndarray]:
+        """Advances the state. Returns actions, samples, log-probabilities and values."""
+        noise = self._random.random(self._noise_shape, np.float32)
+        self.state, packed, *actions = self._step(observations, first, self.state, noise)
+        packed = packed.numpy()
+        named = {
+            name: action.numpy() for name, action in zip(self._action_names, actions, strict=True)
+        }
+        return named, packed[:, 2:], packed[:, 0], packed[:, 1]
+
+    def value(self, observations: Arrays, first: np.ndarray) -> np.ndarray:
+        """Returns values `[B]` to bootstrap from, and leaves the state as it is."""
+        noise = np.zeros(self._noise_shape, np.float32)
+        packed: np.ndarray = self._step(observations, first, self.state, noise)[1].numpy()
+        return packed[:, 1]

@@ -1,0 +1,72 @@
+"""Starts TensorFlow. Call `start_tensorflow` before importing a module that imports it."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+
+from keras_a3c.settings.errors import ConfigError
+
+_HIDDEN_FROM_KERAS: list[str] = []
+
+
+def start_tensorflow(threads: int = 1, device: str = "auto") -> str:
+    """Imports TensorFlow quietly, and returns the name of the device to compute on.
+
+    A process whose TensorFlow has already run, such as a notebook, keeps its threads.
+    """
+    if "tensorflow" not in sys.modules:
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+        os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+    with _standard_error_hidden(), _modules_hidden():
+        import keras
+        import tensorflow as tf
+
+        with contextlib.suppress(RuntimeError):
+            tf.config.threading.set_intra_op_parallelism_threads(threads)
+            tf.config.threading.set_inter_op_parallelism_threads(1)
+        gpus = [] if device == "cpu" else tf.config.list_physical_devices("GPU")
+    if keras.backend.backend() != "tensorflow":
+        raise ConfigError(f"Keras uses {keras.backend.backend()}. Set KERAS_BACKEND=tensorflow.")
+    if device == "gpu" and not gpus:
+        raise ConfigError("--device=gpu, but TensorFlow finds no GPU. Use --device=cpu or auto.")
+    return "/GPU:0" if gpus else "/CPU:0"
+
+
+def start_tensorflow_alone() -> None:
+    """Starts TensorFlow for a worker: one thread, and no GPU."""
+    skip_plotting_import()
+    start_tensorflow(device="cpu")
+    import tensorflow as tf
+
+    tf.config.set_visible_devices([], "GPU")
+
+
+def skip_plotting_import() -> None:
+    """Keeps Keras from importing pyplot, which takes a second. Only for our own processes."""
+    _HIDDEN_FROM_KERAS.append("matplotlib")
+
+
+@contextlib.contextmanager
+def _modules_hidden() -> Iterator[None]:
+    names = [name for name in _HIDDEN_FROM_KERAS if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(names))  # type: ignore[arg-type]  # None: ImportError
+    try:
+        yield
+    finally:
+        for name in names:
+            del sys.modules[name]
+
+
+@contextlib.contextmanager
+def _standard_error_hidden() -> Iterator[None]:
+    """TensorFlow's libraries print as they load, before any log level applies."""
+    sys.stderr.flush()
+    original = os.dup(2)
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(original, 2)
+        os.close(original)

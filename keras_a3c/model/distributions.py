@@ -1,0 +1,142 @@
+"""The policy's distribution over an action space of any supported kind.
+
+Randomness comes in as uniform noise, so the graph is a pure function: a seed fixes an
+episode whatever else is in the batch. Noise of 0.5 gives the most likely action.
+"""
+
+import math
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from gymnasium import spaces
+
+from keras_a3c.envs.spaces import EnvSpaces, Leaf
+
+_NOISE_MARGIN = 1e-7  # keeps noise off 0 and 1, where the inverse distributions are infinite
+_EXCLUDED = -1e9  # a finite logit, so that 0 * log(0) is 0
+
+
+class _Categorical:
+    """Discrete, MultiDiscrete or MultiBinary: independent choices, padded to one width."""
+
+    def __init__(self, leaf: Leaf) -> None:
+        space = leaf.space
+        sizes = np.broadcast_to(getattr(space, "nvec", 2), leaf.shape).ravel()
+        if isinstance(space, spaces.Discrete):
+            sizes = np.array([space.n])
+        self._leaf = leaf
+        self._start = np.ravel(getattr(space, "start", 0)).astype(np.int64)
+        self._padding = np.where(np.arange(sizes.max()) < sizes[:, None], 0, _EXCLUDED).astype(
+            np.float32
+        )
+        self.sample_size, self.size = len(sizes), self._padding.size
+
+    def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+        gumbel = -tf.math.log(-tf.math.log(noise))
+        return tf.cast(tf.argmax(self._logits(parameters + gumbel), axis=-1), tf.float32)
+
+    def log_prob(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
+        chosen = tf.one_hot(tf.cast(sample, tf.int32), self._padding.shape[1])
+        return tf.reduce_sum(chosen * tf.nn.log_softmax(self._logits(parameters)), axis=[1, 2])
+
+    def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
+        log_probs = tf.nn.log_softmax(self._logits(parameters))
+        return -tf.reduce_sum(tf.exp(log_probs) * log_probs, axis=[1, 2])
+
+    def to_action(self, sample: tf.Tensor) -> tf.Tensor:
+        action = tf.cast(tf.cast(sample, tf.int64) + self._start, self._leaf.dtype)
+        return tf.reshape(action, [-1, *self._leaf.shape])
+
+    def _logits(self, parameters: tf.Tensor) -> tf.Tensor:
+        logits = tf.reshape(parameters, [-1, *self._padding.shape])
+        return logits + self._padding if self._padding.any() else logits
+
+
+class _Gaussian:
+    """Box: a normal with a learned deviation, whose [-1, 1] is stretched over the bounds.
+
+    Only the action is clipped. Probabilities are those of the sample before clipping.
+    """
+
+    def __init__(self, leaf: Leaf, log_std: keras.Variable) -> None:
+        self._leaf, self._log_std = leaf, log_std
+        self._low, self._high = leaf.space.low.ravel(), leaf.space.high.ravel()
+        low, high = self._low.astype(np.float64), self._high.astype(np.float64)
+        # Bounds such as the largest float32 mean "unbounded", and give no useful scale.
+        bounded = (np.abs(low) < 1e15) & (np.abs(high) < 1e15)
+        near_zero = np.clip(0, low + 1, np.maximum(low + 1, high - 1))
+        low, high = np.where(bounded, low, near_zero - 1), np.where(bounded, high, near_zero + 1)
+        self._centre, self._radius = (high + low) / 2, (high - low) / 2
+        self.sample_size = self.size = low.size
+
+    def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+        return parameters + tf.exp(self._log_std) * math.sqrt(2) * tf.math.erfinv(2 * noise - 1)
+
+    def log_prob(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
+        z = (sample - parameters) * tf.exp(-self._log_std)
+        return tf.reduce_sum(-0.5 * z * z - self._log_std - 0.5 * math.log(2 * math.pi), axis=1)
+
+    def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
+        each = self._log_std + 0.5 * math.log(2 * math.pi * math.e)
+        return tf.zeros_like(parameters[:, 0]) + tf.reduce_sum(each)
+
+    def to_action(self, sample: tf.Tensor) -> tf.Tensor:
+        action = tf.cast(sample, tf.float64) * self._radius + self._centre
+        if self._leaf.dtype.kind != "f":
+            action = tf.round(action)
+        # The bounds are exact in the space's dtype, so the cast cannot round past them.
+        action = tf.clip_by_value(
+            action, self._low.astype(np.float64), self._high.astype(np.float64)
+        )
+        return tf.reshape(tf.cast(action, self._leaf.dtype), [-1, *self._leaf.shape])
+
+
+class ActionDistribution(keras.layers.Layer):
+    """The product of one distribution for each leaf of the action space.
+
+    Parameters and noise are `[N, size]`. A sample is float32 `[N, sample_size]`.
+    """
+
+    def __init__(self, env_spaces: EnvSpaces, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._names = tuple(leaf.name for leaf in env_spaces.actions)
+        self._parts = tuple(self._part(leaf) for leaf in env_spaces.actions)
+        self.size = sum(part.size for part in self._parts)
+        self.sample_size = sum(part.sample_size for part in self._parts)
+        self.built = True
+
+    def mask(self, parameters: tf.Tensor, allowed: tf.Tensor) -> tf.Tensor:
+        return tf.where(allowed > 0, parameters, _EXCLUDED)
+
+    def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+        noise = tf.clip_by_value(noise, _NOISE_MARGIN, 1 - _NOISE_MARGIN)
+        pieces = zip(self._parts, self._split(parameters), self._split(noise), strict=True)
+        return tf.concat([part.sample(p, n) for part, p, n in pieces], axis=1)
+
+    def log_prob(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
+        pieces = zip(self._parts, self._split(parameters), self._split_sample(sample), strict=True)
+        return tf.add_n([part.log_prob(p, s) for part, p, s in pieces])
+
+    def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
+        pieces = zip(self._parts, self._split(parameters), strict=True)
+        return tf.add_n([part.entropy(p) for part, p in pieces])
+
+    def to_actions(self, sample: tf.Tensor) -> dict[str, tf.Tensor]:
+        """Returns each leaf's action, valid for `env.step`."""
+        pieces = zip(self._names, self._parts, self._split_sample(sample), strict=True)
+        return {name: part.to_action(s) for name, part, s in pieces}
+
+    def _part(self, leaf: Leaf) -> _Categorical | _Gaussian:
+        if isinstance(leaf.space, spaces.Box):
+            return _Gaussian(
+                leaf, self.add_weight(shape=(math.prod(leaf.shape),), initializer="zeros")
+            )
+        return _Categorical(leaf)
+
+    def _split(self, values: tf.Tensor) -> Any:
+        return tf.split(values, [part.size for part in self._parts], axis=1)
+
+    def _split_sample(self, sample: tf.Tensor) -> Any:
+        return tf.split(sample, [part.sample_size for part in self._parts], axis=1)

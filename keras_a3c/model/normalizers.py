@@ -1,0 +1,67 @@
+"""Running statistics. They are weights of the model, so they travel wherever it goes."""
+
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+CLIP = 10.0
+_EPSILON = 1e-8
+
+
+class Moments(NamedTuple):
+    """Sums over samples, in float64. Those of two batches add up to those of both."""
+
+    samples: Any
+    total: Any
+    squares: Any
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Moments":
+        """Sums `[T, B, ...]` over time and batch."""
+        wide = values.reshape(-1, *values.shape[2:]).astype(np.float64)
+        return cls(np.float64(len(wide)), wide.sum(axis=0), np.einsum("i...,i...->...", wide, wide))
+
+
+class RunningMoments(keras.layers.Layer):
+    """The mean and variance of everything that it has absorbed."""
+
+    def __init__(self, shape: tuple[int, ...], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.count = self.add_weight(shape=(), initializer="zeros", trainable=False)
+        self.mean = self.add_weight(shape=shape, initializer="zeros", trainable=False)
+        self.variance = self.add_weight(shape=shape, initializer="ones", trainable=False)
+        self.built = True
+
+    def absorb(self, moments: Moments) -> None:
+        count, mean, variance = (
+            tf.cast(w, tf.float64) for w in (self.count, self.mean, self.variance)
+        )
+        batch_mean = moments.total / moments.samples
+        batch_variance = tf.nn.relu(moments.squares / moments.samples - batch_mean**2)
+        share, shift = moments.samples / (count + moments.samples), batch_mean - mean
+        variance = (1 - share) * (variance + share * shift**2) + share * batch_variance
+        self.count.assign(tf.cast(count + moments.samples, tf.float32))
+        self.mean.assign(tf.cast(mean + share * shift, tf.float32))
+        self.variance.assign(tf.cast(variance, tf.float32))
+
+    def standardize(self, values: tf.Tensor) -> tf.Tensor:
+        return _clip((values - self.mean) * tf.math.rsqrt(self.variance + _EPSILON))
+
+    def subtract_background(self, images: tf.Tensor) -> tf.Tensor:
+        """Centres each pixel, but scales all alike: a pixel that seldom changes is not news.
+
+        Most pixels never change, so the unit is three times their pooled deviation.
+        """
+        return _clip(
+            (images - self.mean) * tf.math.rsqrt(9 * tf.reduce_mean(self.variance) + _EPSILON)
+        )
+
+    def scale(self, rewards: tf.Tensor) -> tf.Tensor:
+        """Divides by the deviation. Centring rewards would change which policy is best."""
+        return _clip(rewards * tf.math.rsqrt(self.variance + _EPSILON))
+
+
+def _clip(values: tf.Tensor) -> tf.Tensor:
+    return tf.clip_by_value(values, -CLIP, CLIP)

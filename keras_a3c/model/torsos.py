@@ -1,0 +1,118 @@
+"""The layers between the encoded observation and the LSTM: built in, or the user's."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from gymnasium import spaces
+
+from keras_a3c.envs.spaces import MASK_KEY, EnvSpaces, Path, map_structure
+from keras_a3c.settings.config import Config
+from keras_a3c.settings.convolutions import BUILT_IN_TORSOS
+from keras_a3c.settings.errors import ConfigError, nearest
+from keras_a3c.settings.imports import import_user_module
+
+Shapes = Mapping[str, tuple[int, ...]]
+
+
+def dense(units: int, activation: str | None = None, gain: float = math.sqrt(2)) -> keras.Layer:
+    return keras.layers.Dense(
+        units, activation, kernel_initializer=keras.initializers.Orthogonal(gain)
+    )
+
+
+class BuiltInTorso(keras.layers.Layer):
+    """Convolves each image, joins the results with the vectors, and applies dense layers."""
+
+    def __init__(self, shapes: Shapes, config: Config, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._names = tuple(shapes)
+        self.convolutions = {
+            name: _convolutions(config) for name, shape in shapes.items() if len(shape) == 3
+        }
+        activation = "relu" if self.convolutions else "tanh"
+        self.hidden = [dense(units, activation) for units in config.hidden_units]
+        self.built = True
+
+    def call(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        parts = []
+        for name in self._names:
+            part = inputs[name]
+            for layer in self.convolutions.get(name, ()):
+                part = layer(part)
+            parts.append(part)
+        features = tf.concat(parts, axis=-1)
+        for layer in self.hidden:
+            features = layer(features)
+        return features
+
+
+def _convolutions(config: Config) -> list[keras.Layer]:
+    design = BUILT_IN_TORSOS[config.torso]
+    layers = []
+    for index, filters in enumerate(config.conv_filters):
+        kernel, stride = design.window(index)
+        layers.append(
+            keras.layers.Conv2D(
+                filters,
+                kernel,
+                stride,
+                design.padding,
+                data_format="channels_last",
+                activation=design.activation,
+                kernel_initializer=keras.initializers.Orthogonal(math.sqrt(2)),
+            )
+        )
+    layers.append(keras.layers.Flatten(data_format="channels_last"))
+    return [*layers, keras.layers.LayerNormalization(epsilon=1e-5)] if design.layer_norm else layers
+
+
+class UserTorso(keras.layers.Layer):
+    """Calls the layer that `--torso=module:function` makes, with inputs nested like the space."""
+
+    def __init__(
+        self, shapes: Shapes, env_spaces: EnvSpaces, config: Config, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self._names = tuple((leaf.path, leaf.name) for leaf in env_spaces.inputs)
+        space = env_spaces.observation_space
+        if env_spaces.mask and isinstance(space, spaces.Dict):
+            space = spaces.Dict([(key, part) for key, part in space.items() if key != MASK_KEY])
+        if config.frame_stack > 1:
+            space = _stacked(space, {path: shapes[name] for path, name in self._names})
+        self._space = space
+        self.layer = find_torso_function(config)(space, **config.torso_kwargs)
+        if not isinstance(self.layer, keras.Layer):
+            raise TypeError(f"it returned {type(self.layer).__name__}, not a Keras layer")
+        self.built = True
+
+    def call(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        names = dict(self._names)
+        nested = map_structure(lambda path, _: inputs[names[path]], self._space)
+        features = self.layer(nested, training=False)
+        if len(features.shape) != 2:
+            raise ValueError(f"its layer returned shape {features.shape}, not [N, features]")
+        return features
+
+
+def find_torso_function(config: Config) -> Any:
+    module, name = import_user_module("torso", config.torso)
+    if not callable(function := getattr(module, name, None)):
+        raise ConfigError(
+            f"--torso={config.torso}: no function {name!r}.{nearest(name, dir(module))}"
+        )
+    return function
+
+
+def _stacked(space: spaces.Space, shapes: Mapping[Path, tuple[int, ...]], path: Path = ()) -> Any:
+    """`space` with the shapes that frame stacking gives it."""
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict(
+            [(key, _stacked(part, shapes, (*path, key))) for key, part in space.items()]
+        )
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple(_stacked(part, shapes, (*path, i)) for i, part in enumerate(space))
+    return spaces.Box(-np.inf, np.inf, shapes[path])

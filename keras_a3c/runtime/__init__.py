@@ -1,0 +1,1 @@
+"""Runners, the weights buffer, queues and supervision. Private."""

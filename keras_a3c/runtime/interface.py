@@ -1,0 +1,97 @@
+"""What a runtime provides: workers that run a job on the latest weights, when asked to."""
+
+import dataclasses
+import pkgutil
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+# Set in workers, to catch a module that starts training when a worker imports it.
+WORKER_VARIABLE = "KERAS_A3C_WORKER"
+
+
+class Weights(NamedTuple):
+    version: int  # the number of updates behind them
+    step: int
+    vector: np.ndarray
+
+
+class Pulse:
+    """Two counters by which a worker shows that it is getting on."""
+
+    def __init__(self, counters: Any) -> None:
+        self._counters = counters
+
+    def beat(self) -> None:
+        """Something begins that has to end within `runner_timeout`."""
+        self._counters[0] += 1
+        self._counters[1] = 1
+
+    def prepare(self) -> None:
+        """Something begins that may take longer, such as importing or tracing."""
+        self._counters[0] += 1
+        self._counters[1] = 0
+
+    def read(self) -> tuple[int, bool]:
+        """Returns the count, and whether `runner_timeout` applies."""
+        return self._counters[0], bool(self._counters[1])
+
+
+class Job(Protocol):
+    def run(self, weights: Weights) -> Any: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class JobSpec:
+    """A job's class by name, so that workers start while the trainer imports TensorFlow."""
+
+    entry_point: str
+    arguments: dict[str, Any]
+
+    def create(self, pulse: Pulse, cleanup: Any) -> Job:
+        """`cleanup` is an `ExitStack` that is unwound however the worker ends."""
+        job: Job = pkgutil.resolve_name(self.entry_point)(pulse, cleanup, **self.arguments)
+        return job
+
+
+class WorkerFailure(Exception):
+    """A worker is gone.
+
+    Attributes:
+        cause: one line.
+        details: its traceback, if it left one.
+        fatal: a replacement would fail the same way.
+    """
+
+    def __init__(self, cause: str, details: str = "", fatal: bool = False) -> None:
+        super().__init__(cause, details, fatal)
+        self.cause, self.details, self.fatal = cause, details, fatal
+
+
+class Worker(Protocol):
+    def request(self) -> None:
+        """Asks for one more result. Never blocks."""
+
+    def receive(self) -> list[Any]:
+        """Returns the results that have arrived. Never blocks. Raises `WorkerFailure`."""
+
+    def pulse(self) -> tuple[int, bool]: ...
+
+    def where(self) -> str:
+        """Returns what is known of where it hangs."""
+
+
+class Runtime(Protocol):
+    def publish(self, weights: Weights) -> None: ...
+
+    def start(self, job: JobSpec, queue_length: int) -> Worker: ...
+
+    def wait(self, timeout: float) -> None:
+        """Returns when a worker has news, or after `timeout` seconds."""
+
+    def stop(self, workers: Sequence[Any]) -> None:
+        """Lets workers close their environments, and kills those that take too long."""
+
+    def close(self) -> None:
+        """Stops every worker."""

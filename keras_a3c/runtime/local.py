@@ -1,0 +1,164 @@
+"""Workers as processes on this machine.
+
+Each is a fresh interpreter, so nothing needs `fork` or imports the user's script again.
+Its queue is a ring of shared-memory slots. Only single bytes go through pipes, and a byte
+is sent whole or not at all: a worker frozen or killed in mid-send cannot block the trainer.
+"""
+
+import contextlib
+import json
+import os
+import selectors
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from keras_a3c.runtime import shared_memory
+from keras_a3c.runtime.interface import WORKER_VARIABLE, JobSpec, Pulse, Weights, WorkerFailure
+from keras_a3c.settings.errors import ConfigError
+
+RESULT, FAILURE = b".", b"!"
+SECONDS_TO_CLOSE = 3.0
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+class Channels(NamedTuple):
+    """The descriptors that a worker inherits, before those of its slots."""
+
+    requests: int  # pipe: a byte for each result wanted
+    notices: int  # pipe: RESULT or FAILURE
+    lifeline: int  # pipe: never written. It closes when the trainer stops the worker, or dies
+    weights: int
+    job: int
+    pulse: int
+    failure: int
+    stack: int  # where a worker that hangs writes its traceback, on SIGUSR1
+
+
+class LocalWorker:
+    def __init__(self, job: JobSpec, queue_length: int, weights: int) -> None:
+        try:
+            pickled_job = cloudpickle.dumps(job)
+        except Exception as error:
+            raise ConfigError(
+                f"The environment cannot be sent to a runner process: {error}"
+            ) from error
+        their_requests, self._requests = os.pipe()
+        self.notices, their_notices = os.pipe()
+        their_lifeline, self._lifeline = os.pipe()
+        theirs = (their_requests, their_notices, their_lifeline)
+        self._files = [shared_memory.new_file() for _ in range(4 + queue_length)]
+        self._channels = Channels(*theirs, weights, *self._files[:4])
+        self._slots = self._files[4:]
+        self._received = 0
+        self._pulse = Pulse(shared_memory.counters(self._channels.pulse))
+        shared_memory.put(self._channels.job, pickled_job)
+        os.set_blocking(self.notices, False)
+        descriptors = [*self._channels, *self._slots]
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "keras_a3c.runtime.worker", json.dumps(descriptors)],
+            stdin=subprocess.DEVNULL,
+            stdout=2,  # standard output is for results
+            pass_fds=descriptors,
+            process_group=0,  # Ctrl-C is the trainer's to handle
+            env=_ONE_THREAD | os.environ | {WORKER_VARIABLE: "1", "PYTHONPATH": _search_path()},
+        )
+        for descriptor in theirs:
+            os.close(descriptor)
+
+    def request(self) -> None:
+        with contextlib.suppress(BrokenPipeError):  # `receive` reports the death
+            os.write(self._requests, b".")
+
+    def receive(self) -> list[Any]:
+        status = self._process.poll()
+        try:
+            notices = os.read(self.notices, 4096)
+        except BlockingIOError:
+            notices = b""
+        if FAILURE in notices:
+            raise shared_memory.get(self._channels.failure)
+        if status is not None:
+            how = (
+                f"was killed by {_signal_name(-status)}"
+                if status < 0
+                else f"exited with status {status}"
+            )
+            raise WorkerFailure(how, self._stack())
+        first, self._received = self._received, self._received + len(notices)
+        return [
+            shared_memory.get(self._slots[n % len(self._slots)])
+            for n in range(first, self._received)
+        ]
+
+    def pulse(self) -> tuple[int, bool]:
+        return self._pulse.read()
+
+    def where(self) -> str:
+        self._process.send_signal(signal.SIGUSR1)
+        time.sleep(0.1)
+        return self._stack()
+
+    def ask_to_end(self) -> None:
+        os.close(self._lifeline)
+
+    def end(self, deadline: float) -> None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(max(0.0, deadline - time.monotonic()))
+        # The whole group, so that a simulator that an environment started goes too.
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        for descriptor in (self._requests, self.notices, *self._files):
+            os.close(descriptor)
+
+    def _stack(self) -> str:
+        return os.pread(self._channels.stack, 20_000, 0).decode(errors="replace")
+
+
+class LocalRuntime:
+    def __init__(self) -> None:
+        self._weights_file = shared_memory.new_file()
+        self._weights = shared_memory.WeightsBuffer(self._weights_file)
+        self._workers: list[LocalWorker] = []
+        self._selector = selectors.DefaultSelector()
+
+    def publish(self, weights: Weights) -> None:
+        self._weights.publish(weights)
+
+    def start(self, job: JobSpec, queue_length: int) -> LocalWorker:
+        worker = LocalWorker(job, queue_length, self._weights_file)
+        self._workers.append(worker)
+        self._selector.register(worker.notices, selectors.EVENT_READ)
+        return worker
+
+    def wait(self, timeout: float) -> None:
+        self._selector.select(timeout)
+
+    def stop(self, workers: Sequence[LocalWorker]) -> None:
+        for worker in workers:
+            self._workers.remove(worker)
+            self._selector.unregister(worker.notices)
+            worker.ask_to_end()
+        deadline = time.monotonic() + SECONDS_TO_CLOSE
+        for worker in workers:
+            worker.end(deadline)
+
+    def close(self) -> None:
+        self.stop(list(self._workers))
+        self._selector.close()
+        os.close(self._weights_file)
+
+
+def _search_path() -> str:
+    return os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
+
+
+def _signal_name(number: int) -> str:
+    name = signal.Signals(number).name if number in list(signal.Signals) else f"signal {number}"
+    return f"{name} (perhaps for lack of memory)" if number == signal.SIGKILL else name

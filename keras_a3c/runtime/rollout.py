@@ -1,0 +1,67 @@
+"""Plays trajectories: where episode ends, lost lives and time limits become arrays."""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from keras_a3c.algorithms.trajectory import Trajectory
+from keras_a3c.envs.batch import EnvBatch, Episode
+from keras_a3c.envs.observations import InvalidValueError
+from keras_a3c.model.acting import StatefulActor
+from keras_a3c.model.network import RETURNS, ActorCritic
+from keras_a3c.model.normalizers import Moments
+from keras_a3c.settings.config import Config
+
+
+class Played(NamedTuple):
+    trajectory: Trajectory
+    moments: dict[str, Moments]  # for each of the network's normalisers
+    episodes: list[Episode]
+    env_seconds: float
+
+
+class Rollout:
+    """Carries the environments and the network's state from one trajectory to the next."""
+
+    def __init__(self, network: ActorCritic, envs: EnvBatch, config: Config, seed: int) -> None:
+        self.envs = envs
+        self._config = config
+        self._normalized = list(network.statistics())
+        self._actor = StatefulActor(network, len(envs.first), seed)
+        self._actor.value(envs.observations, envs.first)  # traces, while the trainer starts up
+        self._returns = np.zeros(len(envs.first))
+
+    def play(self) -> Played:
+        config, envs, actor = self._config, self.envs, self._actor
+        initial_state = actor.state.numpy()
+        observations, rows, returns, episodes, env_seconds = [], [], [], [], 0.0
+        for _ in range(config.num_local_steps):
+            observations.append(envs.observations)
+            first = envs.first
+            actions, samples, log_probs, values = actor.act(envs.observations, first)
+            if not np.isfinite(log_probs).all():
+                raise InvalidValueError("the policy's output is not finite")
+            started = time.perf_counter()
+            step = envs.step(actions)
+            env_seconds += time.perf_counter() - started
+            episodes += step.episodes
+
+            rewards = np.clip(step.rewards, -1, 1) if config.clip_rewards else step.rewards
+            died = step.terminated | (step.life_lost & config.life_loss_ends_return)
+            discounts = np.float32(config.gamma) * ~(died | step.truncated)
+            truncation_values = np.zeros_like(rewards)
+            if step.final_observations is not None and step.truncated.any():
+                final_values = actor.value(step.final_observations, np.zeros_like(first))
+                truncation_values = np.where(step.truncated & ~died, config.gamma * final_values, 0)
+            rows.append((first, samples, log_probs, values, rewards, discounts, truncation_values))
+            returns.append(self._returns + rewards)
+            self._returns = returns[-1] * discounts
+
+        frames = {name: np.stack([row[name] for row in observations]) for name in envs.observations}
+        columns = [np.stack(column) for column in zip(*rows, strict=True)]
+        bootstrap_value = actor.value(envs.observations, envs.first)
+        trajectory = Trajectory._make([frames, *columns, bootstrap_value, initial_state])
+        series = frames | {RETURNS: np.stack(returns)}
+        moments = {name: Moments.of(series[name]) for name in self._normalized}
+        return Played(trajectory, moments, episodes, env_seconds)

@@ -1,0 +1,87 @@
+"""The main program of a local worker process."""
+
+import contextlib
+import faulthandler
+import itertools
+import json
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Sequence
+
+from keras_a3c.envs.observations import InvalidValueError
+from keras_a3c.model.backend import start_tensorflow_alone
+from keras_a3c.runtime import shared_memory
+from keras_a3c.runtime.interface import Pulse, WorkerFailure
+from keras_a3c.runtime.local import FAILURE, RESULT, SECONDS_TO_CLOSE, Channels
+from keras_a3c.settings.errors import ConfigError
+
+
+def describe_failure(error: BaseException) -> WorkerFailure:
+    if isinstance(error, InvalidValueError | ConfigError):
+        return WorkerFailure(f"stopped: {error}", fatal=True)
+    cause = " ".join(f"raised {type(error).__name__}: {error}".split())
+    return WorkerFailure(cause[:1000], "".join(traceback.format_exception(error)))
+
+
+def main(descriptors: Sequence[int]) -> None:
+    count = len(Channels._fields)
+    channels, slots = Channels(*descriptors[:count]), descriptors[count:]
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    faulthandler.enable(channels.stack, all_threads=False)
+    faulthandler.register(signal.SIGUSR1, channels.stack, all_threads=False)
+    threading.Thread(target=_follow_trainer, args=(channels.lifeline,), daemon=True).start()
+    with contextlib.ExitStack() as cleanup:
+        cleanup.callback(_end)
+        try:
+            start_tensorflow_alone()
+            signal.signal(signal.SIGTERM, _interrupt)  # until here there was nothing to close
+            _serve(channels, slots, cleanup)
+        except BaseException as error:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            failure = describe_failure(error)
+            shared_memory.put(channels.failure, pickle.dumps(failure))
+            os.write(channels.notices, FAILURE)
+
+
+def _serve(channels: Channels, slots: Sequence[int], cleanup: contextlib.ExitStack) -> None:
+    weights = shared_memory.WeightsBuffer(channels.weights)
+    pulse = Pulse(shared_memory.counters(channels.pulse))
+    job = shared_memory.get(channels.job).create(pulse, cleanup)
+    for slot in itertools.cycle(slots):
+        if not os.read(channels.requests, 1):
+            signal.pause()  # the trainer is gone, and `_follow_trainer` is about to say so
+        pulse.beat()
+        shared_memory.put(slot, pickle.dumps(job.run(weights.pull()), pickle.HIGHEST_PROTOCOL))
+        os.write(channels.notices, RESULT)
+
+
+class _Terminated(BaseException):
+    """Not an `Exception`, so that an environment's own handlers let it pass."""
+
+
+def _interrupt(*_: object) -> None:
+    raise _Terminated("SIGTERM")
+
+
+def _follow_trainer(lifeline: int) -> None:
+    os.read(lifeline, 1)
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+    time.sleep(SECONDS_TO_CLOSE)
+    os.killpg(0, signal.SIGKILL)
+
+
+def _end() -> None:
+    """Ends this process and whatever it started, without TensorFlow's slow teardown."""
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    os.killpg(0, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv[1]))

@@ -1,0 +1,1 @@
+"""Trained policies: acting, evaluation, playing and export. Private."""

@@ -1,0 +1,61 @@
+"""Writes a policy as a SavedModel that needs only TensorFlow."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from keras_a3c.envs.source import client_environment
+from keras_a3c.model.network import ActorCritic
+from keras_a3c.serving.graph import raw_step_function
+from keras_a3c.serving.policy import GREEDY_NOISE
+from keras_a3c.storage import exports
+from keras_a3c.storage.formats import PolicyInfo
+
+
+def export_policy(network: ActorCritic, info: PolicyInfo, folder: Path) -> Path:
+    """Writes `folder/<next version>/`, whole or not at all, and returns it."""
+    module = tf.Module()
+    # The variables themselves: a module that holds only the Keras model saves and loads, but
+    # the session loader and TensorFlow Serving then fail with "Could not find variable".
+    module.model_variables = [variable.value for variable in network.variables]
+    module.step = raw_step_function(network, info)
+    greedy, sample = (_signature(module.step, greedy=flag) for flag in (True, False))
+    signatures = {
+        "greedy": greedy,
+        "sample": sample,
+        "serving_default": greedy if info.config.greedy else sample,
+    }
+    description = {
+        **client_environment(info.config),
+        "state_size": network.state_size,
+        "greedy": info.config.greedy,
+        **info.to_json(),
+    }
+    with exports.staging(folder) as staged:
+        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        try:
+            tf.saved_model.save(module, str(staged), signatures, options)
+        except tf.errors.OpError as error:
+            raise OSError(" ".join(error.message.split())) from error
+        (staged / exports.POLICY_FILE).parent.mkdir()
+        (staged / exports.POLICY_FILE).write_text(
+            json.dumps(description, indent=2) + "\n", encoding="utf-8"
+        )
+        return exports.publish_version(staged, folder)
+
+
+def _signature(step: Any, *, greedy: bool) -> Any:
+    observation_specs, state_spec, noise_spec = step.input_signature
+
+    def serve(**inputs: tf.Tensor) -> Any:
+        state = inputs.pop("state")
+        shape = [tf.shape(state)[0], noise_spec.shape[1]]
+        return step(
+            inputs, state, tf.fill(shape, GREEDY_NOISE) if greedy else tf.random.uniform(shape)
+        )
+
+    return tf.function(serve, autograph=False).get_concrete_function(
+        state=state_spec, **observation_specs
+    )

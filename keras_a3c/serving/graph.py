@@ -1,0 +1,59 @@
+"""A whole policy as one function: raw observation in, valid action out."""
+
+from typing import Any
+
+import tensorflow as tf
+from gymnasium import spaces
+
+from keras_a3c.envs.frames import FrameReducer, model_spaces
+from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.model.encoder import Tensors
+from keras_a3c.model.network import ActorCritic, build_network
+from keras_a3c.model.weights import assign_arrays, named_weights
+from keras_a3c.settings.errors import ConfigError
+from keras_a3c.storage.checkpoint import Checkpoint
+from keras_a3c.storage.formats import PolicyInfo
+
+
+def restore_network(checkpoint: Checkpoint) -> ActorCritic:
+    info = checkpoint.info
+    network = build_network(model_spaces(info.spaces, info.config), info.config)
+    try:
+        assign_arrays(named_weights(network), checkpoint.weights)
+    except ValueError as error:
+        raise ConfigError(
+            f"The checkpoint does not fit --torso={info.config.torso}: {error}."
+        ) from error
+    return network
+
+
+def step_function(network: ActorCritic, env_spaces: EnvSpaces, reducer: FrameReducer | None) -> Any:
+    """Returns `step(observations, state, noise)`, a pure `tf.function` for any batch size."""
+    observation_specs = {
+        leaf.name: tf.TensorSpec((None, *leaf.shape), leaf.dtype, leaf.name)
+        for leaf in env_spaces.observations
+    }
+    state_spec = tf.TensorSpec((None, network.state_size), name="state")
+    noise_spec = tf.TensorSpec((None, network.distribution.size), name="noise")
+
+    @tf.function(input_signature=[observation_specs, state_spec, noise_spec], autograph=False)
+    def step(observations: Tensors, state: tf.Tensor, noise: tf.Tensor) -> Tensors:
+        if reducer is not None:
+            screens = tf.cast(reducer.crop(observations["observation"]), tf.float32)
+            observations = {"observation": reducer.reduce(screens, tf)}
+        # The client starts an episode by sending a state of zeros, so nothing needs clearing.
+        decision = network.decide(observations, tf.zeros_like(state[:, 0], tf.bool), state, noise)
+        outputs = decision.actions | {"state": decision.state, "value": decision.value}
+        if isinstance(env_spaces.action_space, spaces.Discrete):
+            outputs["probabilities"] = tf.nn.softmax(decision.parameters)
+        return outputs
+
+    return step
+
+
+def raw_step_function(network: ActorCritic, info: PolicyInfo) -> Any:
+    """Returns the `step_function` that takes what the environment itself returns."""
+    reducer = (
+        FrameReducer(info.spaces.observation_space, info.config) if info.config.frame_size else None
+    )
+    return step_function(network, info.spaces, reducer)

@@ -1,0 +1,93 @@
+"""A trained policy, whether it came from a checkpoint or an export."""
+
+from typing import Any
+
+import numpy as np
+
+from keras_a3c.envs.observations import InvalidValueError, stack_for_acting
+from keras_a3c.envs.spaces import Arrays, EnvSpaces
+from keras_a3c.settings.errors import ConfigError
+
+# The middle of the noise's range, at which every distribution gives its most likely action.
+GREEDY_NOISE = 0.5
+
+
+class Policy:
+    """Maps raw observations to valid actions. Get one from `keras_a3c.load`.
+
+    It keeps no episode's state, so one policy can play any number of episodes at once.
+
+    Attributes:
+        greedy: whether `act` takes the best action by default, or samples.
+        state_size: the length of a state.
+    """
+
+    def __init__(self, step: Any, env_spaces: EnvSpaces, greedy: bool) -> None:
+        self._stepper = Stepper(step, env_spaces)
+        self._random = np.random.default_rng()
+        self.greedy = greedy
+        self.state_size = self._stepper.state_size
+
+    def act(
+        self, observation: Any, state: np.ndarray | None = None, *, greedy: bool | None = None
+    ) -> tuple[Any, np.ndarray]:
+        """Returns an action for `env.step`, and the state to pass with the next observation.
+
+        Args:
+            observation: one observation, as the environment returns it.
+            state: None when an episode starts, then what the last call returned.
+            greedy: overrides `self.greedy` for this call.
+        """
+        stepper = self._stepper
+        state = (
+            np.zeros(self.state_size, np.float32)
+            if state is None
+            else np.asarray(state, np.float32)
+        )
+        if state.shape != (self.state_size,):
+            raise ConfigError(f"state has shape {state.shape}, not ({self.state_size},).")
+        try:
+            observations = stack_for_acting(stepper.spaces, [observation])
+        except InvalidValueError as error:
+            raise ConfigError(f"{error}.") from error
+        random = None if (self.greedy if greedy is None else greedy) else self._random
+        actions, states = stepper(observations, state[None], stepper.noise(random)[None])
+        return stepper.spaces.action_at(actions, 0), states[0]
+
+
+class Stepper:
+    """Calls a `step_function`, live or loaded from an export, with batches of arrays."""
+
+    def __init__(self, step: Any, env_spaces: EnvSpaces) -> None:
+        import tensorflow as tf
+
+        self.spaces = env_spaces
+        _, state, noise = step.input_signature
+        self.state_size: int = state.shape[1]
+        self._noise_size: int = noise.shape[1]
+        self._step = step  # a loaded function's variables live only as long as it does
+
+        def flat(state: Any, noise: Any, *observations: Any) -> list[Any]:
+            names = [leaf.name for leaf in env_spaces.observations]
+            outputs = step(dict(zip(names, observations, strict=True)), state, noise)
+            return [outputs["state"], *(outputs[leaf.name] for leaf in env_spaces.actions)]
+
+        specs = [tf.TensorSpec((None, *leaf.shape), leaf.dtype) for leaf in env_spaces.observations]
+        self._graph = tf.function(flat, autograph=False).get_concrete_function(state, noise, *specs)
+        self._to_tensor = tf.convert_to_tensor
+
+    def noise(self, random: np.random.Generator | None) -> np.ndarray:
+        """Returns one row of noise: drawn from `random`, or the greedy one for None."""
+        if random is None:
+            return np.full(self._noise_size, GREEDY_NOISE, np.float32)
+        return random.random(self._noise_size, np.float32)
+
+    def __call__(
+        self, observations: Arrays, states: np.ndarray, noise: np.ndarray
+    ) -> tuple[Arrays, np.ndarray]:
+        """Returns the actions and the next states."""
+        states, *actions = self._graph(
+            *map(self._to_tensor, (states, noise, *observations.values()))
+        )
+        named = zip(self.spaces.actions, actions, strict=True)
+        return {leaf.name: action.numpy() for leaf, action in named}, states.numpy()

@@ -1,0 +1,1 @@
+"""The Config, its flags, defaults and presets. Private."""

@@ -1,0 +1,80 @@
+"""Reads and writes flag files.
+
+absl's own reader keeps quotes, trailing comments and a byte-order mark as part of the
+flags, rejects `--name value`, and looks for a nested file in the working directory.
+"""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from keras_a3c.settings.errors import ConfigError
+
+MAX_CHARACTERS = 100_000
+MAX_FILES = 64
+
+_QUOTED = r"""'[^']*'|"(?:[^"\\]|\\.)*\""""
+# A value is shell-quoted, or runs up to a comment, the next flag or the end of the line.
+# Double-quoted stretches inside it, as in JSON, may hold anything.
+_FLAG = re.compile(
+    rf"""--?(?P<name>[\w-]+)
+    (?: (?: \s*= (?:\s+(?![\s#]|--))? | \s+(?![\s#]|--|\\$) )
+        (?: (?P<quoted>(?:{_QUOTED})++)
+          | (?P<bare>(?: "(?:[^"\\]|\\.)*" | \S | \s++(?![#]|--|\\$|$) )*+) ) )?
+    \s* (?: [#].* | \\$ )?""",
+    re.VERBOSE,
+)
+
+
+def read_flag_file(path: Path) -> list[str]:
+    """Returns a file's flags as `--name=value` arguments, with nested files expanded."""
+    return list(_expand(path, (), []))
+
+
+def format_flags(values: Mapping[str, str]) -> str:
+    """Returns the text of a flag file that reads back as `values`."""
+    return "".join(f"--{name}={_quote(value)}\n" for name, value in values.items())
+
+
+def _quote(value: str) -> str:
+    """Quotes only where needed, so that absl itself can read the usual file."""
+    bare = _FLAG.fullmatch(f"--name={value}")
+    return value if bare and bare["bare"] == value else shlex.quote(value)
+
+
+def _expand(path: Path, parents: tuple[Path, ...], opened: list[Path]) -> Iterator[str]:
+    if path.resolve() in parents:
+        chain = " -> ".join(map(str, (*parents, path)))
+        raise ConfigError(f"Flag files include each other: {chain}.")
+    opened.append(path)
+    if len(opened) > MAX_FILES:
+        raise ConfigError(f"{opened[0]} includes more than {MAX_FILES} flag files.")
+    for name, value in _flags_in(path):
+        if name == "flagfile" and value:
+            nested = path.parent / Path(value).expanduser()
+            yield from _expand(nested, (*parents, path.resolve()), opened)
+        else:
+            yield f"--{name}" if value is None else f"--{name}={value}"
+
+
+def _flags_in(path: Path) -> Iterator[tuple[str, str | None]]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            content = file.read(MAX_CHARACTERS + 1)
+    except OSError as error:
+        raise ConfigError(f"Cannot read the flag file {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"The flag file {path} is not UTF-8 text. Save it as UTF-8.") from None
+    if len(content) > MAX_CHARACTERS:
+        raise ConfigError(f"The flag file {path} is over {MAX_CHARACTERS:,} characters long.")
+    for number, line in enumerate(content.split("\n"), start=1):
+        rest = line.strip()
+        while rest and not rest.startswith(("#", "//")):
+            flag = _FLAG.match(rest)
+            if flag is None:
+                raise ConfigError(
+                    f"{path}, line {number}: expected --name=value, got {line[:80]!r}."
+                )
+            yield flag["name"], shlex.split(flag["quoted"])[0] if flag["quoted"] else flag["bare"]
+            rest = rest[flag.end() :]

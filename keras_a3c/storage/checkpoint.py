@@ -1,0 +1,76 @@
+"""A checkpoint: one `.npz` of plain arrays and a JSON manifest. The zip's CRCs reveal damage."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keras_a3c.envs.spaces import Arrays
+from keras_a3c.settings.errors import ConfigError
+from keras_a3c.storage.atomic import replacing
+from keras_a3c.storage.formats import NewerFormatError, PolicyInfo
+
+
+class DamagedError(ConfigError):
+    """A stored file that cannot be read."""
+
+
+class Rating(NamedTuple):
+    """How a policy did in periodic evaluation."""
+
+    mean: float
+    merit: float  # the mean less its standard error
+    confirmed: (
+        float | None
+    )  # the lower of this merit and that on fresh episodes, if any were played
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoint:
+    """A policy. A full checkpoint also has the optimizer, and the best one has a rating."""
+
+    info: PolicyInfo
+    weights: Arrays
+    optimizer: Arrays = dataclasses.field(default_factory=dict)
+    seconds: float = 0.0
+    updates: int = 0
+    rating: Rating | None = None
+
+
+def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+    manifest = checkpoint.info.to_json() | {
+        "seconds": checkpoint.seconds,
+        "updates": checkpoint.updates,
+        "rating": checkpoint.rating and checkpoint.rating._asdict(),
+    }
+    arrays: dict[str, Any] = {"manifest": np.frombuffer(json.dumps(manifest).encode(), np.uint8)}
+    arrays |= {f"weights/{name}": array for name, array in checkpoint.weights.items()}
+    arrays |= {f"optimizer/{name}": array for name, array in checkpoint.optimizer.items()}
+    path.parent.mkdir(exist_ok=True)
+    with replacing(path) as file:
+        np.savez(file, **arrays)
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            manifest = json.loads(archive["manifest"].tobytes())
+            info = PolicyInfo.from_json(manifest, path)
+            weights, optimizer = (
+                {
+                    name.removeprefix(group): archive[name]
+                    for name in archive
+                    if name.startswith(group)
+                }
+                for group in ("weights/", "optimizer/")
+            )
+        rating = manifest["rating"] and Rating(**manifest["rating"])
+        return Checkpoint(
+            info, weights, optimizer, manifest["seconds"], manifest["updates"], rating
+        )
+    except (NewerFormatError, PermissionError):
+        raise
+    except Exception as error:  # zipfile, NumPy and JSON each have several ways to say so
+        raise DamagedError(f"{path} is damaged ({type(error).__name__}: {error}).") from error

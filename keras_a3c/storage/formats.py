@@ -1,0 +1,50 @@
+"""The format version, and the description that every checkpoint and export carries."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from keras_a3c.envs.space_json import spaces_from_json, spaces_to_json
+from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.settings.config import FIELDS, Config, as_text
+from keras_a3c.settings.errors import ConfigError
+
+# Raise it when stored files change meaning or layout, migrate older ones where they are read,
+# and add a sample to tests/samples/.
+FORMAT_VERSION = 1
+
+
+class NewerFormatError(ConfigError):
+    """Stored by a later release. Unlike damage, it is no reason to fall back to an older file."""
+
+
+def check_version(stored: dict[str, Any], path: Path) -> None:
+    if stored["format_version"] > FORMAT_VERSION:
+        raise NewerFormatError(
+            f"{path} has format version {stored['format_version']}, but this keras-a3c reads up to "
+            f"{FORMAT_VERSION}. Upgrade keras-a3c."
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class PolicyInfo:
+    """All that it takes to rebuild a network and its environment."""
+
+    config: Config
+    spaces: EnvSpaces  # the environment's own, before frames are reduced
+    step: int
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "step": self.step,
+            "spaces": spaces_to_json(self.spaces),
+            "settings": as_text(self.config),
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any], path: Path) -> "PolicyInfo":
+        check_version(stored, path)
+        # A flag that a later release added without a new format has no bearing on the policy.
+        settings = {name: value for name, value in stored["settings"].items() if name in FIELDS}
+        return cls(Config(**settings), spaces_from_json(stored["spaces"]), stored["step"])

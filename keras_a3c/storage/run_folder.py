@@ -1,0 +1,131 @@
+"""A run folder: where everything of one run lives, and who may write to it."""
+
+import contextlib
+import fcntl
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from keras_a3c.settings.command_line import TRAIN_OPTIONS, parse_arguments
+from keras_a3c.settings.config import Config, as_text
+from keras_a3c.settings.errors import ConfigError
+from keras_a3c.settings.flagfile import format_flags, read_flag_file
+from keras_a3c.storage import atomic
+from keras_a3c.storage.checkpoint import Checkpoint, DamagedError, read_checkpoint, write_checkpoint
+from keras_a3c.storage.formats import FORMAT_VERSION, check_version
+
+CHECKPOINTS_KEPT = 3
+Warn = Callable[[str], None]
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self.config_file = self.path / "config.flags"
+        self.status_file = self.path / "status.json"
+        self.episodes_file = self.path / "episodes.csv"
+        self.evaluations_file = self.path / "evaluations.csv"
+        self.best_file = self.path / "best" / "policy.npz"
+        self.checkpoints = self.path / "checkpoints"
+        self.tensorboard = self.path / "tensorboard"
+        self.export = self.path / "export"
+        self.videos = self.path / "videos"
+        self._lock_file = self.path / ".lock"
+
+    def holds_run(self) -> bool:
+        return (
+            self.config_file.is_file() or self.best_file.is_file() or bool(self._checkpoint_files())
+        )
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Keeps other trainers out. The kernel ends the claim when this process ends."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = self._lock_file.open("ab")
+        except OSError as error:
+            raise ConfigError(f"Cannot use --run_dir={self.path}: {error.strerror}.") from None
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise ConfigError(f"{self.path} is in use by another trainer.") from None
+            yield
+
+    def begin(self, config: Config, step: int) -> None:
+        """Saves the settings, and clears away what a killed trainer left unfinished."""
+        for leftover in [
+            *self.path.glob(f".*{atomic.PARTIAL}"),
+            *self.path.glob(f"*/.*{atomic.PARTIAL}"),
+        ]:
+            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+        # Checkpoints past the one that resumes are damaged, and must not push good ones out.
+        for damaged in self._checkpoint_files():
+            if int(damaged.stem) > step:
+                damaged.replace(damaged.with_suffix(".damaged"))
+        atomic.write_bytes(self.config_file, format_flags(as_text(config)).encode())
+        # Room that a last `write_status` gets back, so that it can tell of a full disk.
+        self._lock_file.write_bytes(bytes(16_384))
+
+    def read_settings(self) -> dict[str, Any]:
+        return parse_arguments(TRAIN_OPTIONS, read_flag_file(self.config_file))[1]
+
+    def read_status(self) -> dict[str, Any]:
+        """Returns `status.json`, or {} if it is absent or damaged: checkpoints hold the truth."""
+        try:
+            status: dict[str, Any] = json.loads(self.status_file.read_bytes())
+            check_version(status, self.status_file)
+        except (OSError, json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
+            return {}
+        return status
+
+    def write_status(
+        self, state: str, reason: str | None, steps: int, seconds: float, best_score: float | None
+    ) -> None:
+        if state != "running":
+            os.truncate(self._lock_file, 0)
+        status = {
+            "format_version": FORMAT_VERSION,
+            "state": state,
+            "reason": reason,
+            "steps": steps,
+            "seconds": round(seconds, 2),
+            "best_score": best_score,
+        }
+        atomic.write_bytes(self.status_file, json.dumps(status, indent=2).encode() + b"\n")
+
+    def save_checkpoint(self, checkpoint: Checkpoint) -> None:
+        write_checkpoint(self.checkpoints / f"{checkpoint.info.step:012d}.npz", checkpoint)
+        for old in self._checkpoint_files()[:-CHECKPOINTS_KEPT]:
+            old.unlink()
+
+    def latest(self, warn: Warn) -> Checkpoint | None:
+        """Returns the newest checkpoint that is whole, or None if none was ever written."""
+        files = self._checkpoint_files()
+        for file in reversed(files):
+            try:
+                return read_checkpoint(file)
+            except DamagedError as error:
+                warn(f"{error} Trying the checkpoint before it.")
+        if files:
+            raise ConfigError(f"Every checkpoint in {self.checkpoints} is damaged.")
+        return None
+
+    def best(self) -> Checkpoint | None:
+        return read_checkpoint(self.best_file) if self.best_file.exists() else None
+
+    def policy(self, which: str, warn: Warn) -> Checkpoint:
+        """Returns the `best` policy or the `latest`. Before any evaluation, they are the same."""
+        try:
+            checkpoint = (self.best() if which == "best" else None) or self.latest(warn)
+        except DamagedError as error:
+            raise ConfigError(f"{error} Try --checkpoint=latest.") from error
+        if checkpoint is None:
+            raise ConfigError(f"{self.path} is not a run folder with a checkpoint.")
+        return checkpoint
+
+    def _checkpoint_files(self) -> list[Path]:
+        return sorted(file for file in self.checkpoints.glob("*.npz") if file.stem.isdecimal())

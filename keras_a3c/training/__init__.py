@@ -1,0 +1,1 @@
+"""The trainer's loop, its metrics and periodic evaluation. Private."""

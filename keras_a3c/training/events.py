@@ -1,0 +1,52 @@
+"""Writes TensorBoard's event files."""
+
+import re
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+from keras_a3c.settings import values
+from keras_a3c.settings.config import FIELDS, Config
+
+
+class EventLog:
+    """One file for each invocation, written as it goes, so that a full disk is an error here."""
+
+    def __init__(self, folder: Path, config: Config, first_step: int) -> None:
+        folder.mkdir(exist_ok=True)
+        # TensorBoard reads files in the order of their names.
+        self._path = folder / f"events.out.tfevents.{time.time():.6f}"
+        self._write(Event(file_version="brain.Event:2"))
+        # Makes TensorBoard drop what a killed run wrote past its last checkpoint. That works
+        # only if the first start wrote one too.
+        self._write(Event(step=first_step + 1, session_log=SessionLog(status=SessionLog.START)))
+        settings = {name: getattr(config, name) for name in FIELDS}
+        plain = {
+            k: v if isinstance(v, int | float) else values.to_text(v) for k, v in settings.items()
+        }
+        self._write(Event(summary=Summary.FromString(hparams_pb(plain).SerializeToString())))
+
+    def scalars(self, step: int, scalars: Mapping[str, float]) -> None:
+        entries = [
+            Summary.Value(tag=_tag(name), simple_value=value) for name, value in scalars.items()
+        ]
+        self._write(Event(step=step, summary=Summary(value=entries)))
+
+    def animation(self, step: int, name: str, gif: bytes) -> None:
+        image = Summary.Image(encoded_image_string=gif)
+        self._write(Event(step=step, summary=Summary(value=[Summary.Value(tag=name, image=image)])))
+
+    def _write(self, event: Event) -> None:
+        event.wall_time = time.time()
+        with self._path.open("ab") as file:
+            RecordWriter(file).write(event.SerializeToString())
+
+
+def _tag(name: str) -> str:
+    """Keys of an environment's `info` may hold anything."""
+    return re.sub(r"[^\w/.-]", "_", name)[:200]

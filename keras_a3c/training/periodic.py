@@ -1,0 +1,94 @@
+"""When to evaluate, and which policy is the best so far."""
+
+import time
+from typing import TYPE_CHECKING, NamedTuple
+
+from keras_a3c.runtime.interface import Weights
+from keras_a3c.runtime.pool import Pool
+from keras_a3c.settings.config import Config
+from keras_a3c.settings.machine import available_cores
+from keras_a3c.storage.checkpoint import Rating
+
+if TYPE_CHECKING:
+    from keras_a3c.training.evaluator import Verdict
+
+_CPU_SHARE = 0.1
+_MIN_SECONDS_APART = 2.0
+_SYNCHRONOUS_EVALUATIONS = 10
+
+
+class Candidate(NamedTuple):
+    weights: Weights
+    seconds: float
+
+
+def solves(rating: Rating | None, config: Config) -> bool:
+    """Whether a policy has been confirmed to reach `stop_at_score`."""
+    if rating is None or rating.confirmed is None or config.stop_at_score is None:
+        return False
+    return rating.confirmed >= config.stop_at_score
+
+
+def improves(rating: Rating, best: Rating | None, config: Config) -> bool:
+    """A policy that solves the task beats one that does not. Of two equals, the later wins."""
+    return best is None or (solves(rating, config), rating.merit) >= (
+        solves(best, config),
+        best.merit,
+    )
+
+
+def crossed(interval: int, before: int, step: int) -> bool:
+    """Whether the steps after `before`, up to `step`, hold a multiple of `interval`."""
+    return step // interval > before // interval
+
+
+class PeriodicEvaluation:
+    """Keeps at most one evaluation under way, beside training.
+
+    Attributes:
+        pending: the policy being evaluated.
+        last_step: the step of the last policy that was sent.
+    """
+
+    def __init__(self, config: Config, pool: Pool, step: int) -> None:
+        self._config, self._pool = config, pool
+        self._interval = config.eval_interval
+        if self._interval is None and config.synchronous:  # the clock would not be reproducible
+            self._interval = max(1, config.num_timesteps // _SYNCHRONOUS_EVALUATIONS)
+        self._cores = available_cores()
+        self._started = self._cost = 0.0
+        self.pending: Candidate | None = None
+        self.last_step = step
+
+    def due(self, step: int, recent_score: float | None) -> bool:
+        if self._interval is not None:
+            return crossed(self._interval, self.last_step, step)
+        if (
+            step < min(self._config.stats_interval, self._config.num_timesteps // 10)
+            or step == self.last_step
+        ):
+            return False
+        target = self._config.stop_at_score
+        # Once training episodes reach the target, the next evaluation is likely the last.
+        promising = target is not None and recent_score is not None and recent_score >= target
+        share = 3 * _CPU_SHARE if promising else _CPU_SHARE
+        return time.monotonic() - self._started >= max(
+            _MIN_SECONDS_APART, self._cost / (share * self._cores)
+        )
+
+    def start(self, candidate: Candidate) -> None:
+        self.pending, self.last_step, self._started = (
+            candidate,
+            candidate.weights.step,
+            time.monotonic(),
+        )
+        self._pool.runtime.publish(candidate.weights)
+        self._pool.fill(1)
+
+    def poll(self, timeout: float) -> "tuple[Candidate, Verdict] | None":
+        """Returns the pending evaluation if it has ended. Also replaces a dead evaluator."""
+        verdicts = self._pool.take_any(timeout)
+        if not verdicts or self.pending is None:
+            return None
+        candidate, self.pending, self._cost = self.pending, None, verdicts[0].cpu_seconds
+        return candidate, verdicts[0]

@@ -1,0 +1,53 @@
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+ROOT = Path(__file__).parent
+
+setup(
+    name="keras-a3c",
+    version=re.findall(
+        r'__version__ = "(.+)"', (ROOT / "keras_a3c/__init__.py").read_text("utf-8")
+    )[0],
+    description="Train recurrent actor-critic agents on a CPU, and serve them as SavedModels.",
+    long_description=(ROOT / "README.md").read_text("utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11",
+    packages=find_packages(include=["keras_a3c", "keras_a3c.*"]),
+    # keras_a3c/settings/flags is a link to flags/.
+    package_data={"keras_a3c": ["py.typed"], "keras_a3c.settings": ["flags/*.flags"]},
+    include_package_data=False,
+    entry_points={"console_scripts": ["keras-a3c = keras_a3c.cli.main:main"]},
+    install_requires=[
+        "absl-py>=2.1",
+        "ale-py>=0.12",
+        "cloudpickle>=3",
+        "gymnasium>=1.4,<2",
+        "imageio-ffmpeg>=0.5",
+        "keras>=3.16,<4",
+        "matplotlib>=3.8",
+        "numpy>=2",
+        "pillow>=10",
+        "pygame-ce>=2.5",
+        "tensorboard>=2.22",
+        "tensorflow>=2.22,<3",
+        "tqdm>=4.66",
+    ],
+    extras_require={
+        "box2d": ["box2d>=2.3.10"],
+        "mujoco": ["gymnasium[mujoco]"],
+        "dev": [
+            "build",
+            "hypothesis",
+            "import-linter==2.18",
+            "minigrid",
+            "mypy==2.5.0",
+            "opencv-python-headless",
+            "psutil",
+            "pytest",
+            "pytest-xdist",
+            "ruff==0.17.8",
+        ],
+    },
+)
