@@ -48,6 +48,7 @@ setup(
             "pytest",
             "pytest-xdist",
             "ruff==0.17.8",
+            "setuptools>=70.1",
         ],
     },
 )

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from keras_a3c.algorithms.losses import Metrics, policy_gradient_loss, total_loss
+from keras_a3c.algorithms.losses import Metrics, policy_gradient_loss, policy_weights, total_loss
 from keras_a3c.algorithms.optimizer import Optimizer, gradient_of
 from keras_a3c.algorithms.returns import gae
 from keras_a3c.algorithms.trajectory import Trajectory, assess, learning_rewards
@@ -23,7 +23,7 @@ def gradient(
                 trajectory.bootstrap_value,
                 config.gae_lambda,
             )
-        policy_loss = policy_gradient_loss(now.log_probs, advantages)
+        policy_loss = policy_gradient_loss(now.log_probs, policy_weights(advantages, config))
         metrics = total_loss(policy_loss, now, targets, trajectory.log_probs, config)
     return gradient_of(network, tape, metrics["loss"]), metrics
 

@@ -8,6 +8,13 @@ from keras_a3c.settings.config import Config
 Metrics = dict[str, tf.Tensor]
 
 
+def policy_weights(advantages: tf.Tensor, config: Config) -> tf.Tensor:
+    """The advantages, standardised over the batch if `normalize_advantages` is on."""
+    if not config.normalize_advantages or advantages.shape.num_elements() == 1:
+        return advantages
+    return (advantages - tf.reduce_mean(advantages)) / (tf.math.reduce_std(advantages) + 1e-8)
+
+
 def policy_gradient_loss(log_probs: tf.Tensor, advantages: tf.Tensor) -> tf.Tensor:
     """-mean(A log pi)."""
     return -tf.reduce_mean(log_probs * advantages)

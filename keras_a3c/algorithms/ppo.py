@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from keras_a3c.algorithms.losses import Metrics, clipped_surrogate_loss, total_loss
+from keras_a3c.algorithms.losses import Metrics, clipped_surrogate_loss, policy_weights, total_loss
 from keras_a3c.algorithms.optimizer import Optimizer, gradient_of, scheduled
 from keras_a3c.algorithms.returns import gae
 from keras_a3c.algorithms.trajectory import Trajectory, learning_rewards
@@ -96,7 +96,7 @@ def _sequences(
         trajectory.bootstrap_value,
         config.gae_lambda,
     )
-    advantages = (advantages - tf.reduce_mean(advantages)) / (tf.math.reduce_std(advantages) + 1e-8)
+    advantages = policy_weights(advantages, config)
     inputs = network.encode(trajectory.observations, trajectory.first, trajectory.initial_state)
     batch = _Batch(
         inputs, trajectory.first, trajectory.samples, trajectory.log_probs, advantages, targets

@@ -31,7 +31,8 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
         if truncated
     ]:
         say(
-            f"{len(cut)} of {count} episodes were cut off at the cap on their length, {max(cut):,} steps."
+            f"{len(cut)} of {count} episodes were cut off at the cap on their length, "
+            f"{max(cut):,} steps."
         )
     if as_json:
         summary = {"mean": result.mean, "std": result.std, "interval": result.interval}
@@ -41,5 +42,6 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
     else:
         low, high = result.interval
         print(
-            f"Mean score {result.mean:.2f} (95% interval {low:.2f} to {high:.2f}), std {result.std:.2f}, {count} episodes."
+            f"Mean score {result.mean:.2f} (95% interval {low:.2f} to {high:.2f}), std "
+            f"{result.std:.2f}, {count} episodes."
         )

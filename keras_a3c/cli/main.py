@@ -39,9 +39,12 @@ def _dispatch(arguments: list[str]) -> None:
     else:
         command = importlib.import_module(f"keras_a3c.cli.{name}")
         if {"--help", "-h", "--helpfull"} & set(arguments):
-            print(
-                f"usage: keras-a3c {command.USAGE}\n\n{command.__doc__}\n\n{describe(command.OPTIONS)}".rstrip()
-            )
+            parts = [
+                f"usage: keras-a3c {command.USAGE}",
+                command.__doc__,
+                describe(command.OPTIONS),
+            ]
+            print("\n\n".join(filter(None, parts)))
         else:
             skip_plotting_import()
             command.run(*parse_arguments(command.OPTIONS, arguments[1:]))
@@ -54,4 +57,5 @@ def _overview() -> str:
     lines = "\n".join(
         f"  {name:9} {summary.splitlines()[0]}" for name, summary in summaries.items()
     )
-    return f"usage: keras-a3c COMMAND [flags]\n\n{lines}\n\n`keras-a3c COMMAND --help` lists a command's flags."
+    more = "`keras-a3c COMMAND --help` lists a command's flags."
+    return f"usage: keras-a3c COMMAND [flags]\n\n{lines}\n\n{more}"

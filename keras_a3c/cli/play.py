@@ -27,7 +27,8 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
     for outcome in play(stored, seeds, video and Path(video), **flags):
         cut = ", cut off at the cap" if outcome.truncated else ""
         print(
-            f"Episode {outcome.episode + 1}: score {outcome.score:g} in {outcome.length:,} steps{cut}.",
+            f"Episode {outcome.episode + 1}: score {outcome.score:g} in {outcome.length:,} "
+            f"steps{cut}.",
             flush=True,
         )
     if video:

@@ -18,7 +18,9 @@ OPTIONS = TRAIN_OPTIONS
 def run(positional: list[str], flags: dict[str, Any]) -> None:
     if len(positional) > 1:
         raise ConfigError(f"Expected one environment, but got {shlex.join(positional)}.")
-    config = Config(**flags | ({"env_id": positional[0]} if positional else {}))
+    if positional:
+        flags["env_id"] = positional[0]
+    config = Config(**flags)
     from keras_a3c.training.run import train
 
     result = train(config)

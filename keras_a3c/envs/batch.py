@@ -103,7 +103,7 @@ class EnvBatch:
 
 
 def _numbers(info: Mapping[Any, Any], prefix: str = "") -> dict[str, float]:
-    found = {}
+    found: dict[str, float] = {}
     for key, value in info.items():
         if isinstance(value, np.ndarray | np.generic) and value.size == 1:
             value = value.item()

@@ -1,5 +1,6 @@
 """Finds the environment that the settings name, and makes copies of it in any process."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -70,7 +71,7 @@ class EnvSource:
             raise
         except Exception as error:
             raise ConfigError(self._explain(error)) from error
-        with env:
+        with contextlib.closing(env):
             if render and env.render_mode != "rgb_array":
                 raise ConfigError(
                     f"{self.name} does not render images. It, or its factory, has to take "
@@ -148,7 +149,8 @@ def _creator(registered_id: str) -> EnvFn:
     """Carries the spec itself, because a runner has not seen what a script registered."""
     spec = gymnasium.spec(registered_id)
     if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
-        spec = dataclasses.replace(spec, entry_point=load_env_creator(spec.entry_point))
+        creator: Any = load_env_creator(spec.entry_point)
+        spec = dataclasses.replace(spec, entry_point=creator)
     return functools.partial(gymnasium.make, spec, disable_env_checker=True)
 
 

@@ -22,17 +22,14 @@ def spaces_from_json(data: dict[str, Any]) -> EnvSpaces:
 def same_interface(a: EnvSpaces, b: EnvSpaces) -> bool:
     """Whether a policy for `a` can play `b`. The bounds of observations may differ."""
 
-    def layout(env_spaces: EnvSpaces) -> list[Any]:
-        return [
-            (
-                leaf.path,
-                leaf.shape,
-                leaf.dtype if isinstance(leaf.space, spaces.Box) else leaf.space,
-            )
+    def layout(env_spaces: EnvSpaces) -> Any:
+        observations = [
+            (leaf.path, _encode(leaf.space) | {"low": None, "high": None})
             for leaf in env_spaces.observations
         ]
+        return observations, _encode(env_spaces.action_space)
 
-    return a.action_space == b.action_space and layout(a) == layout(b)
+    return layout(a) == layout(b)
 
 
 def _encode(space: Any) -> dict[str, Any]:
@@ -78,5 +75,6 @@ def _decode(data: dict[str, Any]) -> spaces.Space:
         case "MultiDiscrete":
             return spaces.MultiDiscrete(data["n"], start=data["start"], dtype=data["dtype"])
         case "MultiBinary":
-            return spaces.MultiBinary(data["shape"])
+            shape = data["shape"]
+            return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
     raise ValueError(f"unknown space {data['type']!r}")

@@ -90,7 +90,8 @@ class EnvSpaces:
             return None
         if not isinstance(self.action_space, spaces.Discrete):
             raise ConfigError(
-                f"{MASK_KEY} masks only a Discrete action, but the action space is {self.action_space}."
+                f"{MASK_KEY} masks only a Discrete action, but the action space is "
+                f"{self.action_space}."
             )
         for mask in masks:
             if mask.path != (MASK_KEY,) or mask.shape != (self.action_space.n,):

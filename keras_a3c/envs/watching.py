@@ -16,7 +16,7 @@ from PIL import Image
 
 from keras_a3c.settings.errors import ConfigError
 
-_ENCODERS = {
+_ENCODERS: dict[str, dict[str, Any]] = {
     ".mp4": {"macro_block_size": 2},
     # A palette for each frame, because one for the whole file would hold every frame in memory.
     ".gif": {

@@ -66,7 +66,8 @@ def _step(projected: tf.Tensor, h: tf.Tensor, c: tf.Tensor, recurrent: tf.Tensor
 def _unroll(
     projected: tf.Tensor, keep: tf.Tensor, h: tf.Tensor, c: tf.Tensor, recurrent: tf.Tensor
 ) -> Any:
-    hs, cs, gates = _forward(projected, keep, h, c, recurrent)
+    # Hidden from the tape, which would otherwise trace a gradient of its own for the loop.
+    hs, cs, gates = _forward(*map(tf.stop_gradient, (projected, keep, h, c, recurrent)))
 
     def gradient(d_hs: tf.Tensor, d_last_c: tf.Tensor) -> Any:
         d_projected, d_h, d_c = _backward(d_hs, d_last_c, keep, c, cs, gates, recurrent)

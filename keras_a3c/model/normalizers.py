@@ -50,13 +50,13 @@ class RunningMoments(keras.layers.Layer):
         return _clip((values - self.mean) * tf.math.rsqrt(self.variance + _EPSILON))
 
     def subtract_background(self, images: tf.Tensor) -> tf.Tensor:
-        """Centres each pixel, but scales all alike: a pixel that seldom changes is not news.
+        """Centres each pixel, and divides by its own variance plus the image's mean variance.
 
-        Most pixels never change, so the unit is three times their pooled deviation.
+        So a small thing that moves, such as a ball, stands out from a large one that
+        flickers, while a pixel that has never changed is not magnified without limit.
         """
-        return _clip(
-            (images - self.mean) * tf.math.rsqrt(9 * tf.reduce_mean(self.variance) + _EPSILON)
-        )
+        variance = self.variance + tf.reduce_mean(self.variance)
+        return _clip((images - self.mean) * (0.5 * tf.math.rsqrt(variance + _EPSILON)))
 
     def scale(self, rewards: tf.Tensor) -> tf.Tensor:
         """Divides by the deviation. Centring rewards would change which policy is best."""

@@ -38,7 +38,8 @@ class Supervisor:
             self._recent.popleft()
         if len(self._recent) > self._max_restarts:
             raise TrainingError(
-                f"More than --max_restarts={self._max_restarts} failures in ten minutes. The last: {what}"
+                f"More than --max_restarts={self._max_restarts} failures in ten minutes. The "
+                f"last: {what}"
             )
         self.restarts += 1
         self._warn(f"{what}. Replacing it.")

@@ -63,21 +63,23 @@ class StoredPolicy:
     def environment(
         self, env_fn: EnvFn | None, *, render: bool = False, **overrides: Any
     ) -> tuple[Config, EnvSource]:
-        """Returns the environment to play in: its own, but for the `overrides` that are not None."""
+        """Returns where to play: its own environment, but for `overrides` that are not None."""
         overrides = {name: value for name, value in overrides.items() if value is not None}
         if overrides.get("env_id", self.info.config.env_id) != self.info.config.env_id:
             overrides.setdefault("env_kwargs", {})
         config = dataclasses.replace(self.info.config, **overrides)
         if config.env_id is None and env_fn is None:
             raise ConfigError(
-                "This policy was trained on an env_fn that cannot be imported, so it was not recorded. "
+                "This policy was trained on an env_fn that cannot be imported, so it was not "
+                "recorded. "
                 "Pass env_fn= again, or --env_id=module:function."
             )
         source = find_env(config, env_fn)
         found, trained = source.probe(config, render=render)[0], self.info.spaces
         if not same_interface(found, trained):
             raise ConfigError(
-                f"{source.name} has {found.observation_space} and {found.action_space}, but the policy "
+                f"{source.name} has {found.observation_space} and {found.action_space}, but "
+                "the policy "
                 f"needs {trained.observation_space} and {trained.action_space}.".replace("\n", "")
             )
         return config, source

@@ -86,8 +86,8 @@ class Stepper:
         self, observations: Arrays, states: np.ndarray, noise: np.ndarray
     ) -> tuple[Arrays, np.ndarray]:
         """Returns the actions and the next states."""
-        states, *actions = self._graph(
+        next_states, *actions = self._graph(
             *map(self._to_tensor, (states, noise, *observations.values()))
         )
         named = zip(self.spaces.actions, actions, strict=True)
-        return {leaf.name: action.numpy() for leaf, action in named}, states.numpy()
+        return {leaf.name: action.numpy() for leaf, action in named}, next_states.numpy()

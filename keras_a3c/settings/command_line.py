@@ -86,5 +86,7 @@ def _canonical(options: Mapping[str, Option], arguments: Sequence[str]) -> Itera
             yield f"--{name}"
         elif name == "flagfile":
             pending += reversed(read_flag_file(Path(value).expanduser()))
+        elif is_boolean:
+            yield f"--{name}={values.parse_flag(name, values.boolean, value)}"
         else:
-            yield f"--{name}={values.parse_flag(name, values.boolean, value) if is_boolean else value}"
+            yield f"--{name}={value}"

@@ -155,6 +155,9 @@ class Config:
     lr_schedule: str = _setting(_SCHEDULE, "linear", "linear (0 at num_timesteps) or constant.")
     gamma: float = _setting(_FRACTION, 0.99, "The discount for each step.")
     gae_lambda: float = _setting(_FRACTION, AUTO, "Lambda of GAE or V-trace. 1: n-step returns.")
+    normalize_advantages: bool = _setting(
+        v.boolean, AUTO, "Give each batch's advantages a mean of 0 and a deviation of 1."
+    )
     entropy_coef: float = _setting(v.number(0), AUTO, "Weight of the entropy bonus.")
     value_loss_coef: float = _setting(v.number(0), 0.5, "Weight of the value's squared error.")
     max_grad_norm: float | None = _setting(

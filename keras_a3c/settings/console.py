@@ -62,6 +62,7 @@ class Progress:
         left = tqdm.format_interval((self._total - self._done) / rate)
         speed = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
         say(
-            f"{self._done:,}/{self._total:,} {self._unit}, {speed} {self._unit}/s, {self._note}, {left} left"
+            f"{self._done:,}/{self._total:,} {self._unit}, {speed} {self._unit}/s, "
+            f"{self._note}, {left} left"
         )
         self._last_time, self._last_done = now, self._done

@@ -37,7 +37,8 @@ def feature_maps(
         height, width = math.ceil((height - lost) / stride), math.ceil((width - lost) / stride)
         if min(height, width) < 1:
             raise ConfigError(
-                f"{image[0]}x{image[1]} images are too small for --torso={torso} with {len(filters)} "
+                f"{image[0]}x{image[1]} images are too small for --torso={torso} with "
+                f"{len(filters)} "
                 "convolutions. Use --torso=default or a larger --frame_size."
             )
         maps.append((height, width, channels))

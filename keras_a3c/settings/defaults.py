@@ -31,6 +31,7 @@ _BASE: dict[str, Any] = {
     "normalize_rewards": True,
     "learning_rate": 1e-3,
     "gae_lambda": 0.95,
+    "normalize_advantages": True,
     "entropy_coef": 0.01,
     "num_epochs": 4,
     "num_minibatches": 4,
@@ -55,6 +56,9 @@ _ATARI: dict[str, Any] = {
     # A greedy policy can stand still for good, as in Breakout when it never presses FIRE.
     "greedy": False,
 }
+# With one step on each batch, standardising the advantages of sparse rewards mostly magnifies
+# noise, and the policy collapses. Left small, they need a smaller entropy bonus to match.
+_ATARI_ONE_STEP: dict[str, Any] = {"normalize_advantages": False, "entropy_coef": 0.003}
 _ATARI_SCREEN: dict[str, Any] = {"frame_size": 42, "frame_stack": 2}
 
 
@@ -64,7 +68,7 @@ def resolve(config: Config, kind: EnvKind) -> Config:
     if kind.continuous:
         defaults |= _CONTINUOUS | (_CONTINUOUS_PPO if config.algorithm == "ppo" else {})
     if kind.atari:
-        defaults |= _ATARI
+        defaults |= _ATARI | ({} if config.algorithm == "ppo" else _ATARI_ONE_STEP)
     if kind.atari_screen:
         defaults |= _ATARI_SCREEN
     # 1, 2 or 4 runners, so that the batch is the same on every machine.

@@ -39,7 +39,7 @@ def format_flags(values: Mapping[str, str]) -> str:
 
 def _quote(value: str) -> str:
     """Quotes only where needed, so that absl itself can read the usual file."""
-    bare = _FLAG.fullmatch(f"--name={value}")
+    bare = _FLAG.match(f"--name={value}")
     return value if bare and bare["bare"] == value else shlex.quote(value)
 
 

@@ -92,7 +92,8 @@ def _resumed_config(given: dict[str, Any], folder: RunFolder, resumed: Checkpoin
                 values.to_text(getattr(side, name)) for side in (config, resumed.info.config)
             )
             raise ConfigError(
-                f"--{name}={now} does not fit {folder.path}, which was trained with --{name}={before}. "
+                f"--{name}={now} does not fit {folder.path}, which was trained with "
+                f"--{name}={before}. "
                 "Use another --run_dir, with --load to start from these weights."
             )
     return config
@@ -123,7 +124,8 @@ def _with_model_of(donor: Config, config: Config) -> Config:
     for name in _MODEL_SETTINGS:
         if name in asked and getattr(config, name) != getattr(donor, name):
             raise ConfigError(
-                f"--{name}={values.to_text(getattr(config, name))} does not fit --load={config.load}, "
+                f"--{name}={values.to_text(getattr(config, name))} does not fit "
+                f"--load={config.load}, "
                 f"which was trained with --{name}={values.to_text(getattr(donor, name))}."
             )
     return dataclasses.replace(config, **{name: getattr(donor, name) for name in _MODEL_SETTINGS})

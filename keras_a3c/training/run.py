@@ -74,7 +74,8 @@ def train(
     started = time.monotonic()
     if WORKER_VARIABLE in os.environ:
         raise ConfigError(
-            "a module that it imports calls keras_a3c.train. Put that call under `if __name__ == '__main__':`"
+            "a module that it imports calls keras_a3c.train. Put that call under `if __name__ "
+            "== '__main__':`"
         )
     if not isinstance(config, Config) or not all(map(callable, callbacks)):
         raise ConfigError("train takes a keras_a3c.Config and a list of functions.")
@@ -103,7 +104,7 @@ class _Invocation:
         self._trainer: Trainer | None = None
         self._stored_best: Rating | None = None
         try:
-            self._stored_best = (best := folder.best()) and best.rating
+            self._stored_best = best.rating if (best := folder.best()) else None
         except DamagedError as error:
             warn(f"{error} The next evaluation replaces it.")
             folder.best_file.replace(folder.best_file.with_suffix(".damaged"))
@@ -147,7 +148,8 @@ class _Invocation:
                 raise failure from error
             if signals.name:
                 say(
-                    f"Stopped by {signals.name} at step {self._step():,}. The same --run_dir resumes it."
+                    f"Stopped by {signals.name} at step {self._step():,}. The same --run_dir "
+                    "resumes it."
                 )
         return self._result(export, reason)
 
@@ -241,6 +243,7 @@ def _explain(error: BaseException, folder: RunFolder) -> BaseException:
         return error
     if error.errno in (errno.ENOSPC, errno.EDQUOT) or os.strerror(errno.ENOSPC) in str(error):
         return TrainingError(
-            f"The disk is full (no space left on device). The earlier checkpoints in {folder.path} are whole."
+            "The disk is full (no space left on device). The earlier checkpoints in "
+            f"{folder.path} are whole."
         )
     return TrainingError(f"{type(error).__name__}: {error}")

@@ -48,9 +48,9 @@ class Trainer:
         self._signals, self._deadline = signals, deadline
         self.step, self.best = plan.first_step, best
         self._updates = plan.resumed.updates if plan.resumed else 0
-        self._evaluation = crew.evaluator and PeriodicEvaluation(
-            plan.config, crew.evaluator, self.step
-        )
+        self._evaluation = None
+        if crew.evaluator is not None:
+            self._evaluation = PeriodicEvaluation(plan.config, crew.evaluator, self.step)
         self._taken: list[Report] = []
         self._warming_up = learner.needs_warm_up()
         self._skipped_in_a_row = 0
@@ -151,7 +151,8 @@ class Trainer:
                 self._check_skipped(update["skipped"])
         if not np.isfinite(self._learner.weights).all():
             raise TrainingError(
-                f"The weights or their statistics overflowed after step {self.step:,}, and were not saved. "
+                f"The weights or their statistics overflowed after step {self.step:,}, and "
+                "were not saved. "
                 "Lower --learning_rate, or scale the environment's values down."
             )
         for report in reports:
@@ -165,7 +166,8 @@ class Trainer:
             warn(f"Skipped an update after step {self.step:,}: its loss or gradient is not finite.")
         if self._skipped_in_a_row >= _MAX_SKIPPED_IN_A_ROW:
             raise TrainingError(
-                f"The loss or gradient was not finite in {_MAX_SKIPPED_IN_A_ROW} updates in a row, up to step "
+                f"The loss or gradient was not finite in {_MAX_SKIPPED_IN_A_ROW} updates in a "
+                "row, up to step "
                 f"{self.step:,}. Try a lower --learning_rate, or --normalize_rewards."
             )
 

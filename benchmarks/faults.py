@@ -1,0 +1,116 @@
+"""Kills the trainer or a runner at random moments, and checks that no run is lost."""
+
+import argparse
+import collections
+import random
+import tempfile
+import time
+from pathlib import Path
+
+from keras_a3c.storage.run_folder import RunFolder
+from tests.processes import Training, alive, episode_steps, run, status, wait_until
+
+ALGORITHMS = ("ppo", "a2c", "a3c", "impala")
+CHECKPOINT_INTERVAL = 2048
+FLAGS = [
+    "CartPole-v1",
+    "--num_runners=2",
+    "--envs_per_runner=4",
+    "--num_local_steps=16",
+    "--lstm_units=0",
+    "--max_episode_length=15",  # so that episodes.csv has a row for every update
+    "--num_timesteps=1e9",
+    "--eval_episodes=0",
+    "--max_restarts=1000",
+    "--stats_interval=512",
+    f"--checkpoint_interval={CHECKPOINT_INTERVAL}",
+]
+
+
+def torment(run_dir: Path, algorithm: str, kills: int, chance: random.Random) -> list[dict]:
+    """Returns a record of each kill. Raises if the run hangs, leaves an orphan or loses work."""
+    records: list[dict] = []
+    while len(records) < kills:
+        with Training(run_dir, *FLAGS, f"--algorithm={algorithm}") as training:
+            while len(records) < kills:
+                # One moment in five is early, while processes are still starting.
+                if early := chance.random() < 0.2:
+                    training.wait_for(training.workers)
+                else:
+                    training.wait_for_progress()
+                time.sleep(chance.uniform(0, 6 if early else 0.5))
+                if chance.random() < 0.5:
+                    records.append(_kill_trainer(training))
+                    break
+                records.append(_kill_runner(training, chance))
+            else:
+                training.wait_for_progress()
+                _kill_trainer(training)
+    _finish(run_dir)
+    return records
+
+
+def _kill_runner(training: Training, chance: random.Random) -> dict:
+    before = training.output().count("Replacing it")
+    chance.choice(training.wait_for(training.workers)).kill()
+    training.wait_for(lambda: training.output().count("Replacing it") > before)
+    return {"victim": "runner"}
+
+
+def _kill_trainer(training: Training) -> dict:
+    workers = training.workers()
+    training.process.kill()
+    killed = time.monotonic()
+    wait_until(lambda: not any(map(alive, workers)), seconds=10)
+    exit_seconds = time.monotonic() - killed
+    status(training.run_dir)
+    checkpoint = RunFolder(training.run_dir).latest(_fail)
+    lost = max(episode_steps(training.run_dir), default=0) - (
+        checkpoint.info.step if checkpoint else 0
+    )
+    if lost > CHECKPOINT_INTERVAL:
+        _fail(f"{lost} steps were lost")
+    return {"victim": "trainer", "lost": lost, "exit_seconds": exit_seconds}
+
+
+def _finish(run_dir: Path) -> None:
+    """The run can be finished, and its history has every update once."""
+    end = max(episode_steps(run_dir), default=0) + 1024
+    done = run("train", f"--run_dir={run_dir}", f"--num_timesteps={end}")
+    if done.returncode or status(run_dir)["state"] != "finished":
+        _fail(done.stderr)
+    steps = episode_steps(run_dir)
+    if steps != sorted(steps) or sorted(set(steps)) != list(range(64, steps[-1] + 1, 64)):
+        _fail("episodes.csv repeats or skips steps")
+
+
+def _fail(message: str) -> None:
+    raise AssertionError(message)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=25, help="for each algorithm")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--algorithms", nargs="+", default=ALGORITHMS)
+    options = parser.parse_args()
+    print(
+        "| Algorithm | Trainer kills | Runner kills | Most steps lost | Slowest exit of runners |"
+    )
+    print("|---|---|---|---|---|")
+    for algorithm in options.algorithms:
+        with tempfile.TemporaryDirectory() as folder:
+            chance = random.Random(f"{options.seed} {algorithm}")
+            records = torment(Path(folder, "run"), algorithm, options.kills, chance)
+        count = collections.Counter(record["victim"] for record in records)
+        lost, slowest = (
+            max(record.get(key, 0) for record in records) for key in ("lost", "exit_seconds")
+        )
+        print(
+            f"| {algorithm} | {count['trainer']} | {count['runner']} | {lost} | {slowest:.1f} s |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,68 @@
+"""Times a Stable-Baselines3 trainer on Pong at 42x42. Runs in the peers' own environment."""
+
+import argparse
+import json
+import time
+from typing import Any
+
+import ale_py
+import cv2
+import gymnasium
+import numpy as np
+import torch
+from sb3_contrib import RecurrentPPO
+from stable_baselines3 import A2C, PPO
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
+
+
+def make_pong() -> gymnasium.Env:
+    """The emulator's own grey and skip, cropped and resized: faster than SB3's AtariWrapper."""
+    gymnasium.register_envs(ale_py)
+    cv2.setNumThreads(1)
+    env = gymnasium.make(
+        "ALE/Pong-v5", obs_type="grayscale", repeat_action_probability=0.0, disable_env_checker=True
+    )
+
+    def reduce(screen: np.ndarray) -> np.ndarray:
+        return cv2.resize(screen[34:194], (42, 42), interpolation=cv2.INTER_AREA)[None]
+
+    return gymnasium.wrappers.TransformObservation(
+        env, reduce, gymnasium.spaces.Box(0, 255, (1, 42, 42), np.uint8)
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("algorithm", choices=["a2c", "ppo", "recurrent_ppo"])
+    parser.add_argument("--envs", type=int, required=True)
+    parser.add_argument("--rollout", type=int, required=True)
+    parser.add_argument("--seconds", type=float, required=True)
+    parser.add_argument("--threads", type=int, required=True)
+    parser.add_argument("--subprocesses", action="store_true")
+    options = parser.parse_args()
+    torch.set_num_threads(options.threads)
+    envs = (SubprocVecEnv if options.subprocesses else DummyVecEnv)([make_pong] * options.envs)
+    batch = options.envs * options.rollout
+    common: dict[str, Any] = {"env": envs, "n_steps": options.rollout, "device": "cpu"}
+    epochs: dict[str, Any] = {"n_epochs": 4, "batch_size": batch // 4}
+    if options.algorithm == "a2c":
+        model = A2C("CnnPolicy", **common)
+    elif options.algorithm == "ppo":
+        model = PPO("CnnPolicy", **common, **epochs)
+    else:
+        lstm = {"lstm_hidden_size": 128, "shared_lstm": True, "enable_critic_lstm": False}
+        model = RecurrentPPO("CnnLstmPolicy", **common, **epochs, policy_kwargs=lstm)
+    model.learn(2 * batch)
+    started, steps = time.monotonic(), 0
+    while time.monotonic() - started < options.seconds:
+        model.learn(batch, reset_num_timesteps=False)
+        steps += batch
+    weights = sum(parameter.numel() for parameter in model.policy.parameters())
+    print(
+        json.dumps({"steps_per_second": steps / (time.monotonic() - started), "weights": weights})
+    )
+    envs.close()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,53 @@
+"""Trains a preset on several seeds, and evaluates each export on episodes it has never met."""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import keras_a3c
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to `train`.")
+    parser.add_argument("preset")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--episodes", type=int, default=20)
+    parser.add_argument(
+        "--folder", type=Path, default=Path(time.strftime("runs/scores-%Y%m%d-%H%M%S"))
+    )
+    options, flags = parser.parse_known_args()
+    print("| Preset | Seed | Steps | Seconds | Score |\n|---|---|---|---|---|")
+    scores, times = [], []
+    for seed in options.seeds:
+        run_dir = options.folder / f"{options.preset}-{seed}"
+        command = [
+            sys.executable,
+            "-m",
+            "keras_a3c",
+            "train",
+            f"--preset={options.preset}",
+            f"--seed={seed}",
+        ]
+        started = time.monotonic()
+        subprocess.run([*command, f"--run_dir={run_dir}", *flags], check=True, stdout=sys.stderr)
+        times.append(time.monotonic() - started)
+        steps = json.loads((run_dir / "status.json").read_bytes())["steps"]
+        scores.append(
+            keras_a3c.evaluate(run_dir / "export", episodes=options.episodes, seed=seed).mean
+        )
+        print(
+            f"| {options.preset} | {seed} | {steps:,} | {times[-1]:.0f} | {scores[-1]:.1f} |",
+            flush=True,
+        )
+    print(
+        f"\nMean score {statistics.fmean(scores):.1f}, median time "
+        f"{statistics.median(times):.0f} s."
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,102 @@
+"""Steps a second on Pong at 42x42: the bare emulator, keras-a3c and Stable-Baselines3."""
+
+import argparse
+import json
+import multiprocessing
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import ale_py
+import psutil
+from ale_py import roms
+
+from benchmarks.measuring import Speed, measure_training, tree_gigabytes
+from keras_a3c import Config
+from keras_a3c.settings.machine import available_cores
+
+ENVS = 32
+# Our settings, the peer's algorithm, and the rollout on both sides.
+CONTESTS = {
+    "a2c": ({"preset": "original", "queue_length": 2}, "a2c", 20),
+    "recurrent_ppo": ({"preset": "pong", "num_epochs": 4, "lstm_units": 128}, "recurrent_ppo", 32),
+    "ppo": (
+        {"preset": "pong", "num_epochs": 4, "lstm_units": 0, "hidden_units": (512,)},
+        "ppo",
+        32,
+    ),
+}
+
+
+def emulate(seconds: float) -> float:
+    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+    ale = ale_py.ALEInterface()
+    ale.setInt("frame_skip", 4)
+    ale.loadROM(roms.get_rom_path("pong"))
+    actions, started, steps = ale.getMinimalActionSet(), time.monotonic(), 0
+    while time.monotonic() - started < seconds:
+        ale.act(actions[steps % len(actions)])
+        steps += 1
+        if ale.game_over():
+            ale.reset_game()
+    return steps / seconds
+
+
+def measure_peer(
+    python: str, algorithm: str, rollout: int, seconds: float, flags: list[str]
+) -> Speed:
+    command = [python, str(Path(__file__).with_name("peer.py")), algorithm, f"--rollout={rollout}"]
+    memory = 0.0
+    with tempfile.TemporaryFile() as output:
+        peer = subprocess.Popen([*command, f"--seconds={seconds}", *flags], stdout=output)
+        while peer.poll() is None:
+            memory = max(memory, tree_gigabytes(psutil.Process(peer.pid)))
+            time.sleep(2)
+        output.seek(0)
+        return Speed(json.load(output)["steps_per_second"], memory)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("contests", nargs="*", default=["a2c"], help=", ".join(CONTESTS))
+    parser.add_argument("--peer_python", default=".venv-peers/bin/python")
+    parser.add_argument("--seconds", type=float, default=15)
+    parser.add_argument(
+        "--rounds", type=int, default=3, help="the sides take turns, and medians count"
+    )
+    options = parser.parse_args()
+    cores = available_cores()
+    with multiprocessing.get_context("spawn").Pool(cores) as pool:
+        emulator = sum(pool.map(emulate, [5.0] * cores))
+    print("| Trainer | Steps a second | Each round | GB |\n|---|---|---|---|")
+    print(f"| The emulator alone, on {cores} cores | {emulator:,.0f} | | |", flush=True)
+    for contest in options.contests:
+        settings, algorithm, rollout = CONTESTS[contest]
+        config = Config(
+            num_runners=cores, envs_per_runner=ENVS // cores, num_local_steps=rollout, **settings
+        )
+        results: dict[str, list[Speed]] = {}
+        for _ in range(options.rounds):
+            results.setdefault("keras-a3c", []).append(measure_training(config, options.seconds))
+            for threads in sorted({1, cores}):
+                flags = [f"--envs={ENVS}", f"--threads={threads}"]
+                speed = measure_peer(
+                    options.peer_python, algorithm, rollout, options.seconds, flags
+                )
+                results.setdefault(f"Stable-Baselines3, {threads} threads", []).append(speed)
+        medians = [
+            statistics.median(speed.steps_per_second for speed in row) for row in results.values()
+        ]
+        for (name, row), median in zip(results.items(), medians, strict=True):
+            each = ", ".join(f"{speed.steps_per_second:,.0f}" for speed in row)
+            print(f"| {contest}: {name} | {median:,.0f} | {each} | {row[0].gigabytes:.2f} |")
+        print(
+            f"| {contest}: ours over the peer's best | {medians[0] / max(medians[1:]):.2f} | | |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+"""Each algorithm learns tasks whose answers are known."""
+
+import numpy as np
+import pytest
+
+from tests.lab import Lab
+
+ALGORITHMS = ["ppo", "a2c", "a3c", "impala"]
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_the_lstm_solves_a_memory_task(algorithm):
+    assert Lab("tests.tasks:Recall", algorithm=algorithm, num_timesteps=25_000).train().score() == 1
+
+
+def test_without_the_lstm_the_memory_task_stays_a_guess():
+    assert Lab("tests.tasks:Recall", lstm_units=0, num_timesteps=25_000).train().score() < 0.65
+
+
+@pytest.mark.parametrize(("algorithm", "lstm_units"), zip(ALGORITHMS, [0, 16, 0, 16], strict=True))
+def test_a_continuous_task_is_learned(algorithm, lstm_units):
+    # Ignoring the observation scores 0.25 at best.
+    lab = Lab("tests.tasks:Aim", algorithm=algorithm, lstm_units=lstm_units, num_timesteps=20_000)
+    assert lab.train().score() > 0.85
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "row_axis"),
+    [
+        ((16, 20, 3), "uint8", 0),
+        ((3, 16, 20), "uint8", 1),
+        ((16, 20, 1), "float32", 0),
+        ((16, 20), "float32", 0),
+        ((7, 7, 3), "uint8", 0),
+    ],
+)
+def test_every_layout_of_an_image_is_learned(shape, dtype, row_axis):
+    kwargs = {"shape": shape, "dtype": dtype, "row_axis": row_axis}
+    lab = Lab(
+        "tests.tasks:WhichHalf",
+        env_kwargs=kwargs,
+        lstm_units=0,
+        num_local_steps=8,
+        num_timesteps=2000,
+    )
+    assert lab.train().score() == 1
+
+
+def test_minigrid_is_learned_with_the_factory_that_the_refusal_suggests():
+    lab = Lab("tests.tasks:minigrid_without_mission", lstm_units=0, num_timesteps=12_000)
+    assert lab.train().score(episodes=2) > 0.9
+
+
+def test_a_users_torso_learns():
+    assert (
+        Lab("tests.tasks:Recall", torso="tests.tasks:dense_torso", num_timesteps=15_000)
+        .train()
+        .score()
+        == 1
+    )
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "impala"])
+def test_an_endless_task_cut_by_a_time_limit_is_worth_its_whole_sum(algorithm):
+    # A reward of 1 for ever is worth 1 / (1 - 0.8). Taking the limit for death would give under 2.
+    lab = Lab(
+        "tests.tasks:Endless",
+        algorithm=algorithm,
+        max_episode_length=2,
+        gamma=0.8,
+        lstm_units=0,
+        normalize_rewards=False,
+        normalize_observations=False,
+        learning_rate=0.01,
+        num_local_steps=4,
+        num_timesteps=10_000,
+    )
+    np.testing.assert_allclose(lab.train().rollout.play().trajectory.values, 5, atol=0.1)

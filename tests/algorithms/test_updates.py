@@ -1,0 +1,145 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from keras_a3c import Config
+from keras_a3c.algorithms import a2c
+from keras_a3c.algorithms.losses import clipped_surrogate_loss
+from keras_a3c.algorithms.optimizer import Optimizer
+from keras_a3c.algorithms.ppo import minibatch_indices
+from keras_a3c.algorithms.trajectory import assess, join
+from keras_a3c.model.weights import flatten, trainable_weights
+from keras_a3c.storage.checkpoint import read_checkpoint, write_checkpoint
+from tests.lab import Lab
+
+SMALL = {"envs_per_runner": 5, "num_local_steps": 6, "lstm_units": 4, "hidden_units": (4,)}
+
+
+def trainable(lab):
+    return flatten(list(trainable_weights(lab.network).values())).numpy()
+
+
+@pytest.mark.parametrize(
+    ("ratio", "advantage", "objective", "slope"),
+    [(1.1, 2, 2.2, 2.2), (1.5, 2, 2.4, 0), (0.5, 2, 1, 1), (1.5, -2, -3, -3), (0.5, -2, -1.6, 0)],
+)
+def test_the_surrogate_clips_only_moves_that_would_gain(ratio, advantage, objective, slope):
+    log_ratio = tf.Variable([np.log(ratio)], dtype=tf.float32)
+    with tf.GradientTape() as tape:
+        loss = clipped_surrogate_loss(log_ratio, tf.constant([float(advantage)]), 0.2)
+    assert (-float(loss), -float(tape.gradient(loss, log_ratio)[0])) == pytest.approx(
+        (objective, slope)
+    )
+
+
+def test_a2cs_gradient_is_that_of_the_textbook_loss_with_constant_returns():
+    settings = {
+        "gae_lambda": 1,
+        "entropy_coef": 0.3,
+        "value_loss_coef": 0.7,
+        "normalize_rewards": False,
+    }
+    lab = Lab(
+        "tests.tasks:Recall", algorithm="a2c", normalize_advantages=False, **SMALL, **settings
+    ).scramble()
+    trajectory = tf.nest.map_structure(tf.constant, lab.rollout.play().trajectory)
+    returns = [trajectory.bootstrap_value]
+    for reward, discount in zip(trajectory.rewards[::-1], trajectory.discounts[::-1], strict=True):
+        returns.insert(0, reward + discount * returns[0])
+    with tf.GradientTape() as tape:
+        now = assess(lab.network, trajectory)
+        errors = tf.stack(returns[:-1]) - now.values
+        loss = tf.reduce_mean(
+            -now.log_probs * errors.numpy() + 0.7 * errors**2 - 0.3 * now.entropies
+        )
+    expected = flatten(tape.gradient(loss, list(trainable_weights(lab.network).values())))
+    np.testing.assert_allclose(
+        a2c.gradient(lab.network, lab.config, trajectory)[0], expected, atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("name", ["adam", "rmsprop"])
+def test_the_optimizer_takes_keras_steps_with_clipping_and_a_linear_schedule(name):
+    lab = Lab("tests.tasks:Recall", optimizer=name, learning_rate=0.1, max_grad_norm=5, **SMALL)
+    ours, variable = Optimizer(lab.network, lab.config), keras.Variable(trainable(lab))
+    common = {"epsilon": 1e-5, "global_clipnorm": 5}
+    stock = (
+        keras.optimizers.Adam(**common)
+        if name == "adam"
+        else keras.optimizers.RMSprop(rho=0.99, **common)
+    )
+    stock.build([variable])
+    if name == "rmsprop":
+        stock.variables[-1].assign(np.ones(variable.shape))
+    for step, scale in enumerate([0.1, 3.0, 0.2]):
+        gradient = tf.random.stateless_normal(variable.shape, (step, 0)) * scale
+        stock.learning_rate = 0.1 * (1 - step / 4)
+        stock.apply([gradient], [variable])
+        ours.apply(gradient, tf.constant(1 - step / 4))
+    np.testing.assert_allclose(trainable(lab), variable.numpy(), atol=1e-5)
+
+
+@pytest.mark.parametrize(("sequences", "minibatches"), [(8, 4), (5, 4), (7, 2), (3, 3)])
+def test_each_epoch_deals_out_every_sequence_in_a_new_order(sequences, minibatches):
+    config = Config(num_epochs=6, num_minibatches=minibatches)
+    epochs, later = (
+        minibatch_indices(config, sequences, tf.constant(n, tf.int64)).numpy().reshape(6, -1)
+        for n in (0, 1)
+    )
+    assert all(set(epoch) == set(range(sequences)) for epoch in epochs)
+    assert len({tuple(epoch) for epoch in epochs}) > 1 and not np.array_equal(epochs, later)
+
+
+@pytest.mark.parametrize(("lstm_units", "minibatches"), [(4, 4), (0, 29)])
+def test_with_frozen_weights_shuffled_minibatches_match_the_runner(lstm_units, minibatches):
+    settings = SMALL | {"lstm_units": lstm_units, "num_minibatches": minibatches, "frame_stack": 2}
+    lab = Lab("tests.tasks:Recall", learning_rate=0, clip_range=1e-5, **settings).scramble()
+    played = [lab.rollout.play() for _ in range(2)]
+    [metrics] = lab.learner.update([p.trajectory for p in played], [p.moments for p in played], 0)
+    assert np.isfinite(list(metrics.values())).all()
+    assert metrics["clip_fraction"] == 0  # no ratio is further than 1e-5 from 1
+
+
+def test_joined_trajectories_stand_side_by_side():
+    lab = Lab("tests.tasks:Recall", **SMALL)
+    a, b = (lab.rollout.play().trajectory for _ in range(2))
+    joined = join([a, b])
+    np.testing.assert_array_equal(
+        joined.observations["observation"][:, 5:], b.observations["observation"]
+    )
+    np.testing.assert_array_equal(joined.initial_state[5:], b.initial_state)
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "a3c"])
+def test_a_non_finite_loss_never_reaches_the_weights(algorithm):
+    lab = Lab("tests.tasks:Recall", algorithm=algorithm, **SMALL).scramble()
+    played = lab.rollout.play()
+    lab.learner.update([lab.pack(played.trajectory)], [played.moments], 0)
+    before = trainable(lab)
+    poisoned = played.trajectory._replace(bootstrap_value=np.full(5, np.nan, np.float32))
+    [metrics] = lab.learner.update([lab.pack(poisoned)], [played.moments], 0)
+    assert metrics["skipped"] == 1
+    np.testing.assert_array_equal(trainable(lab), before)
+    assert all(np.isfinite(array).all() for array in lab.learner.arrays()[1].values())
+
+
+def test_ten_updates_equal_five_a_save_a_load_and_five_more(tmp_path):
+    whole, resumed = (
+        Lab("tests.tasks:Recall", num_timesteps=400, seed=3, **SMALL) for _ in range(2)
+    )
+    batches = [(30 * n, whole.rollout.play()) for n in range(10)]
+
+    def learn(lab, batches):
+        return [lab.learner.update([p.trajectory], [p.moments], step)[0] for step, p in batches]
+
+    learn(whole, batches[:5])
+    write_checkpoint(tmp_path / "half.npz", whole.checkpoint())
+    stored = read_checkpoint(tmp_path / "half.npz")
+    resumed.learner.restore(stored.weights, stored.optimizer)
+    expected, metrics = learn(whole, batches[5:]), learn(resumed, batches[5:])
+    np.testing.assert_array_equal(resumed.learner.weights, whole.learner.weights)
+    assert metrics == expected
+    assert metrics[0]["learning_rate"] == pytest.approx(
+        whole.config.learning_rate * (1 - 150 / 400)
+    )

@@ -1,0 +1,142 @@
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+
+from keras_a3c.cli.main import main
+from keras_a3c.settings.config import FIELDS
+from keras_a3c.settings.flagfile import read_flag_file
+from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.storage.tables import read_rows
+from tests.processes import ROOT, episode_steps, run, status
+
+AWKWARD = "my run; echo $HOME"
+
+
+def test_a_user_trains_cartpole_watches_it_exports_it_and_extends_it(capsys):
+    done = run(
+        "train", "--preset=cartpole", f"--run_dir={AWKWARD}", "--monitor", "--stats_interval=2000"
+    )
+    folder, ended = RunFolder(AWKWARD), status(AWKWARD)
+    assert done.returncode == 0, done.stderr
+    assert (ended["state"], ended["reason"]) == ("finished", "stop_at_score") and ended[
+        "best_score"
+    ] >= 475
+    # No start-up noise, and plain lines since this is no terminal.
+    assert all(
+        line.startswith(("Training", "Time spent")) or "steps/s" in line
+        for line in done.stderr.splitlines()
+    )
+
+    assert folder.episodes_file.read_text().startswith("step,seconds,runner,score,length\n")
+    assert folder.evaluations_file.read_text().startswith("step,seconds,mean,std,episodes\n")
+    assert [ended["best_score"]] in list(read_rows(folder.evaluations_file, ["mean"]))
+    assert len(read_flag_file(folder.config_file)) == len(FIELDS) - 1
+    assert list(folder.videos.glob("*.mp4"))
+    events = EventAccumulator(str(folder.tensorboard)).Reload()
+    tags = {tag.partition("/")[2] for tag in events.Tags()["tensors"]}
+    assert tags >= {
+        "score",
+        "length",
+        "policy_loss",
+        "value_loss",
+        "entropy",
+        "gradient_norm",
+        "kl",
+        "clip_fraction",
+    }
+    assert tags >= {
+        "explained_variance",
+        "learning_rate",
+        "policy_lag",
+        "steps_per_second",
+        "video",
+        "runner_acting",
+    }
+    assert "hparams" in events.ActivePlugins()
+    assert (
+        0
+        < max(event.tensor_proto.float_val[0] for event in events.Tensors("update/policy_lag"))
+        <= 1
+    )
+
+    [suggested] = [
+        shlex.split(line) for line in done.stdout.splitlines() if "keras-a3c evaluate" in line
+    ]
+    assert suggested[2] == f"{AWKWARD}/export/1"
+    assert main(suggested[1:]) == 0 and "95% interval" in capsys.readouterr().out
+    assert main(["export", AWKWARD, "--checkpoint=latest"]) == 0
+    assert capsys.readouterr().out == f"saved_models/{AWKWARD}/1\n"
+
+    assert main(["train", f"--run_dir={AWKWARD}"]) == 0
+    assert "has already finished" in capsys.readouterr().err and status(AWKWARD) == ended
+    history, updates = episode_steps(AWKWARD), folder.latest(pytest.fail).updates
+    more = ["--stop_at_score=none", f"--num_timesteps={ended['steps'] + 10 * 512}", "--nomonitor"]
+    assert run("train", f"--run_dir={AWKWARD}", *more).returncode == 0
+    assert episode_steps(AWKWARD)[: len(history)] == history
+    assert folder.latest(pytest.fail).updates == updates + 10
+    assert status(AWKWARD)["best_score"] >= 475 and (folder.export / "2").is_dir()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("trian", "Did you mean train?"),
+        ("train --preset=cartpol", "Did you mean cartpole?"),
+        ("train CartPole-v1 --gama=1", "Did you mean --gamma?"),
+        ("train CartPol-v1", "Did you mean CartPole-v1?"),
+        ("train CartPole-v1 --num_runners=-1", "--num_runners=-1"),
+        ("train CartPole-v1 --export_dir=/dev/null/x", "Cannot write to --export_dir"),
+        ("train CartPole-v1 --run_dir=/dev/null/x", "Cannot use --run_dir"),
+        ("train CartPole-v1 --load=nowhere", "nowhere is not a run folder"),
+        ("evaluate", "Expected one path"),
+        ("evaluate . --episodes=0", "--episodes=0"),
+        ("export .", "not a run folder"),
+        ("plot . --output=a.png", "not a run folder"),
+    ],
+)
+def test_wrong_usage_gets_one_line_and_status_2_before_anything_starts(
+    arguments, message, capsys, monkeypatch
+):
+    monkeypatch.setattr(subprocess, "Popen", None)
+    assert main(arguments.split()) == 2
+    [line] = capsys.readouterr().err.splitlines()
+    assert message in line and not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    "arguments", ["--help", "train --help", "evaluate -h", "presets", "train Nope-v0"]
+)
+def test_help_and_refusals_need_no_tensorflow(arguments):
+    done = run(*arguments.split(), prefix=["env", "PYTHONPROFILEIMPORTTIME=1"])
+    assert done.returncode == (2 if "Nope" in arguments else 0)
+    assert "keras_a3c.cli" in done.stderr and " tensorflow" not in done.stderr
+
+
+def test_the_wheel_carries_the_presets(tmp_path):
+    source = tmp_path / "source"
+    for name in ("keras_a3c", "flags"):
+        shutil.copytree(ROOT / name, source / name, symlinks=True)
+    for name in ("setup.py", "pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    subprocess.run(
+        [sys.executable, "-m", "build", "--no-isolation", "--outdir=dist", source], check=True
+    )
+    shutil.unpack_archive(next(Path("dist").glob("*.whl")), "site", "zip")
+    shutil.rmtree(source)
+    command = [
+        sys.executable,
+        "-c",
+        "from keras_a3c.settings import presets as p; print(p.__file__, *p.preset_summaries())",
+    ]
+    file, *names = subprocess.check_output(
+        command, env=os.environ | {"PYTHONPATH": "site"}, text=True
+    ).split()
+    assert "site/keras_a3c" in file and names == sorted(
+        flags.stem for flags in (ROOT / "flags").iterdir()
+    )

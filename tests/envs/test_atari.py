@@ -1,0 +1,89 @@
+import cv2
+import gymnasium
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from keras_a3c import Config, ConfigError
+from keras_a3c.envs.frames import FrameReducer
+from keras_a3c.envs.source import client_environment, find_env
+
+
+def make(env_id, reduce=False, **settings):
+    config = Config(env_id=env_id, **{"frame_size": None, "noop_max": 0} | settings)
+    return find_env(config).make(config, reduce=reduce)
+
+
+def frames_per_step(env, steps=100):
+    env.reset(seed=0)
+    return np.diff([0, *(env.step(0)[4]["episode_frame_number"] for _ in range(steps))])
+
+
+@pytest.mark.parametrize("max_pool", [False, True])
+@pytest.mark.parametrize("env_id", ["PongNoFrameskip-v4", "PongDeterministic-v4", "ALE/Pong-v5"])
+def test_100_steps_are_400_frames(env_id, max_pool):
+    assert frames_per_step(make(env_id, max_pool=max_pool)).sum() == 400
+
+
+@pytest.mark.parametrize(
+    ("env_id", "skips", "sticky", "shape"),
+    [
+        ("Breakout-v0", {2, 3, 4}, 0.25, (210, 160, 3)),
+        ("BreakoutDeterministic-v4", {4}, 0, (210, 160, 3)),
+        ("BreakoutDeterministic-v0", {4}, 0.25, (210, 160, 3)),
+        ("SpaceInvadersDeterministic-v4", {3}, 0, (210, 160, 3)),
+        ("Asteroids-ram-v0", {2, 3, 4}, 0.25, (128,)),
+        ("Asteroids-ramDeterministic-v4", {4}, 0, (128,)),
+        ("ALE/Pong-ram-v5", {4}, 0.25, (128,)),
+    ],
+)
+def test_an_id_has_the_dynamics_that_its_name_stood_for_here_and_for_a_client(
+    env_id, skips, sticky, shape
+):
+    client = client_environment(Config(env_id=env_id))
+    for env in (make(env_id), gymnasium.make(client["env_id"], **client["env_kwargs"])):
+        assert set(frames_per_step(env)) == skips
+        assert env.unwrapped.ale.getFloat("repeat_action_probability") == sticky
+        assert env.observation_space.shape == shape
+
+
+def test_episodes_begin_with_0_to_7_no_ops():
+    env = make("PongDeterministic-v4", noop_max=7)
+    env.reset(seed=0)
+    assert {env.reset()[1]["episode_frame_number"] for _ in range(60)} == set(range(0, 32, 4))
+
+
+@pytest.mark.parametrize(("game", "size"), [("Pong", 42), ("SpaceInvaders", 84)])
+def test_the_fast_grey_path_equals_reducing_the_colour_screen(game, size):
+    settings = {"frame_size": size, "frame_crop": (34, 194)}
+    fast, raw = (make(f"ALE/{game}-v5", reduce, **settings) for reduce in (True, False))
+    reducer = FrameReducer(raw.observation_space, Config(**settings))
+    fast.reset(seed=1), raw.reset(seed=1)
+    for step in range(60):
+        np.testing.assert_array_equal(fast.step(step % 4)[0], reducer(raw.step(step % 4)[0]))
+
+
+@given(st.integers(42, 120), st.integers(42, 120), st.integers(16, 42))
+def test_the_resize_is_opencvs_area_resize(height, width, size):
+    screen = np.random.default_rng(size).integers(0, 256, (height, width), np.uint8)
+    reducer = FrameReducer(
+        gymnasium.spaces.Box(0, 255, screen.shape, np.uint8), Config(frame_size=size)
+    )
+    exact = cv2.resize(screen.astype(np.float32), (size, size), interpolation=cv2.INTER_AREA)
+    assert np.abs(reducer(screen)[..., 0] - exact).max() <= 0.51
+
+
+def test_max_pool_observes_the_brighter_of_the_last_two_frames():
+    pooled = make("PongNoFrameskip-v4", max_pool=True)
+    single = gymnasium.make("PongNoFrameskip-v4", obs_type="grayscale")
+    pooled.reset(seed=0), single.reset(seed=0)
+    for _ in range(30):
+        frames = [single.step(2)[0] for _ in range(4)]
+        np.testing.assert_array_equal(pooled.step(2)[0], np.maximum(*frames[2:]))
+    assert (frames[2] != frames[3]).any()
+
+
+def test_max_pool_refuses_a_random_skip():
+    with pytest.raises(ConfigError, match="fixed frame skip"):
+        make("Pong-v0", max_pool=True)

@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from keras_a3c import ConfigError
+from keras_a3c.algorithms.trajectory import assess
+from keras_a3c.model.tracing import TracedOnce
+from tests.lab import Lab
+from tests.tasks import SPACES, Counter
+
+
+def test_each_episode_starts_from_a_zero_state_and_leaves_the_other_environment_alone():
+    lab = Lab(
+        "tests.tasks:Counter", [Counter(3), Counter(5)], num_local_steps=8, frame_stack=2
+    ).scramble()
+    for _ in range(2):  # until both episodes under way began with the final weights
+        trajectory = lab.rollout.play().trajectory
+    # A network that starts from zeros and is never reset, shown 0, 1, 2, 3, 4.
+    state, expected = tf.zeros((1, lab.network.state_size)), []
+    for count in range(5):
+        observation = {"observation": tf.constant([[float(count)]])}
+        decision = lab.network.decide(observation, tf.constant([False]), state, tf.zeros((1, 2)))
+        state = decision.state
+        expected.append(float(decision.value[0]))
+    counts = trajectory.observations["observation"][..., 0].astype(int)
+    np.testing.assert_array_equal(trajectory.first, counts == 0)
+    np.testing.assert_allclose(trajectory.values, np.take(expected, counts), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", SPACES)
+def test_the_trainer_replays_what_the_runner_did(kind):
+    settings = {"env_kwargs": {"kind": kind}, "envs_per_runner": 4, "num_local_steps": 8} | SPACES[
+        kind
+    ][2]
+    lab = Lab("tests.tasks:Spaced", **settings).scramble()
+    trajectory = lab.rollout.play().trajectory
+    assert not trajectory.first[0].all() and trajectory.first[1:].any()
+    now = TracedOnce(lambda t: assess(lab.network, t), jit_compile=lab.network.suits_xla)(
+        trajectory
+    )
+    np.testing.assert_allclose(now.log_probs, trajectory.log_probs, atol=1e-5)
+    np.testing.assert_allclose(now.values, trajectory.values, atol=1e-5)
+
+
+def test_stacked_frames_are_oldest_first_and_never_cross_episodes():
+    settings = {"frame_stack": 3, "normalize_observations": False, "num_local_steps": 3}
+    lab = Lab("tests.tasks:Counter", [Counter(5)], **settings)
+    trajectories = [lab.rollout.play().trajectory for _ in range(3)]
+    stacks = [
+        lab.network.encode(t.observations, t.first, t.initial_state)["observation"]
+        for t in trajectories
+    ]
+    episode = [[0, 0, 0], [0, 0, 1], [0, 1, 2], [1, 2, 3], [2, 3, 4]]
+    np.testing.assert_array_equal(np.concatenate(stacks)[:, 0], episode + episode[:4])
+
+
+def test_the_original_preset_builds_the_originals_network():
+    network = Lab("PongDeterministic-v4", preset="original").network
+    convolutions = [(3, 3, 1, 32), (3, 3, 32, 32), (3, 3, 32, 32), (3, 3, 32, 64)]
+    lstm, heads = [(3 * 3 * 64, 4 * 32), (32, 4 * 32)], [(32, 6), (32, 1)]
+    assert [
+        tuple(w.shape) for w in network.weights if len(w.shape) > 1
+    ] == convolutions + lstm + heads
+
+
+def test_a_users_torso_gets_floats_in_the_spaces_structure_without_the_mask():
+    def torso_of(kind):
+        settings = {
+            "env_kwargs": {"kind": kind},
+            "envs_per_runner": 2,
+            "torso_kwargs": {"units": 7},
+        }
+        return Lab(
+            "tests.tasks:Spaced", torso="tests.tasks:dense_torso", **settings
+        ).network.torso.layer.layer
+
+    masked, nested = torso_of("masked"), torso_of("nested")
+    assert (list(masked.space), masked.dense.units) == (["position"], 7)
+    assert masked.seen["position"] == ((3,), "float32") and len(masked.seen) == 1
+    assert nested.seen["Camera"] == ((3, 16, 16), "float32")
+    assert nested.seen["arm joints"][1]["grip"] == ((), "float32")
+
+
+@pytest.mark.parametrize(
+    ("torso", "message"),
+    [
+        ("tests.tasks:dense_torse", "Did you mean dense_torso"),
+        ("builtins:str", "not a Keras layer"),
+    ],
+)
+def test_a_wrong_torso_is_named(torso, message):
+    with pytest.raises(ConfigError, match=message):
+        Lab("CartPole-v1", torso=torso)
+
+
+def test_the_seed_alone_fixes_the_initial_weights():
+    a, b, c = (
+        Lab("CartPole-v1", seed=seed, envs_per_runner=1).learner.weights for seed in (1, 1, 2)
+    )
+    assert np.array_equal(a, b) and not np.array_equal(a, c)
+
+
+def test_a_hot_function_is_traced_once():
+    traces = []
+    function = TracedOnce(lambda x: traces.append(x) or x["a"] + 1, jit_compile=False)
+    assert [float(function({"a": np.float32(n)})) for n in range(3)] == [1, 2, 3]
+    assert len(traces) == 1

@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+
+from keras_a3c.algorithms.returns import gae
+from keras_a3c.algorithms.trajectory import learning_rewards
+from tests.lab import Lab
+from tests.tasks import Counter, ThreeLives
+
+PLAIN = {"normalize_observations": False, "normalize_rewards": False, "gamma": 0.9}
+
+
+def targets(lab, trajectory):
+    rewards = learning_rewards(lab.network, trajectory)
+    return gae(rewards, trajectory.discounts, trajectory.values, trajectory.bootstrap_value, 1.0)[
+        1
+    ].numpy()
+
+
+@pytest.mark.parametrize("clip_rewards", [False, True])
+def test_truncation_bootstraps_from_the_final_observation_and_termination_from_zero(clip_rewards):
+    envs = [Counter(2, truncate=True), Counter(2)]
+    settings = {
+        "lstm_units": 0,
+        "hidden_units": (),
+        "num_local_steps": 5,
+        "clip_rewards": clip_rewards,
+    }
+    lab = Lab("tests.tasks:Counter", envs, **PLAIN, **settings)
+    lab.network.value_head.kernel.assign([[5.0]])  # so the final observation, 2, is worth 10
+    np.testing.assert_allclose(
+        targets(lab, lab.rollout.play().trajectory)[1], [1 + 0.9 * 10, 1], rtol=1e-6
+    )
+
+
+def test_scaling_rewards_leaves_the_truncation_value_alone():
+    settings = PLAIN | {
+        "normalize_rewards": True,
+        "lstm_units": 0,
+        "hidden_units": (),
+        "num_local_steps": 2,
+    }
+    lab = Lab("tests.tasks:Counter", [Counter(2, truncate=True)], **settings)
+    lab.network.value_head.kernel.assign([[5.0]])
+    lab.network.return_statistics.variance.assign(16.0)
+    assert targets(lab, lab.rollout.play().trajectory)[1, 0] == pytest.approx(1 / 4 + 0.9 * 10)
+
+
+def test_bootstraps_use_the_state_from_before_the_reset_and_do_not_advance_it():
+    lab = Lab(
+        "tests.tasks:Counter", [Counter(3, truncate=True), Counter(99)], num_local_steps=2, **PLAIN
+    )
+    played = [lab.rollout.play().trajectory for _ in range(2)]
+    # The long episode shows what the observation 3 is worth after 0, 1 and 2.
+    assert played[1].truncation_values[0, 0] == pytest.approx(
+        0.9 * played[1].values[1, 1], abs=1e-6
+    )
+    np.testing.assert_allclose(played[0].bootstrap_value, played[1].values[0], atol=1e-6)
+
+
+def test_a_lost_life_cuts_the_return_but_not_the_game_or_the_score():
+    settings = {"clip_rewards": True, "life_loss_ends_return": True, "num_local_steps": 4}
+    played = Lab("tests.tasks:ThreeLives", [ThreeLives()], **PLAIN, **settings).rollout.play()
+    assert [(episode.score, episode.length) for episode in played.episodes] == [(21, 3)]
+    assert played.trajectory.rewards[:, 0].tolist() == [1, 1, 1, 1]
+    assert played.trajectory.discounts[:, 0].tolist() == [0, 0, 0, 0]
+    assert played.trajectory.first[:, 0].tolist() == [True, False, False, True]
+
+
+def test_observations_stay_distinct_when_the_environment_reuses_its_array():
+    played = Lab("tests.tasks:Counter", [Counter(3)], num_local_steps=5).rollout.play()
+    assert played.trajectory.observations["observation"].ravel().tolist() == [0, 1, 2, 0, 1]
+    assert played.episodes[0].info == {"is_success": 1, "<b>odd key</b>": 2}
+
+
+def test_reward_statistics_are_those_of_the_discounted_return():
+    played = Lab("tests.tasks:Counter", [Counter(3)], num_local_steps=4, gamma=0.5).rollout.play()
+    assert played.moments["returns"].total == 1 + 1.5 + 1.75 + 1
+
+
+@pytest.mark.parametrize("env_id", ["Breakout-v0", "BreakoutDeterministic-v4", "Asteroids-ram-v0"])
+def test_a_retired_atari_id_trains(env_id):
+    lab = Lab(
+        env_id,
+        algorithm="a2c",
+        lstm_units=0,
+        envs_per_runner=1,
+        num_local_steps=4,
+        num_timesteps=12,
+    )
+    before = lab.network.policy_head.kernel.numpy()
+    assert lab.train().rollout.play().trajectory.observations["observation"].dtype == np.uint8
+    assert 0 < np.abs(lab.network.policy_head.kernel.numpy() - before).max() < 1

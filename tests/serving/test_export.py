@@ -1,0 +1,152 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import keras_a3c
+from keras_a3c.envs.batch import EnvBatch
+from keras_a3c.serving.export import export_policy
+from keras_a3c.storage import exports
+from tests.lab import Lab
+from tests.serving.session import Served
+from tests.tasks import SPACES
+
+
+def assert_export_plays_like_the_training_network(lab, served, size, steps=16):
+    """Plays twin batches: raw observations to the export, the runner's to the network."""
+    plan, network = lab.plan, lab.network
+    raw = EnvBatch([lab.make_env(reduce=False) for _ in range(size)], plan.env_spaces, range(size))
+    reduced = EnvBatch([lab.make_env() for _ in range(size)], plan.model_spaces, range(size))
+    state = served_state = np.zeros((size, network.state_size), np.float32)
+    decide, episodes = tf.function(network.decide, autograph=False), 0
+    for _ in range(steps):
+        expected = decide(
+            reduced.observations,
+            reduced.first,
+            state,
+            tf.fill((size, network.distribution.size), 0.5),
+        )
+        served_state = served_state * ~raw.first[:, None]
+        outputs = served("greedy", state=served_state, **raw.observations)
+        np.testing.assert_allclose(outputs["value"], expected.value, atol=1e-5)
+        np.testing.assert_allclose(outputs["state"], expected.state, atol=1e-5)
+        for leaf in plan.env_spaces.actions:
+            assert outputs[leaf.name].dtype == leaf.dtype
+            np.testing.assert_allclose(outputs[leaf.name], expected.actions[leaf.name], atol=1e-5)
+        # The environments themselves check that each action is valid, greedy or sampled.
+        actions = (
+            served("sample", state=served_state, **raw.observations) if episodes % 2 else outputs
+        )
+        state, served_state = expected.state.numpy(), outputs["state"]
+        episodes += len(raw.step(actions).episodes)
+        reduced.step(actions)
+    assert episodes >= size
+
+
+@pytest.mark.parametrize(
+    ("kind", "torso"),
+    [*((kind, "default") for kind in SPACES), ("nested", "tests.tasks:dense_torso")],
+)
+def test_the_export_agrees_with_the_training_policy_over_whole_episodes(kind, torso, tmp_path):
+    settings = {"env_kwargs": {"kind": kind}, "envs_per_runner": 4, "torso": torso} | SPACES[kind][
+        2
+    ]
+    lab = Lab("tests.tasks:Spaced", **settings).scramble()
+    served = Served(export_policy(lab.network, lab.checkpoint().info, tmp_path))
+    for size in (1, 5):
+        assert_export_plays_like_the_training_network(lab, served, size)
+    if kind == "nested":
+        signature = served.signatures["serving_default"]
+        observations = {
+            "observation_Camera",
+            "observation_arm_joints_0",
+            "observation_arm_joints_1_grip",
+        }
+        actions = {"action_Move_0", "action_Move_1", "action_Move_2", "action_lights"}
+        assert set(signature.inputs) == observations | {"state"}
+        assert set(signature.outputs) == actions | {"state", "value"}
+
+
+@pytest.mark.parametrize("max_pool", [False, True])
+def test_the_export_takes_raw_atari_frames(max_pool, tmp_path):
+    settings = {"max_pool": max_pool, "max_episode_length": 20, "frame_crop": (34, 194)}
+    lab = Lab("SpaceInvadersDeterministic-v4", envs_per_runner=1, **settings).scramble()
+    export = export_policy(lab.network, lab.checkpoint().info, tmp_path)
+    assert_export_plays_like_the_training_network(lab, Served(export), size=2, steps=40)
+    described = json.loads((export / "assets.extra/policy.json").read_text())
+    client_env = gymnasium.make(described["env_id"], **described["env_kwargs"])
+    assert client_env.observation_space.shape == ((210, 160) if max_pool else (210, 160, 3))
+    assert ("MaxAndSkipObservation(env, 3)" in str(described["client_notes"])) == max_pool
+
+
+def test_sampling_follows_the_probabilities_and_never_repeats(cartpole):
+    served = Served(cartpole[1])
+    size = json.loads((cartpole[1] / "assets.extra/policy.json").read_text())["state_size"]
+    inputs = {"observation": np.zeros((20_000, 4)), "state": np.zeros((20_000, size))}
+    first, second = served("sample", **inputs), served("sample", **inputs)
+    assert first["action"].mean() == pytest.approx(first["probabilities"][0, 1], abs=0.02)
+    assert (first["action"] != second["action"]).any()
+    assert set(served("serving_default", **inputs)["action"]) == {
+        first["probabilities"][0].argmax()
+    }
+
+
+def test_two_clients_that_interleave_each_get_what_they_would_alone(cartpole):
+    policy = keras_a3c.load(cartpole[1])
+    observations = np.random.default_rng(0).normal(0, 0.1, (2, 6, 4))
+
+    def final_states(order):
+        states = [None, None]
+        for client, step in order:
+            states[client] = policy.act(observations[client, step], states[client])[1]
+        return states
+
+    calls = [(client, step) for client in range(2) for step in range(6)]
+    np.testing.assert_array_equal(
+        final_states(calls), final_states(sorted(calls, key=lambda call: call[1]))
+    )
+
+
+def test_saved_model_cli_runs_it(cartpole):
+    action, state = keras_a3c.load(cartpole[0]).act(np.full(4, 0.1))
+    inputs = f"observation=[[0.1, 0.1, 0.1, 0.1]];state={[[0.0] * len(state)]}"
+    command = [
+        Path(sys.executable).with_name("saved_model_cli"),
+        "run",
+        "--dir",
+        cartpole[1],
+        "--tag_set",
+        "serve",
+    ]
+    subprocess.run(
+        [
+            *command,
+            "--signature_def",
+            "serving_default",
+            "--input_exprs",
+            inputs,
+            "--outdir",
+            "out",
+        ],
+        check=True,
+    )
+    assert np.load("out/action.npy")[0] == action
+    np.testing.assert_allclose(np.load("out/state.npy")[0], state, atol=1e-5)
+
+
+def test_a_version_appears_whole_under_the_next_number_or_not_at_all(tmp_path):
+    for name in ("2", "10", "notes"):
+        (tmp_path / name).mkdir()
+    with pytest.raises(RuntimeError), exports.staging(tmp_path) as staged:
+        staged.mkdir()
+        assert exports.find_export(tmp_path).name == "10"
+        raise RuntimeError
+    with exports.staging(tmp_path) as staged:
+        staged.mkdir()
+        exports.publish_version(staged, tmp_path)
+    assert {entry.name for entry in tmp_path.iterdir()} == {"2", "10", "11", "notes"}

@@ -1,0 +1,134 @@
+import dataclasses
+import pickle
+import re
+
+import pytest
+
+from keras_a3c import Config, ConfigError
+from keras_a3c.settings.command_line import TRAIN_OPTIONS, parse_arguments
+from keras_a3c.settings.config import AUTO, FIELDS, as_text
+from keras_a3c.settings.defaults import EnvKind, resolve
+from keras_a3c.settings.machine import available_cores, available_memory
+from keras_a3c.settings.presets import preset_summaries
+from keras_a3c.settings.seeds import Stream, derive_seeds
+
+
+def parse(*arguments):
+    return Config(**parse_arguments(TRAIN_OPTIONS, arguments)[1])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "name", "value"),
+    [
+        ("--num_timesteps=1e6", "num_timesteps", 1_000_000),
+        ("--num_timesteps=2.5e3", "num_timesteps", 2500),
+        ("--num_timesteps 1_000_000", "num_timesteps", 1_000_000),
+        ("--algorithm=A2C", "algorithm", "a2c"),
+        ("--num-runners=2", "num_runners", 2),
+        ("--stop_at_score -90", "stop_at_score", -90),
+        ("--max_grad_norm=none", "max_grad_norm", None),
+        ("--synchronous", "synchronous", True),
+        ("--synchronous --no-synchronous", "synchronous", False),
+        ("--greedy False", "greedy", False),
+        ("--conv_filters=32,32,32,64", "conv_filters", (32, 32, 32, 64)),
+    ],
+)
+def test_flags_are_understood_as_people_type_them(arguments, name, value):
+    assert getattr(parse(*arguments.split()), name) == value
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("--learning_rat=1", "Did you mean --learning_rate?"),
+        ("--preset=pnog", "Did you mean pong?"),
+        ("--algorithm=impla", "Did you mean impala?"),
+        ("--gamma=1.5", "--gamma=1.5: expected a finite number of at least 0 and at most 1"),
+        ("--learning_rate=nan", "--learning_rate=nan"),
+        ("--num_runners=0", "--num_runners=0"),
+        ("--num_runners=1.5", "whole number"),
+        ("--num_timesteps=1e999999999", "whole number"),
+        ("--num_timesteps=nan", "whole number"),
+        ("--env_kwargs={a: 1}", "JSON object"),
+        ("--frame_crop=9,3", "a first and a later row"),
+        ("--seed", "--seed needs a value"),
+    ],
+)
+def test_a_wrong_flag_is_named_with_what_was_expected(argument, message):
+    with pytest.raises(ConfigError, match=re.escape(message)):
+        parse(argument)
+
+
+def test_an_unknown_field_is_a_config_error():
+    with pytest.raises(ConfigError, match="Did you mean gamma"):
+        Config(gama=0.9)
+
+
+def test_later_wins_and_flags_beat_the_preset_wherever_it_stands(tmp_path):
+    (tmp_path / "a.flags").write_text("--seed=2\n--gamma=0.5\n")
+    config = parse("--seed=1", "--flagfile=a.flags", "--gamma=0.6", "--preset=cartpole")
+    assert (config.seed, config.gamma, config.env_id) == (2, 0.6, "CartPole-v1")
+
+
+def test_a_config_is_frozen_and_can_be_replaced_and_sent():
+    config = Config.from_preset("cartpole", seed=1)
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        config.seed = 2
+    assert dataclasses.replace(config, seed=2) == Config(preset="cartpole", seed=2)
+    assert pickle.loads(pickle.dumps(config)) == config
+
+
+@pytest.mark.parametrize("preset", preset_summaries())
+def test_every_preset_resolves_and_reads_back_from_text(preset):
+    config = resolve(
+        Config.from_preset(preset), EnvKind(atari=True, atari_screen=True, images=True)
+    )
+    assert not [name for name in FIELDS if getattr(config, name) is AUTO]
+    assert Config(**as_text(config)) == config
+
+
+def test_more_minibatches_than_sequences_names_both_flags():
+    with pytest.raises(
+        ConfigError, match=r"--num_minibatches=5 .* 4 sequences .*--envs_per_runner"
+    ):
+        resolve(Config(num_runners=1, envs_per_runner=4, num_minibatches=5), EnvKind())
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({"cpu.max": "200000 100000"}, 2),
+        ({"cpu.max": "max 100000"}, 64),
+        ({"cpu/cpu.cfs_quota_us": "150000", "cpu/cpu.cfs_period_us": "100000"}, 2),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
+    ],
+)
+def test_a_containers_cpu_limit_counts_on_a_large_host(tmp_path, monkeypatch, files, cores):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64))
+    (tmp_path / "cpu").mkdir()
+    for name, content in files.items():
+        (tmp_path / name).write_text(content)
+    assert available_cores(tmp_path) == cores
+
+
+@pytest.mark.parametrize(("cores", "runners"), [(1, 1), (2, 2), (3, 2), (64, 4)])
+def test_runners_follow_the_cores_and_the_batch_does_not(monkeypatch, cores, runners):
+    monkeypatch.setattr("keras_a3c.settings.defaults.available_cores", lambda: cores)
+    config = resolve(Config(), EnvKind())
+    assert (config.num_runners, config.num_runners * config.envs_per_runner) == (runners, 16)
+
+
+def test_a_containers_memory_limit_counts(tmp_path):
+    (tmp_path / "memory.max").write_text("123456\n")
+    assert available_memory(tmp_path) == 123456
+
+
+def test_neighbouring_seeds_and_streams_share_no_environment_seed():
+    seeds = [
+        seed
+        for run in (1, 2)
+        for stream in Stream
+        for runner in range(4)
+        for seed in derive_seeds(run, stream, 17, runner)
+    ]
+    assert len(set(seeds)) == len(seeds)

@@ -1,0 +1,108 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+import keras_a3c
+from keras_a3c import Config, ConfigError
+from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.storage.tables import read_rows
+from tests.processes import ENVIRONMENT, status
+
+
+@pytest.mark.parametrize(("algorithm", "eval_episodes"), [("ppo", 2), ("a3c", 0)])
+def test_two_synchronous_runs_in_one_process_are_identical_and_leave_nothing_running(
+    algorithm, eval_episodes
+):
+    settings = {
+        "algorithm": algorithm,
+        "eval_episodes": eval_episodes,
+        "seed": 7,
+        "num_runners": 2,
+        "lstm_units": 4,
+    }
+    config = Config(
+        env_id="CartPole-v1", synchronous=True, num_timesteps=3000, stats_interval=500, **settings
+    )
+    before, seen = psutil.Process().children(recursive=True), []
+    folders = [RunFolder(keras_a3c.train(config, [seen.append]).run_dir) for _ in range(2)]
+    assert psutil.Process().children(recursive=True) == before
+    np.testing.assert_equal(*(folder.latest(pytest.fail).weights for folder in folders))
+    np.testing.assert_equal(
+        *(list(read_rows(f.episodes_file, ["step", "runner", "score"])) for f in folders)
+    )
+    np.testing.assert_equal(
+        *(list(read_rows(f.evaluations_file, ["step", "mean"])) for f in folders)
+    )
+    assert {stats.get("policy_lag", 0) for stats in seen} == {0}
+
+
+SCRIPT = """
+import json, gymnasium, keras_a3c
+from absl import flags
+from tests.tasks import Counter
+
+assert "gamma" not in flags.FLAGS
+
+class Mine(Counter):
+    pass
+
+seen = []
+def report(stats):
+    seen.append(stats)
+    return stats["step"] >= 1000
+
+config = keras_a3c.Config(
+    env_kwargs={"length": 4}, num_runners=1, lstm_units=0, stats_interval=500, eval_episodes=0
+)
+run = keras_a3c.train(config, callbacks=[report], env_fn=lambda length: Mine(length))
+action, state = keras_a3c.load(run.run_dir).act(Mine().reset()[0])
+scores = keras_a3c.evaluate(run.export_dir, episodes=2, env_fn=Mine).scores
+print(json.dumps([str(run.run_dir), run.reason, run.steps, int(action), scores, seen]))
+"""
+
+
+def test_a_script_with_no_main_guard_trains_its_own_environment_until_a_callback_stops_it():
+    Path("script.py").write_text(SCRIPT)
+    done = subprocess.run(
+        [sys.executable, "script.py"], env=ENVIRONMENT, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    run_dir, reason, steps, action, scores, seen = json.loads(done.stdout)
+    assert (reason, steps, scores) == ("callback", 1024, [4, 4]) and action in (0, 1)
+    assert [stats["step"] for stats in seen] == [512, 1024]
+    assert (seen[-1]["score"], seen[-1]["info/is_success"]) == (4, 1)
+    assert status(run_dir)["state"] == "stopped"
+    with pytest.raises(ConfigError, match="env_fn that cannot be imported"):
+        keras_a3c.evaluate(run_dir)
+    with pytest.raises(ConfigError, match="env_fn that cannot be imported"):
+        keras_a3c.train(Config(run_dir=run_dir))
+
+
+def test_a_module_that_trains_when_a_runner_imports_it_is_told_to_add_a_guard(monkeypatch):
+    monkeypatch.setenv("KERAS_A3C_WORKER", "1")
+    with pytest.raises(ConfigError, match="__main__"):
+        keras_a3c.train(Config(preset="cartpole"))
+
+
+def test_the_public_names_are_these():
+    assert all(callable(getattr(keras_a3c, name)) for name in dir(keras_a3c))
+    assert set(keras_a3c.__all__) >= {
+        "Config",
+        "ConfigError",
+        "TrainingError",
+        "train",
+        "evaluate",
+        "load",
+    }
+
+
+def test_asking_for_an_absent_gpu_is_refused_before_a_folder_is_made(monkeypatch):
+    monkeypatch.setattr("tensorflow.config.list_physical_devices", lambda _: [])
+    with pytest.raises(ConfigError, match="finds no GPU"):
+        keras_a3c.train(Config(preset="cartpole", device="gpu"))
+    assert not Path("runs").exists()

@@ -1,0 +1,149 @@
+"""Real processes, real signals."""
+
+import json
+import os
+import random
+import signal
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks.faults import torment
+from keras_a3c.storage.run_folder import RunFolder
+from tests.processes import TINY, Training, alive, episode_steps, run, status, wait_until
+
+ENDLESS = ["tests.tasks:Faulty", *TINY, "--num_timesteps=1e9"]
+
+
+def faulty(**kwargs):
+    return f"--env_kwargs={json.dumps(kwargs)}"
+
+
+def latest(run_dir="run"):
+    return RunFolder(run_dir).latest(pytest.fail)
+
+
+def test_each_signal_ends_a_run_cleanly_and_the_folder_alone_resumes_it():
+    flags, step = [*ENDLESS, faulty(closed="closed")], 0
+    for number, exit_status in [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]:
+        with Training("run", *flags) as training:
+            training.wait_for_progress()
+            workers = training.workers()
+            second = run("train", "--run_dir=run")
+            assert second.returncode == 2 and "in use by another trainer" in second.stderr
+            os.killpg(training.process.pid, number)  # as a terminal sends it
+            assert training.process.wait(30) == exit_status
+        wait_until(lambda workers=workers: not any(map(alive, workers)), seconds=10)
+        assert all(Path(f"closed-{worker.pid}").exists() for worker in workers)
+        assert "Traceback" not in training.output()
+        assert not step or f"at step {step:,}" in training.output()
+        if number != signal.SIGKILL:
+            step = latest().info.step
+            assert status("run") | {
+                "state": "stopped",
+                "reason": number.name,
+                "steps": step,
+            } == status("run")
+            assert step == episode_steps("run")[-1]
+        flags = []
+    assert episode_steps("run") == sorted(episode_steps("run"))
+
+
+def test_workers_that_raise_freeze_or_are_killed_are_replaced_while_the_run_goes_on():
+    flags = [
+        faulty(fault="raise", once="raised"),
+        "--runner_timeout=3",
+        "--eval_episodes=1",
+        "--eval_interval=2000",
+    ]
+    with Training("run", *ENDLESS, *flags) as training:
+        training.wait_for(
+            lambda: "raised RuntimeError: the simulator crashed. Replacing" in training.output()
+        )
+        assert "tasks.py" in training.output()  # the traceback
+        training.wait_for_progress()
+        evaluator, runner = training.workers()
+        evaluator.kill()
+        runner.suspend()
+        training.wait_for(lambda: "the evaluator was killed by SIGKILL" in training.output())
+        training.wait_for(
+            lambda: "runner 0 hung for longer than --runner_timeout=3 s" in training.output()
+        )
+        training.wait_for_progress()
+        evaluations = Path("run/evaluations.csv")
+        size = evaluations.stat().st_size
+        training.wait_for(lambda: evaluations.stat().st_size > size)
+        assert not alive(runner)
+
+
+def test_an_environment_that_hangs_is_named_and_too_many_restarts_end_the_run():
+    done = run(
+        "train",
+        *ENDLESS,
+        "--run_dir=run",
+        faulty(fault="hang"),
+        "--runner_timeout=2",
+        "--max_restarts=0",
+    )
+    assert done.returncode == 1
+    assert "tasks.py" in done.stderr  # where it hung
+    cause = done.stderr.splitlines()[-1]
+    assert "--max_restarts=0" in cause and "runner 0 hung" in cause
+    assert (status("run")["state"], status("run")["reason"]) == (
+        "failed",
+        cause.removeprefix("Error: "),
+    )
+    assert (
+        latest().info.step == status("run")["steps"] == 3 * 32
+    )  # three trajectories before step 50
+
+
+def test_a_slow_environment_is_no_hang_and_max_seconds_leaves_the_run_resumable():
+    slow = [
+        "tests.tasks:Faulty",
+        *TINY,
+        faulty(pause=2),
+        "--runner_timeout=3",
+        "--num_local_steps=2",
+    ]
+    first = run("train", *slow, "--run_dir=run", "--num_timesteps=4", "--max_seconds=0.1")
+    assert first.returncode == 0 and (status("run")["state"], status("run")["reason"]) == (
+        "stopped",
+        "max_seconds",
+    )
+    second = run("train", "--run_dir=run")
+    assert second.returncode == 0 and "Replacing" not in second.stderr
+    assert (status("run")["state"], status("run")["steps"]) == ("finished", 4)
+
+
+def test_a_nan_from_the_environment_ends_the_run_and_reaches_no_checkpoint():
+    done = run("train", *ENDLESS, "--run_dir=run", faulty(fault="observation"))
+    assert done.returncode == 1 and "Replacing" not in done.stderr
+    assert (
+        "Faulty gave a bad value at its step 50: observation is not finite"
+        in done.stderr.splitlines()[-1]
+    )
+    assert status("run")["state"] == "failed"
+    assert all(np.isfinite(array).all() for array in latest().weights.values())
+
+
+def test_a_full_disk_ends_the_run_with_whole_checkpoints_and_no_dev_shm_is_needed():
+    if subprocess.run(["unshare", "-rm", "true"]).returncode:
+        pytest.skip("This machine does not let a test mount a small disk of its own.")
+    Path("disk").mkdir()
+    script = (
+        "mount -t tmpfs -o size=1m tmpfs disk && mount -t tmpfs -o size=4k tmpfs /dev/shm && "
+        '"$@"; code=$?; cp -r disk/run run; exit $code'
+    )
+    flags = ["--run_dir=disk/run", "--checkpoint_interval=2000"]
+    done = run("train", *ENDLESS, *flags, prefix=["unshare", "-rm", "sh", "-c", script, "sh"])
+    assert done.returncode == 1 and "The disk is full" in done.stderr.splitlines()[-1]
+    assert status("run")["state"] == "failed" and "disk is full" in status("run")["reason"]
+    assert latest().info.step > 0
+
+
+def test_a_few_kills_at_random_moments_lose_no_run(tmp_path):
+    records = torment(tmp_path / "run", "impala", 3, random.Random(3))
+    assert {record["victim"] for record in records} == {"trainer", "runner"}

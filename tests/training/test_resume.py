@@ -1,0 +1,95 @@
+import dataclasses
+
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+
+from keras_a3c import Config, ConfigError
+from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.training.crew import runner_seeds
+from keras_a3c.training.events import EventLog
+from keras_a3c.training.plan import make_plan
+from keras_a3c.training.run import _make_learner
+from tests.lab import Lab
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    lab = Lab(
+        "CartPole-v1", preset="cartpole", gamma=0.5, hidden_units=(8,), max_seconds=9
+    ).scramble()
+    folder = RunFolder(lab.save(tmp_path_factory.mktemp("run")))
+    folder.save_checkpoint(lab.checkpoint(step=512))
+    return lab, folder
+
+
+def resume(saved, **settings):
+    return make_plan(Config(run_dir=saved[1].path, **settings), None, saved[1])
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"preset": "cartpole"}, {"env_id": "CartPole-v1", "lstm_units": 0}]
+)
+def test_a_resumed_run_keeps_its_settings_but_not_its_time_limit(saved, settings):
+    plan = resume(saved, **settings)
+    assert dataclasses.replace(plan.config, run_dir=None) == dataclasses.replace(
+        saved[0].config, max_seconds=None
+    )
+    assert plan.first_step == 512
+
+
+def test_runners_may_change_and_get_fresh_seeds(saved):
+    plan = resume(saved, num_runners=3, num_timesteps=10**7)
+    assert (plan.config.num_runners, plan.config.num_timesteps) == (3, 10**7)
+    seeds = [
+        *runner_seeds(saved[0].plan, 0, 0),
+        *runner_seeds(plan, 0, 0),
+        *runner_seeds(plan, 0, 1),
+    ]
+    assert len(set(seeds)) == len(seeds)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("lstm_units", 8), ("env_id", "Acrobot-v1"), ("optimizer", "rmsprop"), ("frame_stack", 2)],
+)
+def test_a_change_that_does_not_fit_the_checkpoint_names_the_flag(saved, name, value):
+    with pytest.raises(ConfigError, match=f"--{name}={value} does not fit"):
+        resume(saved, **{name: value})
+
+
+def test_load_starts_a_new_run_from_anothers_model_and_weights(saved):
+    plan = make_plan(Config(env_id="CartPole-v1", algorithm="a2c", load=saved[1].path), None, None)
+    learner = _make_learner(plan)
+    np.testing.assert_array_equal(learner.weights, saved[0].learner.weights)
+    assert (plan.first_step, plan.config.gamma, learner.needs_warm_up()) == (0, 0.99, False)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"env_id": "Acrobot-v1"}, "not those that --load"),
+        ({"lstm_units": 8}, "--lstm_units=8 does not fit"),
+    ],
+)
+def test_load_refuses_what_does_not_fit(saved, settings, message):
+    with pytest.raises(ConfigError, match=message):
+        make_plan(Config(**{"env_id": "CartPole-v1", "load": saved[1].path} | settings), None, None)
+
+
+def test_overriding_a_presets_algorithm_warns(capsys):
+    make_plan(Config(preset="cartpole", algorithm="a3c"), None, None)
+    assert "tuned for ppo, not a3c" in capsys.readouterr().err
+
+
+def test_tensorboard_drops_the_steps_that_a_resumed_run_does_again(saved, tmp_path):
+    for first_step, points in [(0, {10: 1, 20: 2, 30: 3, 40: 4}), (20, {30: 5})]:
+        log = EventLog(tmp_path, saved[0].config, first_step)
+        for step, value in points.items():
+            log.scalars(step, {"score": value})
+    events = EventAccumulator(str(tmp_path)).Reload().Tensors("score")
+    assert [(event.step, event.tensor_proto.float_val[0]) for event in events] == [
+        (10, 1),
+        (20, 2),
+        (30, 5),
+    ]
