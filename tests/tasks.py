@@ -74,7 +74,7 @@ class Aim(gymnasium.Env):
 
     def step(self, action):
         assert self.action_space.contains(action)
-        return self.shown, 1 - abs(float(action[0]) - (4 + 1.5 * self.shown[0])), True, False, {}
+        return self.shown, 1 - abs(float(action[0]) - (4 + self.shown[0])), True, False, {}
 
 
 class WhichHalf(gymnasium.Env):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from keras_a3c.settings.errors import ConfigError
 
-_HIDDEN_FROM_KERAS: list[str] = []
+_HIDDEN_FROM_KERAS: set[str] = set()
 
 
 def start_tensorflow(threads: int = 1, device: str = "auto") -> str:
@@ -44,7 +44,7 @@ def start_tensorflow_alone() -> None:
 
 def skip_plotting_import() -> None:
     """Keeps Keras from importing pyplot, which takes a second. Only for our own processes."""
-    _HIDDEN_FROM_KERAS.append("matplotlib")
+    _HIDDEN_FROM_KERAS.add("matplotlib")
 
 
 @contextlib.contextmanager

@@ -15,6 +15,8 @@ from gymnasium import spaces
 from keras_a3c.envs.spaces import EnvSpaces, Leaf
 
 _NOISE_MARGIN = 1e-7  # keeps noise off 0 and 1, where the inverse distributions are infinite
+# Of half the range. At 1 so many samples are clipped that the mean is driven past the bounds.
+_INITIAL_DEVIATION = 0.5
 _EXCLUDED = -1e9  # a finite logit, so that 0 * log(0) is 0
 
 
@@ -130,9 +132,8 @@ class ActionDistribution(keras.layers.Layer):
 
     def _part(self, leaf: Leaf) -> _Categorical | _Gaussian:
         if isinstance(leaf.space, spaces.Box):
-            return _Gaussian(
-                leaf, self.add_weight(shape=(math.prod(leaf.shape),), initializer="zeros")
-            )
+            initial = keras.initializers.Constant(math.log(_INITIAL_DEVIATION))
+            return _Gaussian(leaf, self.add_weight((math.prod(leaf.shape),), initial))
         return _Categorical(leaf)
 
     def _split(self, values: tf.Tensor) -> Any:

@@ -39,9 +39,9 @@ _BASE: dict[str, Any] = {
 }
 _ALGORITHM: dict[str, dict[str, Any]] = {
     "ppo": {"num_local_steps": 32},
-    "a2c": {"num_local_steps": 16, "learning_rate": 2e-3},
-    "a3c": {"num_local_steps": 16},
-    "impala": {"num_local_steps": 16, "learning_rate": 2e-3},
+    "a2c": {"num_local_steps": 8, "learning_rate": 2e-3},
+    "a3c": {"num_local_steps": 8},
+    "impala": {"num_local_steps": 8, "learning_rate": 2e-3},
 }
 _CONTINUOUS: dict[str, Any] = {"entropy_coef": 0.0}
 _CONTINUOUS_PPO: dict[str, Any] = {"num_local_steps": 64, "num_epochs": 8, "learning_rate": 5e-4}

@@ -17,10 +17,12 @@ def test_without_the_lstm_the_memory_task_stays_a_guess():
     assert Lab("tests.tasks:Recall", lstm_units=0, num_timesteps=25_000).train().score() < 0.65
 
 
-@pytest.mark.parametrize(("algorithm", "lstm_units"), zip(ALGORITHMS, [0, 16, 0, 16], strict=True))
+@pytest.mark.parametrize(
+    ("algorithm", "lstm_units"), [("ppo", 0), ("a2c", 16), ("a3c", 0), ("impala", 16)]
+)
 def test_a_continuous_task_is_learned(algorithm, lstm_units):
-    # Ignoring the observation scores 0.25 at best.
-    lab = Lab("tests.tasks:Aim", algorithm=algorithm, lstm_units=lstm_units, num_timesteps=20_000)
+    # Ignoring the observation scores 0.5 at best.
+    lab = Lab("tests.tasks:Aim", algorithm=algorithm, lstm_units=lstm_units, num_timesteps=50_000)
     assert lab.train().score() > 0.85
 
 

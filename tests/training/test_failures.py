@@ -95,9 +95,7 @@ def test_an_environment_that_hangs_is_named_and_too_many_restarts_end_the_run():
         "failed",
         cause.removeprefix("Error: "),
     )
-    assert (
-        latest().info.step == status("run")["steps"] == 3 * 32
-    )  # three trajectories before step 50
+    assert latest().info.step == status("run")["steps"] == 6 * 16  # six trajectories before step 50
 
 
 def test_a_slow_environment_is_no_hang_and_max_seconds_leaves_the_run_resumable():

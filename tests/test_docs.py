@@ -1,0 +1,51 @@
+"""The code in the docs runs as it stands."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from keras_a3c.settings.config import FIELDS
+from tests.lab import Lab
+from tests.processes import ROOT
+
+
+def code_blocks(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)
+
+
+def test_the_client_wins_at_pong_without_keras_a3c():
+    [client] = code_blocks("serving.md")
+    Path("client.py").write_text("import sys; sys.modules['keras_a3c'] = None\n" + client)
+    scores = subprocess.check_output(
+        [sys.executable, "client.py", ROOT / "saved_models/pong/1", "8"]
+    )
+    assert len(scores.split()) == 8 and sum(map(float, scores.split())) / 8 >= 15
+
+
+def test_the_example_environment_is_learned_and_the_example_torso_builds():
+    corridor, _, torso, _ = code_blocks("environments.md")
+    Path("corridor.py").write_text(corridor + torso)
+    assert Lab("corridor:make", env_kwargs={"length": 3}, num_timesteps=15_000).train().score() == 1
+    assert Lab("CartPole-v1", torso="corridor:wide").network.shortcut.kernel.shape[0] == 256
+
+
+def test_every_flag_that_the_docs_name_exists():
+    commands = [
+        (ROOT / "keras_a3c/cli" / name).read_text()
+        for name in ("options.py", "evaluate.py", "play.py", "plot.py")
+    ]
+    known = {*FIELDS, *re.findall(r'"(\w+)": Option', "".join(commands)), "flagfile", "help"}
+    of_other_programs = {
+        "logdir",
+        "rest_api_port",
+        "model_name",
+        "model_base_path",
+        "model_config_file",
+    }
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        lines = [line for line in page.read_text("utf-8").splitlines() if "benchmarks." not in line]
+        assert (
+            set(re.findall(r"(?<![\w-])--([a-z]\w*)", "\n".join(lines)))
+            <= known | of_other_programs
+        ), page
