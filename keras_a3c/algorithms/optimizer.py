@@ -35,11 +35,9 @@ class Optimizer:
         self._config = config
         self._weights = trainable_weights(network)
         self.variables = {"iterations": tf.Variable(0, dtype=tf.int64)}
-        # RMSprop has no bias correction. Starting from ones keeps its first steps small.
-        initial_square = tf.zeros_like if config.optimizer == "adam" else tf.ones_like
         for name, weight in self._weights.items():
-            self.variables[f"momentum.{name}"] = tf.Variable(tf.zeros_like(weight))
-            self.variables[f"square.{name}"] = tf.Variable(initial_square(weight))
+            for slot in ("momentum", "square"):
+                self.variables[f"{slot}.{name}"] = tf.Variable(tf.zeros_like(weight))
 
     def apply(self, gradient: tf.Tensor, remaining: tf.Tensor) -> Metrics:
         """Takes one step. A gradient that is not finite moves nothing, and counts as `skipped`."""
@@ -59,17 +57,32 @@ class Optimizer:
     def _step(self, gradient: tf.Tensor, rate: tf.Tensor) -> None:
         count = tf.cast(self.variables["iterations"].assign_add(1), tf.float32)
         powers = {"beta1_power": _BETA_1**count, "beta2_power": _BETA_2**count}
+        # RMSprop gets Adam's correction for a mean square that starts at 0.
+        corrected_rate = rate * tf.sqrt(1 - _RHO**count)
         pieces = unflatten(gradient, list(self._weights.values()))
         for (name, weight), piece in zip(self._weights.items(), pieces, strict=True):
-            momentum, square = (
-                self.variables[f"{slot}.{name}"].handle for slot in ("momentum", "square")
-            )
-            common = {"var": weight.handle, "grad": piece, "lr": rate, "epsilon": _EPSILON}
+            momentum = self.variables[f"momentum.{name}"].handle
+            square = self.variables[f"square.{name}"].handle
             if self._config.optimizer == "adam":
                 tf.raw_ops.ResourceApplyAdam(
-                    m=momentum, v=square, beta1=_BETA_1, beta2=_BETA_2, **powers, **common
+                    var=weight.handle,
+                    m=momentum,
+                    v=square,
+                    grad=piece,
+                    lr=rate,
+                    beta1=_BETA_1,
+                    beta2=_BETA_2,
+                    epsilon=_EPSILON,
+                    **powers,
                 )
             else:
                 tf.raw_ops.ResourceApplyRMSProp(
-                    ms=square, mom=momentum, rho=_RHO, momentum=0.0, **common
+                    var=weight.handle,
+                    ms=square,
+                    mom=momentum,
+                    grad=piece,
+                    lr=corrected_rate,
+                    rho=_RHO,
+                    momentum=0.0,
+                    epsilon=_EPSILON**2,  # it is added under the root
                 )

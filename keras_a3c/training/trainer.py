@@ -74,7 +74,8 @@ class Trainer:
                     )
             if self.step > self._reported_step:
                 self._report()
-                say(f"Time spent by {self._history.metrics.time_summary()}.")
+            if summary := self._history.metrics.time_summary():
+                say(f"Time spent by {summary}.")
             reason = (self._goal() and self._evaluate_last()) or self._interruption()
         except BaseException as error:
             if not isinstance(error, OSError) and np.isfinite(self._learner.weights).all():
@@ -114,16 +115,15 @@ class Trainer:
     def _take(self) -> list[Report]:
         """Returns the reports for one update, or none if they have not all arrived."""
         config, runners, algorithm = self._config, self._crew.runners, self._learner.algorithm
-        lockstep = config.synchronous or (self._warming_up and algorithm.waits_for_every_runner)
         # In lockstep, runners start only here: after the last update was published.
-        depth = 1 if lockstep or self._warming_up else config.queue_length
-        runners.fill(depth)
+        lockstep = config.synchronous or self._warming_up
+        runners.fill(1 if lockstep else config.queue_length)
         if config.synchronous or algorithm.waits_for_every_runner:
             self._taken = runners.take_from_each(_POLL_SECONDS)
         else:
             self._taken += runners.take_any(_POLL_SECONDS)
-        if not (lockstep or self._warming_up):
-            runners.fill(depth)  # they play on while the trainer updates
+        if not lockstep:
+            runners.fill(config.queue_length)  # they play on while the trainer updates
         if len(self._taken) < (1 if algorithm.on_runner else config.num_runners):
             return []
         reports, self._taken = self._taken, []

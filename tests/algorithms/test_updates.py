@@ -63,18 +63,13 @@ def test_a2cs_gradient_is_that_of_the_textbook_loss_with_constant_returns():
 def test_the_optimizer_takes_keras_steps_with_clipping_and_a_linear_schedule(name):
     lab = Lab("tests.tasks:Recall", optimizer=name, learning_rate=0.1, max_grad_norm=5, **SMALL)
     ours, variable = Optimizer(lab.network, lab.config), keras.Variable(trainable(lab))
-    common = {"epsilon": 1e-5, "global_clipnorm": 5}
-    stock = (
-        keras.optimizers.Adam(**common)
-        if name == "adam"
-        else keras.optimizers.RMSprop(rho=0.99, **common)
-    )
-    stock.build([variable])
+    stock = keras.optimizers.Adam(epsilon=1e-5, global_clipnorm=5)
     if name == "rmsprop":
-        stock.variables[-1].assign(np.ones(variable.shape))
+        stock = keras.optimizers.RMSprop(rho=0.99, epsilon=1e-10, global_clipnorm=5)
     for step, scale in enumerate([0.1, 3.0, 0.2]):
         gradient = tf.random.stateless_normal(variable.shape, (step, 0)) * scale
-        stock.learning_rate = 0.1 * (1 - step / 4)
+        correction = (1 - 0.99 ** (step + 1)) ** 0.5 if name == "rmsprop" else 1
+        stock.learning_rate = 0.1 * (1 - step / 4) * correction
         stock.apply([gradient], [variable])
         ours.apply(gradient, tf.constant(1 - step / 4))
     np.testing.assert_allclose(trainable(lab), variable.numpy(), atol=1e-5)

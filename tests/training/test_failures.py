@@ -132,10 +132,10 @@ def test_a_full_disk_ends_the_run_with_whole_checkpoints_and_no_dev_shm_is_neede
         pytest.skip("This machine does not let a test mount a small disk of its own.")
     Path("disk").mkdir()
     script = (
-        "mount -t tmpfs -o size=1m tmpfs disk && mount -t tmpfs -o size=4k tmpfs /dev/shm && "
+        "mount -t tmpfs -o size=700k tmpfs disk && mount -t tmpfs -o size=4k tmpfs /dev/shm && "
         '"$@"; code=$?; cp -r disk/run run; exit $code'
     )
-    flags = ["--run_dir=disk/run", "--checkpoint_interval=2000"]
+    flags = ["--run_dir=disk/run", "--checkpoint_interval=2000", "--envs_per_runner=200"]
     done = run("train", *ENDLESS, *flags, prefix=["unshare", "-rm", "sh", "-c", script, "sh"])
     assert done.returncode == 1 and "The disk is full" in done.stderr.splitlines()[-1]
     assert status("run")["state"] == "failed" and "disk is full" in status("run")["reason"]
