@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from keras_a3c.serving.loading import load
     from keras_a3c.serving.policy import Policy
     from keras_a3c.serving.scores import Evaluation
-    from keras_a3c.training.run import Run, train
+    from keras_a3c.training.invocation import Run
+    from keras_a3c.training.run import train
 
 __all__ = [
     "Config",
@@ -33,7 +34,7 @@ __version__ = "0.1.0"
 _MODULES = {
     "Evaluation": "serving.scores",
     "Policy": "serving.policy",
-    "Run": "training.run",
+    "Run": "training.invocation",
     "evaluate": "serving.evaluation",
     "load": "serving.loading",
     "train": "training.run",

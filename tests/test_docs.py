@@ -35,7 +35,13 @@ def test_every_flag_that_the_docs_name_exists():
         (ROOT / "keras_a3c/cli" / name).read_text()
         for name in ("options.py", "evaluate.py", "play.py", "plot.py")
     ]
-    known = {*FIELDS, *re.findall(r'"(\w+)": Option', "".join(commands)), "flagfile", "help"}
+    known = {
+        *FIELDS,
+        *re.findall(r'"(\w+)": Option', "".join(commands)),
+        "flagfile",
+        "name",
+        "help",
+    }
     of_other_programs = {
         "logdir",
         "rest_api_port",

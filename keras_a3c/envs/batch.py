@@ -82,9 +82,8 @@ class EnvBatch:
             rewards[row] = reward = checked_reward(reward)
             self._scores[row] += reward
             self._lengths[row] += 1
-            if "lives" in info:
-                life_lost[row] = info["lives"] < self._lives[row]
-                self._lives[row] = info["lives"]
+            life_lost[row] = (lives := _lives(info)) < self._lives[row]
+            self._lives[row] = lives
             if ended or cut_short:
                 terminated[row], truncated[row] = ended, not ended
                 episodes.append(Episode(self._scores[row], self._lengths[row], _numbers(info)))
@@ -98,8 +97,13 @@ class EnvBatch:
     def _reset(self, row: int, seed: int | None = None) -> Any:
         self._beat()
         observation, info = self._envs[row].reset(seed=seed)
-        self._scores[row], self._lengths[row], self._lives[row] = 0.0, 0, info.get("lives", 0)
+        self._scores[row], self._lengths[row], self._lives[row] = 0.0, 0, _lives(info)
         return keep(observation)
+
+
+def _lives(info: Mapping[Any, Any]) -> int:
+    lives = info.get("lives")
+    return int(lives) if isinstance(lives, int | np.integer) else 0
 
 
 def _numbers(info: Mapping[Any, Any], prefix: str = "") -> dict[str, float]:

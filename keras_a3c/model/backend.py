@@ -10,10 +10,11 @@ from keras_a3c.settings.errors import ConfigError
 _HIDDEN_FROM_KERAS: set[str] = set()
 
 
-def start_tensorflow(threads: int = 1, device: str = "auto") -> str:
+def start_tensorflow(threads: int | None = None, device: str = "auto") -> str:
     """Imports TensorFlow quietly, and returns the name of the device to compute on.
 
-    A process whose TensorFlow has already run, such as a notebook, keeps its threads.
+    Without `threads`, or where TensorFlow has already run, as in a notebook, the process
+    keeps the threads that it has.
     """
     if "tensorflow" not in sys.modules:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -22,9 +23,10 @@ def start_tensorflow(threads: int = 1, device: str = "auto") -> str:
         import keras
         import tensorflow as tf
 
-        with contextlib.suppress(RuntimeError):
-            tf.config.threading.set_intra_op_parallelism_threads(threads)
-            tf.config.threading.set_inter_op_parallelism_threads(1)
+        if threads is not None:
+            with contextlib.suppress(RuntimeError):
+                tf.config.threading.set_intra_op_parallelism_threads(threads)
+                tf.config.threading.set_inter_op_parallelism_threads(1)
         gpus = [] if device == "cpu" else tf.config.list_physical_devices("GPU")
     if keras.backend.backend() != "tensorflow":
         raise ConfigError(f"Keras uses {keras.backend.backend()}. Set KERAS_BACKEND=tensorflow.")
@@ -36,7 +38,7 @@ def start_tensorflow(threads: int = 1, device: str = "auto") -> str:
 def start_tensorflow_alone() -> None:
     """Starts TensorFlow for a worker: one thread, and no GPU."""
     skip_plotting_import()
-    start_tensorflow(device="cpu")
+    start_tensorflow(1, "cpu")
     import tensorflow as tf
 
     tf.config.set_visible_devices([], "GPU")

@@ -75,7 +75,9 @@ class ActorCritic(keras.Model):
             self.shortcut = dense(self._units, "tanh" if vectors_only else "relu")
         self.distribution = ActionDistribution(env_spaces)
         self.policy_head = dense(self.distribution.size, gain=0.01)
-        self.value_head = dense(1, gain=1.0)
+        # Random values on an image's features dwarf sparse rewards, and the policy chases them
+        # into a corner before the critic has unlearned them.
+        self.value_head = dense(1, gain=1.0 if vectors_only else 0.01)
 
         blank = {name: tf.zeros((1, 1, *shape)) for name, shape in shapes.items()}
         self._heads(blank, tf.ones((1, 1, 1)), tf.zeros((1, 2 * self._units)))

@@ -16,6 +16,7 @@ from keras_a3c.settings.flagfile import format_flags, read_flag_file
 from keras_a3c.storage import atomic
 from keras_a3c.storage.checkpoint import Checkpoint, DamagedError, read_checkpoint, write_checkpoint
 from keras_a3c.storage.formats import FORMAT_VERSION, check_version
+from keras_a3c.storage.tables import read_rows
 
 CHECKPOINTS_KEPT = 3
 Warn = Callable[[str], None]
@@ -39,6 +40,18 @@ class RunFolder:
         return (
             self.config_file.is_file() or self.best_file.is_file() or bool(self._checkpoint_files())
         )
+
+    def has_episodes(self) -> bool:
+        return self.episodes_file.exists() and any(read_rows(self.episodes_file, ["step"]))
+
+    def check_unused(self) -> None:
+        """Refuses a folder in which a new run would overwrite something."""
+        for file in (self.status_file, self.episodes_file, self.evaluations_file):
+            if os.path.exists(file):
+                raise ConfigError(
+                    f"{self.path} is not a run folder, yet has a {file.name}. Use another "
+                    "--run_dir."
+                )
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:

@@ -38,6 +38,10 @@ class Plan:
 def make_plan(config: Config, env_fn: EnvFn | None, folder: RunFolder | None) -> Plan:
     """`folder` is the run to carry on, if there is one."""
     resumed = folder.latest(warn) if folder else None
+    if folder and not resumed and (folder.best_file.exists() or folder.has_episodes()):
+        raise ConfigError(
+            f"{folder.path} has a history, but no checkpoint to resume from. Use another --run_dir."
+        )
     given = given_settings(config)
     if env_fn is not None:
         given["env_id"] = importable_name(env_fn)

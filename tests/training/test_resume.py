@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
-from keras_a3c import Config, ConfigError
+from keras_a3c import Config, ConfigError, train
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.crew import runner_seeds
 from keras_a3c.training.events import EventLog
+from keras_a3c.training.invocation import make_learner
 from keras_a3c.training.plan import make_plan
-from keras_a3c.training.run import _make_learner
 from tests.lab import Lab
 
 
@@ -60,7 +60,7 @@ def test_a_change_that_does_not_fit_the_checkpoint_names_the_flag(saved, name, v
 
 def test_load_starts_a_new_run_from_anothers_model_and_weights(saved):
     plan = make_plan(Config(env_id="CartPole-v1", algorithm="a2c", load=saved[1].path), None, None)
-    learner = _make_learner(plan)
+    learner = make_learner(plan)
     np.testing.assert_array_equal(learner.weights, saved[0].learner.weights)
     assert (plan.first_step, plan.config.gamma, learner.needs_warm_up()) == (0, 0.99, False)
 
@@ -93,3 +93,18 @@ def test_tensorboard_drops_the_steps_that_a_resumed_run_does_again(saved, tmp_pa
         (20, 2),
         (30, 5),
     ]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (["episodes.csv"], "not a run folder"),
+        (["episodes.csv", "config.flags"], "no checkpoint to resume"),
+    ],
+)
+def test_a_history_with_no_checkpoint_is_never_overwritten(tmp_path, files, message):
+    for name in files:
+        (tmp_path / name).write_text("step\n5\n")
+    with pytest.raises(ConfigError, match=message):
+        train(Config(preset="cartpole", run_dir=tmp_path))
+    assert (tmp_path / "episodes.csv").read_text() == "step\n5\n"
