@@ -12,13 +12,12 @@ import numpy as np
 import torch
 from sb3_contrib import RecurrentPPO
 from stable_baselines3 import A2C, PPO
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
+from stable_baselines3.common.env_util import make_atari_env
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
 
 
-def make_pong() -> gymnasium.Env:
+def make_lean_pong() -> gymnasium.Env:
     """The emulator's own grey and skip, cropped and resized: faster than SB3's AtariWrapper."""
-    gymnasium.register_envs(ale_py)
-    cv2.setNumThreads(1)
     env = gymnasium.make(
         "ALE/Pong-v5", obs_type="grayscale", repeat_action_probability=0.0, disable_env_checker=True
     )
@@ -38,10 +37,18 @@ def main() -> None:
     parser.add_argument("--rollout", type=int, required=True)
     parser.add_argument("--seconds", type=float, required=True)
     parser.add_argument("--threads", type=int, required=True)
-    parser.add_argument("--subprocesses", action="store_true")
+    parser.add_argument("--lean", action="store_true", help="our frames, not its AtariWrapper")
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
-    envs = (SubprocVecEnv if options.subprocesses else DummyVecEnv)([make_pong] * options.envs)
+    gymnasium.register_envs(ale_py)
+    cv2.setNumThreads(1)
+    if options.lean:
+        envs = DummyVecEnv([make_lean_pong] * options.envs)
+    else:
+        envs = make_atari_env(
+            "PongNoFrameskip-v4", options.envs, wrapper_kwargs={"screen_size": 42}
+        )
+        envs = VecFrameStack(envs, 4)
     batch = options.envs * options.rollout
     common: dict[str, Any] = {"env": envs, "n_steps": options.rollout, "device": "cpu"}
     epochs: dict[str, Any] = {"n_epochs": 4, "batch_size": batch // 4}
@@ -52,7 +59,7 @@ def main() -> None:
     else:
         lstm = {"lstm_hidden_size": 128, "shared_lstm": True, "enable_critic_lstm": False}
         model = RecurrentPPO("CnnLstmPolicy", **common, **epochs, policy_kwargs=lstm)
-    model.learn(2 * batch)
+    model.learn(batch)
     started, steps = time.monotonic(), 0
     while time.monotonic() - started < options.seconds:
         model.learn(batch, reset_num_timesteps=False)

@@ -17,7 +17,7 @@ from benchmarks.measuring import Speed, measure_training, tree_gigabytes
 from keras_a3c import Config
 from keras_a3c.settings.machine import available_cores
 
-ENVS = 32
+PEERS = {"SB3, its Atari set-up": [], "SB3, given our frames": ["--lean"]}
 # Our settings, the peer's algorithm, and the rollout on both sides.
 CONTESTS = {
     "a2c": ({"preset": "original", "queue_length": 2}, "a2c", 20),
@@ -66,36 +66,37 @@ def main() -> None:
     parser.add_argument(
         "--rounds", type=int, default=3, help="the sides take turns, and medians count"
     )
+    parser.add_argument("--envs", type=int, default=64, help="on each side")
     options = parser.parse_args()
     cores = available_cores()
     with multiprocessing.get_context("spawn").Pool(cores) as pool:
         emulator = sum(pool.map(emulate, [5.0] * cores))
-    print("| Trainer | Steps a second | Each round | GB |\n|---|---|---|---|")
-    print(f"| The emulator alone, on {cores} cores | {emulator:,.0f} | | |", flush=True)
+    print("| Trainer | Steps a second | Each round | Ours over it | GB |\n|---|---|---|---|---|")
+    print(f"| The emulator alone, on {cores} cores | {emulator:,.0f} | | | |", flush=True)
     for contest in options.contests:
         settings, algorithm, rollout = CONTESTS[contest]
         config = Config(
-            num_runners=cores, envs_per_runner=ENVS // cores, num_local_steps=rollout, **settings
+            num_runners=cores,
+            envs_per_runner=options.envs // cores,
+            num_local_steps=rollout,
+            **settings,
         )
         results: dict[str, list[Speed]] = {}
         for _ in range(options.rounds):
             results.setdefault("keras-a3c", []).append(measure_training(config, options.seconds))
-            for threads in sorted({1, cores}):
-                flags = [f"--envs={ENVS}", f"--threads={threads}"]
+            for name, own_flags in PEERS.items():
+                flags = [f"--envs={options.envs}", f"--threads={cores}", *own_flags]
                 speed = measure_peer(
                     options.peer_python, algorithm, rollout, options.seconds, flags
                 )
-                results.setdefault(f"Stable-Baselines3, {threads} threads", []).append(speed)
+                results.setdefault(name, []).append(speed)
         medians = [
             statistics.median(speed.steps_per_second for speed in row) for row in results.values()
         ]
         for (name, row), median in zip(results.items(), medians, strict=True):
             each = ", ".join(f"{speed.steps_per_second:,.0f}" for speed in row)
-            print(f"| {contest}: {name} | {median:,.0f} | {each} | {row[0].gigabytes:.2f} |")
-        print(
-            f"| {contest}: ours over the peer's best | {medians[0] / max(medians[1:]):.2f} | | |",
-            flush=True,
-        )
+            cells = f"{median:,.0f} | {each} | {medians[0] / median:.2f} | {row[0].gigabytes:.2f}"
+            print(f"| {contest}: {name} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -37,6 +37,8 @@ class FrameReducer:
             )
         self._rows = _area_weights(self._bottom - self._top, config.frame_size)
         self._columns = _area_weights(shape[1], config.frame_size).T.copy()
+        # Several pixels to a row, because a product with only three columns is slow.
+        self._grey = np.kron(np.eye(math.gcd(shape[1], 16), dtype=np.float32), _GREY_WEIGHTS)
         self._total = int(self._rows[0].sum() * self._columns[:, 0].sum())
         self.space = spaces.Box(0, 255, (config.frame_size, config.frame_size, 1), np.uint8)
 
@@ -52,9 +54,11 @@ class FrameReducer:
     def reduce(self, screens: Any, ops: Any) -> Any:
         """Reduces a batch of cropped float32 screens. `ops` is `numpy` or `tensorflow`."""
         if len(screens.shape) == 4:
-            weighted = ops.matmul(ops.reshape(screens, (-1, 3)), _GREY_WEIGHTS)
+            weighted = ops.matmul(ops.reshape(screens, (-1, len(self._grey))), self._grey)
             screens = ops.reshape(_divide(weighted, _GREY_TOTAL, ops), (-1, *screens.shape[1:3]))
-        sums = ops.matmul(ops.matmul(self._rows, screens), self._columns)
+        height, width = screens.shape[1:]
+        narrow = ops.matmul(ops.reshape(screens, (-1, width)), self._columns)
+        sums = ops.matmul(self._rows, ops.reshape(narrow, (-1, height, len(self._rows))))
         return _divide(sums, self._total, ops)[..., None]
 
 

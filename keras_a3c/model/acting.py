@@ -1,5 +1,7 @@
 """The runner's stateful form of the network."""
 
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
 
@@ -14,13 +16,11 @@ class StatefulActor:
     def __init__(self, network: ActorCritic, batch_size: int, seed: int) -> None:
         self.state = tf.zeros((batch_size, network.state_size))
         self._random = np.random.default_rng(seed)
-        self._noise_shape = (batch_size, network.distribution.size)
+        self._extras_shape = (batch_size, 1 + network.distribution.size)  # `first`, then noise
         self._action_names = [leaf.name for leaf in network.spaces.actions]
 
-        def step(
-            observations: Arrays, first: tf.Tensor, state: tf.Tensor, noise: tf.Tensor
-        ) -> list[tf.Tensor]:
-            decision = network.decide(observations, first, state, noise)
+        def step(observations: Arrays, state: tf.Tensor, extras: tf.Tensor) -> list[tf.Tensor]:
+            decision = network.decide(observations, extras[:, 0] > 0, state, extras[:, 1:])
             # Every tensor that crosses to Python has a cost, so these three cross as one.
             packed = tf.concat(
                 [decision.log_prob[:, None], decision.value[:, None], decision.sample], 1
@@ -33,8 +33,7 @@ class StatefulActor:
         self, observations: Arrays, first: np.ndarray
     ) -> tuple[Arrays, np.ndarray, np.ndarray, np.ndarray]:
         """Advances the state. Returns actions, samples, log-probabilities and values."""
-        noise = self._random.random(self._noise_shape, np.float32)
-        self.state, packed, *actions = self._step(observations, first, self.state, noise)
+        self.state, packed, *actions = self._call(observations, first)
         packed = packed.numpy()
         named = {
             name: action.numpy() for name, action in zip(self._action_names, actions, strict=True)
@@ -43,6 +42,12 @@ class StatefulActor:
 
     def value(self, observations: Arrays, first: np.ndarray) -> np.ndarray:
         """Returns values `[B]` to bootstrap from, and leaves the state as it is."""
-        noise = np.zeros(self._noise_shape, np.float32)
-        packed: np.ndarray = self._step(observations, first, self.state, noise)[1].numpy()
+        packed: np.ndarray = self._call(observations, first)[1].numpy()
         return packed[:, 1]
+
+    def _call(self, observations: Arrays, first: np.ndarray) -> Any:
+        extras = self._random.random(self._extras_shape, np.float32)
+        extras[:, 0] = first
+        # Runs on this thread: handing a step to TensorFlow's pool and back costs two wake-ups.
+        with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
+            return self._step(observations, self.state, extras)

@@ -50,6 +50,13 @@ class BuiltInTorso(keras.layers.Layer):
         return features
 
 
+@tf.custom_gradient
+def _elu(x: tf.Tensor) -> Any:
+    """ELU with a gradient that needs only its output, so that it fuses with the convolution."""
+    y = tf.nn.elu(x)
+    return y, lambda upstream: tf.raw_ops.EluGrad(gradients=upstream, outputs=y)
+
+
 def _convolutions(config: Config) -> list[keras.Layer]:
     design = BUILT_IN_TORSOS[config.torso]
     layers = []
@@ -62,7 +69,7 @@ def _convolutions(config: Config) -> list[keras.Layer]:
                 stride,
                 design.padding,
                 data_format="channels_last",
-                activation=design.activation,
+                activation=_elu if design.activation == "elu" else design.activation,
                 kernel_initializer=keras.initializers.Orthogonal(math.sqrt(2)),
             )
         )

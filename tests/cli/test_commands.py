@@ -76,7 +76,7 @@ def test_a_user_trains_cartpole_watches_it_exports_it_and_extends_it(capsys):
     assert main(["train", f"--run_dir={AWKWARD}"]) == 0
     assert "has already finished" in capsys.readouterr().err and status(AWKWARD) == ended
     history, updates = episode_steps(AWKWARD), folder.latest(pytest.fail).updates
-    more = ["--stop_at_score=none", f"--num_timesteps={ended['steps'] + 10 * 512}", "--nomonitor"]
+    more = ["--stop_at_score=none", f"--num_timesteps={ended['steps'] + 10 * 1024}", "--nomonitor"]
     assert run("train", f"--run_dir={AWKWARD}", *more).returncode == 0
     assert episode_steps(AWKWARD)[: len(history)] == history
     assert folder.latest(pytest.fail).updates == updates + 10

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from keras_a3c.model.layers import FoldedTimeDistributed, ResettingLSTM
 from keras_a3c.model.normalizers import Moments, RunningMoments
+from keras_a3c.model.torsos import _elu
 
 T, B, FEATURES, UNITS = 6, 3, 5, 4
 
@@ -76,3 +77,12 @@ def test_running_moments_are_those_of_all_the_batches_together(sizes, offset):
     everything = np.concatenate(batches).reshape(-1, 3)
     np.testing.assert_allclose(running.mean.numpy(), everything.mean(axis=0), atol=1e-3)
     np.testing.assert_allclose(running.variance.numpy(), everything.var(axis=0), rtol=1e-3)
+
+
+def test_the_fusable_elu_has_the_stock_values_and_gradient():
+    x = normal(50)
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(x)
+        ours, stock = _elu(x) ** 2, keras.activations.elu(x) ** 2
+    np.testing.assert_array_equal(ours, stock)
+    np.testing.assert_allclose(tape.gradient(ours, x), tape.gradient(stock, x), atol=1e-6)
