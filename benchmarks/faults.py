@@ -52,7 +52,8 @@ def torment(run_dir: Path, algorithm: str, kills: int, chance: random.Random) ->
 
 def _kill_runner(training: Training, chance: random.Random) -> dict:
     before = training.output().count("Replacing it")
-    chance.choice(training.wait_for(training.workers)).kill()
+    workers = training.wait_for(training.workers)
+    workers[int(chance.random() * len(workers))].kill()
     training.wait_for(lambda: training.output().count("Replacing it") > before)
     return {"victim": "runner"}
 

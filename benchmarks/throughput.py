@@ -20,7 +20,7 @@ from keras_a3c.settings.machine import available_cores
 PEERS = {"SB3, its Atari set-up": [], "SB3, given our frames": ["--lean"]}
 # Our settings, the peer's algorithm, and the rollout on both sides.
 CONTESTS = {
-    "a2c": ({"preset": "original", "queue_length": 2}, "a2c", 20),
+    "a2c": ({"preset": "original", "queue_length": 3}, "a2c", 20),
     "recurrent_ppo": ({"preset": "pong", "num_epochs": 4, "lstm_units": 128}, "recurrent_ppo", 32),
     "ppo": (
         {"preset": "pong", "num_epochs": 4, "lstm_units": 0, "hidden_units": (512,)},

@@ -15,6 +15,7 @@ from gymnasium.envs.registration import load_env_creator
 from keras_a3c.envs import atari
 from keras_a3c.envs.frames import FrameReducer
 from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.envs.watching import quieten_pygame
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.defaults import EnvKind
 from keras_a3c.settings.errors import ConfigError, nearest
@@ -44,6 +45,7 @@ class EnvSource:
         reduce = reduce and config.frame_size is not None
         kwargs = dict(self.kwargs)
         if render and _takes_render_mode(self.create):
+            quieten_pygame()
             kwargs["render_mode"] = "rgb_array"
         if self.atari and reduce:
             kwargs["obs_type"] = "grayscale"  # the same grey as the reducer's, for less

@@ -4,6 +4,7 @@ import contextlib
 import io
 import math
 import os
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -33,6 +34,15 @@ _ENCODERS: dict[str, dict[str, Any]] = {
 VIDEO_SUFFIXES = tuple(_ENCODERS)
 _PREVIEW_FRAMES = 300
 _PREVIEW_SIDE = 240
+
+
+def quieten_pygame() -> None:
+    """Keeps pygame from printing a greeting, opening a sound card or taking over Ctrl-C."""
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")
+    if sys.platform == "linux" and not (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")):
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or its search prints errors
 
 
 def frame_rate(env: gymnasium.Env) -> float:
@@ -71,8 +81,7 @@ class Window:
     """
 
     def __init__(self, title: str) -> None:
-        os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-        os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")
+        quieten_pygame()
         import pygame
 
         self._pygame = pygame

@@ -75,8 +75,7 @@ class ActorCritic(keras.Model):
             self.shortcut = dense(self._units, "tanh" if vectors_only else "relu")
         self.distribution = ActionDistribution(env_spaces)
         self.policy_head = dense(self.distribution.size, gain=0.01)
-        # Random values on an image's features dwarf sparse rewards, and the policy chases them
-        # into a corner before the critic has unlearned them.
+        # Near zero on images, where random initial values would dwarf the sparse rewards.
         self.value_head = dense(1, gain=1.0 if vectors_only else 0.01)
 
         blank = {name: tf.zeros((1, 1, *shape)) for name, shape in shapes.items()}

@@ -57,8 +57,13 @@ _ATARI: dict[str, Any] = {
     "greedy": False,
 }
 # With one step on each batch, standardising the advantages of sparse rewards mostly magnifies
-# noise, and the policy collapses. Left small, they need a smaller entropy bonus to match.
-_ATARI_ONE_STEP: dict[str, Any] = {"normalize_advantages": False, "entropy_coef": 0.003}
+# noise. Short traces lean on a critic that is still wrong. Either can pin the agent in a corner.
+_ATARI_ONE_STEP: dict[str, Any] = {
+    "normalize_advantages": False,
+    "entropy_coef": 0.005,
+    "num_local_steps": 20,
+    "gae_lambda": 0.97,
+}
 _ATARI_SCREEN: dict[str, Any] = {"frame_size": 42, "frame_stack": 2}
 
 

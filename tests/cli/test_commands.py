@@ -1,4 +1,5 @@
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -28,10 +29,8 @@ def test_a_user_trains_cartpole_watches_it_exports_it_and_extends_it(capsys):
         "best_score"
     ] >= 475
     # No start-up noise, and plain lines since this is no terminal.
-    assert all(
-        line.startswith(("Training", "Time spent")) or "steps/s" in line
-        for line in done.stderr.splitlines()
-    )
+    ours = re.compile(r"Training |Time spent |[\d,/]+ steps, ")
+    assert [line for line in done.stderr.splitlines() if not ours.match(line)] == []
 
     assert folder.episodes_file.read_text().startswith("step,seconds,runner,score,length\n")
     assert folder.evaluations_file.read_text().startswith("step,seconds,mean,std,episodes\n")

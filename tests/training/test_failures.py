@@ -143,5 +143,5 @@ def test_a_full_disk_ends_the_run_with_whole_checkpoints_and_no_dev_shm_is_neede
 
 
 def test_a_few_kills_at_random_moments_lose_no_run(tmp_path):
-    records = torment(tmp_path / "run", "impala", 3, random.Random(3))
+    records = torment(tmp_path / "run", "impala", 3, random.Random(10))
     assert {record["victim"] for record in records} == {"trainer", "runner"}
