@@ -31,18 +31,15 @@ _BASE: dict[str, Any] = {
     "normalize_rewards": True,
     "learning_rate": 1e-3,
     "gae_lambda": 0.95,
-    "normalize_advantages": True,
     "entropy_coef": 0.01,
     "num_epochs": 4,
     "num_minibatches": 4,
     "greedy": True,
 }
-_ALGORITHM: dict[str, dict[str, Any]] = {
-    "ppo": {"num_local_steps": 32},
-    "a2c": {"num_local_steps": 8, "learning_rate": 2e-3},
-    "a3c": {"num_local_steps": 8},
-    "impala": {"num_local_steps": 8, "learning_rate": 2e-3},
-}
+# With one step on each batch and no clip on it, standardised advantages mostly magnify noise,
+# and the policy can collapse.
+_ONE_STEP: dict[str, Any] = {"num_local_steps": 8, "normalize_advantages": False}
+_PPO: dict[str, Any] = {"num_local_steps": 32, "normalize_advantages": True}
 _CONTINUOUS: dict[str, Any] = {"entropy_coef": 0.0}
 _CONTINUOUS_PPO: dict[str, Any] = {"num_local_steps": 64, "num_epochs": 8, "learning_rate": 5e-4}
 _ATARI: dict[str, Any] = {
@@ -56,24 +53,19 @@ _ATARI: dict[str, Any] = {
     # A greedy policy can stand still for good, as in Breakout when it never presses FIRE.
     "greedy": False,
 }
-# With one step on each batch, standardising the advantages of sparse rewards mostly magnifies
-# noise. Short traces lean on a critic that is still wrong. Either can pin the agent in a corner.
-_ATARI_ONE_STEP: dict[str, Any] = {
-    "normalize_advantages": False,
-    "entropy_coef": 0.005,
-    "num_local_steps": 20,
-    "gae_lambda": 0.97,
-}
+# Short traces lean on a critic that is still wrong, which can pin the agent in a corner.
+_ATARI_ONE_STEP: dict[str, Any] = {"entropy_coef": 0.005, "num_local_steps": 20, "gae_lambda": 0.97}
 _ATARI_SCREEN: dict[str, Any] = {"frame_size": 42, "frame_stack": 2}
 
 
 def resolve(config: Config, kind: EnvKind) -> Config:
     """Returns `config` with no `AUTO` left, having checked that its settings fit together."""
-    defaults = _BASE | _ALGORITHM[config.algorithm] | _model_defaults(config, kind)
+    ppo = config.algorithm == "ppo"
+    defaults = _BASE | (_PPO if ppo else _ONE_STEP) | _model_defaults(config, kind)
     if kind.continuous:
-        defaults |= _CONTINUOUS | (_CONTINUOUS_PPO if config.algorithm == "ppo" else {})
+        defaults |= _CONTINUOUS | (_CONTINUOUS_PPO if ppo else {})
     if kind.atari:
-        defaults |= _ATARI | ({} if config.algorithm == "ppo" else _ATARI_ONE_STEP)
+        defaults |= _ATARI | ({} if ppo else _ATARI_ONE_STEP)
     if kind.atari_screen:
         defaults |= _ATARI_SCREEN
     # 1, 2 or 4 runners, so that the batch is the same on every machine.

@@ -33,7 +33,10 @@ _IGNORED = {
 class Curve(NamedTuple):
     label: str
     x: np.ndarray
-    scores: np.ndarray  # [runs, points], NaN outside a run's own span
+    # [runs, points]. A run that has ended holds its last score: were it dropped, the mean
+    # would fall whenever a good seed stops early.
+    scores: np.ndarray
+    ends: np.ndarray  # [runs]
 
 
 def read_curves(run_dirs: Sequence[Path], axis: str) -> list[Curve]:
@@ -76,7 +79,8 @@ def plot(run_dirs: Sequence[Path], output: Path, axis: str) -> None:
                 alpha=0.15,
                 linewidth=0,
             )
-            axes.plot(curve.x, scores.T, color=colour, alpha=0.5, linewidth=0.6)
+            own_spans = np.ma.masked_where(curve.x > curve.ends[:, None], scores)
+            axes.plot(curve.x, own_spans.T, color=colour, alpha=0.5, linewidth=0.6)
     axes.set(
         xlabel="Agent steps" if axis == "step" else "Seconds",
         ylabel="Training score",
@@ -91,18 +95,18 @@ def plot(run_dirs: Sequence[Path], output: Path, axis: str) -> None:
 
 
 def _curve(label: str, runs: list[np.ndarray]) -> Curve:
-    end = max(run[:, 0].max() for run in runs)
+    ends = np.array([run[:, 0].max() for run in runs])
     # Bins wide enough to hold a few episodes each.
-    edges = np.linspace(0, end, int(np.clip(min(map(len, runs)) / 4, 1, _POINTS)) + 1)
+    edges = np.linspace(0, ends.max(), int(np.clip(min(map(len, runs)) / 4, 1, _POINTS)) + 1)
     centres, rows = (edges[1:] + edges[:-1]) / 2, []
     for run in runs:
         counts = np.histogram(run[:, 0], edges)[0]
         totals = np.histogram(run[:, 0], edges, weights=run[:, 1])[0]
         filled = counts > 0
         rows.append(
-            np.interp(centres, centres[filled], totals[filled] / counts[filled], np.nan, np.nan)
+            np.interp(centres, centres[filled], totals[filled] / counts[filled], left=np.nan)
         )
-    return Curve(label, centres, np.array(rows))
+    return Curve(label, centres, np.array(rows), ends)
 
 
 def _label(settings: dict[str, str], shared: set[tuple[str, str]], runs: int) -> str:
