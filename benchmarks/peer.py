@@ -1,17 +1,15 @@
-"""Times a Stable-Baselines3 trainer on Pong at 42x42. Runs in the peers' own environment."""
+"""Times Stable-Baselines3 A2C on Pong at 42x42. Runs in the peers' own environment."""
 
 import argparse
 import json
 import time
-from typing import Any
 
 import ale_py
 import cv2
 import gymnasium
 import numpy as np
 import torch
-from sb3_contrib import RecurrentPPO
-from stable_baselines3 import A2C, PPO
+from stable_baselines3 import A2C
 from stable_baselines3.common.env_util import make_atari_env
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
 
@@ -32,7 +30,6 @@ def make_lean_pong() -> gymnasium.Env:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("algorithm", choices=["a2c", "ppo", "recurrent_ppo"])
     parser.add_argument("--envs", type=int, required=True)
     parser.add_argument("--rollout", type=int, required=True)
     parser.add_argument("--seconds", type=float, required=True)
@@ -50,24 +47,13 @@ def main() -> None:
         )
         envs = VecFrameStack(envs, 4)
     batch = options.envs * options.rollout
-    common: dict[str, Any] = {"env": envs, "n_steps": options.rollout, "device": "cpu"}
-    epochs: dict[str, Any] = {"n_epochs": 4, "batch_size": batch // 4}
-    if options.algorithm == "a2c":
-        model = A2C("CnnPolicy", **common)
-    elif options.algorithm == "ppo":
-        model = PPO("CnnPolicy", **common, **epochs)
-    else:
-        lstm = {"lstm_hidden_size": 128, "shared_lstm": True, "enable_critic_lstm": False}
-        model = RecurrentPPO("CnnLstmPolicy", **common, **epochs, policy_kwargs=lstm)
+    model = A2C("CnnPolicy", envs, n_steps=options.rollout, device="cpu")
     model.learn(batch)
     started, steps = time.monotonic(), 0
     while time.monotonic() - started < options.seconds:
         model.learn(batch, reset_num_timesteps=False)
         steps += batch
-    weights = sum(parameter.numel() for parameter in model.policy.parameters())
-    print(
-        json.dumps({"steps_per_second": steps / (time.monotonic() - started), "weights": weights})
-    )
+    print(json.dumps({"steps_per_second": steps / (time.monotonic() - started)}))
     envs.close()
 
 

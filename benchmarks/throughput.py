@@ -1,4 +1,4 @@
-"""Steps a second on Pong at 42x42: the bare emulator, keras-a3c and Stable-Baselines3."""
+"""A2C's steps a second on Pong at 42x42: the bare emulator, keras-a3c and Stable-Baselines3."""
 
 import argparse
 import json
@@ -18,16 +18,7 @@ from keras_a3c import Config
 from keras_a3c.settings.machine import available_cores
 
 PEERS = {"SB3, its Atari set-up": [], "SB3, given our frames": ["--lean"]}
-# Our settings, the peer's algorithm, and the rollout on both sides.
-CONTESTS = {
-    "a2c": ({"preset": "original", "queue_length": 3}, "a2c", 20),
-    "recurrent_ppo": ({"preset": "pong", "num_epochs": 4, "lstm_units": 128}, "recurrent_ppo", 32),
-    "ppo": (
-        {"preset": "pong", "num_epochs": 4, "lstm_units": 0, "hidden_units": (512,)},
-        "ppo",
-        32,
-    ),
-}
+ROLLOUT = 20
 
 
 def emulate(seconds: float) -> float:
@@ -44,10 +35,8 @@ def emulate(seconds: float) -> float:
     return steps / seconds
 
 
-def measure_peer(
-    python: str, algorithm: str, rollout: int, seconds: float, flags: list[str]
-) -> Speed:
-    command = [python, str(Path(__file__).with_name("peer.py")), algorithm, f"--rollout={rollout}"]
+def measure_peer(python: str, seconds: float, flags: list[str]) -> Speed:
+    command = [python, str(Path(__file__).with_name("peer.py")), f"--rollout={ROLLOUT}"]
     memory = 0.0
     with tempfile.TemporaryFile() as output:
         peer = subprocess.Popen([*command, f"--seconds={seconds}", *flags], stdout=output)
@@ -60,9 +49,8 @@ def measure_peer(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("contests", nargs="*", default=["a2c"], help=", ".join(CONTESTS))
     parser.add_argument("--peer_python", default=".venv-peers/bin/python")
-    parser.add_argument("--seconds", type=float, default=15)
+    parser.add_argument("--seconds", type=float, default=10)
     parser.add_argument(
         "--rounds", type=int, default=3, help="the sides take turns, and medians count"
     )
@@ -73,30 +61,26 @@ def main() -> None:
         emulator = sum(pool.map(emulate, [5.0] * cores))
     print("| Trainer | Steps a second | Each round | Ours over it | GB |\n|---|---|---|---|---|")
     print(f"| The emulator alone, on {cores} cores | {emulator:,.0f} | | | |", flush=True)
-    for contest in options.contests:
-        settings, algorithm, rollout = CONTESTS[contest]
-        config = Config(
-            num_runners=cores,
-            envs_per_runner=options.envs // cores,
-            num_local_steps=rollout,
-            **settings,
-        )
-        results: dict[str, list[Speed]] = {}
-        for _ in range(options.rounds):
-            results.setdefault("keras-a3c", []).append(measure_training(config, options.seconds))
-            for name, own_flags in PEERS.items():
-                flags = [f"--envs={options.envs}", f"--threads={cores}", *own_flags]
-                speed = measure_peer(
-                    options.peer_python, algorithm, rollout, options.seconds, flags
-                )
-                results.setdefault(name, []).append(speed)
-        medians = [
-            statistics.median(speed.steps_per_second for speed in row) for row in results.values()
-        ]
-        for (name, row), median in zip(results.items(), medians, strict=True):
-            each = ", ".join(f"{speed.steps_per_second:,.0f}" for speed in row)
-            cells = f"{median:,.0f} | {each} | {medians[0] / median:.2f} | {row[0].gigabytes:.2f}"
-            print(f"| {contest}: {name} | {cells} |", flush=True)
+    config = Config(
+        preset="original",
+        num_runners=cores,
+        envs_per_runner=options.envs // cores,
+        num_local_steps=ROLLOUT,
+        queue_length=3,
+    )
+    results: dict[str, list[Speed]] = {name: [] for name in ("keras-a3c", *PEERS)}
+    for _ in range(options.rounds):
+        results["keras-a3c"].append(measure_training(config, options.seconds))
+        for name, own_flags in PEERS.items():
+            flags = [f"--envs={options.envs}", f"--threads={cores}", *own_flags]
+            results[name].append(measure_peer(options.peer_python, options.seconds, flags))
+    medians = [
+        statistics.median(speed.steps_per_second for speed in row) for row in results.values()
+    ]
+    for (name, row), median in zip(results.items(), medians, strict=True):
+        each = ", ".join(f"{speed.steps_per_second:,.0f}" for speed in row)
+        cells = f"{median:,.0f} | {each} | {medians[0] / median:.2f} | {row[0].gigabytes:.2f}"
+        print(f"| {name} | {cells} |")
 
 
 if __name__ == "__main__":

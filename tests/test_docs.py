@@ -20,7 +20,7 @@ def test_the_client_wins_at_pong_without_keras_a3c():
     scores = subprocess.check_output(
         [sys.executable, "client.py", ROOT / "saved_models/pong/1", "8"]
     )
-    assert len(scores.split()) == 8 and sum(map(float, scores.split())) / 8 >= 15
+    assert len(scores.split()) == 8 and sum(map(float, scores.split())) / 8 >= 18
 
 
 def test_the_example_environment_is_learned_and_the_example_torso_builds():
