@@ -50,7 +50,7 @@ def _address(value: Any) -> str:
 _COUNT = v.integer(1)
 _FRACTION = v.number(0, 1)
 _POSITIVE = v.number(0, above=True)
-_SCHEDULE = v.choice("linear", "constant")
+_SCHEDULE = v.choice("linear", "exponential", "constant")
 _WIDTHS = v.integers(1, 65_536)
 _PATH = v.optional(v.path)
 
@@ -169,7 +169,9 @@ class Config:
         v.choice("adam", "rmsprop", "muon"), "adam", "adam, rmsprop or muon.", fixed=True
     )
     learning_rate: float = _setting(v.number(0), AUTO, "The learning rate at the first step.")
-    lr_schedule: str = _setting(_SCHEDULE, "linear", "linear (0 at num_timesteps) or constant.")
+    lr_schedule: str = _setting(
+        _SCHEDULE, "linear", "linear (to 0 at num_timesteps), exponential (to 1%) or constant."
+    )
     gamma: float = _setting(_FRACTION, 0.99, "The discount for each step.")
     gae_lambda: float = _setting(_FRACTION, AUTO, "Lambda of GAE or V-trace. 1: n-step returns.")
     normalize_advantages: bool = _setting(
@@ -181,7 +183,7 @@ class Config:
         v.optional(_POSITIVE), 0.5, "Clip the gradient to this global norm."
     )
     clip_range: float = _setting(_POSITIVE, 0.2, "PPO: how far a ratio may move from 1.")
-    clip_schedule: str = _setting(_SCHEDULE, "constant", "PPO: linear or constant clip range.")
+    clip_schedule: str = _setting(_SCHEDULE, "constant", "PPO: a schedule for the clip range.")
     num_epochs: int = _setting(v.integer(1, 1000), AUTO, "PPO: passes over each batch.")
     num_minibatches: int = _setting(v.integer(1, 65_536), AUTO, "PPO: updates in each pass.")
 

@@ -75,6 +75,21 @@ def test_the_optimizer_takes_keras_steps_with_clipping_and_a_linear_schedule(nam
     np.testing.assert_allclose(trainable(lab), variable.numpy(), atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("schedule", "shares"),
+    [("linear", [1, 0.5, 0, 0]), ("exponential", [1, 0.1, 0.01, 0.01]), ("constant", [1] * 4)],
+)
+def test_the_rate_follows_its_schedule_and_rests_after_the_last_step(schedule, shares):
+    settings = {"learning_rate": 0.01, "lr_schedule": schedule, "num_timesteps": 1000}
+    lab = Lab("tests.tasks:Recall", **SMALL, **settings)
+    played = lab.rollout.play()
+    rates = [
+        lab.learner.update([played.trajectory], [played.moments], step)[0]["learning_rate"]
+        for step in (0, 500, 1000, 1500)
+    ]
+    assert rates == pytest.approx([0.01 * share for share in shares], rel=1e-5)
+
+
 @pytest.mark.parametrize(("sequences", "minibatches"), [(8, 4), (5, 4), (7, 2), (3, 3)])
 def test_each_epoch_deals_out_every_sequence_in_a_new_order(sequences, minibatches):
     config = Config(num_epochs=6, num_minibatches=minibatches)
