@@ -16,6 +16,7 @@ from keras_a3c.serving.scores import Evaluation, collect, merit
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.seeds import Stream, derive_seeds
 from keras_a3c.storage.checkpoint import Rating
+from keras_a3c.training.periodic import awaits_confirmation
 
 
 class Verdict(NamedTuple):
@@ -44,18 +45,30 @@ class Evaluator:
         network = build_network(env_spaces, config)
         self._load = weights_loader(network)
         self._stepper = Stepper(step_function(network, env_spaces, None), env_spaces)
+        self._passed: Verdict | None = None
 
     def run(self, weights: Weights) -> Verdict:
-        config, started = self._config, time.process_time()
+        """Plays the fixed episodes. Asked again about a policy that passed, it confirms it."""
+        passed, self._passed = self._passed, None
+        if passed is not None:
+            return self._confirm(passed, weights.step)
+        started = time.process_time()
         self._load(weights.vector)
         evaluation = self._play(self._seeds)
         rating = Rating(evaluation.mean, merit(evaluation), None)
-        if config.stop_at_score is not None and rating.merit >= config.stop_at_score:
-            fresh = derive_seeds(
-                config.seed, Stream.CONFIRMATION, config.eval_episodes, weights.step
-            )
-            rating = rating._replace(confirmed=min(rating.merit, merit(self._play(fresh))))
-        return Verdict(evaluation, rating, time.process_time() - started)
+        verdict = Verdict(evaluation, rating, time.process_time() - started)
+        if awaits_confirmation(rating, self._config):
+            self._passed = verdict
+        return verdict
+
+    def _confirm(self, passed: Verdict, step: int) -> Verdict:
+        config, started = self._config, time.process_time()
+        fresh = derive_seeds(config.seed, Stream.CONFIRMATION, config.eval_episodes, step)
+        confirmed = min(passed.rating.merit, merit(self._play(fresh)))
+        return passed._replace(
+            rating=passed.rating._replace(confirmed=confirmed),
+            cpu_seconds=passed.cpu_seconds + time.process_time() - started,
+        )
 
     def _play(self, seeds: list[int]) -> Evaluation:
         return collect(

@@ -25,6 +25,12 @@ class Candidate(NamedTuple):
     seconds: float
 
 
+def awaits_confirmation(rating: Rating, config: Config) -> bool:
+    """Whether a policy has reached `stop_at_score` on the fixed episodes, and played no others."""
+    target = config.stop_at_score
+    return target is not None and rating.confirmed is None and rating.merit >= target
+
+
 def solves(rating: Rating | None, config: Config) -> bool:
     """Whether a policy has been confirmed to reach `stop_at_score`."""
     if rating is None or rating.confirmed is None or config.stop_at_score is None:
@@ -50,6 +56,7 @@ class PeriodicEvaluation:
 
     Attributes:
         pending: the policy being evaluated.
+        confirming: whether it has passed, and is now playing fresh episodes.
         last_step: the step of the last policy that was sent.
     """
 
@@ -62,6 +69,7 @@ class PeriodicEvaluation:
         self._started = self._cost = 0.0
         self._lowest_score = math.inf
         self.pending: Candidate | None = None
+        self.confirming = False
         self.last_step = step
 
     def due(self, step: int, recent_score: float | None) -> bool:
@@ -97,6 +105,10 @@ class PeriodicEvaluation:
         """Returns the pending evaluation if it has ended. Also replaces a dead evaluator."""
         verdicts = self._pool.take_any(timeout)
         if not verdicts or self.pending is None:
+            return None
+        self.confirming = awaits_confirmation(verdicts[0].rating, self._config)
+        if self.confirming:
+            self._pool.fill(1)
             return None
         candidate, self.pending, self._cost = self.pending, None, verdicts[0].cpu_seconds
         return candidate, verdicts[0]

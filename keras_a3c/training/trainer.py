@@ -203,6 +203,8 @@ class Trainer:
         synchronous = self._config.synchronous
         if not (synchronous and evaluation.pending):
             self._receive_verdict(evaluation, 0.0)  # first, because its cost spaces the next
+        if evaluation.confirming:  # the run is likely to end, so the evaluator gets the CPU
+            self._await_verdict(evaluation)
         due = evaluation.due(self.step, self._history.metrics.recent_score())
         if synchronous and due:
             self._await_verdict(evaluation)  # a result counts when the next is due: a fixed step
