@@ -21,7 +21,13 @@ class Contest(NamedTuple):
     rollout: int
 
 
-_PPO = ["--preset=pong", "--optimizer=adam", "--num_epochs=3", "--num_minibatches=4"]
+_PPO = [
+    "--preset=pong",
+    "--frame_stack=2",
+    "--optimizer=adam",
+    "--num_epochs=3",
+    "--num_minibatches=4",
+]
 CONTESTS = {
     "a2c": Contest(["--preset=original", "--queue_length=3"], envs=64, rollout=20),
     "ppo": Contest([*_PPO, "--lstm_units=0", "--hidden_units=256"], envs=32, rollout=32),
