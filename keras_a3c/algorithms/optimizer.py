@@ -11,13 +11,12 @@ from keras_a3c.settings.config import Config
 _BETA_1, _BETA_2 = 0.9, 0.999
 _RHO = 0.99
 _EPSILON = 1e-5
-_EXPONENTIAL_END = 0.01
 
 
 def scheduled(value: float, schedule: str, remaining: tf.Tensor) -> tf.Tensor:
     """`remaining` is the share of `num_timesteps` that is still to come."""
-    if schedule == "exponential":
-        return value * _EXPONENTIAL_END ** (1 - remaining)
+    if schedule == "inverse":
+        return value / (10 - 9 * remaining)
     return value * remaining if schedule == "linear" else tf.constant(value)
 
 

@@ -50,7 +50,7 @@ def _address(value: Any) -> str:
 _COUNT = v.integer(1)
 _FRACTION = v.number(0, 1)
 _POSITIVE = v.number(0, above=True)
-_SCHEDULE = v.choice("linear", "exponential", "constant")
+_SCHEDULE = v.choice("linear", "inverse", "constant")
 _WIDTHS = v.integers(1, 65_536)
 _PATH = v.optional(v.path)
 
@@ -170,7 +170,7 @@ class Config:
     )
     learning_rate: float = _setting(v.number(0), AUTO, "The learning rate at the first step.")
     lr_schedule: str = _setting(
-        _SCHEDULE, "linear", "linear (to 0 at num_timesteps), exponential (to 1%) or constant."
+        _SCHEDULE, "linear", "linear (to 0 at num_timesteps), inverse (1/t, to a tenth) or constant."
     )
     gamma: float = _setting(_FRACTION, 0.99, "The discount for each step.")
     gae_lambda: float = _setting(_FRACTION, AUTO, "Lambda of GAE or V-trace. 1: n-step returns.")

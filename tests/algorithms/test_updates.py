@@ -77,7 +77,7 @@ def test_the_optimizer_takes_keras_steps_with_clipping_and_a_linear_schedule(nam
 
 @pytest.mark.parametrize(
     ("schedule", "shares"),
-    [("linear", [1, 0.5, 0, 0]), ("exponential", [1, 0.1, 0.01, 0.01]), ("constant", [1] * 4)],
+    [("linear", [1, 0.5, 0, 0]), ("inverse", [1, 1 / 5.5, 0.1, 0.1]), ("constant", [1] * 4)],
 )
 def test_the_rate_follows_its_schedule_and_rests_after_the_last_step(schedule, shares):
     settings = {"learning_rate": 0.01, "lr_schedule": schedule, "num_timesteps": 1000}
