@@ -170,7 +170,9 @@ class Config:
     )
     learning_rate: float = _setting(v.number(0), AUTO, "The learning rate at the first step.")
     lr_schedule: str = _setting(
-        _SCHEDULE, "linear", "linear (to 0 at num_timesteps), inverse (1/t, to a tenth) or constant."
+        _SCHEDULE,
+        "linear",
+        "linear (to 0 at num_timesteps), inverse (1/t, to a tenth) or constant.",
     )
     gamma: float = _setting(_FRACTION, 0.99, "The discount for each step.")
     gae_lambda: float = _setting(_FRACTION, AUTO, "Lambda of GAE or V-trace. 1: n-step returns.")
