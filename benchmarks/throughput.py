@@ -65,12 +65,12 @@ def measure_peer(python: str, name: str, envs: int, seconds: float, flags: list[
     return Speed(json.loads(output)["steps_per_second"], memory)
 
 
-def fastest_arrangement(python: str, name: str) -> list[str]:
-    """Tries the peer briefly with its environments in one process, and in one each."""
+def fastest_arrangement(python: str, name: str, envs: int, seconds: float) -> list[str]:
+    """Tries the peer for a round with its environments in one process, and in one each."""
     threads = f"--threads={available_cores()}"
     return max(
         ([threads], ["--threads=1"], [threads, "--processes"]),
-        key=lambda flags: measure_peer(python, name, CONTESTS[name].envs, 3, flags)[0],
+        key=lambda flags: measure_peer(python, name, envs, seconds, flags)[0],
     )
 
 
@@ -94,8 +94,8 @@ def main() -> None:
     print("| Trainer | Environments | Ours | GB | The peer | GB | Ratio | The peer's arrangement |")
     print("|---|---|---|---|---|---|---|---|")
     for name in options.contests:
-        flags = fastest_arrangement(python, name)
         for envs in options.envs or [CONTESTS[name].envs]:
+            flags = fastest_arrangement(python, name, envs, options.seconds)
             rounds = [
                 (
                     measure_ours(name, envs, options.seconds),
