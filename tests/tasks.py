@@ -142,6 +142,7 @@ SPACES = {
         ),
         {"frame_stack": 2},
     ),
+    "readings": (_box((16, 17), -np.inf, np.inf), _box((2,), -2, 3), {}),
     "screen": (
         _box((50, 40, 3), 0, 255, np.uint8),
         spaces.Discrete(4),
