@@ -7,10 +7,10 @@ import tempfile
 import time
 from pathlib import Path
 
+from keras_a3c.settings.variants import ALGORITHMS
 from keras_a3c.storage.run_folder import RunFolder
 from tests.processes import Training, alive, episode_steps, run, status, wait_until
 
-ALGORITHMS = ("ppo", "a2c", "a3c", "impala")
 CHECKPOINT_INTERVAL = 2048
 FLAGS = [
     "CartPole-v1",
@@ -93,7 +93,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=25, help="for each algorithm")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--algorithms", nargs="+", default=ALGORITHMS)
+    parser.add_argument("--algorithms", nargs="+", default=list(ALGORITHMS))
     options = parser.parse_args()
     print(
         "| Algorithm | Trainer kills | Runner kills | Most steps lost | Slowest exit of runners |"

@@ -12,7 +12,7 @@ import ale_py
 from ale_py import roms
 
 from benchmarks.measuring import Speed, measure_training, run_watching_memory
-from keras_a3c.settings.machine import available_cores
+from keras_a3c.machine import available_cores
 
 
 class Contest(NamedTuple):

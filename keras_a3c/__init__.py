@@ -6,15 +6,15 @@ The names in `__all__` are the public API. Every submodule is private.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from keras_a3c.errors import ConfigError, TrainingError
 from keras_a3c.settings.config import Config
-from keras_a3c.settings.errors import ConfigError, TrainingError
 
 if TYPE_CHECKING:
-    from keras_a3c.serving.evaluation import evaluate
+    from keras_a3c.evaluation.evaluate import evaluate
+    from keras_a3c.evaluation.scores import Evaluation
     from keras_a3c.serving.loading import load
     from keras_a3c.serving.policy import Policy
-    from keras_a3c.serving.scores import Evaluation
-    from keras_a3c.training.invocation import Run
+    from keras_a3c.training.lifecycle import Run
     from keras_a3c.training.run import train
 
 __all__ = [
@@ -32,10 +32,10 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `--help` waits for neither Gymnasium nor TensorFlow.
 _MODULES = {
-    "Evaluation": "serving.scores",
+    "Evaluation": "evaluation.scores",
     "Policy": "serving.policy",
-    "Run": "training.invocation",
-    "evaluate": "serving.evaluation",
+    "Run": "training.lifecycle",
+    "evaluate": "evaluation.evaluate",
     "load": "serving.loading",
     "train": "training.run",
 }

@@ -10,6 +10,18 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session")
+def cartpole(tmp_path_factory):
+    """An untrained, normalised, recurrent policy: its run folder and its export."""
+    from keras_a3c.serving.export import export_policy
+    from tests.lab import Lab
+
+    folder = tmp_path_factory.mktemp("cartpole")
+    lab = Lab("CartPole-v1", envs_per_runner=4, frame_stack=2).scramble()
+    export = export_policy(lab.network, lab.checkpoint().info, folder / "export")
+    return lab.save(folder / "run"), export
+
+
 @pytest.fixture(autouse=True)
 def _own_working_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -1,20 +1,22 @@
 """Runs the real rollout, learner and evaluation in one process, which is quick and repeatable."""
 
+import dataclasses
+
 import numpy as np
 
 from keras_a3c import Config
-from keras_a3c.algorithms.learner import Learner
-from keras_a3c.envs.batch import EnvBatch
-from keras_a3c.model.network import build_network
+from keras_a3c.envs.batch import BatchSpec
+from keras_a3c.envs.batch_kinds import open_batch
+from keras_a3c.evaluation.episodes import play_episodes
+from keras_a3c.evaluation.scores import collect
 from keras_a3c.model.tracing import TracedOnce
 from keras_a3c.runtime.rollout import Rollout
-from keras_a3c.serving.episodes import play_episodes
 from keras_a3c.serving.graph import step_function
 from keras_a3c.serving.policy import Stepper
-from keras_a3c.serving.scores import collect
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.training.lifecycle import make_learner
 from keras_a3c.training.plan import make_plan
 
 
@@ -24,20 +26,27 @@ class Lab:
         settings = {"num_runners": 1} | ({"envs_per_runner": len(envs)} if envs else {}) | settings
         self.plan = make_plan(Config(env_id=env_id, **settings), None, None)
         self.config = config = self.plan.config
-        self.network = build_network(self.plan.model_spaces, config)
-        self.learner = Learner(self.network, config)
-        envs = envs or [self.make_env() for _ in range(config.envs_per_runner)]
-        seeds = [1000 * config.seed + row for row in range(len(envs))]
+        self.learner = make_learner(self.plan)
+        self.network = self.learner.network
+        batch = self.batch(config.envs_per_runner, envs=envs)
+        batch.start([1000 * config.seed + row for row in range(batch.spec.size)], endless=True)
         self.rollout = Rollout(
-            self.network, EnvBatch(envs, self.plan.model_spaces, seeds), config, config.seed
+            self.network,
+            batch,
+            config.seed,
+            steps=config.num_local_steps,
+            gamma=config.gamma,
+            clip_rewards=config.clip_rewards,
+            life_loss_ends_return=config.life_loss_ends_return,
         )
-        on_runner = self.learner.algorithm.on_runner
-        self.pack = lambda trajectory: trajectory
-        if on_runner:
-            self.pack = TracedOnce(lambda t: on_runner(self.network, config, t), jit_compile=False)
+        on_runner = self.plan.algorithm.on_runner(self.network, config)
+        self.pack = TracedOnce(on_runner, jit_compile=False) if on_runner else lambda t: t
 
-    def make_env(self, reduce=True):
-        return self.plan.source.make(self.config, reduce=reduce)
+    def batch(self, size, raw=False, envs=None):
+        factory = self.plan.env_factory
+        if envs:
+            factory = dataclasses.replace(factory, function=iter(envs).__next__)
+        return open_batch(BatchSpec(factory, size, None if raw else self.plan.preprocessor))
 
     def scramble(self):
         """Makes every weight and statistic matter, as they do after training."""
@@ -48,21 +57,23 @@ class Lab:
         self.learner.warm_up([self.rollout.play().moments])
         return self
 
-    def train(self):
+    def train(self, until=None, every=None):
+        """Returns itself, or None if `until`, asked `every` so many steps, never held."""
         self.learner.warm_up([self.rollout.play().moments])
         batch = self.config.envs_per_runner * self.config.num_local_steps
         for step in range(batch, self.config.num_timesteps, batch):
             played = self.rollout.play()
             self.learner.update([self.pack(played.trajectory)], [played.moments], step)
-        return self
+            if until and step % every == 0 and until():
+                return self
+        return None if until else self
 
     def stepper(self):
-        spaces = self.plan.model_spaces
-        return Stepper(step_function(self.network, spaces, None), spaces)
+        return Stepper(step_function(self.network, self.network.spaces), self.network.spaces)
 
     def score(self, episodes=100):
-        envs = [self.make_env() for _ in range(10)]
-        return collect(play_episodes(self.stepper(), envs, range(episodes), self.config)).mean
+        envs, greedy = self.batch(10), self.config.greedy
+        return collect(play_episodes(self.stepper(), envs, range(episodes), greedy=greedy)).mean
 
     def checkpoint(self, step=0):
         return Checkpoint(

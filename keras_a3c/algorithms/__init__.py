@@ -1,1 +1,6 @@
-"""Returns, losses and the four update rules. Private."""
+"""Returns, losses, and a file for each algorithm. Private.
+
+A run reads its algorithm's defaults before TensorFlow is imported, so that a mistake is refused
+at once and runners start while the trainer imports it. So these modules, except `learner`, take
+`tf` from `model.backend`, which imports it on first use.
+"""

@@ -1,39 +1,73 @@
 """Advantage actor-critic: one gradient step on a trajectory from every runner."""
 
-import tensorflow as tf
+from __future__ import annotations
 
-from keras_a3c.algorithms.losses import Metrics, policy_gradient_loss, policy_weights, total_loss
-from keras_a3c.algorithms.optimizer import Optimizer, gradient_of
+from typing import TYPE_CHECKING
+
+from keras_a3c.algorithms.interface import Algorithm
+from keras_a3c.algorithms.losses import (
+    Metrics,
+    actor_critic_loss,
+    normalized_advantages,
+    policy_gradient_losses,
+)
+from keras_a3c.algorithms.optimizer import gradient_of
 from keras_a3c.algorithms.returns import gae
-from keras_a3c.algorithms.trajectory import Trajectory, assess, learning_rewards
-from keras_a3c.model.network import ActorCritic
+from keras_a3c.algorithms.trajectory import Trajectory, learning_rewards, unroll
+from keras_a3c.model.backend import tf
 from keras_a3c.settings.config import Config
+from keras_a3c.settings.defaults import Defaults, EnvKind
+
+if TYPE_CHECKING:
+    from keras_a3c.model.network import ActorCritic, Unrolled
 
 
-def gradient(
-    network: ActorCritic, config: Config, trajectory: Trajectory
-) -> tuple[tf.Tensor, Metrics]:
-    with tf.GradientTape() as tape:
-        now = assess(network, trajectory)
-        with tape.stop_recording():
-            advantages, targets = gae(
-                learning_rewards(network, trajectory),
-                trajectory.discounts,
-                now.values,
-                trajectory.bootstrap_value,
-                config.gae_lambda,
+class A2C(Algorithm):
+    flags = (
+        *Algorithm.flags,
+        "gae_lambda",
+        "normalize_advantages",
+        "value_loss_coef",
+        "entropy_coef",
+    )
+
+    @classmethod
+    def defaults(cls, kind: EnvKind) -> Defaults:
+        # With one step on each batch and no clip on it, standardised advantages mostly magnify
+        # noise, and the policy can collapse.
+        defaults = {"num_local_steps": 8, "normalize_advantages": False}
+        # Short traces lean on a critic that is still wrong, which can pin the agent in a corner.
+        atari = {"learning_rate": 7e-4, "num_local_steps": 20, "gae_lambda": 0.97}
+        return {**defaults, **(atari if kind.atari else {})}
+
+    def update(self, batch: Trajectory, remaining: tf.Tensor) -> Metrics:
+        gradient, metrics = self.gradient(self.network, self.config, batch)
+        return metrics | self.optimizer.apply(gradient, remaining)
+
+    @classmethod
+    def gradient(
+        cls, network: ActorCritic, config: Config, trajectory: Trajectory
+    ) -> tuple[tf.Tensor, Metrics]:
+        rewards = learning_rewards(network, trajectory)
+        with tf.GradientTape() as tape:
+            now = unroll(network, trajectory)
+            with tape.stop_recording():
+                advantages, targets = cls.advantages(rewards, trajectory, now, config.gae_lambda)
+                if config.normalize_advantages:
+                    advantages = normalized_advantages(advantages)
+            metrics = actor_critic_loss(
+                policy_gradient_losses(now.log_probs, advantages),
+                now,
+                targets,
+                trajectory.log_probs,
+                config.value_loss_coef,
+                config.entropy_coef,
             )
-        policy_loss = policy_gradient_loss(now.log_probs, policy_weights(advantages, config))
-        metrics = total_loss(policy_loss, now, targets, trajectory.log_probs, config)
-    return gradient_of(network, tape, metrics["loss"]), metrics
+        return gradient_of(network.named_trainable_weights(), tape, metrics["loss"]), metrics
 
-
-def update(
-    network: ActorCritic,
-    optimizer: Optimizer,
-    config: Config,
-    trajectory: Trajectory,
-    remaining: tf.Tensor,
-) -> Metrics:
-    vector, metrics = gradient(network, config, trajectory)
-    return metrics | optimizer.apply(vector, remaining)
+    @staticmethod
+    def advantages(
+        rewards: tf.Tensor, trajectory: Trajectory, now: Unrolled, lambda_: float
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns the advantages, and the targets for the values."""
+        return gae(rewards, trajectory.discounts, now.values, trajectory.bootstrap_value, lambda_)

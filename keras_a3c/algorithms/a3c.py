@@ -1,19 +1,35 @@
 """A3C (Mnih et al. 2016): runners compute A2C's gradient, and one optimizer applies each."""
 
-import tensorflow as tf
+from __future__ import annotations
 
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from keras_a3c.algorithms.a2c import A2C
 from keras_a3c.algorithms.losses import Metrics
-from keras_a3c.algorithms.optimizer import Optimizer
-from keras_a3c.model.network import ActorCritic
+from keras_a3c.algorithms.trajectory import Trajectory
+from keras_a3c.model.backend import tf
 from keras_a3c.settings.config import Config
 
+if TYPE_CHECKING:
+    from keras_a3c.model.network import ActorCritic
 
-def update(
-    network: ActorCritic,
-    optimizer: Optimizer,
-    config: Config,
-    from_runner: tuple[tf.Tensor, Metrics],
-    remaining: tf.Tensor,
-) -> Metrics:
-    vector, metrics = from_runner
-    return metrics | optimizer.apply(vector, remaining)
+
+class A3C(A2C):
+    waits_for_every_runner = False
+
+    @classmethod
+    def payloads_per_update(cls, num_runners: int) -> int:
+        return 1
+
+    @classmethod
+    def on_runner(cls, network: ActorCritic, config: Config) -> Callable[[Trajectory], Any]:
+        return functools.partial(cls.gradient, network, config)
+
+    def combine(self, payloads: Sequence[Any]) -> Any:
+        return payloads[0]
+
+    def update(self, batch: Any, remaining: tf.Tensor) -> Metrics:
+        gradient, metrics = batch
+        return metrics | self.optimizer.apply(gradient, remaining)

@@ -1,33 +1,31 @@
-"""IMPALA (Espeholt et al. 2018): one gradient step, with V-trace correcting the runners' lag."""
+"""IMPALA (Espeholt et al. 2018): A2C's loss, with V-trace correcting the runners' lag."""
 
-import tensorflow as tf
+from __future__ import annotations
 
-from keras_a3c.algorithms.losses import Metrics, policy_gradient_loss, policy_weights, total_loss
-from keras_a3c.algorithms.optimizer import Optimizer, gradient_of
+from typing import TYPE_CHECKING
+
+from keras_a3c.algorithms.a2c import A2C
 from keras_a3c.algorithms.returns import vtrace
-from keras_a3c.algorithms.trajectory import Trajectory, assess, learning_rewards
-from keras_a3c.model.network import ActorCritic
-from keras_a3c.settings.config import Config
+from keras_a3c.algorithms.trajectory import Trajectory
+from keras_a3c.model.backend import tf
+
+if TYPE_CHECKING:
+    from keras_a3c.model.network import Unrolled
 
 
-def update(
-    network: ActorCritic,
-    optimizer: Optimizer,
-    config: Config,
-    trajectory: Trajectory,
-    remaining: tf.Tensor,
-) -> Metrics:
-    with tf.GradientTape() as tape:
-        now = assess(network, trajectory)
-        with tape.stop_recording():
-            advantages, targets = vtrace(
-                learning_rewards(network, trajectory),
-                trajectory.discounts,
-                now.values,
-                trajectory.bootstrap_value,
-                now.log_probs - trajectory.log_probs,
-                config.gae_lambda,
-            )
-        policy_loss = policy_gradient_loss(now.log_probs, policy_weights(advantages, config))
-        metrics = total_loss(policy_loss, now, targets, trajectory.log_probs, config)
-    return metrics | optimizer.apply(gradient_of(network, tape, metrics["loss"]), remaining)
+class IMPALA(A2C):
+    waits_for_every_runner = False
+
+    @staticmethod
+    def advantages(
+        rewards: tf.Tensor, trajectory: Trajectory, now: Unrolled, lambda_: float
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        log_ratios = now.log_probs - trajectory.log_probs
+        return vtrace(
+            rewards,
+            trajectory.discounts,
+            now.values,
+            trajectory.bootstrap_value,
+            log_ratios,
+            lambda_,
+        )

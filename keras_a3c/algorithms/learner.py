@@ -1,4 +1,4 @@
-"""The trainer's side of an algorithm: a network, an optimizer and one compiled update."""
+"""Drives an algorithm in the trainer: one compiled update, and the guards around it."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_a3c.algorithms.optimizer import Optimizer
-from keras_a3c.algorithms.registry import ALGORITHMS
-from keras_a3c.algorithms.trajectory import join
-from keras_a3c.model.network import ActorCritic
-from keras_a3c.model.normalizers import Moments
+from keras_a3c.algorithms.interface import Algorithm
+from keras_a3c.console import warn
+from keras_a3c.errors import TrainingError
+from keras_a3c.model.moments import Moments
 from keras_a3c.model.tracing import TracedOnce
-from keras_a3c.model.weights import assign_arrays, named_weights, vector_to_arrays, weights_vector
-from keras_a3c.settings.config import Config
+from keras_a3c.model.weights import assign_arrays, vector_to_arrays, weights_vector
+
+_MAX_SKIPPED_IN_A_ROW = 10
 
 
 class Learner:
@@ -21,62 +21,98 @@ class Learner:
 
     Attributes:
         weights: the network's weights and statistics as one vector, always current.
+        updates: how many updates are behind them.
+        needs_warm_up: the normalisers have seen nothing yet.
     """
 
-    def __init__(self, network: ActorCritic, config: Config, device: str = "/CPU:0") -> None:
-        self.network = network
-        self.algorithm = ALGORITHMS[config.algorithm]
-        self._config, self._device = config, device
-        self._optimizer = Optimizer(network, config)
-        self._update = TracedOnce(self._update_graph, jit_compile=network.suits_xla)
-        self._metric_names: list[str] = []
-        self.weights: np.ndarray = weights_vector(network).numpy()
+    weights: np.ndarray
 
-    def needs_warm_up(self) -> bool:
-        return any(float(running.count) == 0 for running in self.network.statistics().values())
+    def __init__(
+        self,
+        algorithm: Algorithm,
+        payloads_per_update: int,
+        num_timesteps: int,
+        device: str = "/CPU:0",
+    ) -> None:
+        self.algorithm, self.network = algorithm, algorithm.network
+        self._payloads_per_update = payloads_per_update
+        self._num_timesteps, self._device = num_timesteps, device
+        self._update = TracedOnce(self._update_graph, jit_compile=self.network.suits_xla)
+        self._metric_names: list[str] = []
+        self._skipped_in_a_row = 0
+        self.updates = 0
+        self._read_network()
 
     def warm_up(self, moments: Sequence[Mapping[str, Moments]]) -> None:
         """Sets the normalisers from first play, and learns nothing."""
         self.network.absorb(_pooled(moments))
-        self.weights = weights_vector(self.network).numpy()
+        self._read_network()
+        self._check_weights(step=0)
 
     def update(
         self, payloads: Sequence[Any], moments: Sequence[Mapping[str, Moments]], step: int
     ) -> list[dict[str, float]]:
-        """Learns from a payload and its moments per runner. Returns each update's metrics."""
-        remaining = np.float32(max(0.0, 1 - step / self._config.num_timesteps))
-        if self.algorithm.on_runner is None:
-            payloads, moments = [join(payloads)], [_pooled(moments)]
+        """Learns from runners' payloads and their moments. Returns each update's metrics.
+
+        Raises:
+            TrainingError: if learning has diverged.
+        """
+        remaining = np.float32(max(0.0, 1 - step / self._num_timesteps))
         results = []
-        for payload, its_moments in zip(payloads, moments, strict=True):
+        for start in range(0, len(payloads), self._payloads_per_update):
+            group = slice(start, start + self._payloads_per_update)
+            batch = self.algorithm.combine(payloads[group])
             with tf.device(self._device):
-                metrics, weights = self._update(payload, its_moments, remaining)
-            self.weights = weights.numpy()
+                metrics, weights = self._update(batch, _pooled(moments[group]), remaining)
+            self.weights, self.updates = weights.numpy(), self.updates + 1
             results.append(dict(zip(self._metric_names, metrics.numpy().tolist(), strict=True)))
+            self._check_skipped(bool(results[-1].get("skipped")), step)
+        self._check_weights(step)
         return results
 
     def arrays(self) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-        """Returns the network's weights and the optimizer's state, by name."""
-        optimizer = {name: variable.numpy() for name, variable in self._optimizer.variables.items()}
-        return vector_to_arrays(self.network, self.weights), optimizer
+        """Returns the network's weights and the algorithm's own variables, by name."""
+        own = {name: variable.numpy() for name, variable in self.algorithm.variables().items()}
+        return vector_to_arrays(self.network, self.weights), own
 
     def restore(
-        self, weights: Mapping[str, np.ndarray], optimizer: Mapping[str, np.ndarray] | None = None
+        self, weights: Mapping[str, np.ndarray], own: Mapping[str, np.ndarray] | None = None
     ) -> None:
-        assign_arrays(named_weights(self.network), weights)
-        if optimizer is not None:
-            assign_arrays(self._optimizer.variables, optimizer)
+        """The inverse of `arrays`. Raises `ValueError` if they do not fit."""
+        assign_arrays(self.network.named_weights(), weights)
+        if own is not None:
+            assign_arrays(self.algorithm.variables(), own)
+        self._read_network()
+
+    def _read_network(self) -> None:
         self.weights = weights_vector(self.network).numpy()
+        statistics = self.network.statistics().values()
+        self.needs_warm_up = any(float(running.count) == 0 for running in statistics)
 
     def _update_graph(
-        self, payload: Any, moments: Mapping[str, Moments], remaining: tf.Tensor
+        self, batch: Any, moments: Mapping[str, Moments], remaining: tf.Tensor
     ) -> Any:
-        metrics = self.algorithm.update(
-            self.network, self._optimizer, self._config, payload, remaining
-        )
+        metrics = self.algorithm.update(batch, remaining)
         self.network.absorb(moments)  # afterwards, so that the update sees what the runner saw
         self._metric_names = list(metrics)
         return tf.stack(list(metrics.values())), weights_vector(self.network)
+
+    def _check_skipped(self, skipped: bool, step: int) -> None:
+        self._skipped_in_a_row = self._skipped_in_a_row + 1 if skipped else 0
+        if self._skipped_in_a_row == 1:
+            warn(f"Skipped an update after step {step:,}: its loss or gradient is not finite.")
+        if self._skipped_in_a_row >= _MAX_SKIPPED_IN_A_ROW:
+            raise TrainingError(
+                f"The loss or gradient was not finite in {_MAX_SKIPPED_IN_A_ROW} updates in a "
+                f"row, up to step {step:,}. Try a lower --learning_rate, or --normalize_rewards."
+            )
+
+    def _check_weights(self, step: int) -> None:
+        if not np.isfinite(self.weights).all():
+            raise TrainingError(
+                f"The weights or their statistics overflowed after step {step:,}, and were not "
+                "saved. Lower --learning_rate, or scale the environment's values down."
+            )
 
 
 def _pooled(moments: Sequence[Mapping[str, Moments]]) -> Any:

@@ -1,57 +1,71 @@
-"""The terms of the actor-critic loss. Each is a mean over arrays of one shape."""
+"""The terms of the actor-critic loss. Arrays are `[T, B]`."""
 
-import tensorflow as tf
+from __future__ import annotations
 
-from keras_a3c.model.network import Assessment
-from keras_a3c.settings.config import Config
+from typing import TYPE_CHECKING, Any
 
-Metrics = dict[str, tf.Tensor]
+from keras_a3c.algorithms.shapes import assert_sequences
+from keras_a3c.model.backend import tf
+
+if TYPE_CHECKING:
+    from keras_a3c.model.network import Unrolled
+
+Metrics = dict[str, Any]  # scalar tensors
 
 
-def policy_weights(advantages: tf.Tensor, config: Config) -> tf.Tensor:
-    """The advantages, standardised over the batch if `normalize_advantages` is on."""
-    if not config.normalize_advantages or advantages.shape.num_elements() == 1:
+def normalized_advantages(advantages: tf.Tensor) -> tf.Tensor:
+    """(A - mean(A)) / std(A), over the whole batch. A single advantage stays as it is."""
+    assert_sequences(advantages=advantages)
+    if advantages.shape.num_elements() == 1:
         return advantages
     return (advantages - tf.reduce_mean(advantages)) / (tf.math.reduce_std(advantages) + 1e-8)
 
 
-def policy_gradient_loss(log_probs: tf.Tensor, advantages: tf.Tensor) -> tf.Tensor:
-    """-mean(A log pi)."""
-    return -tf.reduce_mean(log_probs * advantages)
+def policy_gradient_losses(log_probs: tf.Tensor, advantages: tf.Tensor) -> tf.Tensor:
+    """-A log pi, for each step."""
+    assert_sequences(log_probs=log_probs, advantages=advantages)
+    return -log_probs * tf.stop_gradient(advantages)
 
 
-def clipped_surrogate_loss(
-    log_ratios: tf.Tensor, advantages: tf.Tensor, clip_range: tf.Tensor
-) -> tf.Tensor:
-    """-mean(min(r A, clip(r, 1 - e, 1 + e) A)), with r = pi / mu (Schulman et al. 2017)."""
-    ratios = tf.exp(log_ratios)
-    clipped = tf.clip_by_value(ratios, 1 - clip_range, 1 + clip_range)
-    return -tf.reduce_mean(tf.minimum(ratios * advantages, clipped * advantages))
-
-
-def total_loss(
-    policy_loss: tf.Tensor,
-    now: Assessment,
+def actor_critic_loss(
+    policy_losses: tf.Tensor,
+    unrolled: Unrolled,
     targets: tf.Tensor,
-    old_log_probs: tf.Tensor,
-    config: Config,
+    runner_log_probs: tf.Tensor,
+    value_loss_coef: float,
+    entropy_coef: float,
+    weights: tf.Tensor | None = None,
 ) -> Metrics:
-    """Returns `loss` = policy + value_loss_coef * squared error - entropy_coef * entropy.
+    """Returns `loss` = mean(policy + value_loss_coef * (target - V)^2 - entropy_coef * entropy).
 
-    With it come its terms, and the diagnostics that every algorithm logs.
+    With it come its terms, and the diagnostics that every algorithm logs. `weights` multiply
+    the steps inside each mean.
     """
-    value_loss = tf.reduce_mean(tf.square(targets - now.values))
-    entropy = tf.reduce_mean(now.entropies)
-    log_ratios = now.log_probs - old_log_probs
-    unexplained = tf.math.reduce_variance(targets - now.values) / (
-        tf.math.reduce_variance(targets) + 1e-8
+    weights = tf.ones_like(targets) if weights is None else weights
+    assert_sequences(
+        policy_losses=policy_losses,
+        targets=targets,
+        runner_log_probs=runner_log_probs,
+        weights=weights,
+        **unrolled._asdict(),
     )
+
+    def mean(terms: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_mean(weights * terms)
+
+    def variance(terms: tf.Tensor) -> tf.Tensor:
+        return mean(tf.square(terms - mean(terms) / tf.reduce_mean(weights)))
+
+    errors = tf.stop_gradient(targets) - unrolled.values
+    policy_loss, value_loss = mean(policy_losses), mean(tf.square(errors))
+    entropy = mean(unrolled.entropies)
+    log_ratios = unrolled.log_probs - runner_log_probs
     return {
-        "loss": policy_loss + config.value_loss_coef * value_loss - config.entropy_coef * entropy,
+        "loss": policy_loss + value_loss_coef * value_loss - entropy_coef * entropy,
         "policy_loss": policy_loss,
         "value_loss": value_loss,
         "entropy": entropy,
         # An estimate of KL(runner || trainer) that is unbiased and never negative.
-        "kl": tf.reduce_mean(tf.math.expm1(log_ratios) - log_ratios),
-        "explained_variance": tf.maximum(1 - unexplained, -1.0),
+        "kl": mean(tf.math.expm1(log_ratios) - log_ratios),
+        "explained_variance": tf.maximum(1 - variance(errors) / (variance(targets) + 1e-8), -1.0),
     }

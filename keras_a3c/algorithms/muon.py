@@ -1,8 +1,10 @@
 """Muon's step: about the same length along each of a kernel's singular directions."""
 
+from __future__ import annotations
+
 import math
 
-import tensorflow as tf
+from keras_a3c.model.backend import compiled, tf
 
 _ITERATIONS = 5
 _A, _B, _C = 3.4445, -4.7750, 2.0315  # Newton-Schulz: a singular value s becomes As + Bs^3 + Cs^5
@@ -11,7 +13,7 @@ _ADAMS_STEP = 0.2  # a typical root mean square, so that the two share a learnin
 _EPSILON = 1e-7
 
 
-@tf.function(jit_compile=True, autograph=False)
+@compiled
 def orthogonalized(kernels: list[tf.Tensor]) -> list[tf.Tensor]:
     """Returns a step for each direction `[..., outputs]`, taken as a matrix."""
     return [_orthogonalized(kernel) for kernel in kernels]

@@ -1,16 +1,30 @@
 """Clips gradients and applies them with Adam, RMSprop or Muon."""
 
-import tensorflow as tf
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from keras_a3c.algorithms.losses import Metrics
 from keras_a3c.algorithms.muon import orthogonalized
-from keras_a3c.model.network import ActorCritic
-from keras_a3c.model.weights import flatten, trainable_weights, unflatten
+from keras_a3c.model.backend import tf
+from keras_a3c.model.flat import flatten, unflatten
 from keras_a3c.settings.config import Config
 
 _BETA_1, _BETA_2 = 0.9, 0.999
 _RHO = 0.99
 _EPSILON = 1e-5
+
+
+class OptimizerSettings(NamedTuple):
+    optimizer: str
+    learning_rate: float
+    lr_schedule: str
+    max_grad_norm: float | None
+
+    @classmethod
+    def of(cls, config: Config) -> OptimizerSettings:
+        return cls(*(getattr(config, name) for name in cls._fields))
 
 
 def scheduled(value: float, schedule: str, remaining: tf.Tensor) -> tf.Tensor:
@@ -20,9 +34,11 @@ def scheduled(value: float, schedule: str, remaining: tf.Tensor) -> tf.Tensor:
     return value * remaining if schedule == "linear" else tf.constant(value)
 
 
-def gradient_of(network: ActorCritic, tape: tf.GradientTape, loss: tf.Tensor) -> tf.Tensor:
+def gradient_of(
+    weights: Mapping[str, tf.Variable], tape: tf.GradientTape, loss: tf.Tensor
+) -> tf.Tensor:
     """Returns the gradient as one vector. A loss that is not finite makes all of it NaN."""
-    variables = list(trainable_weights(network).values())
+    variables = list(weights.values())
     gradients = tape.gradient(loss, variables, unconnected_gradients=tf.UnconnectedGradients.ZERO)
     return flatten(gradients) + tf.where(tf.math.is_finite(loss), 0.0, float("nan"))
 
@@ -34,22 +50,23 @@ class Optimizer:
         variables: its state, by the names that a checkpoint stores.
     """
 
-    def __init__(self, network: ActorCritic, config: Config) -> None:
-        self._config = config
-        self._weights = trainable_weights(network)
+    def __init__(self, weights: Mapping[str, tf.Variable], settings: OptimizerSettings) -> None:
+        self._weights, self._settings = weights, settings
         self.variables = {"iterations": tf.Variable(0, dtype=tf.int64)}
         for name, weight in self._weights.items():
             for slot in ("momentum", "square"):
                 self.variables[f"{slot}.{name}"] = tf.Variable(tf.zeros_like(weight))
 
+    def minimize(self, tape: tf.GradientTape, loss: tf.Tensor, remaining: tf.Tensor) -> Metrics:
+        return self.apply(gradient_of(self._weights, tape, loss), remaining)
+
     def apply(self, gradient: tf.Tensor, remaining: tf.Tensor) -> Metrics:
         """Takes one step. A gradient that is not finite moves nothing, and counts as `skipped`."""
-        config = self._config
         norm = tf.norm(gradient)
         finite = tf.math.is_finite(norm)
-        if config.max_grad_norm is not None:
-            gradient *= config.max_grad_norm / tf.maximum(norm, config.max_grad_norm)
-        rate = scheduled(config.learning_rate, config.lr_schedule, remaining)
+        if (limit := self._settings.max_grad_norm) is not None:
+            gradient *= limit / tf.maximum(norm, limit)
+        rate = scheduled(self._settings.learning_rate, self._settings.lr_schedule, remaining)
         self._step(tf.where(finite, gradient, 0.0), tf.where(finite, rate, 0.0))
         return {
             "gradient_norm": norm,
@@ -64,14 +81,14 @@ class Optimizer:
         corrected_rate = rate * tf.sqrt(1 - _RHO**count)
         pieces = unflatten(gradient, list(self._weights.values()))
         gradients = dict(zip(self._weights, pieces, strict=True))
-        if self._config.optimizer == "muon":
+        if self._settings.optimizer == "muon":
             hidden = [n for n, w in self._weights.items() if w.shape.rank > 1 and "_head." not in n]
             self._muon_step({name: gradients.pop(name) for name in hidden}, rate)
         for name, piece in gradients.items():
             weight = self._weights[name]
             momentum = self.variables[f"momentum.{name}"].handle
             square = self.variables[f"square.{name}"].handle
-            if self._config.optimizer != "rmsprop":
+            if self._settings.optimizer != "rmsprop":
                 tf.raw_ops.ResourceApplyAdam(
                     var=weight.handle,
                     m=momentum,

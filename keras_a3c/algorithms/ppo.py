@@ -1,108 +1,178 @@
 """PPO (Schulman et al. 2017): epochs of clipped minibatch steps on each batch."""
 
+from __future__ import annotations
+
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import tensorflow as tf
+import numpy as np
 
-from keras_a3c.algorithms.losses import Metrics, clipped_surrogate_loss, policy_weights, total_loss
-from keras_a3c.algorithms.optimizer import Optimizer, gradient_of, scheduled
+from keras_a3c.algorithms.interface import Algorithm
+from keras_a3c.algorithms.losses import Metrics, actor_critic_loss, normalized_advantages
+from keras_a3c.algorithms.optimizer import scheduled
 from keras_a3c.algorithms.returns import gae
+from keras_a3c.algorithms.shapes import assert_sequences
 from keras_a3c.algorithms.trajectory import Trajectory, learning_rewards
-from keras_a3c.model.encoder import Tensors
-from keras_a3c.model.network import ActorCritic
+from keras_a3c.errors import ConfigError
+from keras_a3c.model.backend import tf
+from keras_a3c.seeds import Stream, derive_seeds
 from keras_a3c.settings.config import Config
-from keras_a3c.settings.seeds import Stream, derive_seeds
-
-_METRICS = (
-    "loss",
-    "policy_loss",
-    "value_loss",
-    "entropy",
-    "kl",
-    "explained_variance",
-    "clip_fraction",
-    "gradient_norm",
-    "learning_rate",
-    "skipped",
-)
+from keras_a3c.settings.defaults import Defaults, EnvKind
 
 
-class _Batch(NamedTuple):
+class _Sequences(NamedTuple):
     """Sequences side by side, `[T, N, ...]`."""
 
-    inputs: Tensors
-    first: tf.Tensor
-    samples: tf.Tensor
-    log_probs: tf.Tensor
-    advantages: tf.Tensor
-    targets: tf.Tensor
+    inputs: dict[str, Any]
+    first: Any
+    samples: Any
+    log_probs: Any
+    advantages: Any
+    targets: Any
 
 
-def update(
-    network: ActorCritic,
-    optimizer: Optimizer,
-    config: Config,
-    trajectory: Trajectory,
-    remaining: tf.Tensor,
-) -> Metrics:
-    batch, memory = _sequences(network, config, trajectory)
-    clip_range = scheduled(config.clip_range, config.clip_schedule, remaining)
-    minibatches = minibatch_indices(config, batch.first.shape[1], optimizer.variables["iterations"])
+class PPO(Algorithm):
+    flags = (
+        *Algorithm.flags,
+        "gae_lambda",
+        "normalize_advantages",
+        "value_loss_coef",
+        "entropy_coef",
+        "clip_range",
+        "clip_schedule",
+        "num_epochs",
+        "num_minibatches",
+    )
 
-    def step(index: tf.Tensor, totals: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        rows = minibatches[index]
-        part = tf.nest.map_structure(lambda x: tf.gather(x, rows, axis=1), batch)
+    @classmethod
+    def defaults(cls, kind: EnvKind) -> Defaults:
+        continuous = {"num_local_steps": 64, "num_epochs": 8, "learning_rate": 5e-4}
+        atari = {"num_epochs": 3, "learning_rate": 1e-3, "gae_lambda": 0.9}
+        return {
+            "num_local_steps": 32,
+            "normalize_advantages": True,
+            "num_epochs": 4,
+            "num_minibatches": lambda config: min(4, _count_sequences(config)),
+            **(continuous if kind.continuous else {}),
+            **(atari if kind.atari else {}),
+        }
+
+    @classmethod
+    def check(cls, config: Config, kind: EnvKind) -> None:
+        if config.num_minibatches > (sequences := _count_sequences(config)):
+            steps = "" if config.lstm_units else " x --num_local_steps"
+            raise ConfigError(
+                f"--num_minibatches={config.num_minibatches} is more than the {sequences} "
+                f"sequences in a batch (--num_runners x --envs_per_runner{steps})."
+            )
+
+    @classmethod
+    def share_in_one_gradient(cls, config: Config) -> float:
+        return 1 / config.num_minibatches
+
+    def update(self, batch: Trajectory, remaining: tf.Tensor) -> Metrics:
+        config = self.config
+        sequences, core_states = self._sequences(batch)
+        seed = derive_seeds(config.seed, Stream.MINIBATCHES, 1)[0]
+        rows, weights = minibatches(
+            sequences.first.shape[1],
+            config.num_minibatches,
+            config.num_epochs,
+            tf.stack([tf.constant(seed, tf.int64), self.optimizer.variables["iterations"]]),
+        )
+        names: list[str] = []
+
+        def step(index: tf.Tensor, history: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+            part = tf.nest.map_structure(lambda x: tf.gather(x, rows[index], axis=1), sequences)
+            states = tf.gather(core_states, rows[index])
+            metrics = self._step(part, states, weights[index], remaining)
+            names[:] = metrics
+            return index + 1, history.write(index, tf.stack(list(metrics.values())))
+
+        count = rows.shape[0]
+        _, history = tf.while_loop(
+            lambda index, _: index < count,
+            step,
+            (0, tf.TensorArray(tf.float32, count)),
+            parallel_iterations=1,
+        )
+        means = tf.unstack(tf.reduce_mean(history.stack(), axis=0), len(names))
+        return dict(zip(names, means, strict=True))
+
+    def _step(
+        self, part: _Sequences, core_states: tf.Tensor, weights: tf.Tensor, remaining: tf.Tensor
+    ) -> Metrics:
+        config = self.config
+        clip_range = scheduled(config.clip_range, config.clip_schedule, remaining)
+        weights = tf.broadcast_to(weights, part.first.shape)
         with tf.GradientTape() as tape:
-            now = network.assess(part.inputs, part.first, tf.gather(memory, rows), part.samples)
+            now = self.network.unroll(part.inputs, part.first, core_states, part.samples)
             # Against the runner's probabilities, so that the clip also bounds the effect of lag.
             log_ratios = now.log_probs - part.log_probs
-            policy_loss = clipped_surrogate_loss(log_ratios, part.advantages, clip_range)
-            metrics = total_loss(policy_loss, now, part.targets, part.log_probs, config)
-        clipped = tf.abs(tf.math.expm1(log_ratios)) > clip_range
-        metrics["clip_fraction"] = tf.reduce_mean(tf.cast(clipped, tf.float32))
-        metrics |= optimizer.apply(gradient_of(network, tape, metrics["loss"]), remaining)
-        return index + 1, totals + tf.stack([metrics[name] for name in _METRICS])
+            metrics = actor_critic_loss(
+                clipped_surrogate_losses(log_ratios, part.advantages, clip_range),
+                now,
+                part.targets,
+                part.log_probs,
+                config.value_loss_coef,
+                config.entropy_coef,
+                weights,
+            )
+        clipped = tf.cast(tf.abs(tf.math.expm1(log_ratios)) > clip_range, tf.float32)
+        metrics["clip_fraction"] = tf.reduce_mean(weights * clipped)
+        return metrics | self.optimizer.minimize(tape, metrics["loss"], remaining)
 
-    count = minibatches.shape[0]
-    _, totals = tf.while_loop(
-        lambda index, _: index < count, step, (0, tf.zeros(len(_METRICS))), parallel_iterations=1
-    )
-    return dict(zip(_METRICS, tf.unstack(totals / count), strict=True))
+    def _sequences(self, trajectory: Trajectory) -> tuple[_Sequences, tf.Tensor]:
+        """Returns the sequences, and the core's state `[N, ...]` at the start of each."""
+        network = self.network
+        advantages, targets = gae(
+            learning_rewards(network, trajectory),
+            trajectory.discounts,
+            trajectory.values,
+            trajectory.bootstrap_value,
+            self.config.gae_lambda,
+        )
+        if self.config.normalize_advantages:
+            advantages = normalized_advantages(advantages)
+        inputs = network.encode(trajectory.observations, trajectory.first, trajectory.initial_state)
+        sequences = _Sequences(
+            inputs, trajectory.first, trajectory.samples, trajectory.log_probs, advantages, targets
+        )
+        if network.core is not None:
+            return sequences, network.core_state(trajectory.initial_state)
+        # With no core each step stands alone, and shuffling steps mixes minibatches better.
+        steps = tf.nest.map_structure(lambda x: tf.reshape(x, [1, -1, *x.shape[2:]]), sequences)
+        return steps, tf.zeros((steps.first.shape[1], 0))
 
 
-def minibatch_indices(config: Config, sequences: int, iteration: tf.Tensor) -> tf.Tensor:
-    """Returns `[epochs * minibatches, size]`: each epoch deals out every sequence, shuffled.
+def clipped_surrogate_losses(
+    log_ratios: tf.Tensor, advantages: tf.Tensor, clip_range: tf.Tensor
+) -> tf.Tensor:
+    """-min(r A, clip(r, 1 - e, 1 + e) A) for each step, with r = pi / mu."""
+    assert_sequences(log_ratios=log_ratios, advantages=advantages)
+    ratios = tf.exp(log_ratios)
+    clipped = tf.clip_by_value(ratios, 1 - clip_range, 1 + clip_range)
+    return -tf.minimum(ratios * advantages, clipped * advantages)
 
-    Where the count does not divide, an epoch's last minibatch is filled up from its first.
+
+def minibatches(
+    sequences: int, count: int, epochs: int, seed: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Deals the sequences into `count` minibatches, in a new order for each epoch.
+
+    Returns rows and their weights, each `[epochs * count, size]`. Where `count` does not divide
+    the sequences, some minibatches have a spare place. It is filled with a row of weight 0, and
+    all the others weigh the same, so that each sequence counts once in an epoch.
     """
-    size = math.ceil(sequences / config.num_minibatches)
-    seed = tf.stack(
-        [tf.constant(derive_seeds(config.seed, Stream.MINIBATCHES, 1)[0], tf.int64), iteration]
-    )
-    orders = tf.argsort(tf.random.stateless_uniform([config.num_epochs, sequences], seed))
-    filled = tf.concat([orders, orders], axis=1)[:, : size * config.num_minibatches]
-    return tf.reshape(filled, [config.num_epochs * config.num_minibatches, size])
+    size = math.ceil(sequences / count)
+    places = np.arange(size * count).reshape(size, count).T
+    weights = np.float32((places < sequences) * (places.size / sequences))
+    orders = tf.argsort(tf.random.stateless_uniform([epochs, sequences], seed))
+    rows = tf.gather(orders, places % sequences, axis=1)
+    return tf.reshape(rows, [epochs * count, size]), tf.tile(weights, [epochs, 1])
 
 
-def _sequences(
-    network: ActorCritic, config: Config, trajectory: Trajectory
-) -> tuple[_Batch, tf.Tensor]:
-    """Returns the batch, and the LSTM's memory `[N, ...]` at the start of each sequence."""
-    advantages, targets = gae(
-        learning_rewards(network, trajectory),
-        trajectory.discounts,
-        trajectory.values,
-        trajectory.bootstrap_value,
-        config.gae_lambda,
-    )
-    advantages = policy_weights(advantages, config)
-    inputs = network.encode(trajectory.observations, trajectory.first, trajectory.initial_state)
-    batch = _Batch(
-        inputs, trajectory.first, trajectory.samples, trajectory.log_probs, advantages, targets
-    )
-    if config.lstm_units:
-        return batch, network.memory(trajectory.initial_state)
-    # With no memory each step stands alone, and shuffling steps mixes minibatches better.
-    batch = tf.nest.map_structure(lambda x: tf.reshape(x, [1, -1, *x.shape[2:]]), batch)
-    return batch, tf.zeros((batch.first.shape[1], 0))
+def _count_sequences(config: Config) -> int:
+    """How many pieces there are to deal out: whole trajectories with a core, else single steps."""
+    envs = config.num_runners * config.envs_per_runner
+    return envs if config.lstm_units else envs * config.num_local_steps

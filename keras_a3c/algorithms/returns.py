@@ -3,7 +3,10 @@
 A discount of 0 ends a return, so nothing after it can reach the steps before.
 """
 
-import tensorflow as tf
+from __future__ import annotations
+
+from keras_a3c.algorithms.shapes import assert_sequences
+from keras_a3c.model.backend import compiled, tf
 
 
 def gae(
@@ -20,6 +23,7 @@ def gae(
 
     The targets are A + V. With lambda = 1 they are the n-step returns.
     """
+    assert_sequences(bootstrap_value, rewards=rewards, discounts=discounts, values=values)
     deltas = rewards + discounts * _next(values, bootstrap_value) - values
     advantages = _accumulate(deltas, discounts * lambda_)
     return advantages, advantages + values
@@ -39,6 +43,9 @@ def vtrace(
     v_t - V_t = rho_t (r_t + d_t V_{t+1} - V_t) + d_t lambda rho_t (v_{t+1} - V_{t+1})
     A_t = rho_t (r_t + d_t v_{t+1} - V_t)
     """
+    assert_sequences(
+        bootstrap_value, rewards=rewards, discounts=discounts, values=values, log_ratios=log_ratios
+    )
     rhos = tf.exp(tf.minimum(log_ratios, 0.0))
     deltas = rhos * (rewards + discounts * _next(values, bootstrap_value) - values)
     targets = values + _accumulate(deltas, discounts * lambda_ * rhos)
@@ -49,7 +56,7 @@ def _next(values: tf.Tensor, last: tf.Tensor) -> tf.Tensor:
     return tf.concat([values[1:], last[None]], axis=0)
 
 
-@tf.function(jit_compile=True, autograph=False)
+@compiled
 def _accumulate(terms: tf.Tensor, decays: tf.Tensor) -> tf.Tensor:
     """x_t = terms_t + decays_t x_{t+1}, from x_T = 0."""
     return tf.scan(

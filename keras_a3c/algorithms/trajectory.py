@@ -1,12 +1,16 @@
 """What a runner plays, and what the learning targets are made of."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
-from keras_a3c.model.network import ActorCritic, Assessment
+from keras_a3c.model.backend import tf
+
+if TYPE_CHECKING:
+    from keras_a3c.model.network import ActorCritic, Unrolled
 
 
 class Trajectory(NamedTuple):
@@ -15,7 +19,7 @@ class Trajectory(NamedTuple):
     observations: dict[str, Any]  # [T, B, ...], single frames
     first: Any  # this observation begins an episode, and clears the state
     samples: Any  # [T, B, sample_size], the actions before bounds and offsets
-    log_probs: Any  # under the runner's weights, like the three kinds of value
+    log_probs: Any  # under the runner's weights, as are all the values below
     values: Any
     rewards: Any  # clipped if asked for, not yet scaled
     discounts: Any  # gamma, or 0 where this step ends the return
@@ -42,8 +46,8 @@ def learning_rewards(network: ActorCritic, trajectory: Trajectory) -> tf.Tensor:
     return network.scale_rewards(trajectory.rewards) + trajectory.truncation_values
 
 
-def assess(network: ActorCritic, trajectory: Trajectory) -> Assessment:
+def unroll(network: ActorCritic, trajectory: Trajectory) -> Unrolled:
     """Replays a whole trajectory through the network as it is now."""
     state = trajectory.initial_state
     inputs = network.encode(trajectory.observations, trajectory.first, state)
-    return network.assess(inputs, trajectory.first, network.memory(state), trajectory.samples)
+    return network.unroll(inputs, trajectory.first, network.core_state(state), trajectory.samples)

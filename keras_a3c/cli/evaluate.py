@@ -5,15 +5,15 @@ import json
 from typing import Any
 
 from keras_a3c.cli.options import PLAYING, single_path, with_defaults
-from keras_a3c.settings import values
+from keras_a3c.console import say
+from keras_a3c.settings import parsers
 from keras_a3c.settings.command_line import Option
-from keras_a3c.settings.console import say
 
 USAGE = "evaluate PATH [flags]"
 OPTIONS = {
-    "episodes": Option(values.integer(1), 10, "How many to play."),
+    "episodes": Option(parsers.integer(1), 10, "How many to play."),
     "json": Option(
-        values.boolean, False, "Print mean, std, interval, scores, lengths and truncated as JSON."
+        parsers.boolean, False, "Print mean, std, interval, scores, lengths and truncated as JSON."
     ),
 } | PLAYING
 
@@ -21,7 +21,7 @@ OPTIONS = {
 def run(positional: list[str], flags: dict[str, Any]) -> None:
     path, flags = single_path(positional, USAGE), with_defaults(OPTIONS, flags)
     as_json = flags.pop("json")
-    from keras_a3c.serving.evaluation import evaluate
+    from keras_a3c.evaluation.evaluate import evaluate
 
     result = evaluate(path, **flags)
     count = len(result.scores)

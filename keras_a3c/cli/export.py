@@ -4,14 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from keras_a3c.cli.options import CHECKPOINT, single_path, with_defaults
-from keras_a3c.settings import values
+from keras_a3c.errors import ConfigError
+from keras_a3c.settings import parsers
 from keras_a3c.settings.command_line import Option
-from keras_a3c.settings.errors import ConfigError
 
 USAGE = "export RUN_DIR [flags]"
 OPTIONS = {
     "export_dir": Option(
-        values.optional(values.path), None, "None: saved_models/<the run folder's name>."
+        parsers.optional(parsers.path), None, "None: saved_models/<the run folder's name>."
     )
 } | CHECKPOINT
 

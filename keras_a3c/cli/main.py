@@ -5,9 +5,9 @@ import sys
 from collections.abc import Sequence
 
 from keras_a3c import __version__
+from keras_a3c.errors import ConfigError, TrainingError, nearest
 from keras_a3c.model.backend import skip_plotting_import
 from keras_a3c.settings.command_line import describe, parse_arguments
-from keras_a3c.settings.errors import ConfigError, TrainingError, nearest
 
 # Each module has a docstring, USAGE, OPTIONS and `run(positional, flags)`. What it needs
 # beyond that it imports in `run`, so that --help answers at once.

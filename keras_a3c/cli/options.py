@@ -2,25 +2,25 @@
 
 from typing import Any
 
-from keras_a3c.settings import values
+from keras_a3c.errors import ConfigError
+from keras_a3c.settings import parsers
 from keras_a3c.settings.command_line import Option
 from keras_a3c.settings.config import AUTO
-from keras_a3c.settings.errors import ConfigError
 
 CHECKPOINT = {
     "checkpoint": Option(
-        values.choice("best", "latest"), "best", "Of a run folder: best or latest."
+        parsers.choice("best", "latest"), "best", "Of a run folder: best or latest."
     )
 }
 PLAYING = CHECKPOINT | {
-    "seed": Option(values.integer(0), 0, "Fixes the episodes."),
+    "seed": Option(parsers.integer(0), 0, "Fixes the episodes."),
     "greedy": Option(
-        values.boolean, AUTO, "Take the best action, or sample. auto: as the policy was saved."
+        parsers.boolean, AUTO, "Take the best action, or sample. auto: as the policy was saved."
     ),
-    "env_id": Option(values.text, AUTO, "Another environment with the same spaces."),
-    "env_kwargs": Option(values.json_object, AUTO, "JSON arguments for the environment."),
+    "env_id": Option(parsers.text, AUTO, "Another environment with the same spaces."),
+    "env_kwargs": Option(parsers.json_object, AUTO, "JSON arguments for the environment."),
     "max_episode_length": Option(
-        values.integer(1),
+        parsers.integer(1),
         AUTO,
         "End episodes here. auto: the run's or the environment's limit, or 27,000.",
     ),

@@ -4,14 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from keras_a3c.cli.options import with_defaults
-from keras_a3c.settings import values
+from keras_a3c.errors import ConfigError
+from keras_a3c.settings import parsers
 from keras_a3c.settings.command_line import Option
-from keras_a3c.settings.errors import ConfigError
 
 USAGE = "plot RUN_DIR... --output FILE [flags]"
 OPTIONS = {
-    "output": Option(values.path, None, "The .png, .svg or .pdf to write."),
-    "x": Option(values.choice("steps", "time"), "steps", "The horizontal axis: steps or time."),
+    "output": Option(parsers.path, None, "The .png, .svg or .pdf to write."),
+    "x": Option(parsers.choice("steps", "time"), "steps", "The horizontal axis: steps or time."),
 }
 
 
@@ -19,7 +19,7 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
     flags = with_defaults(OPTIONS, flags)
     if not positional or flags["output"] is None:
         raise ConfigError(f"Expected run folders and --output. Usage: keras-a3c {USAGE}")
-    from keras_a3c.training.curves import plot
+    from keras_a3c.experiments.curves import plot
 
     plot(
         list(map(Path, positional)),

@@ -7,9 +7,9 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from keras_a3c.errors import ConfigError
 from keras_a3c.settings.command_line import TRAIN_OPTIONS
 from keras_a3c.settings.config import Config
-from keras_a3c.settings.errors import ConfigError
 
 USAGE = "train [ENV_ID] [flags]"
 OPTIONS = TRAIN_OPTIONS

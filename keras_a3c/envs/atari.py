@@ -6,7 +6,7 @@ from typing import Any
 import ale_py
 import gymnasium
 
-from keras_a3c.settings.errors import ConfigError
+from keras_a3c.errors import ConfigError
 
 FRAME_SKIP = 4
 _RETIRED = re.compile(

@@ -1,31 +1,27 @@
-"""Steps a batch of environments, resetting each in the step that ends its episode."""
+"""What runners and evaluation know of environments: a batch of rows that step together."""
 
-import math
-import numbers
+import abc
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, Self
 
-import gymnasium
 import numpy as np
 
-from keras_a3c.envs.observations import (
-    blaming,
-    checked_reward,
-    keep,
-    stack_for_acting,
-    stack_observations,
-)
+from keras_a3c.envs.factory import EnvFactory
+from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.spaces import Arrays, EnvSpaces
 
 
 class Episode(NamedTuple):
+    number: int  # counted in the order in which the batch began them
     score: float  # the environment's own: a whole game, unclipped and unscaled
     length: int
+    truncated: bool  # it ended at a limit on its length
     info: dict[str, float]  # the numbers in its last `info`
 
 
 class Step(NamedTuple):
-    """What one step did to each environment, as arrays `[B]`."""
+    """What one step did to each row, as arrays `[B]`."""
 
     rewards: np.ndarray
     terminated: np.ndarray
@@ -36,85 +32,92 @@ class Step(NamedTuple):
     episodes: list[Episode]
 
 
-class EnvBatch:
-    """Environments that step together.
+class Description(NamedTuple):
+    """What a batch finds out about its environment."""
+
+    spaces: EnvSpaces  # its own, before any preprocessing
+    episode_limit: int | None = None
+    frame_rate: float | None = None  # None unless it renders images
+    atari: bool = False
+    atari_screen: bool = False  # it observes the raw screen
+
+
+class Heartbeat(Protocol):
+    def beat(self) -> None:
+        """A step or a reset begins."""
+
+    def prepare(self) -> None:
+        """Something slower begins, such as making an environment."""
+
+
+class _Unwatched:
+    def beat(self) -> None: ...
+
+    def prepare(self) -> None: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class BatchSpec:
+    """What a batch is to be."""
+
+    factory: EnvFactory
+    size: int = 1
+    preprocessor: Preprocessor | None = None  # None: the observations that a client would send
+    render: bool = False  # the first row
+    heartbeat: Heartbeat = dataclasses.field(default_factory=_Unwatched)
+
+    def create(self, row: int) -> Any:
+        """Returns what the factory makes for a row, with no wrapper of ours."""
+        self.heartbeat.prepare()
+        grey = self.preprocessor is not None and self.preprocessor.reducer is not None
+        return self.factory.create(render=self.render and row == 0, grey=grey)
+
+
+class EnvBatch(abc.ABC):
+    """Rows of environments. One whose episode ends is reset within that step.
+
+    A subclass is made from a `BatchSpec` and the result of its `create(0)`. See `batch_kinds`.
 
     Attributes:
         observations: `[B, ...]`, new arrays after each step.
         first: `[B]`, whether each observation begins an episode.
+        playing: `[B]`. A row that is not playing ignores its action, and reports nothing.
+        episode_numbers: `[B]`, the episode that each row is in.
+        viewers: each is called with `first` whenever the first row has a new frame to `render`.
     """
 
-    def __init__(
-        self,
-        envs: Sequence[gymnasium.Env],
-        env_spaces: EnvSpaces,
-        seeds: Sequence[int],
-        beat: Callable[[], None] = lambda: None,
-        name: str = "the environment",
-    ) -> None:
-        """`beat` is called before each step and reset, to show that none of them hangs."""
-        self._envs, self._spaces, self._beat = envs, env_spaces, beat
-        self._scores = [0.0] * len(envs)
-        self._lengths = [0] * len(envs)
-        self._lives = [0] * len(envs)
-        self._name, self._steps = name, 0
-        starts = [self._reset(row, seed) for row, seed in enumerate(seeds)]
-        with blaming(name, step=0):
-            self.observations = stack_for_acting(env_spaces, starts)
-        self.first = np.ones(len(envs), bool)
+    description: Description
+    observations: Arrays
+    first: np.ndarray
+    playing: np.ndarray
+    episode_numbers: np.ndarray
 
+    def __init__(self, spec: BatchSpec, made: Any) -> None:
+        self.spec = spec
+        self.viewers: list[Callable[[bool], None]] = []
+
+    @abc.abstractmethod
+    def start(self, seeds: Sequence[int], *, endless: bool, step_cap: int | None = None) -> None:
+        """Begins an episode for each seed, as rows come free.
+
+        Args:
+            endless: after the last seed, rows go on with unseeded episodes. If not, they rest.
+            step_cap: truncate episodes here.
+        """
+
+    @abc.abstractmethod
     def step(self, actions: Mapping[str, np.ndarray]) -> Step:
-        self._steps += 1
-        with blaming(self._name, self._steps):
-            return self._step(actions)
+        """Takes actions `[B, ...]` by name. Raises `InvalidValueError` for an unusable value."""
 
-    def _step(self, actions: Mapping[str, np.ndarray]) -> Step:
-        size = len(self._envs)
-        rewards = np.zeros(size, np.float32)
-        terminated, truncated, life_lost = np.zeros((3, size), bool)
-        # Stepping a simulator empties the CPU's caches, so our own work is kept apart from it.
-        chosen = [self._spaces.action_at(actions, row) for row in range(size)]
-        observations, outcomes, episodes = [], [], []
-        for env, action in zip(self._envs, chosen, strict=True):
-            self._beat()
-            observation, reward, ended, cut_short, info = env.step(action)
-            observations.append(keep(observation))
-            outcomes.append((checked_reward(reward), ended, cut_short, dict(info)))
-        for row, (reward, ended, cut_short, info) in enumerate(outcomes):
-            rewards[row] = reward
-            self._scores[row] += reward
-            self._lengths[row] += 1
-            life_lost[row] = (lives := _lives(info)) < self._lives[row]
-            self._lives[row] = lives
-            if ended or cut_short:
-                terminated[row], truncated[row] = ended, not ended
-                episodes.append(Episode(self._scores[row], self._lengths[row], _numbers(info)))
-        self.first = terminated | truncated
-        final = stack_observations(self._spaces, observations) if episodes else None
-        for ended_row in np.flatnonzero(self.first).tolist():
-            observations[ended_row] = self._reset(ended_row)
-        self.observations = stack_for_acting(self._spaces, observations)
-        return Step(rewards, terminated, truncated, life_lost, final, episodes)
+    @abc.abstractmethod
+    def render(self) -> np.ndarray:
+        """Returns the first row's frame."""
 
-    def _reset(self, row: int, seed: int | None = None) -> Any:
-        self._beat()
-        observation, info = self._envs[row].reset(seed=seed)
-        self._scores[row], self._lengths[row], self._lives[row] = 0.0, 0, _lives(info)
-        return keep(observation)
+    @abc.abstractmethod
+    def close(self) -> None: ...
 
+    def __enter__(self) -> Self:
+        return self
 
-def _lives(info: Mapping[Any, Any]) -> int:
-    lives = info.get("lives")
-    return int(lives) if isinstance(lives, int | np.integer) else 0
-
-
-def _numbers(info: Mapping[Any, Any], prefix: str = "") -> dict[str, float]:
-    found: dict[str, float] = {}
-    for key, value in info.items():
-        if isinstance(value, np.ndarray | np.generic) and value.size == 1:
-            value = value.item()
-        if isinstance(value, Mapping):
-            found |= _numbers(value, f"{prefix}{key}/")
-        elif isinstance(value, numbers.Real) and math.isfinite(value):
-            found[f"{prefix}{key}"] = float(value)
-    return found
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from keras_a3c.envs.spaces import EnvSpaces
-from keras_a3c.settings.config import Config
-from keras_a3c.settings.errors import ConfigError
+from keras_a3c.errors import ConfigError
 
 # ALE's grey is round(.2989 R + .587 G + .114 B).
 _GREY_WEIGHTS = np.array([[2989], [5870], [1140]], np.float32)
@@ -22,26 +20,26 @@ class FrameReducer:
     under 2**24. So float32 is exact in any order, and NumPy and TensorFlow agree to the bit.
     """
 
-    def __init__(self, screen: spaces.Space, config: Config) -> None:
+    def __init__(self, screen: spaces.Space, size: int, crop: tuple[int, ...] = ()) -> None:
         shape = screen.shape or ()
         is_screen = isinstance(screen, spaces.Box) and len(shape) >= 2 and shape[2:] in ((), (3,))
-        if not is_screen or screen.dtype != np.uint8 or config.frame_size is None:
+        if not is_screen or screen.dtype != np.uint8:
             raise ConfigError(
                 f"--frame_size needs one grey or RGB uint8 image to observe, not {screen}. "
                 "Pass --frame_size=none."
             )
-        self._top, self._bottom = config.frame_crop or (0, shape[0])
+        self._top, self._bottom = crop or (0, shape[0])
         if self._bottom > shape[0]:
             raise ConfigError(
                 f"--frame_crop ends at row {self._bottom}, but the image has {shape[0]}."
             )
-        self._rows = _area_weights(self._bottom - self._top, config.frame_size)
-        self._columns = _area_weights(shape[1], config.frame_size).T.copy()
-        self._size = config.frame_size
+        self._rows = _area_weights(self._bottom - self._top, size)
+        self._columns = _area_weights(shape[1], size).T.copy()
+        self._size = size
         # Several pixels to a row, because a product with only three columns is slow.
         self._grey = np.kron(np.eye(math.gcd(shape[1], 16), dtype=np.float32), _GREY_WEIGHTS)
         self._total = int(self._rows[0].sum() * self._columns[:, 0].sum())
-        self.space = spaces.Box(0, 255, (config.frame_size, config.frame_size, 1), np.uint8)
+        self.space = spaces.Box(0, 255, (size, size, 1), np.uint8)
 
     def __call__(self, screen: np.ndarray) -> np.ndarray:
         """Reduces one screen, `[H, W]` or `[H, W, 3]`, to `[size, size, 1]`."""
@@ -68,14 +66,6 @@ class FrameReducer:
         bands = ops.reshape(narrow, (-1, self._rows.shape[1], self._size))
         sums = ops.reshape(ops.matmul(self._rows, bands), (-1, self._size, self._size))
         return _divide(sums, self._total, ops)[..., None]
-
-
-def model_spaces(env_spaces: EnvSpaces, config: Config) -> EnvSpaces:
-    """Returns the spaces that the model sees: with reduced frames, if `frame_size` is set."""
-    if config.frame_size is None:
-        return env_spaces
-    reducer = FrameReducer(env_spaces.observation_space, config)
-    return EnvSpaces(reducer.space, env_spaces.action_space)
 
 
 def _divide(sums: Any, total: int, ops: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from keras_a3c.settings.errors import ConfigError
+from keras_a3c.errors import ConfigError
 
 Arrays = dict[str, np.ndarray]
 Path = tuple[Any, ...]
@@ -74,6 +74,9 @@ class EnvSpaces:
         if not self.inputs or not self.actions:
             raise ConfigError("The environment has nothing to observe, or no action to take.")
         self._action_names = {leaf.path: leaf.name for leaf in self.actions}
+
+    def __str__(self) -> str:
+        return " ".join(f"{self.observation_space} and {self.action_space}".split())
 
     def action_at(self, actions: Mapping[str, np.ndarray], row: int) -> Any:
         """Returns one row of batched action arrays in the form that `env.step` takes."""

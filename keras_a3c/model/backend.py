@@ -1,13 +1,37 @@
-"""Starts TensorFlow. Call `start_tensorflow` before importing a module that imports it."""
+"""Starts TensorFlow. Call `start_tensorflow` before importing a module that imports it.
+
+A module that has to load without TensorFlow takes `tf` from here instead.
+"""
 
 import contextlib
+import functools
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
-from keras_a3c.settings.errors import ConfigError
+from keras_a3c.errors import ConfigError
 
 _HIDDEN_FROM_KERAS: set[str] = set()
+
+
+class _DeferredTensorFlow:
+    def __getattr__(self, name: str) -> Any:
+        import tensorflow
+
+        return getattr(tensorflow, name)
+
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+else:
+    tf = _DeferredTensorFlow()
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorates a function of tensors so that XLA compiles it, from its first call on."""
+    made = functools.cache(lambda: tf.function(function, jit_compile=True, autograph=False))
+    return functools.wraps(function)(lambda *arguments: made()(*arguments))
 
 
 def start_tensorflow(threads: int | None = None, device: str = "auto") -> str:
@@ -41,8 +65,6 @@ def start_tensorflow_alone() -> None:
     """Starts TensorFlow for a worker: one thread, and no GPU."""
     skip_plotting_import()
     start_tensorflow(1, "cpu")
-    import tensorflow as tf
-
     tf.config.set_visible_devices([], "GPU")
 
 

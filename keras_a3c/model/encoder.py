@@ -10,9 +10,8 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from keras_a3c.envs.spaces import EnvSpaces, Leaf
+from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.normalizers import RunningMoments
-from keras_a3c.settings.config import Config
-from keras_a3c.settings.convolutions import BUILT_IN_TORSOS
 
 Tensors = dict[str, tf.Tensor]
 
@@ -25,15 +24,15 @@ class ObservationEncoder(keras.layers.Layer):
     are joined on the last axis, oldest first, and are zeros before an episode's start.
     """
 
-    def __init__(self, env_spaces: EnvSpaces, config: Config, **kwargs: Any) -> None:
+    def __init__(self, env_spaces: EnvSpaces, architecture: Architecture, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._leaves = tuple(env_spaces.inputs)
-        self._stack = config.frame_stack
-        self._built_in = config.torso in BUILT_IN_TORSOS
+        self._stack = architecture.frame_stack
+        self._built_in = architecture.built_in_torso
         self.statistics = {
             leaf.name: RunningMoments(leaf.shape)
             for leaf in self._leaves
-            if config.normalize_observations and isinstance(leaf.space, spaces.Box)
+            if architecture.normalize_observations and isinstance(leaf.space, spaces.Box)
         }
         self._shapes = tuple(self._frame_shape(leaf) for leaf in self._leaves)
         self.state_size = (self._stack - 1) * sum(map(math.prod, self._shapes))

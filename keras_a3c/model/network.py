@@ -8,17 +8,17 @@ import keras
 import tensorflow as tf
 
 from keras_a3c.envs.spaces import MASK_KEY, EnvSpaces
+from keras_a3c.errors import ConfigError
+from keras_a3c.model.architecture import Architecture
+from keras_a3c.model.cores.interface import Core, keep_mask
 from keras_a3c.model.distributions import ActionDistribution
 from keras_a3c.model.encoder import ObservationEncoder, Tensors
-from keras_a3c.model.layers import FoldedTimeDistributed, ResettingLSTM
-from keras_a3c.model.normalizers import Moments, RunningMoments
-from keras_a3c.model.torsos import BuiltInTorso, UserTorso, dense
-from keras_a3c.settings.config import Config
-from keras_a3c.settings.convolutions import BUILT_IN_TORSOS
-from keras_a3c.settings.errors import ConfigError
-from keras_a3c.settings.seeds import Stream, derive_seeds
-
-RETURNS = "returns"  # the key of the discounted return among the observations' moments
+from keras_a3c.model.moments import RETURNS, Moments
+from keras_a3c.model.normalizers import RunningMoments
+from keras_a3c.model.torsos import BuiltInTorso, FoldedTimeDistributed, UserTorso, dense
+from keras_a3c.seeds import Stream, derive_seeds
+from keras_a3c.settings.variants import CORES
+from keras_a3c.user_code import import_variant
 
 
 class Decision(NamedTuple):
@@ -32,8 +32,8 @@ class Decision(NamedTuple):
     state: tf.Tensor  # [B, state_size]
 
 
-class Assessment(NamedTuple):
-    """What the network makes of actions already taken, each `[T, B]`."""
+class Unrolled(NamedTuple):
+    """The network's outputs for actions that were already taken, each `[T, B]`."""
 
     log_probs: tf.Tensor
     entropies: tf.Tensor
@@ -41,45 +41,54 @@ class Assessment(NamedTuple):
 
 
 class ActorCritic(keras.Model):
-    """Encoder, time-distributed torso, LSTM, and policy and value heads.
+    """Encoder, time-distributed torso, recurrent core, and policy and value heads.
 
-    Its state is `[B, state_size]`: the LSTM's h and c, then the frame stack. Zeros begin
-    an episode. A network with neither has a state of one unused number.
+    Its state is `[B, state_size]`: the core's, then the frame stack. Zeros begin an episode.
+    A network with neither has a state of one unused number.
+
+    The layers' names, and the order of the weights within each, are the checkpoint format.
     """
 
-    def __init__(self, env_spaces: EnvSpaces, config: Config) -> None:
+    def __init__(self, model_spaces: EnvSpaces, architecture: Architecture) -> None:
         super().__init__(name="actor_critic")
-        self.spaces = env_spaces
-        self._units = config.lstm_units
-        self.encoder = ObservationEncoder(env_spaces, config)
-        self.return_statistics = RunningMoments(()) if config.normalize_rewards else None
-        self.state_size = max(1, 2 * self._units + self.encoder.state_size)
+        self.spaces = model_spaces
+        self.encoder = ObservationEncoder(model_spaces, architecture, name="encoder")
+        self.return_statistics = None
+        if architecture.normalize_rewards:
+            self.return_statistics = RunningMoments((), name="return_statistics")
 
-        shapes = self.encoder.output_shapes()
-        built_in = config.torso in BUILT_IN_TORSOS
-        vectors_only = built_in and not any(leaf.is_image for leaf in env_spaces.inputs)
+        shapes, units = self.encoder.output_shapes(), architecture.lstm_units
+        built_in = architecture.built_in_torso
+        vectors_only = built_in and not any(leaf.is_image for leaf in model_spaces.inputs)
         # XLA speeds small dense layers up several times, but slows convolutions down, and may
         # not support a user's layers.
         self.suits_xla = vectors_only
         self.torso = FoldedTimeDistributed(
-            BuiltInTorso(shapes, config) if built_in else UserTorso(shapes, env_spaces, config)
+            BuiltInTorso(shapes, architecture)
+            if built_in
+            else UserTorso(shapes, model_spaces, architecture),
+            name="torso",
         )
         # Dense layers are cheap, so the value gets its own and does not disturb the policy's.
-        self.value_torso = (
-            FoldedTimeDistributed(BuiltInTorso(shapes, config)) if vectors_only else None
-        )
-        self.lstm = ResettingLSTM(self._units) if self._units else None
-        # A path around the LSTM lets the agent learn to react before it has learned to remember.
+        self.value_torso = None
+        if vectors_only:
+            self.value_torso = FoldedTimeDistributed(
+                BuiltInTorso(shapes, architecture), name="value_torso"
+            )
+        self.core = _make_core(architecture.core, units) if units else None
+        # A path around the core lets the agent learn to react before it has learned to remember.
         self.shortcut = None
-        if self._units and config.torso != "original":
-            self.shortcut = dense(self._units, "tanh" if vectors_only else "relu")
-        self.distribution = ActionDistribution(env_spaces)
-        self.policy_head = dense(self.distribution.size, gain=0.01)
+        if units and architecture.torso != "original":
+            self.shortcut = dense(units, "tanh" if vectors_only else "relu", name="shortcut")
+        self.distribution = ActionDistribution(model_spaces, name="distribution")
+        self.policy_head = dense(self.distribution.size, gain=0.01, name="policy_head")
         # Near zero on images, where random initial values would dwarf the sparse rewards.
-        self.value_head = dense(1, gain=1.0 if vectors_only else 0.01)
+        self.value_head = dense(1, gain=1.0 if vectors_only else 0.01, name="value_head")
 
+        self._core_size = 0 if self.core is None else self.core.state_size
+        self.state_size = max(1, self._core_size + self.encoder.state_size)
         blank = {name: tf.zeros((1, 1, *shape)) for name, shape in shapes.items()}
-        self._heads(blank, tf.ones((1, 1, 1)), tf.zeros((1, 2 * self._units)))
+        self._heads(blank, tf.ones((1, 1), tf.bool), tf.zeros((1, self._core_size)))
         self.built = True
 
     def decide(
@@ -92,7 +101,7 @@ class ActorCritic(keras.Model):
         """Takes one step from observations `[B, ...]`, clearing the state where `first`."""
         sequence = {name: value[None] for name, value in observations.items()}
         inputs, history = self._encode(sequence, first[None], state)
-        parameters, value, memory = self._heads(inputs, _keep(first[None]), self.memory(state))
+        parameters, value, core_state = self._heads(inputs, first[None], self.core_state(state))
         sample = self.distribution.sample(parameters, noise)
         return Decision(
             self.distribution.to_actions(sample),
@@ -100,7 +109,7 @@ class ActorCritic(keras.Model):
             self.distribution.log_prob(parameters, sample),
             value,
             parameters,
-            tf.concat([*memory, history], axis=1),
+            tf.concat([core_state, history], axis=1),
         )
 
     def encode(
@@ -109,20 +118,17 @@ class ActorCritic(keras.Model):
         """The part of an unroll that needs no gradient: observations `[T, B, ...]` to inputs."""
         return self._encode(observations, first, state)[0]
 
-    def assess(
-        self, inputs: Tensors, first: tf.Tensor, memory: tf.Tensor, samples: tf.Tensor
-    ) -> Assessment:
-        """Unrolls over encoded inputs, and scores `samples`, `[T, B, sample_size]`."""
-        parameters, values, _ = self._heads(inputs, _keep(first), memory)
-        log_probs = self.distribution.log_prob(
-            parameters, tf.reshape(samples, [-1, samples.shape[-1]])
-        )
+    def unroll(
+        self, inputs: Tensors, first: tf.Tensor, core_state: tf.Tensor, samples: tf.Tensor
+    ) -> Unrolled:
+        """Runs over encoded inputs, and scores `samples`, `[T, B, sample_size]`."""
+        parameters, values, _ = self._heads(inputs, first, core_state)
+        log_probs = self.distribution.log_prob(parameters, _fold(samples))
         flat = (log_probs, self.distribution.entropy(parameters), values)
-        return Assessment(*(tf.reshape(part, first.shape) for part in flat))
+        return Unrolled(*(tf.reshape(part, first.shape) for part in flat))
 
-    def memory(self, state: tf.Tensor) -> tf.Tensor:
-        """The LSTM's part of a state."""
-        return state[:, : 2 * self._units]
+    def core_state(self, state: tf.Tensor) -> tf.Tensor:
+        return state[:, : self._core_size]
 
     def scale_rewards(self, rewards: tf.Tensor) -> tf.Tensor:
         return rewards if self.return_statistics is None else self.return_statistics.scale(rewards)
@@ -136,56 +142,66 @@ class ActorCritic(keras.Model):
         for name, running in self.statistics().items():
             running.absorb(moments[name])
 
+    def named_weights(self) -> dict[str, keras.Variable]:
+        """Every weight and statistic, under a name that does not depend on what else was built."""
+        return {
+            f"{layer.name}.{index}": variable
+            for layer in self.layers
+            for index, variable in enumerate(layer.weights)
+        }
+
+    def named_trainable_weights(self) -> dict[str, tf.Variable]:
+        return {name: w.value for name, w in self.named_weights().items() if w.trainable}
+
     def _encode(
         self, observations: Mapping[str, tf.Tensor], first: tf.Tensor, state: tf.Tensor
     ) -> Any:
         inputs, history = self.encoder.encode(
-            observations, _keep(first), state[:, 2 * self._units :]
+            observations, keep_mask(first), state[:, self._core_size :]
         )
         if self.spaces.mask:
             inputs[MASK_KEY] = tf.cast(observations[self.spaces.mask.name], tf.float32)
         return inputs, history
 
-    def _heads(self, inputs: Tensors, keep: tf.Tensor, memory: tf.Tensor) -> Any:
-        """Returns parameters `[T * B, size]`, values `[T * B]` and the last memory's parts."""
-        features = self.torso({name: x for name, x in inputs.items() if name != MASK_KEY})
-        core, last_memory = _fold(features), ()
-        if self.lstm is not None:
-            outputs, last_memory = self.lstm(features, keep, tuple(tf.split(memory, 2, axis=1)))
-            core = _fold(outputs) if self.shortcut is None else _fold(outputs) + self.shortcut(core)
-        value_core = core
+    def _heads(self, inputs: Tensors, first: tf.Tensor, core_state: tf.Tensor) -> Any:
+        """Returns parameters `[T * B, size]`, values `[T * B]` and the core's last state."""
+        observed = {name: x for name, x in inputs.items() if name != MASK_KEY}
+        features = self.torso(observed)
+        policy_input, remembered = _fold(features), []
+        if self.core is not None:
+            outputs, core_state = self.core(features, first, core_state)
+            remembered = [_fold(outputs)]
+            bypass = [] if self.shortcut is None else [self.shortcut(policy_input)]
+            policy_input = tf.add_n(remembered + bypass)
+        value_input = policy_input
         if self.value_torso is not None:
-            value_core = _fold(
-                self.value_torso({name: x for name, x in inputs.items() if name != MASK_KEY})
-            )
-            if self.lstm is not None:
-                value_core = tf.concat([value_core, _fold(outputs)], axis=1)
-        parameters = self.policy_head(core)
+            value_input = tf.concat([_fold(self.value_torso(observed)), *remembered], axis=1)
+        parameters = self.policy_head(policy_input)
         if MASK_KEY in inputs:
             parameters = self.distribution.mask(parameters, _fold(inputs[MASK_KEY]))
-        return parameters, self.value_head(value_core)[:, 0], last_memory
+        return parameters, self.value_head(value_input)[:, 0], core_state
 
 
-def build_network(env_spaces: EnvSpaces, config: Config) -> ActorCritic:
-    """Builds the network for the model's spaces, with initial weights fixed by `config.seed`."""
+def build_network(model_spaces: EnvSpaces, architecture: Architecture, seed: int) -> ActorCritic:
+    """Builds the network, with initial weights fixed by the run's `seed`."""
     # Keras seeds its initialisers from `random`, whose state belongs to the caller.
     callers_state = random.getstate()
-    random.seed(derive_seeds(config.seed, Stream.WEIGHTS, 1)[0])
+    random.seed(derive_seeds(seed, Stream.WEIGHTS, 1)[0])
     try:
-        return ActorCritic(env_spaces, config)
+        return ActorCritic(model_spaces, architecture)
     except Exception as error:
-        if config.torso in BUILT_IN_TORSOS or isinstance(error, ConfigError):
+        if not architecture.user_code() or isinstance(error, ConfigError):
             raise
         cause = " ".join(str(error).replace("\x1b[1m", "").replace("\x1b[0m", "").split())
         raise ConfigError(
-            f"--torso={config.torso} failed: {type(error).__name__}: {cause}"
+            f"{architecture.user_code()} failed: {type(error).__name__}: {cause}"
         ) from error
     finally:
         random.setstate(callers_state)
 
 
-def _keep(first: tf.Tensor) -> tf.Tensor:
-    return 1 - tf.cast(first, tf.float32)[..., None]
+def _make_core(name: str, units: int) -> Core:
+    return import_variant("core", name, CORES, Core)(units, name=name.rpartition(":")[2].lower())
 
 
 def _fold(sequence: tf.Tensor) -> tf.Tensor:

@@ -1,27 +1,14 @@
 """Running statistics. They are weights of the model, so they travel wherever it goes."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
+
+from keras_a3c.model.moments import Moments
 
 CLIP = 10.0
 _EPSILON = 1e-8
-
-
-class Moments(NamedTuple):
-    """Sums over samples, in float64. Those of two batches add up to those of both."""
-
-    samples: Any
-    total: Any
-    squares: Any
-
-    @classmethod
-    def of(cls, values: np.ndarray) -> "Moments":
-        """Sums `[T, B, ...]` over time and batch."""
-        wide = values.reshape(-1, *values.shape[2:]).astype(np.float64)
-        return cls(np.float64(len(wide)), wide.sum(axis=0), np.einsum("i...,i...->...", wide, wide))
 
 
 class RunningMoments(keras.layers.Layer):

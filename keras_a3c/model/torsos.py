@@ -1,7 +1,7 @@
-"""The layers between the encoded observation and the LSTM: built in, or the user's."""
+"""The layers between the encoded observation and the core: built in, or the user's."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
@@ -10,31 +10,50 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from keras_a3c.envs.spaces import MASK_KEY, EnvSpaces, Path, map_structure
-from keras_a3c.settings.config import Config
-from keras_a3c.settings.convolutions import BUILT_IN_TORSOS
-from keras_a3c.settings.errors import ConfigError, nearest
-from keras_a3c.settings.imports import import_user_module
+from keras_a3c.model.architecture import Architecture
+from keras_a3c.settings.variants import TORSOS, TorsoDesign
+from keras_a3c.user_code import import_callable
 
 Shapes = Mapping[str, tuple[int, ...]]
 
 
-def dense(units: int, activation: str | None = None, gain: float = math.sqrt(2)) -> keras.Layer:
-    return keras.layers.Dense(
-        units, activation, kernel_initializer=keras.initializers.Orthogonal(gain)
-    )
+def dense(
+    units: int, activation: str | None = None, gain: float = math.sqrt(2), name: str | None = None
+) -> keras.Layer:
+    initializer = keras.initializers.Orthogonal(gain)
+    return keras.layers.Dense(units, activation, kernel_initializer=initializer, name=name)
+
+
+class FoldedTimeDistributed(keras.layers.TimeDistributed):
+    """Applies a layer to `[T, B, ...]` in one call, by folding time into the batch.
+
+    The stock layer loops over time in Python, which makes an update several times slower.
+    """
+
+    def build(self, input_shape: Any) -> None:
+        """The wrapped layer builds itself on its first call, also for nested inputs."""
+
+    def call(self, inputs: Any) -> tf.Tensor:
+        steps = tf.nest.flatten(inputs)[0].shape[0]
+        folded = tf.nest.map_structure(lambda x: tf.reshape(x, [-1, *x.shape[2:]]), inputs)
+        # Never in training mode: runners, the trainer and the export must compute one function.
+        outputs = self.layer(folded, training=False)
+        return tf.reshape(outputs, [steps, -1, *outputs.shape[1:]])
 
 
 class BuiltInTorso(keras.layers.Layer):
     """Convolves each image, joins the results with the vectors, and applies dense layers."""
 
-    def __init__(self, shapes: Shapes, config: Config, **kwargs: Any) -> None:
+    def __init__(self, shapes: Shapes, architecture: Architecture, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._names = tuple(shapes)
         self.convolutions = {
-            name: _convolutions(config) for name, shape in shapes.items() if len(shape) == 3
+            name: _convolutions(TORSOS[architecture.torso], architecture.conv_filters)
+            for name, shape in shapes.items()
+            if len(shape) == 3
         }
         activation = "relu" if self.convolutions else "tanh"
-        self.hidden = [dense(units, activation) for units in config.hidden_units]
+        self.hidden = [dense(units, activation) for units in architecture.hidden_units]
         self.built = True
 
     def call(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
@@ -57,10 +76,9 @@ def _elu(x: tf.Tensor) -> Any:
     return y, lambda upstream: tf.raw_ops.EluGrad(gradients=upstream, outputs=y)
 
 
-def _convolutions(config: Config) -> list[keras.Layer]:
-    design = BUILT_IN_TORSOS[config.torso]
+def _convolutions(design: TorsoDesign, conv_filters: Sequence[int]) -> list[keras.Layer]:
     layers = []
-    for index, filters in enumerate(config.conv_filters):
+    for index, filters in enumerate(conv_filters):
         kernel, stride = design.window(index)
         layers.append(
             keras.layers.Conv2D(
@@ -81,17 +99,19 @@ class UserTorso(keras.layers.Layer):
     """Calls the layer that `--torso=module:function` makes, with inputs nested like the space."""
 
     def __init__(
-        self, shapes: Shapes, env_spaces: EnvSpaces, config: Config, **kwargs: Any
+        self, shapes: Shapes, env_spaces: EnvSpaces, architecture: Architecture, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
         self._names = tuple((leaf.path, leaf.name) for leaf in env_spaces.inputs)
         space = env_spaces.observation_space
         if env_spaces.mask and isinstance(space, spaces.Dict):
             space = spaces.Dict([(key, part) for key, part in space.items() if key != MASK_KEY])
-        if config.frame_stack > 1:
+        if architecture.frame_stack > 1:
             space = _stacked(space, {path: shapes[name] for path, name in self._names})
         self._space = space
-        self.layer = find_torso_function(config)(space, **config.torso_kwargs)
+        self.layer = import_callable("torso", architecture.torso)(
+            space, **architecture.torso_kwargs
+        )
         if not isinstance(self.layer, keras.Layer):
             raise TypeError(f"it returned {type(self.layer).__name__}, not a Keras layer")
         self.built = True
@@ -103,15 +123,6 @@ class UserTorso(keras.layers.Layer):
         if len(features.shape) != 2:
             raise ValueError(f"its layer returned shape {features.shape}, not [N, features]")
         return features
-
-
-def find_torso_function(config: Config) -> Any:
-    module, name = import_user_module("torso", config.torso)
-    if not callable(function := getattr(module, name, None)):
-        raise ConfigError(
-            f"--torso={config.torso}: no function {name!r}.{nearest(name, dir(module))}"
-        )
-    return function
 
 
 def _stacked(space: spaces.Space, shapes: Mapping[Path, tuple[int, ...]], path: Path = ()) -> Any:

@@ -10,8 +10,8 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
 
+from keras_a3c.errors import ConfigError
 from keras_a3c.settings.config import Config
-from keras_a3c.settings.errors import ConfigError
 
 _SECONDS_TO_CONNECT = 5.0
 _SECONDS_TO_JOIN = 20.0

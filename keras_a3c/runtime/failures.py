@@ -3,7 +3,7 @@
 import traceback
 
 from keras_a3c.envs.observations import InvalidValueError
-from keras_a3c.settings.errors import ConfigError
+from keras_a3c.errors import ConfigError
 
 
 class WorkerFailure(Exception):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import cloudpickle
 import numpy as np
 
-from keras_a3c.settings.errors import ConfigError
+from keras_a3c.errors import ConfigError
 
 # Set in workers, to catch a module that starts training when a worker imports it.
 WORKER_VARIABLE = "KERAS_A3C_WORKER"

@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from keras_a3c.errors import TrainingError
 from keras_a3c.runtime.failures import WorkerFailure
 from keras_a3c.runtime.interface import JobSpec, Runtime, Worker
-from keras_a3c.settings.errors import TrainingError
 
+POLL_SECONDS = 0.1  # the longest that the trainer waits before it looks at signals and clocks
 RESTART_WINDOW = 600.0
 _SECONDS_TO_PREPARE = 600.0
 _SECONDS_OF_ONE_INCIDENT = 5.0

@@ -9,10 +9,10 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from keras_a3c.console import warn
 from keras_a3c.runtime.failures import WorkerFailure
 from keras_a3c.runtime.interface import SECONDS_TO_CLOSE, JobSpec, Weights
 from keras_a3c.runtime.ray_actor import JobHost, Status
-from keras_a3c.settings.console import warn
 
 _SECONDS_TO_FIND_A_CPU = 60.0
 _Actor: Any = ray.remote(JobHost)

@@ -9,9 +9,8 @@ from keras_a3c.algorithms.trajectory import Trajectory
 from keras_a3c.envs.batch import EnvBatch, Episode
 from keras_a3c.envs.observations import InvalidValueError
 from keras_a3c.model.acting import StatefulActor
-from keras_a3c.model.network import RETURNS, ActorCritic
-from keras_a3c.model.normalizers import Moments
-from keras_a3c.settings.config import Config
+from keras_a3c.model.moments import RETURNS, Moments
+from keras_a3c.model.network import ActorCritic
 
 
 class Played(NamedTuple):
@@ -24,19 +23,31 @@ class Played(NamedTuple):
 class Rollout:
     """Carries the environments and the network's state from one trajectory to the next."""
 
-    def __init__(self, network: ActorCritic, envs: EnvBatch, config: Config, seed: int) -> None:
+    def __init__(
+        self,
+        network: ActorCritic,
+        envs: EnvBatch,
+        seed: int,
+        *,
+        steps: int,
+        gamma: float,
+        clip_rewards: bool,
+        life_loss_ends_return: bool,
+    ) -> None:
+        """`envs` has been started, and `seed` is for sampling actions."""
         self.envs = envs
-        self._config = config
+        self._steps, self._gamma = steps, gamma
+        self._clip_rewards, self._life_loss_ends_return = clip_rewards, life_loss_ends_return
         self._normalized = list(network.statistics())
         self._actor = StatefulActor(network, len(envs.first), seed)
         self._actor.value(envs.observations, envs.first)  # traces, while the trainer starts up
         self._returns = np.zeros(len(envs.first))
 
     def play(self) -> Played:
-        config, envs, actor = self._config, self.envs, self._actor
+        gamma, envs, actor = self._gamma, self.envs, self._actor
         initial_state = actor.state.numpy()
         observations, rows, returns, episodes, env_seconds = [], [], [], [], 0.0
-        for _ in range(config.num_local_steps):
+        for _ in range(self._steps):
             observations.append(envs.observations)
             first = envs.first
             actions, samples, log_probs, values = actor.act(envs.observations, first)
@@ -47,13 +58,13 @@ class Rollout:
             env_seconds += time.perf_counter() - started
             episodes += step.episodes
 
-            rewards = np.clip(step.rewards, -1, 1) if config.clip_rewards else step.rewards
-            died = step.terminated | (step.life_lost & config.life_loss_ends_return)
-            discounts = np.float32(config.gamma) * ~(died | step.truncated)
+            rewards = np.clip(step.rewards, -1, 1) if self._clip_rewards else step.rewards
+            died = step.terminated | (step.life_lost & self._life_loss_ends_return)
+            discounts = np.float32(gamma) * ~(died | step.truncated)
             truncation_values = np.zeros_like(rewards)
             if step.final_observations is not None and step.truncated.any():
                 final_values = actor.value(step.final_observations, np.zeros_like(first))
-                truncation_values = np.where(step.truncated & ~died, config.gamma * final_values, 0)
+                truncation_values = np.where(step.truncated & ~died, gamma * final_values, 0)
             rows.append((first, samples, log_probs, values, rewards, discounts, truncation_values))
             returns.append(self._returns + rewards)
             self._returns = returns[-1] * discounts

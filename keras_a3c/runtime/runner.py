@@ -1,37 +1,25 @@
 """A runner: loads the latest weights, plays a trajectory, and packs it for the trainer."""
 
 import contextlib
-import functools
 import time
-from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from keras_a3c.algorithms.registry import ALGORITHMS
-from keras_a3c.envs.batch import EnvBatch, Episode
+from keras_a3c.algorithms.interface import find_algorithm
+from keras_a3c.envs.batch import BatchSpec
+from keras_a3c.envs.batch_kinds import open_batch
+from keras_a3c.envs.factory import EnvFactory
 from keras_a3c.envs.observations import InvalidValueError
-from keras_a3c.envs.source import EnvSource
-from keras_a3c.envs.spaces import EnvSpaces
-from keras_a3c.envs.watching import Displayed, Recorded, Recording
+from keras_a3c.envs.preprocessing import Preprocessor
+from keras_a3c.envs.video import LiveView, Recorder
+from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.network import build_network
-from keras_a3c.model.normalizers import Moments
 from keras_a3c.model.tracing import TracedOnce
 from keras_a3c.model.weights import weights_loader
 from keras_a3c.runtime.interface import Pulse, Weights
+from keras_a3c.runtime.report import Report
 from keras_a3c.runtime.rollout import Rollout
 from keras_a3c.settings.config import Config
-
-
-class Report(NamedTuple):
-    """What a runner sends."""
-
-    runner: int
-    version: int  # of the weights that it played with
-    payload: Any  # a trajectory, or what the algorithm made of it
-    moments: dict[str, Moments]
-    episodes: list[Episode]
-    recordings: list[Recording]
-    seconds: dict[str, float]  # where its time went since the last report
 
 
 class Runner:
@@ -41,35 +29,41 @@ class Runner:
         cleanup: contextlib.ExitStack,
         *,
         config: Config,
-        source: EnvSource,
-        env_spaces: EnvSpaces,
+        env_factory: EnvFactory,
+        preprocessor: Preprocessor,
         index: int,
         seeds: list[int],
     ) -> None:
         """`seeds` has one for each environment, and a last one for sampling."""
         self._pulse, self._index = pulse, index
-        self._recordings: list[Recording] = []
-        envs = []
-        for row in range(config.envs_per_runner):
-            pulse.prepare()
-            watched = index == row == 0
-            env = source.make(
-                config, reduce=True, render=watched and (config.display or config.monitor)
-            )
-            if watched and config.display:
-                env = Displayed(env, source.name)
-            if watched and config.monitor:
-                env = Recorded(env, self._recordings)
-            envs.append(cleanup.enter_context(env))
-        batch = EnvBatch(envs, env_spaces, seeds[:-1], pulse.beat, source.name)
+        display, monitor = config.display and index == 0, config.monitor and index == 0
+        spec = BatchSpec(
+            env_factory, config.envs_per_runner, preprocessor, display or monitor, pulse
+        )
+        envs = cleanup.enter_context(open_batch(spec))
+        self._recorder = None
+        if display:
+            view = LiveView(envs.render, env_factory.name)
+            envs.viewers.append(cleanup.enter_context(contextlib.closing(view)))
+        if monitor and envs.description.frame_rate:
+            self._recorder = Recorder(envs.render, envs.description.frame_rate)
+            envs.viewers.append(cleanup.enter_context(contextlib.closing(self._recorder)))
+        envs.start(seeds[:-1], endless=True)
         pulse.prepare()
-        network = build_network(env_spaces, config)
+        network = build_network(preprocessor.spaces, Architecture.of(config), config.seed)
         self._load = weights_loader(network)
-        self._rollout = Rollout(network, batch, config, seeds[-1])
+        self._rollout = Rollout(
+            network,
+            envs,
+            seeds[-1],
+            steps=config.num_local_steps,
+            gamma=config.gamma,
+            clip_rewards=config.clip_rewards,
+            life_loss_ends_return=config.life_loss_ends_return,
+        )
         self._on_runner = None
-        if on_runner := ALGORITHMS[config.algorithm].on_runner:
-            function = functools.partial(on_runner, network, config)
-            self._on_runner = TracedOnce(function, jit_compile=network.suits_xla)
+        if on_runner := find_algorithm(config.algorithm).on_runner(network, config):
+            self._on_runner = TracedOnce(on_runner, jit_compile=network.suits_xla)
         self._last_report: float | None = None
 
     def run(self, weights: Weights) -> Report:
@@ -85,7 +79,6 @@ class Runner:
             self._pulse.prepare()
             payload = tf.nest.map_structure(lambda tensor: tensor.numpy(), self._on_runner(payload))
             self._pulse.beat()
-        recordings, self._recordings[:] = list(self._recordings), []
         now = time.perf_counter()
         seconds = {
             "environment": played.env_seconds,
@@ -97,9 +90,10 @@ class Runner:
         return Report(
             self._index,
             weights.version,
+            played.trajectory.rewards.size,
             payload,
             played.moments,
             played.episodes,
-            recordings,
+            self._recorder.take() if self._recorder else [],
             seconds,
         )

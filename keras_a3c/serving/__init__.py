@@ -1,1 +1,1 @@
-"""Trained policies: acting, evaluation, playing and export. Private."""
+"""A trained policy as a function: `Policy` and the export. Private."""

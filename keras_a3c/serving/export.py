@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_a3c.envs.source import client_environment
+from keras_a3c.envs.factory import client_environment
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.serving.graph import raw_step_function
 from keras_a3c.serving.policy import GREEDY_NOISE

@@ -5,21 +5,24 @@ from typing import Any
 import tensorflow as tf
 from gymnasium import spaces
 
-from keras_a3c.envs.frames import FrameReducer, model_spaces
+from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.errors import ConfigError
+from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.encoder import Tensors
 from keras_a3c.model.network import ActorCritic, build_network
-from keras_a3c.model.weights import assign_arrays, named_weights
-from keras_a3c.settings.errors import ConfigError
+from keras_a3c.model.weights import assign_arrays
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.formats import PolicyInfo
 
 
 def restore_network(checkpoint: Checkpoint) -> ActorCritic:
     info = checkpoint.info
-    network = build_network(model_spaces(info.spaces, info.config), info.config)
+    architecture = Architecture.of(info.config)
+    model_spaces = architecture.preprocessor(info.spaces).spaces
+    network = build_network(model_spaces, architecture, info.config.seed)
     try:
-        assign_arrays(named_weights(network), checkpoint.weights)
+        assign_arrays(network.named_weights(), checkpoint.weights)
     except ValueError as error:
         raise ConfigError(
             f"The checkpoint does not fit --torso={info.config.torso}: {error}."
@@ -27,7 +30,9 @@ def restore_network(checkpoint: Checkpoint) -> ActorCritic:
     return network
 
 
-def step_function(network: ActorCritic, env_spaces: EnvSpaces, reducer: FrameReducer | None) -> Any:
+def step_function(
+    network: ActorCritic, env_spaces: EnvSpaces, preprocessor: Preprocessor | None = None
+) -> Any:
     """Returns `step(observations, state, noise)`, a pure `tf.function` for any batch size."""
     observation_specs = {
         leaf.name: tf.TensorSpec((None, *leaf.shape), leaf.dtype, leaf.name)
@@ -38,9 +43,8 @@ def step_function(network: ActorCritic, env_spaces: EnvSpaces, reducer: FrameRed
 
     @tf.function(input_signature=[observation_specs, state_spec, noise_spec], autograph=False)
     def step(observations: Tensors, state: tf.Tensor, noise: tf.Tensor) -> Tensors:
-        if reducer is not None:
-            screens = tf.cast(reducer.crop(observations["observation"]), tf.float32)
-            observations = {"observation": reducer.reduce(screens, tf)}
+        if preprocessor is not None:
+            observations = preprocessor.in_graph(observations, tf)
         # The client starts an episode by sending a state of zeros, so nothing needs clearing.
         decision = network.decide(observations, tf.zeros_like(state[:, 0], tf.bool), state, noise)
         outputs = decision.actions | {"state": decision.state, "value": decision.value}
@@ -53,7 +57,5 @@ def step_function(network: ActorCritic, env_spaces: EnvSpaces, reducer: FrameRed
 
 def raw_step_function(network: ActorCritic, info: PolicyInfo) -> Any:
     """Returns the `step_function` that takes what the environment itself returns."""
-    reducer = (
-        FrameReducer(info.spaces.observation_space, info.config) if info.config.frame_size else None
-    )
-    return step_function(network, info.spaces, reducer)
+    preprocessor = Architecture.of(info.config).preprocessor(info.spaces)
+    return step_function(network, info.spaces, preprocessor)

@@ -5,14 +5,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-from keras_a3c.envs.source import EnvFn, EnvSource, find_env
-from keras_a3c.envs.space_json import same_interface
+from keras_a3c.console import warn
+from keras_a3c.errors import ConfigError
 from keras_a3c.model.backend import start_tensorflow
 from keras_a3c.serving.policy import Policy
-from keras_a3c.settings import values
-from keras_a3c.settings.config import Config
-from keras_a3c.settings.console import warn
-from keras_a3c.settings.errors import ConfigError
+from keras_a3c.settings import parsers
 from keras_a3c.storage.checkpoint import Checkpoint, DamagedError
 from keras_a3c.storage.exports import find_export, read_policy_info
 from keras_a3c.storage.formats import PolicyInfo
@@ -60,33 +57,9 @@ class StoredPolicy:
             ) from error
         return loaded.step
 
-    def environment(
-        self, env_fn: EnvFn | None, *, render: bool = False, **overrides: Any
-    ) -> tuple[Config, EnvSource]:
-        """Returns where to play: its own environment, but for `overrides` that are not None."""
-        overrides = {name: value for name, value in overrides.items() if value is not None}
-        if overrides.get("env_id", self.info.config.env_id) != self.info.config.env_id:
-            overrides.setdefault("env_kwargs", {})
-        config = dataclasses.replace(self.info.config, **overrides)
-        if config.env_id is None and env_fn is None:
-            raise ConfigError(
-                "This policy was trained on an env_fn that cannot be imported, so it was not "
-                "recorded. "
-                "Pass env_fn= again, or --env_id=module:function."
-            )
-        source = find_env(config, env_fn)
-        found, trained = source.probe(config, render=render)[0], self.info.spaces
-        if not same_interface(found, trained):
-            raise ConfigError(
-                f"{source.name} has {found.observation_space} and {found.action_space}, but "
-                "the policy "
-                f"needs {trained.observation_space} and {trained.action_space}.".replace("\n", "")
-            )
-        return config, source
-
 
 def open_policy(path: PathLike, checkpoint: str) -> StoredPolicy:
-    which = values.parse_flag("checkpoint", values.choice("best", "latest"), checkpoint)
+    which = parsers.parse_flag("checkpoint", parsers.choice("best", "latest"), checkpoint)
     folder = RunFolder(Path(path).expanduser())
     if not folder.path.exists():
         raise ConfigError(f"{path} does not exist.")

@@ -6,7 +6,7 @@ import numpy as np
 
 from keras_a3c.envs.observations import InvalidValueError, stack_for_acting
 from keras_a3c.envs.spaces import Arrays, EnvSpaces
-from keras_a3c.settings.errors import ConfigError
+from keras_a3c.errors import ConfigError
 
 # The middle of the noise's range, at which every distribution gives its most likely action.
 GREEDY_NOISE = 0.5

@@ -8,9 +8,9 @@ from typing import Any
 
 from absl import flags
 
-from keras_a3c.settings import values
+from keras_a3c.errors import ConfigError, nearest
+from keras_a3c.settings import parsers
 from keras_a3c.settings.config import AUTO, FIELDS
-from keras_a3c.settings.errors import ConfigError, nearest
 from keras_a3c.settings.flagfile import read_flag_file
 
 
@@ -18,7 +18,7 @@ from keras_a3c.settings.flagfile import read_flag_file
 class Option:
     """One flag of a command."""
 
-    parse: values.Parser
+    parse: parsers.Parser
     default: Any
     help: str
 
@@ -36,7 +36,7 @@ def parse_arguments(
     flag_values = flags.FlagValues()
     for name, option in options.items():
         define: Any = (
-            flags.DEFINE_boolean if option.parse is values.boolean else flags.DEFINE_string
+            flags.DEFINE_boolean if option.parse is parsers.boolean else flags.DEFINE_string
         )
         define(name, None, option.help, flag_values=flag_values)
     try:
@@ -47,7 +47,7 @@ def parse_arguments(
     except flags.Error as error:
         raise ConfigError(str(error)) from None
     return positional, {
-        name: values.parse_flag(name, option.parse, flag_values[name].value)
+        name: parsers.parse_flag(name, option.parse, flag_values[name].value)
         for name, option in options.items()
         if flag_values[name].present
     }
@@ -57,8 +57,8 @@ def describe(options: Mapping[str, Option]) -> str:
     """Returns the flags' part of `--help`."""
     lines = []
     for name, option in options.items():
-        default = "auto" if option.default is AUTO else values.to_text(option.default)
-        flag = f"--[no]{name}" if option.parse is values.boolean else f"--{name}"
+        default = "auto" if option.default is AUTO else parsers.to_text(option.default)
+        flag = f"--[no]{name}" if option.parse is parsers.boolean else f"--{name}"
         lines.append(f"  {flag} (default: {default})\n      {option.help}")
     return "\n".join(lines)
 
@@ -75,7 +75,7 @@ def _canonical(options: Mapping[str, Option], arguments: Sequence[str]) -> Itera
         name, value = flag[1].lower().replace("-", "_"), flag[2]
         if name.startswith("no_") and name[3:] in options:
             name = f"no{name[3:]}"
-        is_boolean = name in options and options[name].parse is values.boolean
+        is_boolean = name in options and options[name].parse is parsers.boolean
         if value is None and is_boolean and pending and pending[-1].lower() in ("true", "false"):
             value = pending.pop()
         if value is None and not is_boolean and (name in options or name == "flagfile"):
@@ -87,6 +87,6 @@ def _canonical(options: Mapping[str, Option], arguments: Sequence[str]) -> Itera
         elif name == "flagfile":
             pending += reversed(read_flag_file(Path(value).expanduser()))
         elif is_boolean:
-            yield f"--{name}={values.parse_flag(name, values.boolean, value)}"
+            yield f"--{name}={parsers.parse_flag(name, parsers.boolean, value)}"
         else:
             yield f"--{name}={value}"

@@ -2,12 +2,16 @@
 
 import dataclasses
 import math
+from collections.abc import Mapping
 from typing import Any
 
-from keras_a3c.settings.config import AUTO, Config
-from keras_a3c.settings.convolutions import BUILT_IN_TORSOS
-from keras_a3c.settings.errors import ConfigError
-from keras_a3c.settings.machine import available_cores
+from keras_a3c.errors import ConfigError
+from keras_a3c.machine import available_cores
+from keras_a3c.settings.config import FIELDS, Config, chosen_names
+from keras_a3c.settings.variants import TORSOS
+
+# By setting: a value, or a function of the config in which the earlier fields are filled in.
+Defaults = Mapping[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,100 +26,74 @@ class EnvKind:
 
 
 _TOTAL_ENVS = 16
-_BASE: dict[str, Any] = {
+_BASE: Defaults = {
     "num_timesteps": 500_000,
     "frame_size": None,
     "frame_stack": 1,
     "life_loss_ends_return": False,
     "clip_rewards": False,
+    # A user's torso usually does its own scaling.
+    "normalize_observations": lambda config: config.torso in TORSOS,
     "normalize_rewards": True,
+    # 1, 2 or 4 runners, so that the batch is the same on every machine.
+    "num_runners": lambda _: min(4, 2 ** int(math.log2(available_cores()))),
+    "envs_per_runner": lambda config: math.ceil(_TOTAL_ENVS / config.num_runners),
+    "num_local_steps": 8,
+    "conv_filters": lambda config: TORSOS[config.torso].filters if config.torso in TORSOS else (),
     "learning_rate": 1e-3,
     "gae_lambda": 0.95,
+    "normalize_advantages": False,
     "entropy_coef": 0.01,
-    "num_epochs": 4,
-    "num_minibatches": 4,
+    "num_epochs": 1,
+    "num_minibatches": 1,
     "greedy": True,
 }
-# With one step on each batch and no clip on it, standardised advantages mostly magnify noise,
-# and the policy can collapse.
-_ONE_STEP: dict[str, Any] = {"num_local_steps": 8, "normalize_advantages": False}
-_PPO: dict[str, Any] = {"num_local_steps": 32, "normalize_advantages": True}
-_CONTINUOUS: dict[str, Any] = {"entropy_coef": 0.0}
-_CONTINUOUS_PPO: dict[str, Any] = {"num_local_steps": 64, "num_epochs": 8, "learning_rate": 5e-4}
-_ATARI: dict[str, Any] = {
+_CONTINUOUS: Defaults = {"entropy_coef": 0.0}
+_ATARI: Defaults = {
     "num_timesteps": 3_000_000,
     "life_loss_ends_return": True,
     "clip_rewards": True,
     "normalize_rewards": False,
-    "learning_rate": 1e-3,
-    "gae_lambda": 0.9,
-    "num_epochs": 3,
     # A greedy policy can stand still for good, as in Breakout when it never presses FIRE.
     "greedy": False,
 }
-# Short traces lean on a critic that is still wrong, which can pin the agent in a corner.
-_ATARI_ONE_STEP: dict[str, Any] = {"learning_rate": 7e-4, "num_local_steps": 20, "gae_lambda": 0.97}
-_ATARI_SCREEN: dict[str, Any] = {"frame_size": 42, "frame_stack": 2}
+_ATARI_SCREEN: Defaults = {"frame_size": 42, "frame_stack": 2}
 
 
-def resolve(config: Config, kind: EnvKind) -> Config:
+def resolve(config: Config, kind: EnvKind, of_algorithm: Defaults) -> Config:
     """Returns `config` with no `AUTO` left, having checked that its settings fit together."""
-    ppo = config.algorithm == "ppo"
-    defaults = _BASE | (_PPO if ppo else _ONE_STEP) | _model_defaults(config, kind)
-    if kind.continuous:
-        defaults |= _CONTINUOUS | (_CONTINUOUS_PPO if ppo else {})
-    if kind.atari:
-        defaults |= _ATARI | ({} if ppo else _ATARI_ONE_STEP)
-    if kind.atari_screen:
-        defaults |= _ATARI_SCREEN
-    # 1, 2 or 4 runners, so that the batch is the same on every machine.
-    config = _fill(config, {"num_runners": min(4, 2 ** int(math.log2(available_cores())))})
-    config = _fill(config, {"envs_per_runner": math.ceil(_TOTAL_ENVS / config.num_runners)})
-    minibatches = defaults.pop("num_minibatches")
-    config = _fill(config, defaults)
-    config = _fill(config, {"num_minibatches": min(minibatches, _sequences(config))})
+    defaults = {
+        **_BASE,
+        "hidden_units": lambda config: _hidden_units(config.torso, config.lstm_units, kind),
+        **(_CONTINUOUS if kind.continuous else {}),
+        **(_ATARI if kind.atari else {}),
+        **(_ATARI_SCREEN if kind.atari_screen else {}),
+        **of_algorithm,
+    }
+    chosen = chosen_names(config)
+    for name in FIELDS:
+        if name in defaults and name not in chosen:
+            default = defaults[name]
+            value = default(config) if callable(default) else default
+            config = dataclasses.replace(config, **{name: value})
     _check(config)
     return config
 
 
-def _model_defaults(config: Config, kind: EnvKind) -> dict[str, Any]:
-    built_in = config.torso in BUILT_IN_TORSOS
-    hidden_units: tuple[int, ...] = (64, 64)
-    if not built_in:
-        hidden_units = ()
-    elif kind.images and config.torso == "nature":
-        hidden_units = (512,)
-    elif kind.images and not kind.vectors:
-        hidden_units = () if config.lstm_units else (256,)
-    return {
-        "conv_filters": BUILT_IN_TORSOS[config.torso].filters if built_in else (),
-        "hidden_units": hidden_units,
-        # A user's torso usually does its own scaling.
-        "normalize_observations": built_in,
-    }
-
-
-def _fill(config: Config, defaults: dict[str, Any]) -> Config:
-    unset = {name: value for name, value in defaults.items() if getattr(config, name) is AUTO}
-    return dataclasses.replace(config, **unset)
-
-
-def _sequences(config: Config) -> int:
-    """How many pieces PPO can deal out: whole trajectories with an LSTM, else single steps."""
-    envs = config.num_runners * config.envs_per_runner
-    return envs if config.lstm_units else envs * config.num_local_steps
+def _hidden_units(torso: str, core_units: int, kind: EnvKind) -> tuple[int, ...]:
+    if torso not in TORSOS:
+        return ()
+    if kind.images and torso == "nature":
+        return (512,)
+    if kind.images and not kind.vectors:
+        return () if core_units else (256,)
+    return (64, 64)
 
 
 def _check(config: Config) -> None:
-    if config.algorithm == "ppo" and config.num_minibatches > _sequences(config):
-        steps = "" if config.lstm_units else " x --num_local_steps"
-        raise ConfigError(
-            f"--num_minibatches={config.num_minibatches} is more than the {_sequences(config)} "
-            f"sequences in a batch (--num_runners x --envs_per_runner{steps})."
-        )
     if config.stop_at_score is not None and not config.eval_episodes:
         raise ConfigError("--stop_at_score needs evaluations, but --eval_episodes is 0.")
     if config.frame_crop and config.frame_size is None:
         raise ConfigError("--frame_crop needs --frame_size.")
-    if config.torso_kwargs and config.torso in BUILT_IN_TORSOS:
+    if config.torso_kwargs and config.torso in TORSOS:
         raise ConfigError("--torso_kwargs needs --torso=module:function.")

@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from keras_a3c.settings.errors import ConfigError
+from keras_a3c.errors import ConfigError
 
 MAX_CHARACTERS = 100_000
 MAX_FILES = 64

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from keras_a3c.settings.errors import ConfigError, nearest
+from keras_a3c.errors import ConfigError, nearest
 from keras_a3c.settings.flagfile import read_flag_file
 
 _FOLDER = Path(__file__).parent / "flags"

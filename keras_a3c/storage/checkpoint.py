@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_a3c.envs.spaces import Arrays
-from keras_a3c.settings.errors import ConfigError
+from keras_a3c.errors import ConfigError
 from keras_a3c.storage.atomic import replacing
 from keras_a3c.storage.formats import NewerFormatError, PolicyInfo
 
@@ -18,18 +18,21 @@ class DamagedError(ConfigError):
 
 
 class Rating(NamedTuple):
-    """How a policy did in periodic evaluation."""
+    """How a policy did in the episodes that it played during a run."""
 
     mean: float
-    merit: float  # the mean less its standard error
-    confirmed: (
-        float | None
-    )  # the lower of this merit and that on fresh episodes, if any were played
+    lower_bound: float  # the mean less its standard error
+    # If it also played fresh episodes: the lower of the two sets' own lower bounds.
+    confirmed: float | None
+
+
+# A rating's fields, as the manifest names them.
+_RATING_KEYS = ("mean", "merit", "confirmed")
 
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
-    """A policy. A full checkpoint also has the optimizer, and the best one has a rating."""
+    """A policy. A full checkpoint adds the algorithm's variables, and the best one a rating."""
 
     info: PolicyInfo
     weights: Arrays
@@ -43,7 +46,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     manifest = checkpoint.info.to_json() | {
         "seconds": checkpoint.seconds,
         "updates": checkpoint.updates,
-        "rating": checkpoint.rating and checkpoint.rating._asdict(),
+        "rating": checkpoint.rating and dict(zip(_RATING_KEYS, checkpoint.rating, strict=True)),
     }
     arrays: dict[str, Any] = {"manifest": np.frombuffer(json.dumps(manifest).encode(), np.uint8)}
     arrays |= {f"weights/{name}": array for name, array in checkpoint.weights.items()}
@@ -66,7 +69,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
                 }
                 for group in ("weights/", "optimizer/")
             )
-        rating = manifest["rating"] and Rating(**manifest["rating"])
+        rating = manifest["rating"] and Rating(*(manifest["rating"][key] for key in _RATING_KEYS))
         return Checkpoint(
             info, weights, optimizer, manifest["seconds"], manifest["updates"], rating
         )

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from keras_a3c.settings.errors import ConfigError
+from keras_a3c.errors import ConfigError
 from keras_a3c.storage import atomic
 from keras_a3c.storage.checkpoint import DamagedError
 from keras_a3c.storage.formats import NewerFormatError, PolicyInfo

@@ -6,8 +6,8 @@ from typing import Any
 
 from keras_a3c.envs.space_json import spaces_from_json, spaces_to_json
 from keras_a3c.envs.spaces import EnvSpaces
-from keras_a3c.settings.config import FIELDS, Config, as_text
-from keras_a3c.settings.errors import ConfigError
+from keras_a3c.errors import ConfigError
+from keras_a3c.settings.config import Config, as_text, stored_config
 
 # Raise it when stored files change meaning or layout, migrate older ones where they are read,
 # and add a sample to tests/samples/.
@@ -45,6 +45,6 @@ class PolicyInfo:
     @classmethod
     def from_json(cls, stored: dict[str, Any], path: Path) -> "PolicyInfo":
         check_version(stored, path)
-        # A flag that a later release added without a new format has no bearing on the policy.
-        settings = {name: value for name, value in stored["settings"].items() if name in FIELDS}
-        return cls(Config(**settings), spaces_from_json(stored["spaces"]), stored["step"])
+        return cls(
+            stored_config(stored["settings"]), spaces_from_json(stored["spaces"]), stored["step"]
+        )

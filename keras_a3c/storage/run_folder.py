@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from keras_a3c.errors import ConfigError
 from keras_a3c.settings.command_line import TRAIN_OPTIONS, parse_arguments
 from keras_a3c.settings.config import Config, as_text
-from keras_a3c.settings.errors import ConfigError
 from keras_a3c.settings.flagfile import format_flags, read_flag_file
 from keras_a3c.storage import atomic
 from keras_a3c.storage.checkpoint import Checkpoint, DamagedError, read_checkpoint, write_checkpoint

@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from keras_a3c.settings.errors import ConfigError
+from keras_a3c.errors import ConfigError
 from keras_a3c.storage import atomic
 
 EPISODE_COLUMNS = ("step", "seconds", "runner", "score", "length")

@@ -1,1 +1,1 @@
-"""The trainer's loop, its metrics and periodic evaluation. Private."""
+"""One run: its plan, the trainer's loop and its history. Private."""

@@ -10,12 +10,12 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from keras_a3c.settings import values
+from keras_a3c.settings import parsers
 from keras_a3c.settings.config import FIELDS, Config
 
 
 class EventLog:
-    """One file for each invocation, written as it goes, so that a full disk is an error here."""
+    """One file for each call of `train`. It buffers nothing, so a full disk is an error here."""
 
     def __init__(self, folder: Path, config: Config, first_step: int) -> None:
         folder.mkdir(exist_ok=True)
@@ -27,7 +27,7 @@ class EventLog:
         self._write(Event(step=first_step + 1, session_log=SessionLog(status=SessionLog.START)))
         settings = {name: getattr(config, name) for name in FIELDS}
         plain = {
-            k: v if isinstance(v, int | float) else values.to_text(v) for k, v in settings.items()
+            k: v if isinstance(v, int | float) else parsers.to_text(v) for k, v in settings.items()
         }
         self._write(Event(summary=Summary.FromString(hparams_pb(plain).SerializeToString())))
 

@@ -1,75 +1,77 @@
 """Records a run as it goes: CSV files, TensorBoard, videos, and the user's callbacks."""
 
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from keras_a3c.runtime.runner import Report
-from keras_a3c.serving.scores import Evaluation
+from keras_a3c.console import say
+from keras_a3c.evaluation.schedule import crossed
+from keras_a3c.evaluation.scores import Evaluation
+from keras_a3c.runtime.report import Report
+from keras_a3c.settings.config import Config
 from keras_a3c.storage import atomic
-from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.storage.tables import EPISODE_COLUMNS, EVALUATION_COLUMNS, Table
 from keras_a3c.training.events import EventLog
 from keras_a3c.training.metrics import Metrics, tensorboard_tag
-from keras_a3c.training.plan import Plan
-
-Callback = Callable[[Mapping[str, float]], object]
+from keras_a3c.training.status import RunStatus
+from keras_a3c.training.stopping import Callback, StopRequests
 
 
 class History:
-    """One history, however often the run is resumed.
-
-    Attributes:
-        stop_requested: a callback has returned True.
-    """
+    """One history, however often the run is resumed."""
 
     def __init__(
-        self, plan: Plan, folder: RunFolder, started: float, callbacks: Sequence[Callback]
+        self, config: Config, status: RunStatus, callbacks: Sequence[Callback], stop: StopRequests
     ) -> None:
-        step = plan.first_step
-        self._origin = started - (plan.resumed.seconds if plan.resumed else 0.0)
-        self._videos = folder.videos
+        folder, step = status.folder, status.step
+        self.status, self.metrics = status, Metrics(step)
         self._episodes = Table(folder.episodes_file, EPISODE_COLUMNS, step)
         self._evaluations = Table(folder.evaluations_file, EVALUATION_COLUMNS, step)
-        self._events = EventLog(folder.tensorboard, plan.config, step)
-        self._callbacks = callbacks
+        self._events = EventLog(folder.tensorboard, config, step)
+        self._callbacks, self._stop = callbacks, stop
+        self._stats_interval, self._stats_step = config.stats_interval, step
         self._latest: dict[str, float] = {}
-        self.metrics = Metrics(step)
-        self.stop_requested = False
 
-    def seconds(self) -> float:
-        """The time that the run has taken, over all its invocations."""
-        return time.monotonic() - self._origin
-
-    def add_report(self, step: int, report: Report) -> None:
-        seconds = round(self.seconds(), 2)
+    def add_report(self, report: Report) -> None:
+        step, seconds = self.status.step, round(self.status.seconds(), 2)
         self._episodes.append(
             [(step, seconds, report.runner, e.score, e.length) for e in report.episodes]
         )
         for episode in report.episodes:
             self.metrics.add_episode(episode)
         self.metrics.add_seconds("runner", report.seconds)
+        videos = self.status.folder.videos
         for index, recording in enumerate(report.recordings):
-            self._videos.mkdir(exist_ok=True)
-            atomic.write_bytes(self._videos / f"step-{step:09d}-{index}.mp4", recording.mp4)
+            videos.mkdir(exist_ok=True)
+            atomic.write_bytes(videos / f"step-{step:09d}-{index}.mp4", recording.mp4)
             self._events.animation(step, "episode/video", recording.gif)
 
-    def add_statistics(self, step: int, restarts: int) -> None:
-        means = self.metrics.take(step) | {"restarts": restarts}
-        self._events.scalars(step, {tensorboard_tag(name): value for name, value in means.items()})
-        self._call_back(step, means)
+    def add_statistics_if_due(self, restarts: int) -> None:
+        if crossed(self._stats_interval, self._stats_step, self.status.step):
+            self._add_statistics(restarts)
 
-    def add_evaluation(
-        self, step: int, policy_step: int, policy_seconds: float, result: Evaluation
-    ) -> None:
-        """Files an evaluation, which ended at `step`, under the step that its policy is from."""
+    def add_evaluation(self, policy_step: int, policy_seconds: float, result: Evaluation) -> None:
+        """Files an evaluation under the step that its policy is from."""
         row = (policy_step, round(policy_seconds, 2), result.mean, result.std, len(result.scores))
         self._evaluations.append([row])
         self._events.scalars(
             policy_step, {"evaluation/score": result.mean, "evaluation/std": result.std}
         )
-        self._call_back(step, {"evaluation_score": result.mean, "evaluation_step": policy_step})
+        self._call_back({"evaluation_score": result.mean, "evaluation_step": policy_step})
 
-    def _call_back(self, step: int, news: Mapping[str, float]) -> None:
-        self._latest |= {**news, "step": step, "seconds": self.seconds()}
+    def finish(self, restarts: int) -> None:
+        """Records the steps since the last statistics, and says where the time went."""
+        if self.status.step > self._stats_step:
+            self._add_statistics(restarts)
+        if summary := self.metrics.time_summary():
+            say(f"Time spent by {summary}.")
+
+    def _add_statistics(self, restarts: int) -> None:
+        self._stats_step = step = self.status.step
+        means = self.metrics.take(step) | {"restarts": restarts}
+        self._events.scalars(step, {tensorboard_tag(name): value for name, value in means.items()})
+        self._call_back(means)
+        self.status.write()
+
+    def _call_back(self, news: Mapping[str, float]) -> None:
+        self._latest |= {**news, "step": self.status.step, "seconds": self.status.seconds()}
         for callback in self._callbacks:
-            self.stop_requested |= bool(callback(dict(self._latest)))
+            self._stop.by_callback |= bool(callback(dict(self._latest)))

@@ -1,25 +1,28 @@
 """Averages what runners and updates report, between one set of statistics and the next."""
 
 import collections
+import contextlib
 import math
 import statistics
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from keras_a3c.envs.batch import Episode
 
 _RECENT_EPISODES = 20
 _GROUPS = {
-    "episode": ("score", "length"),
-    "loss": ("loss", "policy_loss", "value_loss"),
-    "speed": ("steps_per_second", "restarts"),
+    "score": "episode",
+    "length": "episode",
+    "steps_per_second": "speed",
+    "restarts": "speed",
 }
 
 
 def tensorboard_tag(name: str) -> str:
+    """Any name that is not the trainer's own is one of the algorithm's metrics."""
     if "/" in name:
         return name
-    return f"{next((group for group, names in _GROUPS.items() if name in names), 'update')}/{name}"
+    return f"{_GROUPS.get(name, 'loss' if name.endswith('loss') else 'update')}/{name}"
 
 
 class Metrics:
@@ -46,6 +49,17 @@ class Metrics:
         self._window_seconds[who].update(seconds)
         self._total_seconds[who].update(seconds)
 
+    @contextlib.contextmanager
+    def timing(self, what: str) -> Iterator[None]:
+        """Counts the block as the trainer's time."""
+        started = time.perf_counter()
+        yield
+        self.add_seconds("trainer", {what: time.perf_counter() - started})
+
+    def progress_note(self) -> str:
+        score = self.recent_score()
+        return "no score yet" if score is None else f"score {score:.4g}"
+
     def recent_score(self) -> float | None:
         return statistics.fmean(self._recent) if self._recent else None
 
@@ -61,7 +75,7 @@ class Metrics:
         return means
 
     def time_summary(self) -> str:
-        """Says where this invocation's time went."""
+        """Says where the time went since `train` was called."""
         return "; ".join(
             f"{who}: "
             + ", ".join(

@@ -7,24 +7,22 @@ import re
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from keras_a3c.envs.source import EnvFn
+from keras_a3c.envs.factory import EnvFn
+from keras_a3c.errors import ConfigError
+from keras_a3c.model.architecture import Architecture
 from keras_a3c.runtime.cluster import joined_cluster
 from keras_a3c.runtime.interface import WORKER_VARIABLE
 from keras_a3c.settings.config import Config
-from keras_a3c.settings.convolutions import BUILT_IN_TORSOS
-from keras_a3c.settings.errors import ConfigError
 from keras_a3c.storage.run_folder import RunFolder
-from keras_a3c.training.invocation import Invocation, Run, make_learner
+from keras_a3c.training.lifecycle import Run, carry_out, finished_earlier, make_learner
 from keras_a3c.training.plan import Plan, make_plan
-
-if TYPE_CHECKING:
-    from keras_a3c.training.history import Callback
+from keras_a3c.training.status import RunStatus
+from keras_a3c.training.stopping import Callback
 
 
 def train(
-    config: Config, callbacks: "Sequence[Callback]" = (), *, env_fn: EnvFn | None = None
+    config: Config, callbacks: Sequence[Callback] = (), *, env_fn: EnvFn | None = None
 ) -> Run:
     """Trains, or resumes `config.run_dir`, and exports the best policy.
 
@@ -55,21 +53,22 @@ def train(
         elif folder:
             folder.check_unused()
         plan = make_plan(config, env_fn, existing)
-        if existing and (finished := Invocation(plan, existing, started).already_finished()):
+        if existing and (finished := finished_earlier(plan, RunStatus(plan, existing, started))):
             return finished
         if plan.config.runtime == "ray":
             stack.enter_context(joined_cluster(plan.config))
-        # Workers usually start first, to import TensorFlow meanwhile. Not if it could refuse.
-        may_refuse = plan.config.torso not in BUILT_IN_TORSOS or plan.config.device == "gpu"
-        learner = make_learner(plan) if may_refuse else None
+        # The user's layers or a missing GPU can still be refused, but only by TensorFlow. In those
+        # cases the learner is made now, so that a refusal leaves no folder and no workers behind.
+        may_be_refused = Architecture.of(plan.config).user_code() or plan.config.device == "gpu"
+        learner = make_learner(plan) if may_be_refused else None
         folder = folder or _new_folder(plan)
         if not existing:
             stack.enter_context(folder.claimed())
-        return Invocation(plan, folder, started).run(learner, callbacks)
+        return carry_out(plan, RunStatus(plan, folder, started), learner, callbacks, started)
 
 
 def _new_folder(plan: Plan) -> RunFolder:
-    name = re.sub(r"[^\w.-]+", "_", plan.config.preset or plan.source.name).strip("_")
+    name = re.sub(r"[^\w.-]+", "_", plan.config.preset or plan.env_factory.name).strip("_")
     stem = f"runs/{name}-{time.strftime('%Y%m%d-%H%M%S')}"
     for number in itertools.count(1):
         path = Path(stem if number == 1 else f"{stem}-{number}")

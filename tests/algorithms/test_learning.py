@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
+from keras_a3c.settings.variants import ALGORITHMS
 from tests.lab import Lab
-
-ALGORITHMS = ["ppo", "a2c", "a3c", "impala"]
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

@@ -4,8 +4,7 @@ import pytest
 import tensorflow as tf
 
 from keras_a3c.algorithms.muon import orthogonalized
-from keras_a3c.algorithms.optimizer import Optimizer
-from keras_a3c.model.weights import flatten, trainable_weights
+from keras_a3c.model.flat import flatten
 from tests.lab import Lab
 
 
@@ -35,8 +34,8 @@ def test_the_step_matches_a_singular_value_decomposition(shape):
 
 def test_hidden_kernels_move_as_with_keras_muon_and_the_rest_as_with_adam():
     lab = Lab("tests.tasks:Recall", optimizer="muon", lstm_units=4, max_grad_norm=None)
-    weights = trainable_weights(lab.network)
-    ours, copies = Optimizer(lab.network, lab.config), []
+    weights = lab.network.named_trainable_weights()
+    ours, copies = lab.learner.algorithm.optimizer, []
     for name, weight in weights.items():
         stock = keras.optimizers.Adam(0.001, epsilon=1e-5)
         if weight.shape.rank == 2 and name not in ("policy_head.0", "value_head.0"):

@@ -3,13 +3,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from keras_a3c import Config
-from keras_a3c.algorithms import a2c
-from keras_a3c.algorithms.losses import clipped_surrogate_loss
-from keras_a3c.algorithms.optimizer import Optimizer
-from keras_a3c.algorithms.ppo import minibatch_indices
-from keras_a3c.algorithms.trajectory import assess, join
-from keras_a3c.model.weights import flatten, trainable_weights
+from keras_a3c.algorithms.a2c import A2C
+from keras_a3c.algorithms.ppo import clipped_surrogate_losses, minibatches
+from keras_a3c.algorithms.returns import gae
+from keras_a3c.algorithms.trajectory import join, learning_rewards, unroll
+from keras_a3c.model.flat import flatten
 from keras_a3c.storage.checkpoint import read_checkpoint, write_checkpoint
 from tests.lab import Lab
 
@@ -17,7 +15,7 @@ SMALL = {"envs_per_runner": 5, "num_local_steps": 6, "lstm_units": 4, "hidden_un
 
 
 def trainable(lab):
-    return flatten(list(trainable_weights(lab.network).values())).numpy()
+    return flatten(list(lab.network.named_trainable_weights().values())).numpy()
 
 
 @pytest.mark.parametrize(
@@ -25,10 +23,10 @@ def trainable(lab):
     [(1.1, 2, 2.2, 2.2), (1.5, 2, 2.4, 0), (0.5, 2, 1, 1), (1.5, -2, -3, -3), (0.5, -2, -1.6, 0)],
 )
 def test_the_surrogate_clips_only_moves_that_would_gain(ratio, advantage, objective, slope):
-    log_ratio = tf.Variable([np.log(ratio)], dtype=tf.float32)
+    log_ratio = tf.Variable([[np.log(ratio)]], dtype=tf.float32)
     with tf.GradientTape() as tape:
-        loss = clipped_surrogate_loss(log_ratio, tf.constant([float(advantage)]), 0.2)
-    assert (-float(loss), -float(tape.gradient(loss, log_ratio)[0])) == pytest.approx(
+        loss = clipped_surrogate_losses(log_ratio, tf.constant([[float(advantage)]]), 0.2)[0, 0]
+    assert (-float(loss), -float(tape.gradient(loss, log_ratio)[0, 0])) == pytest.approx(
         (objective, slope)
     )
 
@@ -48,21 +46,21 @@ def test_a2cs_gradient_is_that_of_the_textbook_loss_with_constant_returns():
     for reward, discount in zip(trajectory.rewards[::-1], trajectory.discounts[::-1], strict=True):
         returns.insert(0, reward + discount * returns[0])
     with tf.GradientTape() as tape:
-        now = assess(lab.network, trajectory)
+        now = unroll(lab.network, trajectory)
         errors = tf.stack(returns[:-1]) - now.values
         loss = tf.reduce_mean(
             -now.log_probs * errors.numpy() + 0.7 * errors**2 - 0.3 * now.entropies
         )
-    expected = flatten(tape.gradient(loss, list(trainable_weights(lab.network).values())))
+    expected = flatten(tape.gradient(loss, list(lab.network.named_trainable_weights().values())))
     np.testing.assert_allclose(
-        a2c.gradient(lab.network, lab.config, trajectory)[0], expected, atol=1e-5
+        A2C.gradient(lab.network, lab.config, trajectory)[0], expected, atol=1e-5
     )
 
 
 @pytest.mark.parametrize("name", ["adam", "rmsprop"])
 def test_the_optimizer_takes_keras_steps_with_clipping_and_a_linear_schedule(name):
     lab = Lab("tests.tasks:Recall", optimizer=name, learning_rate=0.1, max_grad_norm=5, **SMALL)
-    ours, variable = Optimizer(lab.network, lab.config), keras.Variable(trainable(lab))
+    ours, variable = lab.learner.algorithm.optimizer, keras.Variable(trainable(lab))
     stock = keras.optimizers.Adam(epsilon=1e-5, global_clipnorm=5)
     if name == "rmsprop":
         stock = keras.optimizers.RMSprop(rho=0.99, epsilon=1e-10, global_clipnorm=5)
@@ -90,15 +88,29 @@ def test_the_rate_follows_its_schedule_and_rests_after_the_last_step(schedule, s
     assert rates == pytest.approx([0.01 * share for share in shares], rel=1e-5)
 
 
-@pytest.mark.parametrize(("sequences", "minibatches"), [(8, 4), (5, 4), (7, 2), (3, 3)])
-def test_each_epoch_deals_out_every_sequence_in_a_new_order(sequences, minibatches):
-    config = Config(num_epochs=6, num_minibatches=minibatches)
-    epochs, later = (
-        minibatch_indices(config, sequences, tf.constant(n, tf.int64)).numpy().reshape(6, -1)
-        for n in (0, 1)
+@pytest.mark.parametrize(("sequences", "count"), [(8, 4), (5, 4), (7, 2), (3, 3), (9, 6)])
+def test_each_epoch_counts_every_sequence_once_in_a_new_order(sequences, count):
+    (rows, weights), (later, _) = (minibatches(sequences, count, 6, (7, n)) for n in (0, 1))
+    epochs = rows.numpy().reshape(6, -1)
+    for epoch, its_weights in zip(epochs, weights.numpy().reshape(6, -1), strict=True):
+        shares = np.bincount(epoch, its_weights) / len(epoch)
+        np.testing.assert_allclose(shares, np.full(sequences, 1 / sequences), rtol=1e-6)
+    assert weights.numpy().any(axis=1).all()  # no minibatch is empty
+    assert len({tuple(epoch) for epoch in epochs}) > 1 and not np.array_equal(rows, later)
+
+
+def test_five_sequences_in_four_minibatches_give_the_loss_of_one_pass():
+    settings = {"learning_rate": 0, "num_epochs": 1, "num_minibatches": 4}
+    lab = Lab("tests.tasks:Recall", normalize_advantages=False, **SMALL, **settings).scramble()
+    played = lab.rollout.play()
+    trajectory = played.trajectory
+    rewards = learning_rewards(lab.network, trajectory)
+    advantages, _ = gae(
+        rewards, trajectory.discounts, trajectory.values, trajectory.bootstrap_value, 0.95
     )
-    assert all(set(epoch) == set(range(sequences)) for epoch in epochs)
-    assert len({tuple(epoch) for epoch in epochs}) > 1 and not np.array_equal(epochs, later)
+    [metrics] = lab.learner.update([trajectory], [played.moments], 0)
+    assert metrics["policy_loss"] == pytest.approx(-np.mean(advantages), rel=1e-4)
+    assert metrics["value_loss"] == pytest.approx(np.mean(advantages**2), rel=1e-4)
 
 
 @pytest.mark.parametrize(("lstm_units", "minibatches"), [(4, 4), (0, 29)])
@@ -106,7 +118,7 @@ def test_with_frozen_weights_shuffled_minibatches_match_the_runner(lstm_units, m
     settings = SMALL | {"lstm_units": lstm_units, "num_minibatches": minibatches, "frame_stack": 2}
     lab = Lab("tests.tasks:Recall", learning_rate=0, clip_range=1e-5, **settings).scramble()
     played = [lab.rollout.play() for _ in range(2)]
-    [metrics] = lab.learner.update([p.trajectory for p in played], [p.moments for p in played], 0)
+    [metrics] = lab.learner.update([join([p.trajectory for p in played])], [played[0].moments], 0)
     assert np.isfinite(list(metrics.values())).all()
     assert metrics["clip_fraction"] == 0  # no ratio is further than 1e-5 from 1
 

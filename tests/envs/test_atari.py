@@ -6,13 +6,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_a3c import Config, ConfigError
+from keras_a3c.envs.batch import BatchSpec
+from keras_a3c.envs.batch_kinds import open_batch
+from keras_a3c.envs.factory import client_environment, find_env
 from keras_a3c.envs.frames import FrameReducer
-from keras_a3c.envs.source import client_environment, find_env
+from keras_a3c.envs.preprocessing import Preprocessor
 
 
-def make(env_id, reduce=False, **settings):
-    config = Config(env_id=env_id, **{"frame_size": None, "noop_max": 0} | settings)
-    return find_env(config).make(config, reduce=reduce)
+def batch(env_id, reduce=False, **settings):
+    config = Config(env_id=env_id, **{"noop_max": 0} | settings)
+    spec = BatchSpec(find_env(config))
+    if reduce:
+        preprocessor = Preprocessor(
+            open_batch(spec).description.spaces, config.frame_size, config.frame_crop
+        )
+        spec = BatchSpec(spec.factory, 1, preprocessor)
+    return open_batch(spec)
+
+
+def make(env_id, **settings):
+    return batch(env_id, **settings).envs[0]
 
 
 def frames_per_step(env, steps=100):
@@ -57,19 +70,19 @@ def test_episodes_begin_with_0_to_7_no_ops():
 @pytest.mark.parametrize(("game", "size"), [("Pong", 42), ("SpaceInvaders", 84)])
 def test_the_fast_grey_path_equals_reducing_the_colour_screen(game, size):
     settings = {"frame_size": size, "frame_crop": (34, 194)}
-    fast, raw = (make(f"ALE/{game}-v5", reduce, **settings) for reduce in (True, False))
-    reducer = FrameReducer(raw.observation_space, Config(**settings))
-    fast.reset(seed=1), raw.reset(seed=1)
+    fast, raw = (batch(f"ALE/{game}-v5", reduce, **settings) for reduce in (True, False))
+    reducer = FrameReducer(raw.description.spaces.observation_space, size, (34, 194))
+    fast.start([1], endless=True), raw.start([1], endless=True)
     for step in range(60):
-        np.testing.assert_array_equal(fast.step(step % 4)[0], reducer(raw.step(step % 4)[0]))
+        fast.step({"action": np.array([step % 4])}), raw.step({"action": np.array([step % 4])})
+        [frame], [screen] = fast.observations["observation"], raw.observations["observation"]
+        np.testing.assert_array_equal(frame, reducer(screen))
 
 
 @given(st.integers(42, 120), st.integers(42, 120), st.integers(16, 42))
 def test_the_resize_is_opencvs_area_resize(height, width, size):
     screen = np.random.default_rng(size).integers(0, 256, (height, width), np.uint8)
-    reducer = FrameReducer(
-        gymnasium.spaces.Box(0, 255, screen.shape, np.uint8), Config(frame_size=size)
-    )
+    reducer = FrameReducer(gymnasium.spaces.Box(0, 255, screen.shape, np.uint8), size)
     exact = cv2.resize(screen.astype(np.float32), (size, size), interpolation=cv2.INTER_AREA)
     assert np.abs(reducer(screen)[..., 0] - exact).max() <= 0.51
 

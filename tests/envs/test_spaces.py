@@ -7,9 +7,10 @@ import pytest
 from gymnasium import spaces
 
 from keras_a3c import Config, ConfigError
-from keras_a3c.envs.batch import EnvBatch
+from keras_a3c.envs.batch import BatchSpec
+from keras_a3c.envs.batch_kinds import open_batch
+from keras_a3c.envs.factory import EnvFactory, find_env
 from keras_a3c.envs.observations import InvalidValueError, stack_for_acting
-from keras_a3c.envs.source import find_env
 from keras_a3c.envs.space_json import spaces_from_json, spaces_to_json
 from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.training.plan import make_plan
@@ -57,8 +58,8 @@ def test_an_empty_mask_is_the_environments_error():
 
 @pytest.mark.parametrize("field", ["observation", "reward"])
 def test_a_non_finite_value_names_the_environment_the_field_and_the_step(field):
-    env = tasks.Faulty(field)
-    batch = EnvBatch([env], EnvSpaces(env.observation_space, TWO), [0], name="Mine-v0")
+    batch = open_batch(BatchSpec(EnvFactory("Mine-v0", tasks.Faulty, {"fault": field})))
+    batch.start([0], endless=True)
     with pytest.raises(InvalidValueError, match=f"Mine-v0 .* step 50: {field} is not finite"):
         for _ in range(50):
             batch.step({"action": np.zeros(1, int)})
@@ -110,13 +111,13 @@ def test_a_module_in_the_working_directory_can_register_an_id(tmp_path):
         "kwargs={'length': 9})"
     )
     config = Config(env_id="own_envs:Own-v0", frame_size=None)
-    assert find_env(config).make(config).unwrapped.length == 9
+    assert find_env(config).create().unwrapped.length == 9
 
 
 @pytest.mark.parametrize("limit", [7, 250])
 def test_max_episode_length_replaces_the_registered_limit(limit):
     assert gymnasium.spec("MountainCar-v0").max_episode_steps == 200
     config = Config(env_id="MountainCar-v0", max_episode_length=limit, frame_size=None)
-    env = find_env(config).make(config)
+    [env] = open_batch(BatchSpec(find_env(config))).envs
     env.reset(seed=0)
     assert [env.step(1)[3] for _ in range(limit)] == [False] * (limit - 1) + [True]

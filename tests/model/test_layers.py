@@ -1,15 +1,14 @@
 import keras
 import numpy as np
-import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keras_a3c.model.layers import FoldedTimeDistributed, ResettingLSTM
-from keras_a3c.model.normalizers import Moments, RunningMoments
-from keras_a3c.model.torsos import _elu
+from keras_a3c.model.moments import Moments
+from keras_a3c.model.normalizers import RunningMoments
+from keras_a3c.model.torsos import FoldedTimeDistributed, _elu
 
-T, B, FEATURES, UNITS = 6, 3, 5, 4
+T, B = 6, 3
 
 
 def normal(*shape, seed=0):
@@ -23,48 +22,6 @@ def test_folding_time_equals_the_stock_time_distributed():
     np.testing.assert_allclose(
         FoldedTimeDistributed(convolution)(frames), np.swapaxes(stock, 0, 1), atol=1e-6
     )
-
-
-@pytest.mark.parametrize("chunk", [1, 3])
-def test_the_lstm_equals_the_stock_stateful_lstm(chunk):
-    stock = keras.layers.LSTM(UNITS, return_sequences=True, stateful=True)
-    stock.build((B, chunk, FEATURES))
-    ours = ResettingLSTM(UNITS)
-    ours.build((chunk, B, FEATURES))
-    ours.set_weights(stock.get_weights())
-    memory = (tf.zeros((B, UNITS)),) * 2
-    for inputs in tf.split(normal(T, B, FEATURES), T // chunk):
-        outputs, memory = ours(inputs, tf.ones((chunk, B, 1)), memory)
-        np.testing.assert_allclose(
-            outputs, np.swapaxes(stock(tf.transpose(inputs, [1, 0, 2])), 0, 1), atol=1e-6
-        )
-
-
-def test_the_written_out_gradient_equals_automatic_differentiation_across_resets():
-    lstm = ResettingLSTM(UNITS)
-    lstm.build((T, B, FEATURES))
-    inputs, start = normal(T, B, FEATURES), (normal(B, UNITS, seed=1), normal(B, UNITS, seed=2))
-    keep = tf.cast(normal(T, B, 1, seed=3) > -0.5, tf.float32)
-    assert 0 < np.mean(keep) < 1
-
-    def by_stock_cell(inputs, keep, memory):
-        outputs = []
-        for step, kept in zip(inputs, keep, strict=True):
-            output, memory = lstm.cell(step, [part * kept for part in memory])
-            outputs.append(output)
-        return tf.stack(outputs), memory
-
-    def gradients(unroll):
-        with tf.GradientTape() as tape:
-            tape.watch([inputs, start])
-            outputs, (h, c) = unroll(inputs, keep, start)
-            loss = tf.reduce_sum(outputs * normal(T, B, UNITS, seed=4)) + tf.reduce_sum(
-                h * 2 + c * c
-            )
-        return tape.gradient(loss, [inputs, *start, *lstm.trainable_weights])
-
-    for ours, expected in zip(gradients(lstm), gradients(by_stock_cell), strict=True):
-        np.testing.assert_allclose(ours, expected, atol=1e-5)
 
 
 @given(st.lists(st.integers(1, 20), min_size=1, max_size=5), st.floats(-1000, 1000))

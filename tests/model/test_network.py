@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from keras_a3c import ConfigError
-from keras_a3c.algorithms.trajectory import assess
+from keras_a3c.algorithms.trajectory import unroll
 from keras_a3c.model.tracing import TracedOnce
 from tests.lab import Lab
 from tests.tasks import SPACES, Counter
@@ -35,7 +35,7 @@ def test_the_trainer_replays_what_the_runner_did(kind):
     lab = Lab("tests.tasks:Spaced", **settings).scramble()
     trajectory = lab.rollout.play().trajectory
     assert not trajectory.first[0].all() and trajectory.first[1:].any()
-    now = TracedOnce(lambda t: assess(lab.network, t), jit_compile=lab.network.suits_xla)(
+    now = TracedOnce(lambda t: unroll(lab.network, t), jit_compile=lab.network.suits_xla)(
         trajectory
     )
     np.testing.assert_allclose(now.log_probs, trajectory.log_probs, atol=1e-5)

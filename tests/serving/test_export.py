@@ -9,7 +9,6 @@ import pytest
 import tensorflow as tf
 
 import keras_a3c
-from keras_a3c.envs.batch import EnvBatch
 from keras_a3c.serving.export import export_policy
 from keras_a3c.storage import exports
 from tests.lab import Lab
@@ -20,8 +19,8 @@ from tests.tasks import SPACES
 def assert_export_plays_like_the_training_network(lab, served, size, steps=16):
     """Plays twin batches: raw observations to the export, the runner's to the network."""
     plan, network = lab.plan, lab.network
-    raw = EnvBatch([lab.make_env(reduce=False) for _ in range(size)], plan.env_spaces, range(size))
-    reduced = EnvBatch([lab.make_env() for _ in range(size)], plan.model_spaces, range(size))
+    raw, reduced = lab.batch(size, raw=True), lab.batch(size)
+    raw.start(range(size), endless=True), reduced.start(range(size), endless=True)
     state = served_state = np.zeros((size, network.state_size), np.float32)
     decide, episodes = tf.function(network.decide, autograph=False), 0
     for _ in range(steps):

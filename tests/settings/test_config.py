@@ -5,16 +5,24 @@ import re
 import pytest
 
 from keras_a3c import Config, ConfigError
+from keras_a3c.algorithms.interface import find_algorithm
+from keras_a3c.machine import available_cores, available_memory
+from keras_a3c.seeds import Stream, derive_seeds
 from keras_a3c.settings.command_line import TRAIN_OPTIONS, parse_arguments
 from keras_a3c.settings.config import AUTO, FIELDS, as_text
 from keras_a3c.settings.defaults import EnvKind, resolve
-from keras_a3c.settings.machine import available_cores, available_memory
 from keras_a3c.settings.presets import preset_summaries
-from keras_a3c.settings.seeds import Stream, derive_seeds
 
 
 def parse(*arguments):
     return Config(**parse_arguments(TRAIN_OPTIONS, arguments)[1])
+
+
+def resolved(config, **kind):
+    algorithm, kind = find_algorithm(config.algorithm), EnvKind(**kind)
+    config = resolve(config, kind, algorithm.defaults(kind))
+    algorithm.check(config, kind)
+    return config
 
 
 @pytest.mark.parametrize(
@@ -83,9 +91,7 @@ def test_a_config_is_frozen_and_can_be_replaced_and_sent():
 
 @pytest.mark.parametrize("preset", preset_summaries())
 def test_every_preset_resolves_and_reads_back_from_text(preset):
-    config = resolve(
-        Config.from_preset(preset), EnvKind(atari=True, atari_screen=True, images=True)
-    )
+    config = resolved(Config.from_preset(preset), atari=True, atari_screen=True, images=True)
     assert not [name for name in FIELDS if getattr(config, name) is AUTO]
     assert Config(**as_text(config)) == config
 
@@ -94,7 +100,7 @@ def test_more_minibatches_than_sequences_names_both_flags():
     with pytest.raises(
         ConfigError, match=r"--num_minibatches=5 .* 4 sequences .*--envs_per_runner"
     ):
-        resolve(Config(num_runners=1, envs_per_runner=4, num_minibatches=5), EnvKind())
+        resolved(Config(num_runners=1, envs_per_runner=4, num_minibatches=5))
 
 
 @pytest.mark.parametrize(
@@ -117,7 +123,7 @@ def test_a_containers_cpu_limit_counts_on_a_large_host(tmp_path, monkeypatch, fi
 @pytest.mark.parametrize(("cores", "runners"), [(1, 1), (2, 2), (3, 2), (64, 4)])
 def test_runners_follow_the_cores_and_the_batch_does_not(monkeypatch, cores, runners):
     monkeypatch.setattr("keras_a3c.settings.defaults.available_cores", lambda: cores)
-    config = resolve(Config(), EnvKind())
+    config = resolved(Config())
     assert (config.num_runners, config.num_runners * config.envs_per_runner) == (runners, 16)
 
 

@@ -6,10 +6,10 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 
 from keras_a3c import Config, ConfigError, train
 from keras_a3c.storage.run_folder import RunFolder
-from keras_a3c.training.crew import runner_seeds
 from keras_a3c.training.events import EventLog
-from keras_a3c.training.invocation import make_learner
+from keras_a3c.training.lifecycle import make_learner
 from keras_a3c.training.plan import make_plan
+from keras_a3c.training.workers import runner_seeds
 from tests.lab import Lab
 
 
@@ -62,7 +62,7 @@ def test_load_starts_a_new_run_from_anothers_model_and_weights(saved):
     plan = make_plan(Config(env_id="CartPole-v1", algorithm="a2c", load=saved[1].path), None, None)
     learner = make_learner(plan)
     np.testing.assert_array_equal(learner.weights, saved[0].learner.weights)
-    assert (plan.first_step, plan.config.gamma, learner.needs_warm_up()) == (0, 0.99, False)
+    assert (plan.first_step, plan.config.gamma, learner.needs_warm_up) == (0, 0.99, False)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,69 @@
+"""Messages and progress for the user, all on standard error."""
+
+import sys
+import time
+from typing import Self
+
+from tqdm import tqdm
+
+
+def say(message: str) -> None:
+    """Prints a line without breaking a progress bar."""
+    tqdm.write(message, file=sys.stderr)
+
+
+def warn(message: str) -> None:
+    say(f"Warning: {message}")
+
+
+class Progress:
+    """A bar on a terminal. Anywhere else, such as a log file, a plain line every few seconds."""
+
+    _SECONDS_BETWEEN_LINES = 10.0
+
+    def __init__(self, total: int, unit: str, initial: int = 0) -> None:
+        initial = min(initial, total)
+        self._total, self._unit, self._done, self._note = total, unit, initial, ""
+        self._last_time, self._last_done = time.monotonic(), initial
+        self._bar = None
+        if sys.stderr.isatty():
+            self._bar = tqdm(
+                total=total,
+                initial=initial,
+                unit=f" {unit}",
+                unit_scale=total > 9999,
+                dynamic_ncols=True,
+                mininterval=0.5,
+                smoothing=0.1,
+            )
+
+    def show(self, done: int, note: str) -> None:
+        done = min(done, self._total)
+        if self._bar is not None:
+            self._bar.set_postfix_str(note, refresh=False)
+            self._bar.update(done - self._done)
+        self._done, self._note = done, note
+        if self._bar is None and time.monotonic() - self._last_time >= self._SECONDS_BETWEEN_LINES:
+            self._print_line()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        else:
+            self._print_line()
+
+    def _print_line(self) -> None:
+        if self._done == self._last_done:
+            return
+        now = time.monotonic()
+        rate = (self._done - self._last_done) / (now - self._last_time)
+        left = tqdm.format_interval((self._total - self._done) / rate)
+        speed = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
+        say(
+            f"{self._done:,}/{self._total:,} {self._unit}, {speed} {self._unit}/s, "
+            f"{self._note}, {left} left"
+        )
+        self._last_time, self._last_done = now, self._done

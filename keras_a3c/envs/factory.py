@@ -1,0 +1,143 @@
+"""Finds the environment that the settings name, and makes copies of it in any process."""
+
+import dataclasses
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import load_env_creator
+
+from keras_a3c.envs import atari
+from keras_a3c.envs.video import quieten_pygame
+from keras_a3c.errors import ConfigError, nearest
+from keras_a3c.settings.config import Config
+from keras_a3c.user_code import import_user_module
+
+EnvFn = Callable[..., gymnasium.Env]
+
+
+@dataclasses.dataclass(frozen=True)
+class EnvFactory:
+    """How to make an environment. Runners get it by cloudpickle."""
+
+    name: str
+    function: EnvFn
+    kwargs: dict[str, Any]
+    max_episode_length: int | None = None
+    # For an Atari id. A game from the user's factory has the user's wrappers, and none of ours.
+    noop_max: int | None = None
+    pooled_skip: int | None = None
+
+    @property
+    def is_atari_id(self) -> bool:
+        return self.noop_max is not None
+
+    def create(self, *, render: bool = False, grey: bool = False) -> Any:
+        """Calls the function once.
+
+        Args:
+            render: ask for `rgb_array` rendering.
+            grey: the screens are about to be made grey, which Atari's emulator does faster.
+        """
+        kwargs = dict(self.kwargs)
+        if render and _takes_render_mode(self.function):
+            quieten_pygame()
+            kwargs["render_mode"] = "rgb_array"
+        if self.is_atari_id and grey:
+            kwargs["obs_type"] = "grayscale"
+        return self.function(**kwargs)
+
+    def explain(self, error: Exception) -> str:
+        """Returns the message for an error that making the environment raised."""
+        if isinstance(error, gymnasium.error.DependencyNotInstalled):
+            for extra in ("box2d", "mujoco"):
+                if extra in str(error).lower():
+                    return (
+                        f"{self.name} needs {extra}. Install it with: pip install {_EXTRAS[extra]}"
+                    )
+        return f"Cannot make {self.name}: {type(error).__name__}: {error}"
+
+
+_EXTRAS = {"box2d": "box2d", "mujoco": '"gymnasium[mujoco]"'}
+
+
+def find_env(config: Config, env_fn: EnvFn | None = None) -> EnvFactory:
+    """Returns the factory for `env_fn` if there is one, else for `config.env_id`."""
+    factory = _find(config, env_fn)
+    if config.max_pool and not factory.is_atari_id:
+        raise ConfigError(f"--max_pool needs an Atari id, which {factory.name} is not.")
+    return dataclasses.replace(factory, max_episode_length=config.max_episode_length)
+
+
+def importable_name(env_fn: EnvFn) -> str | None:
+    """Returns `module:function` if another process could import `env_fn` by that name."""
+    module, name = getattr(env_fn, "__module__", ""), getattr(env_fn, "__name__", "")
+    found = module != "__main__" and getattr(sys.modules.get(module), name, None) is env_fn
+    return f"{module}:{name}" if found else None
+
+
+def _find(config: Config, env_fn: EnvFn | None) -> EnvFactory:
+    if env_fn is not None:
+        return EnvFactory(getattr(env_fn, "__name__", "env_fn"), env_fn, config.env_kwargs)
+    if config.env_id is None:
+        raise ConfigError("No environment given. Name one, as in `keras-a3c train CartPole-v1`.")
+    if game := atari.atari_arguments(config.env_id, config.env_kwargs):
+        registered, kwargs = game
+        skip = None
+        if config.max_pool:
+            kwargs, skip = atari.max_pool_arguments(registered, kwargs)
+        creator = _creator(registered, config.max_episode_length)
+        return EnvFactory(
+            config.env_id, creator, kwargs, noop_max=config.noop_max, pooled_skip=skip
+        )
+    name = config.env_id
+    known = [*gymnasium.registry, *atari.retired_ids()]
+    if ":" in name:
+        module, name = import_user_module("env_id", name)
+        if name not in gymnasium.registry and callable(factory := getattr(module, name, None)):
+            return EnvFactory(config.env_id, factory, config.env_kwargs)
+        known = [*gymnasium.registry, *dir(module)]
+    if name not in gymnasium.registry:
+        hint = nearest(name, known) or " For one of your own, write module:Id or module:function."
+        raise ConfigError(f"Unknown environment {config.env_id!r}.{hint}")
+    return EnvFactory(config.env_id, _creator(name, config.max_episode_length), config.env_kwargs)
+
+
+def _creator(registered_id: str, max_episode_length: int | None) -> EnvFn:
+    """Carries the spec itself, because a runner has not seen what a script registered."""
+    spec = gymnasium.spec(registered_id)
+    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+        creator: Any = load_env_creator(spec.entry_point)
+        spec = dataclasses.replace(spec, entry_point=creator)
+    if max_episode_length:  # it takes the registered limit's place
+        spec = dataclasses.replace(spec, max_episode_steps=None)
+    return functools.partial(gymnasium.make, spec, disable_env_checker=True)
+
+
+def _takes_render_mode(factory: EnvFn) -> bool:
+    parameters = inspect.signature(factory).parameters
+    return "render_mode" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+
+
+def client_environment(config: Config) -> dict[str, Any]:
+    """Returns what a client passes to a plain `gymnasium.make`, and what more it has to do."""
+    env_id, kwargs, notes = config.env_id, dict(config.env_kwargs), []
+    if env_id is None:
+        notes.append(
+            "Trained on an env_fn that has no importable name. Make the environment with it."
+        )
+    elif game := atari.atari_arguments(env_id, kwargs):
+        env_id, kwargs = f"ale_py:{game[0]}", game[1]  # the prefix makes gymnasium import ale_py
+        if config.max_pool:
+            kwargs, skip = atari.max_pool_arguments(*game)
+            notes.append(
+                f"Wrap the environment in gymnasium.wrappers.MaxAndSkipObservation(env, {skip})."
+            )
+    elif ":" in env_id and env_id.partition(":")[2].isidentifier():
+        notes.append(
+            f"Unless {env_id} is a registered id, it is a factory: call it with env_kwargs."
+        )
+    return {"env_id": env_id, "env_kwargs": kwargs, "client_notes": notes}

@@ -1,0 +1,137 @@
+"""A batch of single Gymnasium environments, stepped one after another."""
+
+import contextlib
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces, wrappers
+
+from keras_a3c.envs import atari
+from keras_a3c.envs.batch import BatchSpec, Description, EnvBatch, Episode, Step
+from keras_a3c.envs.factory import EnvFactory
+from keras_a3c.envs.info import lives_in, numbers_in
+from keras_a3c.envs.observations import (
+    blaming,
+    checked_reward,
+    stack_for_acting,
+    stack_observations,
+)
+from keras_a3c.envs.preprocessing import Preprocessor
+from keras_a3c.envs.spaces import EnvSpaces
+
+
+class GymnasiumBatch(EnvBatch):
+    def __init__(self, spec: BatchSpec, made: gymnasium.Env) -> None:
+        super().__init__(spec, made)
+        with contextlib.ExitStack() as cleanup:
+            self.envs = [
+                cleanup.enter_context(_wrapped(spec.create(row) if row else made, spec.factory))
+                for row in range(spec.size)
+            ]
+            self.description = _describe(self.envs[0], spec.factory.max_episode_length)
+            self._cleanup = cleanup.pop_all()
+        self._preprocess = spec.preprocessor or Preprocessor(self.description.spaces)
+        self._spaces, self._beat = self._preprocess.spaces, spec.heartbeat.beat
+        self._steps = 0
+
+    def start(self, seeds: Sequence[int], *, endless: bool, step_cap: int | None = None) -> None:
+        size = len(self.envs)
+        self._seeds, self._endless, self._step_cap = seeds, endless, step_cap or math.inf
+        self._begun = 0
+        self._scores, self._lengths, self._lives = [0.0] * size, [0] * size, [0] * size
+        self.first, self.playing = np.ones((2, size), bool)
+        self.episode_numbers = np.zeros(size, int)
+        self._latest: list[Any] = [None] * size
+        with blaming(self.spec.factory.name, self._steps):
+            self._reset(range(size))
+
+    def step(self, actions: Mapping[str, np.ndarray]) -> Step:
+        self._steps += 1
+        with blaming(self.spec.factory.name, self._steps):
+            return self._step(actions)
+
+    def render(self) -> np.ndarray:
+        return np.asarray(self.envs[0].render())
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _step(self, actions: Mapping[str, np.ndarray]) -> Step:
+        size, rows = len(self.envs), np.flatnonzero(self.playing).tolist()
+        rewards = np.zeros(size, np.float32)
+        terminated, truncated, life_lost = np.zeros((3, size), bool)
+        # Stepping a simulator empties the CPU's caches, so our own work is kept apart from it.
+        chosen = [self._spaces.action_at(actions, row) for row in rows]
+        outcomes, episodes = [], []
+        for row, action in zip(rows, chosen, strict=True):
+            self._beat()
+            observation, reward, ended, cut_short, info = self.envs[row].step(action)
+            self._latest[row] = self._preprocess(observation)
+            outcomes.append((row, checked_reward(reward), ended, cut_short, dict(info)))
+        if self.playing[0]:
+            self._show(first=False)
+        for row, reward, ended, cut_short, info in outcomes:
+            rewards[row] = reward
+            self._scores[row] += reward
+            self._lengths[row] += 1
+            life_lost[row] = (lives := lives_in(info)) < self._lives[row]
+            self._lives[row] = lives
+            if ended or cut_short or self._lengths[row] >= self._step_cap:
+                terminated[row], truncated[row] = ended, not ended
+                number, score = int(self.episode_numbers[row]), self._scores[row]
+                episodes.append(
+                    Episode(number, score, self._lengths[row], not ended, numbers_in(info))
+                )
+        self.first = terminated | truncated
+        final = stack_observations(self._spaces, self._latest) if episodes else None
+        self._reset(np.flatnonzero(self.first).tolist())
+        return Step(rewards, terminated, truncated, life_lost, final, episodes)
+
+    def _reset(self, rows: Sequence[int]) -> None:
+        """Begins the next episodes in `rows`, and stacks every row's observation."""
+        for row in rows:
+            seeded = self._begun < len(self._seeds)
+            if not (seeded or self._endless):
+                self.playing[row] = False
+                continue
+            self._beat()
+            seed = self._seeds[self._begun] if seeded else None
+            observation, info = self.envs[row].reset(seed=seed)
+            self._latest[row] = self._preprocess(observation)
+            self._scores[row], self._lengths[row], self._lives[row] = 0.0, 0, lives_in(info)
+            self.episode_numbers[row], self._begun = self._begun, self._begun + 1
+            if row == 0:
+                self._show(first=True)
+        if self.playing.any():
+            # A resting row's last observation may allow no action, so it shows another row's.
+            for row in np.flatnonzero(~self.playing).tolist():
+                self._latest[row] = self._latest[self.playing.argmax()]
+            self.observations = stack_for_acting(self._spaces, self._latest)
+
+    def _show(self, *, first: bool) -> None:
+        for viewer in self.viewers:
+            viewer(first)
+
+
+def _wrapped(env: gymnasium.Env, factory: EnvFactory) -> gymnasium.Env:
+    if factory.pooled_skip:
+        env = wrappers.MaxAndSkipObservation(env, factory.pooled_skip)
+    if factory.noop_max is not None and isinstance(env.action_space, spaces.Discrete):
+        env = atari.NoopStart(env, factory.noop_max)
+    if factory.max_episode_length:
+        env = wrappers.TimeLimit(env, factory.max_episode_length)
+    return env
+
+
+def _describe(env: gymnasium.Env, max_episode_length: int | None) -> Description:
+    renders = env.render_mode == "rgb_array"
+    return Description(
+        EnvSpaces(env.observation_space, env.action_space),
+        episode_limit=max_episode_length or getattr(env.spec, "max_episode_steps", None),
+        frame_rate=float(env.metadata.get("render_fps") or 30) if renders else None,
+        atari=atari.is_atari(env),
+        atari_screen=atari.observes_screen(env),
+    )

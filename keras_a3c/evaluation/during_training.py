@@ -1,0 +1,97 @@
+"""The trainer's side of evaluation: at most one under way, beside training."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from keras_a3c.evaluation.averaging import averaged
+from keras_a3c.evaluation.best import BestPolicy
+from keras_a3c.evaluation.rating import Rated, awaits_confirmation
+from keras_a3c.evaluation.schedule import EvaluationSchedule
+from keras_a3c.runtime.interface import Weights
+from keras_a3c.runtime.pool import POLL_SECONDS, Pool
+from keras_a3c.settings.config import Config
+
+
+class Candidate(NamedTuple):
+    """A policy that may become the best."""
+
+    weights: Weights
+    seconds: float  # into the run
+
+
+class TrainingEvaluation:
+    """The trainer calls `advance` at each turn of its loop, and `finish` after it."""
+
+    def __init__(
+        self,
+        config: Config,
+        evaluator: Pool | None,
+        best: BestPolicy,
+        initial: Candidate,
+        on_result: Callable[[Candidate, Rated], None],
+        interrupted: Callable[[], bool],
+    ) -> None:
+        """With no `evaluator` it does nothing. It gives up any wait once `interrupted`."""
+        self._evaluator, self._best = evaluator, best
+        self._on_result, self._interrupted = on_result, interrupted
+        self._synchronous, self._average_steps = config.synchronous, config.average_steps
+        self._last_step_of_run = config.num_timesteps
+        self._schedule = EvaluationSchedule(config, initial.weights.step)
+        self._latest = initial
+        self._pending: Candidate | None = None
+        self._sent_step: int | None = None
+        self._confirming = False  # the pending policy has passed, and is playing fresh episodes
+
+    def advance(self, weights: Weights, seconds: float, training_score: float | None) -> None:
+        """Takes in a result if there is one, and sends `weights` off if an evaluation is due."""
+        if self._evaluator is None:
+            return
+        if weights.step > self._latest.weights.step:
+            average = averaged(self._latest.weights, weights, self._average_steps)
+            self._latest = Candidate(average, seconds)
+        # The schedule spaces evaluations by their cost, so a result is taken in before asking it.
+        if not (self._synchronous and self._pending):
+            self._receive(0.0)
+        if self._confirming:  # the run is likely to end, so the evaluator gets the CPU
+            self._wait()
+        if not self._schedule.due(weights.step, training_score):
+            return
+        if self._synchronous:
+            self._wait()  # a result counts when the next is due, which is at a fixed step
+        if not (self._pending or self._best.solves or weights.step >= self._last_step_of_run):
+            self._send()
+
+    def finish(self) -> bool:
+        """Gives the last weights their chance to be the best. Returns False if interrupted."""
+        if self._evaluator is None or self._best.solves:
+            return True
+        self._wait()
+        if not (self._pending or self._best.solves or self._sent_step == self._latest.weights.step):
+            self._send()
+            self._wait()
+        return self._pending is None
+
+    def _send(self) -> None:
+        assert self._evaluator is not None
+        self._pending, self._sent_step = self._latest, self._latest.weights.step
+        self._schedule.note_start(self._sent_step)
+        self._evaluator.runtime.publish(self._latest.weights)
+        self._evaluator.fill(1)
+
+    def _wait(self) -> None:
+        while self._pending and not self._interrupted():
+            self._receive(POLL_SECONDS)
+
+    def _receive(self, timeout: float) -> None:
+        """Looks even with nothing pending, because that is what replaces a dead evaluator."""
+        assert self._evaluator is not None
+        results = self._evaluator.take_any(timeout)
+        if not results or self._pending is None:
+            return
+        self._confirming = awaits_confirmation(results[0].rating, self._best.target)
+        if self._confirming:
+            self._evaluator.fill(1)
+            return
+        candidate, self._pending = self._pending, None
+        self._schedule.cpu_seconds = results[0].cpu_seconds
+        self._on_result(candidate, results[0])

@@ -1,0 +1,40 @@
+"""Opens the environment in which a stored policy is to play."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+from keras_a3c.envs.batch import BatchSpec, EnvBatch
+from keras_a3c.envs.batch_kinds import open_first_batch
+from keras_a3c.envs.factory import EnvFn, find_env
+from keras_a3c.envs.space_json import same_interface
+from keras_a3c.errors import ConfigError
+from keras_a3c.settings.config import Config
+from keras_a3c.storage.formats import PolicyInfo
+
+
+def overridden(config: Config, **overrides: Any) -> Config:
+    """Returns a stored policy's settings, but for the `overrides` that are not None."""
+    overrides = {name: value for name, value in overrides.items() if value is not None}
+    if overrides.get("env_id", config.env_id) != config.env_id:
+        overrides.setdefault("env_kwargs", {})
+    return dataclasses.replace(config, **overrides)
+
+
+@contextlib.contextmanager
+def environments_for(
+    policy: PolicyInfo, config: Config, env_fn: EnvFn | None, size: int, *, render: bool = False
+) -> Iterator[EnvBatch]:
+    """Yields a batch of the environment that `config` names, if the policy fits it."""
+    if config.env_id is None and env_fn is None:
+        raise ConfigError(
+            "This policy was trained on an env_fn that cannot be imported, so it was not "
+            "recorded. Pass env_fn= again, or --env_id=module:function."
+        )
+    factory = find_env(config, env_fn)
+    with open_first_batch(BatchSpec(factory, size, render=render)) as envs:
+        found, trained = envs.description.spaces, policy.spaces
+        if not same_interface(found, trained):
+            raise ConfigError(f"{factory.name} has {found}, but the policy needs {trained}.")
+        yield envs

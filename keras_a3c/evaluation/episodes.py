@@ -1,0 +1,37 @@
+"""Plays whole episodes with a trained policy."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from keras_a3c.envs.batch import EnvBatch, Episode
+from keras_a3c.serving.policy import Stepper
+
+# 30 minutes of Atari. It ends an episode that nothing else would.
+STEP_CAP = 27_000
+MAX_ENVS = 10
+
+
+def play_episodes(
+    stepper: Stepper, envs: EnvBatch, seeds: Sequence[int], *, greedy: bool
+) -> Iterator[Episode]:
+    """Plays one episode for each seed, and yields them as they end.
+
+    A seed fixes both the environment and the sampling, and every episode that starts is
+    finished. So the number of environments changes nothing, and short episodes get no favour.
+    """
+    envs.start(seeds, endless=False, step_cap=envs.description.episode_limit or STEP_CAP)
+    size = len(envs.first)
+    states = np.zeros((size, stepper.state_size), np.float32)
+    generators: list[np.random.Generator | None] = [None] * size
+    while len(rows := np.flatnonzero(envs.playing)):
+        for row in rows[envs.first[rows]]:
+            states[row] = 0
+            if not greedy:
+                generators[row] = np.random.default_rng([seeds[envs.episode_numbers[row]], 1])
+        observations = {name: array[rows] for name, array in envs.observations.items()}
+        noise = np.stack([stepper.noise(generators[row]) for row in rows])
+        actions, states[rows] = stepper(observations, states[rows], noise)
+        # Back to one action for each row. A resting row ignores the one that it gets.
+        places = np.cumsum(envs.playing) - 1
+        yield from envs.step({name: array[places] for name, array in actions.items()}).episodes

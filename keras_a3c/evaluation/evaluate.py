@@ -1,0 +1,64 @@
+"""Evaluates a stored policy."""
+
+from typing import Any
+
+from keras_a3c.console import Progress
+from keras_a3c.envs.factory import EnvFn
+from keras_a3c.evaluation.environment import environments_for, overridden
+from keras_a3c.evaluation.episodes import MAX_ENVS, play_episodes
+from keras_a3c.evaluation.scores import Evaluation, collect
+from keras_a3c.seeds import Stream, derive_seeds
+from keras_a3c.serving.loading import PathLike, open_policy
+from keras_a3c.serving.policy import Stepper
+from keras_a3c.settings import parsers
+from keras_a3c.settings.config import FIELDS
+
+
+def evaluate(
+    path: PathLike,
+    *,
+    episodes: int = 10,
+    seed: int = 0,
+    greedy: bool | None = None,
+    checkpoint: str = "best",
+    env_id: str | None = None,
+    env_kwargs: dict[str, Any] | None = None,
+    env_fn: EnvFn | None = None,
+    max_episode_length: int | None = None,
+) -> Evaluation:
+    """Plays whole episodes with the policy at `path`, which is anything that `load` takes.
+
+    Args:
+        seed: fixes the episodes. They are never those on which training chose its best policy.
+        greedy: by default, as the policy was saved.
+        checkpoint: for a run folder, `best` or `latest`.
+        env_id, env_kwargs, env_fn: another environment with the same spaces.
+        max_episode_length: by default the run's or the environment's limit, or else 27,000.
+
+    Raises:
+        ConfigError: if the path, the environment or an argument is wrong.
+    """
+    seeds = episode_seeds(episodes, seed)
+    stored = open_policy(path, checkpoint)
+    config = overridden(
+        stored.info.config,
+        env_id=env_id,
+        env_kwargs=env_kwargs,
+        greedy=greedy,
+        max_episode_length=max_episode_length,
+    )
+    played = []
+    with environments_for(stored.info, config, env_fn, min(len(seeds), MAX_ENVS)) as envs:
+        stepper = Stepper(stored.load_step(), stored.info.spaces)
+        with Progress(len(seeds), "episodes") as progress:
+            for episode in play_episodes(stepper, envs, seeds, greedy=config.greedy):
+                played.append(episode)
+                progress.show(len(played), f"last score {episode.score:g}")
+    return collect(played)
+
+
+def episode_seeds(episodes: int, seed: int) -> list[int]:
+    count = parsers.parse_flag("episodes", parsers.integer(1, 1_000_000), episodes)
+    return derive_seeds(
+        parsers.parse_flag("seed", FIELDS["seed"].metadata["parse"], seed), Stream.TEST, count
+    )

@@ -1,0 +1,46 @@
+"""Rates a policy on the episodes that it played during a run, and compares ratings.
+
+`target` is `stop_at_score`.
+"""
+
+from typing import NamedTuple
+
+from keras_a3c.envs.batch import Episode
+from keras_a3c.evaluation.scores import Evaluation, collect, score_lower_bound
+from keras_a3c.storage.checkpoint import Rating
+
+
+class Rated(NamedTuple):
+    """What the evaluator sends."""
+
+    evaluation: Evaluation
+    rating: Rating
+    cpu_seconds: float
+
+
+def rate(fixed: list[Episode], fresh: list[Episode], cpu_seconds: float) -> Rated:
+    """Rates a policy on the run's fixed episodes, and on any fresh ones that it played."""
+    evaluation = collect(fixed)
+    bound, confirmed = score_lower_bound(evaluation), None
+    if fresh:
+        confirmed = min(bound, score_lower_bound(collect(fresh)))
+    return Rated(evaluation, Rating(evaluation.mean, bound, confirmed), cpu_seconds)
+
+
+def awaits_confirmation(rating: Rating, target: float | None) -> bool:
+    """Whether a policy has reached the target on the fixed episodes, and played no others."""
+    return target is not None and rating.confirmed is None and rating.lower_bound >= target
+
+
+def solves(rating: Rating | None, target: float | None) -> bool:
+    """Whether a policy has been confirmed to reach the target."""
+    if rating is None or rating.confirmed is None or target is None:
+        return False
+    return rating.confirmed >= target
+
+
+def improves(rating: Rating, best: Rating | None, target: float | None) -> bool:
+    """A policy that solves the task beats one that does not. Of two equals, the later wins."""
+    if best is None:
+        return True
+    return (solves(rating, target), rating.lower_bound) >= (solves(best, target), best.lower_bound)

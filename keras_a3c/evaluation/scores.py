@@ -1,0 +1,69 @@
+"""The result of an evaluation, and how sure it is."""
+
+import dataclasses
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from keras_a3c.envs.batch import Episode
+
+
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    """Whole episodes, in the order of their seeds.
+
+    Attributes:
+        scores: each episode's own score, unclipped and unscaled.
+        lengths: each episode's steps.
+        truncated: whether each ended at a limit on its length.
+    """
+
+    scores: list[float]
+    lengths: list[int]
+    truncated: list[bool]
+
+    @property
+    def mean(self) -> float:
+        return float(np.mean(self.scores))
+
+    @property
+    def std(self) -> float:
+        """The standard deviation of the scores themselves, as `numpy.std` gives it."""
+        return float(np.std(self.scores))
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Student's 95% interval for the mean. None for a single episode."""
+        if len(self.scores) < 2:
+            return None
+        margin = _t_quantile(len(self.scores) - 1) * _standard_error(self)
+        return self.mean - margin, self.mean + margin
+
+
+def collect(episodes: Iterable[Episode]) -> Evaluation:
+    ordered = sorted(episodes, key=lambda episode: episode.number)
+    return Evaluation(
+        [episode.score for episode in ordered],
+        [episode.length for episode in ordered],
+        [episode.truncated for episode in ordered],
+    )
+
+
+def score_lower_bound(evaluation: Evaluation) -> float:
+    """The mean less its standard error.
+
+    One lucky episode adds the same to both, however lucky it is, so it earns nothing.
+    """
+    return evaluation.mean - _standard_error(evaluation)
+
+
+def _standard_error(evaluation: Evaluation) -> float:
+    return evaluation.std / math.sqrt(max(1, len(evaluation.scores) - 1))
+
+
+def _t_quantile(degrees: int) -> float:
+    """The two-sided 95% point. With t = sqrt(n) tan(a), the density of a is cos(a)^(n - 1)."""
+    edges = np.linspace(0, math.pi / 2, 100_001)
+    mass = np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (degrees - 1))
+    return math.sqrt(degrees) * math.tan(np.interp(0.95 * mass[-1], mass, edges[1:]))

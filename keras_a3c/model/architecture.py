@@ -1,0 +1,63 @@
+"""The settings that shape the model, and what follows from them without TensorFlow."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+from keras_a3c.envs.preprocessing import Preprocessor
+from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.errors import ConfigError
+from keras_a3c.settings.config import Config
+from keras_a3c.settings.variants import CORES, TORSOS
+
+
+class Architecture(NamedTuple):
+    """The settings that give the weights their shapes and their meaning.
+
+    The model sees no others, so these are what `--load` brings along and a resumed run keeps.
+    """
+
+    frame_size: int | None
+    frame_crop: tuple[int, ...]
+    frame_stack: int
+    max_pool: bool
+    normalize_observations: bool
+    normalize_rewards: bool
+    core: str
+    lstm_units: int
+    conv_filters: tuple[int, ...]
+    hidden_units: tuple[int, ...]
+    torso: str
+    torso_kwargs: dict[str, Any]
+
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        return cls(*(getattr(config, name) for name in cls._fields))
+
+    @property
+    def built_in_torso(self) -> bool:
+        return self.torso in TORSOS
+
+    def user_code(self) -> str:
+        """Returns the flags that name layers of the user's own, or ""."""
+        own = [] if self.built_in_torso else [f"--torso={self.torso}"]
+        return " with ".join(own if self.core in CORES else [*own, f"--core={self.core}"])
+
+    def preprocessor(self, env_spaces: EnvSpaces) -> Preprocessor:
+        return Preprocessor(env_spaces, self.frame_size, self.frame_crop)
+
+    def feature_maps(self, image: Sequence[int]) -> list[tuple[int, int, int]]:
+        """Returns each convolution's output shape, or raises if the image is too small."""
+        design, (height, width), maps = TORSOS[self.torso], image[:2], []
+        for layer, channels in enumerate(self.conv_filters):
+            kernel, stride = design.window(layer)
+            lost = kernel - 1 if design.padding == "valid" else 0
+            height, width = math.ceil((height - lost) / stride), math.ceil((width - lost) / stride)
+            if min(height, width) < 1:
+                raise ConfigError(
+                    f"{image[0]}x{image[1]} images are too small for --torso={self.torso} with "
+                    f"{len(self.conv_filters)} convolutions. Use --torso=default or a larger "
+                    "--frame_size."
+                )
+            maps.append((height, width, channels))
+        return maps

@@ -1,0 +1,1 @@
+"""The recurrent cores: `interface.py`, and a file for each. Private."""

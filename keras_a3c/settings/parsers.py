@@ -1,0 +1,145 @@
+"""Parsers for the values of settings.
+
+Each takes a flag's text or a Python value, and returns the canonical value or raises
+`ValueError` saying what it expected.
+"""
+
+import json
+import math
+import os
+import re
+from collections.abc import Callable, Collection
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from keras_a3c.errors import ConfigError, nearest
+
+Parser = Callable[[Any], Any]
+
+
+def integer(low: int, high: int = 10**15) -> Parser:
+    """Whole numbers from `low` to `high`, also written as 1e6 or 1_000_000."""
+
+    def parse(value: Any) -> int:
+        try:
+            exact = Decimal(str(value))
+            if low <= exact <= high and exact == int(exact):
+                return int(exact)
+        except InvalidOperation:
+            pass
+        raise ValueError(f"expected a whole number from {low} to {high:,}.")
+
+    return parse
+
+
+def number(low: float = -math.inf, high: float = math.inf, *, above: bool = False) -> Parser:
+    """Finite numbers from `low` to `high`; with `above`, not `low` itself."""
+    expected = "expected a finite number"
+    if low > -math.inf:
+        expected += f" {'above' if above else 'of at least'} {low:g}"
+    if high < math.inf:
+        expected += f" and at most {high:g}"
+
+    def parse(value: Any) -> float:
+        try:
+            result = float(str(value))
+        except ValueError:
+            result = math.nan
+        if not (math.isfinite(result) and low <= result <= high) or (above and result == low):
+            raise ValueError(f"{expected}.")
+        return result
+
+    return parse
+
+
+def boolean(value: Any) -> bool:
+    word = str(value).strip().lower()
+    if word in ("true", "t", "yes", "on", "1"):
+        return True
+    if word in ("false", "f", "no", "off", "0"):
+        return False
+    raise ValueError("expected true or false.")
+
+
+def text(value: Any) -> str:
+    result = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(result, str) or not result or re.search(r"[\x00-\x1f]", result):
+        raise ValueError("expected one line of text.")
+    return result
+
+
+def path(value: Any) -> str:
+    return os.path.expanduser(text(value))
+
+
+def choice(*options: str) -> Parser:
+    """One of `options`, in any case."""
+
+    def parse(value: Any) -> str:
+        word = str(value).strip().lower()
+        if word not in options:
+            raise ValueError(f"expected one of {', '.join(options)}.{nearest(word, options)}")
+        return word
+
+    return parse
+
+
+def variant(names: Collection[str]) -> Parser:
+    """One of `names`, or `module:name` for the user's own."""
+    return lambda value: text(value) if ":" in str(value) else choice(*names)(value)
+
+
+def integers(low: int, high: int) -> Parser:
+    """Up to 32 whole numbers separated by commas; `none` is the empty list."""
+    parse_item = integer(low, high)
+
+    def parse(value: Any) -> tuple[int, ...]:
+        if _is_none(value):
+            return ()
+        items = (
+            value if isinstance(value, list | tuple) else re.findall(r"[^\s,()\[\]]+", str(value))
+        )
+        if len(items) > 32:
+            raise ValueError("expected at most 32 numbers.")
+        return tuple(parse_item(item) for item in items)
+
+    return parse
+
+
+def json_object(value: Any) -> dict[str, Any]:
+    if _is_none(value):
+        return {}
+    expected = 'expected a JSON object such as {"gravity": 9.8}'
+    try:
+        result = json.loads(value if isinstance(value, str) else json.dumps(value))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ValueError(f"{expected} ({error}).") from None
+    if not isinstance(result, dict):
+        raise ValueError(f"{expected}.")
+    return result
+
+
+def optional(parse: Parser) -> Parser:
+    """What `parse` takes, or `none`."""
+    return lambda value: None if _is_none(value) else parse(value)
+
+
+def to_text(value: Any) -> str:
+    """Returns the text that parses back to `value`."""
+    if value is None or isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, tuple):
+        return ",".join(map(str, value)) or "none"
+    return json.dumps(value) if isinstance(value, dict) else str(value)
+
+
+def parse_flag(name: str, parse: Parser, value: Any) -> Any:
+    """Parses `value`, or raises a `ConfigError` that names the flag."""
+    try:
+        return parse(value)
+    except ValueError as error:
+        raise ConfigError(f"--{name}={str(value)[:200]}: {error}") from None
+
+
+def _is_none(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and value.strip().lower() == "none")

@@ -1,0 +1,36 @@
+"""The names that `--algorithm`, `--core` and `--torso` take. A new variant is a line here.
+
+Classes are given by name, because they live in packages above this one.
+"""
+
+from typing import NamedTuple
+
+ALGORITHMS = {
+    "ppo": "keras_a3c.algorithms.ppo:PPO",
+    "a2c": "keras_a3c.algorithms.a2c:A2C",
+    "a3c": "keras_a3c.algorithms.a3c:A3C",
+    "impala": "keras_a3c.algorithms.impala:IMPALA",
+}
+
+CORES = {
+    "lstm": "keras_a3c.model.cores.lstm:LSTM",
+}
+
+
+class TorsoDesign(NamedTuple):
+    filters: tuple[int, ...]  # the default of `conv_filters`
+    windows: tuple[tuple[int, int], ...]  # (kernel, stride) by layer; the last repeats
+    padding: str
+    activation: str
+    layer_norm: bool
+
+    def window(self, layer: int) -> tuple[int, int]:
+        return self.windows[min(layer, len(self.windows) - 1)]
+
+
+TORSOS = {
+    "default": TorsoDesign((16, 16, 32, 32), ((3, 2),), "same", "relu", True),
+    "compact": TorsoDesign((16, 32, 32), ((6, 3), (3, 2), (3, 1)), "valid", "relu", True),
+    "original": TorsoDesign((32, 32, 32, 64), ((3, 2),), "same", "elu", False),
+    "nature": TorsoDesign((32, 64, 64), ((8, 4), (4, 2), (3, 1)), "valid", "relu", False),
+}

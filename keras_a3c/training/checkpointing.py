@@ -1,0 +1,72 @@
+"""When a run saves, and what."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from keras_a3c.algorithms.learner import Learner
+from keras_a3c.evaluation.during_training import Candidate
+from keras_a3c.evaluation.schedule import crossed
+from keras_a3c.model.weights import vector_to_arrays
+from keras_a3c.storage.checkpoint import Checkpoint, Rating
+from keras_a3c.storage.formats import PolicyInfo
+from keras_a3c.training.plan import Plan
+from keras_a3c.training.status import RunStatus
+
+_SECONDS_APART = 300.0
+
+
+class Checkpointer:
+    def __init__(self, plan: Plan, learner: Learner, status: RunStatus) -> None:
+        self._plan, self._learner, self._status = plan, learner, status
+        self._saved_step, self._saved_at = status.step, time.monotonic()
+
+    @contextlib.contextmanager
+    def saving_around(self) -> Iterator[None]:
+        """Saves a new run at the start, and any run at the end, unless the disk or weights fail."""
+        if self._plan.resumed is None:
+            self._save()
+        try:
+            yield
+        except BaseException as error:
+            if not isinstance(error, OSError) and np.isfinite(self._learner.weights).all():
+                self._save()
+            raise
+        self._save()
+
+    def save_if_due(self) -> None:
+        interval = self._plan.config.checkpoint_interval
+        overdue = time.monotonic() - self._saved_at >= _SECONDS_APART
+        if overdue or crossed(interval, self._saved_step, self._status.step):
+            self._save()
+
+    def save_if_best(self, candidate: Candidate, rating: Rating) -> None:
+        if not self._status.best.is_beaten_by(rating):
+            return
+        # Resuming drops the history past the last checkpoint, which must not drop the best's.
+        self._save()
+        weights = candidate.weights
+        self._status.best.replace(
+            Checkpoint(
+                self._info(weights.step),
+                vector_to_arrays(self._learner.network, weights.vector),
+                seconds=candidate.seconds,
+                updates=weights.version,
+                rating=rating,
+            )
+        )
+        self._status.write()
+
+    def _save(self) -> None:
+        status, learner = self._status, self._learner
+        status.folder.save_checkpoint(
+            Checkpoint(
+                self._info(status.step), *learner.arrays(), status.seconds(), learner.updates
+            )
+        )
+        self._saved_step, self._saved_at = status.step, time.monotonic()
+
+    def _info(self, step: int) -> PolicyInfo:
+        return PolicyInfo(self._plan.config, self._plan.env_spaces, step)

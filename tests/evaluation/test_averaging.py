@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+
+import keras_a3c
+from keras_a3c.evaluation.averaging import averaged
+from keras_a3c.runtime.interface import Weights
+from keras_a3c.storage.checkpoint import read_checkpoint
+from keras_a3c.storage.run_folder import RunFolder
+
+
+def test_weights_fade_by_their_age_in_steps():
+    random, horizon = np.random.default_rng(0), 50
+    steps = 1000 + np.cumsum([0, *random.integers(1, 40, 30)])
+    vectors = random.normal(size=(len(steps), 5)).astype(np.float32)
+    average = Weights(0, int(steps[0]), vectors[0])
+    for version in range(1, len(steps)):
+        latest = Weights(version, int(steps[version]), vectors[version])
+        average = averaged(average, latest, horizon)
+    shares = np.diff(np.exp((steps - steps[-1]) / horizon), prepend=0)
+    np.testing.assert_allclose(average.vector, shares @ vectors, atol=1e-5)
+    assert (average.version, average.step, average.vector.dtype) == (30, steps[-1], np.float32)
+
+
+@pytest.mark.parametrize(("horizon", "counted"), [(0, slice(-1, None)), (10**6, slice(None))])
+def test_the_best_policy_is_the_average_of_the_checkpoints(horizon, counted, tmp_path):
+    config = keras_a3c.Config(
+        env_id="CartPole-v1",
+        run_dir=str(tmp_path / "run"),
+        num_runners=1,
+        envs_per_runner=4,
+        num_local_steps=8,
+        lstm_units=0,
+        num_timesteps=96,
+        checkpoint_interval=32,
+        eval_interval=96,
+        eval_episodes=1,
+        average_steps=horizon,
+    )
+    folder = RunFolder(keras_a3c.train(config).run_dir)
+    checkpoints = [read_checkpoint(path) for path in sorted(folder.path.glob("checkpoints/*"))]
+    assert [checkpoint.info.step for checkpoint in checkpoints] == [32, 64, 96]
+    for name, best in read_checkpoint(folder.best_file).weights.items():
+        expected = np.mean([checkpoint.weights[name] for checkpoint in checkpoints[counted]], 0)
+        np.testing.assert_allclose(best, expected, atol=1e-5)

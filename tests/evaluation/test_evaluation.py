@@ -1,0 +1,141 @@
+import json
+import shutil
+
+import gymnasium
+import numpy as np
+import pytest
+
+import keras_a3c
+from keras_a3c import ConfigError, Evaluation
+from keras_a3c.cli.main import main
+from keras_a3c.evaluation import episodes
+from keras_a3c.evaluation.episodes import play_episodes
+from keras_a3c.evaluation.evaluate import episode_seeds
+from keras_a3c.evaluation.rating import improves
+from keras_a3c.evaluation.scores import collect, score_lower_bound
+from keras_a3c.storage.checkpoint import Rating
+from tests.lab import Lab
+from tests.serving.session import Served
+
+
+def scored(*scores):
+    return Evaluation(list(scores), [1] * len(scores), [False] * len(scores))
+
+
+@pytest.mark.parametrize("greedy", [True, False])
+def test_the_number_of_environments_does_not_change_the_episodes(greedy):
+    lab = Lab("CartPole-v1", envs_per_runner=4, greedy=greedy).scramble()
+    stepper = lab.stepper()
+    one, four = (
+        collect(play_episodes(stepper, lab.batch(count), range(9), greedy=greedy))
+        for count in (1, 4)
+    )
+    assert one == four and len(set(one.lengths)) > 1
+
+
+def test_a_run_and_its_export_play_the_same_seeded_episodes(cartpole):
+    run, export, other = (
+        keras_a3c.evaluate(path, seed=seed, greedy=False)
+        for path, seed in [(cartpole[0], 5), (cartpole[1].parent, 5), (cartpole[1], 6)]
+    )
+    assert run == export != other
+
+
+def test_raw_observations_sent_to_the_export_give_the_episodes_of_evaluate(cartpole, capsys):
+    assert main(["evaluate", str(cartpole[0]), "--greedy", "--episodes", "4", "--json"]) == 0
+    served, env, lengths = Served(cartpole[1]), gymnasium.make("CartPole-v1"), []
+    size = served.signatures["greedy"].inputs["state"].tensor_shape.dim[1].size
+    for seed in episode_seeds(4, 0):
+        state = np.zeros((1, size))
+        observation, over = env.reset(seed=seed)[0], False
+        lengths.append(0)
+        while not over:
+            outputs = served("greedy", observation=observation[None], state=state)
+            observation, _, over, _, _ = env.step(outputs["action"][0])
+            state, lengths[-1] = outputs["state"], lengths[-1] + 1
+    result = json.loads(capsys.readouterr().out)
+    assert result["scores"] == result["lengths"] == lengths
+    assert (result["mean"], result["std"]) == pytest.approx((np.mean(lengths), np.std(lengths)))
+
+
+def test_a_breakout_policy_that_never_fires_ends_at_the_cap_and_says_so(monkeypatch, capsys):
+    monkeypatch.setattr(episodes, "STEP_CAP", 300)
+    lab = Lab("BreakoutDeterministic-v4", envs_per_runner=1, lstm_units=0, greedy=True)
+    lab.network.policy_head.bias.assign([100, 0, 0, 0])
+    lab.learner.warm_up([lab.rollout.play().moments])
+    assert main(["evaluate", str(lab.save("run")), "--episodes=1"]) == 0
+    assert (
+        "1 of 1 episodes were cut off at the cap on their length, 300 steps"
+        in capsys.readouterr().err
+    )
+
+
+@pytest.mark.parametrize(("count", "t"), [(2, 12.706), (3, 4.303), (10, 2.262), (101, 1.984)])
+def test_the_interval_is_students(count, t):
+    result = scored(*range(count))  # t is from the printed tables
+    margin = t * np.std(range(count), ddof=1) / np.sqrt(count)
+    assert result.interval == pytest.approx(
+        (result.mean - margin, result.mean + margin), abs=margin * 5e-4
+    )
+
+
+def test_a_lucky_episode_does_not_make_the_best_policy():
+    steady, lucky = (
+        Rating(e.mean, score_lower_bound(e), None)
+        for e in (scored(*[5] * 10), scored(1e6, *[4] * 9))
+    )
+    assert lucky.lower_bound == pytest.approx(4)
+    assert not improves(lucky, steady, None) and improves(steady, lucky, None)
+
+
+def damage_graph(export):
+    (export / "saved_model.pb").write_bytes((export / "saved_model.pb").read_bytes()[:500])
+
+
+def damage_variables(export):
+    [file] = export.glob("variables/*.data*")
+    file.write_bytes(bytes(file.stat().st_size))
+
+
+def from_the_future(export):
+    (export / "assets.extra/policy.json").write_text('{"format_version": 99}')
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (shutil.rmtree, "does not exist"),
+        (lambda export: shutil.rmtree(export / "assets.extra"), "not an export of keras-a3c"),
+        (
+            lambda export: (shutil.rmtree(export), export.mkdir()),
+            "not a run folder, a SavedModel or",
+        ),
+        (
+            lambda export: (export / "assets.extra/policy.json").write_text("{"),
+            "policy.json is damaged",
+        ),
+        (damage_graph, "is damaged"),
+        (damage_variables, "is damaged"),
+        (from_the_future, "format version 99.*Upgrade"),
+    ],
+)
+def test_a_path_that_cannot_be_loaded_says_why(cartpole, tmp_path, change, message):
+    change(shutil.copytree(cartpole[1], tmp_path / "copy"))
+    with pytest.raises(ConfigError, match=message):
+        keras_a3c.load(tmp_path / "copy")
+
+
+def test_a_policy_can_play_elsewhere_only_if_the_spaces_fit(cartpole):
+    assert keras_a3c.evaluate(
+        cartpole[1], episodes=1, env_kwargs={"sutton_barto_reward": True}
+    ).scores == [-1]
+    with pytest.raises(ConfigError, match=r"Acrobot-v1 has .* but the policy needs"):
+        keras_a3c.evaluate(cartpole[1], env_id="Acrobot-v1")
+
+
+def test_act_names_a_wrong_observation_or_state(cartpole):
+    policy = keras_a3c.load(cartpole[1])
+    with pytest.raises(ConfigError, match=r"observation has shape \(3,\), not \(4,\)"):
+        policy.act(np.zeros(3))
+    with pytest.raises(ConfigError, match="state has shape"):
+        policy.act(np.zeros(4), np.zeros(2))

@@ -1,0 +1,31 @@
+from pathlib import Path
+
+import numpy as np
+
+from keras_a3c.cli.main import main
+from keras_a3c.experiments.curves import read_curves
+
+
+def fake_run(name, seed, gamma, score, steps=400):
+    Path(name).mkdir()
+    Path(name, "config.flags").write_text(
+        f"--env_id=$\\bad{{$\n--algorithm=ppo\n--seed={seed}\n--gamma={gamma}\n"
+    )
+    rows = "".join(f"{step},{step / 10},0,{score},5\n" for step in range(1, steps + 1))
+    Path(name, "episodes.csv").write_text("step,seconds,runner,score,length\n" + rows)
+    return Path(name)
+
+
+def test_runs_that_differ_only_by_seed_form_one_curve():
+    runs = [fake_run("a", 1, 0.9, 2), fake_run("b", 1, 0.5, 7), fake_run("c", 2, 0.9, 4)]
+    both, single = read_curves(runs, "seconds")
+    assert both.label.endswith("gamma=0.9 (2 seeds)") and single.label.endswith("gamma=0.5")
+    np.testing.assert_allclose(both.scores.T, [[2, 4]] * 100)
+    assert 39 < both.x[-1] < 40
+    assert main(["plot", *map(str, runs), "--output", "curves.png", "--x=time"]) == 0
+    assert Path("curves.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_seed_that_stops_early_keeps_counting():
+    [curve] = read_curves([fake_run("a", 1, 0.9, 9, steps=100), fake_run("b", 2, 0.9, 1)], "step")
+    np.testing.assert_allclose(curve.scores.mean(axis=0), 5)

@@ -1,0 +1,100 @@
+"""What has to hold for every core in the table."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from keras_a3c import Config
+from keras_a3c.algorithms.trajectory import unroll
+from keras_a3c.model.cores.interface import Core
+from keras_a3c.serving.export import export_policy
+from keras_a3c.settings.variants import CORES
+from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.training.lifecycle import make_learner
+from keras_a3c.training.plan import make_plan
+from keras_a3c.user_code import import_variant
+from tests.lab import Lab
+from tests.model.test_layers import normal
+from tests.serving.session import Served
+
+T, B, FEATURES, UNITS = 6, 3, 5, 4
+
+
+def built(name):
+    core = import_variant("core", name, CORES, Core)(UNITS)
+    core.build((T, B, FEATURES))
+    core.set_weights([0.5 * normal(*w.shape, seed=9 + i) for i, w in enumerate(core.weights)])
+    return core
+
+
+@pytest.mark.parametrize("chunk", [1, 3])
+@pytest.mark.parametrize(("name", "layer"), [("lstm", keras.layers.LSTM)])
+def test_a_core_equals_the_stock_stateful_layer(name, layer, chunk):
+    ours, stock = built(name), layer(UNITS, return_sequences=True, stateful=True)
+    stock.build((B, chunk, FEATURES))
+    stock.set_weights(ours.get_weights())
+    state = tf.zeros((B, ours.state_size))
+    for inputs in tf.split(normal(T, B, FEATURES), T // chunk):
+        outputs, state = ours(inputs, tf.zeros((chunk, B), tf.bool), state)
+        np.testing.assert_allclose(
+            outputs, np.swapaxes(stock(tf.transpose(inputs, [1, 0, 2])), 0, 1), atol=1e-6
+        )
+
+
+@pytest.mark.parametrize("name", CORES)
+def test_the_unroll_equals_single_steps_across_resets_in_values_and_gradients(name):
+    core = built(name)
+    inputs, start = normal(T, B, FEATURES), normal(B, core.state_size, seed=1)
+    first = normal(T, B, seed=3) < -0.5
+    assert 0 < np.mean(first) < 1
+
+    def by_steps(inputs, first, state):
+        outputs = []
+        for now, starts in zip(inputs, first, strict=True):
+            output, state = core.step(now, tf.where(starts[:, None], 0.0, state))
+            outputs.append(output)
+        return tf.stack(outputs), state
+
+    def results(function):
+        with tf.GradientTape() as tape:
+            tape.watch([inputs, start])
+            outputs, state = function(inputs, first, start)
+            loss = tf.reduce_sum(outputs * normal(T, B, UNITS, seed=4)) + tf.reduce_sum(state**2)
+        return [outputs, state, *tape.gradient(loss, [inputs, start, *core.trainable_weights])]
+
+    for ours, expected in zip(results(core.unroll), results(by_steps), strict=True):
+        np.testing.assert_allclose(ours, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", CORES)
+def test_the_runner_the_trainer_and_the_export_agree(name, tmp_path):
+    lab = Lab("CartPole-v1", core=name, envs_per_runner=4, frame_stack=2).scramble()
+    trajectory = lab.rollout.play().trajectory
+    assert trajectory.first[1:].any() and trajectory.initial_state.any()
+    replayed = unroll(lab.network, trajectory)
+    np.testing.assert_allclose(replayed.log_probs, trajectory.log_probs, atol=1e-5)
+    np.testing.assert_allclose(replayed.values, trajectory.values, atol=1e-5)
+
+    served = Served(export_policy(lab.network, lab.checkpoint().info, tmp_path))
+    state = trajectory.initial_state
+    for t, observation in enumerate(trajectory.observations["observation"]):
+        outputs = served(
+            "greedy", observation=observation, state=state * ~trajectory.first[t, :, None]
+        )
+        taken = outputs["probabilities"][range(4), trajectory.samples[t, :, 0].astype(int)]
+        np.testing.assert_allclose(np.log(taken), trajectory.log_probs[t], atol=1e-5)
+        np.testing.assert_allclose(outputs["value"], trajectory.values[t], atol=1e-5)
+        state = outputs["state"]
+
+
+@pytest.mark.parametrize("name", CORES)
+def test_cartpole_without_velocities_is_solved_and_the_run_resumes(name):
+    lab = Lab(
+        "keras_a3c.envs.examples:cartpole_no_velocity", preset="cartpole_no_velocity", core=name
+    )
+    assert lab.train(until=lambda: lab.score(episodes=10) >= 475, every=10_240)
+    folder = RunFolder(lab.save("run"))
+    resumed = make_learner(make_plan(Config(run_dir="run"), None, folder))
+    assert type(resumed.network.core) is type(lab.network.core)
+    np.testing.assert_equal(resumed.arrays(), lab.learner.arrays())
