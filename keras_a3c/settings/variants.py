@@ -14,6 +14,7 @@ ALGORITHMS = {
 
 CORES = {
     "lstm": "keras_a3c.model.cores.lstm:LSTM",
+    "gru": "keras_a3c.model.cores.gru:GRU",
 }
 
 

@@ -29,7 +29,9 @@ def built(name):
 
 
 @pytest.mark.parametrize("chunk", [1, 3])
-@pytest.mark.parametrize(("name", "layer"), [("lstm", keras.layers.LSTM)])
+@pytest.mark.parametrize(
+    ("name", "layer"), [("lstm", keras.layers.LSTM), ("gru", keras.layers.GRU)]
+)
 def test_a_core_equals_the_stock_stateful_layer(name, layer, chunk):
     ours, stock = built(name), layer(UNITS, return_sequences=True, stateful=True)
     stock.build((B, chunk, FEATURES))
