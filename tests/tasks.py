@@ -244,3 +244,14 @@ class Endless(Counter):
 
     def step(self, action):
         return self.array + 1, 1.0, False, False, {}
+
+
+class RareChoice(Counter):
+    """Its one reward, at the end of 500 steps, is 1 or 2 by the last action."""
+
+    def __init__(self):
+        super().__init__(length=500)
+
+    def step(self, action):
+        count, _, over, _, _ = super().step(action)
+        return np.float32(count == 499), over * (1.0 + action), over, False, {}

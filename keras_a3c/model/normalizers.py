@@ -46,8 +46,16 @@ class RunningMoments(keras.layers.Layer):
         return _clip((images - self.mean) * (0.5 * tf.math.rsqrt(variance + _EPSILON)))
 
     def scale(self, rewards: tf.Tensor) -> tf.Tensor:
-        """Divides by the deviation. Centring rewards would change which policy is best."""
-        return _clip(rewards * tf.math.rsqrt(self.variance + _EPSILON))
+        """Divides by the deviation. Centring or clipping would change which policy is best.
+
+        Two floors under the deviation keep the result in range instead. One is the share that
+        these rewards are about to add, for the first reward after a long wait. The other is a
+        tenth of the mean, for returns that hardly vary.
+        """
+        size = tf.cast(tf.size(rewards), tf.float32)
+        incoming = tf.math.reduce_variance(rewards) * size / (self.count + size)
+        variance = tf.reduce_max([self.variance, incoming, tf.square(self.mean / CLIP)])
+        return rewards * tf.where(variance > 0, tf.math.rsqrt(variance), 1.0)
 
 
 def _clip(values: tf.Tensor) -> tf.Tensor:

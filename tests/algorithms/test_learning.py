@@ -12,6 +12,13 @@ def test_the_lstm_solves_a_memory_task(algorithm):
     assert Lab("tests.tasks:Recall", algorithm=algorithm, num_timesteps=25_000).train().score() == 1
 
 
+def test_the_larger_of_two_rare_rewards_is_preferred():
+    lab = Lab("tests.tasks:RareChoice", lstm_units=0, num_timesteps=150_000, greedy=False)
+    assert (
+        lab.train().score(episodes=50) > 1.9
+    )  # sampling takes the better action over 90% of the time
+
+
 def test_muon_solves_the_memory_task():
     assert Lab("tests.tasks:Recall", optimizer="muon", num_timesteps=15_000).train().score() == 1
 

@@ -54,6 +54,21 @@ def test_stacked_frames_are_oldest_first_and_never_cross_episodes():
     np.testing.assert_array_equal(np.concatenate(stacks)[:, 0], episode + episode[:4])
 
 
+@pytest.mark.parametrize(
+    ("kind", "name", "method"),
+    [
+        ("screen", "observation", "subtract_background"),
+        ("masked", "observation_position", "standardize"),
+    ],
+)
+def test_images_lose_their_background_and_vectors_are_standardised(kind, name, method):
+    lab = Lab("tests.tasks:Spaced", env_kwargs={"kind": kind}, envs_per_runner=2).scramble()
+    played = lab.rollout.play().trajectory
+    inputs = lab.network.encode(played.observations, played.first, played.initial_state)
+    normalize = getattr(lab.network.statistics()[name], method)
+    np.testing.assert_array_equal(inputs[name], normalize(np.float32(played.observations[name])))
+
+
 def test_the_original_preset_builds_the_originals_network():
     network = Lab("PongDeterministic-v4", preset="original").network
     convolutions = [(3, 3, 1, 32), (3, 3, 32, 32), (3, 3, 32, 32), (3, 3, 32, 64)]
