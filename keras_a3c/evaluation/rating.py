@@ -19,12 +19,13 @@ class Rated(NamedTuple):
 
 
 def rate(fixed: list[Episode], fresh: list[Episode], cpu_seconds: float) -> Rated:
-    """Rates a policy on the run's fixed episodes, and on any fresh ones that it played."""
-    evaluation = collect(fixed)
-    bound, confirmed = score_lower_bound(evaluation), None
+    """Rates a policy on all that it played: the run's fixed episodes, and any fresh ones."""
+    after_fixed = [episode._replace(number=len(fixed) + episode.number) for episode in fresh]
+    evaluation, confirmed = collect(fixed + after_fixed), None
     if fresh:
-        confirmed = min(bound, score_lower_bound(collect(fresh)))
-    return Rated(evaluation, Rating(evaluation.mean, bound, confirmed), cpu_seconds)
+        confirmed = min(score_lower_bound(collect(episodes)) for episodes in (fixed, fresh))
+    rating = Rating(evaluation.mean, score_lower_bound(evaluation), confirmed)
+    return Rated(evaluation, rating, cpu_seconds)
 
 
 def awaits_confirmation(rating: Rating, target: float | None) -> bool:

@@ -7,7 +7,7 @@ from keras_a3c import Config
 from keras_a3c.envs.batch import Episode
 from keras_a3c.evaluation.best import BestPolicy
 from keras_a3c.evaluation.during_training import Candidate, TrainingEvaluation
-from keras_a3c.evaluation.rating import Rated, solves
+from keras_a3c.evaluation.rating import Rated, improves, solves
 from keras_a3c.evaluation.worker import Evaluator
 from keras_a3c.runtime.interface import Pulse, Weights
 from keras_a3c.storage.checkpoint import Rating
@@ -112,3 +112,10 @@ def test_an_evaluator_that_is_replaced_before_it_confirms_plays_both_sets_again(
     replacement = scripted_evaluator(lab, [[9, 9, 9], [7, 7, 7]], [])
     [rated] = evaluated(lab, InlinePool(dying, replacement), 1)
     assert rated.rating.confirmed == 7
+
+
+def test_a_policy_that_passes_by_luck_is_rated_on_all_its_episodes(lab):
+    games = [[9, 9, 9], [1, 1, 1], [7, 7, 7]]
+    lucky, steady = evaluated(lab, InlinePool(scripted_evaluator(lab, games, [])), 2)
+    assert (lucky.evaluation.scores, lucky.rating.mean) == ([9, 9, 9, 1, 1, 1], 5)
+    assert improves(steady.rating, lucky.rating, 8)
