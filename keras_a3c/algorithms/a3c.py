@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 class A3C(A2C):
     waits_for_every_runner = False
+    plays_during_update = False
 
     @classmethod
     def payloads_per_update(cls, num_runners: int) -> int:

@@ -1,0 +1,40 @@
+import pytest
+
+from keras_a3c.algorithms.interface import find_algorithm
+from keras_a3c.runtime.collector import Collector
+from keras_a3c.runtime.pool import Pool, Supervisor
+from tests.runtime.test_pool import Scripted
+
+
+class Prompt(Scripted):
+    """A runtime of one worker, which pulls the weights as soon as it is asked, and sends them."""
+
+    def __init__(self):
+        self.version, self.pulled = 0, []
+
+    def start(self, job, queue_length):
+        return self
+
+    def wait(self, timeout):
+        pass
+
+    def request(self):
+        self.pulled.append(self.version)
+
+    def receive(self):
+        pulled, self.pulled = self.pulled, []
+        return pulled
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "lockstep", "lag"), [("a3c", False, 0), ("ppo", False, 1), ("ppo", True, 0)]
+)
+def test_how_old_the_weights_behind_an_update_are(algorithm, lockstep, lag):
+    runtime, lags = Prompt(), []
+    pool = Pool(runtime, Supervisor(None, 0, print), ["a"], lambda *job: job, queue_length=1)
+    collector = Collector(pool, find_algorithm(algorithm), num_runners=1, queue_length=1)
+    for _ in range(5):
+        [version] = collector.take(lockstep=lockstep)
+        lags.append(runtime.version - version)
+        runtime.version += 1
+    assert lags == [0, *[lag] * 4]
