@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from keras_a3c.algorithms.muon import orthogonalized
+from keras_a3c.algorithms.muon import _orthogonalized, orthogonalized
 from keras_a3c.model.flat import flatten
 from tests.lab import Lab
 
@@ -30,6 +30,24 @@ def test_the_step_matches_a_singular_value_decomposition(shape):
     for kernel in (full, rank_one, rank_one + 0.01 * full, 1e-20 * full, 0 * full):
         [step] = orthogonalized([tf.constant(kernel, tf.float32)])
         np.testing.assert_allclose(step, by_svd(kernel), atol=0.01)
+
+
+@pytest.mark.parametrize("shape", [(512, 64), (4, 64), (72, 16)])
+@pytest.mark.parametrize("decay", [1.0, 0.8, 0.3, 0.0])
+def test_the_step_stays_orthogonal_in_tf32_products(shape, decay, monkeypatch):
+    def tf32(matrix):
+        """Rounds to a mantissa of 10 bits."""
+        bits = np.asarray(matrix, np.float32).view(np.uint32)
+        return ((bits + 0x1000) & 0xFFFFE000).view(np.float32)
+
+    exact = tf.matmul
+    monkeypatch.setattr(tf, "matmul", lambda a, b, **options: exact(tf32(a), tf32(b), **options))
+    u, values, v = np.linalg.svd(np.random.default_rng(0).normal(size=shape), full_matrices=False)
+    kernel = u * decay ** np.arange(len(values)) @ v
+    step = _orthogonalized(tf.constant(kernel, tf.float32)).numpy()
+    size = 0.2 * np.sqrt(max(shape))
+    assert np.linalg.norm(step, 2) < 1.25 * size  # the polynomial itself reaches 1.2
+    assert 0 < np.linalg.norm(step - by_svd(kernel), 2) < 0.1 * size
 
 
 def test_hidden_kernels_move_as_with_keras_muon_and_the_rest_as_with_adam():
