@@ -1,13 +1,18 @@
 """The code in the docs runs as it stands."""
 
+import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+
+import keras_a3c
 from keras_a3c.settings.config import FIELDS
+from keras_a3c.storage.run_folder import RunFolder
 from tests.lab import Lab
-from tests.processes import ROOT
+from tests.processes import ROOT, run, status
 
 
 def code_blocks(page):
@@ -18,7 +23,9 @@ def test_the_client_wins_at_pong_without_keras_a3c():
     [client] = code_blocks("serving.md")
     Path("client.py").write_text("import sys; sys.modules['keras_a3c'] = None\n" + client)
     scores = subprocess.check_output(
-        [sys.executable, "client.py", ROOT / "saved_models/pong/1", "8"]
+        [sys.executable, "client.py", ROOT / "saved_models/pong/1", "8"],
+        # TensorFlow's threads spin while they wait, which is slow when tests share the cores.
+        env=os.environ | {"TF_NUM_INTRAOP_THREADS": "1", "TF_NUM_INTEROP_THREADS": "1"},
     )
     assert len(scores.split()) == 8 and sum(map(float, scores.split())) / 8 >= 18
 
@@ -28,6 +35,33 @@ def test_the_example_environment_is_learned_and_the_example_torso_builds():
     Path("corridor.py").write_text(corridor + torso)
     assert Lab("corridor:make", env_kwargs={"length": 3}, num_timesteps=15_000).train().score() == 1
     assert Lab("CartPole-v1", torso="corridor:wide").network.shortcut.kernel.shape[0] == 256
+
+
+def test_the_example_core_and_algorithm_learn_from_outside_the_package():
+    Path("mine.py").write_text("\n".join(code_blocks("architecture.md")))
+    flags = [
+        "--core=mine:Elman",
+        "--algorithm=mine:Reinforce",
+        "--lstm_units=16",
+        "--num_runners=1",
+    ]
+    done = run(
+        "train",
+        "tests.tasks:Recall",
+        *flags,
+        "--stop_at_score=1",
+        "--eval_interval=5000",
+        "--run_dir=run",
+        "--num_timesteps=200000",
+        "--gae_lambda=1",
+    )
+    assert done.returncode == 0, done.stderr
+    assert "--gae_lambda has no effect with --algorithm=mine:Reinforce" in done.stderr
+    assert RunFolder("run").read_settings()["num_local_steps"] == 12
+    assert "update/mean_return" in EventAccumulator("run/tensorboard").Reload().Tags()["tensors"]
+    assert status("run")["reason"] == "stop_at_score"
+    # Without memory the task scores 0.5.
+    assert keras_a3c.evaluate("run", episodes=50).mean == 1
 
 
 def test_every_flag_that_the_docs_name_exists():

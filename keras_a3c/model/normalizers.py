@@ -54,7 +54,7 @@ class RunningMoments(keras.layers.Layer):
         """
         size = tf.cast(tf.size(rewards), tf.float32)
         incoming = tf.math.reduce_variance(rewards) * size / (self.count + size)
-        variance = tf.reduce_max([self.variance, incoming, tf.square(self.mean / CLIP)])
+        variance = tf.maximum(self.variance, tf.maximum(incoming, tf.square(self.mean / CLIP)))
         return rewards * tf.where(variance > 0, tf.math.rsqrt(variance), 1.0)
 
 

@@ -10,8 +10,9 @@ from keras_a3c.errors import ConfigError
 from keras_a3c.settings.config import Config, as_text, stored_config
 
 # Raise it when stored files change meaning or layout, migrate older ones where they are read,
-# and add a sample to tests/samples/.
-FORMAT_VERSION = 1
+# and add a sample to tests/samples/. Version 2 adds settings that shape the model, which a reader
+# of version 1 would ignore. Older files get them from `EARLIER_VALUES`.
+FORMAT_VERSION = 2
 
 
 class NewerFormatError(ConfigError):

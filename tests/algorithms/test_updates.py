@@ -4,10 +4,12 @@ import pytest
 import tensorflow as tf
 
 from keras_a3c.algorithms.a2c import A2C
+from keras_a3c.algorithms.losses import actor_critic_loss, policy_gradient_losses
 from keras_a3c.algorithms.ppo import clipped_surrogate_losses, minibatches
-from keras_a3c.algorithms.returns import gae
+from keras_a3c.algorithms.returns import gae, vtrace
 from keras_a3c.algorithms.trajectory import join, learning_rewards, unroll
 from keras_a3c.model.flat import flatten
+from keras_a3c.model.network import Unrolled
 from keras_a3c.storage.checkpoint import read_checkpoint, write_checkpoint
 from tests.lab import Lab
 
@@ -55,6 +57,46 @@ def test_a2cs_gradient_is_that_of_the_textbook_loss_with_constant_returns():
     np.testing.assert_allclose(
         A2C.gradient(lab.network, lab.config, trajectory)[0], expected, atol=1e-5
     )
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+@pytest.mark.parametrize("algorithm", ["a2c", "impala", "ppo"])
+def test_the_policy_loss_on_a_stale_trajectory_is_the_papers(algorithm, normalize):
+    settings = {"algorithm": algorithm, "normalize_advantages": normalize, "gamma": 0}
+    one_step = {"num_epochs": 1, "num_minibatches": 1} if algorithm == "ppo" else {}
+    lab = Lab("tests.tasks:Recall", normalize_rewards=False, **SMALL, **settings, **one_step)
+    played = lab.scramble().rollout.play()
+    log_pi, values = played.trajectory.log_probs, played.trajectory.values
+    log_mu = log_pi + np.random.default_rng(0).normal(0, 0.5, log_pi.shape).astype(np.float32)
+    ratios = np.exp(log_pi - log_mu)
+    advantages = played.trajectory.rewards - values  # gamma is 0
+    if algorithm == "impala":
+        advantages *= np.minimum(1, ratios)
+    if normalize:
+        advantages = (advantages - advantages.mean()) / advantages.std()
+    gains = log_pi * advantages
+    if algorithm == "ppo":
+        gains = np.minimum(ratios * advantages, np.clip(ratios, 0.8, 1.2) * advantages)
+    stale = played.trajectory._replace(log_probs=log_mu)
+    [metrics] = lab.learner.update([stale], [played.moments], 0)
+    assert metrics["policy_loss"] == pytest.approx(-gains.mean(), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda right, wrong: clipped_surrogate_losses(right, wrong, 0.2),
+        lambda right, wrong: policy_gradient_losses(wrong, wrong),
+        lambda right, wrong: gae(right, right, wrong, right[0], 1.0),
+        lambda right, wrong: vtrace(right, right, right, wrong[0], right, 1.0),
+        lambda right, wrong: actor_critic_loss(right, Unrolled(*[right] * 3), wrong, right, 1, 1),
+    ],
+)
+def test_a_shape_that_would_broadcast_is_refused_while_tracing(loss):
+    with pytest.raises(ValueError, match=r"Expected .* shape"):
+        tf.function(loss, autograph=False).get_concrete_function(
+            tf.TensorSpec((3, 3)), tf.TensorSpec((3, 3, 1))
+        )
 
 
 @pytest.mark.parametrize("name", ["adam", "rmsprop"])

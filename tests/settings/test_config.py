@@ -9,7 +9,7 @@ from keras_a3c.algorithms.interface import find_algorithm
 from keras_a3c.machine import available_cores, available_memory
 from keras_a3c.seeds import Stream, derive_seeds
 from keras_a3c.settings.command_line import TRAIN_OPTIONS, parse_arguments
-from keras_a3c.settings.config import AUTO, FIELDS, as_text
+from keras_a3c.settings.config import AUTO, FIELDS, as_text, given_settings
 from keras_a3c.settings.defaults import EnvKind, resolve
 from keras_a3c.settings.presets import preset_summaries
 
@@ -87,6 +87,33 @@ def test_a_config_is_frozen_and_can_be_replaced_and_sent():
         config.seed = 2
     assert dataclasses.replace(config, seed=2) == Config(preset="cartpole", seed=2)
     assert pickle.loads(pickle.dumps(config)) == config
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"preset": "pong"},
+        {"preset": None},
+        {"algorithm": "a2c"},
+        {"preset": "pong", "lstm_units": 0, "gamma": 0.99},  # which are also the old preset's
+    ],
+)
+def test_replacing_fields_is_the_same_as_building_afresh(changes):
+    own = {"preset": "cartpole", "seed": 3, "num_runners": 1}
+    replaced, afresh = dataclasses.replace(Config(**own), **changes), Config(**own | changes)
+    assert replaced == afresh and given_settings(replaced) == given_settings(afresh)
+    assert resolved(replaced) == resolved(afresh)
+
+
+def test_the_fields_are_the_flags():
+    assert list(dataclasses.asdict(Config())) == list(TRAIN_OPTIONS)
+    assert Config(**dataclasses.asdict(Config(preset="pong"))) == Config(preset="pong")
+
+
+def test_an_algorithms_defaults_yield_to_the_preset_and_the_user_alone():
+    own = {"gamma": 0.5, "lstm_units": 7, "seed": 9, "num_epochs": lambda c: c.lstm_units + 1}
+    config = resolve(Config(preset="original", seed=0), EnvKind(), own | {"clip_range": 0.7})
+    assert (config.gamma, config.seed, config.num_epochs, config.clip_range) == (0.99, 0, 33, 0.7)
 
 
 @pytest.mark.parametrize("preset", preset_summaries())

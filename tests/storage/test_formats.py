@@ -1,47 +1,124 @@
-"""What each released format version stored still opens whole. Samples are never regenerated."""
+"""What each format version stored still opens whole. A released sample is never made again.
 
+Beside each run is what its own code computed from it: `<run>.npz` holds three steps of two
+clients, as `in/*`, `noise` and `out/*`. Most runs name the preset `retired`, which does not exist.
+"""
+
+import dataclasses
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import keras_a3c
+from keras_a3c import Config, ConfigError
+from keras_a3c.cli.main import main
+from keras_a3c.serving.loading import open_policy
+from keras_a3c.settings import config as config_module
+from keras_a3c.settings.command_line import TRAIN_OPTIONS, parse_arguments
 from keras_a3c.storage.formats import FORMAT_VERSION
 from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.training.plan import make_plan
 from tests.processes import ROOT, episode_steps, status
 from tests.tasks import Spaced
 
-SAMPLES = [ROOT / "tests/samples" / f"format-{version}" for version in range(1, FORMAT_VERSION + 1)]
+SAMPLES = ROOT / "tests/samples"
+RUNS = sorted(
+    file.with_suffix("").relative_to(SAMPLES).as_posix() for file in SAMPLES.glob("*/*.npz")
+)
 
 
-def final_state(policy):
-    """Depends on every weight but the heads', whose part is in the actions."""
+def assert_acts_as_it_did(path, run):
+    step = open_policy(path, "best").load_step()
+    with np.load(SAMPLES / f"{run}.npz") as recorded:
+        state = np.zeros((2, step.input_signature[1].shape[1]), np.float32)
+        for t, noise in enumerate(recorded["noise"]):
+            inputs, expected = (
+                {
+                    name.removeprefix(side): recorded[name][t]
+                    for name in recorded
+                    if name.startswith(side)
+                }
+                for side in ("in/", "out/")
+            )
+            outputs = step(inputs, state, noise)
+            state = outputs.pop("state")
+            assert outputs.keys() == expected.keys()
+            for name, value in outputs.items():
+                np.testing.assert_allclose(value, expected[name], atol=1e-5, err_msg=name)
+
+
+def test_every_format_version_has_a_sample():
+    versions = {RunFolder(SAMPLES / run).read_status()["format_version"] for run in RUNS}
+    assert versions == set(range(1, FORMAT_VERSION + 1))
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_a_stored_run_its_export_and_a_new_export_act_as_they_did(run):
+    assert main(["export", str(SAMPLES / run), "--export_dir=new"]) == 0
+    for path in (SAMPLES / run, SAMPLES / run / "export", "new"):
+        assert_acts_as_it_did(path, run)
+
+
+def test_a_stored_policy_acts_and_keeps_its_state_as_it_did():
     observation = {
         "Camera": np.arange(3 * 16 * 16, dtype=np.uint8).reshape(3, 16, 16),
         "arm joints": (np.float32([0.3, -0.6]), {"grip": 2}),
     }
-    state = None
+    policy, state = keras_a3c.load(SAMPLES / "format-1/run"), None
     for _ in range(3):
         action, state = policy.act(observation, state)
     assert Spaced("nested").action_space.contains(action)
-    return [*action["Move"][0].tolist(), *state[:4].tolist()]
+    expected = json.loads((SAMPLES / "format-1/expected.json").read_text())
+    np.testing.assert_allclose([*action["Move"][0], *state[:4]], expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("sample", SAMPLES)
-def test_a_stored_policy_and_its_export_act_as_they_did(sample):
-    expected = json.loads((sample / "expected.json").read_text())
-    for path in (sample / "run", sample / "run/export"):
-        np.testing.assert_allclose(final_state(keras_a3c.load(path)), expected, atol=1e-5)
-
-
-@pytest.mark.parametrize("sample", SAMPLES)
-def test_a_stored_run_resumes(sample):
-    folder = RunFolder(shutil.copytree(sample / "run", "run"))
+@pytest.mark.parametrize("run", RUNS)
+def test_a_stored_run_resumes_and_exports(run):
+    folder = RunFolder(shutil.copytree(SAMPLES / run, "run"))
     before, history = folder.latest(pytest.fail), episode_steps("run")
-    config = keras_a3c.Config(run_dir="run", num_timesteps=before.info.step + 1, eval_episodes=0)
-    assert keras_a3c.train(config).best_score == status(sample / "run")["best_score"]
-    after = folder.latest(pytest.fail)
+    result = keras_a3c.train(
+        Config(run_dir="run", num_timesteps=before.info.step + 1, eval_episodes=0)
+    )
+    assert result.best_score == status(SAMPLES / run)["best_score"]
+    after, steps_in_update = (
+        folder.latest(pytest.fail),
+        before.optimizer["iterations"] / before.updates,
+    )
     assert after.updates == before.updates + 1
-    assert after.optimizer["iterations"] == before.optimizer["iterations"] + 1
+    assert after.optimizer["iterations"] == before.optimizer["iterations"] + steps_in_update
     assert episode_steps("run")[: len(history)] == history
+    assert result.export_dir.name == "2"
+    assert_acts_as_it_did(result.export_dir, run)
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_opening_resuming_or_repeating_a_run_reads_no_preset_and_no_default(run, monkeypatch):
+    def settings():
+        folder = RunFolder(SAMPLES / run)
+        repeated = parse_arguments(TRAIN_OPTIONS, [f"--flagfile={folder.config_file}"])[1]
+        return [
+            open_policy(folder.path, "best").info.config,
+            open_policy(folder.export, "best").info.config,
+            make_plan(resuming, None, folder).config,
+            make_plan(Config(**repeated), None, None).config,
+        ]
+
+    resuming = Config()
+    expected = settings()
+    assert expected == [expected[0]] * 4
+    monkeypatch.setattr(config_module, "preset_values", pytest.fail)
+    monkeypatch.setattr("keras_a3c.settings.defaults._BASE", dict.fromkeys(TRAIN_OPTIONS, "?"))
+    for field in dataclasses.fields(Config):
+        monkeypatch.setattr(field, "metadata", field.metadata | {"default": "?"})
+    assert settings() == expected
+
+
+def test_an_export_that_lacks_a_setting_is_damaged_and_gets_no_default():
+    export = shutil.copytree(SAMPLES / "format-1/muon/export/1", Path("export"))
+    file = export / "assets.extra/policy.json"
+    file.write_text(file.read_text().replace('"gamma"', '"gamut"'))
+    with pytest.raises(ConfigError, match=r"policy.json is damaged .* gamma is missing"):
+        keras_a3c.load("export")

@@ -1,0 +1,43 @@
+"""What has to hold for every algorithm in the table."""
+
+import subprocess
+import sys
+
+import pytest
+
+from keras_a3c.settings.config import FIELDS
+from keras_a3c.settings.variants import ALGORITHMS
+from tests.lab import Lab
+from tests.processes import ENVIRONMENT
+
+
+class Watched:
+    def __init__(self, config):
+        self.config, self.read = config, set()
+
+    def __getattr__(self, name):
+        self.read.add(name)
+        return getattr(self.config, name)
+
+
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_an_algorithm_lists_exactly_the_learning_flags_that_it_reads(name):
+    lab = Lab("tests.tasks:Aim", algorithm=name, envs_per_runner=4, lstm_units=0, hidden_units=(2,))
+    kind, config = lab.plan.algorithm, Watched(lab.config)
+    on_runner = kind.on_runner(lab.network, config) or (lambda trajectory: trajectory)
+    kind(lab.network, config).update(on_runner(lab.rollout.play().trajectory), 1.0)
+    assert set(kind.flags) == {
+        flag for flag in config.read if FIELDS[flag].metadata["of_algorithm"]
+    }
+
+
+def test_planning_a_run_imports_no_tensorflow():
+    program = f"""
+import sys
+from keras_a3c import Config
+from keras_a3c.training.run import make_plan
+for name in {list(ALGORITHMS)}:
+    make_plan(Config(env_id="Pendulum-v1", algorithm=name), None, None)
+print("tensorflow" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], env=ENVIRONMENT) == b"False\n"

@@ -1,0 +1,39 @@
+import pytest
+
+from keras_a3c import Config
+from keras_a3c.settings.config import as_text
+from keras_a3c.settings.presets import preset_summaries
+from keras_a3c.training.plan import make_plan
+
+
+def warnings(capsys, **settings):
+    make_plan(Config(**{"env_id": "CartPole-v1"} | settings), None, None)
+    return [line for line in capsys.readouterr().err.splitlines() if "no effect" in line]
+
+
+@pytest.mark.parametrize(
+    ("flag", "beside", "reason"),
+    [
+        ({"clip_range": 0.2}, {"algorithm": "a2c"}, "with --algorithm=a2c"),
+        ({"num_epochs": 2}, {"algorithm": "impala"}, "with --algorithm=impala"),
+        ({"hidden_units": (8,)}, {"torso": "tests.tasks:dense_torso"}, "with your own --torso"),
+        ({"queue_length": 2}, {"synchronous": True}, "with --synchronous"),
+        ({"conv_filters": (8,)}, {}, "without an image in the observation"),
+        ({"core": "gru"}, {"preset": "cartpole"}, "with --lstm_units=0"),
+        ({"noop_max": 3}, {}, "outside Atari"),
+        ({"average_steps": 99}, {"eval_episodes": 0}, "with --eval_episodes=0"),
+        ({"ray_address": "head:1"}, {}, "without --runtime=ray"),
+    ],
+)
+def test_a_flag_with_no_effect_is_named_if_the_user_gave_it(capsys, flag, beside, reason):
+    assert warnings(capsys, **flag, **beside) == [
+        f"Warning: --{next(iter(flag))} has no effect {reason}."
+    ]
+    assert warnings(capsys, **beside) == []
+
+
+def test_a_presets_flags_and_a_stored_runs_get_no_warning(capsys):
+    assert "cartpole" in preset_summaries()
+    config = make_plan(Config(preset="cartpole", algorithm="a2c"), None, None).config
+    assert "no effect" not in capsys.readouterr().err
+    assert warnings(capsys, **as_text(config)) == []
