@@ -1,7 +1,9 @@
 """Messages and progress for the user, all on standard error."""
 
+import shlex
 import sys
 import time
+from pathlib import Path
 from typing import Self
 
 from tqdm import tqdm
@@ -14,6 +16,16 @@ def say(message: str) -> None:
 
 def warn(message: str) -> None:
     say(f"Warning: {message}")
+
+
+def figure(value: float) -> str:
+    """Writes a score of any size so that its first digits show."""
+    return f"{value:.2f}" if abs(value) >= 1 or value == 0 else f"{value:.3g}"
+
+
+def path_argument(path: Path) -> str:
+    """A path that can be pasted into a shell, and that no command takes for a flag."""
+    return shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
 
 
 class Progress:

@@ -8,6 +8,10 @@ class ConfigError(ValueError):
     """Wrong usage or input: a setting, an environment or a path. Exit status 2."""
 
 
+class UserCodeError(ConfigError):
+    """The user's own code raised its `__cause__`, so the command line shows that traceback."""
+
+
 class TrainingError(RuntimeError):
     """A run that started and could not go on. Exit status 1."""
 

@@ -1,6 +1,9 @@
 """Derives every seed of a run from `--seed`, in streams that do not overlap."""
 
+import contextlib
 import enum
+import random
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -12,9 +15,26 @@ class Stream(enum.IntEnum):
     CONFIRMATION = 3  # fresh episodes that confirm `stop_at_score`
     TEST = 4  # `evaluate` and `play`: never episodes that training chose a policy on
     MINIBATCHES = 5
+    CHECK = 6  # random play, before training
 
 
 def derive_seeds(seed: int, stream: Stream, count: int, *key: int) -> list[int]:
     """Returns `count` seeds of 31 bits. A larger count only adds to the list."""
     sequence = np.random.SeedSequence(seed, spawn_key=(stream, *key))
     return [int(word) >> 1 for word in sequence.generate_state(count)]
+
+
+@contextlib.contextmanager
+def seeded_globals(seed: int) -> Iterator[None]:
+    """Seeds `random` and `np.random`, which Keras and many environments draw from.
+
+    Their states belong to the caller, and are put back afterwards.
+    """
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

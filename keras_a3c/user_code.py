@@ -1,13 +1,20 @@
-"""Imports the code that a `module:name` setting points to."""
+"""Imports the code that a `module:name` setting points to, and shows where it failed."""
 
 import importlib
+import itertools
 import os
+import re
 import sys
+import sysconfig
+import traceback
 from collections.abc import Mapping
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from keras_a3c.errors import ConfigError, nearest
+from keras_a3c.errors import ConfigError, UserCodeError, nearest
+
+_LIBRARIES = ("ale_py", "gymnasium", "keras", "numpy", "tensorflow")
 
 
 def import_user_module(flag: str, reference: str) -> tuple[ModuleType, str]:
@@ -24,8 +31,8 @@ def import_user_module(flag: str, reference: str) -> tuple[ModuleType, str]:
     except ConfigError:
         raise
     except Exception as error:
-        raise ConfigError(
-            f"--{flag}={reference}: cannot import {module!r}: {type(error).__name__}: {error}"
+        raise UserCodeError(
+            f"--{flag}={reference}: cannot import {module!r}: {one_line(error)}"
         ) from error
 
 
@@ -45,3 +52,36 @@ def import_variant(flag: str, value: str, built_in: Mapping[str, str], base: typ
     if not (isinstance(found, type) and issubclass(found, base)):
         raise ConfigError(f"--{flag}={value} is no subclass of {base.__module__}.{base.__name__}.")
     return found
+
+
+def one_line(error: BaseException) -> str:
+    """Returns an error's type and message, without the bold type that Keras adds."""
+    return " ".join(re.sub(r"\x1b\[\d+m", "", f"{type(error).__name__}: {error}").split())
+
+
+def user_traceback(error: BaseException) -> str:
+    """Returns a traceback from the first frame of the user's own code, or "" if there is none."""
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if not _is_ours(f.filename)]
+    frames = list(itertools.dropwhile(lambda frame: is_library(frame.filename), frames))
+    if not frames and not isinstance(error, SyntaxError):
+        return ""
+    lines = [*traceback.format_list(frames), *traceback.format_exception_only(error)]
+    return "".join(["Traceback (most recent call last):\n", *lines]).rstrip()
+
+
+def raised_by_user(error: BaseException) -> bool:
+    """Whether the line that raised it is the user's own, as opposed to ours or a library's."""
+    file = traceback.extract_tb(error.__traceback__)[-1].filename
+    return not (_is_ours(file) or is_library(file))
+
+
+def _is_ours(file: str) -> bool:
+    return Path(file).is_relative_to(Path(__file__).parent)
+
+
+def is_library(file: str) -> bool:
+    """Whether a file is Python's own, or from a library that we call the user's code through."""
+    packages = re.search(r"-packages/(\w+)", file)
+    if packages:
+        return packages[1] in _LIBRARIES
+    return file.startswith(("<frozen ", sysconfig.get_path("stdlib")))

@@ -16,15 +16,17 @@ from keras_a3c.serving.policy import Stepper
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.training.digest import Digest
 from keras_a3c.training.lifecycle import make_learner
 from keras_a3c.training.plan import make_plan
 
 
 class Lab:
-    def __init__(self, env_id, envs=None, **settings):
+    def __init__(self, env_id, envs=None, effort=None, **settings):
         """`envs` takes the place of copies of `env_id`."""
         settings = {"num_runners": 1} | ({"envs_per_runner": len(envs)} if envs else {}) | settings
-        self.plan = make_plan(Config(env_id=env_id, **settings), None, None)
+        self.plan = make_plan(Config(env_id=env_id, **settings), None, None, effort)
+        self.digest = Digest(0)
         self.config = config = self.plan.config
         self.learner = make_learner(self.plan)
         self.network = self.learner.network
@@ -63,7 +65,9 @@ class Lab:
         batch = self.config.envs_per_runner * self.config.num_local_steps
         for step in range(batch, self.config.num_timesteps, batch):
             played = self.rollout.play()
-            self.learner.update([self.pack(played.trajectory)], [played.moments], step)
+            [metrics] = self.learner.update([self.pack(played.trajectory)], [played.moments], step)
+            self.digest.add_update(metrics)
+            self.digest.add_episodes(step, played.episodes)
             if until and step % every == 0 and until():
                 return self
         return None if until else self

@@ -142,6 +142,24 @@ SPACES = {
         ),
         {"frame_stack": 2},
     ),
+    "masked_parts": (
+        spaces.Dict(action_mask=spaces.Tuple(map(spaces.MultiBinary, (2, 4))), position=_box((3,))),
+        spaces.MultiDiscrete([2, 4]),
+        {},
+    ),
+    "many": (
+        spaces.Dict(
+            {
+                f"box{i}": _box((i, 2)[: i % 3], -1.0 - i, dtype=f"float{32 << i % 2}")
+                for i in range(1, 7)
+            }
+            | {f"choice{i}": spaces.Discrete(i, start=-1) for i in range(2, 5)}
+            | {f"bits{i}": spaces.MultiBinary(i) for i in range(1, 3)}
+            | {"camera": _box((16, 16), 0, 255, np.uint8)}
+        ),
+        spaces.Discrete(2),
+        {"frame_stack": 2},
+    ),
     "readings": (_box((16, 17), -np.inf, np.inf), _box((2,), -2, 3), {}),
     "screen": (
         _box((50, 40, 3), 0, 255, np.uint8),
@@ -156,7 +174,7 @@ class Spaced(gymnasium.Env):
 
     def __init__(self, kind):
         self.observation_space, self.action_space, _ = copy.deepcopy(SPACES[kind])
-        self.masked = kind == "masked"
+        self.kind = kind
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -166,22 +184,31 @@ class Spaced(gymnasium.Env):
 
     def step(self, action):
         assert self.action_space.contains(action), action
-        assert not self.masked or self.last["action_mask"][action - 1]
+        if self.kind == "masked":
+            assert self.last["action_mask"][action - 1]
+        if self.kind == "masked_parts":
+            assert all(mask[i] for mask, i in zip(self.last["action_mask"], action, strict=True))
         self.left -= 1
         return self._observe(), self.np_random.normal(), bool(self.left == 0), False, {}
 
     def _observe(self):
         self.last = self.observation_space.sample()
-        if self.masked:
-            self.last["action_mask"][self.np_random.integers(5)] = 1
+        masks = self.last["action_mask"] if self.kind.startswith("masked") else ()
+        for mask in masks if isinstance(masks, tuple) else [masks]:
+            mask[self.np_random.integers(len(mask))] = 1
         return self.last
 
 
 class Faulty(Recall):
-    """Misbehaves at its 50th step. With `once`, a file's name, only the first to get there does."""
+    """Misbehaves at its 50th step: in a worker, so that it passes the check, or else `anywhere`.
 
-    def __init__(self, fault=None, once=None, pause=0.0, closed=None):
+    With `once`, a file's name, only the first to get there does.
+    """
+
+    def __init__(self, fault=None, once=None, pause=0.0, closed=None, anywhere=False):
         self.fault, self.once, self.pause, self.closed, self.steps = fault, once, pause, closed, 0
+        if not (anywhere or "KERAS_A3C_WORKER" in os.environ):
+            self.fault = self.closed = None
 
     def step(self, action):
         observation, reward, *rest = super().step(action)

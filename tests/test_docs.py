@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -9,14 +10,17 @@ from pathlib import Path
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 import keras_a3c
+from keras_a3c.cli.main import main
 from keras_a3c.settings.config import FIELDS
 from keras_a3c.storage.run_folder import RunFolder
 from tests.lab import Lab
 from tests.processes import ROOT, run, status
 
 
-def code_blocks(page):
-    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)
+def code_blocks(page, language="python"):
+    return re.findall(
+        rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL
+    )
 
 
 def test_the_client_wins_at_pong_without_keras_a3c():
@@ -30,11 +34,25 @@ def test_the_client_wins_at_pong_without_keras_a3c():
     assert len(scores.split()) == 8 and sum(map(float, scores.split())) / 8 >= 18
 
 
-def test_the_example_environment_is_learned_and_the_example_torso_builds():
-    corridor, _, torso, _ = code_blocks("environments.md")
-    Path("corridor.py").write_text(corridor + torso)
-    assert Lab("corridor:make", env_kwargs={"length": 3}, num_timesteps=15_000).train().score() == 1
-    assert Lab("CartPole-v1", torso="corridor:wide").network.shortcut.kernel.shape[0] == 256
+def test_the_shop_goes_from_an_empty_file_to_a_served_policy(capsys):
+    shop, client, *_ = code_blocks("environments.md")
+    Path("shop.py").write_text(shop)
+    for command in code_blocks("environments.md", "sh")[0].splitlines():
+        assert main(shlex.split(command)[1:]) == 0
+    shown = capsys.readouterr().out
+    random, trained = (
+        float(re.search(rf"{name} (\S+?),? ", shown)[1]) for name in ("Random score:", "Mean score")
+    )
+    # Selling all that is wanted, with nothing left over, would earn 2 x 32 a week.
+    assert random < 100 and 150 < trained < 4 * 64
+    assert "Try next" not in shown and "'missed'" in shown
+    exec(client, {})
+    assert capsys.readouterr().out in ("8\n", "12\n")
+
+
+def test_the_example_torso_builds():
+    Path("layers.py").write_text(code_blocks("environments.md")[3])
+    assert Lab("CartPole-v1", torso="layers:wide").network.shortcut.kernel.shape[0] == 256
 
 
 def test_the_example_core_and_algorithm_learn_from_outside_the_package():
@@ -73,6 +91,8 @@ def test_every_flag_that_the_docs_name_exists():
         *FIELDS,
         *re.findall(r'"(\w+)": Option', "".join(commands)),
         "flagfile",
+        "nogreedy",
+        "noaction_mask",
         "name",
         "help",
     }

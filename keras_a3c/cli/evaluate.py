@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 from keras_a3c.cli.options import PLAYING, single_path, with_defaults
-from keras_a3c.console import say
+from keras_a3c.console import figure, say
 from keras_a3c.settings import parsers
 from keras_a3c.settings.command_line import Option
 
@@ -13,7 +13,9 @@ USAGE = "evaluate PATH [flags]"
 OPTIONS = {
     "episodes": Option(parsers.integer(1), 10, "How many to play."),
     "json": Option(
-        parsers.boolean, False, "Print mean, std, interval, scores, lengths and truncated as JSON."
+        parsers.boolean,
+        False,
+        "Print mean, std, interval, scores, lengths, truncated and info as JSON.",
     ),
 } | PLAYING
 
@@ -37,11 +39,15 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
     if as_json:
         summary = {"mean": result.mean, "std": result.std, "interval": result.interval}
         print(json.dumps(summary | dataclasses.asdict(result)))
-    elif result.interval is None:
-        print(f"Score {result.mean:.2f} in 1 episode.")
+        return
+    if result.interval is None:
+        print(f"Score {figure(result.mean)} in 1 episode.")
     else:
-        low, high = result.interval
+        low, high = map(figure, result.interval)
         print(
-            f"Mean score {result.mean:.2f} (95% interval {low:.2f} to {high:.2f}), std "
-            f"{result.std:.2f}, {count} episodes."
+            f"Mean score {figure(result.mean)} (95% interval {low} to {high}), std "
+            f"{figure(result.std)}, {count} episodes."
         )
+    if result.info:
+        means = ", ".join(f"{name!r} {figure(mean)}" for name, mean in result.info.items())
+        print(f"Means of the last info: {means}.")

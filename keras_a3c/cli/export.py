@@ -1,19 +1,24 @@
 """Writes a run's policy as the next numbered SavedModel, in TensorFlow Serving's layout."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
-from keras_a3c.cli.options import CHECKPOINT, single_path, with_defaults
+from keras_a3c.cli.options import CHECKPOINT, PLAYING, single_path, with_defaults
 from keras_a3c.errors import ConfigError
 from keras_a3c.settings import parsers
 from keras_a3c.settings.command_line import Option
 
 USAGE = "export RUN_DIR [flags]"
-OPTIONS = {
-    "export_dir": Option(
-        parsers.optional(parsers.path), None, "None: saved_models/<the run folder's name>."
-    )
-} | CHECKPOINT
+OPTIONS = (
+    {
+        "export_dir": Option(
+            parsers.optional(parsers.path), None, "None: saved_models/<the run folder's name>."
+        )
+    }
+    | CHECKPOINT
+    | {"greedy": PLAYING["greedy"]}
+)
 
 
 def run(positional: list[str], flags: dict[str, Any]) -> None:
@@ -31,4 +36,7 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
     from keras_a3c.serving.export import export_policy
     from keras_a3c.serving.graph import restore_network
 
-    print(export_policy(restore_network(stored.origin), stored.info, folder))
+    config = stored.info.config
+    config = dataclasses.replace(config, greedy=flags.get("greedy", config.greedy))
+    info = dataclasses.replace(stored.info, config=config)
+    print(export_policy(restore_network(stored.origin), info, folder))

@@ -5,19 +5,23 @@ import sys
 from collections.abc import Sequence
 
 from keras_a3c import __version__
-from keras_a3c.errors import ConfigError, TrainingError, nearest
+from keras_a3c.errors import ConfigError, TrainingError, UserCodeError, nearest
 from keras_a3c.model.backend import skip_plotting_import
 from keras_a3c.settings.command_line import describe, parse_arguments
+from keras_a3c.user_code import user_traceback
 
 # Each module has a docstring, USAGE, OPTIONS and `run(positional, flags)`. What it needs
 # beyond that it imports in `run`, so that --help answers at once.
-COMMANDS = ("train", "evaluate", "play", "export", "plot", "presets")
+COMMANDS = ("train", "check", "evaluate", "play", "export", "plot", "presets")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
         _dispatch(list(sys.argv[1:] if arguments is None else arguments))
     except (ConfigError, TrainingError, OSError) as error:
+        cause = error.__cause__ if isinstance(error, UserCodeError) else None
+        if cause and (where := user_traceback(cause)):
+            print(where, file=sys.stderr)
         print(f"Error: {' '.join(str(error).splitlines())}", file=sys.stderr)
         return 2 if isinstance(error, ConfigError) else 1
     except KeyboardInterrupt:

@@ -1,11 +1,12 @@
-"""What the commands that take a trained policy have in common."""
+"""What several commands have in common."""
 
+import shlex
 from typing import Any
 
 from keras_a3c.errors import ConfigError
 from keras_a3c.settings import parsers
 from keras_a3c.settings.command_line import Option
-from keras_a3c.settings.config import AUTO
+from keras_a3c.settings.config import AUTO, Config
 
 CHECKPOINT = {
     "checkpoint": Option(
@@ -18,7 +19,11 @@ PLAYING = CHECKPOINT | {
         parsers.boolean, AUTO, "Take the best action, or sample. auto: as the policy was saved."
     ),
     "env_id": Option(parsers.text, AUTO, "Another environment with the same spaces."),
-    "env_kwargs": Option(parsers.json_object, AUTO, "JSON arguments for the environment."),
+    "env_kwargs": Option(
+        parsers.json_object,
+        AUTO,
+        "JSON arguments for the environment. auto: the run's for evaluation.",
+    ),
     "max_episode_length": Option(
         parsers.integer(1),
         AUTO,
@@ -37,3 +42,11 @@ def single_path(positional: list[str], usage: str) -> str:
     if len(positional) != 1:
         raise ConfigError(f"Expected one path, but got {len(positional)}. Usage: keras-a3c {usage}")
     return positional[0]
+
+
+def training_config(positional: list[str], flags: dict[str, Any]) -> Config:
+    if len(positional) > 1:
+        raise ConfigError(f"Expected one environment, but got {shlex.join(positional)}.")
+    if positional:
+        flags["env_id"] = positional[0]
+    return Config(**flags)

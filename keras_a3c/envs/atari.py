@@ -1,5 +1,6 @@
 """Atari: ids old and new, frame skip, and no-op starts."""
 
+import math
 import re
 from typing import Any
 
@@ -9,6 +10,7 @@ import gymnasium
 from keras_a3c.errors import ConfigError
 
 FRAME_SKIP = 4
+_CAP, _USUAL_CAP = "max_num_frames_per_episode", 108_000
 _RETIRED = re.compile(
     r"(?P<namespace>ALE/)?(?P<game>[A-Za-z0-9]+?)(?P<ram>-ram)?"
     r"(?P<skip>Deterministic|NoFrameskip)?-v(?P<version>[045])"
@@ -70,6 +72,22 @@ def observes_screen(env: gymnasium.Env) -> bool:
     game = env.unwrapped
     shape = env.observation_space.shape or ()
     return isinstance(game, ale_py.AtariEnv) and shape[:2] == tuple(game.ale.getScreenDims())
+
+
+def own_limit(env: gymnasium.Env) -> int | None:
+    """Returns the steps after which the emulator ends a game, if `env` is one and it does."""
+    game = env.unwrapped
+    if not isinstance(game, ale_py.AtariEnv):
+        return None
+    skip = game._frameskip if isinstance(game._frameskip, int) else game._frameskip[0]
+    return math.ceil(game.ale.getInt(_CAP) / skip) or None
+
+
+def lift_cap(env: gymnasium.Env) -> None:
+    """Lets a game go on past the emulator's usual 30 minutes, from its next seeded reset on."""
+    game = env.unwrapped
+    if isinstance(game, ale_py.AtariEnv) and game.ale.getInt(_CAP) == _USUAL_CAP:
+        game.ale.setInt(_CAP, 0)
 
 
 class NoopStart(gymnasium.Wrapper):

@@ -10,6 +10,7 @@ import numpy as np
 from keras_a3c.envs.factory import EnvFactory
 from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.spaces import Arrays, EnvSpaces
+from keras_a3c.envs.validation import Warnings
 
 
 class Episode(NamedTuple):
@@ -30,6 +31,7 @@ class Step(NamedTuple):
     # The observations from before any reset, `[B, ...]`; None unless some episode ended.
     final_observations: Arrays | None
     episodes: list[Episode]
+    infos: list[dict[Any, Any]]  # those that are not empty
 
 
 class Description(NamedTuple):
@@ -65,12 +67,15 @@ class BatchSpec:
     preprocessor: Preprocessor | None = None  # None: the observations that a client would send
     render: bool = False  # the first row
     heartbeat: Heartbeat = dataclasses.field(default_factory=_Unwatched)
+    first_index: int = 0  # the first row's `env_index`
 
     def create(self, row: int) -> Any:
         """Returns what the factory makes for a row, with no wrapper of ours."""
         self.heartbeat.prepare()
         grey = self.preprocessor is not None and self.preprocessor.reducer is not None
-        return self.factory.create(render=self.render and row == 0, grey=grey)
+        return self.factory.create(
+            self.first_index + row, render=self.render and row == 0, grey=grey
+        )
 
 
 class EnvBatch(abc.ABC):
@@ -83,6 +88,9 @@ class EnvBatch(abc.ABC):
         first: `[B]`, whether each observation begins an episode.
         playing: `[B]`. A row that is not playing ignores its action, and reports nothing.
         episode_numbers: `[B]`, the episode that each row is in.
+        offered_mask: where the environment has a mask beside the observation, used or not. It is
+            known once the batch has started.
+        warnings: of what the environment has done that training can live with.
         viewers: each is called with `first` whenever the first row has a new frame to `render`.
     """
 
@@ -91,6 +99,8 @@ class EnvBatch(abc.ABC):
     first: np.ndarray
     playing: np.ndarray
     episode_numbers: np.ndarray
+    offered_mask: str | None = None
+    warnings: Warnings
 
     def __init__(self, spec: BatchSpec, made: Any) -> None:
         self.spec = spec

@@ -3,8 +3,9 @@
 import gymnasium
 
 from keras_a3c.envs.batch import BatchSpec, EnvBatch
+from keras_a3c.envs.factory import OLD_GYM
 from keras_a3c.envs.gymnasium_batch import GymnasiumBatch
-from keras_a3c.errors import ConfigError
+from keras_a3c.errors import ConfigError, UserCodeError
 
 _KINDS: dict[type, type[EnvBatch]] = {gymnasium.Env: GymnasiumBatch}
 
@@ -14,7 +15,11 @@ def open_batch(spec: BatchSpec) -> EnvBatch:
     for kind, batch in _KINDS.items():
         if isinstance(made, kind):
             return batch(spec, made)
-    raise ConfigError(f"{spec.factory.name} returned {type(made).__name__}, not a gymnasium.Env.")
+    is_old = any(base.__module__.partition(".")[0] == "gym" for base in type(made).__mro__)
+    raise ConfigError(
+        f"{spec.factory.name} returned {type(made).__name__}, not a gymnasium.Env."
+        + (f" {OLD_GYM}" if is_old else "")
+    )
 
 
 def open_first_batch(spec: BatchSpec) -> EnvBatch:
@@ -24,7 +29,7 @@ def open_first_batch(spec: BatchSpec) -> EnvBatch:
     except ConfigError:
         raise
     except Exception as error:
-        raise ConfigError(spec.factory.explain(error)) from error
+        raise UserCodeError(spec.factory.explain(error)) from error
     if spec.render and batch.description.frame_rate is None:
         batch.close()
         raise ConfigError(

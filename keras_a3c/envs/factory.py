@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import json
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -14,9 +15,14 @@ from keras_a3c.envs import atari
 from keras_a3c.envs.video import quieten_pygame
 from keras_a3c.errors import ConfigError, nearest
 from keras_a3c.settings.config import Config
-from keras_a3c.user_code import import_user_module
+from keras_a3c.settings.parsers import to_text
+from keras_a3c.user_code import import_user_module, one_line
 
 EnvFn = Callable[..., gymnasium.Env]
+OLD_GYM = (
+    "Convert an environment of the old gym package with Shimmy: `pip install shimmy`, and return "
+    "shimmy.GymV21CompatibilityV0(env=env) from a factory, or GymV26CompatibilityV0 from gym 0.26."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +33,7 @@ class EnvFactory:
     function: EnvFn
     kwargs: dict[str, Any]
     max_episode_length: int | None = None
+    action_mask: bool = False
     # For an Atari id. A game from the user's factory has the user's wrappers, and none of ours.
     noop_max: int | None = None
     pooled_skip: int | None = None
@@ -35,14 +42,25 @@ class EnvFactory:
     def is_atari_id(self) -> bool:
         return self.noop_max is not None
 
-    def create(self, *, render: bool = False, grey: bool = False) -> Any:
+    def creator(self) -> Any:
+        """Returns the function, or for a registered id the class or function behind it."""
+        function = self.function
+        if not (isinstance(function, functools.partial) and function.func is gymnasium.make):
+            return function
+        entry_point = function.args[0].entry_point
+        return load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
+
+    def create(self, index: int = 0, *, render: bool = False, grey: bool = False) -> Any:
         """Calls the function once.
 
         Args:
+            index: the copy's number in the run, for a function that takes `env_index`.
             render: ask for `rgb_array` rendering.
             grey: the screens are about to be made grey, which Atari's emulator does faster.
         """
         kwargs = dict(self.kwargs)
+        if "env_index" in inspect.signature(self.creator()).parameters:
+            kwargs.setdefault("env_index", index)
         if render and _takes_render_mode(self.function):
             quieten_pygame()
             kwargs["render_mode"] = "rgb_array"
@@ -58,7 +76,8 @@ class EnvFactory:
                     return (
                         f"{self.name} needs {extra}. Install it with: pip install {_EXTRAS[extra]}"
                     )
-        return f"Cannot make {self.name}: {type(error).__name__}: {error}"
+        advice = f" {OLD_GYM}" if "Gym is incompatible" in str(error) else ""
+        return f"Cannot make {self.name}: {one_line(error)}{advice}"
 
 
 _EXTRAS = {"box2d": "box2d", "mujoco": '"gymnasium[mujoco]"'}
@@ -69,7 +88,14 @@ def find_env(config: Config, env_fn: EnvFn | None = None) -> EnvFactory:
     factory = _find(config, env_fn)
     if config.max_pool and not factory.is_atari_id:
         raise ConfigError(f"--max_pool needs an Atari id, which {factory.name} is not.")
-    return dataclasses.replace(factory, max_episode_length=config.max_episode_length)
+    return dataclasses.replace(
+        factory, max_episode_length=config.max_episode_length, action_mask=config.action_mask
+    )
+
+
+def for_evaluation(config: Config) -> Config:
+    """Returns the settings of the environment in which policies are scored."""
+    return dataclasses.replace(config, env_kwargs=config.env_kwargs | config.eval_env_kwargs)
 
 
 def importable_name(env_fn: EnvFn) -> str | None:
@@ -140,4 +166,6 @@ def client_environment(config: Config) -> dict[str, Any]:
         notes.append(
             f"Unless {env_id} is a registered id, it is a factory: call it with env_kwargs."
         )
+    if to_text(kwargs) != json.dumps(kwargs):
+        notes.append(f"JSON changes the types in env_kwargs. In Python they are {kwargs}.")
     return {"env_id": env_id, "env_kwargs": kwargs, "client_notes": notes}

@@ -9,18 +9,14 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces, wrappers
 
-from keras_a3c.envs import atari
+from keras_a3c.envs import atari, gymnasium_api
 from keras_a3c.envs.batch import BatchSpec, Description, EnvBatch, Episode, Step
 from keras_a3c.envs.factory import EnvFactory
 from keras_a3c.envs.info import lives_in, numbers_in
-from keras_a3c.envs.observations import (
-    blaming,
-    checked_reward,
-    stack_for_acting,
-    stack_observations,
-)
+from keras_a3c.envs.observations import ObservationReader, Row
 from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.envs.validation import blaming, checked_flag, checked_reward, undeclared_entries
 
 
 class GymnasiumBatch(EnvBatch):
@@ -31,10 +27,11 @@ class GymnasiumBatch(EnvBatch):
                 cleanup.enter_context(_wrapped(spec.create(row) if row else made, spec.factory))
                 for row in range(spec.size)
             ]
-            self.description = _describe(self.envs[0], spec.factory.max_episode_length)
+            self.description = _describe(self.envs[0], spec.factory.action_mask)
             self._cleanup = cleanup.pop_all()
-        self._preprocess = spec.preprocessor or Preprocessor(self.description.spaces)
-        self._spaces, self._beat = self._preprocess.spaces, spec.heartbeat.beat
+        self._reader = ObservationReader(spec.preprocessor or Preprocessor(self.description.spaces))
+        self._spaces, self._beat = self._reader.spaces, spec.heartbeat.beat
+        self.warnings = self._reader.warnings
         self._steps = 0
 
     def start(self, seeds: Sequence[int], *, endless: bool, step_cap: int | None = None) -> None:
@@ -44,7 +41,7 @@ class GymnasiumBatch(EnvBatch):
         self._scores, self._lengths, self._lives = [0.0] * size, [0] * size, [0] * size
         self.first, self.playing = np.ones((2, size), bool)
         self.episode_numbers = np.zeros(size, int)
-        self._latest: list[Any] = [None] * size
+        self._latest: list[Row] = [[]] * size
         with blaming(self.spec.factory.name, self._steps):
             self._reset(range(size))
 
@@ -68,8 +65,11 @@ class GymnasiumBatch(EnvBatch):
         outcomes, episodes = [], []
         for row, action in zip(rows, chosen, strict=True):
             self._beat()
-            observation, reward, ended, cut_short, info = self.envs[row].step(action)
-            self._latest[row] = self._preprocess(observation)
+            observation, reward, ended, cut_short, info = gymnasium_api.step(self.envs[row], action)
+            if ended is not False or cut_short is not False:
+                ended = checked_flag("terminated", ended, self.warnings)
+                cut_short = checked_flag("truncated", cut_short, self.warnings)
+            self._observe(row, observation, info, final=ended or cut_short)
             outcomes.append((row, checked_reward(reward), ended, cut_short, dict(info)))
         if self.playing[0]:
             self._show(first=False)
@@ -86,9 +86,10 @@ class GymnasiumBatch(EnvBatch):
                     Episode(number, score, self._lengths[row], not ended, numbers_in(info))
                 )
         self.first = terminated | truncated
-        final = stack_observations(self._spaces, self._latest) if episodes else None
+        final = self._reader.stack(self._latest, final=True) if episodes else None
         self._reset(np.flatnonzero(self.first).tolist())
-        return Step(rewards, terminated, truncated, life_lost, final, episodes)
+        infos = [outcome[-1] for outcome in outcomes if outcome[-1]]
+        return Step(rewards, terminated, truncated, life_lost, final, episodes, infos)
 
     def _reset(self, rows: Sequence[int]) -> None:
         """Begins the next episodes in `rows`, and stacks every row's observation."""
@@ -99,8 +100,10 @@ class GymnasiumBatch(EnvBatch):
                 continue
             self._beat()
             seed = self._seeds[self._begun] if seeded else None
-            observation, info = self.envs[row].reset(seed=seed)
-            self._latest[row] = self._preprocess(observation)
+            observation, info = gymnasium_api.reset(self.envs[row], seed)
+            if not self._begun:
+                self._inspect(self.envs[row], observation, info)
+            self._observe(row, observation, info)
             self._scores[row], self._lengths[row], self._lives[row] = 0.0, 0, lives_in(info)
             self.episode_numbers[row], self._begun = self._begun, self._begun + 1
             if row == 0:
@@ -109,7 +112,21 @@ class GymnasiumBatch(EnvBatch):
             # A resting row's last observation may allow no action, so it shows another row's.
             for row in np.flatnonzero(~self.playing).tolist():
                 self._latest[row] = self._latest[self.playing.argmax()]
-            self.observations = stack_for_acting(self._spaces, self._latest)
+            self.observations = self._reader.stack(self._latest)
+
+    def _observe(self, row: int, observation: Any, info: Any, *, final: bool = False) -> None:
+        mask = None
+        if self._spaces.given_mask and not final:
+            mask = gymnasium_api.mask(self.envs[row], info, self.offered_mask)
+        self._latest[row] = self._reader.read(observation, mask)
+
+    def _inspect(self, env: gymnasium.Env, observation: Any, info: Any) -> None:
+        """Looks at the first reset for what the spaces do not tell."""
+        self.offered_mask = gymnasium_api.mask_source(env, info)
+        if extra := undeclared_entries(env.observation_space, observation):
+            self.warnings["undeclared entries"] = (
+                f"{extra[0]} is not in the observation space, so the agent does not see it."
+            )
 
     def _show(self, *, first: bool) -> None:
         for viewer in self.viewers:
@@ -123,14 +140,16 @@ def _wrapped(env: gymnasium.Env, factory: EnvFactory) -> gymnasium.Env:
         env = atari.NoopStart(env, factory.noop_max)
     if factory.max_episode_length:
         env = wrappers.TimeLimit(env, factory.max_episode_length)
+    if gymnasium_api.time_limit(env):
+        atari.lift_cap(env)
     return env
 
 
-def _describe(env: gymnasium.Env, max_episode_length: int | None) -> Description:
+def _describe(env: gymnasium.Env, action_mask: bool) -> Description:
     renders = env.render_mode == "rgb_array"
     return Description(
-        EnvSpaces(env.observation_space, env.action_space),
-        episode_limit=max_episode_length or getattr(env.spec, "max_episode_steps", None),
+        EnvSpaces(env.observation_space, env.action_space, action_mask),
+        episode_limit=gymnasium_api.time_limit(env) or atari.own_limit(env),
         frame_rate=float(env.metadata.get("render_fps") or 30) if renders else None,
         atari=atari.is_atari(env),
         atari_screen=atari.observes_screen(env),

@@ -1,11 +1,13 @@
 """Reads the `info` that an environment returns."""
 
-import math
 import numbers
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+
+_LARGEST = 1e300  # so that sums stay finite
+_MOST_NAMES = 1000
 
 
 def lives_in(info: Mapping[Any, Any]) -> int:
@@ -19,8 +21,33 @@ def numbers_in(info: Mapping[Any, Any], prefix: str = "") -> dict[str, float]:
     for key, value in info.items():
         if isinstance(value, np.ndarray | np.generic) and value.size == 1:
             value = value.item()
-        if isinstance(value, Mapping):
+        if isinstance(value, (float, int, numbers.Real)):  # the plain types first, for speed
+            if -_LARGEST < value < _LARGEST:  # type: ignore[operator]
+                found[f"{prefix}{key}"] = float(value)
+        elif isinstance(value, Mapping):
             found |= numbers_in(value, f"{prefix}{key}/")
-        elif isinstance(value, numbers.Real) and math.isfinite(value):
-            found[f"{prefix}{key}"] = float(value)
     return found
+
+
+class Means:
+    """The mean of each name, over the dictionaries that had it. Names past a limit are dropped."""
+
+    def __init__(self) -> None:
+        self._sums: dict[str, list[float]] = {}
+
+    def add(self, values: Mapping[str, float]) -> None:
+        for name, value in values.items():
+            if entry := self._sums.get(name):
+                entry[0] += value
+                entry[1] += 1
+            elif len(self._sums) < _MOST_NAMES:
+                self._sums[name] = [value, 1]
+
+    def merge(self, other: "Means") -> None:
+        for name, (total, count) in other._sums.items():
+            self.add({name: total})
+            if name in self._sums:
+                self._sums[name][1] += count - 1
+
+    def result(self) -> dict[str, float]:
+        return {name: total / count for name, (total, count) in self._sums.items()}

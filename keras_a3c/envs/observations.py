@@ -1,63 +1,112 @@
-"""Copies observations into batched arrays, and refuses values that would poison a model."""
+"""Copies an environment's observations into the model's batched arrays, and checks them."""
 
-import contextlib
-import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from keras_a3c.envs.spaces import MASK_KEY, Arrays, EnvSpaces
+from keras_a3c.envs.preprocessing import Preprocessor
+from keras_a3c.envs.spaces import Arrays, Leaf
+from keras_a3c.envs.validation import (
+    InvalidValueError,
+    LeafChecker,
+    Warnings,
+    check_some_action_is_allowed,
+    flat_mask,
+)
 
-FLOAT32_MAX = float(np.finfo(np.float32).max)
-
-
-class InvalidValueError(ValueError):
-    """A value that is not finite, or does not fit its space. Trying again would not help."""
-
-
-@contextlib.contextmanager
-def blaming(env_name: str, step: int) -> Iterator[None]:
-    """Adds to an `InvalidValueError` which environment gave the value, and when."""
-    try:
-        yield
-    except InvalidValueError as error:
-        raise InvalidValueError(
-            f"{env_name} gave a bad value at its step {step:,}: {error}"
-        ) from error
+Row = list[np.ndarray]  # an array for each of the model's leaves
 
 
-def stack_observations(env_spaces: EnvSpaces, observations: Sequence[Any]) -> Arrays:
-    """Returns each leaf of `observations` as a new array `[B, ...]`."""
-    batch = {}
-    for leaf in env_spaces.observations:
+class ObservationReader:
+    """Raises `InvalidValueError` for a value that would be misread.
+
+    Attributes:
+        warnings: of values that are outside their bounds, but can be used.
+    """
+
+    def __init__(self, preprocessor: Preprocessor) -> None:
+        self.spaces, self._reducer = preprocessor.spaces, preprocessor.reducer
+        self.warnings: Warnings = {}
+        self._checkers = [LeafChecker(leaf) for leaf in self.spaces.observations]
+        self._sources = [preprocessor.sources[leaf.name] for leaf in self.spaces.observations]
+        self._mask_parts = self.spaces.mask_parts() if self.spaces.masks else None
+        self._given_mask = self.spaces.given_mask
+        self._observed = [
+            (preprocessor.sources[leaf.name], leaf.size)
+            for leaf in self.spaces.observations
+            if leaf is not self._given_mask
+        ]
+
+    def read(self, observation: Any, mask: Any = None) -> Row:
+        """Copies one observation. Environments may return one array each time, even a shared one.
+
+        `mask` is the one that comes beside it, under `--action_mask`. None allows every action.
+        """
         try:
-            array = np.array([leaf.pick(observation) for observation in observations], leaf.dtype)
+            if self._reducer is not None:
+                row = [self._reduced(observation)]
+            else:
+                row = [_copied(observation, *source) for source in self._observed]
         except (LookupError, TypeError, ValueError) as error:
-            raise InvalidValueError(f"{leaf.name} does not fit {leaf.space}: {error!r}") from error
-        if array.shape[1:] != leaf.shape:
-            raise InvalidValueError(f"{leaf.name} has shape {array.shape[1:]}, not {leaf.shape}")
-        if leaf.dtype.kind == "f" and not float(np.abs(array).max()) <= FLOAT32_MAX:
-            raise InvalidValueError(f"{leaf.name} is not finite")
-        batch[leaf.name] = array
-    return batch
+            for leaves, _ in self._observed:
+                for leaf in leaves:
+                    _name_the_fault(leaf, observation)
+            raise InvalidValueError(f"observation cannot be read: {error!r}") from None
+        if self._given_mask:
+            row.append(np.ones(self._given_mask.shape, bool) if mask is None else flat_mask(mask))
+        return row
+
+    def stack(self, rows: Sequence[Row], *, final: bool = False) -> Arrays:
+        """Returns new arrays `[B, ...]`. A `final` observation needs no action to be allowed."""
+        batch = {}
+        for checker, sources, values in zip(
+            self._checkers, self._sources, zip(*rows, strict=True), strict=True
+        ):
+            array = checker.quick(values)
+            if array is None:
+                if len(sources) > 1:
+                    self._check_each(sources, np.array(values))
+                    checker.stop_checking_bounds()
+                array = checker.thorough(values, self.warnings)
+            batch[checker.leaf.name] = array
+        if self._mask_parts is not None and not final:
+            masks = [batch[leaf.name] for leaf in self.spaces.masks]
+            check_some_action_is_allowed(masks, self._mask_parts)
+        return batch
+
+    def _reduced(self, screen: Any) -> np.ndarray:
+        assert self._reducer is not None
+        if getattr(screen, "dtype", None) != np.uint8:
+            [screen] = LeafChecker(self._sources[0][0]).thorough([screen], self.warnings)
+        return self._reducer(screen)
+
+    def _check_each(self, leaves: list[Leaf], joined: np.ndarray) -> None:
+        """Finds which of the joined entries is at fault, to call it by its own name."""
+        parts = np.split(joined, np.cumsum([leaf.size for leaf in leaves])[:-1], axis=1)
+        found: Warnings = {}
+        for leaf, part in zip(leaves, parts, strict=True):
+            LeafChecker(leaf).thorough(list(part.reshape(-1, *leaf.shape)), found)
+        self.warnings.update(list(found.items())[:1])
 
 
-def stack_for_acting(env_spaces: EnvSpaces, observations: Sequence[Any]) -> Arrays:
-    """As `stack_observations`, for observations that need an action: final ones do not."""
-    batch = stack_observations(env_spaces, observations)
-    if env_spaces.mask and not batch[env_spaces.mask.name].any(axis=1).all():
-        raise InvalidValueError(f"{MASK_KEY} is all zeros, which allows no action")
-    return batch
+def _copied(observation: Any, leaves: list[Leaf], size: int) -> np.ndarray:
+    if len(leaves) == 1:
+        return np.array(leaves[0].pick(observation))
+    joined: np.ndarray = np.concatenate([leaf.pick(observation) for leaf in leaves], axis=None)
+    if joined.size != size or joined.dtype.kind not in "biuf":
+        raise ValueError(f"{joined.size} values of {joined.dtype}")
+    return joined
 
 
-def checked_reward(reward: Any) -> float:
-    value = float(reward.item() if isinstance(reward, np.ndarray) else reward)
-    if not abs(value) <= FLOAT32_MAX:
-        raise InvalidValueError(f"reward is not finite ({value})")
-    return value
-
-
-def keep(observation: Any) -> Any:
-    """Copies an observation. Environments may return one array each time, even a shared one."""
-    return observation.copy() if isinstance(observation, np.ndarray) else copy.deepcopy(observation)
+def _name_the_fault(leaf: Leaf, observation: Any) -> None:
+    try:
+        value = np.array(leaf.pick(observation))
+    except (LookupError, TypeError):
+        where = "".join(f"[{key!r}]" for key in leaf.path)
+        raise InvalidValueError(
+            f"observation{where} is in the observation space, but not in {observation!r:.200}"
+        ) from None
+    except ValueError:
+        raise InvalidValueError(f"{leaf.name} is not one array of shape {leaf.shape}") from None
+    LeafChecker(leaf).thorough([value], {})

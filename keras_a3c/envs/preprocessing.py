@@ -1,35 +1,83 @@
 """What happens to an observation before the model: in a runner, and again inside the export."""
 
+import collections
+import dataclasses
+from collections.abc import Collection, Sequence
 from typing import Any
 
+import numpy as np
+from gymnasium import spaces
+
 from keras_a3c.envs.frames import FrameReducer
-from keras_a3c.envs.observations import keep
-from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.envs.spaces import EnvSpaces, Leaf
 
 
 class Preprocessor:
-    """Maps the environment's observations to the model's. With no `frame_size` they are the same.
+    """Says which of the environment's leaves make up each of the model's. By default, its own.
 
     Attributes:
         spaces: the model's.
+        sources: the environment's leaves behind each of the model's, by name.
+        reducer: what makes a screen into the model's frame, if `frame_size` is set.
     """
 
     def __init__(
-        self, env_spaces: EnvSpaces, frame_size: int | None = None, frame_crop: tuple[int, ...] = ()
+        self,
+        env_spaces: EnvSpaces,
+        *,
+        frame_size: int | None = None,
+        frame_crop: tuple[int, ...] = (),
+        images: Collection[str] = (),
+        join_entries: bool = False,
     ) -> None:
-        self.spaces = env_spaces
+        self.env_spaces = seen = env_spaces
+        self.sources = {leaf.name: [leaf] for leaf in env_spaces.observations}
         self.reducer = None
         if frame_size is not None:
             self.reducer = FrameReducer(env_spaces.observation_space, frame_size, frame_crop)
-            self.spaces = EnvSpaces(self.reducer.space, env_spaces.action_space)
-
-    def __call__(self, observation: Any) -> Any:
-        """Takes one observation, and returns one that the environment cannot change."""
-        return keep(observation) if self.reducer is None else self.reducer(observation)
+            seen = seen.with_inputs([dataclasses.replace(seen.inputs[0], space=self.reducer.space)])
+        pictures = seen.image_names(images)
+        inputs = [dataclasses.replace(leaf, is_image=leaf.name in pictures) for leaf in seen.inputs]
+        self.spaces = seen.with_inputs(self._joined(inputs) if join_entries else inputs)
 
     def in_graph(self, observations: dict[str, Any], tf: Any) -> dict[str, Any]:
-        """The same for a batch of tensors, by name."""
-        if self.reducer is None:
-            return observations
-        screens = tf.cast(self.reducer.crop(observations["observation"]), tf.float32)
-        return {"observation": self.reducer.reduce(screens, tf)}
+        """Maps a batch of the environment's tensors to the model's, by name."""
+        mapped = {}
+        for leaf in self.spaces.observations:
+            parts = [observations[source.name] for source in self.sources[leaf.name]]
+            if len(parts) > 1:
+                sized = zip(parts, self.sources[leaf.name], strict=True)
+                parts = [tf.concat([tf.reshape(x, [-1, source.size]) for x, source in sized], 1)]
+            mapped[leaf.name] = parts[0]
+        if self.reducer is not None:
+            screens = tf.cast(self.reducer.crop(mapped["observation"]), tf.float32)
+            mapped["observation"] = self.reducer.reduce(screens, tf)
+        return mapped
+
+    def _joined(self, inputs: Sequence[Leaf]) -> list[Leaf]:
+        """Joins the leaves that the model treats alike, because each leaf has a fixed cost."""
+        groups = collections.defaultdict(list)
+        for leaf in inputs:
+            is_box = isinstance(leaf.space, spaces.Box)
+            is_bytes = is_box and bool(np.all(leaf.space.high == 255))
+            kind = (leaf.dtype, leaf.is_categorical, is_box, is_bytes)
+            groups[leaf.name if leaf.is_image else kind].append(leaf)
+        joined = []
+        for index, group in enumerate(groups.values()):
+            joined.append(
+                group[0] if len(group) == 1 else Leaf(f"joined_{index}", (), _join(group))
+            )
+            self.sources[joined[-1].name] = group
+        return joined
+
+
+def _join(leaves: Sequence[Leaf]) -> spaces.Space:
+    dtype = leaves[0].dtype.type
+    if isinstance(leaves[0].space, spaces.Box):
+        low = np.concatenate([leaf.space.low for leaf in leaves], axis=None)
+        high = np.concatenate([leaf.space.high for leaf in leaves], axis=None)
+        return spaces.Box(low, high, dtype=dtype)
+    counts, start = np.concatenate([leaf.choices() for leaf in leaves], axis=1)
+    if leaves[0].is_categorical:
+        return spaces.MultiDiscrete(counts, dtype, start=start)
+    return spaces.MultiBinary(len(counts))

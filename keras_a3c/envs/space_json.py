@@ -15,8 +15,8 @@ def spaces_to_json(env_spaces: EnvSpaces) -> dict[str, Any]:
     }
 
 
-def spaces_from_json(data: dict[str, Any]) -> EnvSpaces:
-    return EnvSpaces(_decode(data["observation"]), _decode(data["action"]))
+def spaces_from_json(data: dict[str, Any], action_mask: bool = False) -> EnvSpaces:
+    return EnvSpaces(_decode(data["observation"]), _decode(data["action"]), action_mask)
 
 
 def same_interface(a: EnvSpaces, b: EnvSpaces) -> bool:
@@ -26,6 +26,7 @@ def same_interface(a: EnvSpaces, b: EnvSpaces) -> bool:
         observations = [
             (leaf.path, _encode(leaf.space) | {"low": None, "high": None})
             for leaf in env_spaces.observations
+            if leaf is not env_spaces.given_mask
         ]
         return observations, _encode(env_spaces.action_space)
 

@@ -1,21 +1,24 @@
 """Flattens nested Gymnasium spaces into named arrays, as the model and the export see them."""
 
+import copy
 import dataclasses
+import functools
+import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from keras_a3c.errors import ConfigError
+from keras_a3c.errors import ConfigError, nearest
 
 Arrays = dict[str, np.ndarray]
 Path = tuple[Any, ...]
 
 MASK_KEY = "action_mask"
 _SUPPORTED = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
-# Strided convolutions would lose the cells of a smaller grid, so it counts as a vector.
+# Strided convolutions would lose the cells of a smaller grid, so it is read as a vector.
 _MIN_IMAGE_SIDE = 16
 
 
@@ -26,12 +29,13 @@ class Leaf:
     name: str
     path: Path
     space: Any
+    is_image: bool = False  # the model reads it as a picture
 
-    @property
+    @functools.cached_property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.space.shape)
 
-    @property
+    @functools.cached_property
     def dtype(self) -> np.dtype:
         return np.dtype(self.space.dtype)
 
@@ -40,10 +44,53 @@ class Leaf:
         return len(self.shape) == 3 and self.shape[0] < min(self.shape[1:])
 
     @property
-    def is_image(self) -> bool:
-        if not isinstance(self.space, spaces.Box) or len(self.shape) not in (2, 3):
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_categorical(self) -> bool:
+        return isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete)
+
+    @property
+    def is_grid(self) -> bool:
+        return isinstance(self.space, spaces.Box) and len(self.shape) in (2, 3)
+
+    @property
+    def has_picture_shape(self) -> bool:
+        return self.is_grid and min(self.image_shape[:2]) >= _MIN_IMAGE_SIDE
+
+    @property
+    def looks_like_picture(self) -> bool:
+        """A table of readings can have a picture's shape, but seldom its bounds or channels."""
+        if not self.has_picture_shape:
             return False
-        return min(self.shape[1:] if self.channels_first else self.shape[:2]) >= _MIN_IMAGE_SIDE
+        low, high = np.unique(self.space.low).tolist(), np.unique(self.space.high).tolist()
+        pixels = self.dtype == np.uint8 or (low in ([0], [-1]) and high in ([1], [255]))
+        return pixels or (len(self.shape) == 3 and self.image_shape[2] in (1, 3))
+
+    def choices(self) -> tuple[np.ndarray, np.ndarray]:
+        """For any space but a Box: how many values each number can take, and the first of them."""
+        counts = (
+            self.space.n
+            if isinstance(self.space, spaces.Discrete)
+            else getattr(self.space, "nvec", 2)
+        )
+        start = getattr(self.space, "start", 0)
+        counts, start = (
+            np.broadcast_to(x, self.shape).ravel().astype(np.int64) for x in (counts, start)
+        )
+        return counts, start
+
+    def centre_and_radius(self) -> tuple[np.ndarray, np.ndarray]:
+        """For a Box: its range, flat. Where it is unbounded, a radius of 1 as near 0 as fits."""
+        low, high = (
+            bound.ravel().astype(np.float64) for bound in (self.space.low, self.space.high)
+        )
+        # Bounds such as the largest float32 mean "unbounded", and give no useful scale.
+        bounded = (np.abs(low) < 1e15) & (np.abs(high) < 1e15)
+        near_zero = np.clip(0, low + 1, np.maximum(low + 1, high - 1))
+        low, high = np.where(bounded, low, near_zero - 1), np.where(bounded, high, near_zero + 1)
+        return (high + low) / 2, (high - low) / 2
 
     @property
     def image_shape(self) -> tuple[int, ...]:
@@ -60,20 +107,69 @@ class Leaf:
 class EnvSpaces:
     """An environment's two spaces and their leaves.
 
+    Attributes:
+        inputs: the observation's leaves that the network sees.
+        masks: the leaves that together say which choices of the action are allowed.
+        observations: both, which is all that a policy takes.
+        given_mask: the mask that comes beside the observation, under `--action_mask`.
+
     Raises:
         ConfigError: if a space is not supported.
     """
 
-    def __init__(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
+    def __init__(
+        self, observation_space: spaces.Space, action_space: spaces.Space, action_mask: bool = False
+    ) -> None:
         self.observation_space = observation_space
         self.action_space = action_space
         self.observations = _leaves("observation", observation_space)
         self.actions = _leaves("action", action_space)
-        self.mask = self._find_mask()
-        self.inputs = [leaf for leaf in self.observations if leaf is not self.mask]
+        self.masks = [leaf for leaf in self.observations if MASK_KEY in leaf.path]
+        self.inputs = [leaf for leaf in self.observations if MASK_KEY not in leaf.path]
         if not self.inputs or not self.actions:
             raise ConfigError("The environment has nothing to observe, or no action to take.")
         self._action_names = {leaf.path: leaf.name for leaf in self.actions}
+        self.given_mask = None
+        if self.masks:
+            self._check_masks()
+        elif action_mask:
+            shape = (int(self.mask_parts().sum()),)
+            self.given_mask = Leaf(MASK_KEY, (), spaces.Box(0, 1, shape, np.dtype(bool).type))
+            self.masks = [self.given_mask]
+            self.observations.append(self.given_mask)
+
+    @property
+    def can_be_masked(self) -> bool:
+        return isinstance(self.action_space, spaces.Discrete | spaces.MultiDiscrete)
+
+    def mask_parts(self) -> np.ndarray:
+        """Returns how many of a flat mask's values belong to each part of the action."""
+        if not self.can_be_masked:
+            raise ConfigError(
+                f"{MASK_KEY} masks only a Discrete or MultiDiscrete action, but the action space "
+                f"is {self.action_space}."
+            )
+        return self.actions[0].choices()[0]
+
+    def with_inputs(self, inputs: Sequence[Leaf]) -> "EnvSpaces":
+        """Returns these spaces as the model sees them, once its inputs have become `inputs`."""
+        changed = copy.copy(self)
+        changed.inputs, changed.observations = list(inputs), [*inputs, *self.masks]
+        if not self.inputs[0].path:
+            changed.observation_space = inputs[0].space
+        return changed
+
+    def image_names(self, images: Collection[str]) -> tuple[str, ...]:
+        """Returns the names of the inputs that a value of `--images` stands for."""
+        if list(images) == ["all"]:
+            return tuple(leaf.name for leaf in self.inputs if leaf.has_picture_shape)
+        grids = [leaf.name for leaf in self.inputs if leaf.is_grid]
+        for name in set(images) - set(grids):
+            hint = nearest(name, grids) or f" It has {', '.join(grids) or 'none'}."
+            raise ConfigError(
+                f"--images={name}: the observation has no Box of 2 or 3 axes by that name.{hint}"
+            )
+        return tuple(images)
 
     def __str__(self) -> str:
         return " ".join(f"{self.observation_space} and {self.action_space}".split())
@@ -87,22 +183,16 @@ class EnvSpaces:
 
         return map_structure(pick, self.action_space)
 
-    def _find_mask(self) -> Leaf | None:
-        masks = [leaf for leaf in self.observations if MASK_KEY in leaf.path]
-        if not masks:
-            return None
-        if not isinstance(self.action_space, spaces.Discrete):
+    def _check_masks(self) -> None:
+        parts = self.mask_parts().tolist()
+        shapes = [leaf.shape for leaf in self.masks]
+        top_level = all(leaf.path[0] == MASK_KEY for leaf in self.masks)
+        if not top_level or shapes not in ([(sum(parts),)], [(part,) for part in parts]):
+            split = f", or a Tuple of sizes {parts}" if len(parts) > 1 else ""
             raise ConfigError(
-                f"{MASK_KEY} masks only a Discrete action, but the action space is "
-                f"{self.action_space}."
+                f"{MASK_KEY} must be a top-level entry of shape ({sum(parts)},){split}, but "
+                f"{self.masks[0].name} has shape {shapes[0]}."
             )
-        for mask in masks:
-            if mask.path != (MASK_KEY,) or mask.shape != (self.action_space.n,):
-                raise ConfigError(
-                    f"{MASK_KEY} must be a top-level entry of shape ({self.action_space.n},), "
-                    f"but {mask.name} has shape {mask.shape}."
-                )
-        return masks[0]
 
 
 def map_structure(

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from keras_a3c.console import say
 from keras_a3c.evaluation.averaging import averaged
 from keras_a3c.evaluation.best import BestPolicy
 from keras_a3c.evaluation.rating import Rated, awaits_confirmation
@@ -35,7 +36,7 @@ class TrainingEvaluation:
         self._evaluator, self._best = evaluator, best
         self._on_result, self._interrupted = on_result, interrupted
         self._synchronous, self._average_steps = config.synchronous, config.average_steps
-        self._last_step_of_run = config.num_timesteps
+        self._last_step_of_run, self._episodes = config.num_timesteps, config.eval_episodes
         self._schedule = EvaluationSchedule(config, initial.weights.step)
         self._latest = initial
         self._pending: Candidate | None = None
@@ -65,6 +66,7 @@ class TrainingEvaluation:
         """Gives the last weights their chance to be the best. Returns False if interrupted."""
         if self._evaluator is None or self._best.solves:
             return True
+        say(f"Evaluating the last policy on {self._episodes:,} whole episodes.")
         self._wait()
         if not (self._pending or self._best.solves or self._sent_step == self._latest.weights.step):
             self._send()

@@ -2,29 +2,38 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from keras_a3c.console import warn
 from keras_a3c.envs.batch import BatchSpec, EnvBatch
 from keras_a3c.envs.batch_kinds import open_first_batch
-from keras_a3c.envs.factory import EnvFn, find_env
+from keras_a3c.envs.factory import EnvFn, find_env, for_evaluation
 from keras_a3c.envs.space_json import same_interface
+from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.errors import ConfigError
+from keras_a3c.evaluation.episodes import batch_size
+from keras_a3c.seeds import seeded_globals
 from keras_a3c.settings.config import Config
 from keras_a3c.storage.formats import PolicyInfo
 
 
 def overridden(config: Config, **overrides: Any) -> Config:
-    """Returns a stored policy's settings, but for the `overrides` that are not None."""
+    """Returns a stored policy's settings for evaluation, but for `overrides` that are not None."""
     overrides = {name: value for name, value in overrides.items() if value is not None}
     if overrides.get("env_id", config.env_id) != config.env_id:
         overrides.setdefault("env_kwargs", {})
-    return dataclasses.replace(config, **overrides)
+    return dataclasses.replace(for_evaluation(config), **overrides)
 
 
 @contextlib.contextmanager
 def environments_for(
-    policy: PolicyInfo, config: Config, env_fn: EnvFn | None, size: int, *, render: bool = False
+    policy: PolicyInfo,
+    config: Config,
+    env_fn: EnvFn | None,
+    seeds: Sequence[int],
+    *,
+    render: bool = False,
 ) -> Iterator[EnvBatch]:
     """Yields a batch of the environment that `config` names, if the policy fits it."""
     if config.env_id is None and env_fn is None:
@@ -33,8 +42,17 @@ def environments_for(
             "recorded. Pass env_fn= again, or --env_id=module:function."
         )
     factory = find_env(config, env_fn)
-    with open_first_batch(BatchSpec(factory, size, render=render)) as envs:
+    size = 1 if render else batch_size(len(seeds), config.envs_per_runner)
+    with (
+        seeded_globals(seeds[0]),
+        open_first_batch(BatchSpec(factory, size, render=render)) as envs,
+    ):
         found, trained = envs.description.spaces, policy.spaces
         if not same_interface(found, trained):
             raise ConfigError(f"{factory.name} has {found}, but the policy needs {trained}.")
-        yield envs
+        try:
+            yield envs
+        except InvalidValueError as error:
+            raise ConfigError(f"{error}.") from None
+        for sentence in envs.warnings.values():
+            warn(sentence)

@@ -5,11 +5,17 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from keras_a3c.envs.batch import EnvBatch, Episode
+from keras_a3c.seeds import seeded_globals
 from keras_a3c.serving.policy import Stepper
 
 # 30 minutes of Atari. It ends an episode that nothing else would.
 STEP_CAP = 27_000
-MAX_ENVS = 10
+_MAX_ENVS = 10
+
+
+def batch_size(episodes: int, envs_per_runner: int) -> int:
+    """No process holds more copies than a runner, because some simulators allow only one."""
+    return min(episodes, envs_per_runner, _MAX_ENVS)
 
 
 def play_episodes(
@@ -19,8 +25,18 @@ def play_episodes(
 
     A seed fixes both the environment and the sampling, and every episode that starts is
     finished. So the number of environments changes nothing, and short episodes get no favour.
+    Environments that draw from the global generators share them, and repeat only as a batch.
     """
-    envs.start(seeds, endless=False, step_cap=envs.description.episode_limit or STEP_CAP)
+    with seeded_globals(seeds[0]):
+        envs.start(
+            seeds, endless=False, step_cap=None if envs.description.episode_limit else STEP_CAP
+        )
+        yield from _play(stepper, envs, seeds, greedy)
+
+
+def _play(
+    stepper: Stepper, envs: EnvBatch, seeds: Sequence[int], greedy: bool
+) -> Iterator[Episode]:
     size = len(envs.first)
     states = np.zeros((size, stepper.state_size), np.float32)
     generators: list[np.random.Generator | None] = [None] * size

@@ -5,7 +5,7 @@ from typing import Any
 from keras_a3c.console import Progress
 from keras_a3c.envs.factory import EnvFn
 from keras_a3c.evaluation.environment import environments_for, overridden
-from keras_a3c.evaluation.episodes import MAX_ENVS, play_episodes
+from keras_a3c.evaluation.episodes import play_episodes
 from keras_a3c.evaluation.scores import Evaluation, collect
 from keras_a3c.seeds import Stream, derive_seeds
 from keras_a3c.serving.loading import PathLike, open_policy
@@ -32,7 +32,8 @@ def evaluate(
         seed: fixes the episodes. They are never those on which training chose its best policy.
         greedy: by default, as the policy was saved.
         checkpoint: for a run folder, `best` or `latest`.
-        env_id, env_kwargs, env_fn: another environment with the same spaces.
+        env_id, env_kwargs, env_fn: another environment with the same spaces. By default the
+            run's, with its `eval_env_kwargs`.
         max_episode_length: by default the run's or the environment's limit, or else 27,000.
 
     Raises:
@@ -48,7 +49,7 @@ def evaluate(
         max_episode_length=max_episode_length,
     )
     played = []
-    with environments_for(stored.info, config, env_fn, min(len(seeds), MAX_ENVS)) as envs:
+    with environments_for(stored.info, config, env_fn, seeds) as envs:
         stepper = Stepper(stored.load_step(), stored.info.spaces)
         with Progress(len(seeds), "episodes") as progress:
             for episode in play_episodes(stepper, envs, seeds, greedy=config.greedy):

@@ -30,7 +30,9 @@ def play(
         )
     config = overridden(stored.info.config, **overrides)
     with contextlib.ExitStack() as cleanup:
-        envs = cleanup.enter_context(environments_for(stored.info, config, None, 1, render=True))
+        envs = cleanup.enter_context(
+            environments_for(stored.info, config, None, seeds, render=True)
+        )
         frame_rate = envs.description.frame_rate
         assert frame_rate is not None
         screen: Window | VideoWriter

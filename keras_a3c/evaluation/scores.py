@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from keras_a3c.envs.batch import Episode
+from keras_a3c.envs.info import Means
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,11 +18,13 @@ class Evaluation:
         scores: each episode's own score, unclipped and unscaled.
         lengths: each episode's steps.
         truncated: whether each ended at a limit on its length.
+        info: the mean of each number in the episodes' last `info`.
     """
 
     scores: list[float]
     lengths: list[int]
     truncated: list[bool]
+    info: dict[str, float] = dataclasses.field(default_factory=dict)
 
     @property
     def mean(self) -> float:
@@ -43,10 +46,14 @@ class Evaluation:
 
 def collect(episodes: Iterable[Episode]) -> Evaluation:
     ordered = sorted(episodes, key=lambda episode: episode.number)
+    info = Means()
+    for episode in ordered:
+        info.add(episode.info)
     return Evaluation(
         [episode.score for episode in ordered],
         [episode.length for episode in ordered],
         [episode.truncated for episode in ordered],
+        info.result(),
     )
 
 

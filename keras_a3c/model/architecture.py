@@ -17,6 +17,8 @@ class Architecture(NamedTuple):
     The model sees no others, so these are what `--load` brings along and a resumed run keeps.
     """
 
+    images: tuple[str, ...]
+    join_entries: bool
     frame_size: int | None
     frame_crop: tuple[int, ...]
     frame_stack: int
@@ -44,7 +46,13 @@ class Architecture(NamedTuple):
         return " with ".join(own if self.core in CORES else [*own, f"--core={self.core}"])
 
     def preprocessor(self, env_spaces: EnvSpaces) -> Preprocessor:
-        return Preprocessor(env_spaces, self.frame_size, self.frame_crop)
+        return Preprocessor(
+            env_spaces,
+            frame_size=self.frame_size,
+            frame_crop=self.frame_crop,
+            images=self.images,
+            join_entries=self.join_entries,
+        )
 
     def feature_maps(self, image: Sequence[int]) -> list[tuple[int, int, int]]:
         """Returns each convolution's output shape, or raises if the image is too small."""

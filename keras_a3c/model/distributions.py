@@ -24,16 +24,18 @@ class _Categorical:
     """Discrete, MultiDiscrete or MultiBinary: independent choices, padded to one width."""
 
     def __init__(self, leaf: Leaf) -> None:
-        space = leaf.space
-        sizes = np.broadcast_to(getattr(space, "nvec", 2), leaf.shape).ravel()
-        if isinstance(space, spaces.Discrete):
-            sizes = np.array([space.n])
+        sizes, self._start = leaf.choices()
         self._leaf = leaf
-        self._start = np.ravel(getattr(space, "start", 0)).astype(np.int64)
         self._padding = np.where(np.arange(sizes.max()) < sizes[:, None], 0, _EXCLUDED).astype(
             np.float32
         )
         self.sample_size, self.size = len(sizes), self._padding.size
+
+    def mask(self, parameters: tf.Tensor, allowed: tf.Tensor) -> tf.Tensor:
+        if self._padding.any():  # the mask has no padding, so it is spread out to match
+            places = np.cumsum(self._padding.ravel() == 0) - 1
+            allowed = tf.gather(allowed, places, axis=1)
+        return tf.where(allowed > 0, parameters, _EXCLUDED)
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
         gumbel = -tf.math.log(-tf.math.log(noise))
@@ -65,13 +67,8 @@ class _Gaussian:
     def __init__(self, leaf: Leaf, log_std: keras.Variable) -> None:
         self._leaf, self._log_std = leaf, log_std
         self._low, self._high = leaf.space.low.ravel(), leaf.space.high.ravel()
-        low, high = self._low.astype(np.float64), self._high.astype(np.float64)
-        # Bounds such as the largest float32 mean "unbounded", and give no useful scale.
-        bounded = (np.abs(low) < 1e15) & (np.abs(high) < 1e15)
-        near_zero = np.clip(0, low + 1, np.maximum(low + 1, high - 1))
-        low, high = np.where(bounded, low, near_zero - 1), np.where(bounded, high, near_zero + 1)
-        self._centre, self._radius = (high + low) / 2, (high - low) / 2
-        self.sample_size = self.size = low.size
+        self._centre, self._radius = leaf.centre_and_radius()
+        self.sample_size = self.size = leaf.size
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
         return parameters + tf.exp(self._log_std) * math.sqrt(2) * tf.math.erfinv(2 * noise - 1)
@@ -110,7 +107,10 @@ class ActionDistribution(keras.layers.Layer):
         self.built = True
 
     def mask(self, parameters: tf.Tensor, allowed: tf.Tensor) -> tf.Tensor:
-        return tf.where(allowed > 0, parameters, _EXCLUDED)
+        """Rules out the choices of a Discrete or MultiDiscrete action where `allowed` is 0."""
+        [part] = self._parts
+        assert isinstance(part, _Categorical)
+        return part.mask(parameters, allowed)
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
         noise = tf.clip_by_value(noise, _NOISE_MARGIN, 1 - _NOISE_MARGIN)

@@ -76,8 +76,8 @@ class ObservationEncoder(keras.layers.Layer):
         return leaf.image_shape if leaf.is_image else (spaces.flatdim(leaf.space),)
 
     def _frames(self, leaf: Leaf, values: tf.Tensor) -> tf.Tensor:
-        if self._built_in and isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete):
-            return _one_hot(leaf.space, values)
+        if self._built_in and leaf.is_categorical:
+            return _one_hot(*leaf.choices(), values)
         values = tf.cast(values, tf.float32)
         if leaf.name in self.statistics:
             moments = self.statistics[leaf.name]
@@ -105,11 +105,10 @@ def _join(frames: list[tf.Tensor]) -> tf.Tensor:
     return tf.reshape(joined, [frames[0].shape[0], -1, *frames[0].shape[2:-1], len(frames)])
 
 
-def _one_hot(space: Any, values: tf.Tensor) -> tf.Tensor:
-    sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+def _one_hot(sizes: np.ndarray, starts: np.ndarray, values: tf.Tensor) -> tf.Tensor:
     flat = tf.reshape(tf.cast(values, tf.int64), [-1, len(sizes)])
     categories = np.concatenate(
-        [start + np.arange(n) for start, n in zip(np.ravel(space.start), sizes, strict=True)]
+        [start + np.arange(n) for start, n in zip(starts, sizes, strict=True)]
     )
     repeated = tf.gather(flat, np.repeat(np.arange(len(sizes)), sizes), axis=1)
     return tf.cast(tf.equal(repeated, categories.astype(np.int64)), tf.float32)

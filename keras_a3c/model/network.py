@@ -1,6 +1,5 @@
 """The one network that runners step, the trainer unrolls and the export serves."""
 
-import random
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -8,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from keras_a3c.envs.spaces import MASK_KEY, EnvSpaces
-from keras_a3c.errors import ConfigError
+from keras_a3c.errors import ConfigError, UserCodeError
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.cores.interface import Core, keep_mask
 from keras_a3c.model.distributions import ActionDistribution
@@ -16,9 +15,9 @@ from keras_a3c.model.encoder import ObservationEncoder, Tensors
 from keras_a3c.model.moments import RETURNS, Moments
 from keras_a3c.model.normalizers import RunningMoments
 from keras_a3c.model.torsos import BuiltInTorso, FoldedTimeDistributed, UserTorso, dense
-from keras_a3c.seeds import Stream, derive_seeds
+from keras_a3c.seeds import Stream, derive_seeds, seeded_globals
 from keras_a3c.settings.variants import CORES
-from keras_a3c.user_code import import_variant
+from keras_a3c.user_code import import_variant, one_line
 
 
 class Decision(NamedTuple):
@@ -159,8 +158,8 @@ class ActorCritic(keras.Model):
         inputs, history = self.encoder.encode(
             observations, keep_mask(first), state[:, self._core_size :]
         )
-        if self.spaces.mask:
-            inputs[MASK_KEY] = tf.cast(observations[self.spaces.mask.name], tf.float32)
+        if masks := [tf.cast(observations[leaf.name], tf.float32) for leaf in self.spaces.masks]:
+            inputs[MASK_KEY] = tf.concat(masks, axis=-1)
         return inputs, history
 
     def _heads(self, inputs: Tensors, first: tf.Tensor, core_state: tf.Tensor) -> Any:
@@ -184,20 +183,13 @@ class ActorCritic(keras.Model):
 
 def build_network(model_spaces: EnvSpaces, architecture: Architecture, seed: int) -> ActorCritic:
     """Builds the network, with initial weights fixed by the run's `seed`."""
-    # Keras seeds its initialisers from `random`, whose state belongs to the caller.
-    callers_state = random.getstate()
-    random.seed(derive_seeds(seed, Stream.WEIGHTS, 1)[0])
     try:
-        return ActorCritic(model_spaces, architecture)
+        with seeded_globals(derive_seeds(seed, Stream.WEIGHTS, 1)[0]):
+            return ActorCritic(model_spaces, architecture)
     except Exception as error:
         if not architecture.user_code() or isinstance(error, ConfigError):
             raise
-        cause = " ".join(str(error).replace("\x1b[1m", "").replace("\x1b[0m", "").split())
-        raise ConfigError(
-            f"{architecture.user_code()} failed: {type(error).__name__}: {cause}"
-        ) from error
-    finally:
-        random.setstate(callers_state)
+        raise UserCodeError(f"{architecture.user_code()} failed: {one_line(error)}") from error
 
 
 def _make_core(name: str, units: int) -> Core:

@@ -104,7 +104,7 @@ class UserTorso(keras.layers.Layer):
         super().__init__(**kwargs)
         self._names = tuple((leaf.path, leaf.name) for leaf in env_spaces.inputs)
         space = env_spaces.observation_space
-        if env_spaces.mask and isinstance(space, spaces.Dict):
+        if env_spaces.masks and isinstance(space, spaces.Dict):
             space = spaces.Dict([(key, part) for key, part in space.items() if key != MASK_KEY])
         if architecture.frame_stack > 1:
             space = _stacked(space, {path: shapes[name] for path, name in self._names})

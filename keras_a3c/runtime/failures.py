@@ -2,7 +2,7 @@
 
 import traceback
 
-from keras_a3c.envs.observations import InvalidValueError
+from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.errors import ConfigError
 
 

@@ -3,6 +3,8 @@
 from typing import Any, NamedTuple
 
 from keras_a3c.envs.batch import Episode
+from keras_a3c.envs.info import Means
+from keras_a3c.envs.validation import Warnings
 from keras_a3c.envs.video import Recording
 from keras_a3c.model.moments import Moments
 
@@ -14,5 +16,8 @@ class Report(NamedTuple):
     payload: Any  # a trajectory, or what the algorithm made of it
     moments: dict[str, Moments]
     episodes: list[Episode]
+    reward_per_step: float
+    step_means: Means
+    warnings: Warnings
     recordings: list[Recording]
     seconds: dict[str, float]  # where its time went since the last report

@@ -7,7 +7,8 @@ import numpy as np
 
 from keras_a3c.algorithms.trajectory import Trajectory
 from keras_a3c.envs.batch import EnvBatch, Episode
-from keras_a3c.envs.observations import InvalidValueError
+from keras_a3c.envs.info import Means, numbers_in
+from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.model.acting import StatefulActor
 from keras_a3c.model.moments import RETURNS, Moments
 from keras_a3c.model.network import ActorCritic
@@ -18,6 +19,8 @@ class Played(NamedTuple):
     moments: dict[str, Moments]  # for each of the network's normalisers
     episodes: list[Episode]
     env_seconds: float
+    reward_per_step: float  # the environment's own
+    step_means: Means  # of the numbers in each step's `info`
 
 
 class Rollout:
@@ -47,6 +50,7 @@ class Rollout:
         gamma, envs, actor = self._gamma, self.envs, self._actor
         initial_state = actor.state.numpy()
         observations, rows, returns, episodes, env_seconds = [], [], [], [], 0.0
+        own_rewards, step_means = [], Means()
         for _ in range(self._steps):
             observations.append(envs.observations)
             first = envs.first
@@ -57,6 +61,9 @@ class Rollout:
             step = envs.step(actions)
             env_seconds += time.perf_counter() - started
             episodes += step.episodes
+            own_rewards.append(step.rewards)
+            for info in step.infos:
+                step_means.add(numbers_in(info, "step_info/"))
 
             rewards = np.clip(step.rewards, -1, 1) if self._clip_rewards else step.rewards
             died = step.terminated | (step.life_lost & self._life_loss_ends_return)
@@ -75,4 +82,5 @@ class Rollout:
         trajectory = Trajectory._make([frames, *columns, bootstrap_value, initial_state])
         series = frames | {RETURNS: np.stack(returns)}
         moments = {name: Moments.of(series[name]) for name in self._normalized}
-        return Played(trajectory, moments, episodes, env_seconds)
+        reward = float(np.mean(own_rewards, dtype=np.float64))
+        return Played(trajectory, moments, episodes, env_seconds, reward, step_means)

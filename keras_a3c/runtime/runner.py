@@ -9,8 +9,8 @@ from keras_a3c.algorithms.interface import find_algorithm
 from keras_a3c.envs.batch import BatchSpec
 from keras_a3c.envs.batch_kinds import open_batch
 from keras_a3c.envs.factory import EnvFactory
-from keras_a3c.envs.observations import InvalidValueError
 from keras_a3c.envs.preprocessing import Preprocessor
+from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.envs.video import LiveView, Recorder
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.network import build_network
@@ -19,6 +19,7 @@ from keras_a3c.model.weights import weights_loader
 from keras_a3c.runtime.interface import Pulse, Weights
 from keras_a3c.runtime.report import Report
 from keras_a3c.runtime.rollout import Rollout
+from keras_a3c.seeds import seeded_globals
 from keras_a3c.settings.config import Config
 
 
@@ -37,9 +38,9 @@ class Runner:
         """`seeds` has one for each environment, and a last one for sampling."""
         self._pulse, self._index = pulse, index
         display, monitor = config.display and index == 0, config.monitor and index == 0
-        spec = BatchSpec(
-            env_factory, config.envs_per_runner, preprocessor, display or monitor, pulse
-        )
+        size = config.envs_per_runner
+        spec = BatchSpec(env_factory, size, preprocessor, display or monitor, pulse, index * size)
+        cleanup.enter_context(seeded_globals(seeds[-1]))
         envs = cleanup.enter_context(open_batch(spec))
         self._recorder = None
         if display:
@@ -94,6 +95,9 @@ class Runner:
             payload,
             played.moments,
             played.episodes,
+            played.reward_per_step,
+            played.step_means,
+            dict(self._rollout.envs.warnings),
             self._recorder.take() if self._recorder else [],
             seconds,
         )

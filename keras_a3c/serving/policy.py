@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from keras_a3c.envs.observations import InvalidValueError, stack_for_acting
+from keras_a3c.envs.observations import ObservationReader
+from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.spaces import Arrays, EnvSpaces
+from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.errors import ConfigError
 
 # The middle of the noise's range, at which every distribution gives its most likely action.
@@ -24,12 +26,18 @@ class Policy:
 
     def __init__(self, step: Any, env_spaces: EnvSpaces, greedy: bool) -> None:
         self._stepper = Stepper(step, env_spaces)
+        self._reader = ObservationReader(Preprocessor(env_spaces))
         self._random = np.random.default_rng()
         self.greedy = greedy
         self.state_size = self._stepper.state_size
 
     def act(
-        self, observation: Any, state: np.ndarray | None = None, *, greedy: bool | None = None
+        self,
+        observation: Any,
+        state: np.ndarray | None = None,
+        *,
+        greedy: bool | None = None,
+        action_mask: Any = None,
     ) -> tuple[Any, np.ndarray]:
         """Returns an action for `env.step`, and the state to pass with the next observation.
 
@@ -37,6 +45,7 @@ class Policy:
             observation: one observation, as the environment returns it.
             state: None when an episode starts, then what the last call returned.
             greedy: overrides `self.greedy` for this call.
+            action_mask: which actions are allowed, for a policy trained with `--action_mask`.
         """
         stepper = self._stepper
         state = (
@@ -46,8 +55,14 @@ class Policy:
         )
         if state.shape != (self.state_size,):
             raise ConfigError(f"state has shape {state.shape}, not ({self.state_size},).")
+        if (action_mask is None) != (stepper.spaces.given_mask is None):
+            raise ConfigError(
+                "This policy was trained with --action_mask, so act needs action_mask=."
+                if action_mask is None
+                else "This policy was trained without --action_mask, so act takes none."
+            )
         try:
-            observations = stack_for_acting(stepper.spaces, [observation])
+            observations = self._reader.stack([self._reader.read(observation, action_mask)])
         except InvalidValueError as error:
             raise ConfigError(f"{error}.") from error
         random = None if (self.greedy if greedy is None else greedy) else self._random
@@ -87,7 +102,10 @@ class Stepper:
     ) -> tuple[Arrays, np.ndarray]:
         """Returns the actions and the next states."""
         next_states, *actions = self._graph(
-            *map(self._to_tensor, (states, noise, *observations.values()))
+            *map(
+                self._to_tensor,
+                (states, noise, *(observations[leaf.name] for leaf in self.spaces.observations)),
+            )
         )
         named = zip(self.spaces.actions, actions, strict=True)
         return {leaf.name: action.numpy() for leaf, action in named}, next_states.numpy()

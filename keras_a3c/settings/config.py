@@ -140,8 +140,34 @@ class Config:
     env_kwargs: dict[str, Any] = _setting(
         parsers.json_object, {}, "JSON arguments for the environment.", fixed=True
     )
+    eval_env_kwargs: dict[str, Any] = _setting(
+        parsers.json_object,
+        {},
+        "JSON laid over env_kwargs for every evaluation.",
+        before={},
+        fixed=True,
+    )
+    action_mask: bool = _setting(
+        parsers.boolean,
+        False,
+        "Play only what action_masks(), or else info['action_mask'], allows.",
+        before=False,
+        fixed=True,
+    )
     max_episode_length: int | None = _setting(
         parsers.optional(_COUNT), None, "Truncate episodes here, in place of the registered limit."
+    )
+    images: tuple[str, ...] = _setting(
+        parsers.names,
+        AUTO,
+        "Observation entries to read as pictures: names, none, or all of a picture's shape.",
+        before=("all",),
+    )
+    join_entries: bool = _setting(
+        parsers.boolean,
+        AUTO,
+        "Read an observation's many small entries as one, which is faster.",
+        before=False,
     )
     frame_size: int | None = _setting(
         parsers.optional(parsers.integer(16, 512)), AUTO, "Make images grey squares of this side."

@@ -23,9 +23,13 @@ class EnvKind:
     images: bool = False
     vectors: bool = True
     continuous: bool = False
+    image_names: tuple[str, ...] = ()  # the observation's entries that are read as pictures
+    entries: int = 1
+    own_mask: bool = False  # the observation has an action mask in it
 
 
 _TOTAL_ENVS = 16
+_MANY_ENTRIES = 8
 _BASE: Defaults = {
     "num_timesteps": 500_000,
     "frame_size": None,
@@ -64,6 +68,8 @@ def resolve(config: Config, kind: EnvKind, of_algorithm: Defaults) -> Config:
     """Returns `config` with no `AUTO` left, having checked that its settings fit together."""
     defaults = {
         **_BASE,
+        "images": kind.image_names,
+        "join_entries": lambda config: kind.entries > _MANY_ENTRIES and config.torso in TORSOS,
         "hidden_units": lambda config: _hidden_units(config.torso, config.lstm_units, kind),
         **(_CONTINUOUS if kind.continuous else {}),
         **(_ATARI if kind.atari else {}),
@@ -95,5 +101,7 @@ def _check(config: Config) -> None:
         raise ConfigError("--stop_at_score needs evaluations, but --eval_episodes is 0.")
     if config.frame_crop and config.frame_size is None:
         raise ConfigError("--frame_crop needs --frame_size.")
+    if config.join_entries and config.torso not in TORSOS:
+        raise ConfigError("--join_entries needs a built-in torso. Your own gets every entry apart.")
     if config.torso_kwargs and config.torso in TORSOS:
         raise ConfigError("--torso_kwargs needs --torso=module:function.")

@@ -4,6 +4,8 @@ Each takes a flag's text or a Python value, and returns the canonical value or r
 `ValueError` saying what it expected.
 """
 
+import ast
+import contextlib
 import json
 import math
 import os
@@ -106,17 +108,48 @@ def integers(low: int, high: int) -> Parser:
     return parse
 
 
+def names(value: Any) -> tuple[str, ...]:
+    """Names separated by commas; `none` is the empty list."""
+    if _is_none(value):
+        return ()
+    items = value if isinstance(value, list | tuple) else re.findall(r"[^\s,]+", str(value))
+    return tuple(map(text, items))
+
+
 def json_object(value: Any) -> dict[str, Any]:
+    """Keyword arguments, as JSON. Where JSON would change them, as a Python literal."""
     if _is_none(value):
         return {}
     expected = 'expected a JSON object such as {"gravity": 9.8}'
     try:
-        result = json.loads(value if isinstance(value, str) else json.dumps(value))
+        result = _read_object(value if isinstance(value, str) else to_text(_plain(value)))
     except (TypeError, ValueError, RecursionError) as error:
         raise ValueError(f"{expected} ({error}).") from None
-    if not isinstance(result, dict):
+    if not isinstance(result, dict) or not all(isinstance(key, str) for key in result):
         raise ValueError(f"{expected}.")
     return result
+
+
+def _read_object(source: str) -> Any:
+    try:
+        return json.loads(source)
+    except ValueError:
+        with contextlib.suppress(SyntaxError, ValueError, MemoryError):
+            return _plain(ast.literal_eval(source.strip()))
+        raise
+
+
+def _plain(value: Any) -> Any:
+    """Returns `value` in built-in types, or raises if text could not bring it back as it is."""
+    if isinstance(value, dict) and not any(isinstance(key, tuple) for key in value):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list) or type(value) is tuple:
+        return (list if isinstance(value, list) else tuple)(map(_plain, value))
+    if value is None or isinstance(value, str | int | float):
+        return json.loads(json.dumps(value))
+    raise TypeError(
+        f"a run cannot store {value!r:.60}; from Python, pass an env_fn or a torso that holds it"
+    )
 
 
 def optional(parse: Parser) -> Parser:
@@ -130,7 +163,9 @@ def to_text(value: Any) -> str:
         return str(value).lower()
     if isinstance(value, tuple):
         return ",".join(map(str, value)) or "none"
-    return json.dumps(value) if isinstance(value, dict) else str(value)
+    if isinstance(value, dict) and repr(json.loads(as_json := json.dumps(value))) == repr(value):
+        return as_json
+    return str(value)
 
 
 def parse_flag(name: str, parse: Parser, value: Any) -> Any:

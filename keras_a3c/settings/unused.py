@@ -24,6 +24,7 @@ def unused_flags(
         (["hidden_units", "conv_filters"], config.torso not in TORSOS, "with your own --torso"),
         (["conv_filters"], not kind.images, "without an image in the observation"),
         (["core"], not config.lstm_units, "with --lstm_units=0"),
+        (["action_mask"], kind.own_mask, "beside the observation's own mask, which is always used"),
         (["noop_max"], not kind.atari, "outside Atari"),
         (["queue_length"], config.synchronous, "with --synchronous"),
         (["ray_address"], config.runtime != "ray", "without --runtime=ray"),

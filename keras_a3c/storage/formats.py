@@ -46,6 +46,5 @@ class PolicyInfo:
     @classmethod
     def from_json(cls, stored: dict[str, Any], path: Path) -> "PolicyInfo":
         check_version(stored, path)
-        return cls(
-            stored_config(stored["settings"]), spaces_from_json(stored["spaces"]), stored["step"]
-        )
+        config = stored_config(stored["settings"])
+        return cls(config, spaces_from_json(stored["spaces"], config.action_mask), stored["step"])

@@ -1,27 +1,33 @@
 """Records a run as it goes: CSV files, TensorBoard, videos, and the user's callbacks."""
 
+import math
 from collections.abc import Mapping, Sequence
 
-from keras_a3c.console import say
+from keras_a3c.console import say, warn
 from keras_a3c.evaluation.schedule import crossed
 from keras_a3c.evaluation.scores import Evaluation
 from keras_a3c.runtime.report import Report
-from keras_a3c.settings.config import Config
 from keras_a3c.storage import atomic
 from keras_a3c.storage.tables import EPISODE_COLUMNS, EVALUATION_COLUMNS, Table
+from keras_a3c.training.digest import Digest
 from keras_a3c.training.events import EventLog
 from keras_a3c.training.metrics import Metrics, tensorboard_tag
+from keras_a3c.training.plan import Plan
 from keras_a3c.training.status import RunStatus
 from keras_a3c.training.stopping import Callback, StopRequests
+from keras_a3c.training.verdict import NEVER_ENDS
+
+_STEPS_WITHOUT_AN_END = 2000  # in each environment, before it is worth a hint
 
 
 class History:
     """One history, however often the run is resumed."""
 
     def __init__(
-        self, config: Config, status: RunStatus, callbacks: Sequence[Callback], stop: StopRequests
+        self, plan: Plan, status: RunStatus, callbacks: Sequence[Callback], stop: StopRequests
     ) -> None:
-        folder, step = status.folder, status.step
+        config, folder, step = plan.config, status.folder, status.step
+        self.digest = Digest(step)
         self.status, self.metrics = status, Metrics(step)
         self._episodes = Table(folder.episodes_file, EPISODE_COLUMNS, step)
         self._evaluations = Table(folder.evaluations_file, EVALUATION_COLUMNS, step)
@@ -29,15 +35,29 @@ class History:
         self._callbacks, self._stop = callbacks, stop
         self._stats_interval, self._stats_step = config.stats_interval, step
         self._latest: dict[str, float] = {}
+        self._warned = set(plan.findings.warnings)
+        envs = config.num_runners * config.envs_per_runner
+        self._hint_step = math.inf if plan.episode_limit else step + _STEPS_WITHOUT_AN_END * envs
+
+    def add_update(self, metrics: Mapping[str, float]) -> None:
+        self.metrics.add(metrics)
+        self.digest.add_update(metrics)
 
     def add_report(self, report: Report) -> None:
         step, seconds = self.status.step, round(self.status.seconds(), 2)
         self._episodes.append(
             [(step, seconds, report.runner, e.score, e.length) for e in report.episodes]
         )
-        for episode in report.episodes:
-            self.metrics.add_episode(episode)
-        self.metrics.add_seconds("runner", report.seconds)
+        self.metrics.add_report(report)
+        self.digest.add_episodes(step, report.episodes)
+        warnings = dict(report.warnings)
+        if step >= self._hint_step and self.metrics.recent_score() is None:
+            warnings["no end"] = (
+                f"No episode has ended in {_STEPS_WITHOUT_AN_END:,} steps. {NEVER_ENDS}"
+            )
+        for topic in warnings.keys() - self._warned:
+            self._warned.add(topic)
+            warn(warnings[topic])
         videos = self.status.folder.videos
         for index, recording in enumerate(report.recordings):
             videos.mkdir(exist_ok=True)
@@ -53,7 +73,9 @@ class History:
         row = (policy_step, round(policy_seconds, 2), result.mean, result.std, len(result.scores))
         self._evaluations.append([row])
         self._events.scalars(
-            policy_step, {"evaluation/score": result.mean, "evaluation/std": result.std}
+            policy_step,
+            {"evaluation/score": result.mean, "evaluation/std": result.std}
+            | {f"evaluation_info/{name}": mean for name, mean in result.info.items()},
         )
         self._call_back({"evaluation_score": result.mean, "evaluation_step": policy_step})
 

@@ -14,16 +14,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from keras_a3c.console import say, warn
+from keras_a3c.console import path_argument, say, warn
+from keras_a3c.envs.reading import describe_reading
 from keras_a3c.errors import ConfigError, TrainingError
 from keras_a3c.machine import available_cores
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.backend import start_tensorflow, tf
+from keras_a3c.settings.variants import TORSOS
 from keras_a3c.storage.exports import versions
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.plan import Plan
 from keras_a3c.training.status import RunStatus
 from keras_a3c.training.stopping import Callback, StopRequests
+from keras_a3c.training.verdict import verdict
 from keras_a3c.training.workers import start_workers
 
 if TYPE_CHECKING:
@@ -42,6 +45,7 @@ class Run:
         steps: agent steps, counting those from before a resume.
         best_score: the best policy's mean in evaluation. None if none has ended.
         reason: `num_timesteps`, `stop_at_score`, `max_seconds` or `callback`.
+        verdict: a few lines for people, on the score and on what to try next, if anything.
     """
 
     run_dir: Path
@@ -49,6 +53,7 @@ class Run:
     steps: int
     best_score: float | None
     reason: str
+    verdict: str = dataclasses.field(default="", compare=False)
 
 
 def finished_earlier(plan: Plan, status: RunStatus) -> Run | None:
@@ -75,6 +80,8 @@ def carry_out(
     config, folder, name = plan.config, status.folder, plan.env_factory.name
     doing = f"Resuming {name} at step {status.step:,}" if plan.resumed else f"Training {name}"
     say(f"{doing} with {config.algorithm} in {folder.path}")
+    for entry, reading in describe_reading(plan.preprocessor, config.torso in TORSOS).items():
+        say(f"  {entry}: {reading}")
     with StopRequests(deadline=started + (config.max_seconds or math.inf)) as stop:
         try:
             folder.begin(config, status.step)
@@ -84,7 +91,7 @@ def carry_out(
                 from keras_a3c.training.history import History
                 from keras_a3c.training.trainer import Trainer
 
-                history = History(config, status, callbacks, stop)
+                history = History(plan, status, callbacks, stop)
                 reason = Trainer(plan, learner, workers, history, stop).run()
             export = _export_folder(plan, folder)
             if reason != stop.signal_name:
@@ -102,7 +109,9 @@ def carry_out(
                 f"Stopped by {stop.signal_name} at step {status.step:,}. The same --run_dir "
                 "resumes it."
             )
-    return _result(status, export, reason)
+    best = status.best
+    summary = verdict(plan, history.digest, best.score, best.solves, path_argument(folder.path))
+    return dataclasses.replace(_result(status, export, reason), verdict=summary)
 
 
 def make_learner(plan: Plan) -> Learner:

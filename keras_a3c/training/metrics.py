@@ -7,12 +7,14 @@ import statistics
 import time
 from collections.abc import Iterator, Mapping
 
-from keras_a3c.envs.batch import Episode
+from keras_a3c.envs.info import Means
+from keras_a3c.runtime.report import Report
 
-_RECENT_EPISODES = 20
+_RECENT = 20  # episodes or trajectories, in the progress line
 _GROUPS = {
     "score": "episode",
     "length": "episode",
+    "reward_per_step": "episode",
     "steps_per_second": "speed",
     "restarts": "speed",
 }
@@ -27,23 +29,26 @@ def tensorboard_tag(name: str) -> str:
 
 class Metrics:
     def __init__(self, step: int) -> None:
-        self._sums: dict[str, list[float]] = collections.defaultdict(lambda: [0.0, 0])
-        self._recent: collections.deque[float] = collections.deque(maxlen=_RECENT_EPISODES)
+        # The environment's own names are kept apart, so that a flood of them cannot crowd ours out.
+        self._means, self._info_means = Means(), Means()
+        self._recent_rewards: collections.deque[float] = collections.deque(maxlen=_RECENT)
+        self._recent: collections.deque[float] = collections.deque(maxlen=_RECENT)
         self._since = (step, time.monotonic())
         self._window_seconds: dict[str, collections.Counter[str]] = _no_seconds()
         self._total_seconds = _no_seconds()
 
     def add(self, values: Mapping[str, float]) -> None:
-        for name, value in values.items():
-            if math.isfinite(value):
-                entry = self._sums[name]
-                entry[0] += value
-                entry[1] += 1
+        self._means.add({name: value for name, value in values.items() if math.isfinite(value)})
 
-    def add_episode(self, episode: Episode) -> None:
-        self._recent.append(episode.score)
-        self.add({"score": episode.score, "length": episode.length})
-        self.add({f"info/{key}": value for key, value in episode.info.items()})
+    def add_report(self, report: Report) -> None:
+        for episode in report.episodes:
+            self._recent.append(episode.score)
+            self._means.add({"score": episode.score, "length": episode.length})
+            self._info_means.add({f"info/{key}": value for key, value in episode.info.items()})
+        self._recent_rewards.append(report.reward_per_step)
+        self._means.add({"reward_per_step": report.reward_per_step})
+        self._info_means.merge(report.step_means)
+        self.add_seconds("runner", report.seconds)
 
     def add_seconds(self, who: str, seconds: Mapping[str, float]) -> None:
         self._window_seconds[who].update(seconds)
@@ -57,8 +62,12 @@ class Metrics:
         self.add_seconds("trainer", {what: time.perf_counter() - started})
 
     def progress_note(self) -> str:
-        score = self.recent_score()
-        return "no score yet" if score is None else f"score {score:.4g}"
+        if self._recent:
+            return f"score {statistics.fmean(self._recent):.4g}"
+        if self._recent_rewards:
+            reward = statistics.fmean(self._recent_rewards)
+            return f"no episode has ended, reward per step {reward:.4g}"
+        return "starting"
 
     def recent_score(self) -> float | None:
         return statistics.fmean(self._recent) if self._recent else None
@@ -66,11 +75,11 @@ class Metrics:
     def take(self, step: int) -> dict[str, float]:
         """Returns the means since the last call."""
         now, (last_step, last_time) = time.monotonic(), self._since
-        means = {name: total / count for name, (total, count) in self._sums.items()}
+        means = self._means.result() | self._info_means.result()
         means["steps_per_second"] = (step - last_step) / (now - last_time)
         for who, seconds in self._window_seconds.items():
             means |= {f"time/{who}_{what}": share for what, share in _shares(seconds).items()}
-        self._sums.clear()
+        self._means, self._info_means = Means(), Means()
         self._since, self._window_seconds = (step, now), _no_seconds()
         return means
 

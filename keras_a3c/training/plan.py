@@ -4,25 +4,22 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from gymnasium import spaces
-
 from keras_a3c.algorithms.interface import Algorithm, find_algorithm
 from keras_a3c.console import warn
-from keras_a3c.envs.batch import BatchSpec, Description
-from keras_a3c.envs.batch_kinds import open_first_batch
-from keras_a3c.envs.factory import EnvFactory, EnvFn, find_env, importable_name
+from keras_a3c.envs.check import BEFORE_TRAINING, UNUSED_MASK, Effort, Findings
+from keras_a3c.envs.factory import EnvFactory, EnvFn, find_env, for_evaluation, importable_name
 from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.space_json import same_interface
 from keras_a3c.envs.spaces import EnvSpaces
-from keras_a3c.envs.video import Window
 from keras_a3c.errors import ConfigError
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.settings.config import Config, given_settings, missing_settings
-from keras_a3c.settings.defaults import EnvKind, resolve
+from keras_a3c.settings.defaults import resolve
 from keras_a3c.settings.unused import unused_flags
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.exports import check_export_dir
 from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.training.environment import kind_of, one_copy, try_out, try_out_for_evaluation
 from keras_a3c.training.memory_estimate import check_memory
 from keras_a3c.training.resuming import resumed_config, with_architecture_of
 
@@ -32,18 +29,69 @@ class Plan:
     config: Config  # resolved
     algorithm: type[Algorithm]
     env_factory: EnvFactory
-    env_spaces: EnvSpaces
+    eval_env_factory: EnvFactory
+    episode_limit: int | None
     preprocessor: Preprocessor
+    findings: Findings  # of random play
     resumed: Checkpoint | None
     loaded: Checkpoint | None  # by `--load`
+
+    @property
+    def env_spaces(self) -> EnvSpaces:
+        return self.preprocessor.env_spaces
 
     @property
     def first_step(self) -> int:
         return self.resumed.info.step if self.resumed else 0
 
 
-def make_plan(config: Config, env_fn: EnvFn | None, folder: RunFolder | None) -> Plan:
-    """`folder` is the run to carry on, if there is one."""
+def make_plan(
+    config: Config,
+    env_fn: EnvFn | None,
+    folder: RunFolder | None,
+    effort: Effort | None = BEFORE_TRAINING,
+) -> Plan:
+    """`folder` is the run to carry on, if there is one. `effort` is for random play, if any."""
+    given = given_settings(config)
+    config, resumed, loaded = _settings(config, env_fn, folder)
+    algorithm, factory = find_algorithm(config.algorithm), find_env(config, env_fn)
+    if config.export_dir:
+        check_export_dir(Path(config.export_dir))
+
+    with one_copy(factory, config) as envs:
+        env_spaces, limit = envs.description.spaces, envs.description.episode_limit
+        if (earlier := resumed or loaded) and not same_interface(env_spaces, earlier.info.spaces):
+            flag = "run_dir" if resumed else "load"
+            raise ConfigError(
+                f"The spaces of {factory.name} are not those that --{flag} was trained on."
+            )
+        kind = kind_of(envs.description, config)
+        config = resolve(config, kind, algorithm.defaults(kind))
+        algorithm.check(config, kind)
+        preprocessor = Architecture.of(config).preprocessor(env_spaces)
+        check_memory(config, preprocessor.spaces, algorithm.share_in_one_gradient(config))
+        findings = try_out(envs, config, effort) if effort else Findings()
+    eval_factory = find_env(for_evaluation(config), env_fn)
+    if effort and config.eval_env_kwargs:
+        elsewhere = try_out_for_evaluation(eval_factory, env_spaces, config, effort)
+        findings.warnings = elsewhere.warnings | findings.warnings
+
+    if given.get("action_mask") is False:  # the user knows of the mask
+        findings.warnings.pop(UNUSED_MASK, None)
+    for sentence in [
+        *unused_flags(given, config, kind, algorithm.flags),
+        *findings.warnings.values(),
+    ]:
+        warn(sentence)
+    return Plan(
+        config, algorithm, factory, eval_factory, limit, preprocessor, findings, resumed, loaded
+    )
+
+
+def _settings(
+    config: Config, env_fn: EnvFn | None, folder: RunFolder | None
+) -> tuple[Config, Checkpoint | None, Checkpoint | None]:
+    """Returns the settings so far, the checkpoint that resumes, and the one that `--load` names."""
     given = given_settings(config)
     if env_fn is not None:
         given["env_id"] = importable_name(env_fn)
@@ -61,26 +109,7 @@ def make_plan(config: Config, env_fn: EnvFn | None, folder: RunFolder | None) ->
     if config.load and not resumed:
         loaded = RunFolder(config.load).policy("best", warn)
         config = with_architecture_of(loaded.info.config, config)
-
-    env_factory = find_env(config, env_fn)
-    description = _describe(env_factory, config)
-    env_spaces, kind = description.spaces, _kind_of(description)
-    if (earlier := resumed or loaded) and not same_interface(env_spaces, earlier.info.spaces):
-        flag = "run_dir" if resumed else "load"
-        raise ConfigError(
-            f"The spaces of {env_factory.name} are not those that --{flag} was trained on."
-        )
-
-    algorithm = find_algorithm(config.algorithm)
-    config = resolve(config, kind, algorithm.defaults(kind))
-    algorithm.check(config, kind)
-    preprocessor = Architecture.of(config).preprocessor(env_spaces)
-    check_memory(config, preprocessor.spaces, algorithm.share_in_one_gradient(config))
-    if config.export_dir:
-        check_export_dir(Path(config.export_dir))
-    for sentence in unused_flags(given, config, kind, algorithm.flags):
-        warn(sentence)
-    return Plan(config, algorithm, env_factory, env_spaces, preprocessor, resumed, loaded)
+    return config, resumed, loaded
 
 
 def _latest_checkpoint(folder: RunFolder) -> Checkpoint | None:
@@ -98,23 +127,3 @@ def _new_config(given: dict[str, Any]) -> Config:
     if reads_preset and (tuned := Config(preset=config.preset).algorithm) != config.algorithm:
         warn(f"The preset {config.preset} was tuned for {tuned}, not {config.algorithm}.")
     return config
-
-
-def _describe(env_factory: EnvFactory, config: Config) -> Description:
-    if config.display:
-        if config.runtime == "ray":
-            raise ConfigError("--display needs --runtime=local. On a cluster, use --monitor.")
-        Window(env_factory.name).close()
-    with open_first_batch(BatchSpec(env_factory, render=config.display or config.monitor)) as envs:
-        return envs.description
-
-
-def _kind_of(description: Description) -> EnvKind:
-    inputs, actions = description.spaces.inputs, description.spaces.actions
-    return EnvKind(
-        atari=description.atari,
-        atari_screen=description.atari_screen,
-        images=any(leaf.is_image for leaf in inputs),
-        vectors=any(not leaf.is_image for leaf in inputs),
-        continuous=any(isinstance(leaf.space, spaces.Box) for leaf in actions),
-    )

@@ -65,7 +65,7 @@ class Trainer:
             metrics.add({"policy_lag": statistics.fmean(lags)})
             payloads = [report.payload for report in reports]
             for update in learner.update(payloads, moments, self._status.step):
-                metrics.add(update)
+                self._history.add_update(update)
         for report in reports:
             self._status.step += report.steps
             self._history.add_report(report)

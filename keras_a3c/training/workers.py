@@ -28,14 +28,19 @@ def runner_seeds(plan: Plan, index: int, generation: int) -> list[int]:
 @contextlib.contextmanager
 def start_workers(plan: Plan) -> Iterator[Workers]:
     config = plan.config
-    shared = {"config": config, "env_factory": plan.env_factory, "preprocessor": plan.preprocessor}
+    shared = {"config": config, "preprocessor": plan.preprocessor}
 
     def runner(index: int, generation: int) -> JobSpec:
-        own = {"index": index, "seeds": runner_seeds(plan, index, generation)}
+        own = {
+            "env_factory": plan.env_factory,
+            "index": index,
+            "seeds": runner_seeds(plan, index, generation),
+        }
         return JobSpec("keras_a3c.runtime.runner:Runner", shared | own)
 
     def evaluator(_: int, generation: int) -> JobSpec:
-        return JobSpec("keras_a3c.evaluation.worker:Evaluator", shared | {"generation": generation})
+        own = {"env_factory": plan.eval_env_factory, "generation": generation}
+        return JobSpec("keras_a3c.evaluation.worker:Evaluator", shared | own)
 
     supervisor = Supervisor(config.runner_timeout, config.max_restarts, warn)
     with contextlib.ExitStack() as cleanup:

@@ -19,6 +19,20 @@ def test_the_larger_of_two_rare_rewards_is_preferred():
     )  # sampling takes the better action over 90% of the time
 
 
+def test_a_dict_of_many_entries_is_learned_as_the_one_vector_that_it_becomes():
+    joined, vector = (
+        Lab(
+            "tests.user_envs:Readings",
+            env_kwargs={"count": 20, "as_dict": as_dict},
+            lstm_units=0,
+            num_timesteps=8000,
+        ).train()
+        for as_dict in (True, False)
+    )
+    np.testing.assert_array_equal(joined.learner.weights, vector.learner.weights)
+    assert joined.score(episodes=20) > 9
+
+
 def test_muon_solves_the_memory_task():
     assert Lab("tests.tasks:Recall", optimizer="muon", num_timesteps=15_000).train().score() == 1
 

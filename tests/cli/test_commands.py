@@ -29,9 +29,12 @@ def test_a_user_trains_cartpole_watches_it_exports_it_and_extends_it(capsys):
         "best_score"
     ] >= 475
     # No start-up noise, and plain lines since this is no terminal.
-    ours = re.compile(r"Training |Time spent |[\d,/]+ steps, ")
+    ours = re.compile(
+        r"Training |  observation: |  action: |Evaluating the last |Time spent |[\d,/]+ steps, "
+    )
     assert [line for line in done.stderr.splitlines() if not ours.match(line)] == []
 
+    assert "for random play" in done.stdout and "Try next" not in done.stdout
     assert folder.episodes_file.read_text().startswith("step,seconds,runner,score,length\n")
     assert folder.evaluations_file.read_text().startswith("step,seconds,mean,std,episodes\n")
     assert [ended["best_score"]] in list(read_rows(folder.evaluations_file, ["mean"]))
@@ -109,7 +112,8 @@ def test_wrong_usage_gets_one_line_and_status_2_before_anything_starts(
 
 
 @pytest.mark.parametrize(
-    "arguments", ["--help", "train --help", "evaluate -h", "presets", "train Nope-v0"]
+    "arguments",
+    ["--help", "train --help", "evaluate -h", "presets", "train Nope-v0", "check CartPole-v1"],
 )
 def test_help_and_refusals_need_no_tensorflow(arguments):
     done = run(*arguments.split(), prefix=["env", "PYTHONPROFILEIMPORTTIME=1"])

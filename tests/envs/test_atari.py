@@ -18,7 +18,9 @@ def batch(env_id, reduce=False, **settings):
     spec = BatchSpec(find_env(config))
     if reduce:
         preprocessor = Preprocessor(
-            open_batch(spec).description.spaces, config.frame_size, config.frame_crop
+            open_batch(spec).description.spaces,
+            frame_size=config.frame_size,
+            frame_crop=config.frame_crop,
         )
         spec = BatchSpec(spec.factory, 1, preprocessor)
     return open_batch(spec)
@@ -95,6 +97,26 @@ def test_max_pool_observes_the_brighter_of_the_last_two_frames():
         frames = [single.step(2)[0] for _ in range(4)]
         np.testing.assert_array_equal(pooled.step(2)[0], np.maximum(*frames[2:]))
     assert (frames[2] != frames[3]).any()
+
+
+@pytest.mark.parametrize(
+    ("limit", "frames", "steps"), [(None, 108_000, 27_000), (50_000, 0, 50_000)]
+)
+def test_a_limit_past_the_emulators_own_lifts_it(limit, frames, steps):
+    envs = batch("ALE/Pong-v5", max_episode_length=limit)
+    envs.start([0], endless=True)
+    assert envs.envs[0].unwrapped.ale.getInt("max_num_frames_per_episode") == frames
+    assert envs.description.episode_limit == steps
+
+
+def test_a_lifted_cap_no_longer_ends_the_game(monkeypatch):
+    monkeypatch.setattr("keras_a3c.envs.atari._USUAL_CAP", 40)
+    envs = batch(
+        "ALE/Pong-v5", max_episode_length=25, env_kwargs={"max_num_frames_per_episode": 40}
+    )
+    envs.start([0], endless=True)
+    ended = [e for _ in range(25) for e in envs.step({"action": np.zeros(1, int)}).episodes]
+    assert [episode.length for episode in ended] == [25]
 
 
 def test_max_pool_refuses_a_random_skip():

@@ -10,9 +10,9 @@ from keras_a3c import Config, ConfigError
 from keras_a3c.envs.batch import BatchSpec
 from keras_a3c.envs.batch_kinds import open_batch
 from keras_a3c.envs.factory import EnvFactory, find_env
-from keras_a3c.envs.observations import InvalidValueError, stack_for_acting
 from keras_a3c.envs.space_json import spaces_from_json, spaces_to_json
 from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.training.plan import make_plan
 from tests import tasks
 
@@ -25,7 +25,11 @@ MASK = spaces.MultiBinary(2)
     [
         (spaces.Sequence(TWO), TWO, "observation is a Sequence space"),
         (BOX, spaces.Tuple([TWO, spaces.Text(3)]), r"action\[1\] is a Text space"),
-        (spaces.Dict(action_mask=MASK, x=BOX), BOX, "action_mask masks only a Discrete action"),
+        (
+            spaces.Dict(action_mask=MASK, x=BOX),
+            BOX,
+            "action_mask masks only a Discrete or MultiDiscrete action",
+        ),
         (spaces.Dict(action_mask=MASK, x=BOX), spaces.Discrete(3), r"of shape \(3,\)"),
         (spaces.Dict(a_b=BOX, a=spaces.Dict(b=BOX)), TWO, "both be exported as 'observation_a_b'"),
     ],
@@ -50,15 +54,11 @@ def test_spaces_survive_strict_json(kind):
     assert (read.observation_space, read.action_space) == (observation, action)
 
 
-def test_an_empty_mask_is_the_environments_error():
-    env_spaces = EnvSpaces(spaces.Dict(action_mask=MASK, x=BOX), TWO)
-    with pytest.raises(InvalidValueError, match="action_mask is all zeros"):
-        stack_for_acting(env_spaces, [{"action_mask": [0, 0], "x": [0, 0]}])
-
-
 @pytest.mark.parametrize("field", ["observation", "reward"])
 def test_a_non_finite_value_names_the_environment_the_field_and_the_step(field):
-    batch = open_batch(BatchSpec(EnvFactory("Mine-v0", tasks.Faulty, {"fault": field})))
+    batch = open_batch(
+        BatchSpec(EnvFactory("Mine-v0", tasks.Faulty, {"fault": field, "anywhere": True}))
+    )
     batch.start([0], endless=True)
     with pytest.raises(InvalidValueError, match=f"Mine-v0 .* step 50: {field} is not finite"):
         for _ in range(50):

@@ -1,4 +1,5 @@
 import json
+import random
 import shutil
 
 import gymnasium
@@ -58,16 +59,37 @@ def test_raw_observations_sent_to_the_export_give_the_episodes_of_evaluate(cartp
     assert (result["mean"], result["std"]) == pytest.approx((np.mean(lengths), np.std(lengths)))
 
 
-def test_a_breakout_policy_that_never_fires_ends_at_the_cap_and_says_so(monkeypatch, capsys):
+def test_an_episode_that_never_ends_is_cut_at_the_cap_and_says_so(monkeypatch, capsys):
     monkeypatch.setattr(episodes, "STEP_CAP", 300)
-    lab = Lab("BreakoutDeterministic-v4", envs_per_runner=1, lstm_units=0, greedy=True)
-    lab.network.policy_head.bias.assign([100, 0, 0, 0])
-    lab.learner.warm_up([lab.rollout.play().moments])
+    lab = Lab("tests.tasks:Endless", envs_per_runner=1, lstm_units=0)
     assert main(["evaluate", str(lab.save("run")), "--episodes=1"]) == 0
     assert (
         "1 of 1 episodes were cut off at the cap on their length, 300 steps"
         in capsys.readouterr().err
     )
+
+
+def test_a_time_limit_in_a_factory_holds_past_the_cap(monkeypatch):
+    monkeypatch.setattr(episodes, "STEP_CAP", 30)
+    lab = Lab("tests.user_envs:limited", env_kwargs={"steps": 100}, envs_per_runner=1, lstm_units=0)
+    assert lab.score(episodes=1) == 100
+
+
+def test_evaluate_shows_the_last_infos_means_and_the_digits_of_a_tiny_score(capsys):
+    run = Lab("tests.tasks:Counter", env_kwargs={"reward": 1e-6}, lstm_units=0).save("run")
+    assert main(["evaluate", str(run), "--episodes=2"]) == 0
+    shown = capsys.readouterr().out
+    assert "Mean score 3e-06 " in shown and "'is_success' 1.00" in shown
+    assert main(["evaluate", str(run), "--episodes=2", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["info"] == {"is_success": 1, "<b>odd key</b>": 2}
+
+
+def test_evaluate_repeats_an_environment_that_draws_from_the_global_generators():
+    run = Lab("tests.user_envs:Superstitious", lstm_units=0).save("run")
+    generators = random.getstate(), np.random.get_state()
+    first, again, other = (keras_a3c.evaluate(run, episodes=3, seed=seed) for seed in (1, 1, 2))
+    assert first == again != other
+    np.testing.assert_equal((random.getstate(), np.random.get_state()), generators)
 
 
 @pytest.mark.parametrize(("count", "t"), [(2, 12.706), (3, 4.303), (10, 2.262), (101, 1.984)])

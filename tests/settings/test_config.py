@@ -1,7 +1,9 @@
 import dataclasses
 import pickle
 import re
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from keras_a3c import Config, ConfigError
@@ -11,6 +13,7 @@ from keras_a3c.seeds import Stream, derive_seeds
 from keras_a3c.settings.command_line import TRAIN_OPTIONS, parse_arguments
 from keras_a3c.settings.config import AUTO, FIELDS, as_text, given_settings
 from keras_a3c.settings.defaults import EnvKind, resolve
+from keras_a3c.settings.flagfile import format_flags
 from keras_a3c.settings.presets import preset_summaries
 
 
@@ -70,6 +73,22 @@ def test_a_wrong_flag_is_named_with_what_was_expected(argument, message):
         parse(argument)
 
 
+@pytest.mark.parametrize(
+    "kwargs",
+    [{"size": (3, 4), "costs": {1: 2.0}}, {"a": [(1,), "it's"], "b": None}, {"c": [1e999]}],
+)
+def test_keyword_arguments_arrive_as_given_also_from_a_stored_flag_file(kwargs):
+    config = Config(env_kwargs=kwargs)
+    Path("a.flags").write_text(format_flags({"env_kwargs": as_text(config)["env_kwargs"]}))
+    assert repr(config.env_kwargs) == repr(parse("--flagfile=a.flags").env_kwargs) == repr(kwargs)
+
+
+@pytest.mark.parametrize("value", [np.zeros(2), {1, 2}, len])
+def test_an_argument_that_cannot_be_stored_is_refused_with_the_way_round(value):
+    with pytest.raises(ConfigError, match=r"cannot store .* pass an env_fn"):
+        Config(env_kwargs={"a": [value]})
+
+
 def test_an_unknown_field_is_a_config_error():
     with pytest.raises(ConfigError, match="Did you mean gamma"):
         Config(gama=0.9)
@@ -102,7 +121,7 @@ def test_replacing_fields_is_the_same_as_building_afresh(changes):
     own = {"preset": "cartpole", "seed": 3, "num_runners": 1}
     replaced, afresh = dataclasses.replace(Config(**own), **changes), Config(**own | changes)
     assert replaced == afresh and given_settings(replaced) == given_settings(afresh)
-    assert resolved(replaced) == resolved(afresh)
+    assert resolved(replaced, atari_screen=True) == resolved(afresh, atari_screen=True)
 
 
 def test_the_fields_are_the_flags():

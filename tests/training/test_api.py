@@ -1,4 +1,5 @@
 import json
+import random
 import subprocess
 import sys
 from pathlib import Path
@@ -27,9 +28,14 @@ def test_two_synchronous_runs_in_one_process_are_identical_and_leave_nothing_run
         "lstm_units": 4,
     }
     config = Config(
-        env_id="CartPole-v1", synchronous=True, num_timesteps=3000, stats_interval=500, **settings
+        env_id="tests.user_envs:Superstitious",
+        synchronous=True,
+        num_timesteps=3000,
+        stats_interval=500,
+        **settings,
     )
     before, seen = psutil.Process().children(recursive=True), []
+    generators = random.getstate(), np.random.get_state()
     folders = [RunFolder(keras_a3c.train(config, [seen.append]).run_dir) for _ in range(2)]
     assert psutil.Process().children(recursive=True) == before
     np.testing.assert_equal(*(folder.latest(pytest.fail).weights for folder in folders))
@@ -39,6 +45,9 @@ def test_two_synchronous_runs_in_one_process_are_identical_and_leave_nothing_run
     np.testing.assert_equal(
         *(list(read_rows(f.evaluations_file, ["step", "mean"])) for f in folders)
     )
+    np.testing.assert_equal((random.getstate(), np.random.get_state()), generators)
+    scores = list(read_rows(folders[0].episodes_file, ["score"]))
+    assert len({score for [score] in scores}) == len(scores)  # no two runners draw alike
     assert {stats.get("policy_lag", 0) for stats in seen} == {0}
 
 

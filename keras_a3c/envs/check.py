@@ -1,0 +1,156 @@
+"""Plays an environment at random, to find its faults before training does. No TensorFlow."""
+
+import dataclasses
+import math
+import time
+from typing import NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from keras_a3c.alarm import Overdue, time_limit
+from keras_a3c.envs.batch import EnvBatch, Episode
+from keras_a3c.envs.spaces import Arrays, EnvSpaces
+from keras_a3c.envs.validation import InvalidValueError, Warnings
+from keras_a3c.errors import ConfigError, UserCodeError
+from keras_a3c.seeds import seeded_globals
+from keras_a3c.user_code import one_line, user_traceback
+
+UNUSED_MASK = "unused mask"
+_REPLAYED_STEPS = 20
+
+
+class Effort(NamedTuple):
+    """How long to play. It plays one step, however long that takes."""
+
+    steps: int
+    seconds: float
+    # An exception after this many steps is only a warning, since runners that fail are replaced.
+    steps_to_prove_itself: float
+
+
+BEFORE_TRAINING = Effort(steps=2000, seconds=1.0, steps_to_prove_itself=25)
+ON_REQUEST = Effort(steps=20_000, seconds=2.5, steps_to_prove_itself=math.inf)
+
+
+@dataclasses.dataclass
+class Findings:
+    steps: int = 0
+    seconds: float = 0.0  # in the environment's steps and resets
+    lowest_reward: float = math.inf
+    highest_reward: float = -math.inf
+    episodes: list[Episode] = dataclasses.field(default_factory=list)
+    seed_repeats: bool | None = None  # None: it was too slow to try
+    offered_mask: str | None = None
+    warnings: Warnings = dataclasses.field(default_factory=dict)
+
+
+def play_at_random(envs: EnvBatch, seed: int, effort: Effort, timeout: float | None) -> Findings:
+    """Plays a batch of one row. `timeout` is for one step or reset.
+
+    Raises:
+        ConfigError: if the environment cannot be trained on.
+    """
+    findings, name = Findings(), envs.spec.factory.name
+    try:
+        opening = _play(envs, seed, effort, timeout, findings)
+        # A slow simulator is not made to play its opening twice.
+        if findings.steps >= 2 * _REPLAYED_STEPS:
+            replay = effort._replace(steps=_REPLAYED_STEPS, seconds=math.inf)
+            findings.seed_repeats = _same(opening, _play(envs, seed, replay, timeout, Findings()))
+    except InvalidValueError as error:
+        raise ConfigError(f"{error}.") from None
+    except (Exception, Overdue) as error:
+        failure = f"{name} failed after {findings.steps:,} steps of random play: {one_line(error)}"
+        if isinstance(error, Overdue):
+            failure += ", which is --runner_timeout"
+        if envs.offered_mask and not envs.description.spaces.masks:
+            failure += ". If that move was illegal, pass --action_mask"
+        if findings.steps < effort.steps_to_prove_itself:
+            raise UserCodeError(f"{failure}.") from error
+        findings.warnings["failure"] = f"{failure}.\n{user_traceback(error)}".rstrip()
+    findings.offered_mask = envs.offered_mask
+    findings.warnings |= envs.warnings | _advice(findings, envs.description.spaces)
+    return findings
+
+
+def _play(
+    envs: EnvBatch, seed: int, effort: Effort, timeout: float | None, findings: Findings
+) -> list[np.ndarray]:
+    """Adds to `findings`, and returns the observations and rewards of the first few steps."""
+    random, opening = np.random.default_rng(seed), []
+    policy = _RandomPolicy(envs.description.spaces)
+    with seeded_globals(seed):
+        with time_limit(timeout):
+            envs.start([seed], endless=True)
+        deadline = time.monotonic() + effort.seconds
+        while not findings.steps or (findings.steps < effort.steps and time.monotonic() < deadline):
+            observations = envs.observations
+            actions = policy(observations, random)
+            with time_limit(timeout):
+                started = time.perf_counter()
+                step = envs.step(actions)
+                findings.seconds += time.perf_counter() - started
+            if findings.steps < _REPLAYED_STEPS:
+                opening += [*observations.values(), step.rewards]
+            findings.steps += 1
+            findings.episodes += step.episodes
+            findings.lowest_reward = min(findings.lowest_reward, float(step.rewards.min()))
+            findings.highest_reward = max(findings.highest_reward, float(step.rewards.max()))
+    return opening
+
+
+def _same(first: list[np.ndarray], second: list[np.ndarray]) -> bool:
+    """Physics engines keep rounding errors from one episode to the next, so close is enough."""
+    pairs = zip(first, second, strict=True)
+    return all(np.allclose(a, b, rtol=1e-3, atol=1e-3 * np.abs(a * 1.0).max()) for a, b in pairs)
+
+
+def _advice(findings: Findings, env_spaces: EnvSpaces) -> Warnings:
+    advice = {}
+    if findings.offered_mask and not env_spaces.masks:
+        remedy = "Pass --action_mask to use it."
+        if not env_spaces.can_be_masked:
+            remedy = "--action_mask takes only a Discrete or MultiDiscrete action."
+        advice[UNUSED_MASK] = (
+            f"The environment has {findings.offered_mask}, which is not used, so illegal moves "
+            f"will be played. {remedy}"
+        )
+    if findings.seed_repeats is False:
+        advice["seed"] = (
+            "The same seed and actions gave different episodes, so runs and evaluations will not "
+            "repeat. Begin reset with super().reset(seed=seed), and draw from self.np_random."
+        )
+    return advice
+
+
+class _RandomPolicy:
+    """Uniform over what the mask allows, and over the range that a new policy starts with."""
+
+    def __init__(self, env_spaces: EnvSpaces) -> None:
+        self._spaces = env_spaces
+        self._ranges = [
+            leaf.centre_and_radius() if isinstance(leaf.space, spaces.Box) else leaf.choices()
+            for leaf in env_spaces.actions
+        ]
+
+    def __call__(self, observations: Arrays, random: np.random.Generator) -> Arrays:
+        actions = {}
+        for leaf, (first, second) in zip(self._spaces.actions, self._ranges, strict=True):
+            if isinstance(leaf.space, spaces.Box):
+                action = random.uniform(first - second, first + second)
+                action = action if leaf.dtype.kind == "f" else action.round()
+                action = np.clip(action, leaf.space.low.ravel(), leaf.space.high.ravel())
+            else:
+                action = self._choose(first, observations, random) + second
+            actions[leaf.name] = action.astype(leaf.dtype).reshape(1, *leaf.shape)
+        return actions
+
+    def _choose(
+        self, counts: np.ndarray, observations: Arrays, random: np.random.Generator
+    ) -> np.ndarray:
+        if not self._spaces.masks:
+            return random.integers(counts)
+        mask = np.concatenate([observations[leaf.name][0] for leaf in self._spaces.masks])
+        parts = np.split(mask > 0, np.cumsum(counts)[:-1])
+        return np.array([random.choice(np.flatnonzero(part)) for part in parts])

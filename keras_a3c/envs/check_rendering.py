@@ -1,0 +1,32 @@
+"""Runs Gymnasium's own check of `render`, which `play` and `--monitor` rely on."""
+
+import inspect
+import warnings
+
+import gymnasium
+from gymnasium.utils.passive_env_checker import env_render_passive_checker
+
+from keras_a3c.envs.factory import EnvFactory
+from keras_a3c.user_code import is_library, one_line
+
+
+def rendering_faults(factory: EnvFactory) -> list[str]:
+    """Returns a sentence for each fault. An environment need not render, so none is a refusal."""
+    creator = factory.creator()
+    # Gymnasium's and ALE's own are known to render, and may need a display to show it.
+    if is_library(getattr(inspect.getmodule(creator), "__file__", None) or ""):
+        return []
+    if "rgb_array" not in getattr(creator, "metadata", {}).get("render_modes", ["rgb_array"]):
+        return []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            with factory.create(render=True) as env:
+                if isinstance(env, gymnasium.Env) and env.render_mode == "rgb_array":
+                    env.reset(seed=0)
+                    env_render_passive_checker(env)
+        except Exception as error:
+            declared = "metadata" in vars(creator)
+            return [f"Rendering failed: {one_line(error)}"] if declared else []
+    texts = [one_line(UserWarning(w.message)).partition("WARN: ")[2] for w in caught]
+    return [text for text in texts if "RGB-array" in text]

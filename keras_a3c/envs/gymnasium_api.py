@@ -1,0 +1,83 @@
+"""Calls one Gymnasium environment, and says so plainly if it speaks an older API."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+
+from keras_a3c.envs.spaces import MASK_KEY
+from keras_a3c.envs.validation import InvalidValueError
+from keras_a3c.user_code import raised_by_user
+
+MASK_METHOD, MASK_IN_INFO = "action_masks()", f"info['{MASK_KEY}']"
+_STEP = (
+    "step has to return five values: (observation, reward, terminated, truncated, info), where "
+    "info is a dict. In place of an older `done`, return `terminated, truncated`"
+)
+_RESET = "reset has to return two values: (observation, info), where info is a dict such as {}"
+_RESET_ARGUMENTS = (
+    "reset has to take a seed and options: write `def reset(self, *, seed=None, options=None)`, "
+    "begin it with `super().reset(seed=seed)`, and return (observation, info)"
+)
+
+
+def step(env: gymnasium.Env, action: Any) -> Any:
+    try:
+        result = env.step(action)
+    except (TypeError, ValueError) as error:
+        _refuse_if_unpacking(error, _STEP)
+        raise
+    if not _ends_in_info(result, 5):
+        raise InvalidValueError(_STEP)
+    return result
+
+
+def reset(env: gymnasium.Env, seed: int | None) -> Any:
+    try:
+        result = env.reset(seed=seed)
+    except (TypeError, ValueError) as error:
+        if re.search(r"reset\(\) got an unexpected keyword argument '(seed|options)'", str(error)):
+            raise InvalidValueError(_RESET_ARGUMENTS) from None
+        _refuse_if_unpacking(error, _RESET)
+        raise
+    if not _ends_in_info(result, 2):
+        raise InvalidValueError(_RESET)
+    return result
+
+
+def mask_source(env: gymnasium.Env, info: Mapping[Any, Any]) -> str | None:
+    if env.has_wrapper_attr("action_masks") and callable(env.get_wrapper_attr("action_masks")):
+        return MASK_METHOD
+    return MASK_IN_INFO if MASK_KEY in info else None
+
+
+def mask(env: gymnasium.Env, info: Mapping[Any, Any], source: str | None) -> Any:
+    found = env.get_wrapper_attr("action_masks")() if source == MASK_METHOD else info.get(MASK_KEY)
+    if found is None:
+        raise InvalidValueError(
+            f"--action_mask needs a mask from {MASK_METHOD}, or else {MASK_IN_INFO} from both "
+            "reset and step, and there is none"
+        )
+    return found
+
+
+def time_limit(env: gymnasium.Env) -> int | None:
+    """Returns the tightest `TimeLimit` among an environment's wrappers."""
+    limits = []
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, gymnasium.wrappers.TimeLimit):
+            limits.append(env._max_episode_steps)
+        env = env.env
+    return min(limits, default=None)
+
+
+def _ends_in_info(result: Any, length: int) -> bool:
+    is_sequence = isinstance(result, (tuple, list))
+    return is_sequence and len(result) == length and isinstance(result[-1], (dict, Mapping))
+
+
+def _refuse_if_unpacking(error: Exception, expected: str) -> None:
+    """One of Gymnasium's wrappers meets a wrong result before we do."""
+    if "unpack" in str(error) and not raised_by_user(error):
+        raise InvalidValueError(expected) from None

@@ -1,0 +1,56 @@
+"""Says in words how the model reads an environment's observation and action."""
+
+from gymnasium import spaces
+
+from keras_a3c.envs.preprocessing import Preprocessor
+from keras_a3c.envs.spaces import Leaf
+
+
+def describe_reading(preprocessor: Preprocessor, built_in_torso: bool) -> dict[str, str]:
+    """Returns a phrase for each entry, by its name in the export."""
+    reading, model = {}, preprocessor.spaces
+    for leaf in model.inputs:
+        first, *others = sources = preprocessor.sources[leaf.name]
+        name = (
+            f"{first.name} to {sources[-1].name} ({len(sources)} entries)" if others else first.name
+        )
+        reading[name] = _observation(leaf) if built_in_torso else f"{leaf.shape}, for your torso"
+        if preprocessor.reducer is not None:
+            reading[name] += f", made grey and resized from {_by(first.shape)}"
+    reading |= {leaf.name: "a mask of the allowed actions" for leaf in model.masks}
+    return reading | {leaf.name: _action(leaf) for leaf in model.actions}
+
+
+def _observation(leaf: Leaf) -> str:
+    if leaf.is_image:
+        height, width, channels = leaf.image_shape
+        doubt = "" if leaf.dtype.kind == "u" else " (--images=none reads it as a vector)"
+        return f"a {height}x{width} picture with {_count(channels, 'channel')}{doubt}"
+    if leaf.is_categorical:
+        return f"{_choices(leaf)}, one-hot"
+    vector = f"a vector of {_count(leaf.size, 'number')}"
+    if leaf.has_picture_shape:
+        return f"{vector} (--images={leaf.name} reads its {_by(leaf.shape)} as a picture)"
+    return vector
+
+
+def _action(leaf: Leaf) -> str:
+    if not isinstance(leaf.space, spaces.Box):
+        return _choices(leaf)
+    numbers = _count(leaf.size, "continuous number" if leaf.dtype.kind == "f" else "rounded number")
+    return f"{numbers}, from {leaf.space.low.min():g} to {leaf.space.high.max():g}"
+
+
+def _choices(leaf: Leaf) -> str:
+    counts = leaf.choices()[0]
+    if len(counts) == 1:
+        return f"one of {counts[0]:,} choices"
+    return f"{len(counts):,} parts, with {counts.sum():,} choices in all"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _by(shape: tuple[int, ...]) -> str:
+    return "x".join(map(str, shape))

@@ -1,0 +1,180 @@
+"""Checks what an environment returns. What would be misread is refused, and the rest is noted.
+
+These run at every step, so each takes a quick look first, and works out a message only if needed.
+"""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from keras_a3c.envs.spaces import MASK_KEY, Leaf
+
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+# A sentence for each topic, so that a warning is given once however often its cause comes back.
+Warnings = dict[str, str]
+
+
+class InvalidValueError(ValueError):
+    """A value that is not finite, or does not fit its space. Trying again would not help."""
+
+
+@contextlib.contextmanager
+def blaming(env_name: str, step: int) -> Iterator[None]:
+    """Adds to an `InvalidValueError` which environment gave the value, and when."""
+    try:
+        yield
+    except InvalidValueError as error:
+        when = f"at its step {step:,}" if step else "at its first reset"
+        raise InvalidValueError(f"{env_name} gave a bad value {when}: {error}") from None
+
+
+class LeafChecker:
+    """Checks batches `[B, ...]` of one leaf."""
+
+    def __init__(self, leaf: Leaf) -> None:
+        self.leaf = leaf
+        if isinstance(leaf.space, spaces.Box):
+            low, high = leaf.space.low, leaf.space.high
+        else:
+            counts, start = leaf.choices()
+            low, high = start.reshape(leaf.shape), (start + counts - 1).reshape(leaf.shape)
+        self._set_bounds(low, high)
+
+    def quick(self, values: Sequence[Any]) -> np.ndarray | None:
+        """Returns `values` as one array of the leaf's dtype, or None if anything is amiss."""
+        try:
+            array = self._cast(values)
+        except InvalidValueError:
+            return None
+        return array if self._inside is None or self._inside(array).all() else None
+
+    def thorough(self, values: Sequence[Any], warnings: Warnings) -> np.ndarray:
+        """As `quick`, but it raises `InvalidValueError` or adds a warning, with the cause."""
+        leaf, array = self.leaf, self._cast(values)
+        if (
+            leaf.dtype.kind == "f"
+            and not (finite := np.abs(array) <= np.float64(FLOAT32_MAX)).all()
+        ):
+            raise InvalidValueError(f"{leaf.name} is not finite ({array[~finite][0]})")
+        if self._inside is None or (inside := self._inside(array)).all():
+            return array
+        _, *index = where = np.argwhere(~inside)[0].tolist()
+        outside = (
+            f"{leaf.name}{index or ''} is {array[tuple(where)]:g}, outside {_short(leaf.space)}"
+        )
+        if leaf.is_categorical:
+            raise InvalidValueError(outside)
+        warnings[f"bounds of {leaf.name}"] = f"{outside}. It is used as it is."
+        self.stop_checking_bounds()
+        return array
+
+    def stop_checking_bounds(self) -> None:
+        if not self.leaf.is_categorical:
+            self._set_bounds(np.array(-np.inf), np.array(np.inf))
+
+    def _set_bounds(self, low: np.ndarray, high: np.ndarray) -> None:
+        dtype = self.leaf.dtype
+        if dtype.kind == "f":  # finite bounds also keep out NaN and infinity
+            limit = min(FLOAT32_MAX, float(np.finfo(dtype).max))
+            low, high = (np.clip(bound, -limit, limit).astype(dtype) for bound in (low, high))
+        self._inside: Any = lambda array: (low <= array) & (array <= high)
+        if dtype.kind != "f":
+            least, most = (
+                (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+            )
+            if np.all(low <= least) and np.all(high >= most):
+                self._inside = None
+
+    def _cast(self, values: Sequence[Any]) -> np.ndarray:
+        leaf = self.leaf
+        try:
+            found = np.array(values)
+        except ValueError:
+            shape = next(np.shape(value) for value in values if np.shape(value) != leaf.shape)
+            raise InvalidValueError(f"{leaf.name} has shape {shape}, not {leaf.shape}") from None
+        if found.dtype.kind not in "biuf":
+            raise InvalidValueError(
+                f"{leaf.name} is {np.asarray(values[0]).tolist()!r:.80}, which does not fit "
+                f"{_short(leaf.space)}"
+            )
+        if found.shape[1:] != leaf.shape:
+            raise InvalidValueError(f"{leaf.name} has shape {found.shape[1:]}, not {leaf.shape}")
+        if found.dtype == leaf.dtype:
+            return found
+        with np.errstate(all="ignore"):
+            array = found.astype(leaf.dtype)
+        if leaf.dtype.kind != "f" and (changed := array != found).any():
+            remedy = "Return whole numbers in its range, or declare a float32 Box"
+            if leaf.name == MASK_KEY:
+                remedy = "A mask holds true or 1 for what is allowed, and false or 0 for the rest"
+            raise InvalidValueError(
+                f"{leaf.name} holds {found[changed][0]:g}, which {leaf.dtype} would turn into "
+                f"{array[changed][0]}. {remedy}"
+            )
+        return array
+
+
+def flat_mask(mask: Any) -> np.ndarray:
+    """Returns a mask that may have an array for each part of the action as one array."""
+    if isinstance(mask, tuple | list) and mask and not np.isscalar(mask[0]):
+        return np.concatenate([flat_mask(part) for part in mask])
+    return np.array(mask).ravel()
+
+
+def check_some_action_is_allowed(masks: Sequence[np.ndarray], parts: np.ndarray) -> None:
+    """`masks` are `[B, ...]`, and together have `parts[i]` values for part `i` of the action."""
+    allowed = np.concatenate(masks, axis=1) > 0
+    possible = np.logical_or.reduceat(allowed, np.cumsum(parts) - parts, axis=1).all(axis=0)
+    if not possible.all():
+        where = f" for part {possible.argmin()} of the action" if len(parts) > 1 else ""
+        raise InvalidValueError(f"{MASK_KEY} is all zeros{where}, which allows no action")
+
+
+def checked_reward(reward: Any) -> float:
+    try:
+        value = float(reward.item() if isinstance(reward, np.ndarray) else reward)
+    except (TypeError, ValueError, OverflowError):
+        raise InvalidValueError(f"reward is {reward!r:.80}, and not one number") from None
+    if not abs(value) <= FLOAT32_MAX:
+        raise InvalidValueError(f"reward is not finite ({value})")
+    return value
+
+
+def checked_flag(name: str, flag: Any, warnings: Warnings) -> bool:
+    """Reads `terminated` or `truncated`."""
+    if isinstance(flag, bool | np.bool_):
+        return bool(flag)
+    if flag is not None and (np.size(flag) != 1 or np.asarray(flag).dtype.kind not in "biuf"):
+        raise InvalidValueError(f"{name} is {flag!r:.80}, and not True or False")
+    if flag not in (0, 1):
+        warnings[name] = f"{name} is {flag!r}, which is read as {bool(flag)}. Return True or False."
+    return bool(flag)
+
+
+def undeclared_entries(space: spaces.Space, value: Any, name: str = "observation") -> list[str]:
+    """Returns the parts of a Dict or Tuple observation that its space does not have."""
+    parts: dict[Any, spaces.Space]
+    if isinstance(space, spaces.Dict) and isinstance(value, dict):
+        parts, found = dict(space.items()), value
+    elif isinstance(space, spaces.Tuple) and isinstance(value, tuple | list):
+        parts, found = dict(enumerate(space)), dict(enumerate(value))
+    else:
+        return []
+    return [
+        entry
+        for key, part in found.items()
+        for entry in (
+            undeclared_entries(parts[key], part, f"{name}[{key!r}]")
+            if key in parts
+            else [f"{name}[{key!r}]"]
+        )
+    ]
+
+
+def _short(space: spaces.Space) -> str:
+    text = " ".join(str(space).split())
+    return text if len(text) < 120 else f"the bounds of its {type(space).__name__}"
