@@ -10,7 +10,7 @@ from keras_a3c.envs.batch import EnvBatch, Episode
 from keras_a3c.envs.info import Means, numbers_in
 from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.model.acting import StatefulActor
-from keras_a3c.model.moments import RETURNS, Moments
+from keras_a3c.model.moments import RETURNS, Moments, ReturnTracker
 from keras_a3c.model.network import ActorCritic
 
 
@@ -44,12 +44,12 @@ class Rollout:
         self._normalized = list(network.statistics())
         self._actor = StatefulActor(network, len(envs.first), seed)
         self._actor.value(envs.observations, envs.first)  # traces, while the trainer starts up
-        self._returns = np.zeros(len(envs.first))
+        self._returns = ReturnTracker(len(envs.first))
 
     def play(self) -> Played:
         gamma, envs, actor = self._gamma, self.envs, self._actor
         initial_state = actor.state.numpy()
-        observations, rows, returns, episodes, env_seconds = [], [], [], [], 0.0
+        observations, rows, episodes, env_seconds = [], [], [], 0.0
         own_rewards, step_means = [], Means()
         for _ in range(self._steps):
             observations.append(envs.observations)
@@ -73,14 +73,16 @@ class Rollout:
                 final_values = actor.value(step.final_observations, np.zeros_like(first))
                 truncation_values = np.where(step.truncated & ~died, gamma * final_values, 0)
             rows.append((first, samples, log_probs, values, rewards, discounts, truncation_values))
-            returns.append(self._returns + rewards)
-            self._returns = returns[-1] * discounts
 
         frames = {name: np.stack([row[name] for row in observations]) for name in envs.observations}
         columns = [np.stack(column) for column in zip(*rows, strict=True)]
         bootstrap_value = actor.value(envs.observations, envs.first)
         trajectory = Trajectory._make([frames, *columns, bootstrap_value, initial_state])
-        series = frames | {RETURNS: np.stack(returns)}
-        moments = {name: Moments.of(series[name]) for name in self._normalized}
+        moments = {
+            name: self._returns.moments(trajectory.rewards, trajectory.discounts)
+            if name == RETURNS
+            else Moments.of(frames[name])
+            for name in self._normalized
+        }
         reward = float(np.mean(own_rewards, dtype=np.float64))
         return Played(trajectory, moments, episodes, env_seconds, reward, step_means)

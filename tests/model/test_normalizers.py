@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keras_a3c.model.moments import Moments
+from keras_a3c.model.moments import Moments, ReturnTracker
 from keras_a3c.model.normalizers import RunningMoments
 
 
@@ -61,3 +61,17 @@ def test_background_subtraction_is_the_documented_formula():
     np.testing.assert_allclose(
         having_seen(seen).subtract_background(images), np.clip(expected, -10, 10), atol=1e-5
     )
+
+
+@pytest.mark.parametrize("step", [300, 499])
+def test_a_rare_reward_counts_as_much_at_an_episodes_end_as_the_values_feel_it(step):
+    rewards, discounts = np.zeros((500, 1)), np.full((500, 1), 0.99)
+    rewards[step], discounts[-1] = 2, 0
+    values = 2 * 0.99 ** np.arange(step + 1)
+    tracker = ReturnTracker(1)
+    for _ in range(2):  # nothing carries over from the episode before
+        squares = [
+            tracker.moments(*half).squares
+            for half in zip(np.split(rewards, 2), np.split(discounts, 2), strict=True)
+        ]
+        assert squares[0] == 0 and 1 <= squares[1] / np.sum(values**2) < 1.7
