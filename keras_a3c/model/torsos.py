@@ -57,16 +57,27 @@ class BuiltInTorso(keras.layers.Layer):
         self.built = True
 
     def call(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        parts = []
-        for name in self._names:
-            part = inputs[name]
-            for layer in self.convolutions.get(name, ()):
-                part = layer(part)
-            parts.append(part)
+        parts = [
+            _convolved(inputs[name], self.convolutions[name])
+            if name in self.convolutions
+            else inputs[name]
+            for name in self._names
+        ]
         features = tf.concat(parts, axis=-1)
         for layer in self.hidden:
             features = layer(features)
         return features
+
+
+def _convolved(images: tf.Tensor, layers: Sequence[keras.Layer]) -> tf.Tensor:
+    # For a batch of exactly one, oneDNN falls back to reference code on CPUs without AVX-512,
+    # which is ten times slower. So a lone image goes through twice.
+    count = tf.shape(images)[0] if images.shape[0] in (None, 1) else None
+    if count is not None:
+        images = tf.concat([images, images[: tf.cast(count == 1, tf.int32)]], axis=0)
+    for layer in layers:
+        images = layer(images)
+    return images if count is None else images[:count]
 
 
 @tf.custom_gradient

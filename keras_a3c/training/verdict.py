@@ -57,7 +57,7 @@ def verdict(
                 -1: "Training scores were falling at the end.",
             }.get(
                 trend,
-                "Training scores had levelled off."
+                "Training was no longer clearly improving."
                 if learned
                 else "Training did no better than that.",
             )

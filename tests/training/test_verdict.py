@@ -25,7 +25,11 @@ def verdict_of(env_id, **settings):
     [
         ("Acrobot-v1", {"learning_rate": 0.3, "algorithm": "a2c"}, "stopped exploring early"),
         ("tests.user_envs:Noise", {}, "the value explained almost none"),
-        ("MountainCar-v0", {}, "100% of episodes were cut off at the limit of 200 steps"),
+        (
+            "MountainCar-v0",
+            {"max_episode_length": 60},
+            "100% of episodes were cut off at the limit of 60",
+        ),
         (
             "tests.user_envs:ShortCorridor",
             {},
@@ -44,11 +48,11 @@ def test_a_known_fault_gets_its_own_advice(env_id, settings, advice):
         (
             "tests.tasks:Recall",
             {"lstm_units": 16, "entropy_coef": 0},
-            "Training scores had levelled off.",
+            "Training was no longer clearly improving.",
         ),
         (
-            "CartPole-v1",
-            {"num_timesteps": 10_000, "lr_schedule": "constant"},
+            "tests.tasks:Aim",
+            {"num_timesteps": 12_000, "lr_schedule": "constant", "learning_rate": 2e-5},
             "Training was still improving at the end.",
         ),
     ],
