@@ -14,9 +14,10 @@ setup(
     long_description=(ROOT / "README.md").read_text("utf-8"),
     long_description_content_type="text/markdown",
     python_requires=">=3.11",
-    packages=find_packages(include=["keras_a3c", "keras_a3c.*"]),
-    # keras_a3c/settings/flags is a link to flags/.
-    package_data={"keras_a3c": ["py.typed"], "keras_a3c.settings": ["flags/*.flags"]},
+    # The presets in flags/ are installed inside the package.
+    packages=[*find_packages(include=["keras_a3c", "keras_a3c.*"]), "keras_a3c.settings.flags"],
+    package_dir={"keras_a3c.settings.flags": "flags"},
+    package_data={"keras_a3c": ["py.typed"], "keras_a3c.settings.flags": ["*.flags"]},
     include_package_data=False,
     entry_points={"console_scripts": ["keras-a3c = keras_a3c.cli.main:main"]},
     install_requires=[
@@ -36,10 +37,12 @@ setup(
     ],
     extras_require={
         "box2d": ["box2d>=2.3.10"],
+        "gpu": ["tensorflow[and-cuda]"],
         "mujoco": ["gymnasium[mujoco]"],
         "ray": ["ray>=2.61,<3"],
         "dev": [
             "build",
+            "gymnasium[mujoco]",
             "hypothesis",
             "import-linter==2.18",
             "minigrid",

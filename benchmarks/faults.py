@@ -1,11 +1,16 @@
-"""Kills the trainer or a runner at random moments, and checks that no run is lost."""
+"""Kills, signals and cuts off runs at random moments, and checks that none is lost."""
 
 import argparse
 import collections
+import contextlib
+import os
 import random
+import signal
 import tempfile
 import time
 from pathlib import Path
+
+import psutil
 
 from keras_a3c.settings.variants import ALGORITHMS
 from keras_a3c.storage.run_folder import RunFolder
@@ -50,6 +55,71 @@ def torment(run_dir: Path, algorithm: str, kills: int, chance: random.Random) ->
     return records
 
 
+def interrupt(run_dir: Path, algorithm: str, events: int, chance: random.Random) -> list[dict]:
+    """Sends signals and closes the output pipe. Also raises if `status.json` is ever untrue."""
+    records: list[dict] = []
+    # Whatever started this benchmark may ignore some signals, and a terminal does not.
+    prefix = ["env", "--default-signal", f"FAULTS_RUN={run_dir}"]
+    while len(records) < events:
+        before = _stored_status(run_dir)
+        flags = [*FLAGS, f"--algorithm={algorithm}"]
+        with Training(run_dir, *flags, prefix=prefix, piped=True) as training:
+            early = chance.random() < 0.5
+            if chance.random() < 0.3 and len(records) + 1 < events:
+                time.sleep(chance.uniform(0, 4))
+                training.close_pipe()
+                records.append({"event": "closed pipe", "early": True, "exit_seconds": 0})
+                early = False  # so that it has to go on without its output
+            if not early:
+                training.wait_for_progress()
+            # Squared, because start-up has more stages at its beginning.
+            time.sleep(10 * chance.random() ** 2 if early else chance.uniform(0, 0.5))
+            number = chance.choice([signal.SIGHUP, signal.SIGTERM, signal.SIGINT])
+            os.killpg(training.process.pid, number)
+            sent = time.monotonic()
+            code = training.process.wait(30)
+            records.append(
+                {"event": number.name, "early": early, "exit_seconds": time.monotonic() - sent}
+            )
+            wait_until(lambda: not _processes_of(run_dir), seconds=2)
+            after = _stored_status(run_dir)
+            # Before Python has loaded our handlers, the signal itself ends the process.
+            if code != 128 + number and (code, after) != (-number, before):
+                _fail(f"{number.name} gave the exit status {code}:\n{training.output()}")
+            if after != before or not early:
+                _check_stopped(run_dir, number.name)
+    _finish(run_dir)
+    return records
+
+
+def _stored_status(run_dir: Path) -> dict | None:
+    return status(run_dir) if (run_dir / "status.json").exists() else None
+
+
+def _processes_of(run_dir: Path) -> list[psutil.Process]:
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.environ().get("FAULTS_RUN") == str(run_dir):
+                found.append(process)
+    return found
+
+
+def _check_stopped(run_dir: Path, reason: str) -> None:
+    checkpoint, stored = RunFolder(run_dir).latest(_fail), status(run_dir)
+    saved, played = (
+        checkpoint.info.step if checkpoint else 0,
+        max(episode_steps(run_dir), default=0),
+    )
+    if (stored["state"], stored["reason"], stored["steps"], played) != (
+        "stopped",
+        reason,
+        saved,
+        saved,
+    ):
+        _fail(f"After {reason} at step {played}, with a checkpoint at {saved}: {stored}")
+
+
 def _kill_runner(training: Training, chance: random.Random) -> dict:
     before = training.output().count("Replacing it")
     workers = training.wait_for(training.workers)
@@ -77,7 +147,8 @@ def _kill_trainer(training: Training) -> dict:
 def _finish(run_dir: Path) -> None:
     """The run can be finished, and its history has every update once."""
     end = max(episode_steps(run_dir), default=0) + 1024
-    done = run("train", f"--run_dir={run_dir}", f"--num_timesteps={end}")
+    first_start = [] if (run_dir / "config.flags").exists() else FLAGS
+    done = run("train", *first_start, f"--run_dir={run_dir}", f"--num_timesteps={end}")
     if done.returncode or status(run_dir)["state"] != "finished":
         _fail(done.stderr)
     steps = episode_steps(run_dir)
@@ -92,9 +163,30 @@ def _fail(message: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=25, help="for each algorithm")
+    parser.add_argument("--interruptions", type=int, default=25, help="for each algorithm")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--algorithms", nargs="+", default=list(ALGORITHMS))
     options = parser.parse_args()
+    if options.kills:
+        _report_kills(options)
+    if options.interruptions:
+        _report_interruptions(options)
+
+
+def _report_interruptions(options: argparse.Namespace) -> None:
+    records = []
+    for algorithm in options.algorithms:
+        with tempfile.TemporaryDirectory() as folder:
+            chance = random.Random(f"{options.seed} {algorithm} signals")
+            records += interrupt(Path(folder, "run"), algorithm, options.interruptions, chance)
+    print("| Event | Times | During start-up | Slowest exit, s |\n|---|---|---|---|")
+    for event in sorted({record["event"] for record in records}):
+        own = [record for record in records if record["event"] == event]
+        early, slowest = sum(r["early"] for r in own), max(r["exit_seconds"] for r in own)
+        print(f"| {event} | {len(own)} | {early} | {f'{slowest:.1f}' if slowest else ''} |")
+
+
+def _report_kills(options: argparse.Namespace) -> None:
     print(
         "| Algorithm | Trainer kills | Runner kills | Most steps lost | Slowest exit of runners |"
     )

@@ -1,17 +1,52 @@
 """Messages and progress for the user, all on standard error."""
 
+import errno
+import os
 import shlex
 import sys
 import time
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, TextIO
 
 from tqdm import tqdm
 
 
+class _Outliving:
+    """A stream that drops its text once its pipe or its terminal has been closed."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        self._attempt(self._stream.write, text)
+        return len(text)
+
+    def flush(self) -> None:
+        self._attempt(self._stream.flush)
+
+    def _attempt(self, method: Any, *arguments: str) -> None:
+        try:
+            method(*arguments)
+        except OSError as error:
+            if error.errno not in (errno.EPIPE, errno.EIO):
+                raise
+            # What is still in the buffer goes there too, when Python flushes it on exit.
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), self._stream.fileno())
+
+
+def outlive_readers() -> None:
+    """Keeps any `print`, an environment's included, from failing. Only for our own processes."""
+    sys.stdout, sys.stderr = (_Outliving(stream) for stream in (sys.stdout, sys.stderr))
+
+
 def say(message: str) -> None:
     """Prints a line without breaking a progress bar."""
-    tqdm.write(message, file=sys.stderr)
+    with tqdm.external_write_mode(sys.stderr):
+        print(message, file=_Outliving(sys.stderr), flush=True)
 
 
 def warn(message: str) -> None:

@@ -1,9 +1,9 @@
 import pytest
 from hypothesis import settings
 
-from keras_a3c.model.backend import skip_plotting_import, start_tensorflow
+from keras_a3c.model.backend import claim_process, start_tensorflow
 
-skip_plotting_import()
+claim_process()
 start_tensorflow(1, "cpu")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

@@ -60,14 +60,17 @@ def episode_steps(run_dir):
 class Training:
     """A `train` in the background. Leaving the block kills it if it still runs."""
 
-    def __init__(self, run_dir, *arguments, prefix=()):
+    def __init__(self, run_dir, *arguments, prefix=(), piped=False):
+        """With `piped`, its output goes through a pipe, until `close_pipe`."""
         self.run_dir = Path(run_dir)
         self._log = Path(f"{run_dir}.log")
         self._started = time.time()
         with self._log.open("w") as log:
+            self._reader = piped and subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=log)
+            output = self._reader.stdin if piped else log
             command = [*prefix, *COMMAND, "train", f"--run_dir={run_dir}", *arguments]
             self.process = subprocess.Popen(
-                command, env=ENVIRONMENT, stdout=log, stderr=log, process_group=0
+                command, env=ENVIRONMENT, stdout=output, stderr=output, process_group=0
             )
 
     def __enter__(self):
@@ -76,6 +79,13 @@ class Training:
     def __exit__(self, *_):
         self.process.kill()
         self.process.wait()
+        self.close_pipe()
+
+    def close_pipe(self):
+        if self._reader:
+            self._reader.kill()
+            self._reader.communicate()
+            self._reader = None
 
     def output(self):
         return self._log.read_text()

@@ -1,15 +1,18 @@
 """Environments as people write them, with the mistakes that people make."""
 
+import contextlib
 import fcntl
 import os
 import random
+import subprocess
+import time
 from pathlib import Path
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from tests.tasks import Counter, Endless
+from tests.tasks import Counter, Endless, Recall
 
 
 class Returning(gymnasium.Env):
@@ -229,3 +232,62 @@ class ShortCorridor(Counter):
             self.time + 1,
         )
         return self.array, float(self.cell == 3), self.cell == 3, self.time == 30, {}
+
+
+class Chatty(Recall):
+    def reset(self, **kwargs):
+        print("a new episode", flush=True)
+        return super().reset(**kwargs)
+
+
+def swallowing():
+    """Starts slowly, and swallows an interruption, as some imports do."""
+    Path("starting").touch()
+    with contextlib.suppress(BaseException):
+        time.sleep(60)
+    return Recall()
+
+
+class SlowToClose(Recall):
+    """Starts a simulator, which `close` ends only after `seconds`."""
+
+    def __init__(self, seconds):
+        self.seconds, self.simulator = (
+            seconds,
+            subprocess.Popen(["sleep", "600"], start_new_session=True),
+        )
+
+    def close(self):
+        time.sleep(self.seconds)
+        self.simulator.kill()
+        self.simulator.wait()
+
+
+class FailsOnce(Counter):
+    episodes = 0
+
+    def reset(self, **kwargs):
+        self.episodes += 1
+        return super().reset(**kwargs)
+
+    def step(self, action):
+        if self.episodes == 5:
+            raise ZeroDivisionError("one in a hundred")
+        return super().step(action)
+
+
+class HugeAction(Counter):
+    action_space = spaces.Discrete(50_000_000)
+
+
+def recurrent_torso(space, kind):
+    import keras
+
+    return keras.Sequential([keras.layers.Reshape((4, 1)), getattr(keras.layers, kind)(3)])
+
+
+def restrained_torso(space, activity=None):
+    import keras
+
+    restraints = {"kernel_regularizer": keras.regularizers.L2(0.5), "bias_constraint": "non_neg"}
+    return keras.layers.Dense(8, "tanh", activity_regularizer=activity, **restraints)

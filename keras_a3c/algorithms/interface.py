@@ -58,7 +58,7 @@ class Algorithm(abc.ABC):
 
     def __init__(self, network: ActorCritic, config: Config) -> None:
         self.network, self.config = network, config
-        self.optimizer = Optimizer(network.named_trainable_weights(), OptimizerSettings.of(config))
+        self.optimizer = Optimizer(network.named_weights(), OptimizerSettings.of(config))
 
     def variables(self) -> dict[str, tf.Variable]:
         """Returns what a checkpoint has to hold beside the network, by name."""

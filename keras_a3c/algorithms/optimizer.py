@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from keras_a3c.algorithms.losses import Metrics
 from keras_a3c.algorithms.muon import orthogonalized
@@ -50,8 +50,13 @@ class Optimizer:
         variables: its state, by the names that a checkpoint stores.
     """
 
-    def __init__(self, weights: Mapping[str, tf.Variable], settings: OptimizerSettings) -> None:
-        self._weights, self._settings = weights, settings
+    def __init__(self, weights: Mapping[str, Any], settings: OptimizerSettings) -> None:
+        """Trains Keras's `weights` where trainable, with their regularisers and constraints."""
+        trained = {name: weight for name, weight in weights.items() if weight.trainable}
+        self._weights = {name: weight.value for name, weight in trained.items()}
+        self._regularizers = [(w.value, w.regularizer) for w in trained.values() if w.regularizer]
+        self._constraints = [(w.value, w.constraint) for w in trained.values() if w.constraint]
+        self._settings = settings
         self.variables = {"iterations": tf.Variable(0, dtype=tf.int64)}
         for name, weight in self._weights.items():
             for slot in ("momentum", "square"):
@@ -62,13 +67,23 @@ class Optimizer:
 
     def apply(self, gradient: tf.Tensor, remaining: tf.Tensor) -> Metrics:
         """Takes one step. A gradient that is not finite moves nothing, and counts as `skipped`."""
+        metrics = {}
+        if self._regularizers:
+            with tf.GradientTape() as tape:
+                penalty = tf.add_n(
+                    [regularizer(weight) for weight, regularizer in self._regularizers]
+                )
+            gradient += gradient_of(self._weights, tape, penalty)
+            metrics["regularization_loss"] = penalty
         norm = tf.norm(gradient)
         finite = tf.math.is_finite(norm)
         if (limit := self._settings.max_grad_norm) is not None:
             gradient *= limit / tf.maximum(norm, limit)
         rate = scheduled(self._settings.learning_rate, self._settings.lr_schedule, remaining)
         self._step(tf.where(finite, gradient, 0.0), tf.where(finite, rate, 0.0))
-        return {
+        for weight, constraint in self._constraints:
+            weight.assign(constraint(weight))
+        return metrics | {
             "gradient_norm": norm,
             "learning_rate": rate,
             "skipped": 1 - tf.cast(finite, tf.float32),

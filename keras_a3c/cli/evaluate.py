@@ -2,12 +2,15 @@
 
 import dataclasses
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from keras_a3c.cli.options import PLAYING, single_path, with_defaults
 from keras_a3c.console import figure, say
 from keras_a3c.settings import parsers
 from keras_a3c.settings.command_line import Option
+
+if TYPE_CHECKING:
+    from keras_a3c.evaluation.scores import Evaluation
 
 USAGE = "evaluate PATH [flags]"
 OPTIONS = {
@@ -23,9 +26,21 @@ OPTIONS = {
 def run(positional: list[str], flags: dict[str, Any]) -> None:
     path, flags = single_path(positional, USAGE), with_defaults(OPTIONS, flags)
     as_json = flags.pop("json")
-    from keras_a3c.evaluation.evaluate import evaluate
+    from keras_a3c.evaluation.evaluate import play_stored
+    from keras_a3c.evaluation.scores import collect
 
-    result = evaluate(path, **flags)
+    played = []
+    try:
+        for episode in play_stored(path, **flags):
+            played.append(episode)
+    finally:
+        if 0 < len(played) < flags["episodes"]:
+            say(f"Only {len(played):,} of {flags['episodes']:,} episodes ended. Their result:")
+        if played:
+            _show(collect(played), as_json)
+
+
+def _show(result: "Evaluation", as_json: bool) -> None:
     count = len(result.scores)
     if cut := [
         length

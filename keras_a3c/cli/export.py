@@ -25,13 +25,14 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
     path, flags = single_path(positional, USAGE), with_defaults(OPTIONS, flags)
     from keras_a3c.model.backend import start_tensorflow
     from keras_a3c.serving.loading import open_policy
-    from keras_a3c.storage.exports import check_export_dir
+    from keras_a3c.storage.exports import check_export_dir, check_export_name
 
     stored = open_policy(path, flags["checkpoint"])
     if isinstance(stored.origin, Path):
         raise ConfigError(f"{path} is already an export. `export` takes a run folder.")
     folder = Path(flags["export_dir"] or Path("saved_models", Path(path).resolve().name))
     check_export_dir(folder)
+    check_export_name("export_dir", str(folder))
     start_tensorflow()
     from keras_a3c.serving.export import export_policy
     from keras_a3c.serving.graph import restore_network

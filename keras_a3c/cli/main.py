@@ -5,33 +5,54 @@ import sys
 from collections.abc import Sequence
 
 from keras_a3c import __version__
+from keras_a3c.console import outlive_readers
 from keras_a3c.errors import ConfigError, TrainingError, UserCodeError, nearest
-from keras_a3c.model.backend import skip_plotting_import
+from keras_a3c.model.backend import claim_process
 from keras_a3c.settings.command_line import describe, parse_arguments
-from keras_a3c.user_code import user_traceback
+from keras_a3c.signals import stop_signals
+from keras_a3c.user_code import one_line, user_traceback
 
 # Each module has a docstring, USAGE, OPTIONS and `run(positional, flags)`. What it needs
 # beyond that it imports in `run`, so that --help answers at once.
 COMMANDS = ("train", "check", "evaluate", "play", "export", "plot", "presets")
+_HELP = {
+    "-h",
+    "-?",
+    *(f"{dashes}help{kind}" for dashes in ("-", "--") for kind in ("", "short", "full")),
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:
+        arguments = sys.argv[1:]
+        outlive_readers()
     try:
-        _dispatch(list(sys.argv[1:] if arguments is None else arguments))
-    except (ConfigError, TrainingError, OSError) as error:
+        with stop_signals():
+            _dispatch(list(arguments))
+    except (ConfigError, TrainingError) as error:
         cause = error.__cause__ if isinstance(error, UserCodeError) else None
-        if cause and (where := user_traceback(cause)):
-            print(where, file=sys.stderr)
-        print(f"Error: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        _report(user_traceback(cause) if cause else "", str(error))
         return 2 if isinstance(error, ConfigError) else 1
+    except Exception as error:
+        where = user_traceback(error)
+        if not (where or isinstance(error, OSError)):
+            raise  # a fault of ours, for which the whole traceback is what helps
+        _report(where, one_line(error))
+        return 1
     except KeyboardInterrupt:
         return 130
     return 0
 
 
+def _report(traceback: str, cause: str) -> None:
+    if traceback:
+        print(traceback, file=sys.stderr)
+    print(f"Error: {' '.join(cause.splitlines())}", file=sys.stderr)
+
+
 def _dispatch(arguments: list[str]) -> None:
     name = arguments[0] if arguments else ""
-    if name in ("--help", "-h", "help"):
+    if name in (*_HELP, "help"):
         print(_overview())
     elif name == "--version":
         print(f"keras-a3c {__version__}")
@@ -42,7 +63,7 @@ def _dispatch(arguments: list[str]) -> None:
         raise ConfigError(f"{problem} The commands are {', '.join(COMMANDS)}.")
     else:
         command = importlib.import_module(f"keras_a3c.cli.{name}")
-        if {"--help", "-h", "--helpfull"} & set(arguments):
+        if _HELP & set(arguments):
             parts = [
                 f"usage: keras-a3c {command.USAGE}",
                 command.__doc__,
@@ -50,7 +71,7 @@ def _dispatch(arguments: list[str]) -> None:
             ]
             print("\n\n".join(filter(None, parts)))
         else:
-            skip_plotting_import()
+            claim_process()
             command.run(*parse_arguments(command.OPTIONS, arguments[1:]))
 
 

@@ -10,6 +10,10 @@ import gymnasium
 from keras_a3c.errors import ConfigError
 
 FRAME_SKIP = 4
+# For screens of this shape, the emulator's grey is `FrameReducer`'s. Taller ones may be PAL, where
+# some frames, as in Air Raid, get the grey of the wrong colour.
+EXACT_GREY_SCREEN = (210, 160, 3)
+_FRAMES_A_SECOND = 60
 _CAP, _USUAL_CAP = "max_num_frames_per_episode", 108_000
 _RETIRED = re.compile(
     r"(?P<namespace>ALE/)?(?P<game>[A-Za-z0-9]+?)(?P<ram>-ram)?"
@@ -81,6 +85,17 @@ def own_limit(env: gymnasium.Env) -> int | None:
         return None
     skip = game._frameskip if isinstance(game._frameskip, int) else game._frameskip[0]
     return math.ceil(game.ale.getInt(_CAP) / skip) or None
+
+
+def frame_rate(env: gymnasium.Env) -> float | None:
+    """Returns the steps in a second of real play, if `env` is a game. Its `render_fps` is not."""
+    game = env.unwrapped
+    if not isinstance(game, ale_py.AtariEnv):
+        return None
+    skip = game._frameskip if isinstance(game._frameskip, int) else (sum(game._frameskip) - 1) / 2
+    for name in ("_skip", "frame_skip"):  # of Gymnasium's two wrappers that skip frames
+        skip *= env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else 1
+    return float(_FRAMES_A_SECOND / skip)
 
 
 def lift_cap(env: gymnasium.Env) -> None:

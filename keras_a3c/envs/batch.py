@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from keras_a3c.envs.closing import child_processes, close_all
 from keras_a3c.envs.factory import EnvFactory
 from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.spaces import Arrays, EnvSpaces
@@ -68,14 +69,25 @@ class BatchSpec:
     render: bool = False  # the first row
     heartbeat: Heartbeat = dataclasses.field(default_factory=_Unwatched)
     first_index: int = 0  # the first row's `env_index`
+    # The processes from before the batch, which are not its to end.
+    other_children: set[int] = dataclasses.field(default_factory=child_processes)
 
     def create(self, row: int) -> Any:
         """Returns what the factory makes for a row, with no wrapper of ours."""
         self.heartbeat.prepare()
-        grey = self.preprocessor is not None and self.preprocessor.reducer is not None
-        return self.factory.create(
-            self.first_index + row, render=self.render and row == 0, grey=grey
+        preprocessor = self.preprocessor
+        screen = (
+            preprocessor.env_spaces.inputs[0].shape
+            if preprocessor and preprocessor.reducer
+            else None
         )
+        return self.factory.create(
+            self.first_index + row, render=self.render and row == 0, to_be_made_grey=screen
+        )
+
+    def close(self, made: Sequence[Any]) -> None:
+        """Closes what `create` made, within a time limit."""
+        close_all(made, self.factory.name, self.other_children)
 
 
 class EnvBatch(abc.ABC):

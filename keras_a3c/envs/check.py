@@ -60,6 +60,8 @@ def play_at_random(envs: EnvBatch, seed: int, effort: Effort, timeout: float | N
             findings.seed_repeats = _same(opening, _play(envs, seed, replay, timeout, Findings()))
     except InvalidValueError as error:
         raise ConfigError(f"{error}.") from None
+    except ConfigError:
+        raise
     except (Exception, Overdue) as error:
         failure = f"{name} failed after {findings.steps:,} steps of random play: {one_line(error)}"
         if isinstance(error, Overdue):
@@ -83,6 +85,8 @@ def _play(
     with seeded_globals(seed):
         with time_limit(timeout):
             envs.start([seed], endless=True)
+            if envs.spec.render:
+                envs.render()
         deadline = time.monotonic() + effort.seconds
         while not findings.steps or (findings.steps < effort.steps and time.monotonic() < deadline):
             observations = envs.observations

@@ -6,6 +6,7 @@ import warnings
 import gymnasium
 from gymnasium.utils.passive_env_checker import env_render_passive_checker
 
+from keras_a3c.envs.batch import BatchSpec
 from keras_a3c.envs.factory import EnvFactory
 from keras_a3c.user_code import is_library, one_line
 
@@ -21,10 +22,14 @@ def rendering_faults(factory: EnvFactory) -> list[str]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            with factory.create(render=True) as env:
+            spec = BatchSpec(factory, render=True)
+            env = spec.create(0)
+            try:
                 if isinstance(env, gymnasium.Env) and env.render_mode == "rgb_array":
                     env.reset(seed=0)
                     env_render_passive_checker(env)
+            finally:
+                spec.close([env])
         except Exception as error:
             declared = "metadata" in vars(creator)
             return [f"Rendering failed: {one_line(error)}"] if declared else []

@@ -12,7 +12,7 @@ import gymnasium
 from gymnasium.envs.registration import load_env_creator
 
 from keras_a3c.envs import atari
-from keras_a3c.envs.video import quieten_pygame
+from keras_a3c.envs.video import opengl_advice, prepare_to_render
 from keras_a3c.errors import ConfigError, nearest
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.parsers import to_text
@@ -50,21 +50,29 @@ class EnvFactory:
         entry_point = function.args[0].entry_point
         return load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
 
-    def create(self, index: int = 0, *, render: bool = False, grey: bool = False) -> Any:
+    def create(
+        self,
+        index: int = 0,
+        *,
+        render: bool = False,
+        to_be_made_grey: tuple[int, ...] | None = None,
+    ) -> Any:
         """Calls the function once.
 
         Args:
             index: the copy's number in the run, for a function that takes `env_index`.
             render: ask for `rgb_array` rendering.
-            grey: the screens are about to be made grey, which Atari's emulator does faster.
+            to_be_made_grey: the shape of screens that are about to be made grey, which Atari's
+                emulator does faster.
         """
         kwargs = dict(self.kwargs)
+        if render:
+            prepare_to_render()
         if "env_index" in inspect.signature(self.creator()).parameters:
             kwargs.setdefault("env_index", index)
         if render and _takes_render_mode(self.function):
-            quieten_pygame()
             kwargs["render_mode"] = "rgb_array"
-        if self.is_atari_id and grey:
+        if self.is_atari_id and to_be_made_grey == atari.EXACT_GREY_SCREEN:
             kwargs["obs_type"] = "grayscale"
         return self.function(**kwargs)
 
@@ -76,7 +84,7 @@ class EnvFactory:
                     return (
                         f"{self.name} needs {extra}. Install it with: pip install {_EXTRAS[extra]}"
                     )
-        advice = f" {OLD_GYM}" if "Gym is incompatible" in str(error) else ""
+        advice = f" {OLD_GYM}" if "Gym is incompatible" in str(error) else opengl_advice(error)
         return f"Cannot make {self.name}: {one_line(error)}{advice}"
 
 

@@ -1,6 +1,5 @@
 """A batch of single Gymnasium environments, stepped one after another."""
 
-import contextlib
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,18 +16,23 @@ from keras_a3c.envs.observations import ObservationReader, Row
 from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.envs.validation import blaming, checked_flag, checked_reward, undeclared_entries
+from keras_a3c.envs.video import opengl_advice
+from keras_a3c.errors import ConfigError
+from keras_a3c.user_code import one_line
 
 
 class GymnasiumBatch(EnvBatch):
     def __init__(self, spec: BatchSpec, made: gymnasium.Env) -> None:
         super().__init__(spec, made)
-        with contextlib.ExitStack() as cleanup:
-            self.envs = [
-                cleanup.enter_context(_wrapped(spec.create(row) if row else made, spec.factory))
-                for row in range(spec.size)
-            ]
+        self.envs: list[gymnasium.Env] = []
+        try:
+            for row in range(spec.size):
+                self.envs.append(spec.create(row) if row else made)
+                self.envs[row] = _wrapped(self.envs[row], spec.factory)
             self.description = _describe(self.envs[0], spec.factory.action_mask)
-            self._cleanup = cleanup.pop_all()
+        except BaseException:
+            self.close()
+            raise
         self._reader = ObservationReader(spec.preprocessor or Preprocessor(self.description.spaces))
         self._spaces, self._beat = self._reader.spaces, spec.heartbeat.beat
         self.warnings = self._reader.warnings
@@ -51,10 +55,16 @@ class GymnasiumBatch(EnvBatch):
             return self._step(actions)
 
     def render(self) -> np.ndarray:
-        return np.asarray(self.envs[0].render())
+        try:
+            return np.asarray(self.envs[0].render())
+        except Exception as error:
+            if advice := opengl_advice(error):
+                name = self.spec.factory.name
+                raise ConfigError(f"{name} cannot render: {one_line(error)}{advice}") from error
+            raise
 
     def close(self) -> None:
-        self._cleanup.close()
+        self.spec.close(self.envs)
 
     def _step(self, actions: Mapping[str, np.ndarray]) -> Step:
         size, rows = len(self.envs), np.flatnonzero(self.playing).tolist()
@@ -150,7 +160,9 @@ def _describe(env: gymnasium.Env, action_mask: bool) -> Description:
     return Description(
         EnvSpaces(env.observation_space, env.action_space, action_mask),
         episode_limit=gymnasium_api.time_limit(env) or atari.own_limit(env),
-        frame_rate=float(env.metadata.get("render_fps") or 30) if renders else None,
+        frame_rate=(atari.frame_rate(env) or float(env.metadata.get("render_fps") or 30))
+        if renders
+        else None,
         atari=atari.is_atari(env),
         atari_screen=atari.observes_screen(env),
     )

@@ -1,6 +1,7 @@
 """Copies an environment's observations into the model's batched arrays, and checks them."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,11 +33,9 @@ class ObservationReader:
         self._sources = [preprocessor.sources[leaf.name] for leaf in self.spaces.observations]
         self._mask_parts = self.spaces.mask_parts() if self.spaces.masks else None
         self._given_mask = self.spaces.given_mask
-        self._observed = [
-            (preprocessor.sources[leaf.name], leaf.size)
-            for leaf in self.spaces.observations
-            if leaf is not self._given_mask
-        ]
+        observed = [leaf for leaf in self.spaces.observations if leaf is not self._given_mask]
+        self._copiers = [_copier(preprocessor.sources[leaf.name]) for leaf in observed]
+        self._entries = [source for leaf in observed for source in preprocessor.sources[leaf.name]]
 
     def read(self, observation: Any, mask: Any = None) -> Row:
         """Copies one observation. Environments may return one array each time, even a shared one.
@@ -47,11 +46,10 @@ class ObservationReader:
             if self._reducer is not None:
                 row = [self._reduced(observation)]
             else:
-                row = [_copied(observation, *source) for source in self._observed]
+                row = [copy(observation) for copy in self._copiers]
         except (LookupError, TypeError, ValueError) as error:
-            for leaves, _ in self._observed:
-                for leaf in leaves:
-                    _name_the_fault(leaf, observation)
+            for leaf in self._entries:
+                _name_the_fault(leaf, observation)
             raise InvalidValueError(f"observation cannot be read: {error!r}") from None
         if self._given_mask:
             row.append(np.ones(self._given_mask.shape, bool) if mask is None else flat_mask(mask))
@@ -90,13 +88,27 @@ class ObservationReader:
         self.warnings.update(list(found.items())[:1])
 
 
-def _copied(observation: Any, leaves: list[Leaf], size: int) -> np.ndarray:
+def _copier(leaves: list[Leaf]) -> Callable[[Any], np.ndarray]:
+    """Returns a function that copies `leaves` out of an observation, joined if they are several."""
     if len(leaves) == 1:
-        return np.array(leaves[0].pick(observation))
-    joined: np.ndarray = np.concatenate([leaf.pick(observation) for leaf in leaves], axis=None)
-    if joined.size != size or joined.dtype.kind not in "biuf":
-        raise ValueError(f"{joined.size} values of {joined.dtype}")
-    return joined
+        return lambda observation: np.array(leaves[0].pick(observation))
+    size, ranks = sum(leaf.size for leaf in leaves), {len(leaf.shape) for leaf in leaves}
+    top_level = all(len(leaf.path) == 1 for leaf in leaves)
+    pick_all = operator.itemgetter(*(leaf.path[0] for leaf in leaves))
+
+    def copy(observation: Any) -> np.ndarray:
+        # With hundreds of entries this is a runner's main cost, so the usual forms take short cuts.
+        values = pick_all(observation) if top_level else [leaf.pick(observation) for leaf in leaves]
+        joined: np.ndarray = (
+            np.array(values)
+            if ranks == {0}
+            else np.concatenate(values, axis=0 if ranks == {1} else None)
+        )
+        if joined.shape != (size,) or joined.dtype.kind not in "biuf":
+            raise ValueError(f"shape {joined.shape} of {joined.dtype}")
+        return joined
+
+    return copy
 
 
 def _name_the_fault(leaf: Leaf, observation: Any) -> None:

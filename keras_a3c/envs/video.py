@@ -1,12 +1,15 @@
 """Shows an environment's frames in a window, or writes them to a video."""
 
 import contextlib
+import ctypes.util
 import io
 import math
 import os
+import re
 import sys
 import tempfile
 import time
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -36,13 +39,26 @@ _PREVIEW_FRAMES = 300
 _PREVIEW_SIDE = 240
 
 
-def quieten_pygame() -> None:
-    """Keeps pygame from printing a greeting, opening a sound card or taking over Ctrl-C."""
+def prepare_to_render() -> None:
+    """Keeps pygame from printing a greeting, opening a sound card or taking over Ctrl-C.
+
+    With no display, it also tells pygame and MuJoCo to draw without one.
+    """
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")
     if sys.platform == "linux" and not (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")):
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or its search prints errors
+        if "MUJOCO_GL" not in os.environ:
+            os.environ["MUJOCO_GL"] = "osmesa" if ctypes.util.find_library("OSMesa") else "egl"
+
+
+def opengl_advice(error: BaseException) -> str:
+    """Returns what to install, as a further sentence, if MuJoCo failed for want of OpenGL."""
+    files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
+    if any(re.search(r"/(OpenGL|mujoco/(egl|osmesa))/|mujoco_rendering", file) for file in files):
+        return ". With no display, MuJoCo needs OSMesa: apt-get install libosmesa6"
+    return ""
 
 
 class VideoWriter:
@@ -77,7 +93,7 @@ class Window:
     """
 
     def __init__(self, title: str) -> None:
-        quieten_pygame()
+        prepare_to_render()
         import pygame
 
         self._pygame = pygame

@@ -2,7 +2,8 @@
 
 from keras_a3c.console import warn
 from keras_a3c.evaluation.rating import improves, solves
-from keras_a3c.storage.checkpoint import Checkpoint, DamagedError, Rating, write_checkpoint
+from keras_a3c.storage.checkpoint import Checkpoint, Rating, write_checkpoint
+from keras_a3c.storage.reading import DamagedError
 from keras_a3c.storage.run_folder import RunFolder
 
 
@@ -13,8 +14,7 @@ class BestPolicy:
         try:
             self._rating = stored.rating if (stored := folder.best()) else None
         except DamagedError as error:
-            warn(f"{error} The next evaluation replaces it.")
-            folder.best_file.replace(folder.best_file.with_suffix(".damaged"))
+            warn(f"{error} The latest policy stands in, until an evaluation replaces it.")
 
     @property
     def score(self) -> float | None:

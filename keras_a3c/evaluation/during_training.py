@@ -66,6 +66,8 @@ class TrainingEvaluation:
         """Gives the last weights their chance to be the best. Returns False if interrupted."""
         if self._evaluator is None or self._best.solves:
             return True
+        if self._interrupted():
+            return False
         say(f"Evaluating the last policy on {self._episodes:,} whole episodes.")
         self._wait()
         if not (self._pending or self._best.solves or self._sent_step == self._latest.weights.step):

@@ -1,8 +1,10 @@
 """Evaluates a stored policy."""
 
+from collections.abc import Iterator
 from typing import Any
 
-from keras_a3c.console import Progress
+from keras_a3c.console import Progress, figure
+from keras_a3c.envs.batch import Episode
 from keras_a3c.envs.factory import EnvFn
 from keras_a3c.evaluation.environment import environments_for, overridden
 from keras_a3c.evaluation.episodes import play_episodes
@@ -38,24 +40,49 @@ def evaluate(
 
     Raises:
         ConfigError: if the path, the environment or an argument is wrong.
+        Exception: whatever the environment raises, with a note of the scores until then.
     """
-    seeds = episode_seeds(episodes, seed)
-    stored = open_policy(path, checkpoint)
-    config = overridden(
-        stored.info.config,
-        env_id=env_id,
-        env_kwargs=env_kwargs,
-        greedy=greedy,
-        max_episode_length=max_episode_length,
-    )
-    played = []
+    played: list[Episode] = []
+    try:
+        for episode in play_stored(
+            path,
+            episodes=episodes,
+            seed=seed,
+            checkpoint=checkpoint,
+            env_fn=env_fn,
+            env_id=env_id,
+            env_kwargs=env_kwargs,
+            greedy=greedy,
+            max_episode_length=max_episode_length,
+        ):
+            played.append(episode)
+    except Exception as error:
+        if played:
+            scores = ", ".join(map(figure, collect(played).scores))
+            error.add_note(f"The {len(played)} episodes that had ended scored {scores}.")
+        raise
+    return collect(played)
+
+
+def play_stored(
+    path: PathLike,
+    *,
+    episodes: int,
+    seed: int,
+    checkpoint: str,
+    env_fn: EnvFn | None = None,
+    **overrides: Any,
+) -> Iterator[Episode]:
+    """Yields each of `evaluate`'s episodes as it ends."""
+    seeds, stored = episode_seeds(episodes, seed), open_policy(path, checkpoint)
+    config = overridden(stored.info.config, **overrides)
     with environments_for(stored.info, config, env_fn, seeds) as envs:
         stepper = Stepper(stored.load_step(), stored.info.spaces)
         with Progress(len(seeds), "episodes") as progress:
-            for episode in play_episodes(stepper, envs, seeds, greedy=config.greedy):
-                played.append(episode)
-                progress.show(len(played), f"last score {episode.score:g}")
-    return collect(played)
+            played = play_episodes(stepper, envs, seeds, greedy=config.greedy)
+            for count, episode in enumerate(played, start=1):
+                progress.show(count, f"last score {episode.score:g}")
+                yield episode
 
 
 def episode_seeds(episodes: int, seed: int) -> list[int]:

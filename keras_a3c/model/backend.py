@@ -40,37 +40,57 @@ def start_tensorflow(threads: int | None = None, device: str = "auto") -> str:
     Without `threads`, or where TensorFlow has already run, as in a notebook, the process
     keeps the threads that it has.
     """
+    check_keras_backend()
+    if "keras" not in sys.modules:
+        os.environ["KERAS_BACKEND"] = "tensorflow"  # whatever ~/.keras/keras.json says
     if "tensorflow" not in sys.modules:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-        os.environ.setdefault("KERAS_BACKEND", "tensorflow")
         # TensorFlow leaves oneDNN off on older CPUs, where it still halves a convolution's cost.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     with _standard_error_hidden(), _modules_hidden():
-        import keras
+        import keras  # noqa: F401
         import tensorflow as tf
 
+        gpus = [] if device == "cpu" else tf.config.list_physical_devices("GPU")
+        with contextlib.suppress(RuntimeError):  # it is too late, once TensorFlow has run
+            if device == "cpu":
+                tf.config.set_visible_devices([], "GPU")
+            for gpu in gpus:  # or TensorFlow takes nearly all its memory at once
+                tf.config.experimental.set_memory_growth(gpu, True)
         if threads is not None:
             with contextlib.suppress(RuntimeError):
                 tf.config.threading.set_intra_op_parallelism_threads(threads)
                 tf.config.threading.set_inter_op_parallelism_threads(1)
-        gpus = [] if device == "cpu" else tf.config.list_physical_devices("GPU")
-    if keras.backend.backend() != "tensorflow":
-        raise ConfigError(f"Keras uses {keras.backend.backend()}. Set KERAS_BACKEND=tensorflow.")
     if device == "gpu" and not gpus:
-        raise ConfigError("--device=gpu, but TensorFlow finds no GPU. Use --device=cpu or auto.")
+        raise ConfigError(
+            "--device=gpu, but TensorFlow finds no GPU. On Linux it needs CUDA's libraries: "
+            'pip install "tensorflow[and-cuda]". Or use --device=cpu.'
+        )
     return "/GPU:0" if gpus else "/CPU:0"
+
+
+def check_keras_backend() -> None:
+    keras = sys.modules.get("keras")
+    backend = keras.backend.backend() if keras else os.environ.get("KERAS_BACKEND")
+    if backend not in (None, "", "tensorflow"):
+        raise ConfigError(
+            f"Keras is set to use {backend}. Set KERAS_BACKEND=tensorflow before it is imported."
+        )
 
 
 def start_tensorflow_alone() -> None:
     """Starts TensorFlow for a worker: one thread, and no GPU."""
-    skip_plotting_import()
+    # Importing TensorFlow sets this to 1, which a worker then inherits from the trainer.
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "1":
+        del os.environ["TF_CPP_MIN_LOG_LEVEL"]
+    claim_process()
     start_tensorflow(1, "cpu")
-    tf.config.set_visible_devices([], "GPU")
 
 
-def skip_plotting_import() -> None:
-    """Keeps Keras from importing pyplot, which takes a second. Only for our own processes."""
-    _HIDDEN_FROM_KERAS.add("matplotlib")
+def claim_process() -> None:
+    """Sets Keras up for a process that is ours alone, before it is imported."""
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    _HIDDEN_FROM_KERAS.add("matplotlib")  # it would import pyplot, which takes a second
 
 
 @contextlib.contextmanager

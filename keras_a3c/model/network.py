@@ -1,6 +1,7 @@
 """The one network that runners step, the trainer unrolls and the export serves."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import keras
@@ -89,6 +90,8 @@ class ActorCritic(keras.Model):
         blank = {name: tf.zeros((1, 1, *shape)) for name, shape in shapes.items()}
         self._heads(blank, tf.ones((1, 1), tf.bool), tf.zeros((1, self._core_size)))
         self.built = True
+        on_weights = sum(weight.regularizer is not None for weight in self.trainable_weights)
+        self.has_activity_losses = len(self.losses) > on_weights
 
     def decide(
         self,
@@ -184,12 +187,25 @@ class ActorCritic(keras.Model):
 def build_network(model_spaces: EnvSpaces, architecture: Architecture, seed: int) -> ActorCritic:
     """Builds the network, with initial weights fixed by the run's `seed`."""
     try:
-        with seeded_globals(derive_seeds(seed, Stream.WEIGHTS, 1)[0]):
+        with seeded_globals(derive_seeds(seed, Stream.WEIGHTS, 1)[0]), _in_float32():
             return ActorCritic(model_spaces, architecture)
     except Exception as error:
         if not architecture.user_code() or isinstance(error, ConfigError):
             raise
         raise UserCodeError(f"{architecture.user_code()} failed: {one_line(error)}") from error
+
+
+@contextlib.contextmanager
+def _in_float32() -> Iterator[None]:
+    """Layers keep the precision that they are made with, whatever Keras's settings are later."""
+    floatx, policy = keras.config.floatx(), keras.config.dtype_policy()
+    keras.config.set_floatx("float32")
+    keras.config.set_dtype_policy("float32")
+    try:
+        yield
+    finally:
+        keras.config.set_floatx(floatx)
+        keras.config.set_dtype_policy(policy)
 
 
 def _make_core(name: str, units: int) -> Core:

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 _ALIGNMENT = 64  # in bytes, of the memory that TensorFlow computes on
+_ON_THE_CALLING_THREAD = "SINGLE_THREADED_EXECUTOR"
 
 
 class TracedOnce:
@@ -48,7 +49,9 @@ class TracedStep:
             tf.function(function, jit_compile=True, autograph=False) if jit_compile else function
         )
         outer = tf.function(lambda *tensors: inner(*tensors), autograph=False)
-        self._graph = outer.get_concrete_function(*example)
+        # A loop, as in a Keras GRU, runs on that executor only if it was also traced for it.
+        with tf.experimental.function_executor_type(_ON_THE_CALLING_THREAD):
+            self._graph = outer.get_concrete_function(*example)
         self._captured = self._graph.captured_inputs
         self._dtypes = [output.dtype for output in self._graph.outputs]
 
@@ -57,7 +60,7 @@ class TracedStep:
             args=tensors + self._captured,
             Tout=self._dtypes,
             f=self._graph,
-            executor_type="SINGLE_THREADED_EXECUTOR",
+            executor_type=_ON_THE_CALLING_THREAD,
         )
 
 

@@ -7,14 +7,23 @@ import logging
 import os
 import socket
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 
+from keras_a3c.console import say
 from keras_a3c.errors import ConfigError
 from keras_a3c.settings.config import Config
 
 _SECONDS_TO_CONNECT = 5.0
 _SECONDS_TO_JOIN = 20.0
+_SECONDS_FOR_NODES_TO_JOIN = 15.0
+_SECONDS_TO_SCALE_UP = 900.0
+# Ray ends a client from native code, so no handler of ours runs.
+ENDED_BY_RAY = (
+    "The trainer was killed. Ray does that when its head, or this machine's node, is lost. The "
+    "same --run_dir resumes from the last checkpoint."
+)
 
 
 @contextlib.contextmanager
@@ -28,7 +37,7 @@ def joined_cluster(config: Config) -> Iterator[None]:
         if not ray.is_initialized():
             _join(_address(config))
             cleanup.callback(ray.shutdown)
-        _check_room(config.num_runners)
+        _wait_for_room(config.num_runners)
         yield
 
 
@@ -76,12 +85,41 @@ def _join(address: str) -> None:
             atexit.unregister(ray.shutdown)  # it would wait for that thread
 
 
-def _check_room(runners: int) -> None:
+def _wait_for_room(runners: int) -> None:
     import ray
 
-    free = int(ray.available_resources().get("CPU", 0))
-    if free < runners:
-        raise ConfigError(
-            f"--num_runners={runners} needs a CPU each, and the Ray cluster has {free} free of "
-            f"{ray.cluster_resources().get('CPU', 0):g}. Add nodes, or use fewer runners."
+    def free() -> int:
+        return int(ray.available_resources().get("CPU", 0))
+
+    def shortage() -> str:
+        return (
+            f"--num_runners={runners} needs a CPU each, and the Ray cluster has {free()} free of "
+            f"{ray.cluster_resources().get('CPU', 0):g}."
         )
+
+    if free() >= runners:
+        return
+    seconds = _SECONDS_TO_SCALE_UP if _may_grow() else _SECONDS_FOR_NODES_TO_JOIN
+    say(f"{shortage()} Waiting up to {seconds:g} s for more.")
+    # An autoscaler adds nodes only for work that is waiting, so this stands in for the runners.
+    demand = ray.util.placement_group([{"CPU": 1}] * runners)
+    try:
+        ready, deadline = demand.ready(), time.monotonic() + seconds
+        while not ray.wait([ready], timeout=0.5)[0]:
+            if time.monotonic() > deadline:
+                raise ConfigError(f"{shortage()} Add nodes, or use fewer runners.")
+    finally:
+        ray.util.remove_placement_group(demand)
+    # The runtime counts the CPUs that others hold, so these have to show as free again.
+    deadline = time.monotonic() + _SECONDS_TO_JOIN
+    while free() < runners and time.monotonic() < deadline:
+        time.sleep(0.1)
+
+
+def _may_grow() -> bool:
+    """Whether the cluster has an autoscaler that may add CPUs. Ray has no public way to ask."""
+    import ray
+    from ray._private.state import state
+
+    most = (state.get_max_resources_from_cluster_config() or {}).get("CPU", 0)
+    return bool(most > ray.cluster_resources().get("CPU", 0))

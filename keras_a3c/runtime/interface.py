@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, Protocol
 import cloudpickle
 import numpy as np
 
+from keras_a3c.envs.closing import SECONDS_TO_CLOSE_ENVS
 from keras_a3c.errors import ConfigError
 
 # Set in workers, to catch a module that starts training when a worker imports it.
 WORKER_VARIABLE = "KERAS_A3C_WORKER"
-SECONDS_TO_CLOSE = 3.0  # that a worker gets for its environments
+SECONDS_TO_CLOSE = SECONDS_TO_CLOSE_ENVS + 1.5  # that a worker gets, before it is killed
 
 
 class Weights(NamedTuple):

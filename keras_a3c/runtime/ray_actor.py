@@ -15,7 +15,6 @@ import ray
 from keras_a3c.model.backend import start_tensorflow_alone
 from keras_a3c.runtime.failures import WorkerFailure, describe_failure
 from keras_a3c.runtime.interface import (
-    SECONDS_TO_CLOSE,
     WORKER_VARIABLE,
     Job,
     JobSpec,
@@ -75,9 +74,9 @@ class JobHost:
 
     async def close(self) -> None:
         self._pulse.closing = True
-        closing = asyncio.wrap_future(self._thread.submit(self._cleanup.close))
-        if not (await asyncio.wait([closing], timeout=SECONDS_TO_CLOSE / 2))[0]:
-            await asyncio.to_thread(self._cleanup.close)  # the job is in a long step
+        # The job's thread answers between steps. If it is in a long one, another thread closes.
+        await asyncio.wait([asyncio.wrap_future(self._thread.submit(lambda: None))], timeout=1)
+        await asyncio.to_thread(self._cleanup.close)
 
     def _offer(self, weights: Weights | None) -> None:
         """Requests that still wait their turn also get the newest weights."""

@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Sequence
 
+from keras_a3c.console import outlive_readers
 from keras_a3c.model.backend import start_tensorflow_alone
 from keras_a3c.runtime import shared_memory
 from keras_a3c.runtime.failures import describe_failure
@@ -24,6 +25,7 @@ def main(descriptors: Sequence[int]) -> None:
     channels, slots = Channels(*descriptors[:count]), descriptors[count:]
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
+    outlive_readers()
     faulthandler.enable(channels.stack, all_threads=False)
     faulthandler.register(signal.SIGUSR1, channels.stack, all_threads=False)
     threading.Thread(target=_follow_trainer, args=(channels.lifeline,), daemon=True).start()

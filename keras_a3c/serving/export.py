@@ -1,6 +1,5 @@
 """Writes a policy as a SavedModel that needs only TensorFlow."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +30,9 @@ def export_policy(network: ActorCritic, info: PolicyInfo, folder: Path) -> Path:
         **client_environment(info.config),
         "state_size": network.state_size,
         "greedy": info.config.greedy,
+        "weights_sha256": exports.weights_digest(
+            {name: w.numpy() for name, w in network.named_weights().items()}
+        ),
         **info.to_json(),
     }
     with exports.staging(folder) as staged:
@@ -39,10 +41,7 @@ def export_policy(network: ActorCritic, info: PolicyInfo, folder: Path) -> Path:
             tf.saved_model.save(module, str(staged), signatures, options)
         except tf.errors.OpError as error:
             raise OSError(" ".join(error.message.split())) from error
-        (staged / exports.POLICY_FILE).parent.mkdir()
-        (staged / exports.POLICY_FILE).write_text(
-            json.dumps(description, indent=2) + "\n", encoding="utf-8"
-        )
+        exports.write_policy_file(staged, description)
         return exports.publish_version(staged, folder)
 
 

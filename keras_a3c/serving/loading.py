@@ -10,9 +10,10 @@ from keras_a3c.errors import ConfigError
 from keras_a3c.model.backend import start_tensorflow
 from keras_a3c.serving.policy import Policy
 from keras_a3c.settings import parsers
-from keras_a3c.storage.checkpoint import Checkpoint, DamagedError
-from keras_a3c.storage.exports import find_export, read_policy_info
+from keras_a3c.storage.checkpoint import Checkpoint
+from keras_a3c.storage.exports import find_export, loadable_path, read_policy_info
 from keras_a3c.storage.formats import PolicyInfo
+from keras_a3c.storage.reading import reading
 from keras_a3c.storage.run_folder import RunFolder
 
 PathLike = str | os.PathLike[str]
@@ -47,14 +48,9 @@ class StoredPolicy:
 
         if isinstance(self.origin, Checkpoint):
             return raw_step_function(restore_network(self.origin), self.info)
-        try:
-            loaded = tf.saved_model.load(str(self.origin))
+        with reading(self.origin), loadable_path(self.origin) as path:
+            loaded = tf.saved_model.load(str(path))
             loaded.step.owner = loaded  # the function holds its variables only weakly
-        except Exception as error:
-            cause = " ".join(str(error).split())[:300]
-            raise DamagedError(
-                f"{self.origin} is damaged ({type(error).__name__}: {cause})."
-            ) from error
         return loaded.step
 
 

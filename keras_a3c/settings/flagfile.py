@@ -4,6 +4,7 @@ absl's own reader keeps quotes, trailing comments and a byte-order mark as part 
 flags, rejects `--name value`, and looks for a nested file in the working directory.
 """
 
+import itertools
 import re
 import shlex
 from collections.abc import Iterator, Mapping
@@ -11,7 +12,8 @@ from pathlib import Path
 
 from keras_a3c.errors import ConfigError
 
-MAX_CHARACTERS = 100_000
+MAX_CHARACTERS = 2_000_000  # in each file
+MAX_FLAGS = 15_000  # with those of the files that it includes
 MAX_FILES = 64
 
 _QUOTED = r"""'[^']*'|"(?:[^"\\]|\\.)*\""""
@@ -27,14 +29,32 @@ _FLAG = re.compile(
 )
 
 
-def read_flag_file(path: Path) -> list[str]:
+def read_flag_file(path: Path, max_characters: int = MAX_CHARACTERS) -> list[str]:
     """Returns a file's flags as `--name=value` arguments, with nested files expanded."""
-    return list(_expand(path, (), []))
+    flags = list(itertools.islice(_expand(path, (), [], max_characters), MAX_FLAGS + 1))
+    if len(flags) > MAX_FLAGS:
+        raise ConfigError(f"The flag file {path} has over {MAX_FLAGS:,} flags.")
+    return flags
 
 
 def format_flags(values: Mapping[str, str]) -> str:
-    """Returns the text of a flag file that reads back as `values`."""
-    return "".join(f"--{name}={_quote(value)}\n" for name, value in values.items())
+    """Returns the text of a flag file that reads back as `values`, or raises `ConfigError`."""
+    lines = {name: f"--{name}={_quote(value)}\n" for name, value in values.items()}
+    for name, line in lines.items():
+        if re.search(r"[\ud800-\udfff]", line):
+            raise ConfigError(
+                f"--{name}={values[name]!a} is not UTF-8 text, so no run can store it."
+            )
+    return "".join(lines.values())
+
+
+def check_storable(values: Mapping[str, str]) -> None:
+    if len(format_flags(values)) > MAX_CHARACTERS:
+        raise ConfigError(
+            f"--{max(values, key=lambda name: len(values[name]))} is too long to store: a flag "
+            f"file has at most {MAX_CHARACTERS:,} characters. Put the data in a file, and "
+            "pass its name."
+        )
 
 
 def _quote(value: str) -> str:
@@ -43,31 +63,31 @@ def _quote(value: str) -> str:
     return value if bare and bare["bare"] == value else shlex.quote(value)
 
 
-def _expand(path: Path, parents: tuple[Path, ...], opened: list[Path]) -> Iterator[str]:
+def _expand(path: Path, parents: tuple[Path, ...], opened: list[Path], limit: int) -> Iterator[str]:
     if path.resolve() in parents:
         chain = " -> ".join(map(str, (*parents, path)))
         raise ConfigError(f"Flag files include each other: {chain}.")
     opened.append(path)
     if len(opened) > MAX_FILES:
         raise ConfigError(f"{opened[0]} includes more than {MAX_FILES} flag files.")
-    for name, value in _flags_in(path):
+    for name, value in _flags_in(path, limit):
         if name == "flagfile" and value:
             nested = path.parent / Path(value).expanduser()
-            yield from _expand(nested, (*parents, path.resolve()), opened)
+            yield from _expand(nested, (*parents, path.resolve()), opened, MAX_CHARACTERS)
         else:
             yield f"--{name}" if value is None else f"--{name}={value}"
 
 
-def _flags_in(path: Path) -> Iterator[tuple[str, str | None]]:
+def _flags_in(path: Path, limit: int) -> Iterator[tuple[str, str | None]]:
     try:
         with path.open(encoding="utf-8-sig") as file:
-            content = file.read(MAX_CHARACTERS + 1)
+            content = file.read(limit + 1)
     except OSError as error:
         raise ConfigError(f"Cannot read the flag file {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise ConfigError(f"The flag file {path} is not UTF-8 text. Save it as UTF-8.") from None
-    if len(content) > MAX_CHARACTERS:
-        raise ConfigError(f"The flag file {path} is over {MAX_CHARACTERS:,} characters long.")
+    if len(content) > limit:
+        raise ConfigError(f"The flag file {path} is over {limit:,} characters long.")
     for number, line in enumerate(content.split("\n"), start=1):
         rest = line.strip()
         while rest and not rest.startswith(("#", "//")):

@@ -1,11 +1,12 @@
-"""Presets: the flag files in `flags/`, which a link brings into the package and the wheel."""
+"""Presets: the flag files in `flags/`, which `setup.py` installs inside this package."""
 
 from pathlib import Path
 
 from keras_a3c.errors import ConfigError, nearest
 from keras_a3c.settings.flagfile import read_flag_file
 
-_FOLDER = Path(__file__).parent / "flags"
+_INSTALLED, _IN_A_CLONE = (Path(__file__).parents[up] / "flags" for up in (0, 2))
+_FOLDER = _INSTALLED if _INSTALLED.is_dir() else _IN_A_CLONE
 
 
 def preset_summaries() -> dict[str, str]:

@@ -8,13 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_a3c.envs.spaces import Arrays
-from keras_a3c.errors import ConfigError
 from keras_a3c.storage.atomic import replacing
-from keras_a3c.storage.formats import NewerFormatError, PolicyInfo
-
-
-class DamagedError(ConfigError):
-    """A stored file that cannot be read."""
+from keras_a3c.storage.formats import PolicyInfo
+from keras_a3c.storage.reading import reading
 
 
 class Rating(NamedTuple):
@@ -57,7 +53,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
-    try:
+    with reading(path):
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
             manifest = json.loads(archive["manifest"].tobytes())
             info = PolicyInfo.from_json(manifest, path)
@@ -73,7 +69,3 @@ def read_checkpoint(path: Path) -> Checkpoint:
         return Checkpoint(
             info, weights, optimizer, manifest["seconds"], manifest["updates"], rating
         )
-    except (NewerFormatError, PermissionError):
-        raise
-    except Exception as error:  # zipfile, NumPy and JSON each have several ways to say so
-        raise DamagedError(f"{path} is damaged ({type(error).__name__}: {error}).") from error

@@ -1,18 +1,24 @@
 """Exports on disk: numbered versions, and the `policy.json` inside each."""
 
 import contextlib
+import hashlib
 import json
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+from keras_a3c.envs.spaces import Arrays
 from keras_a3c.errors import ConfigError
 from keras_a3c.storage import atomic
-from keras_a3c.storage.checkpoint import DamagedError
-from keras_a3c.storage.formats import NewerFormatError, PolicyInfo
+from keras_a3c.storage.checkpoint import Checkpoint
+from keras_a3c.storage.formats import PolicyInfo
+from keras_a3c.storage.reading import reading
 
 POLICY_FILE = Path("assets.extra", "policy.json")
+_PATTERN = re.compile(r"[\[\\]")
 
 
 def versions(folder: Path) -> list[Path]:
@@ -32,12 +38,63 @@ def read_policy_info(export: Path) -> PolicyInfo:
     file = export / POLICY_FILE
     if not file.is_file():
         raise ConfigError(f"{export} is not an export of keras-a3c: it has no {POLICY_FILE}.")
-    try:
+    with reading(file):
         return PolicyInfo.from_json(json.loads(file.read_bytes()), file)
-    except NewerFormatError:
-        raise
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise DamagedError(f"{file} is damaged ({type(error).__name__}: {error}).") from error
+
+
+def write_policy_file(export: Path, description: dict[str, Any]) -> None:
+    """Writes strict JSON, which has no NaN, and in which 1e999 is how to say infinity."""
+    strict = {"Infinity": "1e999", "NaN": "null"}
+    text = re.sub(
+        r'"(?:[^"\\]|\\.)*+"|Infinity|NaN',
+        lambda match: strict.get(match[0], match[0]),
+        json.dumps(description, indent=2),
+    )
+    (export / POLICY_FILE).parent.mkdir()
+    (export / POLICY_FILE).write_text(text + "\n", encoding="utf-8")
+
+
+def weights_digest(weights: Arrays) -> str:
+    return hashlib.sha256(
+        b"".join(weights[name].astype("float32").tobytes() for name in sorted(weights))
+    ).hexdigest()
+
+
+def find_export_of(policy: Checkpoint, folder: Path) -> Path | None:
+    """Returns the highest version that serves `policy`, in a folder that other runs may share."""
+    own, digest = policy.info.to_json(), weights_digest(policy.weights)
+    for version in reversed(versions(folder)):
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+            stored = json.loads((version / POLICY_FILE).read_bytes())
+            # Format 1 has no digest, so there the rest has to do.
+            if (stored.get("weights_sha256", digest), stored["step"]) == (
+                digest,
+                own["step"],
+            ) and all(
+                stored["settings"][name] == own["settings"][name]
+                for name in ("seed", "env_id", "env_kwargs", "greedy")
+            ):
+                return version
+    return None
+
+
+@contextlib.contextmanager
+def loadable_path(export: Path) -> Iterator[Path]:
+    """Yields a name for `export` that TensorFlow does not mistake for a pattern."""
+    if not _PATTERN.search(str(export)):
+        yield export
+        return
+    with tempfile.TemporaryDirectory(prefix="keras-a3c-") as scratch:
+        Path(scratch, "export").symlink_to(export.resolve())
+        yield Path(scratch, "export")
+
+
+def check_export_name(flag: str, folder: str) -> None:
+    if found := _PATTERN.search(folder):
+        raise ConfigError(
+            f"--{flag}={folder}: TensorFlow reads the {found[0]} in a path as a pattern, and could "
+            "not load an export from there. Choose another name, or another --export_dir."
+        )
 
 
 @contextlib.contextmanager

@@ -6,17 +6,13 @@ from typing import Any
 
 from keras_a3c.envs.space_json import spaces_from_json, spaces_to_json
 from keras_a3c.envs.spaces import EnvSpaces
-from keras_a3c.errors import ConfigError
 from keras_a3c.settings.config import Config, as_text, stored_config
+from keras_a3c.storage.reading import NewerFormatError
 
 # Raise it when stored files change meaning or layout, migrate older ones where they are read,
 # and add a sample to tests/samples/. Version 2 adds settings that shape the model, which a reader
 # of version 1 would ignore. Older files get them from `EARLIER_VALUES`.
 FORMAT_VERSION = 2
-
-
-class NewerFormatError(ConfigError):
-    """Stored by a later release. Unlike damage, it is no reason to fall back to an older file."""
 
 
 def check_version(stored: dict[str, Any], path: Path) -> None:

@@ -2,39 +2,72 @@
 
 import contextlib
 import fcntl
+import itertools
 import json
 import os
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-from keras_a3c.errors import ConfigError
+from keras_a3c.console import warn as warn_user
+from keras_a3c.errors import ConfigError, TrainingError
 from keras_a3c.settings.command_line import TRAIN_OPTIONS, parse_arguments
 from keras_a3c.settings.config import Config, as_text
-from keras_a3c.settings.flagfile import format_flags, read_flag_file
+from keras_a3c.settings.flagfile import MAX_CHARACTERS, format_flags, read_flag_file
 from keras_a3c.storage import atomic
-from keras_a3c.storage.checkpoint import Checkpoint, DamagedError, read_checkpoint, write_checkpoint
+from keras_a3c.storage.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from keras_a3c.storage.formats import FORMAT_VERSION, check_version
-from keras_a3c.storage.tables import read_rows
+from keras_a3c.storage.reading import DamagedError, reading
+from keras_a3c.storage.tables import EPISODE_COLUMNS, EVALUATION_COLUMNS, read_rows
 
 CHECKPOINTS_KEPT = 3
 Warn = Callable[[str], None]
 
 
+_LOCK = ".lock"
+
+
+class FolderLostError(TrainingError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"The run folder {path} was deleted, or moved out of reach, in mid-run.")
+        self.path = path
+
+
+def _entry(name: str) -> Any:
+    return property(lambda folder: folder.path / name)
+
+
 class RunFolder:
+    """While it is claimed, its paths lead to the folder that was claimed. So do not keep one."""
+
+    config_file: Path = _entry("config.flags")
+    status_file: Path = _entry("status.json")
+    episodes_file: Path = _entry("episodes.csv")
+    evaluations_file: Path = _entry("evaluations.csv")
+    best_file: Path = _entry("best/policy.npz")
+    checkpoints: Path = _entry("checkpoints")
+    tensorboard: Path = _entry("tensorboard")
+    export: Path = _entry("export")
+    videos: Path = _entry("videos")
+    _lock_file: Path = _entry(_LOCK)
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
-        self.config_file = self.path / "config.flags"
-        self.status_file = self.path / "status.json"
-        self.episodes_file = self.path / "episodes.csv"
-        self.evaluations_file = self.path / "evaluations.csv"
-        self.best_file = self.path / "best" / "policy.npz"
-        self.checkpoints = self.path / "checkpoints"
-        self.tensorboard = self.path / "tensorboard"
-        self.export = self.path / "export"
-        self.videos = self.path / "videos"
-        self._lock_file = self.path / ".lock"
+        self._path = Path(path)
+        self.lock: BinaryIO | None = None  # while it is claimed
+
+    @property
+    def path(self) -> Path:
+        """Follows a claimed folder that has been moved, or else raises `FolderLostError`."""
+        if self.lock is None or _holds(self._path, self.lock):
+            return self._path
+        # Linux says where an open file is now.
+        moved = Path(os.path.realpath(f"/proc/self/fd/{self.lock.fileno()}")).parent
+        if not _holds(moved, self.lock):
+            raise FolderLostError(self._path)
+        warn_user(f"The run folder {self._path} is now {moved}. The run goes on there.")
+        self._path = moved
+        return moved
 
     def holds_run(self) -> bool:
         return (
@@ -43,6 +76,13 @@ class RunFolder:
 
     def has_episodes(self) -> bool:
         return self.episodes_file.exists() and any(read_rows(self.episodes_file, ["step"]))
+
+    def check_tables(self) -> None:
+        """Refuses a history that resuming could not carry on whole."""
+        tables = {self.episodes_file: EPISODE_COLUMNS, self.evaluations_file: EVALUATION_COLUMNS}
+        for file, columns in tables.items():
+            for _ in read_rows(file, columns) if file.exists() else ():
+                pass
 
     def check_unused(self) -> None:
         """Refuses a folder in which a new run would overwrite something."""
@@ -66,7 +106,11 @@ class RunFolder:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise ConfigError(f"{self.path} is in use by another trainer.") from None
-            yield
+            self.lock = lock
+            try:
+                yield
+            finally:
+                self.lock = None
 
     def begin(self, config: Config, step: int) -> None:
         """Saves the settings, and clears away what a killed trainer left unfinished."""
@@ -84,7 +128,10 @@ class RunFolder:
         self._lock_file.write_bytes(bytes(16_384))
 
     def read_settings(self) -> dict[str, Any]:
-        return parse_arguments(TRAIN_OPTIONS, read_flag_file(self.config_file))[1]
+        with reading(self.config_file):
+            # Format 1 set no limit on what it wrote.
+            limit = max(MAX_CHARACTERS, self.config_file.stat().st_size)
+            return parse_arguments(TRAIN_OPTIONS, read_flag_file(self.config_file, limit))[1]
 
     def read_status(self) -> dict[str, Any]:
         """Returns `status.json`, or {} if it is absent or damaged: checkpoints hold the truth."""
@@ -132,6 +179,12 @@ class RunFolder:
 
     def policy(self, which: str, warn: Warn) -> Checkpoint:
         """Returns the `best` policy or the `latest`. Before any evaluation, they are the same."""
+        if (
+            which == "best"
+            and not self.best_file.exists()
+            and self.read_status().get("best_score") is not None
+        ):
+            warn(f"{self.best_file} is missing, so this is the latest policy and not the best.")
         try:
             checkpoint = (self.best() if which == "best" else None) or self.latest(warn)
         except DamagedError as error:
@@ -142,3 +195,24 @@ class RunFolder:
 
     def _checkpoint_files(self) -> list[Path]:
         return sorted(file for file in self.checkpoints.glob("*.npz") if file.stem.isdecimal())
+
+
+def new_folder(stem: str) -> RunFolder:
+    """Makes the folder `stem`, or if that exists `stem-2`, and so on."""
+    for number in itertools.count(1):
+        path = Path(stem if number == 1 else f"{stem}-{number}")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with contextlib.suppress(FileExistsError):
+                path.mkdir()
+                break
+        except OSError as error:
+            raise ConfigError(f"Cannot make {path}: {error.strerror}. Pass --run_dir.") from None
+    return RunFolder(path)
+
+
+def _holds(folder: Path, lock: BinaryIO) -> bool:
+    try:
+        return os.path.samestat(os.stat(folder / _LOCK), os.fstat(lock.fileno()))
+    except (FileNotFoundError, NotADirectoryError):
+        return False

@@ -1,50 +1,88 @@
-"""The run's CSV files. Every cell is a number."""
+"""The run's CSV files. Every cell that we write is a number."""
 
 import csv
-from collections.abc import Iterable, Sequence
+import io
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from keras_a3c.errors import ConfigError
 from keras_a3c.storage import atomic
+from keras_a3c.storage.reading import reading
 
 EPISODE_COLUMNS = ("step", "seconds", "runner", "score", "length")
 EVALUATION_COLUMNS = ("step", "seconds", "mean", "std", "episodes")
 
 
 class Table:
-    """A CSV file that grows as the run goes."""
+    """A CSV file that grows as the run goes. Columns that the user has added or moved are kept."""
 
-    def __init__(self, path: Path, columns: Sequence[str], resumed_step: int) -> None:
-        """Drops the rows past `resumed_step`, whose work is about to be done again."""
-        self._path = path
-        with atomic.replacing(path) as file:
-            file.write(_line(columns))
-            for row in read_rows(path, columns) if path.exists() else ():
-                if row[0] <= resumed_step:
-                    file.write(_line(row))
+    def __init__(self, path: Callable[[], Path], columns: Sequence[str], resumed_step: int) -> None:
+        """Drops the rows past `resumed_step`, whose work is about to be done again.
+
+        `path` is asked before each write, because a run's folder may be moved.
+        """
+        self._path, self._columns = path, columns
+        rows = _rows(path(), columns) if path().exists() else iter(())
+        self._header = next(rows, (list(columns), []))[0]
+        with atomic.replacing(path()) as file, io.TextIOWrapper(file, "utf-8", newline="") as text:
+            writer = csv.writer(text, lineterminator="\n")
+            writer.writerow(self._header)
+            writer.writerows(cells for cells, numbers in rows if numbers[0] <= resumed_step)
 
     def append(self, rows: Sequence[Sequence[float]]) -> None:
-        if rows:
-            with self._path.open("ab") as file:
-                file.write(b"".join(map(_line, rows)))
+        if not rows:
+            return
+        named = (
+            {name: f"{n:.15g}" for name, n in zip(self._columns, row, strict=True)} for row in rows
+        )
+        lines = "".join(
+            ",".join(row.get(name, "") for name in self._header) + "\n" for row in named
+        )
+        with self._path().open("a+b") as file:
+            if not (size := file.tell()):  # it has been deleted
+                csv.writer(header := io.StringIO(), lineterminator="\n").writerow(self._header)
+                lines = header.getvalue() + lines
+            elif (
+                os.pread(file.fileno(), 1, size - 1) not in b"\r\n"
+            ):  # as a spreadsheet may leave it
+                file.write(b"\n")
+            file.write(lines.encode())
 
 
-def read_rows(path: Path, columns: Sequence[str]) -> Iterable[list[float]]:
-    """Yields `columns` of each whole row. A killed trainer may have left half of a last one."""
-    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        lines = (line for line in file if line.endswith(("\n", "\r")) and "\0" not in line)
-        reader = csv.DictReader(lines)
-        if reader.fieldnames and not set(columns) <= set(reader.fieldnames):
-            raise ConfigError(f"{path} does not begin with the columns {','.join(columns)}.")
-        for row in reader:
+def read_rows(path: Path, columns: Sequence[str]) -> Iterator[list[float]]:
+    """Yields `columns` of each row. Raises `ConfigError` rather than leave one out."""
+    return (numbers for _, numbers in _rows(path, columns) if numbers)
+
+
+def _rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[list[str], list[float]]]:
+    """Yields the cells of the header, and then those of each row with its `columns` as numbers."""
+    with reading(path):
+        # A power cut may leave zeros at the end, and a killed trainer half of a last row.
+        text = path.read_bytes().decode("utf-8-sig").rstrip("\0")
+        reader = csv.reader(io.StringIO(text, newline=""), strict=True)
+        rows = (cells for cells in reader if any(cell.strip() for cell in cells))
+        if (header := next(rows, None)) is None:
+            return
+        header = [name.strip() for name in header]
+        if not set(columns) <= set(header):
+            raise ConfigError(
+                f"it does not begin with the columns {','.join(columns)}. Save it as CSV with "
+                "commas"
+            )
+        yield header, []
+        places = [header.index(name) for name in columns]
+        for cells in rows:
             try:
-                yield [float(row[name]) for name in columns]
-            except (TypeError, ValueError):
-                if any(row.values()):
-                    raise ConfigError(
-                        f"{path}, line {reader.line_num}: expected numbers."
-                    ) from None
-
-
-def _line(cells: Sequence[float | str]) -> bytes:
-    return (",".join(c if isinstance(c, str) else f"{c:.15g}" for c in cells) + "\n").encode()
+                numbers = [float(cells[place]) for place in places]
+                if any(cells[len(header) :]) or not all(map(math.isfinite, numbers)):
+                    raise ValueError
+            except (IndexError, ValueError):
+                line, may_be_torn = reader.line_num, len(cells) < len(header) or not cells[-1]
+                if may_be_torn and not text.endswith(("\r", "\n")) and next(rows, None) is None:
+                    return
+                raise ConfigError(
+                    f"line {line}: expected plain numbers, not {cells!r:.100}"
+                ) from None
+            yield cells, numbers

@@ -27,26 +27,26 @@ class Checkpointer:
     def saving_around(self) -> Iterator[None]:
         """Saves a new run at the start, and any run at the end, unless the disk or weights fail."""
         if self._plan.resumed is None:
-            self._save()
+            self.save()
         try:
             yield
         except BaseException as error:
             if not isinstance(error, OSError) and np.isfinite(self._learner.weights).all():
-                self._save()
+                self.save()
             raise
-        self._save()
+        self.save()
 
     def save_if_due(self) -> None:
         interval = self._plan.config.checkpoint_interval
         overdue = time.monotonic() - self._saved_at >= _SECONDS_APART
         if overdue or crossed(interval, self._saved_step, self._status.step):
-            self._save()
+            self.save()
 
     def save_if_best(self, candidate: Candidate, rating: Rating) -> None:
         if not self._status.best.is_beaten_by(rating):
             return
         # Resuming drops the history past the last checkpoint, which must not drop the best's.
-        self._save()
+        self.save()
         weights = candidate.weights
         self._status.best.replace(
             Checkpoint(
@@ -59,7 +59,7 @@ class Checkpointer:
         )
         self._status.write()
 
-    def _save(self) -> None:
+    def save(self) -> None:
         status, learner = self._status, self._learner
         status.folder.save_checkpoint(
             Checkpoint(

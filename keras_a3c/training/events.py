@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
@@ -17,17 +17,19 @@ from keras_a3c.settings.config import FIELDS, Config
 class EventLog:
     """One file for each call of `train`. It buffers nothing, so a full disk is an error here."""
 
-    def __init__(self, folder: Path, config: Config, first_step: int) -> None:
-        folder.mkdir(exist_ok=True)
+    def __init__(self, folder: Callable[[], Path], config: Config, first_step: int) -> None:
+        """`folder` is asked before each write, because a run's folder may be moved."""
+        self._folder = folder
         # TensorBoard reads files in the order of their names.
-        self._path = folder / f"events.out.tfevents.{time.time():.6f}"
+        self._name = f"events.out.tfevents.{time.time():.6f}"
         self._write(Event(file_version="brain.Event:2"))
-        # Makes TensorBoard drop what a killed run wrote past its last checkpoint. That works
-        # only if the first start wrote one too.
+        # With --load_fast=false, this makes TensorBoard drop what a killed run wrote past its last
+        # checkpoint, provided that the first start wrote one too.
         self._write(Event(step=first_step + 1, session_log=SessionLog(status=SessionLog.START)))
         settings = {name: getattr(config, name) for name in FIELDS}
         plain = {
-            k: v if isinstance(v, int | float) else parsers.to_text(v) for k, v in settings.items()
+            k: v if isinstance(v, int | float) else parsers.to_text(v)[:1000]
+            for k, v in settings.items()
         }
         self._write(Event(summary=Summary.FromString(hparams_pb(plain).SerializeToString())))
 
@@ -43,7 +45,9 @@ class EventLog:
 
     def _write(self, event: Event) -> None:
         event.wall_time = time.time()
-        with self._path.open("ab") as file:
+        folder = self._folder()
+        folder.mkdir(exist_ok=True)
+        with (folder / self._name).open("ab") as file:
             RecordWriter(file).write(event.SerializeToString())
 
 

@@ -29,9 +29,9 @@ class History:
         config, folder, step = plan.config, status.folder, status.step
         self.digest = Digest(step)
         self.status, self.metrics = status, Metrics(step)
-        self._episodes = Table(folder.episodes_file, EPISODE_COLUMNS, step)
-        self._evaluations = Table(folder.evaluations_file, EVALUATION_COLUMNS, step)
-        self._events = EventLog(folder.tensorboard, config, step)
+        self._episodes = Table(lambda: folder.episodes_file, EPISODE_COLUMNS, step)
+        self._evaluations = Table(lambda: folder.evaluations_file, EVALUATION_COLUMNS, step)
+        self._events = EventLog(lambda: folder.tensorboard, config, step)
         self._callbacks, self._stop = callbacks, stop
         self._stats_interval, self._stats_step = config.stats_interval, step
         self._latest: dict[str, float] = {}

@@ -5,24 +5,22 @@ TensorFlow is imported only once the workers have started, so that they import t
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import errno
-import math
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from keras_a3c.console import path_argument, say, warn
 from keras_a3c.envs.reading import describe_reading
-from keras_a3c.errors import ConfigError, TrainingError
+from keras_a3c.errors import ConfigError
 from keras_a3c.machine import available_cores
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.backend import start_tensorflow, tf
 from keras_a3c.settings.variants import TORSOS
-from keras_a3c.storage.exports import versions
+from keras_a3c.storage.checkpoint import Checkpoint
+from keras_a3c.storage.exports import find_export_of
 from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.training.failure import record_failure
 from keras_a3c.training.plan import Plan
 from keras_a3c.training.status import RunStatus
 from keras_a3c.training.stopping import Callback, StopRequests
@@ -59,14 +57,17 @@ class Run:
 def finished_earlier(plan: Plan, status: RunStatus) -> Run | None:
     """Returns the result of a stored run that the plan would add nothing to."""
     folder, solved = status.folder, status.best.solves
-    exported = versions(_export_folder(plan, folder))
-    if folder.read_status().get("state") != "finished" or not exported:
+    if folder.read_status().get("state") != "finished":
         return None
     if not solved and status.step < plan.config.num_timesteps:
         return None
+    if not (
+        export := find_export_of(_policy_to_export(plan, status), _export_folder(plan, folder))
+    ):
+        return None
     more = "--stop_at_score=none" if solved else "a larger --num_timesteps"
     say(f"{folder.path} has already finished. To train it further, pass {more}.")
-    return _result(status, exported[-1], "stop_at_score" if solved else "num_timesteps")
+    return _result(status, export, "stop_at_score" if solved else "num_timesteps")
 
 
 def carry_out(
@@ -74,43 +75,47 @@ def carry_out(
     status: RunStatus,
     learner: Learner | None,
     callbacks: Sequence[Callback],
-    started: float,
+    stop: StopRequests,
 ) -> Run:
-    """Trains and exports. It makes the `learner`, if there is none yet."""
+    """Trains and exports. It makes the `learner`, if there is none yet.
+
+    However the run ends, it ends here. Signals have to be deferred, and are the caller's to raise.
+    """
     config, folder, name = plan.config, status.folder, plan.env_factory.name
     doing = f"Resuming {name} at step {status.step:,}" if plan.resumed else f"Training {name}"
     say(f"{doing} with {config.algorithm} in {folder.path}")
     for entry, reading in describe_reading(plan.preprocessor, config.torso in TORSOS).items():
         say(f"  {entry}: {reading}")
-    with StopRequests(deadline=started + (config.max_seconds or math.inf)) as stop:
-        try:
-            folder.begin(config, status.step)
-            status.write()
-            with start_workers(plan) as workers:
+    try:
+        folder.begin(config, status.step)
+        status.write()
+        with start_workers(plan) as workers:
+            with stop.signals.deferred(False):  # this takes seconds, and has nothing to save
                 learner = learner or make_learner(plan)
                 from keras_a3c.training.history import History
                 from keras_a3c.training.trainer import Trainer
-
-                history = History(plan, status, callbacks, stop)
-                reason = Trainer(plan, learner, workers, history, stop).run()
-            export = _export_folder(plan, folder)
-            if reason != stop.signal_name:
-                export = _export_best(plan, folder, learner)
-            status.write("finished" if reason in _FINISHED else "stopped", reason)
-        except BaseException as error:
-            failure = _explain(error, folder)
-            with contextlib.suppress(OSError):
-                status.write("failed", str(failure) or repr(failure))
-            if failure is error:
-                raise
-            raise failure from error
-        if stop.signal_name:
-            say(
-                f"Stopped by {stop.signal_name} at step {status.step:,}. The same --run_dir "
-                "resumes it."
-            )
+            history = History(plan, status, callbacks, stop)
+            reason = Trainer(plan, learner, workers, history, stop).run()
+        export = _export_folder(plan, folder)
+        if reason != stop.signals.name:
+            export = _export(plan, status, learner)
+        status.write("finished" if reason in _FINISHED else "stopped", reason)
+    except BaseException as error:
+        if stop.signals.interrupted:
+            status.write("stopped", stop.signals.name)
+            _say_stopped(status, stop)
+            raise
+        failure = record_failure(error, plan, status, learner)
+        if failure is error:
+            raise
+        raise failure from error
+    if reason == stop.signals.name:
+        _say_stopped(status, stop)
     best = status.best
     summary = verdict(plan, history.digest, best.score, best.solves, path_argument(folder.path))
+    if not learner.updates:
+        warn(f"The run ended by {reason} before its first update, so it learned nothing.")
+        summary = "Nothing was learned. The export holds the weights that the run began with."
     return dataclasses.replace(_result(status, export, reason), verdict=summary)
 
 
@@ -126,6 +131,11 @@ def make_learner(plan: Plan) -> Learner:
         network = build_network(plan.preprocessor.spaces, Architecture.of(config), config.seed)
         payloads = plan.algorithm.payloads_per_update(config.num_runners)
         learner = Learner(plan.algorithm(network, config), payloads, config.num_timesteps, device)
+    if network.has_activity_losses:
+        warn(
+            f"{Architecture.of(config).user_code()} has an activity regulariser or calls add_loss, "
+            "which is ignored. Regularisers and constraints on weights are applied."
+        )
     try:
         if plan.resumed:
             learner.restore(plan.resumed.weights, plan.resumed.optimizer)
@@ -143,27 +153,24 @@ def _export_folder(plan: Plan, folder: RunFolder) -> Path:
     return Path(plan.config.export_dir or folder.export)
 
 
-def _export_best(plan: Plan, folder: RunFolder, learner: Learner) -> Path:
+def _policy_to_export(plan: Plan, status: RunStatus) -> Checkpoint:
+    # With no score there is no best policy, or a damaged one that the user has been told of.
+    policy = status.folder.policy("latest" if status.best.score is None else "best", warn)
+    # With today's settings of the run, so that a changed `--greedy` is what gets served.
+    return dataclasses.replace(policy, info=dataclasses.replace(policy.info, config=plan.config))
+
+
+def _export(plan: Plan, status: RunStatus, learner: Learner) -> Path:
     from keras_a3c.serving.export import export_policy
 
-    best = folder.policy("best", warn)
-    learner.restore(best.weights)
-    # With today's settings of the run, so that a changed `--greedy` is what gets served.
-    info = dataclasses.replace(best.info, config=plan.config)
-    return export_policy(learner.network, info, _export_folder(plan, folder))
+    policy = _policy_to_export(plan, status)
+    learner.restore(policy.weights)
+    return export_policy(learner.network, policy.info, _export_folder(plan, status.folder))
+
+
+def _say_stopped(status: RunStatus, stop: StopRequests) -> None:
+    say(f"Stopped by {stop.signals.name} at step {status.step:,}. The same --run_dir resumes it.")
 
 
 def _result(status: RunStatus, export: Path, reason: str) -> Run:
     return Run(status.folder.path, export, status.step, status.best.score, reason)
-
-
-def _explain(error: BaseException, folder: RunFolder) -> BaseException:
-    """Gives a failure of the machine the type and words that users are promised."""
-    if not isinstance(error, OSError):
-        return error
-    if error.errno in (errno.ENOSPC, errno.EDQUOT) or os.strerror(errno.ENOSPC) in str(error):
-        return TrainingError(
-            "The disk is full (no space left on device). The earlier checkpoints in "
-            f"{folder.path} are whole."
-        )
-    return TrainingError(f"{type(error).__name__}: {error}")

@@ -37,11 +37,12 @@ def estimate(config: Config, env_spaces: EnvSpaces, at_once: float) -> dict[str,
     step = (observation + 32) * (config.queue_length + 3) + (
         inputs + 2 * activations * at_once
     ) * _FLOAT
+    outputs = f"the action space's {_head_size(env_spaces):,} outputs"
     return {
         "processes (--num_runners)": processes * _PROCESS,
         "the batch (--num_runners, --envs_per_runner, --num_local_steps, --queue_length)": steps
         * step,
-        "weights (--lstm_units, --hidden_units, --conv_filters)": weights
+        f"weights (--lstm_units, --hidden_units, --conv_filters, and {outputs})": weights
         * _FLOAT
         * (2 * processes + 12),
     }
@@ -62,4 +63,14 @@ def _network_size(architecture: Architecture, env_spaces: EnvSpaces) -> tuple[in
     for units in architecture.hidden_units:
         weights, activations, features = weights + features * units, activations + units, units
     units = architecture.lstm_units  # any core is taken to be about as large as an LSTM
-    return weights + 4 * units * (features + units), activations + 8 * units
+    if units:
+        weights, activations = weights + 4 * units * (features + units), activations + 8 * units
+    outputs = _head_size(env_spaces)
+    return weights + (max(1, units or features) + 1) * outputs, activations + 2 * outputs
+
+
+def _head_size(env_spaces: EnvSpaces) -> int:
+    return sum(
+        leaf.size * (1 if isinstance(leaf.space, spaces.Box) else int(leaf.choices()[0].max()))
+        for leaf in env_spaces.actions
+    )

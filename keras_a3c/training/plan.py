@@ -13,11 +13,12 @@ from keras_a3c.envs.space_json import same_interface
 from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.errors import ConfigError
 from keras_a3c.model.architecture import Architecture
-from keras_a3c.settings.config import Config, given_settings, missing_settings
+from keras_a3c.settings.config import Config, as_text, given_settings, missing_settings
 from keras_a3c.settings.defaults import resolve
+from keras_a3c.settings.flagfile import check_storable
 from keras_a3c.settings.unused import unused_flags
 from keras_a3c.storage.checkpoint import Checkpoint
-from keras_a3c.storage.exports import check_export_dir
+from keras_a3c.storage.exports import check_export_dir, check_export_name
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.environment import kind_of, one_copy, try_out, try_out_for_evaluation
 from keras_a3c.training.memory_estimate import check_memory
@@ -57,6 +58,9 @@ def make_plan(
     algorithm, factory = find_algorithm(config.algorithm), find_env(config, env_fn)
     if config.export_dir:
         check_export_dir(Path(config.export_dir))
+    flag = "export_dir" if config.export_dir else "run_dir"
+    if not resumed:
+        check_export_name(flag, getattr(config, flag) or "")
 
     with one_copy(factory, config) as envs:
         env_spaces, limit = envs.description.spaces, envs.description.episode_limit
@@ -68,6 +72,8 @@ def make_plan(
         kind = kind_of(envs.description, config)
         config = resolve(config, kind, algorithm.defaults(kind))
         algorithm.check(config, kind)
+        if not resumed:
+            check_storable(as_text(config))
         preprocessor = Architecture.of(config).preprocessor(env_spaces)
         check_memory(config, preprocessor.spaces, algorithm.share_in_one_gradient(config))
         findings = try_out(envs, config, effort) if effort else Findings()
@@ -114,6 +120,8 @@ def _settings(
 
 def _latest_checkpoint(folder: RunFolder) -> Checkpoint | None:
     latest = folder.latest(warn)
+    if latest:
+        folder.check_tables()
     if not latest and (folder.best_file.exists() or folder.has_episodes()):
         raise ConfigError(
             f"{folder.path} has a history, but no checkpoint to resume from. Use another --run_dir."

@@ -1,24 +1,26 @@
 """`train`: claims a run folder, settles the plan, and carries it out."""
 
 import contextlib
-import itertools
+import math
 import os
 import re
 import time
 from collections.abc import Sequence
-from pathlib import Path
 
 from keras_a3c.envs.factory import EnvFn
 from keras_a3c.errors import ConfigError
 from keras_a3c.model.architecture import Architecture
-from keras_a3c.runtime.cluster import joined_cluster
+from keras_a3c.model.backend import check_keras_backend
+from keras_a3c.runtime.cluster import ENDED_BY_RAY, joined_cluster
 from keras_a3c.runtime.interface import WORKER_VARIABLE
 from keras_a3c.settings.config import Config
-from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.signals import stop_signals
+from keras_a3c.storage.run_folder import RunFolder, new_folder
+from keras_a3c.storage.sentinel import sentinel
 from keras_a3c.training.lifecycle import Run, carry_out, finished_earlier, make_learner
 from keras_a3c.training.plan import Plan, make_plan
 from keras_a3c.training.status import RunStatus
-from keras_a3c.training.stopping import Callback
+from keras_a3c.training.stopping import Callback, StopRequests
 
 
 def train(
@@ -26,7 +28,7 @@ def train(
 ) -> Run:
     """Trains, or resumes `config.run_dir`, and exports the best policy.
 
-    Ctrl-C raises `KeyboardInterrupt`, and SIGTERM `SystemExit`, after a checkpoint.
+    Ctrl-C raises `KeyboardInterrupt`, and SIGTERM or SIGHUP `SystemExit`, after a checkpoint.
 
     Args:
         callbacks: each is called with a dict of the latest statistics, at every
@@ -45,7 +47,8 @@ def train(
         )
     if not isinstance(config, Config) or not all(map(callable, callbacks)):
         raise ConfigError("train takes a keras_a3c.Config and a list of functions.")
-    with contextlib.ExitStack() as stack:
+    check_keras_backend()
+    with stop_signals() as signals, contextlib.ExitStack() as stack:
         folder = RunFolder(config.run_dir) if config.run_dir else None
         existing = folder if folder and folder.holds_run() else None
         if existing:
@@ -53,7 +56,9 @@ def train(
         elif folder:
             folder.check_unused()
         plan = make_plan(config, env_fn, existing)
-        if existing and (finished := finished_earlier(plan, RunStatus(plan, existing, started))):
+        signals.raise_if_noted()
+        status = RunStatus(plan, existing, started) if existing else None
+        if status and (finished := finished_earlier(plan, status)):
             return finished
         if plan.config.runtime == "ray":
             stack.enter_context(joined_cluster(plan.config))
@@ -61,22 +66,19 @@ def train(
         # cases the learner is made now, so that a refusal leaves no folder and no workers behind.
         may_be_refused = Architecture.of(plan.config).user_code() or plan.config.device == "gpu"
         learner = make_learner(plan) if may_be_refused else None
+        signals.raise_if_noted()
         folder = folder or _new_folder(plan)
         if not existing:
             stack.enter_context(folder.claimed())
-        return carry_out(plan, RunStatus(plan, folder, started), learner, callbacks, started)
+        if plan.config.runtime == "ray":
+            stack.enter_context(sentinel(folder, ENDED_BY_RAY))
+        stop = StopRequests(signals, deadline=started + (plan.config.max_seconds or math.inf))
+        with signals.deferred():
+            return carry_out(
+                plan, status or RunStatus(plan, folder, started), learner, callbacks, stop
+            )
 
 
 def _new_folder(plan: Plan) -> RunFolder:
     name = re.sub(r"[^\w.-]+", "_", plan.config.preset or plan.env_factory.name).strip("_")
-    stem = f"runs/{name}-{time.strftime('%Y%m%d-%H%M%S')}"
-    for number in itertools.count(1):
-        path = Path(stem if number == 1 else f"{stem}-{number}")
-        try:
-            path.parent.mkdir(exist_ok=True)
-            with contextlib.suppress(FileExistsError):
-                path.mkdir()
-                break
-        except OSError as error:
-            raise ConfigError(f"Cannot make {path}: {error.strerror}. Pass --run_dir.") from None
-    return RunFolder(path)
+    return new_folder(f"runs/{name}-{time.strftime('%Y%m%d-%H%M%S')}")

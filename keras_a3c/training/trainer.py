@@ -52,8 +52,8 @@ class Trainer:
                     self._checkpointer.save_if_due()
                     progress.show(status.step, history.metrics.progress_note())
             history.finish(self._workers.supervisor.restarts)
-            finished = self._goal() and self._evaluation.finish()
-        return str(self._goal() if finished else self._stop.reason())
+            finished = self._evaluation.finish() and self._goal()
+        return str(finished or self._stop.reason())
 
     def _learn(self, reports: list[Report]) -> None:
         learner, metrics = self._learner, self._history.metrics

@@ -165,6 +165,23 @@ def test_with_frozen_weights_shuffled_minibatches_match_the_runner(lstm_units, m
     assert metrics["clip_fraction"] == 0  # no ratio is further than 1e-5 from 1
 
 
+@pytest.mark.parametrize("algorithm", ["ppo", "a3c"])
+def test_a_torsos_regulariser_and_constraint_are_applied(algorithm, capsys):
+    torso = {"torso": "tests.user_envs:restrained_torso", "lstm_units": 0}
+    lab = Lab("tests.tasks:Recall", algorithm=algorithm, learning_rate=1e-4, **torso)
+    played = lab.scramble().rollout.play()
+    before, bias = lab.network.torso.get_weights()
+    assert bias.min() < 0
+    [metrics] = lab.learner.update([lab.pack(played.trajectory)], [played.moments], 0)
+    kernel, bias = lab.network.torso.get_weights()
+    assert metrics["regularization_loss"] == pytest.approx(0.5 * np.sum(before**2), rel=0.01)
+    large = np.abs(before) > 0.2  # where the penalty's gradient outweighs the loss's
+    assert (np.abs(kernel) < np.abs(before))[large].all() and bias.min() == 0
+    assert capsys.readouterr().err == ""
+    Lab("tests.tasks:Recall", torso_kwargs={"activity": "l1"}, **torso)
+    assert "activity regulariser or calls add_loss, which is ignored" in capsys.readouterr().err
+
+
 def test_joined_trajectories_stand_side_by_side():
     lab = Lab("tests.tasks:Recall", **SMALL)
     a, b = (lab.rollout.play().trajectory for _ in range(2))

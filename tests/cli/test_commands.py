@@ -121,10 +121,22 @@ def test_help_and_refusals_need_no_tensorflow(arguments):
     assert "keras_a3c.cli" in done.stderr and " tensorflow" not in done.stderr
 
 
-def test_the_wheel_carries_the_presets(tmp_path):
+@pytest.mark.parametrize(
+    "arguments", ["-help", "--helpshort", "train -help", "check --helpshort", "plot -?"]
+)
+def test_help_is_spelled_as_in_any_absl_program(arguments, capsys):
+    assert main(arguments.split()) == 0 and capsys.readouterr().out.startswith("usage: keras-a3c")
+
+
+def test_a_wheel_built_from_a_zip_of_the_repository_carries_the_presets(tmp_path):
     source = tmp_path / "source"
     for name in ("keras_a3c", "flags"):
-        shutil.copytree(ROOT / name, source / name, symlinks=True)
+        # As a zip has it: nothing behind a symbolic link.
+        shutil.copytree(
+            ROOT / name,
+            source / name,
+            ignore=lambda folder, names: [n for n in names if Path(folder, n).is_symlink()],
+        )
     for name in ("setup.py", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
     subprocess.run(

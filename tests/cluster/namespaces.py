@@ -123,6 +123,12 @@ class Host:
         with contextlib.suppress(psutil.NoSuchProcess):
             self._first.kill()
 
+    def kill_ray(self):
+        """Ends the node's own processes, and leaves the host and its other commands."""
+        for process in psutil.Process(self._node.pid).children(recursive=True):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+
     def _members(self):
         roots = [self._first, psutil.Process(self._node.pid)]
         return [child for root in roots if root.is_running() for child in root.children(True)]
@@ -149,7 +155,11 @@ class Cluster:
             f"--num-cpus={head_cpus}",
             f"--object-store-memory={_OBJECT_STORE_BYTES}",
         )
-        worker.start_node(sys.executable, "-c", _WORKER_NODE, worker_cpus, worker.home / "ray")
+        if worker_cpus is not None:
+            self.start_worker(worker_cpus)
+
+    def start_worker(self, cpus):
+        self.worker.start_node(sys.executable, "-c", _WORKER_NODE, cpus, self.worker.home / "ray")
 
     def runners(self):
         return self.head.runners() + self.worker.runners()

@@ -1,5 +1,6 @@
 """The Ray runtime on a real head and worker. `make test-cluster` runs these."""
 
+import re
 import signal
 import sys
 
@@ -10,7 +11,7 @@ from keras_a3c.storage.checkpoint import read_checkpoint
 from keras_a3c.storage.tables import read_rows
 from tests.cluster import namespaces
 from tests.cluster.namespaces import ADDRESS, HEAD, WORKER
-from tests.processes import TINY, Training, run, status, wait_until
+from tests.processes import ROOT, TINY, Training, run, status, wait_until
 
 RAY = ["--runtime=ray", f"--ray_address={ADDRESS}"]
 
@@ -121,6 +122,37 @@ def test_a_cluster_that_cannot_serve_is_refused_before_anything_is_made(
     result = train(cluster.head, tmp_path / "run", "CartPole-v1", *RAY, flag)
     assert result.returncode == 2 and message in last_line(result)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_run_waits_for_a_node_that_is_still_to_come_and_fails_when_the_head_is_lost(tmp_path):
+    flags = ["CartPole-v1", *TINY, *RAY, "--num_timesteps=1e9"]
+    with (
+        namespaces.cluster(head_cpus=0, worker_cpus=None) as cluster,
+        Training(tmp_path / "run", *flags, prefix=cluster.head.prefix) as training,
+    ):
+        training.wait_for(lambda: "0 free of 0. Waiting up to" in training.output())
+        cluster.start_worker(cpus=1)
+        training.wait_for_progress()
+        assert "shares one" not in training.output()
+        cluster.head.kill_ray()
+        assert training.process.wait(180) == 1
+        wait_until(lambda: status(training.run_dir)["state"] == "failed", 20)
+        assert "head" in status(training.run_dir)["reason"], training.output()
+
+
+def test_a_variable_reaches_the_runners_through_the_callers_own_connection(cluster, tmp_path):
+    [_, script] = re.findall(
+        r"```(?:sh|python)\n(.*?)```", (ROOT / "docs/cluster.md").read_text(), re.DOTALL
+    )[:2]
+    (tmp_path / "my_module.py").write_text(
+        "import os\nfrom tests.tasks import Counter\n"
+        "def make_env(): return Counter(length=1, reward=float(os.environ['SIMULATOR_KEY']))\n"
+    )
+    script = script.replace("10.0.0.1", HEAD).replace(
+        "num_runners=32", "num_runners=1, num_timesteps=512, eval_episodes=0, run_dir='run'"
+    )
+    cluster.head.run("env", f"--chdir={tmp_path}", "SIMULATOR_KEY=7", sys.executable, "-c", script)
+    assert {score for [score] in read_rows(tmp_path / "run/episodes.csv", ["score"])} == {7}
 
 
 def test_a_port_that_is_not_the_heads_is_refused(cluster, tmp_path):

@@ -69,7 +69,7 @@ def test_episodes_begin_with_0_to_7_no_ops():
     assert {env.reset()[1]["episode_frame_number"] for _ in range(60)} == set(range(0, 32, 4))
 
 
-@pytest.mark.parametrize(("game", "size"), [("Pong", 42), ("SpaceInvaders", 84)])
+@pytest.mark.parametrize(("game", "size"), [("Pong", 42), ("SpaceInvaders", 84), ("AirRaid", 42)])
 def test_the_fast_grey_path_equals_reducing_the_colour_screen(game, size):
     settings = {"frame_size": size, "frame_crop": (34, 194)}
     fast, raw = (batch(f"ALE/{game}-v5", reduce, **settings) for reduce in (True, False))
@@ -117,6 +117,16 @@ def test_a_lifted_cap_no_longer_ends_the_game(monkeypatch):
     envs.start([0], endless=True)
     ended = [e for _ in range(25) for e in envs.step({"action": np.zeros(1, int)}).episodes]
     assert [episode.length for episode in ended] == [25]
+
+
+@pytest.mark.parametrize(
+    ("env_id", "max_pool"), [("ALE/Pong-v5", False), ("ALE/Pong-v5", True), ("Pong-v4", False)]
+)
+def test_a_video_plays_at_the_consoles_sixty_frames_a_second(env_id, max_pool):
+    config = Config(env_id=env_id, max_pool=max_pool, noop_max=0)
+    envs = open_batch(BatchSpec(find_env(config), render=True))
+    frames = frames_per_step(envs.envs[0], steps=300).mean()
+    assert envs.description.frame_rate * frames == pytest.approx(60, rel=0.05)
 
 
 def test_max_pool_refuses_a_random_skip():

@@ -84,6 +84,21 @@ def test_evaluate_shows_the_last_infos_means_and_the_digits_of_a_tiny_score(caps
     assert json.loads(capsys.readouterr().out)["info"] == {"is_success": 1, "<b>odd key</b>": 2}
 
 
+def test_the_scores_before_an_environments_error_are_not_lost(capsys):
+    run = Lab("tests.tasks:Counter", lstm_units=0, envs_per_runner=1).save("run")
+    assert main(["evaluate", str(run), "--env_id=tests.user_envs:FailsOnce"]) == 1
+    shown = capsys.readouterr()
+    assert "Mean score 3.00" in shown.out and "4 episodes" in shown.out
+    assert "Only 4 of 10" in shown.err and "user_envs.py" in shown.err
+    assert shown.err.splitlines()[-1] == "Error: ZeroDivisionError: one in a hundred"
+    with pytest.raises(ZeroDivisionError, match=r"scored 3.00, 3.00, 3.00, 3.00\."):
+        keras_a3c.evaluate(run, env_id="tests.user_envs:FailsOnce")
+
+
+def test_an_export_loads_from_a_folder_whose_name_is_a_pattern_to_tensorflow(cartpole):
+    assert keras_a3c.load(shutil.copytree(cartpole[1], "lr[0.1]/1")).state_size == 132
+
+
 def test_evaluate_repeats_an_environment_that_draws_from_the_global_generators():
     run = Lab("tests.user_envs:Superstitious", lstm_units=0).save("run")
     generators = random.getstate(), np.random.get_state()

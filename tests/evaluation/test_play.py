@@ -1,3 +1,5 @@
+import ctypes.util
+import os
 import re
 import subprocess
 import sys
@@ -10,6 +12,7 @@ import pytest
 
 from keras_a3c.cli.main import main
 from keras_a3c.envs.video import Recorder, VideoWriter
+from tests.lab import Lab
 
 
 @pytest.mark.parametrize("name", ["a b.mp4", "-a.gif"])
@@ -60,3 +63,18 @@ def test_monitoring_records_episodes_at_growing_intervals():
     recorder.close()
     assert recorded == [0, 1, 8, 27]
     assert recordings[0].gif.startswith(b"GIF") and b"ftyp" in recordings[0].mp4[:16]
+
+
+def test_with_no_display_a_mujoco_video_is_written_or_one_line_says_what_to_install():
+    pytest.importorskip("mujoco")
+    run = Lab("InvertedPendulum-v5", lstm_units=0, envs_per_runner=1).save("run")
+    done = subprocess.run(
+        [sys.executable, "-m", "keras_a3c", "play", run, "--video=a.mp4", "--max_episode_length=3"],
+        env={"PYTHONPATH": ":".join(sys.path), "PATH": os.environ["PATH"]},
+        capture_output=True,
+        text=True,
+    )
+    if ctypes.util.find_library("OSMesa") or not done.returncode:
+        assert imageio_ffmpeg.count_frames_and_secs(Path("a.mp4").absolute())[0] > 1, done.stderr
+    else:
+        assert done.returncode == 2 and "libosmesa6" in done.stderr.splitlines()[-1], done.stderr

@@ -83,6 +83,32 @@ def test_the_export_takes_raw_atari_frames(max_pool, tmp_path):
     assert ("MaxAndSkipObservation(env, 3)" in str(described["client_notes"])) == max_pool
 
 
+@pytest.mark.parametrize("kind", ["GRU", "LSTM"])
+def test_a_torso_with_a_keras_recurrent_layer_trains_and_exports(kind, tmp_path):
+    torso = {"torso": "tests.user_envs:recurrent_torso", "torso_kwargs": {"kind": kind}}
+    lab = Lab(
+        "CartPole-v1",
+        envs_per_runner=4,
+        num_local_steps=8,
+        num_timesteps=64,
+        max_episode_length=5,
+        **torso,
+    )
+    before = lab.network.torso.get_weights()
+    assert not any(map(np.array_equal, before, lab.train().network.torso.get_weights()))
+    served = Served(export_policy(lab.network, lab.checkpoint().info, tmp_path))
+    assert_export_plays_like_the_training_network(lab, served, size=3)
+
+
+def test_policy_json_is_strict_json_with_infinite_bounds_and_arguments(tmp_path):
+    kwargs = {"length": float("inf"), "truncate": "an Infinity in text"}
+    lab = Lab("tests.tasks:Counter", env_kwargs=kwargs, lstm_units=0)
+    file = export_policy(lab.network, lab.checkpoint().info, tmp_path) / exports.POLICY_FILE
+    assert json.loads(file.read_text(), parse_constant=pytest.fail)["env_kwargs"] == kwargs
+    file.write_text(file.read_text().replace("1e999", "Infinity").replace('"inf"', "Infinity"))
+    assert exports.read_policy_info(tmp_path / "1").spaces.inputs[0].space.high == np.inf
+
+
 def test_sampling_follows_the_probabilities_and_never_repeats(cartpole):
     served = Served(cartpole[1])
     size = json.loads((cartpole[1] / "assets.extra/policy.json").read_text())["state_size"]

@@ -1,14 +1,18 @@
 import dataclasses
 import errno
+import shutil
 
 import numpy as np
 import pytest
 
-from keras_a3c import ConfigError
+from keras_a3c import Config, ConfigError, load, train
+from keras_a3c.evaluation.best import BestPolicy
+from keras_a3c.settings.flagfile import read_flag_file
 from keras_a3c.storage import formats
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.storage.tables import Table
 from tests.lab import Lab
+from tests.processes import ROOT
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +86,8 @@ def test_a_write_that_fails_halfway_leaves_the_folder_as_it_was(folder, lab):
     [
         "a,b\n1,0.5\n2,-3\n3,9\n",
         "a,b\n1,0.5\n2,-3\n1",
+        "a,b\r\n1,0.5\r\n2,-3",
+        "\na, b\r1,0.5\r2,-3\r",
         '\ufeffa,b\r\n1,"0.5"\r\n\r\n2,-3\r\n,\r\n',
         "a,b\n1,0.5\n2,-3\n\0\0",
     ],
@@ -89,13 +95,70 @@ def test_a_write_that_fails_halfway_leaves_the_folder_as_it_was(folder, lab):
 def test_a_resumed_table_is_one_clean_history(tmp_path, content):
     file = tmp_path / "table.csv"
     file.write_bytes(content.encode())
-    Table(file, ["a", "b"], resumed_step=2).append([(3, 123456789.25)])
+    Table(lambda: file, ["a", "b"], resumed_step=2).append([(3, 123456789.25)])
     assert file.read_bytes() == b"a,b\n1,0.5\n2,-3\n3,123456789.25\n"
 
 
-def test_a_table_that_cannot_be_read_is_left_alone(tmp_path):
+def test_columns_that_the_user_added_or_moved_are_kept(tmp_path):
     file = tmp_path / "table.csv"
-    file.write_text("a;b\n1;0,5\n")
-    with pytest.raises(ConfigError, match="does not begin with the columns a,b"):
-        Table(file, ["a", "b"], resumed_step=2)
-    assert file.read_text() == "a;b\n1;0,5\n"
+    file.write_text('b,note,a\n0.5,"good, so far",1\n')
+    table = Table(lambda: file, ["a", "b"], resumed_step=2)
+    file.write_text(file.read_text().rstrip())  # saved again while the run goes on
+    table.append([(3, 4)])
+    assert file.read_text() == 'b,note,a\n0.5,"good, so far",1\n4,,3\n'
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"a;b\n1;0,5\n", "does not begin with the columns a,b"),
+        (b"a,b\n1,0,5\n", "line 2: expected plain numbers"),
+        (b'a,b\n1,2\n"1,024",2', "line 3: expected plain numbers"),
+        (b"a,b\n1,2\n\0\0\0,2\n2,2\n", "line 3"),
+        (b"a,b\nnan,2\n", "line 2"),
+        (b'a,b\n1,"2\n2,2\n', "unexpected end of data"),
+        (b"a,b\n1," + b"2" * 200_000, "field larger"),
+        ("a,b\n1,2\n".encode("utf-16"), "can't decode"),
+    ],
+    ids=range(8),
+)
+def test_a_table_that_cannot_be_read_whole_is_named_and_left_alone(tmp_path, content, message):
+    file = tmp_path / "table.csv"
+    file.write_bytes(content)
+    with pytest.raises(ConfigError, match=f"table.csv is damaged.*{message}"):
+        Table(lambda: file, ["a", "b"], resumed_step=2)
+    assert file.read_bytes() == content
+
+
+def test_settings_of_any_length_that_were_written_can_be_read(folder, lab):
+    for length, read in [(500_000, read_flag_file), (3_000_000, lambda _: folder.read_settings())]:
+        folder.begin(dataclasses.replace(lab.config, env_kwargs={"data": "x" * length}), 5)
+        assert "x" * length in str(read(folder.config_file))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("config.flags", "--gamma=high\n", "--gamma=high"),
+        ("episodes.csv", "step;score\n", "columns"),
+    ],
+)
+def test_resuming_names_a_stored_file_that_is_bad_and_changes_nothing(
+    folder, name, content, message
+):
+    (folder.path / name).write_text(content)
+    with pytest.raises(ConfigError, match=f"{name} is damaged.*{message}"):
+        train(Config(run_dir=folder.path))
+    assert not folder.status_file.exists()
+
+
+def test_the_latest_policy_never_stands_in_for_the_best_in_silence(capsys):
+    folder = RunFolder(shutil.copytree(ROOT / "tests/samples/format-1/muon", "run"))
+    folder.best_file.write_bytes(b"?")
+    assert BestPolicy(folder, None).score is None
+    assert "policy.npz is damaged" in capsys.readouterr().err
+    with pytest.raises(ConfigError, match=r"policy.npz is damaged.*--checkpoint=latest"):
+        load("run")
+    folder.best_file.unlink()
+    load("run")
+    assert "policy.npz is missing" in capsys.readouterr().err

@@ -27,8 +27,13 @@ def latest(run_dir="run"):
 
 def test_each_signal_ends_a_run_cleanly_and_the_folder_alone_resumes_it():
     flags, step = [*ENDLESS, faulty(closed="closed")], 0
-    for number, exit_status in [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]:
-        with Training("run", *flags) as training:
+    for number, exit_status in [
+        (signal.SIGINT, 130),
+        (signal.SIGTERM, 143),
+        (signal.SIGHUP, 129),
+        (signal.SIGKILL, -9),
+    ]:
+        with Training("run", *flags, prefix=["env", "--default-signal"]) as training:
             training.wait_for_progress()
             workers = training.workers()
             second = run("train", "--run_dir=run")
@@ -111,6 +116,7 @@ def test_a_slow_environment_is_no_hang_and_max_seconds_leaves_the_run_resumable(
         "stopped",
         "max_seconds",
     )
+    assert "learned nothing" in first.stderr and "Nothing was learned" in first.stdout
     second = run("train", "--run_dir=run")
     assert second.returncode == 0 and "Replacing" not in second.stderr
     assert (status("run")["state"], status("run")["steps"]) == ("finished", 4)

@@ -82,9 +82,9 @@ def test_overriding_a_presets_algorithm_warns(capsys):
     assert "tuned for ppo, not a3c" in capsys.readouterr().err
 
 
-def test_tensorboard_drops_the_steps_that_a_resumed_run_does_again(saved, tmp_path):
+def test_tensorboards_python_loader_drops_the_steps_that_a_resumed_run_does_again(saved, tmp_path):
     for first_step, points in [(0, {10: 1, 20: 2, 30: 3, 40: 4}), (20, {30: 5})]:
-        log = EventLog(tmp_path, saved[0].config, first_step)
+        log = EventLog(lambda: tmp_path, saved[0].config, first_step)
         for step, value in points.items():
             log.scalars(step, {"score": value})
     events = EventAccumulator(str(tmp_path)).Reload().Tensors("score")

@@ -1,0 +1,43 @@
+"""A small process that marks a run as failed, if the trainer ends with no chance to say so."""
+
+import contextlib
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+
+from keras_a3c.storage.run_folder import RunFolder
+
+
+@contextlib.contextmanager
+def sentinel(folder: RunFolder, cause: str) -> Iterator[None]:
+    """`folder` has been claimed. The sentinel shares the claim, so no resumed run gets its mark."""
+    assert folder.lock is not None
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__, cause],
+        stdin=subprocess.PIPE,  # never written: it closes when the trainer dies
+        stdout=2,
+        cwd=folder.path,
+        pass_fds=[folder.lock.fileno()],
+        process_group=0,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+    ) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+def _watch(cause: str) -> None:
+    sys.stdin.read()
+    folder = RunFolder(".")
+    status = folder.read_status()
+    if status.get("state") == "running":
+        folder.write_status(
+            "failed", cause, status["steps"], status["seconds"], status["best_score"]
+        )
+        print(f"Error: {cause}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    _watch(sys.argv[1])

@@ -1,0 +1,63 @@
+"""What a run that cannot go on leaves behind, and how it says why."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from keras_a3c.errors import ConfigError, TrainingError
+from keras_a3c.storage.run_folder import FolderLostError, new_folder
+from keras_a3c.training.plan import Plan
+from keras_a3c.training.status import RunStatus
+
+if TYPE_CHECKING:
+    from keras_a3c.algorithms.learner import Learner
+
+
+def record_failure(
+    error: BaseException, plan: Plan, status: RunStatus, learner: Learner | None
+) -> BaseException:
+    """Writes `failed` where it can, and returns the error in the type and words of the docs."""
+    try:
+        failure = _explain(error, status.folder.path)
+    except FolderLostError as lost:
+        return _rescue(lost, plan, status, learner)
+    with contextlib.suppress(OSError):
+        status.write("failed", str(failure) or repr(failure))
+    return failure
+
+
+def _rescue(
+    lost: FolderLostError, plan: Plan, status: RunStatus, learner: Learner | None
+) -> TrainingError:
+    """Saves the latest weights in a new folder, beside the place where the run's own was."""
+    if learner is None or not learner.updates:
+        return TrainingError(str(lost))
+    from keras_a3c.training.checkpointing import Checkpointer
+
+    try:
+        status.folder = new_folder(f"{lost.path}-rescued")
+        failure = TrainingError(
+            f"{lost} Its latest weights are in {status.folder.path}, which resumes."
+        )
+        with status.folder.claimed():
+            status.folder.begin(plan.config, status.step)
+            Checkpointer(plan, learner, status).save()
+            status.folder.write_status("failed", str(failure), status.step, status.seconds(), None)
+    except (OSError, ConfigError) as error:
+        return TrainingError(f"{lost} Its weights could not be saved elsewhere: {error}")
+    return failure
+
+
+def _explain(error: BaseException, run_dir: Path) -> BaseException:
+    if not isinstance(error, OSError):
+        return error
+    if error.errno in (errno.ENOSPC, errno.EDQUOT) or os.strerror(errno.ENOSPC) in str(error):
+        return TrainingError(
+            f"The disk is full (no space left on device). The earlier checkpoints in {run_dir} "
+            "are whole."
+        )
+    return TrainingError(f"{type(error).__name__}: {error}")

@@ -1,0 +1,37 @@
+import psutil
+import pytest
+
+import keras_a3c
+from keras_a3c.envs import closing
+from keras_a3c.envs.batch import BatchSpec
+from keras_a3c.envs.batch_kinds import open_batch
+from keras_a3c.envs.factory import EnvFactory
+from tests.lab import Lab
+from tests.processes import alive, wait_until
+from tests.user_envs import SlowToClose
+
+
+def test_eight_environments_that_each_take_two_seconds_are_all_closed(capsys):
+    with open_batch(BatchSpec(EnvFactory("Slow", SlowToClose, {"seconds": 2}), 8)) as batch:
+        pass
+    assert [env.simulator.returncode for env in batch.envs] == [-9] * 8
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize(("seconds", "cause"), [(3600, "took over 1 s"), ("?", "raised TypeError")])
+def test_a_close_that_fails_is_named_and_loses_no_score_and_leaves_no_process(
+    seconds, cause, capsys, monkeypatch
+):
+    monkeypatch.setattr(closing, "SECONDS_TO_CLOSE_ENVS", 1)
+    run = Lab("tests.tasks:Recall", lstm_units=0).save("run")
+    with psutil.Popen(["sleep", "600"]) as bystander:
+        result = keras_a3c.evaluate(
+            run, episodes=3, env_fn=SlowToClose, env_kwargs={"seconds": seconds}
+        )
+        wait_until(
+            lambda: [p.pid for p in psutil.Process().children() if alive(p)] == [bystander.pid], 5
+        )
+        bystander.kill()
+    for zombie in psutil.Process().children():
+        zombie.wait()
+    assert len(result.scores) == 3 and f"close() of SlowToClose {cause}" in capsys.readouterr().err
