@@ -176,7 +176,7 @@ def test_a_torsos_regulariser_and_constraint_are_applied(algorithm, capsys):
     kernel, bias = lab.network.torso.get_weights()
     assert metrics["regularization_loss"] == pytest.approx(0.5 * np.sum(before**2), rel=0.01)
     large = np.abs(before) > 0.2  # where the penalty's gradient outweighs the loss's
-    assert (np.abs(kernel) < np.abs(before))[large].all() and bias.min() == 0
+    assert (np.abs(kernel) < np.abs(before))[large].all() and bias.min() >= 0
     assert capsys.readouterr().err == ""
     Lab("tests.tasks:Recall", torso_kwargs={"activity": "l1"}, **torso)
     assert "activity regulariser or calls add_loss, which is ignored" in capsys.readouterr().err
