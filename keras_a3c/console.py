@@ -40,7 +40,7 @@ class _Outliving:
 
 def outlive_readers() -> None:
     """Keeps any `print`, an environment's included, from failing. Only for our own processes."""
-    sys.stdout, sys.stderr = (_Outliving(stream) for stream in (sys.stdout, sys.stderr))
+    sys.stdout, sys.stderr = (stream and _Outliving(stream) for stream in (sys.stdout, sys.stderr))
 
 
 def say(message: str) -> None:

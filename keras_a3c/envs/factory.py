@@ -5,7 +5,7 @@ import functools
 import inspect
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
@@ -68,7 +68,7 @@ class EnvFactory:
         kwargs = dict(self.kwargs)
         if render:
             prepare_to_render()
-        if "env_index" in inspect.signature(self.creator()).parameters:
+        if "env_index" in _parameters(self.creator()):
             kwargs.setdefault("env_index", index)
         if render and _takes_render_mode(self.function):
             kwargs["render_mode"] = "rgb_array"
@@ -151,8 +151,15 @@ def _creator(registered_id: str, max_episode_length: int | None) -> EnvFn:
     return functools.partial(gymnasium.make, spec, disable_env_checker=True)
 
 
+def _parameters(function: EnvFn) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(function).parameters
+    except ValueError:  # compiled code may have no signature
+        return {}
+
+
 def _takes_render_mode(factory: EnvFn) -> bool:
-    parameters = inspect.signature(factory).parameters
+    parameters = _parameters(factory)
     return "render_mode" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
 
 
