@@ -33,7 +33,7 @@ def main() -> None:
             f"--seed={seed}",
         ]
         started = time.monotonic()
-        _, memory = run_watching_memory([*command, f"--run_dir={run_dir}", *flags])
+        output, memory = run_watching_memory([*command, f"--run_dir={run_dir}", *flags])
         times.append(time.monotonic() - started)
         steps = json.loads((run_dir / "status.json").read_bytes())["steps"]
         scores.append(
@@ -44,6 +44,8 @@ def main() -> None:
             f"| {memory:.2f} |",
             flush=True,
         )
+        if advice := output.partition("Try next:")[2].partition("\n")[0]:
+            print(f"Seed {seed} was advised:{advice}", file=sys.stderr)
     print(
         f"\nMean score {statistics.fmean(scores):.1f}, median time "
         f"{statistics.median(times):.0f} s."

@@ -91,8 +91,7 @@ def test_every_flag_that_the_docs_name_exists():
         *FIELDS,
         *re.findall(r'"(\w+)": Option', "".join(commands)),
         "flagfile",
-        "nogreedy",
-        "noaction_mask",
+        *(f"no{name}" for name in FIELDS),
         "name",
         "help",
     }

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from keras_a3c.envs.closing import child_processes, close_all
+from keras_a3c.envs.closing import NewChildren, close_all
 from keras_a3c.envs.factory import EnvFactory
 from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.spaces import Arrays, EnvSpaces
@@ -29,7 +29,7 @@ class Step(NamedTuple):
     terminated: np.ndarray
     truncated: np.ndarray
     life_lost: np.ndarray
-    # The observations from before any reset, `[B, ...]`; None unless some episode ended.
+    # `[B, ...]`: for each truncated row, its observation from before the reset. None if none is.
     final_observations: Arrays | None
     episodes: list[Episode]
     infos: list[dict[Any, Any]]  # those that are not empty
@@ -69,8 +69,7 @@ class BatchSpec:
     render: bool = False  # the first row
     heartbeat: Heartbeat = dataclasses.field(default_factory=_Unwatched)
     first_index: int = 0  # the first row's `env_index`
-    # The processes from before the batch, which are not its to end.
-    other_children: set[int] = dataclasses.field(default_factory=child_processes)
+    children: NewChildren = dataclasses.field(default_factory=NewChildren)
 
     def create(self, row: int) -> Any:
         """Returns what the factory makes for a row, with no wrapper of ours."""
@@ -87,7 +86,7 @@ class BatchSpec:
 
     def close(self, made: Sequence[Any]) -> None:
         """Closes what `create` made, within a time limit."""
-        close_all(made, self.factory.name, self.other_children)
+        close_all(made, self.factory.name, self.children)
 
 
 class EnvBatch(abc.ABC):

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import glob
 import os
 import signal
 import threading
@@ -18,21 +19,23 @@ SECONDS_TO_CLOSE_ENVS = 4.0
 _SECONDS_IN_TURN = 0.5
 
 
-def child_processes(pid: int | str = "self") -> set[int]:
-    """Linux lists them. Elsewhere the set is empty."""
-    children: set[int] = set()
-    with contextlib.suppress(OSError):
-        for file in Path(f"/proc/{pid}/task").glob("*/children"):
-            with contextlib.suppress(OSError):  # its thread has ended
-                children.update(map(int, file.read_text().split()))
-    return children
+class NewChildren:
+    """The processes that the calling thread starts from now on. Only Linux lists them."""
+
+    def __init__(self) -> None:
+        self._thread = f"self/task/{threading.get_native_id()}"
+        self._earlier = _children(self._thread)
+
+    def kill(self) -> None:
+        for child in _children(self._thread) - self._earlier:
+            _kill_tree(child)
 
 
-def close_all(envs: Sequence[Any], name: str, children_before: set[int]) -> None:
+def close_all(envs: Sequence[Any], name: str, children: NewChildren) -> None:
     """Closes each of `envs`. A failure is a warning, because the results are already there.
 
     They are closed in turn on this thread, which some simulators insist on. If that is slow, the
-    rest get a thread each. If any fails, the processes started since `children_before` are killed.
+    rest get a thread each. If any fails, `children` are killed.
     """
     waiting, closed, errors = collections.deque(envs), [], []
     over = threading.Event()
@@ -48,32 +51,46 @@ def close_all(envs: Sequence[Any], name: str, children_before: set[int]) -> None
         except Exception as error:
             errors.append(error)
 
-    def close_the_rest_together() -> None:
-        if not over.wait(_SECONDS_IN_TURN if on_main_thread else 0):
+    def watch() -> None:
+        if not over.wait(_SECONDS_IN_TURN):
             for _ in range(len(waiting)):
                 threading.Thread(target=close_next, daemon=True).start()
+        over.wait(deadline - time.monotonic())
+        if len(closed) < len(envs):
+            cause = (
+                f"raised {one_line(errors[0])}"
+                if errors
+                else f"took over {SECONDS_TO_CLOSE_ENVS:g} s"
+            )
+            warn(f"close() of {name} {cause}. Any process that it started is killed.")
+            children.kill()
 
-    # Only the main thread can be interrupted, so no other may call a `close` that could hang.
-    on_main_thread = threading.current_thread() is threading.main_thread()
+    # The time limit works only on the main thread. On any other, the watcher still says what hangs.
     deadline = time.monotonic() + SECONDS_TO_CLOSE_ENVS
-    threading.Thread(target=close_the_rest_together, daemon=True).start()
-    with contextlib.suppress(Overdue), time_limit(SECONDS_TO_CLOSE_ENVS):
-        while waiting and on_main_thread:
-            close_next()
-        while len(closed) + len(errors) < len(envs) and time.monotonic() < deadline:
-            time.sleep(0.01)
-    over.set()
-    if len(closed) < len(envs):
-        cause = (
-            f"raised {one_line(errors[0])}" if errors else f"took over {SECONDS_TO_CLOSE_ENVS:g} s"
-        )
-        warn(f"close() of {name} {cause}. Any process that it started is killed.")
-        for child in child_processes() - children_before:
-            _kill_tree(child)
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        with contextlib.suppress(Overdue), time_limit(SECONDS_TO_CLOSE_ENVS):
+            while waiting:
+                close_next()
+            while len(closed) + len(errors) < len(envs) and time.monotonic() < deadline:
+                time.sleep(0.01)
+    finally:
+        over.set()
+        watcher.join()
+
+
+def _children(threads: str) -> set[int]:
+    """`threads` is a pattern under /proc."""
+    children: set[int] = set()
+    with contextlib.suppress(OSError):  # the process or a thread has ended
+        for file in glob.glob(f"/proc/{threads}/children"):
+            children.update(map(int, Path(file).read_text().split()))
+    return children
 
 
 def _kill_tree(pid: int) -> None:
-    children = child_processes(pid)
+    children = _children(f"{pid}/task/*")
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.kill(pid, signal.SIGKILL)
     for child in children:

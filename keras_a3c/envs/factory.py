@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import load_env_creator
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from keras_a3c.envs import atari
 from keras_a3c.envs.video import opengl_advice, prepare_to_render
@@ -34,6 +34,7 @@ class EnvFactory:
     kwargs: dict[str, Any]
     max_episode_length: int | None = None
     action_mask: bool = False
+    strict_observations: bool = True
     # For an Atari id. A game from the user's factory has the user's wrappers, and none of ours.
     noop_max: int | None = None
     pooled_skip: int | None = None
@@ -42,12 +43,19 @@ class EnvFactory:
     def is_atari_id(self) -> bool:
         return self.noop_max is not None
 
+    @property
+    def _spec(self) -> Any:
+        """The registration, for an id."""
+        function = self.function
+        if isinstance(function, functools.partial) and function.func is gymnasium.make:
+            return next((spec for spec in function.args if isinstance(spec, EnvSpec)), None)
+        return None
+
     def creator(self) -> Any:
         """Returns the function, or for a registered id the class or function behind it."""
-        function = self.function
-        if not (isinstance(function, functools.partial) and function.func is gymnasium.make):
-            return function
-        entry_point = function.args[0].entry_point
+        if self._spec is None:
+            return self.function
+        entry_point = self._spec.entry_point
         return load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
 
     def create(
@@ -68,8 +76,11 @@ class EnvFactory:
         kwargs = dict(self.kwargs)
         if render:
             prepare_to_render()
-        if "env_index" in _parameters(self.creator()):
+        spec = self._spec
+        if "env_index" in _parameters(self.creator()) and not (spec and "env_index" in spec.kwargs):
             kwargs.setdefault("env_index", index)
+        if spec and self.max_episode_length:
+            kwargs["max_episode_steps"] = -1  # ours takes the registered limit's place
         if render and _takes_render_mode(self.function):
             kwargs["render_mode"] = "rgb_array"
         if self.is_atari_id and to_be_made_grey == atari.EXACT_GREY_SCREEN:
@@ -97,7 +108,10 @@ def find_env(config: Config, env_fn: EnvFn | None = None) -> EnvFactory:
     if config.max_pool and not factory.is_atari_id:
         raise ConfigError(f"--max_pool needs an Atari id, which {factory.name} is not.")
     return dataclasses.replace(
-        factory, max_episode_length=config.max_episode_length, action_mask=config.action_mask
+        factory,
+        max_episode_length=config.max_episode_length,
+        action_mask=config.action_mask,
+        strict_observations=config.strict_observations,
     )
 
 
@@ -123,7 +137,7 @@ def _find(config: Config, env_fn: EnvFn | None) -> EnvFactory:
         skip = None
         if config.max_pool:
             kwargs, skip = atari.max_pool_arguments(registered, kwargs)
-        creator = _creator(registered, config.max_episode_length)
+        creator = _creator(registered)
         return EnvFactory(
             config.env_id, creator, kwargs, noop_max=config.noop_max, pooled_skip=skip
         )
@@ -137,17 +151,15 @@ def _find(config: Config, env_fn: EnvFn | None) -> EnvFactory:
     if name not in gymnasium.registry:
         hint = nearest(name, known) or " For one of your own, write module:Id or module:function."
         raise ConfigError(f"Unknown environment {config.env_id!r}.{hint}")
-    return EnvFactory(config.env_id, _creator(name, config.max_episode_length), config.env_kwargs)
+    return EnvFactory(config.env_id, _creator(name), config.env_kwargs)
 
 
-def _creator(registered_id: str, max_episode_length: int | None) -> EnvFn:
+def _creator(registered_id: str) -> EnvFn:
     """Carries the spec itself, because a runner has not seen what a script registered."""
     spec = gymnasium.spec(registered_id)
     if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
         creator: Any = load_env_creator(spec.entry_point)
         spec = dataclasses.replace(spec, entry_point=creator)
-    if max_episode_length:  # it takes the registered limit's place
-        spec = dataclasses.replace(spec, max_episode_steps=None)
     return functools.partial(gymnasium.make, spec, disable_env_checker=True)
 
 

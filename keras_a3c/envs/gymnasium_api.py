@@ -47,13 +47,14 @@ def reset(env: gymnasium.Env, seed: int | None) -> Any:
 
 
 def mask_source(env: gymnasium.Env, info: Mapping[Any, Any]) -> str | None:
-    if env.has_wrapper_attr("action_masks") and callable(env.get_wrapper_attr("action_masks")):
+    if env.has_wrapper_attr("action_masks"):
         return MASK_METHOD
     return MASK_IN_INFO if MASK_KEY in info else None
 
 
 def mask(env: gymnasium.Env, info: Mapping[Any, Any], source: str | None) -> Any:
-    found = env.get_wrapper_attr("action_masks")() if source == MASK_METHOD else info.get(MASK_KEY)
+    found = env.get_wrapper_attr("action_masks") if source == MASK_METHOD else info.get(MASK_KEY)
+    found = found() if callable(found) else found
     if found is None:
         raise InvalidValueError(
             f"--action_mask needs a mask from {MASK_METHOD}, or else {MASK_IN_INFO} from both "

@@ -14,7 +14,7 @@ from keras_a3c.envs.factory import EnvFactory
 from keras_a3c.envs.info import lives_in, numbers_in
 from keras_a3c.envs.observations import ObservationReader, Row
 from keras_a3c.envs.preprocessing import Preprocessor
-from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.envs.spaces import MASK_KEY, Arrays, EnvSpaces
 from keras_a3c.envs.validation import blaming, checked_flag, checked_reward, undeclared_entries
 from keras_a3c.envs.video import opengl_advice
 from keras_a3c.errors import ConfigError
@@ -33,7 +33,10 @@ class GymnasiumBatch(EnvBatch):
         except BaseException:
             self.close()
             raise
-        self._reader = ObservationReader(spec.preprocessor or Preprocessor(self.description.spaces))
+        self._reader = ObservationReader(
+            spec.preprocessor or Preprocessor(self.description.spaces),
+            spec.factory.strict_observations,
+        )
         self._spaces, self._beat = self._reader.spaces, spec.heartbeat.beat
         self.warnings = self._reader.warnings
         self._steps = 0
@@ -96,10 +99,21 @@ class GymnasiumBatch(EnvBatch):
                     Episode(number, score, self._lengths[row], not ended, numbers_in(info))
                 )
         self.first = terminated | truncated
-        final = self._reader.stack(self._latest, final=True) if episodes else None
+        final = self._final_observations(terminated, truncated) if episodes else None
         self._reset(np.flatnonzero(self.first).tolist())
         infos = [outcome[-1] for outcome in outcomes if outcome[-1]]
+        if infos and not self.offered_mask and MASK_KEY in infos[0]:  # reset did not show it
+            self.offered_mask = gymnasium_api.MASK_IN_INFO
         return Step(rewards, terminated, truncated, life_lost, final, episodes, infos)
+
+    def _final_observations(self, terminated: np.ndarray, truncated: np.ndarray) -> Arrays | None:
+        if terminated.any():  # these are checked, and then not needed
+            ended = [self._latest[row] for row in np.flatnonzero(terminated)]
+            self._reader.stack(ended, final=True, unseen=True)
+        if not truncated.any():
+            return None
+        rows = np.where(truncated, np.arange(len(truncated)), truncated.argmax())
+        return self._reader.stack([self._latest[row] for row in rows], final=True)
 
     def _reset(self, rows: Sequence[int]) -> None:
         """Begins the next episodes in `rows`, and stacks every row's observation."""
@@ -132,7 +146,7 @@ class GymnasiumBatch(EnvBatch):
 
     def _inspect(self, env: gymnasium.Env, observation: Any, info: Any) -> None:
         """Looks at the first reset for what the spaces do not tell."""
-        self.offered_mask = gymnasium_api.mask_source(env, info)
+        self.offered_mask = gymnasium_api.mask_source(env, info) or self.offered_mask
         if extra := undeclared_entries(env.observation_space, observation):
             self.warnings["undeclared entries"] = (
                 f"{extra[0]} is not in the observation space, so the agent does not see it."

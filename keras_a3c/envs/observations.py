@@ -14,6 +14,7 @@ from keras_a3c.envs.validation import (
     Warnings,
     check_some_action_is_allowed,
     flat_mask,
+    unboxed,
 )
 
 Row = list[np.ndarray]  # an array for each of the model's leaves
@@ -26,7 +27,9 @@ class ObservationReader:
         warnings: of values that are outside their bounds, but can be used.
     """
 
-    def __init__(self, preprocessor: Preprocessor) -> None:
+    def __init__(self, preprocessor: Preprocessor, strict: bool = True) -> None:
+        """Unless `strict`, a value that would be misread is a warning, and is read as it is."""
+        self._strict = strict
         self.spaces, self._reducer = preprocessor.spaces, preprocessor.reducer
         self.warnings: Warnings = {}
         self._checkers = [LeafChecker(leaf) for leaf in self.spaces.observations]
@@ -55,18 +58,22 @@ class ObservationReader:
             row.append(np.ones(self._given_mask.shape, bool) if mask is None else flat_mask(mask))
         return row
 
-    def stack(self, rows: Sequence[Row], *, final: bool = False) -> Arrays:
-        """Returns new arrays `[B, ...]`. A `final` observation needs no action to be allowed."""
-        batch = {}
+    def stack(self, rows: Sequence[Row], *, final: bool = False, unseen: bool = False) -> Arrays:
+        """Returns new arrays `[B, ...]`.
+
+        Args:
+            final: no action follows, so none has to be allowed.
+            unseen: the model will not see them, so it cannot misread them.
+        """
+        batch, strict = {}, self._strict and not unseen
         for checker, sources, values in zip(
             self._checkers, self._sources, zip(*rows, strict=True), strict=True
         ):
             array = checker.quick(values)
             if array is None:
                 if len(sources) > 1:
-                    self._check_each(sources, np.array(values))
-                    checker.stop_checking_bounds()
-                array = checker.thorough(values, self.warnings)
+                    self._check_each(sources, np.array(values), strict)
+                array = checker.thorough(values, {} if len(sources) > 1 else self.warnings, strict)
             batch[checker.leaf.name] = array
         if self._mask_parts is not None and not final:
             masks = [batch[leaf.name] for leaf in self.spaces.masks]
@@ -76,15 +83,17 @@ class ObservationReader:
     def _reduced(self, screen: Any) -> np.ndarray:
         assert self._reducer is not None
         if getattr(screen, "dtype", None) != np.uint8:
-            [screen] = LeafChecker(self._sources[0][0]).thorough([screen], self.warnings)
+            [screen] = LeafChecker(self._sources[0][0]).thorough(
+                [screen], self.warnings, self._strict
+            )
         return self._reducer(screen)
 
-    def _check_each(self, leaves: list[Leaf], joined: np.ndarray) -> None:
+    def _check_each(self, leaves: list[Leaf], joined: np.ndarray, strict: bool) -> None:
         """Finds which of the joined entries is at fault, to call it by its own name."""
         parts = np.split(joined, np.cumsum([leaf.size for leaf in leaves])[:-1], axis=1)
         found: Warnings = {}
         for leaf, part in zip(leaves, parts, strict=True):
-            LeafChecker(leaf).thorough(list(part.reshape(-1, *leaf.shape)), found)
+            LeafChecker(leaf).thorough(list(part.reshape(-1, *leaf.shape)), found, strict)
         self.warnings.update(list(found.items())[:1])
 
 
@@ -99,7 +108,7 @@ def _copier(leaves: list[Leaf]) -> Callable[[Any], np.ndarray]:
     def copy(observation: Any) -> np.ndarray:
         # With hundreds of entries this is a runner's main cost, so the usual forms take short cuts.
         values = pick_all(observation) if top_level else [leaf.pick(observation) for leaf in leaves]
-        joined: np.ndarray = (
+        joined = unboxed(
             np.array(values)
             if ranks == {0}
             else np.concatenate(values, axis=0 if ranks == {1} else None)
@@ -121,4 +130,4 @@ def _name_the_fault(leaf: Leaf, observation: Any) -> None:
         ) from None
     except ValueError:
         raise InvalidValueError(f"{leaf.name} is not one array of shape {leaf.shape}") from None
-    LeafChecker(leaf).thorough([value], {})
+    LeafChecker(leaf).thorough([value], {}, strict=False)

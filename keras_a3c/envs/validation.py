@@ -47,14 +47,18 @@ class LeafChecker:
     def quick(self, values: Sequence[Any]) -> np.ndarray | None:
         """Returns `values` as one array of the leaf's dtype, or None if anything is amiss."""
         try:
-            array = self._cast(values)
+            array = self._cast(values, None)
         except InvalidValueError:
             return None
         return array if self._inside is None or self._inside(array).all() else None
 
-    def thorough(self, values: Sequence[Any], warnings: Warnings) -> np.ndarray:
-        """As `quick`, but it raises `InvalidValueError` or adds a warning, with the cause."""
-        leaf, array = self.leaf, self._cast(values)
+    def thorough(self, values: Sequence[Any], warnings: Warnings, strict: bool) -> np.ndarray:
+        """As `quick`, but it raises `InvalidValueError` or adds a warning, with the cause.
+
+        Unless `strict`, a value that is misread, and not unreadable, is only a warning.
+        """
+        leaf, tolerated = self.leaf, None if strict else warnings
+        array = self._cast(values, tolerated)
         if (
             leaf.dtype.kind == "f"
             and not (finite := np.abs(array) <= np.float64(FLOAT32_MAX)).all()
@@ -67,7 +71,8 @@ class LeafChecker:
             f"{leaf.name}{index or ''} is {array[tuple(where)]:g}, outside {_short(leaf.space)}"
         )
         if leaf.is_categorical:
-            raise InvalidValueError(outside)
+            self._misread(outside, tolerated)
+            return array
         warnings[f"bounds of {leaf.name}"] = f"{outside}. It is used as it is."
         self.stop_checking_bounds()
         return array
@@ -89,12 +94,18 @@ class LeafChecker:
             if np.all(low <= least) and np.all(high >= most):
                 self._inside = None
 
-    def _cast(self, values: Sequence[Any]) -> np.ndarray:
+    def _misread(self, sentence: str, tolerated: Warnings | None) -> None:
+        if tolerated is None or self.leaf.name == MASK_KEY:
+            raise InvalidValueError(sentence)
+        tolerated.setdefault(f"reading of {self.leaf.name}", f"{sentence}.")
+
+    def _cast(self, values: Sequence[Any], tolerated: Warnings | None) -> np.ndarray:
         leaf = self.leaf
         try:
-            found = np.array(values)
+            found = unboxed(np.array(values))
         except ValueError:
-            shape = next(np.shape(value) for value in values if np.shape(value) != leaf.shape)
+            shapes = (np.shape(value) for value in values if np.shape(value) != leaf.shape)
+            shape = next(shapes, "uneven")
             raise InvalidValueError(f"{leaf.name} has shape {shape}, not {leaf.shape}") from None
         if found.dtype.kind not in "biuf":
             raise InvalidValueError(
@@ -111,11 +122,17 @@ class LeafChecker:
             remedy = "Return whole numbers in its range, or declare a float32 Box"
             if leaf.name == MASK_KEY:
                 remedy = "A mask holds true or 1 for what is allowed, and false or 0 for the rest"
-            raise InvalidValueError(
+            self._misread(
                 f"{leaf.name} holds {found[changed][0]:g}, which {leaf.dtype} would turn into "
-                f"{array[changed][0]}. {remedy}"
+                f"{array[changed][0]}. {remedy}",
+                tolerated,
             )
         return array
+
+
+def unboxed(array: np.ndarray) -> np.ndarray:
+    """Gives an array of Python objects, such as a row of a pandas table, its numbers' own dtype."""
+    return np.array(array.tolist()) if array.dtype.kind == "O" else array
 
 
 def flat_mask(mask: Any) -> np.ndarray:

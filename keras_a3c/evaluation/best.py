@@ -29,5 +29,5 @@ class BestPolicy:
         return improves(rating, self._rating, self.target)
 
     def replace(self, policy: Checkpoint) -> None:
-        write_checkpoint(self._folder.best_file, policy)
+        write_checkpoint(self._folder.pinned(self._folder.best_file), policy)
         self._rating = policy.rating

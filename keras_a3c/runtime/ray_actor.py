@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import ray
 
+from keras_a3c.envs.closing import SECONDS_TO_CLOSE_ENVS
 from keras_a3c.model.backend import start_tensorflow_alone
 from keras_a3c.runtime.failures import WorkerFailure, describe_failure
 from keras_a3c.runtime.interface import (
@@ -74,9 +75,11 @@ class JobHost:
 
     async def close(self) -> None:
         self._pulse.closing = True
-        # The job's thread answers between steps. If it is in a long one, another thread closes.
-        await asyncio.wait([asyncio.wrap_future(self._thread.submit(lambda: None))], timeout=1)
-        await asyncio.to_thread(self._cleanup.close)
+        closing = asyncio.wrap_future(self._thread.submit(self._cleanup.close))
+        await asyncio.wait([closing], timeout=1)
+        if not closing.done():  # the job may be in a long step
+            await asyncio.to_thread(self._cleanup.close)
+            await asyncio.wait([closing], timeout=SECONDS_TO_CLOSE_ENVS)
 
     def _offer(self, weights: Weights | None) -> None:
         """Requests that still wait their turn also get the newest weights."""

@@ -69,7 +69,7 @@ class Rollout:
             died = step.terminated | (step.life_lost & self._life_loss_ends_return)
             discounts = np.float32(gamma) * ~(died | step.truncated)
             truncation_values = np.zeros_like(rewards)
-            if step.final_observations is not None and step.truncated.any():
+            if step.final_observations is not None:
                 final_values = actor.value(step.final_observations, np.zeros_like(first))
                 truncation_values = np.where(step.truncated & ~died, gamma * final_values, 0)
             rows.append((first, samples, log_probs, values, rewards, discounts, truncation_values))

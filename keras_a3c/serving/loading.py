@@ -29,7 +29,8 @@ def load(path: PathLike, *, checkpoint: str = "best") -> Policy:
         ConfigError: if `path` is none of those, is damaged, or is in a newer format.
     """
     stored = open_policy(path, checkpoint)
-    return Policy(stored.load_step(), stored.info.spaces, stored.info.config.greedy)
+    config = stored.info.config
+    return Policy(stored.load_step(), stored.info.spaces, config.greedy, config.strict_observations)
 
 
 @dataclasses.dataclass(frozen=True)

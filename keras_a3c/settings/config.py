@@ -154,6 +154,12 @@ class Config:
         before=False,
         fixed=True,
     )
+    strict_observations: bool = _setting(
+        parsers.boolean,
+        True,
+        "Refuse a value outside a Discrete space, or that the dtype would change. If not, warn.",
+        before=False,
+    )
     max_episode_length: int | None = _setting(
         parsers.optional(_COUNT), None, "Truncate episodes here, in place of the registered limit."
     )

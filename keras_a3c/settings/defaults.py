@@ -86,6 +86,12 @@ def resolve(config: Config, kind: EnvKind, of_algorithm: Defaults) -> Config:
     return config
 
 
+def plain_default(name: str, config: Config) -> Any:
+    """Returns a setting's default where neither the algorithm nor the environment has a say."""
+    default = _BASE.get(name, FIELDS[name].metadata["default"])
+    return default(config) if callable(default) else default
+
+
 def _hidden_units(torso: str, core_units: int, kind: EnvKind) -> tuple[int, ...]:
     if torso not in TORSOS:
         return ()

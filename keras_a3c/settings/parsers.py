@@ -135,8 +135,17 @@ def _read_object(source: str) -> Any:
         return json.loads(source)
     except ValueError:
         with contextlib.suppress(SyntaxError, ValueError, MemoryError):
-            return _plain(ast.literal_eval(source.strip()))
+            return _plain(
+                ast.literal_eval(_NonFinite().visit(ast.parse(source.strip(), mode="eval")))
+            )
         raise
+
+
+class _NonFinite(ast.NodeTransformer):
+    """Python writes `inf` and `nan`, and does not read them back."""
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        return ast.Constant(float(node.id)) if node.id in ("inf", "nan") else node
 
 
 def _plain(value: Any) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from keras_a3c.settings.config import FIELDS, Config, missing_settings
-from keras_a3c.settings.defaults import EnvKind
+from keras_a3c.settings.defaults import EnvKind, plain_default
 from keras_a3c.settings.variants import TORSOS
 
 
@@ -13,7 +13,9 @@ def unused_flags(
 ) -> list[str]:
     """Returns a sentence for each flag in `given` that the resolved `config` makes no use of."""
     if not missing_settings(given):  # a stored `config.flags` names every flag, used or not
-        return []
+        given = {
+            name: value for name, value in given.items() if value != plain_default(name, config)
+        }
     of_other_algorithms = [
         name
         for name, field in FIELDS.items()

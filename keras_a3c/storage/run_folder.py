@@ -55,6 +55,7 @@ class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._path = Path(path)
         self.lock: BinaryIO | None = None  # while it is claimed
+        self._descriptor: int | None = None  # likewise
 
     @property
     def path(self) -> Path:
@@ -68,6 +69,11 @@ class RunFolder:
         warn_user(f"The run folder {self._path} is now {moved}. The run goes on there.")
         self._path = moved
         return moved
+
+    def pinned(self, entry: Path) -> Path:
+        """Returns a name for a slow write, which on Linux stays true if the folder is moved."""
+        anchor = Path(f"/proc/self/fd/{self._descriptor}")
+        return anchor / entry.relative_to(self._path) if anchor.is_dir() else entry
 
     def holds_run(self) -> bool:
         return (
@@ -106,11 +112,12 @@ class RunFolder:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise ConfigError(f"{self.path} is in use by another trainer.") from None
-            self.lock = lock
+            self.lock, self._descriptor = lock, os.open(self._path, os.O_RDONLY)
             try:
                 yield
             finally:
-                self.lock = None
+                os.close(self._descriptor)
+                self.lock = self._descriptor = None
 
     def begin(self, config: Config, step: int) -> None:
         """Saves the settings, and clears away what a killed trainer left unfinished."""
@@ -155,10 +162,14 @@ class RunFolder:
             "seconds": round(seconds, 2),
             "best_score": best_score,
         }
-        atomic.write_bytes(self.status_file, json.dumps(status, indent=2).encode() + b"\n")
+        atomic.write_bytes(
+            self.pinned(self.status_file), json.dumps(status, indent=2).encode() + b"\n"
+        )
 
     def save_checkpoint(self, checkpoint: Checkpoint) -> None:
-        write_checkpoint(self.checkpoints / f"{checkpoint.info.step:012d}.npz", checkpoint)
+        write_checkpoint(
+            self.pinned(self.checkpoints) / f"{checkpoint.info.step:012d}.npz", checkpoint
+        )
         for old in self._checkpoint_files()[:-CHECKPOINTS_KEPT]:
             old.unlink()
 

@@ -27,7 +27,7 @@ def one_copy(factory: EnvFactory, config: Config) -> Iterator[EnvBatch]:
             raise ConfigError("--display needs --runtime=local. On a cluster, use --monitor.")
         Window(factory.name).close()
     spec = BatchSpec(factory, render=config.display or config.monitor)
-    with seeded_globals(_seed(config)), open_first_batch(spec) as envs:
+    with _opened(spec, config) as envs:
         yield envs
 
 
@@ -60,10 +60,17 @@ def try_out_for_evaluation(
 ) -> Findings:
     """The same for the environment that `eval_env_kwargs` makes."""
     factory = dataclasses.replace(factory, name=f"{factory.name} with --eval_env_kwargs")
-    with seeded_globals(_seed(config)), open_first_batch(BatchSpec(factory)) as envs:
+    with _opened(BatchSpec(factory), config) as envs:
         if not same_interface(found := envs.description.spaces, trained_on):
             raise ConfigError(f"{factory.name} has {found}, but training has {trained_on}.")
         return try_out(envs, config, effort)
+
+
+@contextlib.contextmanager
+def _opened(spec: BatchSpec, config: Config) -> Iterator[EnvBatch]:
+    """Puts back the caller's generators and working directory, which a simulator may change."""
+    with contextlib.chdir("."), seeded_globals(_seed(config)), open_first_batch(spec) as envs:
+        yield envs
 
 
 def _seed(config: Config) -> int:

@@ -165,7 +165,10 @@ def _export(plan: Plan, status: RunStatus, learner: Learner) -> Path:
 
     policy = _policy_to_export(plan, status)
     learner.restore(policy.weights)
-    return export_policy(learner.network, policy.info, _export_folder(plan, status.folder))
+    folder = status.folder
+    target = Path(plan.config.export_dir or folder.pinned(folder.export))
+    version = export_policy(learner.network, policy.info, target).name
+    return _export_folder(plan, folder) / version
 
 
 def _say_stopped(status: RunStatus, stop: StopRequests) -> None:

@@ -82,6 +82,11 @@ def make_plan(
         elsewhere = try_out_for_evaluation(eval_factory, env_spaces, config, effort)
         findings.warnings = elsewhere.warnings | findings.warnings
 
+    if limit and limit < (config.max_episode_length or 0):
+        warn(
+            f"--max_episode_length has no effect, because {factory.name} has its own limit of "
+            f"{limit:,} steps."
+        )
     if given.get("action_mask") is False:  # the user knows of the mask
         findings.warnings.pop(UNUSED_MASK, None)
     for sentence in [

@@ -1,6 +1,7 @@
 """The settings of a run that carries on from stored weights: by resuming, or by `--load`."""
 
 import dataclasses
+import json
 from typing import Any
 
 from keras_a3c.errors import ConfigError
@@ -27,6 +28,12 @@ def resumed_config(given: dict[str, Any], folder: RunFolder, resumed: Checkpoint
     # The same preset changes nothing, even if a later release has retuned it.
     if (preset := given.get("preset")) and preset != saved.get("preset"):
         saved |= preset_values(preset)
+    # Format 1 stored a tuple as a list and a number as a text key. That run goes on as it began.
+    given = {
+        name: value
+        for name, value in given.items()
+        if not (isinstance(value, dict) and _same(value, saved.get(name)))
+    }
     config = Config(**saved | given)
     for name in _FIXED:
         if resumed and getattr(config, name) != getattr(resumed.info.config, name):
@@ -41,9 +48,15 @@ def with_architecture_of(donor: Config, config: Config) -> Config:
     """`--load` brings its model along, unless a flag or the preset asks for another."""
     architecture, chosen = Architecture.of(donor)._asdict(), chosen_names(config)
     for name, value in architecture.items():
-        if name in chosen and getattr(config, name) != value:
+        if name in chosen and not _same(getattr(config, name), value):
             raise ConfigError(_misfit(name, config, donor, f"--load={config.load}"))
     return dataclasses.replace(config, **architecture)
+
+
+def _same(value: Any, stored: Any) -> bool:
+    return bool(
+        value == stored or (isinstance(value, dict) and json.loads(json.dumps(value)) == stored)
+    )
 
 
 def _misfit(name: str, config: Config, stored: Config, place: str) -> str:

@@ -131,7 +131,8 @@ def _stuck_advice(
     ):
         return (
             f"{cut:.0%} of episodes were cut off at the limit of {plan.episode_limit:,} steps. If "
-            "the goal lies further away, raise --max_episode_length, or reward progress towards it."
+            "the goal lies further away, raise --max_episode_length (or a factory's own limit), "
+            "or reward progress towards it."
         )
     if value_is_blind:
         return (

@@ -99,6 +99,21 @@ def test_the_rest_of_a_step_is_checked_too(change, message):
             "observation[1] is 1.5, outside Box(-1.0, 1.0, (2,), float32).",
         ),
         ((PAIR, GOOD | {"price": 3}), {}, "observation['price'] is not in the observation space"),
+        (
+            (spaces.Discrete(3), 0, 3),
+            {"terminated": True},
+            "observation is 3, outside Discrete(3).",
+        ),
+        (
+            (BYTES, [0, 0], [0.5, 0]),
+            {"settings": {"strict_observations": False}},
+            "observation holds 0.5",
+        ),
+        (
+            (BOX, ZEROS),
+            {"info": {"action_mask": [1, 1]}},
+            "The environment has info['action_mask']",
+        ),
         ((BOX, ZEROS), {"terminated": 0.5}, "terminated is 0.5, which is read as True"),
     ],
 )
@@ -111,6 +126,8 @@ def test_what_training_can_live_with_gets_one_warning(arguments, change, warning
 @pytest.mark.parametrize(
     ("arguments", "change"),
     [
+        ((BOX, np.array([0.5, True], object)), {}),
+        ((MANY, ALL_GOOD | {"k1": np.array([0.5, True], object)}), {}),
         ((spaces.Box(-0.1, 0.1, (2,)), np.float64([0.1, -0.1])), {}),
         ((BYTES, [1.0, 255.0]), {"reward": np.ones(1), "terminated": 1, "truncated": np.False_}),
         ((spaces.Tuple([BOX, spaces.MultiBinary(2)]), [[0, 1], (True, False)]), {"reward": True}),
@@ -139,6 +156,16 @@ def test_a_fault_among_joined_entries_is_named_by_its_own_entry(bad, message):
     else:
         assert reader.stack([reader.read(ALL_GOOD | bad)])["joined_1"].sum() == 21
         assert [text[:22] for text in reader.warnings.values()] == ["observation_k4[1] is 7"]
+
+
+def test_the_observation_that_a_time_limit_bootstraps_from_has_to_be_readable():
+    with pytest.raises(ConfigError, match="observation is 3, outside"):
+        plan_for(spaces.Discrete(3), 0, 3, truncated=True)
+
+
+def test_the_check_leaves_the_working_directory_as_it_was(tmp_path):
+    make_plan(Config(), lambda: os.chdir("/") or Returning(BOX, ZEROS), None)
+    assert Path.cwd() == tmp_path
 
 
 def test_fractions_for_a_screen_that_is_resized_are_refused():

@@ -1,3 +1,6 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import psutil
 import pytest
 
@@ -8,6 +11,7 @@ from keras_a3c.envs.batch_kinds import open_batch
 from keras_a3c.envs.factory import EnvFactory
 from tests.lab import Lab
 from tests.processes import alive, wait_until
+from tests.tasks import Recall
 from tests.user_envs import SlowToClose
 
 
@@ -35,3 +39,21 @@ def test_a_close_that_fails_is_named_and_loses_no_score_and_leaves_no_process(
     for zombie in psutil.Process().children():
         zombie.wait()
     assert len(result.scores) == 3 and f"close() of SlowToClose {cause}" in capsys.readouterr().err
+
+
+def test_on_any_thread_an_environment_is_closed_there_and_other_threads_keep_their_processes():
+    class Particular(Recall):
+        def close(self):
+            self.closed_on = threading.current_thread()
+            raise RuntimeError
+
+    with ThreadPoolExecutor(1) as pool:
+        batch = pool.submit(
+            lambda: open_batch(BatchSpec(EnvFactory("Mine", Particular, {})))
+        ).result()
+        with psutil.Popen(["sleep", "600"]) as bystander:
+            pool.submit(batch.close).result()
+            with pytest.raises(psutil.TimeoutExpired):
+                bystander.wait(0.3)
+            bystander.kill()
+        assert batch.envs[0].closed_on is pool.submit(threading.current_thread).result()

@@ -115,9 +115,10 @@ def test_a_module_in_the_working_directory_can_register_an_id(tmp_path):
 
 
 @pytest.mark.parametrize("limit", [7, 250])
-def test_max_episode_length_replaces_the_registered_limit(limit):
+@pytest.mark.parametrize("kwargs", [{}, {"max_episode_steps": 100}])
+def test_max_episode_length_replaces_the_registered_limit(limit, kwargs):
     assert gymnasium.spec("MountainCar-v0").max_episode_steps == 200
-    config = Config(env_id="MountainCar-v0", max_episode_length=limit, frame_size=None)
+    config = Config(env_id="MountainCar-v0", max_episode_length=limit, env_kwargs=kwargs)
     [env] = open_batch(BatchSpec(find_env(config))).envs
     env.reset(seed=0)
     assert [env.step(1)[3] for _ in range(limit)] == [False] * (limit - 1) + [True]

@@ -75,7 +75,12 @@ def test_a_wrong_flag_is_named_with_what_was_expected(argument, message):
 
 @pytest.mark.parametrize(
     "kwargs",
-    [{"size": (3, 4), "costs": {1: 2.0}}, {"a": [(1,), "it's"], "b": None}, {"c": [1e999]}],
+    [
+        {"size": (3, 4), "costs": {1: 2.0}},
+        {"a": [(1,), "it's"], "b": None},
+        {"c": [1e999]},
+        {"d": (-1e999, "inf")},
+    ],
 )
 def test_keyword_arguments_arrive_as_given_also_from_a_stored_flag_file(kwargs):
     config = Config(env_kwargs=kwargs)

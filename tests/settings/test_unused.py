@@ -2,7 +2,6 @@ import pytest
 
 from keras_a3c import Config
 from keras_a3c.settings.config import as_text
-from keras_a3c.settings.presets import preset_summaries
 from keras_a3c.training.plan import make_plan
 
 
@@ -32,8 +31,16 @@ def test_a_flag_with_no_effect_is_named_if_the_user_gave_it(capsys, flag, beside
     assert warnings(capsys, **beside) == []
 
 
-def test_a_presets_flags_and_a_stored_runs_get_no_warning(capsys):
-    assert "cartpole" in preset_summaries()
-    config = make_plan(Config(preset="cartpole", algorithm="a2c"), None, None).config
-    assert "no effect" not in capsys.readouterr().err
-    assert warnings(capsys, **as_text(config)) == []
+def test_a_presets_flags_get_no_warning(capsys):
+    assert warnings(capsys, preset="cartpole", algorithm="a2c") == []
+
+
+def test_beside_a_stored_flag_file_only_a_change_gets_one(capsys):
+    stored = as_text(make_plan(Config(env_id="CartPole-v1", algorithm="a2c"), None, None).config)
+    assert warnings(capsys, **stored) == []
+    assert len(warnings(capsys, **stored | {"clip_range": 0.1, "num_epochs": 3})) == 2
+
+
+def test_a_limit_past_the_factorys_own_gets_one(capsys):
+    [warning] = warnings(capsys, env_id="tests.user_envs:limited", max_episode_length=50)
+    assert "--max_episode_length" in warning and "own limit of 9 steps" in warning

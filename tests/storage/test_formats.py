@@ -21,6 +21,7 @@ from keras_a3c.settings.command_line import TRAIN_OPTIONS, parse_arguments
 from keras_a3c.storage.formats import FORMAT_VERSION
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.plan import make_plan
+from tests.lab import Lab
 from tests.processes import ROOT, episode_steps, status
 from tests.tasks import Spaced
 
@@ -114,6 +115,24 @@ def test_opening_resuming_or_repeating_a_run_reads_no_preset_and_no_default(run,
     for field in dataclasses.fields(Config):
         monkeypatch.setattr(field, "metadata", field.metadata | {"default": "?"})
     assert settings() == expected
+
+
+def test_a_policy_of_format_1_goes_on_reading_values_as_it_did():
+    policy = keras_a3c.load(SAMPLES / "format-1/run")
+    states = [
+        policy.act({"Camera": np.full((3, 16, 16), grey), "arm joints": ([0, 0], {"grip": 3})})[1]
+        for grey in (7, 7.9)
+    ]
+    np.testing.assert_array_equal(*states)
+
+
+def test_a_script_that_passes_a_tuple_resumes_the_run_that_stored_it_as_a_list():
+    lab = Lab("tests.tasks:Counter", env_kwargs={"truncate": [1, {"2": 3}]}, lstm_units=0)
+    config = Config(env_kwargs={"truncate": (1, {2: 3})})
+    assert (
+        make_plan(config, None, RunFolder(lab.save("run")), effort=None).config.env_kwargs
+        == lab.config.env_kwargs
+    )
 
 
 def test_an_export_that_lacks_a_setting_is_damaged_and_gets_no_default():

@@ -1,5 +1,6 @@
 import dataclasses
 import errno
+import os
 import shutil
 
 import numpy as np
@@ -162,3 +163,16 @@ def test_the_latest_policy_never_stands_in_for_the_best_in_silence(capsys):
     folder.best_file.unlink()
     load("run")
     assert "policy.npz is missing" in capsys.readouterr().err
+
+
+def test_a_checkpoint_goes_with_a_folder_that_is_moved_while_it_is_written(lab):
+    class Moving:
+        def __array__(self, *_, **__):
+            os.rename("run", "moved")
+            os.makedirs("run/checkpoints")
+            return np.zeros(1)
+
+    with (folder := RunFolder("run")).claimed():
+        folder.save_checkpoint(dataclasses.replace(lab.checkpoint(6), optimizer={"x": Moving()}))
+    assert RunFolder("moved").latest(pytest.fail).info.step == 6
+    assert os.listdir("run/checkpoints") == []
