@@ -1,3 +1,4 @@
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -28,14 +29,13 @@ def test_a_close_that_fails_is_named_and_loses_no_score_and_leaves_no_process(
 ):
     monkeypatch.setattr(closing, "SECONDS_TO_CLOSE_ENVS", 1)
     run = Lab("tests.tasks:Recall", lstm_units=0).save("run")
-    with psutil.Popen(["sleep", "600"]) as bystander:
+    with psutil.Popen(["cat"], stdin=subprocess.PIPE) as bystander:
         result = keras_a3c.evaluate(
             run, episodes=3, env_fn=SlowToClose, env_kwargs={"seconds": seconds}
         )
         wait_until(
             lambda: [p.pid for p in psutil.Process().children() if alive(p)] == [bystander.pid], 5
         )
-        bystander.kill()
     for zombie in psutil.Process().children():
         zombie.wait()
     assert len(result.scores) == 3 and f"close() of SlowToClose {cause}" in capsys.readouterr().err
@@ -51,9 +51,8 @@ def test_on_any_thread_an_environment_is_closed_there_and_other_threads_keep_the
         batch = pool.submit(
             lambda: open_batch(BatchSpec(EnvFactory("Mine", Particular, {})))
         ).result()
-        with psutil.Popen(["sleep", "600"]) as bystander:
+        with psutil.Popen(["cat"], stdin=subprocess.PIPE) as bystander:
             pool.submit(batch.close).result()
             with pytest.raises(psutil.TimeoutExpired):
                 bystander.wait(0.3)
-            bystander.kill()
         assert batch.envs[0].closed_on is pool.submit(threading.current_thread).result()
