@@ -25,6 +25,7 @@ class EnvKind:
     continuous: bool = False
     image_names: tuple[str, ...] = ()  # the observation's entries that are read as pictures
     entries: int = 1
+    episode_limit: int | None = None
     own_mask: bool = False  # the observation has an action mask in it
 
 

@@ -27,6 +27,11 @@ def unused_flags(
         (["conv_filters"], not kind.images, "without an image in the observation"),
         (["core"], not config.lstm_units, "with --lstm_units=0"),
         (["action_mask"], kind.own_mask, "beside the observation's own mask, which is always used"),
+        (
+            ["max_episode_length"],
+            0 < (kind.episode_limit or 0) < (config.max_episode_length or 0),
+            f"past the environment's own limit of {kind.episode_limit} steps",
+        ),
         (["noop_max"], not kind.atari, "outside Atari"),
         (["queue_length"], config.synchronous, "with --synchronous"),
         (["ray_address"], config.runtime != "ray", "without --runtime=ray"),

@@ -46,6 +46,7 @@ def kind_of(description: Description, config: Config) -> EnvKind:
         vectors=len(images) < len(env_spaces.inputs),
         continuous=any(isinstance(leaf.space, spaces.Box) for leaf in env_spaces.actions),
         image_names=images,
+        episode_limit=description.episode_limit,
         entries=len(env_spaces.inputs),
         own_mask=bool(env_spaces.masks) and not env_spaces.given_mask,
     )

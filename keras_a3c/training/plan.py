@@ -56,11 +56,7 @@ def make_plan(
     given = given_settings(config)
     config, resumed, loaded = _settings(config, env_fn, folder)
     algorithm, factory = find_algorithm(config.algorithm), find_env(config, env_fn)
-    if config.export_dir:
-        check_export_dir(Path(config.export_dir))
-    flag = "export_dir" if config.export_dir else "run_dir"
-    if not resumed:
-        check_export_name(flag, getattr(config, flag) or "")
+    _check_export_place(config, is_new=not resumed)
 
     with one_copy(factory, config) as envs:
         env_spaces, limit = envs.description.spaces, envs.description.episode_limit
@@ -82,17 +78,10 @@ def make_plan(
         elsewhere = try_out_for_evaluation(eval_factory, env_spaces, config, effort)
         findings.warnings = elsewhere.warnings | findings.warnings
 
-    if limit and limit < (config.max_episode_length or 0):
-        warn(
-            f"--max_episode_length has no effect, because {factory.name} has its own limit of "
-            f"{limit:,} steps."
-        )
     if given.get("action_mask") is False:  # the user knows of the mask
         findings.warnings.pop(UNUSED_MASK, None)
-    for sentence in [
-        *unused_flags(given, config, kind, algorithm.flags),
-        *findings.warnings.values(),
-    ]:
+    unused = unused_flags(given, config, kind, algorithm.flags)
+    for sentence in [*unused, *findings.warnings.values()]:
         warn(sentence)
     return Plan(
         config, algorithm, factory, eval_factory, limit, preprocessor, findings, resumed, loaded
@@ -121,6 +110,14 @@ def _settings(
         loaded = RunFolder(config.load).policy("best", warn)
         config = with_architecture_of(loaded.info.config, config)
     return config, resumed, loaded
+
+
+def _check_export_place(config: Config, *, is_new: bool) -> None:
+    if config.export_dir:
+        check_export_dir(Path(config.export_dir))
+    if is_new:  # a stored run has to resume, whatever its name
+        flag = "export_dir" if config.export_dir else "run_dir"
+        check_export_name(flag, getattr(config, flag) or "")
 
 
 def _latest_checkpoint(folder: RunFolder) -> Checkpoint | None:

@@ -18,10 +18,9 @@ NEVER_ENDS = (
 )
 _STANDARD_ERRORS = 3.0  # between two means that count as different
 _FEWEST_UPDATES = 20  # in the second half of a run, for its logs to show a pattern
-_GONE_PER_CHOICE = 0.1  # nats, against 0.69 for a coin
-_GONE_PER_NUMBER = math.log(
-    0.05 * math.sqrt(2 * math.pi * math.e)
-)  # a tenth of the first deviation
+# The entropy that counts as gone: against 0.69 for a coin, and at a tenth of the first deviation.
+_GONE_PER_CHOICE = 0.1
+_GONE_PER_NUMBER = math.log(0.05 * math.sqrt(2 * math.pi * math.e))
 
 
 def verdict(
@@ -50,18 +49,16 @@ def verdict(
     if trend and abs(late.mean - earlier.mean) < 0.02 * abs(late.mean - baseline.mean):
         trend = 0  # certain, but too small to matter
     learned = not baseline.count or _compare(late, baseline) > 0
-    if earlier.count:
+    if not earlier.count:
+        lines.append("Too few episodes ended to tell whether training was still improving.")
+    elif trend:
         lines.append(
-            {
-                1: "Training was still improving at the end.",
-                -1: "Training scores were falling at the end.",
-            }.get(
-                trend,
-                "Training was no longer clearly improving."
-                if learned
-                else "Training did no better than that.",
-            )
+            f"Training was {'still improving' if trend > 0 else 'getting worse'} at the end."
         )
+    elif learned:
+        lines.append("Training was no longer clearly improving.")
+    else:
+        lines.append(f"Training did not clearly beat {baseline_name}, and was not improving.")
     advice = None
     if not solved:
         advice = _sampling_advice(plan, late, baseline, best_score, run_dir)
@@ -109,12 +106,8 @@ def _stuck_advice(
     # Earlier episodes that scored far above any late one show that it settled for too little.
     highest = digest.over("score", 0, 1).highest
     settled_low = highest - late.highest > 0.5 * (highest - min(baseline.mean, late.mean)) > 0
-    entropy = digest.over("entropy", 0.1, 0.3)
-    if (
-        (settled_low or not learned)
-        and not digest.first_step
-        and entropy.mean < _entropy_gone(plan)
-    ):
+    entropy_gone = digest.over("entropy", 0.1, 0.3).mean < _entropy_gone(plan)
+    if entropy_gone and not digest.first_step and (settled_low or not learned):
         return (
             "the policy stopped exploring early in the run. Raise --entropy_coef from "
             f"{plan.config.entropy_coef:g}, or lower --learning_rate from "
@@ -124,11 +117,9 @@ def _stuck_advice(
         return None
     value_is_blind = explained.mean < 0.1
     cut = digest.over("truncated", 0.5, 1).mean
-    if (
-        cut > 0.8
-        and plan.episode_limit
-        and not (value_is_blind and late.std > 0.01 * abs(late.mean))
-    ):
+    # Where scores vary and the value cannot tell why, the limit is not the first suspect.
+    is_noise = value_is_blind and late.std > 0.01 * abs(late.mean)
+    if cut > 0.8 and plan.episode_limit and not is_noise:
         return (
             f"{cut:.0%} of episodes were cut off at the limit of {plan.episode_limit:,} steps. If "
             "the goal lies further away, raise --max_episode_length (or a factory's own limit), "
