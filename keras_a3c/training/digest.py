@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from keras_a3c.envs.batch import Episode
 
 _MOST_STRETCHES = 200
+_FIRST_EPISODES = 16
 
 
 @dataclasses.dataclass
@@ -41,6 +42,7 @@ class Digest:
     def __init__(self, first_step: int) -> None:
         self.first_step = first_step
         self._stretches: list[dict[str, Tally]] = [{}]
+        self.first_scores = Tally()
         self._width = 1  # in steps
 
     def add_update(self, metrics: Mapping[str, float]) -> None:
@@ -54,6 +56,8 @@ class Digest:
             self._stretches, self._width = [_merged(pair) for pair in pairs], 2 * self._width
         while len(self._stretches) <= (step - self.first_step) // self._width:
             self._stretches.append({})
+        if self.first_scores.count < _FIRST_EPISODES:
+            self.first_scores += Tally.of(e.score for e in episodes)
         _add(self._stretches[-1], "score", Tally.of(e.score for e in episodes))
         _add(self._stretches[-1], "truncated", Tally.of(float(e.truncated) for e in episodes))
 

@@ -32,7 +32,7 @@ def verdict(
         late, earlier = digest.over("score", 0, 1), Tally()
     baseline, baseline_name = Tally.of(e.score for e in plan.findings.episodes), "random play"
     if not baseline.count and earlier.count and not (plan.resumed or plan.loaded):
-        baseline, baseline_name = digest.over("score", 0, 0.1), "the first training episodes"
+        baseline, baseline_name = digest.first_scores, "the first training episodes"
 
     scores = {
         "in evaluation": best_score,

@@ -79,4 +79,5 @@ def test_the_digest_keeps_each_part_of_a_run_in_bounded_memory(first_step, strid
     scores = np.arange(1, reports + 1)
     assert (whole.count, whole.highest, len(digest._stretches) <= 200) == (reports, reports, True)
     assert (whole.mean, whole.std) == pytest.approx((scores.mean(), scores.std(ddof=1)))
+    assert digest.first_scores.mean == pytest.approx(8.5)  # of 1 to 16
     assert late.mean == pytest.approx(0.9 * reports, rel=0.02)
