@@ -4,6 +4,7 @@ import errno
 import os
 import shlex
 import sys
+import threading
 import time
 from pathlib import Path
 from typing import Any, Self, TextIO
@@ -41,6 +42,7 @@ class _Outliving:
 def outlive_readers() -> None:
     """Keeps any `print`, an environment's included, from failing. Only for our own processes."""
     sys.stdout, sys.stderr = (stream and _Outliving(stream) for stream in (sys.stdout, sys.stderr))
+    tqdm.set_lock(threading.RLock())  # its own is shared with forks, and a killed one may hold it
 
 
 def say(message: str) -> None:

@@ -15,6 +15,7 @@ from typing import Any
 from keras_a3c.errors import ConfigError, UserCodeError, nearest
 
 _LIBRARIES = ("ale_py", "gymnasium", "keras", "numpy", "tensorflow")
+_imported: set[str] = set()
 
 
 def import_user_module(flag: str, reference: str) -> tuple[ModuleType, str]:
@@ -24,8 +25,10 @@ def import_user_module(flag: str, reference: str) -> tuple[ModuleType, str]:
         raise ConfigError(
             f"--{flag}={reference}: runners cannot import __main__. Move the code to a module."
         )
-    if os.getcwd() not in sys.path and not module.startswith(f"{__package__}."):
-        sys.path.append(os.getcwd())
+    if not module.startswith(f"{__package__}."):
+        _imported.add(module)
+        if os.getcwd() not in sys.path:
+            sys.path.append(os.getcwd())
     try:
         return importlib.import_module(module), name
     except ConfigError:
@@ -34,6 +37,10 @@ def import_user_module(flag: str, reference: str) -> tuple[ModuleType, str]:
         raise UserCodeError(
             f"--{flag}={reference}: cannot import {module!r}: {one_line(error)}"
         ) from error
+
+
+def has_imported_user_code() -> bool:
+    return bool(_imported)
 
 
 def import_callable(flag: str, reference: str) -> Any:

@@ -62,6 +62,7 @@ def _dispatch(arguments: list[str]) -> None:
         )
         raise ConfigError(f"{problem} The commands are {', '.join(COMMANDS)}.")
     else:
+        claim_process()
         command = importlib.import_module(f"keras_a3c.cli.{name}")
         if _HELP & set(arguments):
             parts = [
@@ -71,7 +72,6 @@ def _dispatch(arguments: list[str]) -> None:
             ]
             print("\n\n".join(filter(None, parts)))
         else:
-            claim_process()
             command.run(*parse_arguments(command.OPTIONS, arguments[1:]))
 
 

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,14 @@ from keras_a3c.envs.validation import (
     unboxed,
 )
 
-Row = list[np.ndarray]  # an array for each of the model's leaves
+Row = list[Any]  # an array or a `_Screen`, for each of the model's leaves
+
+
+class _Screen(NamedTuple):
+    """A screen that `stack` has yet to reduce. Right after a simulator's step, with the CPU's
+    caches cold, reducing costs three times as much as it does for many screens in a row."""
+
+    pixels: np.ndarray
 
 
 class ObservationReader:
@@ -47,7 +54,7 @@ class ObservationReader:
         """
         try:
             if self._reducer is not None:
-                row = [self._reduced(observation)]
+                row: Row = [self._screen(observation)]
             else:
                 row = [copy(observation) for copy in self._copiers]
         except (LookupError, TypeError, ValueError) as error:
@@ -66,6 +73,10 @@ class ObservationReader:
             unseen: the model will not see them, so it cannot misread them.
         """
         batch, strict = {}, self._strict and not unseen
+        if self._reducer is not None:
+            for row in rows:
+                if isinstance(row[0], _Screen):
+                    row[0] = self._reducer(row[0].pixels)
         for checker, sources, values in zip(
             self._checkers, self._sources, zip(*rows, strict=True), strict=True
         ):
@@ -80,13 +91,12 @@ class ObservationReader:
             check_some_action_is_allowed(masks, self._mask_parts)
         return batch
 
-    def _reduced(self, screen: Any) -> np.ndarray:
-        assert self._reducer is not None
-        if getattr(screen, "dtype", None) != np.uint8:
-            [screen] = LeafChecker(self._sources[0][0]).thorough(
-                [screen], self.warnings, self._strict
-            )
-        return self._reducer(screen)
+    def _screen(self, screen: Any) -> _Screen:
+        leaf = self._sources[0][0]
+        is_bytes = getattr(screen, "dtype", None) == np.uint8
+        if not (is_bytes and screen.shape in (leaf.shape, leaf.shape[:2])):  # Atari's may be grey
+            [screen] = LeafChecker(leaf).thorough([screen], self.warnings, self._strict)
+        return _Screen(screen.copy())
 
     def _check_each(self, leaves: list[Leaf], joined: np.ndarray, strict: bool) -> None:
         """Finds which of the joined entries is at fault, to call it by its own name."""

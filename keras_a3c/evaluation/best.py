@@ -1,5 +1,7 @@
 """The policy in a run's `best/`."""
 
+import math
+
 from keras_a3c.console import warn
 from keras_a3c.evaluation.rating import improves, solves
 from keras_a3c.storage.checkpoint import Checkpoint, Rating, write_checkpoint
@@ -20,6 +22,11 @@ class BestPolicy:
     def score(self) -> float | None:
         """Its mean in evaluation. None if no evaluation has ended."""
         return self._rating.mean if self._rating else None
+
+    @property
+    def bar(self) -> float:
+        """What a policy's mean, less its standard error, has to reach to take its place."""
+        return self._rating.lower_bound if self._rating else -math.inf
 
     @property
     def solves(self) -> bool:

@@ -1,12 +1,13 @@
 """The trainer's side of evaluation: at most one under way, beside training."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from keras_a3c.console import say
 from keras_a3c.evaluation.averaging import averaged
 from keras_a3c.evaluation.best import BestPolicy
-from keras_a3c.evaluation.rating import Rated, awaits_confirmation
+from keras_a3c.evaluation.rating import Rated, awaits_confirmation, may_reach
 from keras_a3c.evaluation.schedule import EvaluationSchedule
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.runtime.pool import POLL_SECONDS, Pool
@@ -40,11 +41,16 @@ class TrainingEvaluation:
         self._schedule = EvaluationSchedule(config, initial.weights.step)
         self._latest = initial
         self._pending: Candidate | None = None
-        self._sent_step: int | None = None
+        self._bar = -math.inf  # the pending policy is dropped once it is clearly below this
+        self._rated_step: int | None = None  # of the last policy that played all its episodes
         self._confirming = False  # the pending policy has passed, and is playing fresh episodes
 
-    def advance(self, weights: Weights, seconds: float, training_score: float | None) -> None:
-        """Takes in a result if there is one, and sends `weights` off if an evaluation is due."""
+    def advance(self, weights: Weights, seconds: float, training: Sequence[float]) -> None:
+        """Takes in a result if there is one, and sends `weights` off if an evaluation is due.
+
+        Args:
+            training: the scores of the latest training episodes.
+        """
         if self._evaluator is None:
             return
         if weights.step > self._latest.weights.step:
@@ -55,12 +61,14 @@ class TrainingEvaluation:
             self._receive(0.0)
         if self._confirming:  # the run is likely to end, so the evaluator gets the CPU
             self._wait()
-        if not self._schedule.due(weights.step, training_score):
+        if not (question := self._schedule.due(weights.step, training, self._best.bar)):
             return
         if self._synchronous:
             self._wait()  # a result counts when the next is due, which is at a fixed step
         if not (self._pending or self._best.solves or weights.step >= self._last_step_of_run):
-            self._send()
+            self._schedule.note_start(weights.step, question, training)
+            target = math.inf if self._best.target is None else self._best.target
+            self._send(target if question == "target" else min(self._best.bar, target))
 
     def finish(self) -> bool:
         """Gives the last weights their chance to be the best. Returns False if interrupted."""
@@ -70,15 +78,16 @@ class TrainingEvaluation:
             return False
         say(f"Evaluating the last policy on {self._episodes:,} whole episodes.")
         self._wait()
-        if not (self._pending or self._best.solves or self._sent_step == self._latest.weights.step):
-            self._send()
+        if not (
+            self._pending or self._best.solves or self._rated_step == self._latest.weights.step
+        ):
+            self._send(-math.inf)
             self._wait()
         return self._pending is None
 
-    def _send(self) -> None:
+    def _send(self, bar: float) -> None:
         assert self._evaluator is not None
-        self._pending, self._sent_step = self._latest, self._latest.weights.step
-        self._schedule.note_start(self._sent_step)
+        self._pending, self._bar = self._latest, bar
         self._evaluator.runtime.publish(self._latest.weights)
         self._evaluator.fill(1)
 
@@ -92,10 +101,14 @@ class TrainingEvaluation:
         results = self._evaluator.take_any(timeout)
         if not results or self._pending is None:
             return
-        self._confirming = awaits_confirmation(results[0].rating, self._best.target)
-        if self._confirming:
+        [rated] = results
+        self._confirming = not rated.partial and awaits_confirmation(
+            rated.rating, self._best.target
+        )
+        if self._confirming or (rated.partial and may_reach(rated.evaluation, self._bar)):
             self._evaluator.fill(1)
             return
         candidate, self._pending = self._pending, None
-        self._schedule.cpu_seconds = results[0].cpu_seconds
-        self._on_result(candidate, results[0])
+        self._rated_step = None if rated.partial else candidate.weights.step
+        self._schedule.note_result(rated.evaluation.mean, rated.cpu_seconds)
+        self._on_result(candidate, rated)

@@ -3,6 +3,7 @@
 `target` is `stop_at_score`.
 """
 
+import math
 from typing import NamedTuple
 
 from keras_a3c.envs.batch import Episode
@@ -16,6 +17,7 @@ class Rated(NamedTuple):
     evaluation: Evaluation
     rating: Rating
     cpu_seconds: float
+    partial: bool = False  # some of the fixed episodes are yet to be played
 
 
 def rate(fixed: list[Episode], fresh: list[Episode], cpu_seconds: float) -> Rated:
@@ -26,6 +28,16 @@ def rate(fixed: list[Episode], fresh: list[Episode], cpu_seconds: float) -> Rate
         confirmed = min(score_lower_bound(collect(episodes)) for episodes in (fixed, fresh))
     rating = Rating(evaluation.mean, score_lower_bound(evaluation), confirmed)
     return Rated(evaluation, rating, cpu_seconds)
+
+
+def screening_episodes(episodes: int) -> int:
+    """How many to play before asking whether the rest can matter."""
+    return max(3, math.ceil(episodes / 3)) if episodes >= 6 else episodes
+
+
+def may_reach(screened: Evaluation, bar: float) -> bool:
+    """False once a few episodes are below the bar by more than their standard error."""
+    return 2 * screened.mean - score_lower_bound(screened) >= bar
 
 
 def awaits_confirmation(rating: Rating, target: float | None) -> bool:

@@ -1,14 +1,20 @@
-"""When a run evaluates."""
+"""When a run evaluates, and what for."""
 
 import math
+import statistics
 import time
+from collections.abc import Sequence
+from typing import Literal
 
 from keras_a3c.machine import available_cores
 from keras_a3c.settings.config import Config
 
-_CPU_SHARE = 0.05
-_CPU_SHARE_NEAR_TARGET = 0.3
-_NEAR = 0.7  # of the way from the lowest training score to `stop_at_score`
+# What an evaluation is to find out: if the policy is the best so far, or reaches `stop_at_score`.
+Question = Literal["best", "target"]
+
+# Of the CPU. A policy that looks worse than the best still gets a little, because training
+# episodes can mislead.
+_SHARE_NEAR_TARGET, _SHARE_NEAR_BEST, _SHARE_FAR = 0.2, 0.05, 0.0125
 _MIN_SECONDS_APART = 2.0
 _SYNCHRONOUS_EVALUATIONS = 10
 
@@ -18,39 +24,60 @@ def crossed(interval: int, before: int, step: int) -> bool:
     return step // interval > before // interval
 
 
-class EvaluationSchedule:
-    """Spaces evaluations by `eval_interval`, or else by what they cost.
+def fixed_interval(config: Config) -> int | None:
+    """The steps between evaluations, if they come at fixed steps. Those are played in full."""
+    if config.eval_interval is None and config.synchronous:  # the clock would not be reproducible
+        return max(1, config.num_timesteps // _SYNCHRONOUS_EVALUATIONS)
+    return config.eval_interval
 
-    Attributes:
-        last_step: the step of the last policy that was sent, or the one that training began at.
-        cpu_seconds: what the last evaluation cost.
-    """
+
+class EvaluationSchedule:
+    """Spaces evaluations by a fixed interval, or by their cost and by what training foretells."""
 
     def __init__(self, config: Config, first_step: int) -> None:
-        self._interval, self._target = config.eval_interval, config.stop_at_score
-        if self._interval is None and config.synchronous:  # the clock would not be reproducible
-            self._interval = max(1, config.num_timesteps // _SYNCHRONOUS_EVALUATIONS)
+        self._interval, self._target = fixed_interval(config), config.stop_at_score
         self._earliest_step = min(config.stats_interval, config.num_timesteps // 10)
         self._cores = available_cores()
-        self._last_time = 0.0
-        self._lowest_score = math.inf
-        self.last_step, self.cpu_seconds = first_step, 0.0
+        self._last_step = first_step
+        self._question: Question = "best"
+        self._started: dict[Question, float] = {"best": -math.inf, "target": -math.inf}
+        self._cpu_seconds: dict[Question, float] = {"best": 0.0, "target": 0.0}
+        self._training_then: float | None = None
+        self._lead = 0.0  # of the last evaluation over training, which trails the policy
 
-    def due(self, step: int, training_score: float | None) -> bool:
+    def due(self, step: int, training: Sequence[float], best: float) -> Question | None:
+        """`training` has the latest training episodes' scores, and `best` is the score to beat."""
         if self._interval is not None:
-            return crossed(self._interval, self.last_step, step)
-        if step < self._earliest_step or step == self.last_step:
-            return False
-        share = _CPU_SHARE_NEAR_TARGET if self._near_target(training_score) else _CPU_SHARE
-        gap = max(_MIN_SECONDS_APART, self.cpu_seconds / (share * self._cores))
-        return time.monotonic() - self._last_time >= gap
+            return "best" if crossed(self._interval, self._last_step, step) else None
+        now = time.monotonic()
+        if step < self._earliest_step or step == self._last_step:
+            return None
+        if now - max(self._started.values()) < _MIN_SECONDS_APART:
+            return None
+        hope = None
+        if training:
+            hope = statistics.fmean(training) + self._lead + _spread(training)
+        shares: dict[Question, float] = {
+            "best": _SHARE_NEAR_BEST if hope is None or hope >= best else _SHARE_FAR
+        }
+        if hope is not None and self._target is not None and hope >= self._target:
+            shares["target"] = _SHARE_NEAR_TARGET
+        for question, share in shares.items():
+            if (now - self._started[question]) * share * self._cores >= self._cpu_seconds[question]:
+                return question
+        return None
 
-    def note_start(self, step: int) -> None:
-        self.last_step, self._last_time = step, time.monotonic()
+    def note_start(self, step: int, question: Question, training: Sequence[float]) -> None:
+        self._last_step, self._question = step, question
+        self._started[question] = self._started["target"] = time.monotonic()
+        self._training_then = statistics.fmean(training) if training else None
 
-    def _near_target(self, score: float | None) -> bool:
-        """Training episodes trail the policy, so when they are near, it may have arrived."""
-        if score is None or self._target is None:
-            return False
-        self._lowest_score = min(self._lowest_score, score)
-        return score - self._lowest_score >= _NEAR * (self._target - self._lowest_score)
+    def note_result(self, mean: float, cpu_seconds: float) -> None:
+        self._cpu_seconds[self._question] = self._cpu_seconds["target"] = cpu_seconds
+        if self._training_then is not None:
+            self._lead = max(0.0, mean - self._training_then)
+
+
+def _spread(scores: Sequence[float]) -> float:
+    mean = statistics.fmean(scores)
+    return math.dist(scores, [mean] * len(scores)) / math.sqrt(len(scores))

@@ -5,6 +5,7 @@ A module that has to load without TensorFlow takes `tf` from here instead.
 
 import contextlib
 import functools
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from keras_a3c.errors import ConfigError
 
-_HIDDEN_FROM_KERAS: set[str] = set()
+_claimed = False
 
 
 class _DeferredTensorFlow:
@@ -40,17 +41,8 @@ def start_tensorflow(threads: int | None = None, device: str = "auto") -> str:
     Without `threads`, or where TensorFlow has already run, as in a notebook, the process
     keeps the threads that it has.
     """
-    check_keras_backend()
-    if "keras" not in sys.modules:
-        os.environ["KERAS_BACKEND"] = "tensorflow"  # whatever ~/.keras/keras.json says
-    if "tensorflow" not in sys.modules:
-        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-        # TensorFlow leaves oneDNN off on older CPUs, where it still halves a convolution's cost.
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    with _standard_error_hidden(), _modules_hidden():
-        import keras  # noqa: F401
-        import tensorflow as tf
-
+    import_tensorflow()
+    with _standard_error_hidden():
         gpus = [] if device == "cpu" else tf.config.list_physical_devices("GPU")
         with contextlib.suppress(RuntimeError):  # it is too late, once TensorFlow has run
             if device == "cpu":
@@ -69,6 +61,25 @@ def start_tensorflow(threads: int | None = None, device: str = "auto") -> str:
     return "/GPU:0" if gpus else "/CPU:0"
 
 
+def import_tensorflow() -> None:
+    """Imports TensorFlow and Keras quietly. That starts no thread, and opens no device."""
+    check_keras_backend()
+    if "keras" in sys.modules:
+        return
+    os.environ["KERAS_BACKEND"] = "tensorflow"  # whatever ~/.keras/keras.json says
+    if "tensorflow" not in sys.modules:
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+        # TensorFlow leaves oneDNN off on older CPUs, where it still halves a convolution's cost.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    with _standard_error_hidden(), _hurried() if _claimed else contextlib.nullcontext():
+        import keras  # noqa: F401
+
+
+def is_untouched() -> bool:
+    """Whether this process is ours alone, and nothing in it has imported TensorFlow."""
+    return _claimed and "tensorflow" not in sys.modules
+
+
 def check_keras_backend() -> None:
     keras = sys.modules.get("keras")
     backend = keras.backend.backend() if keras else os.environ.get("KERAS_BACKEND")
@@ -80,28 +91,38 @@ def check_keras_backend() -> None:
 
 def start_tensorflow_alone() -> None:
     """Starts TensorFlow for a worker: one thread, and no GPU."""
+    claim_process_for_worker()
+    start_tensorflow(1, "cpu")
+
+
+def claim_process_for_worker() -> None:
     # Importing TensorFlow sets this to 1, which a worker then inherits from the trainer.
     if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "1":
         del os.environ["TF_CPP_MIN_LOG_LEVEL"]
     claim_process()
-    start_tensorflow(1, "cpu")
 
 
 def claim_process() -> None:
-    """Sets Keras up for a process that is ours alone, before it is imported."""
+    """Sets Keras and NumPy up for a process that is ours alone, before they are imported."""
+    global _claimed
+    _claimed = True
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    _HIDDEN_FROM_KERAS.add("matplotlib")  # it would import pyplot, which takes a second
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads would rule out a fork
 
 
 @contextlib.contextmanager
-def _modules_hidden() -> Iterator[None]:
-    names = [name for name in _HIDDEN_FROM_KERAS if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(names))  # type: ignore[arg-type]  # None: ImportError
+def _hurried() -> Iterator[None]:
+    """Keeps Keras from importing pyplot, and the collector from searching what is imported."""
+    if hidden := "matplotlib" not in sys.modules:
+        sys.modules["matplotlib"] = None  # type: ignore[assignment]  # None: ImportError
+    gc.disable()
     try:
         yield
     finally:
-        for name in names:
-            del sys.modules[name]
+        gc.freeze()
+        gc.enable()
+        if hidden:
+            del sys.modules["matplotlib"]
 
 
 @contextlib.contextmanager

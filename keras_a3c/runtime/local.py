@@ -1,27 +1,24 @@
 """Workers as processes on this machine.
 
-Each is a fresh interpreter, so nothing needs `fork` or imports the user's script again.
-Its queue is a ring of shared-memory slots. Only single bytes go through pipes, and a byte
+A queue is a ring of shared-memory slots. Only single bytes go through pipes, and a byte
 is sent whole or not at all: a worker frozen or killed in mid-send cannot block the trainer.
 """
 
 import contextlib
-import json
 import os
 import selectors
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from keras_a3c.runtime import shared_memory
 from keras_a3c.runtime.failures import WorkerFailure
-from keras_a3c.runtime.interface import SECONDS_TO_CLOSE, WORKER_VARIABLE, JobSpec, Pulse, Weights
+from keras_a3c.runtime.interface import SECONDS_TO_CLOSE, JobSpec, Pulse, Weights
+from keras_a3c.runtime.launching import Launcher
 
 RESULT, FAILURE = b".", b"!"
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 class Channels(NamedTuple):
@@ -40,7 +37,7 @@ class Channels(NamedTuple):
 class LocalWorker:
     node: str | None = None
 
-    def __init__(self, job: JobSpec, queue_length: int, weights: int) -> None:
+    def __init__(self, job: JobSpec, queue_length: int, weights: int, launcher: Launcher) -> None:
         pickled_job = job.pickled()
         their_requests, self._requests = os.pipe()
         self.notices, their_notices = os.pipe()
@@ -53,15 +50,7 @@ class LocalWorker:
         self._pulse = Pulse(shared_memory.counters(self._channels.pulse))
         shared_memory.put(self._channels.job, pickled_job)
         os.set_blocking(self.notices, False)
-        descriptors = [*self._channels, *self._slots]
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "keras_a3c.runtime.worker", json.dumps(descriptors)],
-            stdin=subprocess.DEVNULL,
-            stdout=2,  # standard output is for results
-            pass_fds=descriptors,
-            process_group=0,  # Ctrl-C is the trainer's to handle
-            env=_ONE_THREAD | os.environ | {WORKER_VARIABLE: "1", "PYTHONPATH": _search_path()},
-        )
+        self._process = launcher.launch([*self._channels, *self._slots])
         for descriptor in theirs:
             os.close(descriptor)
 
@@ -94,7 +83,9 @@ class LocalWorker:
         return self._pulse.read()
 
     def where(self) -> str:
-        self._process.send_signal(signal.SIGUSR1)
+        if self._process.poll() is None and (pid := self._process.pid):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGUSR1)
         time.sleep(0.1)
         return self._stack()
 
@@ -105,9 +96,11 @@ class LocalWorker:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(max(0.0, deadline - time.monotonic()))
         # The whole group, so that a simulator that an environment started goes too.
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
+        if pid := self._process.pid:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(pid, signal.SIGKILL)
+            with contextlib.suppress(subprocess.TimeoutExpired):  # the fork server may be frozen
+                self._process.wait(SECONDS_TO_CLOSE)
         for descriptor in (self._requests, self.notices, *self._files):
             os.close(descriptor)
 
@@ -116,7 +109,8 @@ class LocalWorker:
 
 
 class LocalRuntime:
-    def __init__(self) -> None:
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
         self._weights_file = shared_memory.new_file()
         self._weights = shared_memory.WeightsBuffer(self._weights_file)
         self._workers: list[LocalWorker] = []
@@ -126,7 +120,7 @@ class LocalRuntime:
         self._weights.publish(weights)
 
     def start(self, job: JobSpec, queue_length: int) -> LocalWorker:
-        worker = LocalWorker(job, queue_length, self._weights_file)
+        worker = LocalWorker(job, queue_length, self._weights_file, self._launcher)
         self._workers.append(worker)
         self._selector.register(worker.notices, selectors.EVENT_READ)
         return worker
@@ -147,10 +141,6 @@ class LocalRuntime:
         self.stop(list(self._workers))
         self._selector.close()
         os.close(self._weights_file)
-
-
-def _search_path() -> str:
-    return os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
 
 
 def _signal_name(number: int) -> str:

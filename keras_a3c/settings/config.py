@@ -289,7 +289,7 @@ class Config:
     eval_interval: int | None = _setting(
         parsers.optional(_COUNT),
         None,
-        "Steps between evaluations. None: what 5% of the CPU allows.",
+        "Steps between evaluations. None: when one can matter.",
     )
     checkpoint_interval: int = _setting(
         _COUNT, 100_000, "Steps between checkpoints. One also comes every 5 minutes."

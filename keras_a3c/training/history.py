@@ -51,7 +51,7 @@ class History:
         self.metrics.add_report(report)
         self.digest.add_episodes(step, report.episodes)
         warnings = dict(report.warnings)
-        if step >= self._hint_step and self.metrics.recent_score() is None:
+        if step >= self._hint_step and not self.metrics.recent_scores:
             warnings["no end"] = (
                 f"No episode has ended in {_STEPS_WITHOUT_AN_END:,} steps. {NEVER_ENDS}"
             )
@@ -72,6 +72,7 @@ class History:
         """Files an evaluation under the step that its policy is from."""
         row = (policy_step, round(policy_seconds, 2), result.mean, result.std, len(result.scores))
         self._evaluations.append([row])
+        self.metrics.latest_evaluation = result.mean
         self._events.scalars(
             policy_step,
             {"evaluation/score": result.mean, "evaluation/std": result.std}

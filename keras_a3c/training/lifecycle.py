@@ -1,6 +1,6 @@
 """Carries a plan out, from the workers' start to the export, with `status.json` true at the end.
 
-TensorFlow is imported only once the workers have started, so that they import theirs meanwhile.
+TensorFlow does not run until the workers have started, because they may be forked from here.
 """
 
 from __future__ import annotations
@@ -89,7 +89,7 @@ def carry_out(
     try:
         folder.begin(config, status.step)
         status.write()
-        with start_workers(plan) as workers:
+        with start_workers(plan, stop.signals) as workers:
             with stop.signals.deferred(False):  # this takes seconds, and has nothing to save
                 learner = learner or make_learner(plan)
                 from keras_a3c.training.history import History

@@ -32,7 +32,8 @@ class Metrics:
         # The environment's own names are kept apart, so that a flood of them cannot crowd ours out.
         self._means, self._info_means = Means(), Means()
         self._recent_rewards: collections.deque[float] = collections.deque(maxlen=_RECENT)
-        self._recent: collections.deque[float] = collections.deque(maxlen=_RECENT)
+        self.recent_scores: collections.deque[float] = collections.deque(maxlen=_RECENT)
+        self.latest_evaluation: float | None = None
         self._since = (step, time.monotonic())
         self._window_seconds: dict[str, collections.Counter[str]] = _no_seconds()
         self._total_seconds = _no_seconds()
@@ -42,7 +43,7 @@ class Metrics:
 
     def add_report(self, report: Report) -> None:
         for episode in report.episodes:
-            self._recent.append(episode.score)
+            self.recent_scores.append(episode.score)
             self._means.add({"score": episode.score, "length": episode.length})
             self._info_means.add({f"info/{key}": value for key, value in episode.info.items()})
         self._recent_rewards.append(report.reward_per_step)
@@ -62,15 +63,15 @@ class Metrics:
         self.add_seconds("trainer", {what: time.perf_counter() - started})
 
     def progress_note(self) -> str:
-        if self._recent:
-            return f"score {statistics.fmean(self._recent):.4g}"
-        if self._recent_rewards:
+        note = "starting"
+        if self.recent_scores:
+            note = f"score {statistics.fmean(self.recent_scores):.4g}"
+        elif self._recent_rewards:
             reward = statistics.fmean(self._recent_rewards)
-            return f"no episode has ended, reward per step {reward:.4g}"
-        return "starting"
-
-    def recent_score(self) -> float | None:
-        return statistics.fmean(self._recent) if self._recent else None
+            note = f"no episode has ended, reward per step {reward:.4g}"
+        if self.latest_evaluation is not None:
+            note += f", evaluation {self.latest_evaluation:.4g}"
+        return note
 
     def take(self, step: int) -> dict[str, float]:
         """Returns the means since the last call."""

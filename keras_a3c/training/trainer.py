@@ -47,8 +47,8 @@ class Trainer:
                             self._learn(reports)
                             self._publish()
                     history.add_statistics_if_due(self._workers.supervisor.restarts)
-                    score = history.metrics.recent_score()
-                    self._evaluation.advance(self._weights(), status.seconds(), score)
+                    scores = history.metrics.recent_scores
+                    self._evaluation.advance(self._weights(), status.seconds(), scores)
                     self._checkpointer.save_if_due()
                     progress.show(status.step, history.metrics.progress_note())
             history.finish(self._workers.supervisor.restarts)
@@ -72,7 +72,8 @@ class Trainer:
 
     def _on_evaluation(self, candidate: Candidate, rated: Rated) -> None:
         self._history.add_evaluation(candidate.weights.step, candidate.seconds, rated.evaluation)
-        self._checkpointer.save_if_best(candidate, rated.rating)
+        if not rated.partial:
+            self._checkpointer.save_if_best(candidate, rated.rating)
 
     def _goal(self) -> str | None:
         if self._status.best.solves:

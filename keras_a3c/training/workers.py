@@ -1,16 +1,22 @@
 """Starts a run's workers: the runners and the evaluator."""
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from keras_a3c.console import warn
+from keras_a3c.model.backend import import_tensorflow, is_untouched
+from keras_a3c.runtime.forking import best_launcher
 from keras_a3c.runtime.interface import JobSpec, Runtime
+from keras_a3c.runtime.launching import Launcher
 from keras_a3c.runtime.local import LocalRuntime
 from keras_a3c.runtime.pool import Pool, Supervisor
 from keras_a3c.seeds import Stream, derive_seeds
 from keras_a3c.settings.config import Config
+from keras_a3c.signals import StopSignals
 from keras_a3c.training.plan import Plan
+from keras_a3c.user_code import has_imported_user_code
 
 
 class Workers(NamedTuple):
@@ -26,7 +32,7 @@ def runner_seeds(plan: Plan, index: int, generation: int) -> list[int]:
 
 
 @contextlib.contextmanager
-def start_workers(plan: Plan) -> Iterator[Workers]:
+def start_workers(plan: Plan, signals: StopSignals) -> Iterator[Workers]:
     config = plan.config
     shared = {"config": config, "preprocessor": plan.preprocessor}
 
@@ -44,19 +50,33 @@ def start_workers(plan: Plan) -> Iterator[Workers]:
 
     supervisor = Supervisor(config.runner_timeout, config.max_restarts, warn)
     with contextlib.ExitStack() as cleanup:
-        runtime = cleanup.enter_context(contextlib.closing(_runners_runtime(config)))
+        launcher = cleanup.enter_context(contextlib.closing(_launcher(config, signals)))
+        runtime = cleanup.enter_context(contextlib.closing(_runners_runtime(config, launcher)))
         names = [f"runner {index}" for index in range(config.num_runners)]
         runners = Pool(runtime, supervisor, names, runner, config.queue_length)
         evaluators = None
         if config.eval_episodes:
-            own_runtime = cleanup.enter_context(contextlib.closing(LocalRuntime()))
+            own_runtime = cleanup.enter_context(contextlib.closing(LocalRuntime(launcher)))
             evaluators = Pool(own_runtime, supervisor, ["the evaluator"], evaluator, 1)
         yield Workers(runners, evaluators, supervisor)
 
 
-def _runners_runtime(config: Config) -> Runtime:
+def _launcher(config: Config, signals: StopSignals) -> Launcher:
+    """Workers may be copies of this process only if it holds nothing that a simulator has left.
+
+    The user's module may have opened a connection or a file, and rendering a display.
+    """
+    renders = config.display or config.monitor or "render_mode" in config.env_kwargs
+    clean = is_untouched() and not (has_imported_user_code() or renders)
+    if from_here := clean and sys.platform == "linux" and config.runtime == "local":
+        with signals.deferred(False):  # this takes seconds, and has nothing to save
+            import_tensorflow()
+    return best_launcher(from_here=from_here)
+
+
+def _runners_runtime(config: Config, launcher: Launcher) -> Runtime:
     if config.runtime == "local":
-        return LocalRuntime()
+        return LocalRuntime(launcher)
     from keras_a3c.runtime.ray_runtime import RayRuntime
 
     return RayRuntime(config.runner_timeout)

@@ -1,0 +1,61 @@
+"""How a local worker's process comes to be, and the way that works anywhere: a new interpreter."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from typing import Protocol
+
+from keras_a3c.runtime.interface import WORKER_VARIABLE
+
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+class Process(Protocol):
+    """The part of `subprocess.Popen` that is needed. The process leads its own group."""
+
+    @property
+    def pid(self) -> int | None:
+        """None until it exists."""
+
+    def poll(self) -> int | None: ...
+
+    def wait(self, timeout: float | None = None) -> object: ...
+
+
+class Launcher(Protocol):
+    def launch(self, descriptors: Sequence[int]) -> Process:
+        """Starts `worker.main` on copies of `descriptors`. Never blocks."""
+
+    def close(self) -> None: ...
+
+
+class Spawner:
+    """Each worker imports TensorFlow for itself."""
+
+    def launch(self, descriptors: Sequence[int]) -> Process:
+        return spawn("keras_a3c.runtime.worker", descriptors)
+
+    def close(self) -> None:
+        pass
+
+
+def spawn(module: str, descriptors: Sequence[int]) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        command(module, descriptors),
+        stdin=subprocess.DEVNULL,
+        stdout=2,  # standard output is for results
+        pass_fds=descriptors,
+        process_group=0,  # Ctrl-C is the trainer's to handle
+        env=worker_environment(),
+    )
+
+
+def command(module: str, descriptors: Sequence[int]) -> list[str]:
+    return [sys.executable, "-P", "-m", module, json.dumps(descriptors)]
+
+
+def worker_environment() -> dict[str, str]:
+    search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
+    return _ONE_THREAD | os.environ | {WORKER_VARIABLE: "1", "PYTHONPATH": search_path}
