@@ -38,9 +38,13 @@ setup(
     extras_require={
         "box2d": ["box2d>=2.3.10"],
         "gpu": ["tensorflow[and-cuda]"],
+        "litert": ["ai-edge-litert>=2"],
+        "onnx": ["onnxruntime>=1.20", "tf2onnx>=1.17"],
+        "serve": ["starlette>=1", "uvicorn>=0.30"],
         "mujoco": ["gymnasium[mujoco]"],
         "ray": ["ray>=2.61,<3"],
         "dev": [
+            "keras-a3c[litert,onnx,serve]",
             "build",
             "gymnasium[mujoco]",
             "hypothesis",

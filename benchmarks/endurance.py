@@ -21,7 +21,7 @@ def main() -> None:
     def note(stats: Mapping[str, float]) -> None:
         if stats["step"] >= options.every * (len(points) + 1):
             cpu = sum(
-                sum(p.cpu_times()[:2]) for p in [psutil.Process(), *psutil.Process().children()]
+                sum(p.cpu_times()[:2]) for p in [psutil.Process(), *psutil.Process().children(True)]
             )
             points.append((stats["step"], stats["seconds"], cpu, tree_gigabytes(psutil.Process())))
 

@@ -40,10 +40,10 @@ def torment(run_dir: Path, algorithm: str, kills: int, chance: random.Random) ->
             while len(records) < kills:
                 # One moment in five is early, while processes are still starting.
                 if early := chance.random() < 0.2:
-                    training.wait_for(training.workers)
+                    training.wait_for(training.servers)
                 else:
                     training.wait_for_progress()
-                time.sleep(chance.uniform(0, 6 if early else 0.5))
+                time.sleep(chance.uniform(0, 3 if early else 0.5))
                 if chance.random() < 0.5:
                     records.append(_kill_trainer(training))
                     break
@@ -129,7 +129,7 @@ def _kill_runner(training: Training, chance: random.Random) -> dict:
 
 
 def _kill_trainer(training: Training) -> dict:
-    workers = training.workers()
+    workers = training.servers() + training.workers()
     training.process.kill()
     killed = time.monotonic()
     wait_until(lambda: not any(map(alive, workers)), seconds=10)

@@ -11,8 +11,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import ale_py
 import numpy as np
 import psutil
+from ale_py import roms
 
 import keras_a3c
 from keras_a3c.settings.command_line import TRAIN_OPTIONS, parse_arguments
@@ -24,6 +26,21 @@ class Speed(NamedTuple):
     trainer_seconds_per_step: float = 0.0  # of CPU, in the trainer's process
     bytes_per_step: float = 0.0  # in and out, on every interface but loopback
     start_seconds: float = 0.0  # until the first statistics of an update
+
+
+def emulate(seconds: float) -> float:
+    """Returns Pong's steps a second in the bare emulator, on one core."""
+    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+    ale = ale_py.ALEInterface()
+    ale.setInt("frame_skip", 4)
+    ale.loadROM(roms.get_rom_path("pong"))
+    actions, started, steps = ale.getMinimalActionSet(), time.monotonic(), 0
+    while time.monotonic() - started < seconds:
+        ale.act(actions[steps % len(actions)])
+        steps += 1
+        if ale.game_over():
+            ale.reset_game()
+    return steps / seconds
 
 
 def tree_gigabytes(process: psutil.Process) -> float:

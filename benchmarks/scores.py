@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import keras_a3c
-from benchmarks.measuring import run_watching_memory
+from benchmarks.measuring import emulate, run_watching_memory
 
 
 def main() -> None:
@@ -20,8 +20,9 @@ def main() -> None:
         "--folder", type=Path, default=Path(time.strftime("runs/scores-%Y%m%d-%H%M%S"))
     )
     options, flags = parser.parse_known_args()
-    print("| Preset | Seed | Steps | Seconds | Score | GB |\n|---|---|---|---|---|---|")
-    scores, times = [], []
+    print("| Preset | Seed | Steps | Seconds | Bare steps | Score | GB |")
+    print("|---|---|---|---|---|---|---|")
+    scores, times, bare_steps = [], [], []
     for seed in options.seeds:
         run_dir = options.folder / f"{options.preset}-{seed}"
         command = [
@@ -32,23 +33,26 @@ def main() -> None:
             f"--preset={options.preset}",
             f"--seed={seed}",
         ]
+        before = emulate(3)
         started = time.monotonic()
         output, memory = run_watching_memory([*command, f"--run_dir={run_dir}", *flags])
         times.append(time.monotonic() - started)
+        # The machine's own unit of time: one step of Pong in the bare emulator.
+        bare_steps.append(times[-1] * statistics.harmonic_mean([before, emulate(3)]) / 1e6)
         steps = json.loads((run_dir / "status.json").read_bytes())["steps"]
         scores.append(
             keras_a3c.evaluate(run_dir / "export", episodes=options.episodes, seed=seed).mean
         )
         print(
-            f"| {options.preset} | {seed} | {steps:,} | {times[-1]:.0f} | {scores[-1]:.1f} "
-            f"| {memory:.2f} |",
+            f"| {options.preset} | {seed} | {steps:,} | {times[-1]:.0f} "
+            f"| {bare_steps[-1]:.2f}M | {scores[-1]:.1f} | {memory:.2f} |",
             flush=True,
         )
         if advice := output.partition("Try next:")[2].partition("\n")[0]:
             print(f"Seed {seed} was advised:{advice}", file=sys.stderr)
     print(
         f"\nMean score {statistics.fmean(scores):.1f}, median time "
-        f"{statistics.median(times):.0f} s."
+        f"{statistics.median(times):.0f} s, or {statistics.median(bare_steps):.2f}M bare steps."
     )
 
 

@@ -4,14 +4,10 @@ import argparse
 import json
 import multiprocessing
 import statistics
-import time
 from pathlib import Path
 from typing import NamedTuple
 
-import ale_py
-from ale_py import roms
-
-from benchmarks.measuring import Speed, measure_training, run_watching_memory
+from benchmarks.measuring import Speed, emulate, measure_training, run_watching_memory
 from keras_a3c.machine import available_cores
 
 
@@ -33,20 +29,6 @@ CONTESTS = {
     "ppo": Contest([*_PPO, "--lstm_units=0", "--hidden_units=256"], envs=32, rollout=32),
     "recurrent_ppo": Contest([*_PPO, "--lstm_units=64"], envs=32, rollout=32),
 }
-
-
-def emulate(seconds: float) -> float:
-    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
-    ale = ale_py.ALEInterface()
-    ale.setInt("frame_skip", 4)
-    ale.loadROM(roms.get_rom_path("pong"))
-    actions, started, steps = ale.getMinimalActionSet(), time.monotonic(), 0
-    while time.monotonic() - started < seconds:
-        ale.act(actions[steps % len(actions)])
-        steps += 1
-        if ale.game_over():
-            ale.reset_game()
-    return steps / seconds
 
 
 def measure_ours(name: str, envs: int, seconds: float) -> Speed:

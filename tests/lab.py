@@ -73,7 +73,9 @@ class Lab:
         return None if until else self
 
     def stepper(self):
-        return Stepper(step_function(self.network, self.network.spaces), self.network.spaces)
+        return Stepper(
+            step_function(self.network, self.network.spaces), self.network.spaces, untraced=True
+        )
 
     def score(self, episodes=100):
         envs, greedy = self.batch(10), self.config.greedy

@@ -92,8 +92,13 @@ class Training:
 
     def workers(self):
         """The live workers, oldest first: the runners in order, then the evaluator."""
-        children = filter(alive, psutil.Process(self.process.pid).children())
-        return sorted(children, key=lambda child: (child.create_time(), child.pid))
+        workers = []
+        with contextlib.suppress(psutil.NoSuchProcess):
+            workers = [worker for server in self.servers() for worker in server.children()]
+        return sorted(filter(alive, workers), key=lambda child: (child.create_time(), child.pid))
+
+    def servers(self):
+        return list(filter(alive, psutil.Process(self.process.pid).children()))
 
     def wait_for(self, condition):
         def met():

@@ -60,6 +60,9 @@ class Algorithm(abc.ABC):
         self.network, self.config = network, config
         self.optimizer = Optimizer(network.named_weights(), OptimizerSettings.of(config))
 
+    def gradients_per_update(self) -> int:
+        return 1
+
     def variables(self) -> dict[str, tf.Variable]:
         """Returns what a checkpoint has to hold beside the network, by name."""
         return self.optimizer.variables

@@ -10,7 +10,7 @@ from keras_a3c.algorithms.interface import Algorithm
 from keras_a3c.console import warn
 from keras_a3c.errors import TrainingError
 from keras_a3c.model.moments import Moments
-from keras_a3c.model.tracing import TracedOnce
+from keras_a3c.model.tracing import GRADIENTS_BEFORE_XLA, TracedOnce
 from keras_a3c.model.weights import assign_arrays, vector_to_arrays, weights_vector
 
 _MAX_SKIPPED_IN_A_ROW = 10
@@ -37,7 +37,11 @@ class Learner:
         self.algorithm, self.network = algorithm, algorithm.network
         self._payloads_per_update = payloads_per_update
         self._num_timesteps, self._device = num_timesteps, device
-        self._update = TracedOnce(self._update_graph, jit_compile=self.network.suits_xla)
+        self._update = TracedOnce(
+            self._update_graph,
+            jit_compile=self.network.suits_xla,
+            plain_calls=GRADIENTS_BEFORE_XLA // algorithm.gradients_per_update(),
+        )
         self._metric_names: list[str] = []
         self._skipped_in_a_row = 0
         self.updates = 0

@@ -70,6 +70,9 @@ class PPO(Algorithm):
     def share_in_one_gradient(cls, config: Config) -> float:
         return 1 / config.num_minibatches
 
+    def gradients_per_update(self) -> int:
+        return self.config.num_epochs * self.config.num_minibatches
+
     def update(self, batch: Trajectory, remaining: tf.Tensor) -> Metrics:
         config = self.config
         sequences, core_states = self._sequences(batch)

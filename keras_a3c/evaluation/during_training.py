@@ -32,8 +32,13 @@ class TrainingEvaluation:
         initial: Candidate,
         on_result: Callable[[Candidate, Rated], None],
         interrupted: Callable[[], bool],
+        before_the_end: Callable[[], object] = lambda: None,
     ) -> None:
-        """With no `evaluator` it does nothing. It gives up any wait once `interrupted`."""
+        """With no `evaluator` it does nothing. It gives up any wait once `interrupted`.
+
+        It calls `before_the_end` as it starts to wait for what may be the last evaluation.
+        """
+        self._before_the_end = before_the_end
         self._evaluator, self._best = evaluator, best
         self._on_result, self._interrupted = on_result, interrupted
         self._synchronous, self._average_steps = config.synchronous, config.average_steps
@@ -60,6 +65,7 @@ class TrainingEvaluation:
         if not (self._synchronous and self._pending):
             self._receive(0.0)
         if self._confirming:  # the run is likely to end, so the evaluator gets the CPU
+            self._before_the_end()
             self._wait()
         if not (question := self._schedule.due(weights.step, training, self._best.bar)):
             return
@@ -82,6 +88,7 @@ class TrainingEvaluation:
             self._pending or self._best.solves or self._rated_step == self._latest.weights.step
         ):
             self._send(-math.inf)
+            self._before_the_end()
             self._wait()
         return self._pending is None
 

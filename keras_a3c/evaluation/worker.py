@@ -44,7 +44,9 @@ class Evaluator:
             self._envs = cleanup.enter_context(open_batch(spec))
         network = build_network(preprocessor.spaces, Architecture.of(config), config.seed)
         self._load = weights_loader(network)
-        self._stepper = Stepper(step_function(network, network.spaces), network.spaces)
+        self._stepper = Stepper(
+            step_function(network, network.spaces), network.spaces, untraced=True
+        )
         self._stages = Stages(config, seeds, self._play)
 
     def run(self, weights: Weights) -> Rated:

@@ -1,11 +1,13 @@
 """Traces a function once, and calls it cheaply from then on."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+GRADIENTS_BEFORE_XLA = 4000  # compiling takes about as long as it saves on so many
 _ALIGNMENT = 64  # in bytes, of the memory that TensorFlow computes on
 _ON_THE_CALLING_THREAD = "SINGLE_THREADED_EXECUTOR"
 
@@ -13,25 +15,29 @@ _ON_THE_CALLING_THREAD = "SINGLE_THREADED_EXECUTOR"
 class TracedOnce:
     """A `tf.function` fixed to the structure, shapes and dtypes of its first call.
 
-    It cannot retrace. It also skips the matching of arguments to traces, which costs more
+    Arguments cannot make it retrace. It also skips the matching of arguments to traces, which costs more
     than a small network's whole step.
     """
 
-    def __init__(self, function: Callable[..., Any], *, jit_compile: bool) -> None:
+    def __init__(
+        self, function: Callable[..., Any], *, jit_compile: bool, plain_calls: int = 0
+    ) -> None:
+        """XLA compiles it only after `plain_calls`, which spares a short run the wait."""
         self._function = function
-        self._jit_compile = jit_compile
+        self._calls_until_compiled = plain_calls if jit_compile else math.inf
         self._graph: Any = None
 
     def __call__(self, *arguments: Any) -> Any:
         """Takes nested arrays or tensors, and returns what the function does, as tensors."""
         tensors = [tf.convert_to_tensor(leaf) for leaf in tf.nest.flatten(arguments)]
-        if self._graph is None:
 
-            def flat(*leaves: tf.Tensor) -> Any:
-                return self._function(*tf.nest.pack_sequence_as(arguments, leaves))
+        def flat(*leaves: tf.Tensor) -> Any:
+            return self._function(*tf.nest.pack_sequence_as(arguments, leaves))
 
-            function = tf.function(flat, jit_compile=self._jit_compile, autograph=False)
+        if (compile_now := self._calls_until_compiled == 0) or self._graph is None:
+            function = tf.function(flat, jit_compile=compile_now, autograph=False)
             self._graph = function.get_concrete_function(*tensors)
+        self._calls_until_compiled -= 1
         return self._graph(*tensors)
 
 

@@ -14,7 +14,7 @@ from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.envs.video import LiveView, Recorder
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.network import build_network
-from keras_a3c.model.tracing import TracedOnce
+from keras_a3c.model.tracing import GRADIENTS_BEFORE_XLA, TracedOnce
 from keras_a3c.model.weights import weights_loader
 from keras_a3c.runtime.interface import Pulse, Weights
 from keras_a3c.runtime.report import Report
@@ -64,7 +64,9 @@ class Runner:
         )
         self._on_runner = None
         if on_runner := find_algorithm(config.algorithm).on_runner(network, config):
-            self._on_runner = TracedOnce(on_runner, jit_compile=network.suits_xla)
+            self._on_runner = TracedOnce(
+                on_runner, jit_compile=network.suits_xla, plain_calls=GRADIENTS_BEFORE_XLA
+            )
         self._last_report: float | None = None
 
     def run(self, weights: Weights) -> Report:

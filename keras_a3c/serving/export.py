@@ -1,7 +1,7 @@
 """Writes a policy as a SavedModel that needs only TensorFlow."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -13,8 +13,14 @@ from keras_a3c.storage import exports
 from keras_a3c.storage.formats import PolicyInfo
 
 
-def export_policy(network: ActorCritic, info: PolicyInfo, folder: Path) -> Path:
-    """Writes `folder/<next version>/`, whole or not at all, and returns it."""
+class Traced(NamedTuple):
+    """All of an export that does not depend on the weights' values."""
+
+    module: tf.Module
+    signatures: dict[str, Any]
+
+
+def trace_policy(network: ActorCritic, info: PolicyInfo) -> Traced:
     module = tf.Module()
     # The variables themselves: a module that holds only the Keras model saves and loads, but
     # the session loader and TensorFlow Serving then fail with "Could not find variable".
@@ -26,6 +32,14 @@ def export_policy(network: ActorCritic, info: PolicyInfo, folder: Path) -> Path:
         "sample": sample,
         "serving_default": greedy if info.config.greedy else sample,
     }
+    return Traced(module, signatures)
+
+
+def export_policy(
+    network: ActorCritic, info: PolicyInfo, folder: Path, traced: Traced | None = None
+) -> Path:
+    """Writes `folder/<next version>/`, whole or not at all, and returns it."""
+    module, signatures = traced or trace_policy(network, info)
     description = {
         **client_environment(info.config),
         "state_size": network.state_size,

@@ -1,5 +1,6 @@
 """A trained policy, whether it came from a checkpoint or an export."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -73,8 +74,11 @@ class Policy:
 class Stepper:
     """Calls a `step_function`, live or loaded from an export, with batches of arrays."""
 
-    def __init__(self, step: Any, env_spaces: EnvSpaces) -> None:
+    def __init__(self, step: Any, env_spaces: EnvSpaces, *, untraced: bool = False) -> None:
+        """A `step` that is `untraced` can be traced for calls that take half as long."""
         import tensorflow as tf
+
+        from keras_a3c.model.tracing import TracedStep, cpu_tensor
 
         self.spaces = env_spaces
         _, state, noise = step.input_signature
@@ -88,8 +92,13 @@ class Stepper:
             return [outputs["state"], *(outputs[leaf.name] for leaf in env_spaces.actions)]
 
         specs = [tf.TensorSpec((None, *leaf.shape), leaf.dtype) for leaf in env_spaces.observations]
-        self._graph = tf.function(flat, autograph=False).get_concrete_function(state, noise, *specs)
-        self._to_tensor = tf.convert_to_tensor
+        self._graph: Callable[[list[Any]], Any]
+        if untraced:
+            self._graph = TracedStep(flat, [state, noise, *specs], jit_compile=False)
+            self._to_tensor = cpu_tensor
+        else:
+            graph = tf.function(flat, autograph=False).get_concrete_function(state, noise, *specs)
+            self._graph, self._to_tensor = lambda tensors: graph(*tensors), tf.convert_to_tensor
 
     def noise(self, random: np.random.Generator | None) -> np.ndarray:
         """Returns one row of noise: drawn from `random`, or the greedy one for None."""
@@ -101,11 +110,7 @@ class Stepper:
         self, observations: Arrays, states: np.ndarray, noise: np.ndarray
     ) -> tuple[Arrays, np.ndarray]:
         """Returns the actions and the next states."""
-        next_states, *actions = self._graph(
-            *map(
-                self._to_tensor,
-                (states, noise, *(observations[leaf.name] for leaf in self.spaces.observations)),
-            )
-        )
+        arrays = [states, noise, *(observations[leaf.name] for leaf in self.spaces.observations)]
+        next_states, *actions = self._graph([self._to_tensor(array) for array in arrays])
         named = zip(self.spaces.actions, actions, strict=True)
         return {leaf.name: action.numpy() for leaf, action in named}, next_states.numpy()

@@ -6,6 +6,7 @@ TensorFlow does not run until the workers have started, because they may be fork
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +20,7 @@ from keras_a3c.model.backend import start_tensorflow, tf
 from keras_a3c.settings.variants import TORSOS
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.exports import find_export_of
+from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.failure import record_failure
 from keras_a3c.training.plan import Plan
@@ -29,6 +31,7 @@ from keras_a3c.training.workers import start_workers
 
 if TYPE_CHECKING:
     from keras_a3c.algorithms.learner import Learner
+    from keras_a3c.serving.export import Traced
 
 _FINISHED = ("num_timesteps", "stop_at_score")
 
@@ -92,13 +95,16 @@ def carry_out(
         with start_workers(plan, stop.signals) as workers:
             with stop.signals.deferred(False):  # this takes seconds, and has nothing to save
                 learner = learner or make_learner(plan)
+                from keras_a3c.serving.export import trace_policy
                 from keras_a3c.training.history import History
                 from keras_a3c.training.trainer import Trainer
             history = History(plan, status, callbacks, stop)
-            reason = Trainer(plan, learner, workers, history, stop).run()
+            info = PolicyInfo(config, plan.env_spaces, status.step)
+            traced = functools.cache(functools.partial(trace_policy, learner.network, info))
+            reason = Trainer(plan, learner, workers, history, stop, before_the_end=traced).run()
         export = _export_folder(plan, folder)
         if reason != stop.signals.name:
-            export = _export(plan, status, learner)
+            export = _export(plan, status, learner, traced())
         status.write("finished" if reason in _FINISHED else "stopped", reason)
     except BaseException as error:
         if stop.signals.interrupted:
@@ -160,14 +166,14 @@ def _policy_to_export(plan: Plan, status: RunStatus) -> Checkpoint:
     return dataclasses.replace(policy, info=dataclasses.replace(policy.info, config=plan.config))
 
 
-def _export(plan: Plan, status: RunStatus, learner: Learner) -> Path:
+def _export(plan: Plan, status: RunStatus, learner: Learner, traced: Traced) -> Path:
     from keras_a3c.serving.export import export_policy
 
     policy = _policy_to_export(plan, status)
     learner.restore(policy.weights)
     folder = status.folder
     target = Path(plan.config.export_dir or folder.pinned(folder.export))
-    version = export_policy(learner.network, policy.info, target).name
+    version = export_policy(learner.network, policy.info, target, traced).name
     return _export_folder(plan, folder) / version
 
 

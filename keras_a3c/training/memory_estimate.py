@@ -11,7 +11,7 @@ from keras_a3c.model.architecture import Architecture
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.variants import TORSOS
 
-_PROCESS = 300e6  # what each process needs for TensorFlow, beside the code that they share
+_PROCESS = 60e6  # what a worker needs, beside all that it shares where it can be forked
 _FLOAT = 4
 
 

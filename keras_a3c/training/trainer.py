@@ -1,6 +1,7 @@
 """The trainer's loop: take from the runners, update, publish, and keep the books."""
 
 import statistics
+from collections.abc import Callable
 
 from keras_a3c.algorithms.learner import Learner
 from keras_a3c.console import Progress
@@ -18,8 +19,15 @@ from keras_a3c.training.workers import Workers
 
 class Trainer:
     def __init__(
-        self, plan: Plan, learner: Learner, workers: Workers, history: History, stop: StopRequests
+        self,
+        plan: Plan,
+        learner: Learner,
+        workers: Workers,
+        history: History,
+        stop: StopRequests,
+        before_the_end: Callable[[], object],
     ) -> None:
+        """`before_the_end` is work to do while waiting for what may be the last evaluation."""
         self._config = config = plan.config
         self._learner, self._workers, self._history, self._stop = learner, workers, history, stop
         self._status = status = history.status
@@ -29,7 +37,13 @@ class Trainer:
         self._checkpointer = Checkpointer(plan, learner, status)
         initial = Candidate(self._weights(), status.seconds())
         self._evaluation = TrainingEvaluation(
-            config, workers.evaluator, status.best, initial, self._on_evaluation, stop.is_urgent
+            config,
+            workers.evaluator,
+            status.best,
+            initial,
+            self._on_evaluation,
+            stop.is_urgent,
+            before_the_end,
         )
 
     def run(self) -> str:

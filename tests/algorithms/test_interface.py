@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from keras_a3c.settings.config import FIELDS
@@ -41,3 +42,19 @@ for name in {list(ALGORITHMS)}:
 print("tensorflow" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", program], env=ENVIRONMENT) == b"False\n"
+
+
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_updates_go_on_alike_once_xla_compiles_them(name, monkeypatch):
+    small = {"envs_per_runner": 4, "num_local_steps": 4, "lstm_units": 0, "hidden_units": (2,)}
+    small["num_minibatches"] = 1  # XLA shuffles otherwise
+    plain = Lab("tests.tasks:Aim", algorithm=name, num_timesteps=64, **small).train().learner
+    gradients = plain.algorithm.gradients_per_update()
+    monkeypatch.setattr("keras_a3c.algorithms.learner.GRADIENTS_BEFORE_XLA", gradients)
+    switched = Lab("tests.tasks:Aim", algorithm=name, num_timesteps=64, **small).train().learner
+    must_compile = [
+        learner._update._graph.function_def.attr["_XlaMustCompile"].b
+        for learner in (plain, switched)
+    ]
+    assert must_compile == [False, True] and switched.updates == 3
+    np.testing.assert_allclose(switched.weights, plain.weights, atol=1e-4)

@@ -2,15 +2,18 @@ import contextlib
 import time
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
+from benchmarks import stop_rule
 from keras_a3c import Config
 from keras_a3c.envs.batch import Episode
 from keras_a3c.evaluation.best import BestPolicy
 from keras_a3c.evaluation.during_training import Candidate, TrainingEvaluation
-from keras_a3c.evaluation.rating import Rated, improves, solves
+from keras_a3c.evaluation.rating import improves, rate, solves
+from keras_a3c.evaluation.stages import Stages
 from keras_a3c.evaluation.worker import Evaluator
 from keras_a3c.runtime.interface import Pulse, Weights
-from keras_a3c.storage.checkpoint import Rating
 from keras_a3c.storage.run_folder import RunFolder
 from tests.lab import Lab
 
@@ -46,19 +49,76 @@ def watching(config, pool, results, vector=None):
     )
 
 
+def rated_at(score, cpu_seconds=5.0):
+    return rate([Episode(0, score, 1, False, {})], [], cpu_seconds)
+
+
 @pytest.mark.parametrize(
-    ("target", "score", "share"), [(None, 20, 0.05), (18, 6, 0.05), (18, 7, 0.3), (-30, -20, 0.3)]
+    ("target", "training", "evaluated", "best", "share"),
+    [
+        (None, [], 0, 9, 0.05),  # no episode has ended, so training tells nothing
+        (None, [8, 10], 0, 9, 0.05),
+        (None, [0, 2], 0, 9, 0.0125),
+        (None, [0, 2], 8.5, 9, 0.05),  # evaluations run ahead of training
+        (18, [8, 10], 9, 9, 0.05),
+        (18, [14, 18], 9, 9, 0.2),
+        (18, [8, 10], 17.5, 9, 0.2),
+    ],
 )
-def test_evaluations_take_little_cpu_until_training_nears_the_target(
-    target, score, share, monkeypatch
+def test_evaluations_take_cpu_only_where_training_says_that_they_can_matter(
+    target, training, evaluated, best, share, monkeypatch
 ):
     monkeypatch.setattr("keras_a3c.evaluation.schedule.available_cores", lambda: 2)
-    pool, results = InlinePool(lambda _: Rated(None, Rating(-99, -99, None), 5.0)), []
-    evaluation = watching(Config(num_timesteps=10**8, stop_at_score=target), pool, results)
-    for second in range(1, 1001):
+    monkeypatch.setattr(BestPolicy, "bar", best)
+    pool, results = InlinePool(lambda _: rated_at(evaluated)), []
+    evaluation = watching(Config(num_timesteps=10**9, stop_at_score=target), pool, results)
+    for second in range(1, 4001):
         monkeypatch.setattr(time, "monotonic", lambda second=second: second)
-        evaluation.advance(Weights(0, second * 10_000, None), second, -20 if second == 1 else score)
-    assert len(results) * 5 / (2 * 1000) == pytest.approx(share, rel=0.1)
+        evaluation.advance(Weights(0, second * 10_000, None), second, training)
+    assert len(results) * 5 / (2 * 4000) == pytest.approx(share, rel=0.1)
+
+
+def staged(config, score_of):
+    """A pool whose policy of each step scores `score_of(step)` in every episode."""
+    pool = InlinePool(lambda weights: stages.play_next(weights.step))
+    stages = Stages(
+        config,
+        list(range(config.eval_episodes)),
+        lambda seeds: [
+            Episode(n, score_of(pool.weights.step), 1, False, {}) for n in range(len(seeds))
+        ],
+    )
+    return pool
+
+
+@pytest.mark.parametrize(
+    ("settings", "episodes"),
+    [
+        ({}, [4, 10, 4, 10]),  # the last policy plays them all
+        ({"eval_interval": 10_000}, [10, 10, 10]),
+        ({"synchronous": True}, [10, 10, 10]),
+    ],
+)
+def test_an_evaluation_ends_early_once_it_is_lost_unless_it_was_asked_for(
+    settings, episodes, monkeypatch
+):
+    monkeypatch.setattr(BestPolicy, "bar", 5)
+    config, results = Config(num_timesteps=100_000, **settings), []
+    evaluation = watching(config, staged(config, {10_000: 4, 20_000: 6, 30_000: 4}.get), results)
+    for step in (10_000, 20_000, 30_000):
+        monkeypatch.setattr(time, "monotonic", lambda step=step: step)
+        for _ in range(3):
+            evaluation.advance(Weights(0, step, None), 0, [])
+    assert evaluation.finish()
+    assert [len(rated.evaluation.scores) for rated in results] == episodes
+    assert [rated.partial for rated in results] == [count < 10 for count in episodes]
+
+
+@given(st.lists(st.sampled_from([100, 440, 480, 500, 500, 500]), min_size=20, max_size=20))
+@example([500] * 20)
+def test_ending_early_never_passes_a_policy_that_whole_evaluations_would_fail(scores):
+    whole, early = (stop_rule.passes(iter(scores), early=early)[0] for early in (False, True))
+    assert early <= whole and (early or min(scores) < 475)
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +139,7 @@ def scripted_evaluator(lab, games, seeds):
         generation=0,
     )
     games = iter(games)
-    evaluator._play = lambda new: (
+    evaluator._stages._play = lambda new: (
         seeds.extend(new)
         or [Episode(number, score, 1, False, {}) for number, score in enumerate(next(games))]
     )
@@ -90,7 +150,7 @@ def evaluated(lab, pool, policies):
     results = []
     evaluation = watching(lab.config, pool, results, lab.learner.weights)
     for step in range(1, policies + 1):
-        evaluation.advance(Weights(0, step, lab.learner.weights), 0, None)
+        evaluation.advance(Weights(0, step, lab.learner.weights), 0, [])
     assert evaluation.finish()
     return results
 

@@ -42,7 +42,7 @@ def test_ctrl_c_during_start_up_ends_the_command(stage):
     with Training(
         "run", "tests.user_envs:swallowing" if early else "CartPole-v1", *TINY
     ) as training:
-        training.wait_for(Path("starting").exists if early else training.workers)
+        training.wait_for(Path("starting" if early else "run/status.json").exists)
         os.killpg(training.process.pid, signal.SIGINT)
         assert training.process.wait(30) == 130
     assert "Traceback" not in training.output()

@@ -1,0 +1,131 @@
+"""Each way that a worker's process comes to be, with real processes."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+from keras_a3c.runtime import forking
+from keras_a3c.runtime.failures import WorkerFailure
+from keras_a3c.runtime.interface import JobSpec, Weights
+from keras_a3c.runtime.local import LocalRuntime
+from tests.processes import ENVIRONMENT, TINY, Training, alive, wait_until
+
+
+class Probe:
+    """A job that says what its process is like, or else exits with the status that it is sent."""
+
+    def __init__(self, pulse, cleanup):
+        pass
+
+    def run(self, weights):
+        import tensorflow as tf
+
+        if weights.step:
+            os._exit(weights.step)
+        return {
+            "process": (os.getpid(), os.getppid()),
+            "module": sys.modules["__main__"].__spec__.name.rpartition(".")[2],
+            "sum": float(tf.reduce_sum(weights.vector)),
+            "draw": np.random.random(),
+        }
+
+
+@contextlib.contextmanager
+def local_runtime():
+    with (
+        contextlib.closing(forking.best_launcher(from_here=False)) as launcher,
+        contextlib.closing(LocalRuntime(launcher)) as runtime,
+    ):
+        runtime.publish(Weights(0, 0, np.ones(3, np.float32)))
+        yield runtime
+
+
+def probe(runtime):
+    return runtime.start(JobSpec(f"{__name__}:Probe", {}), 1)
+
+
+def answer(worker):
+    worker.request()
+    return wait_until(worker.receive)[0]
+
+
+def test_workers_share_a_server_outlive_it_and_report_how_they_ended():
+    before = psutil.Process().children(recursive=True)
+    with local_runtime() as runtime:
+        first, second = probe(runtime), probe(runtime)
+        one, other = answer(first), answer(second)
+        assert (one["module"], one["sum"]) == ("fork_server", 3)
+        assert one["process"][1] == other["process"][1] != os.getpid()
+        assert one["draw"] != other["draw"]
+
+        server = psutil.Process(one["process"][1])
+        server.kill()
+        wait_until(lambda: not alive(server))
+        assert answer(first)["sum"] == 3
+        os.kill(other["process"][0], signal.SIGKILL)
+        with pytest.raises(WorkerFailure, match="killed by SIGKILL"):
+            answer(second)
+
+        runtime.publish(Weights(0, 7, np.ones(3, np.float32)))
+        with pytest.raises(WorkerFailure, match="exited with status 7"):
+            answer(probe(runtime))
+        survivor = psutil.Process(one["process"][0])
+    assert not alive(survivor) and psutil.Process().children(recursive=True) == before
+
+
+def test_on_macos_each_worker_is_a_new_interpreter(monkeypatch):
+    monkeypatch.setattr(forking, "sys", type("macos", (), {"platform": "darwin"}))
+    with local_runtime() as runtime:
+        found = answer(probe(runtime))
+    assert (found["module"], found["process"][1], found["sum"]) == ("worker", os.getpid(), 3)
+
+
+def test_a_server_that_has_other_threads_starts_its_workers_afresh(monkeypatch):
+    Path("sitecustomize.py").write_text(
+        "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()"
+    )
+    monkeypatch.syspath_prepend(os.getcwd())
+    with local_runtime() as runtime:
+        assert answer(probe(runtime))["module"] == "worker"
+
+
+def test_a_trainer_that_has_other_threads_is_never_forked(monkeypatch):
+    monkeypatch.setattr(os, "fork", pytest.fail)
+    with contextlib.ExitStack() as cleanup:
+        waiting = threading.Event()
+        cleanup.callback(waiting.set)
+        threading.Thread(target=waiting.wait).start()
+        before = set(psutil.Process().children())
+        cleanup.enter_context(contextlib.closing(forking.best_launcher(from_here=True)))
+        assert len(set(psutil.Process().children()) - before) == 1
+
+
+def test_a_server_that_is_still_importing_dies_with_its_trainer():
+    Path("keras.py").write_text("import time; open('importing', 'w'); time.sleep(600)")
+    program = "from keras_a3c.runtime.forking import *; a = best_launcher(from_here=False); input()"
+    with subprocess.Popen(
+        [sys.executable, "-c", program], env=ENVIRONMENT, stdin=subprocess.PIPE
+    ) as trainer:
+        wait_until(Path("importing").exists)
+        [server] = psutil.Process(trainer.pid).children()
+        trainer.kill()
+    wait_until(lambda: not alive(server), 10)
+
+
+@pytest.mark.parametrize(("env_id", "copied"), [("CartPole-v1", True), ("tests.tasks:Aim", False)])
+def test_the_command_is_copied_unless_it_has_run_the_users_code(env_id, copied):
+    with Training("run", env_id, *TINY, "--num_timesteps=1e9") as training:
+        training.wait_for_progress()
+        [server], [runner] = training.servers(), training.workers()
+        assert ("--run_dir=run" in server.cmdline()) == copied
+        held = [file.path for process in (server, runner) for file in process.open_files()]
+        assert not [path for path in held if Path(path).parent.name == "run"]
+    wait_until(lambda: not (alive(server) or alive(runner)), 10)
