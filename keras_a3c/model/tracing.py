@@ -15,7 +15,7 @@ _ON_THE_CALLING_THREAD = "SINGLE_THREADED_EXECUTOR"
 class TracedOnce:
     """A `tf.function` fixed to the structure, shapes and dtypes of its first call.
 
-    Arguments cannot make it retrace. It also skips the matching of arguments to traces, which costs more
+    Arguments cannot make it retrace. It also skips matching them to traces, which costs more
     than a small network's whole step.
     """
 
