@@ -28,6 +28,7 @@ setup(
         "imageio-ffmpeg>=0.5",
         "keras>=3.16,<4",
         "matplotlib>=3.8",
+        "ml_dtypes!=0.7.0",  # TensorFlow imports it, and that version takes over a second
         "numpy>=2",
         "pillow>=10",
         "pygame-ce>=2.5",

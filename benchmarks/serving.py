@@ -1,53 +1,113 @@
-"""The time of one call of an export through the session loader, on real observations."""
+"""Latency, memory and start-up of the four ways to serve, and `serve` under load."""
 
 import argparse
+import collections
+import concurrent.futures
 import json
+import shutil
+import subprocess
+import sys
+import tempfile
 import time
 from pathlib import Path
 
 import gymnasium
 import numpy as np
-import tensorflow as tf
+import psutil
+
+from tests.processes import COMMAND
+from tests.serving.rest_server import Server
+
+_CLIENT = Path(__file__).with_name("serving_client.py")
 
 
-def time_calls(export: Path, batch: int, threads: int) -> list[float]:
-    """Returns milliseconds for each of 1,000 calls, made as the documented client makes them."""
-    policy = json.loads((export / "assets.extra/policy.json").read_bytes())
+def measure(way: str, path: object, inputs: Path) -> dict:
+    command = [sys.executable, "-P", _CLIENT, way, str(path), inputs, str(time.time())]
+    return json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
+
+
+def compare_ways(export: Path, scratch: Path) -> None:
+    files = {"onnx": scratch / "policy.onnx", "litert": scratch / "policy.tflite"}
+    for file in files.values():
+        subprocess.check_output([*COMMAND, "export", export, f"--output={file}"])
+    policy = json.loads(Path(f"{files['onnx']}.json").read_bytes())
     env = gymnasium.make(policy["env_id"], **policy["env_kwargs"])
-    config = tf.compat.v1.ConfigProto(
-        intra_op_parallelism_threads=threads, inter_op_parallelism_threads=threads
-    )
-    with tf.compat.v1.Session(graph=tf.Graph(), config=config) as session:
-        signature = tf.compat.v1.saved_model.load(session, ["serve"], str(export)).signature_def[
-            "serving_default"
+    observations = [env.reset(seed=seed)[0] for seed in range(20)]
+    sizes = {name: policy[name] for name in ("state_size", "noise_size")}
+    np.savez(inputs := scratch / "inputs.npz", observations=observations, **sizes)
+
+    results = {
+        "SavedModel": measure("saved_model", export, inputs),
+        "onnxruntime": measure("onnx", files["onnx"], inputs),
+        "LiteRT": measure("litert", files["litert"], inputs),
+    }
+    launched = time.monotonic()
+    with Server(export, scratch / "log") as server:
+        own = {
+            "start": time.monotonic() - launched,
+            "bytes": psutil.Process(server.process.pid).memory_info().rss,
+        }
+        results["`serve`"] = measure("rest", server.url, inputs) | own
+    for way, result in results.items():
+        times = [
+            "{:.3g} ({:.3g})".format(*np.multiply(1000, result[f"batch {batch}"]))
+            for batch in (1, 16)
         ]
-        inputs = [signature.inputs[name].name for name in ("observation", "state")]
-        outputs = [signature.outputs[name].name for name in ("action", "state")]
-        observation, state, times = (
-            env.reset(seed=0)[0],
-            np.zeros((batch, policy["state_size"]), np.float32),
-            [],
-        )
-        for _ in range(1100):
-            feeds = dict(zip(inputs, [np.stack([observation] * batch), state], strict=True))
-            started = time.perf_counter()
-            action, state = session.run(outputs, feeds)
-            times.append(1000 * (time.perf_counter() - started))
-            observation, _, terminated, truncated, _ = env.step(action[0])
-            if terminated or truncated:
-                observation, state = env.reset()[0], state * 0
-    return times[100:]
+        costs = f"{result['bytes'] / 1e6:.0f} | {result['start']:.1f}"
+        print(f"| {export.parent.name} | {way} | {' | '.join(times)} | {costs} |", flush=True)
+
+
+def under_load(export: Path, scratch: Path, clients: int, seconds: float) -> None:
+    """Each client plays episodes of 50 steps on one version. A version is added every 10 s."""
+    shutil.copytree(export, scratch / "versions/1")
+    policy = json.loads((export / "assets.extra/policy.json").read_bytes())
+    observation = gymnasium.make(policy["env_id"], **policy["env_kwargs"]).reset()[0].tolist()
+
+    def play(_: int) -> collections.Counter:
+        answers: collections.Counter = collections.Counter()
+        with server.connect() as connection:
+            while time.monotonic() < end:
+                version = server.ask("/metadata", None, connection)[1]["model_spec"]["version"]
+                row = {"observation": observation, "state": [0.0] * policy["state_size"]}
+                for _ in range(50):
+                    path = f"/versions/{version}:predict"
+                    status, answer = server.ask(path, {"instances": [row]}, connection)
+                    answers[version, status] += 1
+                    row["state"] = answer.get("predictions", [row])[0]["state"]
+        return answers
+
+    with (
+        Server(scratch / "versions", scratch / "log") as server,
+        concurrent.futures.ThreadPoolExecutor(clients) as pool,
+    ):
+        end, memory = time.monotonic() + seconds, []
+        counts = pool.map(play, range(clients))
+        while (left := end - time.monotonic()) > 0:
+            time.sleep(min(10, left))
+            memory.append(f"{psutil.Process(server.process.pid).memory_info().rss / 1e6:.0f}")
+            shutil.copytree(export, scratch / "staged")
+            (scratch / "staged").rename(scratch / f"versions/{len(memory) + 1}")
+        answers = sum(counts, collections.Counter())
+    failures = sum(count for (_, status), count in answers.items() if status != 200)
+    print(
+        f"\n{clients} clients: {answers.total():,} requests on {len({v for v, _ in answers})} "
+        f"versions, {failures} failed. The server's MB, every 10 s: {', '.join(memory)}."
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("export", nargs="?", type=Path, default=Path("saved_models/pong/1"))
-    parser.add_argument("--threads", type=int, default=1, help="0: TensorFlow's default")
+    shipped = [Path("saved_models", name, "1") for name in ("cartpole", "pong")]
+    parser.add_argument("exports", nargs="*", type=Path, default=shipped)
+    parser.add_argument("--clients", type=int, default=16, help="of the first export")
+    parser.add_argument("--seconds", type=float, default=60)
     options = parser.parse_args()
-    print("| Batch | Median, ms | 99th percentile, ms |\n|---|---|---|")
-    for batch in (1, 16):
-        median, slow = np.percentile(time_calls(options.export, batch, options.threads), [50, 99])
-        print(f"| {batch} | {median:.2f} | {slow:.2f} |")
+    print("| Policy | Way | Batch of 1, ms | Of 16, ms | MB | Start-up, s |")
+    print("|---|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        for export in options.exports:
+            compare_ways(export, Path(scratch))
+        under_load(options.exports[0], Path(scratch), options.clients, options.seconds)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,10 @@ class TrainingError(RuntimeError):
     """A run that started and could not go on. Exit status 1."""
 
 
+class ExportError(RuntimeError):
+    """A policy that did not survive its conversion to another format. Exit status 1."""
+
+
 def nearest(name: str, known: Iterable[str], prefix: str = "") -> str:
     """Returns " Did you mean X?" for the known name most like `name`, or ""."""
     by_lower = {candidate.lower(): candidate for candidate in known}

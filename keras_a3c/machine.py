@@ -1,5 +1,6 @@
 """What this process may use of the machine, container limits included."""
 
+import ctypes
 import math
 import os
 from pathlib import Path
@@ -22,6 +23,12 @@ def available_memory(cgroup: Path = _CGROUP) -> int:
     """The machine's memory in bytes, or its container's limit if that is less."""
     limits = _numbers(cgroup / "memory.max") + _numbers(cgroup / "memory/memory.limit_in_bytes")
     return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *limits])
+
+
+def release_free_memory() -> None:
+    """Has glibc give back what tracing and compiling have freed, which can be 200 MB."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _numbers(*files: Path) -> list[int]:

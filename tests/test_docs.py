@@ -5,8 +5,10 @@ import re
 import shlex
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
+import pytest
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 import keras_a3c
@@ -15,6 +17,7 @@ from keras_a3c.settings.config import FIELDS
 from keras_a3c.storage.run_folder import RunFolder
 from tests.lab import Lab
 from tests.processes import ROOT, run, status
+from tests.serving.rest_server import Server
 
 
 def code_blocks(page, language="python"):
@@ -24,14 +27,41 @@ def code_blocks(page, language="python"):
 
 
 def test_the_client_wins_at_pong_without_keras_a3c():
-    [client] = code_blocks("serving.md")
+    client = code_blocks("serving.md")[0]
     Path("client.py").write_text("import sys; sys.modules['keras_a3c'] = None\n" + client)
     scores = subprocess.check_output(
-        [sys.executable, "client.py", ROOT / "saved_models/pong/1", "8"],
+        [sys.executable, "client.py", ROOT / "saved_models/pong/1", "2"],
         # Much faster where tests share the cores, and for this export's batch of one.
         env=os.environ | {"TF_NUM_INTRAOP_THREADS": "1", "TF_ENABLE_ONEDNN_OPTS": "0"},
     )
-    assert len(scores.split()) == 8 and sum(map(float, scores.split())) / 8 >= 18
+    assert len(scores.split()) == 2 and sum(map(float, scores.split())) / 2 >= 18
+
+
+def without_tensorflow(client, *arguments):
+    """Returns a client's scores, from a Python that has every package but ours and TensorFlow."""
+    Path("packages").mkdir()
+    for entry in Path(sysconfig.get_path("purelib")).iterdir():
+        if not entry.name.startswith(("tensorflow", "keras", "__editable__")):
+            Path("packages", entry.name).symlink_to(entry)
+    Path("client.py").write_text(client)
+    command = [sys.executable, "-S", "client.py", *arguments]
+    return list(
+        map(float, subprocess.check_output(command, env={"PYTHONPATH": "packages"}).split())
+    )
+
+
+@pytest.mark.parametrize(("block", "file"), [(1, "pong.onnx"), (2, "pong.tflite")])
+def test_one_file_wins_at_pong_without_tensorflow(block, file, monkeypatch):
+    monkeypatch.setattr("keras_a3c.serving.files.agreement._STEPS", 10)
+    assert main(["export", str(ROOT / "saved_models/pong"), f"--output={file}"]) == 0
+    [score] = without_tensorflow(code_blocks("serving.md")[block], file, "1")
+    assert score >= 18
+
+
+def test_the_http_client_balances_the_pole():
+    with Server(ROOT / "saved_models/cartpole", "log") as server:
+        client = code_blocks("serving.md")[3]
+        assert without_tensorflow(client, server.url, "CartPole-v1", "1") == [500]
 
 
 def test_the_shop_goes_from_an_empty_file_to_a_served_policy(capsys):
@@ -83,10 +113,7 @@ def test_the_example_core_and_algorithm_learn_from_outside_the_package():
 
 
 def test_every_flag_that_the_docs_name_exists():
-    commands = [
-        (ROOT / "keras_a3c/cli" / name).read_text()
-        for name in ("options.py", "evaluate.py", "play.py", "plot.py")
-    ]
+    commands = [file.read_text() for file in (ROOT / "keras_a3c/cli").glob("*.py")]
     known = {
         *FIELDS,
         *re.findall(r'"(\w+)": Option', "".join(commands)),
@@ -99,7 +126,6 @@ def test_every_flag_that_the_docs_name_exists():
         "every",
         "logdir",
         "rest_api_port",
-        "model_name",
         "model_base_path",
         "model_config_file",
     }

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from keras_a3c import __version__
 from keras_a3c.console import outlive_readers
-from keras_a3c.errors import ConfigError, TrainingError, UserCodeError, nearest
+from keras_a3c.errors import ConfigError, ExportError, TrainingError, UserCodeError, nearest
 from keras_a3c.model.backend import claim_process
 from keras_a3c.settings.command_line import describe, parse_arguments
 from keras_a3c.signals import stop_signals
@@ -14,7 +14,7 @@ from keras_a3c.user_code import one_line, user_traceback
 
 # Each module has a docstring, USAGE, OPTIONS and `run(positional, flags)`. What it needs
 # beyond that it imports in `run`, so that --help answers at once.
-COMMANDS = ("train", "check", "evaluate", "play", "export", "plot", "presets")
+COMMANDS = ("train", "check", "evaluate", "play", "export", "serve", "plot", "presets")
 _HELP = {
     "-h",
     "-?",
@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with stop_signals():
             _dispatch(list(arguments))
-    except (ConfigError, TrainingError) as error:
+    except (ConfigError, ExportError, TrainingError) as error:
         cause = error.__cause__ if isinstance(error, UserCodeError) else None
         _report(user_traceback(cause) if cause else "", str(error))
         return 2 if isinstance(error, ConfigError) else 1

@@ -42,7 +42,7 @@ def start_tensorflow(threads: int | None = None, device: str = "auto") -> str:
     keeps the threads that it has.
     """
     import_tensorflow()
-    with _standard_error_hidden():
+    with standard_error_hidden():
         gpus = [] if device == "cpu" else tf.config.list_physical_devices("GPU")
         with contextlib.suppress(RuntimeError):  # it is too late, once TensorFlow has run
             if device == "cpu":
@@ -71,7 +71,7 @@ def import_tensorflow() -> None:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
         # TensorFlow leaves oneDNN off on older CPUs, where it still halves a convolution's cost.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    with _standard_error_hidden(), _hurried() if _claimed else contextlib.nullcontext():
+    with standard_error_hidden(), _hurried() if _claimed else contextlib.nullcontext():
         import keras  # noqa: F401
 
 
@@ -126,7 +126,7 @@ def _hurried() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _standard_error_hidden() -> Iterator[None]:
+def standard_error_hidden() -> Iterator[None]:
     """TensorFlow's libraries print as they load, before any log level applies."""
     sys.stderr.flush()
     original = os.dup(2)

@@ -13,6 +13,7 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from keras_a3c.envs.spaces import EnvSpaces, Leaf
+from keras_a3c.model import portable
 
 _NOISE_MARGIN = 1e-7  # keeps noise off 0 and 1, where the inverse distributions are infinite
 # Of half the range. At 1 so many samples are clipped that the mean is driven past the bounds.
@@ -71,7 +72,7 @@ class _Gaussian:
         self.sample_size = self.size = leaf.size
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
-        return parameters + tf.exp(self._log_std) * math.sqrt(2) * tf.math.erfinv(2 * noise - 1)
+        return parameters + tf.exp(self._log_std) * math.sqrt(2) * portable.erfinv(2 * noise - 1)
 
     def log_prob(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
         z = (sample - parameters) * tf.exp(-self._log_std)
@@ -82,14 +83,22 @@ class _Gaussian:
         return tf.zeros_like(parameters[:, 0]) + tf.reduce_sum(each)
 
     def to_action(self, sample: tf.Tensor) -> tf.Tensor:
-        action = tf.cast(sample, tf.float64) * self._radius + self._centre
-        if self._leaf.dtype.kind != "f":
+        wide, dtype = np.dtype(np.float64), self._leaf.dtype
+        if portable.is_on():
+            wide, dtype = portable.narrowed(wide), portable.narrowed(dtype)
+        action = tf.cast(sample, wide) * self._radius.astype(wide) + self._centre.astype(wide)
+        if dtype.kind != "f":
             action = tf.round(action)
         # The bounds are exact in the space's dtype, so the cast cannot round past them.
-        action = tf.clip_by_value(
-            action, self._low.astype(np.float64), self._high.astype(np.float64)
-        )
-        return tf.reshape(tf.cast(action, self._leaf.dtype), [-1, *self._leaf.shape])
+        action = tf.maximum(action, _rounded_up(self._low, wide))
+        action = tf.minimum(action, -_rounded_up(-self._high.astype(np.float64), wide))
+        return tf.reshape(tf.cast(action, dtype), [-1, *self._leaf.shape])
+
+
+def _rounded_up(bounds: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        near = bounds.astype(dtype)
+    return np.where(near < bounds, np.nextafter(near, dtype.type(np.inf)), near)
 
 
 class ActionDistribution(keras.layers.Layer):

@@ -111,7 +111,8 @@ class ActorCritic(keras.Model):
             self.distribution.log_prob(parameters, sample),
             value,
             parameters,
-            tf.concat([core_state, history], axis=1),
+            # LiteRT takes a slice that ends at 0 for the whole, so empty parts are left out.
+            tf.concat([part for part in (core_state, history) if part.shape[1]], axis=1),
         )
 
     def encode(

@@ -10,6 +10,7 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from keras_a3c.envs.spaces import MASK_KEY, EnvSpaces, Path, map_structure
+from keras_a3c.model import portable
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.settings.variants import TORSOS, TorsoDesign
 from keras_a3c.user_code import import_callable
@@ -72,7 +73,8 @@ class BuiltInTorso(keras.layers.Layer):
 def _convolved(images: tf.Tensor, layers: Sequence[keras.Layer]) -> tf.Tensor:
     # For a batch of exactly one, oneDNN falls back to reference code on CPUs without AVX-512,
     # which is ten times slower. So a lone image goes through twice.
-    count = tf.shape(images)[0] if images.shape[0] in (None, 1) else None
+    may_be_alone = images.shape[0] in (None, 1) and not portable.is_on()
+    count = tf.shape(images)[0] if may_be_alone else None
     if count is not None:
         images = tf.concat([images, images[: tf.cast(count == 1, tf.int32)]], axis=0)
     for layer in layers:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from keras_a3c.machine import release_free_memory
+
 GRADIENTS_BEFORE_XLA = 4000  # compiling takes about as long as it saves on so many
 _ALIGNMENT = 64  # in bytes, of the memory that TensorFlow computes on
 _ON_THE_CALLING_THREAD = "SINGLE_THREADED_EXECUTOR"
@@ -34,11 +36,15 @@ class TracedOnce:
         def flat(*leaves: tf.Tensor) -> Any:
             return self._function(*tf.nest.pack_sequence_as(arguments, leaves))
 
-        if (compile_now := self._calls_until_compiled == 0) or self._graph is None:
-            function = tf.function(flat, jit_compile=compile_now, autograph=False)
-            self._graph = function.get_concrete_function(*tensors)
+        compile_now = self._calls_until_compiled == 0
         self._calls_until_compiled -= 1
-        return self._graph(*tensors)
+        if self._graph is not None and not compile_now:
+            return self._graph(*tensors)
+        function = tf.function(flat, jit_compile=compile_now, autograph=False)
+        self._graph = function.get_concrete_function(*tensors)
+        results = self._graph(*tensors)
+        release_free_memory()
+        return results
 
 
 class TracedStep:

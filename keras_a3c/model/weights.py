@@ -1,11 +1,13 @@
 """A network's weights as one float32 vector, for runners, or as named arrays, for the disk."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from keras_a3c.errors import ConfigError
 from keras_a3c.model.flat import flatten, unflatten
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.model.tracing import TracedOnce
@@ -44,3 +46,12 @@ def assign_arrays(variables: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
             raise ValueError(f"{name} is {found} in the stored weights and {expected} in the model")
     for name, variable in variables.items():
         variable.assign(tf.cast(arrays[name], variable.dtype))
+
+
+@contextlib.contextmanager
+def fitting(torso: str) -> Iterator[None]:
+    """Blames the torso if `assign_arrays` fails, because nothing else can have changed."""
+    try:
+        yield
+    except ValueError as error:
+        raise ConfigError(f"The checkpoint does not fit --torso={torso}: {error}.") from error

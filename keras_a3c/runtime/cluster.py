@@ -2,7 +2,6 @@
 
 import atexit
 import contextlib
-import importlib.util
 import logging
 import os
 import socket
@@ -13,6 +12,7 @@ from concurrent.futures import Future
 
 from keras_a3c.console import say
 from keras_a3c.errors import ConfigError
+from keras_a3c.extras import require
 from keras_a3c.settings.config import Config
 
 _SECONDS_TO_CONNECT = 5.0
@@ -29,8 +29,7 @@ ENDED_BY_RAY = (
 @contextlib.contextmanager
 def joined_cluster(config: Config) -> Iterator[None]:
     """Holds a connection to a cluster with room for the runners. The caller's own is reused."""
-    if importlib.util.find_spec("ray") is None:
-        raise ConfigError("--runtime=ray needs Ray. Install it with: pip install ray")
+    require("ray", "--runtime=ray")
     import ray
 
     with contextlib.ExitStack() as cleanup:

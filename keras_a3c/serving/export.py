@@ -40,23 +40,26 @@ def export_policy(
 ) -> Path:
     """Writes `folder/<next version>/`, whole or not at all, and returns it."""
     module, signatures = traced or trace_policy(network, info)
-    description = {
-        **client_environment(info.config),
-        "state_size": network.state_size,
-        "greedy": info.config.greedy,
-        "weights_sha256": exports.weights_digest(
-            {name: w.numpy() for name, w in network.named_weights().items()}
-        ),
-        **info.to_json(),
-    }
     with exports.staging(folder) as staged:
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         try:
             tf.saved_model.save(module, str(staged), signatures, options)
         except tf.errors.OpError as error:
             raise OSError(" ".join(error.message.split())) from error
-        exports.write_policy_file(staged, description)
+        exports.write_policy_file(staged, describe_policy(network, info))
         return exports.publish_version(staged, folder)
+
+
+def describe_policy(network: ActorCritic, info: PolicyInfo) -> dict[str, Any]:
+    """Returns what `policy.json` holds."""
+    weights = {name: weight.numpy() for name, weight in network.named_weights().items()}
+    return {
+        **client_environment(info.config),
+        "state_size": network.state_size,
+        "greedy": info.config.greedy,
+        "weights_sha256": exports.weights_digest(weights),
+        **info.to_json(),
+    }
 
 
 def _signature(step: Any, *, greedy: bool) -> Any:

@@ -2,31 +2,30 @@
 
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
 from keras_a3c.envs.preprocessing import Preprocessor
-from keras_a3c.envs.spaces import EnvSpaces
-from keras_a3c.errors import ConfigError
+from keras_a3c.envs.spaces import Arrays, EnvSpaces
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.encoder import Tensors
 from keras_a3c.model.network import ActorCritic, build_network
-from keras_a3c.model.weights import assign_arrays
-from keras_a3c.storage.checkpoint import Checkpoint
+from keras_a3c.model.weights import assign_arrays, fitting
 from keras_a3c.storage.formats import PolicyInfo
 
 
-def restore_network(checkpoint: Checkpoint) -> ActorCritic:
-    info = checkpoint.info
+def restore_network(info: PolicyInfo, weights: Arrays | list[np.ndarray]) -> ActorCritic:
+    """`weights` are a checkpoint's, by name, or an export's, in the order of the variables."""
     architecture = Architecture.of(info.config)
     model_spaces = architecture.preprocessor(info.spaces).spaces
     network = build_network(model_spaces, architecture, info.config.seed)
-    try:
-        assign_arrays(network.named_weights(), checkpoint.weights)
-    except ValueError as error:
-        raise ConfigError(
-            f"The checkpoint does not fit --torso={info.config.torso}: {error}."
-        ) from error
+    variables = network.named_weights()
+    if isinstance(weights, list):
+        variables = {f"variable {i}": variable for i, variable in enumerate(network.variables)}
+        weights = {f"variable {i}": array for i, array in enumerate(weights)}
+    with fitting(info.config.torso):
+        assign_arrays(variables, weights)
     return network
 
 

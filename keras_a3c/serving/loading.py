@@ -1,13 +1,14 @@
 """Opens a PATH: a run folder, a SavedModel, or a folder of numbered versions."""
 
 import dataclasses
+import functools
 import os
 from pathlib import Path
 from typing import Any
 
 from keras_a3c.console import warn
 from keras_a3c.errors import ConfigError
-from keras_a3c.model.backend import start_tensorflow
+from keras_a3c.model.backend import start_tensorflow, tf
 from keras_a3c.serving.policy import Policy
 from keras_a3c.settings import parsers
 from keras_a3c.storage.checkpoint import Checkpoint
@@ -42,17 +43,30 @@ class StoredPolicy:
 
     def load_step(self) -> Any:
         """Returns its `step_function`."""
-        start_tensorflow()
-        import tensorflow as tf
+        if isinstance(self.origin, Path):
+            return self._saved_model.step
+        network = self.load_network()
+        from keras_a3c.serving.graph import raw_step_function
 
-        from keras_a3c.serving.graph import raw_step_function, restore_network
+        return raw_step_function(network, self.info)
+
+    def load_network(self) -> Any:
+        """Builds its `ActorCritic`. Even for an export, that needs the user's layers."""
+        start_tensorflow()
+        from keras_a3c.serving.graph import restore_network
 
         if isinstance(self.origin, Checkpoint):
-            return raw_step_function(restore_network(self.origin), self.info)
+            return restore_network(self.info, self.origin.weights)
+        return restore_network(self.info, [v.numpy() for v in self._saved_model.model_variables])
+
+    @functools.cached_property
+    def _saved_model(self) -> Any:
+        assert isinstance(self.origin, Path)
+        start_tensorflow()
         with reading(self.origin), loadable_path(self.origin) as path:
             loaded = tf.saved_model.load(str(path))
             loaded.step.owner = loaded  # the function holds its variables only weakly
-        return loaded.step
+        return loaded
 
 
 def open_policy(path: PathLike, checkpoint: str) -> StoredPolicy:

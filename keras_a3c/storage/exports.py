@@ -43,15 +43,19 @@ def read_policy_info(export: Path) -> PolicyInfo:
 
 
 def write_policy_file(export: Path, description: dict[str, Any]) -> None:
-    """Writes strict JSON, which has no NaN, and in which 1e999 is how to say infinity."""
+    (export / POLICY_FILE).parent.mkdir()
+    (export / POLICY_FILE).write_bytes(strict_json(description))
+
+
+def strict_json(description: dict[str, Any]) -> bytes:
+    """Strict JSON has no NaN, and in it 1e999 is how to say infinity."""
     strict = {"Infinity": "1e999", "NaN": "null"}
     text = re.sub(
         r'"(?:[^"\\]|\\.)*+"|Infinity|NaN',
         lambda match: strict.get(match[0], match[0]),
         json.dumps(description, indent=2),
     )
-    (export / POLICY_FILE).parent.mkdir()
-    (export / POLICY_FILE).write_text(text + "\n", encoding="utf-8")
+    return f"{text}\n".encode()
 
 
 def weights_digest(weights: Arrays) -> str:

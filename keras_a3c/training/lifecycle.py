@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 
 from keras_a3c.console import path_argument, say, warn
 from keras_a3c.envs.reading import describe_reading
-from keras_a3c.errors import ConfigError
 from keras_a3c.machine import available_cores
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.backend import start_tensorflow, tf
@@ -132,6 +131,7 @@ def make_learner(plan: Plan) -> Learner:
     device = start_tensorflow(max(1, cores - busy), config.device)
     from keras_a3c.algorithms.learner import Learner
     from keras_a3c.model.network import build_network
+    from keras_a3c.model.weights import fitting
 
     with tf.device(device):
         network = build_network(plan.preprocessor.spaces, Architecture.of(config), config.seed)
@@ -142,16 +142,12 @@ def make_learner(plan: Plan) -> Learner:
             f"{Architecture.of(config).user_code()} has an activity regulariser or calls add_loss, "
             "which is ignored. Regularisers and constraints on weights are applied."
         )
-    try:
+    with fitting(config.torso):
         if plan.resumed:
             learner.restore(plan.resumed.weights, plan.resumed.optimizer)
             learner.updates = plan.resumed.updates
         elif plan.loaded:
             learner.restore(plan.loaded.weights)
-    except ValueError as error:
-        raise ConfigError(
-            f"The checkpoint does not fit --torso={config.torso}: {error}."
-        ) from error
     return learner
 
 

@@ -1,0 +1,27 @@
+"""Serves a policy over HTTP, with TensorFlow Serving's REST API.
+
+PATH is a SavedModel, a folder of numbered versions, or a run folder for its exports. New versions
+are taken up as they appear. It prints its URL when it is ready."""
+
+from typing import Any
+
+from keras_a3c.cli.options import single_path, with_defaults
+from keras_a3c.extras import require
+from keras_a3c.settings import parsers
+from keras_a3c.settings.command_line import Option
+
+USAGE = "serve PATH [flags]"
+OPTIONS = {
+    "host": Option(parsers.text, "127.0.0.1", "The address to listen on."),
+    "port": Option(parsers.integer(0, 65535), 8501, "0: any free port."),
+    "model_name": Option(parsers.optional(parsers.text), None, "In URLs. None: the folder's name."),
+}
+
+
+def run(positional: list[str], flags: dict[str, Any]) -> None:
+    path, flags = single_path(positional, USAGE), with_defaults(OPTIONS, flags)
+    require("serve", "`serve`")
+    from keras_a3c.serving.rest.server import serve
+    from keras_a3c.serving.rest.source import find_source
+
+    serve(find_source(path, flags["model_name"]), flags["host"], flags["port"])

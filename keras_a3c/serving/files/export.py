@@ -1,0 +1,85 @@
+"""Writes a policy as one file, once that file has been seen to agree with it."""
+
+import contextlib
+import importlib
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, cast
+
+import tensorflow as tf
+
+from keras_a3c.errors import ConfigError, ExportError
+from keras_a3c.model import portable
+from keras_a3c.model.architecture import Architecture
+from keras_a3c.model.backend import standard_error_hidden
+from keras_a3c.model.network import ActorCritic
+from keras_a3c.serving.export import describe_policy
+from keras_a3c.serving.files.agreement import disagreement, typical_observations
+from keras_a3c.serving.files.formats import format_of
+from keras_a3c.serving.files.interface import FileFormat, UnsupportedOps
+from keras_a3c.serving.graph import raw_step_function
+from keras_a3c.storage import atomic
+from keras_a3c.storage.exports import strict_json
+from keras_a3c.storage.formats import PolicyInfo
+from keras_a3c.user_code import one_line
+
+
+def export_file(network: ActorCritic, info: PolicyInfo, output: Path, original: Any = None) -> None:
+    """Writes `output` and `output.json`, or nothing.
+
+    Args:
+        original: the `step_function` to agree with. By default the network's.
+    """
+    description = describe_policy(network, info) | {"noise_size": network.distribution.size}
+    with (
+        atomic.output_file("output", output) as file,
+        atomic.output_file("output", output.with_name(f"{output.name}.json")) as beside,
+    ):
+        file.write_bytes(_converted(network, info, output, original))
+        beside.write_bytes(strict_json(description))
+
+
+def _converted(network: ActorCritic, info: PolicyInfo, output: Path, original: Any) -> bytes:
+    entry, architecture = format_of(output), Architecture.of(info.config)
+    step, what = raw_step_function(network, info), architecture.user_code() or "The policy"
+    typical = typical_observations(network, architecture.preprocessor(info.spaces))
+    try:
+        with _quiet():
+            file_format = cast(FileFormat, importlib.import_module(entry.module))
+            content = file_format.convert(_portable_function(step))
+            fault = disagreement(file_format.load(content), original or step, info.spaces, typical)
+    except UnsupportedOps as error:
+        raise ConfigError(
+            f"{what} uses {error}, which {entry.name} lacks. Replace that, or serve the SavedModel."
+        ) from error
+    except Exception as error:  # a converter or a runtime has many ways to refuse a graph
+        cause = one_line(error)[:500]
+        raise ExportError(f"{what} cannot be converted to {entry.name}: {cause}") from error
+    if fault:
+        raise ExportError(f"Nothing was written, because in {entry.name} the policy's {fault}.")
+    return content
+
+
+def _portable_function(step: Any) -> Any:
+    """Returns a `step_function` traced anew, with flat inputs and no name used twice."""
+    observations, state, noise = step.input_signature
+    specs = [
+        tf.TensorSpec(spec.shape, tf.float32 if spec.dtype == tf.float64 else spec.dtype, spec.name)
+        for spec in (*observations.values(), state, noise)
+    ]
+
+    def policy(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:
+        named = dict(zip(observations, tensors[:-2], strict=True))
+        with portable.tracing():
+            outputs = step.python_function(named, *tensors[-2:])
+        return {"next_state" if name == "state" else name: x for name, x in outputs.items()}
+
+    return tf.function(policy, input_signature=specs, autograph=False)
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """The converters print their progress, and whole graphs when they fail."""
+    with standard_error_hidden(), contextlib.redirect_stdout(io.StringIO()):
+        yield

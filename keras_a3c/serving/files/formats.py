@@ -1,0 +1,28 @@
+"""The table of file formats, which needs no TensorFlow."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from keras_a3c.errors import ConfigError
+from keras_a3c.extras import require
+
+
+class Entry(NamedTuple):
+    name: str
+    extra: str
+    module: str  # a `FileFormat`
+
+
+FORMATS = {
+    ".onnx": Entry("ONNX", "onnx", f"{__package__}.onnx_format"),
+    ".tflite": Entry("LiteRT", "litert", f"{__package__}.litert_format"),
+}
+
+
+def format_of(output: Path) -> Entry:
+    if (entry := FORMATS.get(output.suffix.lower())) is None:
+        raise ConfigError(f"--output={output} has to end in {' or '.join(FORMATS)}.")
+    if output.is_dir():
+        raise ConfigError(f"--output={output} is a folder.")
+    require(entry.extra, f"Exporting to {entry.name}")
+    return entry

@@ -1,0 +1,28 @@
+"""LiteRT, which was TensorFlow Lite, with its built-in operations only."""
+
+import re
+from typing import Any
+
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+
+from keras_a3c.serving.files.interface import Runtime, UnsupportedOps
+
+
+def convert(function: Any) -> bytes:
+    graph = function.get_concrete_function()
+    owner = tf.Module()  # a converter that is given none writes no signature, and so no names
+    owner.held = list(graph.variables)
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([graph], owner)
+    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
+    try:
+        return bytes(converter.convert())
+    except Exception as error:  # its class is private
+        if names := re.findall(r"error: '(?:tf|tfl)\.(\w+)' op", str(error)):
+            raise UnsupportedOps(names) from error
+        raise
+
+
+def load(content: bytes) -> Runtime:
+    runner = Interpreter(model_content=content).get_signature_runner()
+    return lambda inputs: runner(**inputs)

@@ -1,0 +1,1 @@
+"""TensorFlow Serving's REST API, for our exports. Private."""

@@ -1,0 +1,49 @@
+"""Runs `keras-a3c serve` on a free port of loopback, and talks to it."""
+
+import contextlib
+import http.client
+import json
+import subprocess
+import urllib.parse
+from pathlib import Path
+
+from tests.processes import COMMAND, ENVIRONMENT
+
+
+class Server:
+    def __init__(self, path, log, *flags):
+        self.log = Path(log)
+        with self.log.open("w") as file:
+            self.process = subprocess.Popen(
+                [*COMMAND, "serve", str(path), "--port=0", *flags],
+                env=ENVIRONMENT,
+                stdout=subprocess.PIPE,
+                stderr=file,
+                text=True,
+            )
+        self.url = self.process.stdout.readline().strip()
+        assert self.url, self.log.read_text()
+        self.path = urllib.parse.urlsplit(self.url).path
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.communicate()
+
+    def connect(self):
+        address = urllib.parse.urlsplit(self.url).netloc
+        return contextlib.closing(http.client.HTTPConnection(address, timeout=60))
+
+    def ask(self, path="", body=None, connection=None):
+        """Returns the status and the JSON. `path` follows the model's, unless it has its own."""
+        with contextlib.nullcontext(connection) if connection else self.connect() as connection:
+            connection.request(
+                "GET" if body is None else "POST",
+                path if path.lower().startswith("/v1") else self.path + path,
+                json.dumps(body) if isinstance(body, dict) else body,
+            )
+            answer = connection.getresponse()
+            assert answer.getheader("content-type") == "application/json"
+            return answer.status, json.load(answer)

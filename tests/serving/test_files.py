@@ -1,0 +1,171 @@
+"""ONNX and LiteRT files, each in its own runtime beside the SavedModel."""
+
+import importlib
+import json
+import math
+import os
+import sys
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from keras_a3c import ConfigError
+from keras_a3c.cli.main import main
+from keras_a3c.model import portable
+from keras_a3c.serving.export import export_policy
+from keras_a3c.serving.files.export import export_file
+from keras_a3c.serving.files.formats import FORMATS
+from keras_a3c.settings.variants import CORES
+from tests.lab import Lab
+from tests.serving.session import Served
+from tests.tasks import SPACES
+
+
+def runtime(path):
+    return importlib.import_module(FORMATS[path.suffix].module).load(path.read_bytes())
+
+
+def narrowed(arrays):
+    return {name: x.astype(portable.narrowed(x.dtype)) for name, x in arrays.items()}
+
+
+def assert_plays_like(served, path, envs):
+    """Each carries its own state, over whole episodes. Returns the last inputs."""
+    file, described = runtime(path), json.loads(Path(f"{path}.json").read_text())
+    size, random, episodes = envs.spec.size, np.random.default_rng(0), 0
+    envs.start(range(size), endless=True)
+    state = own_state = np.zeros((size, described["state_size"]), np.float32)
+    greedy = np.full((size, described["noise_size"]), 0.5, np.float32)
+    while episodes < 2 * size:
+        inputs = envs.observations | {"state": state * ~envs.first[:, None]}
+        own_inputs = narrowed(inputs) | {"state": own_state * ~envs.first[:, None]}
+        expected, found = served("greedy", **inputs), file(own_inputs | {"noise": greedy})
+        found["state"] = found.pop("next_state")
+        assert found.keys() == expected.keys()
+        for name, values in narrowed(expected).items():
+            np.testing.assert_allclose(found[name], values, rtol=0, atol=1e-4, strict=True)
+        state, own_state = expected["state"], found["state"]
+        # The environments check that each action is valid, also at the ends of the noise's range.
+        noise = random.choice(np.float32([0, 0.3, 0.7, 1]), greedy.shape)
+        episodes += len(envs.step(file(own_inputs | {"noise": noise})).episodes)
+    return inputs
+
+
+def assert_samples_like(served, path, inputs, count=4000):
+    """Kolmogorov and Smirnov's distance, for each number of the action. 0.07 is p = 1e-8."""
+    inputs = {name: np.repeat(x[:1], count, axis=0) for name, x in inputs.items()}
+    size = json.loads(Path(f"{path}.json").read_text())["noise_size"]
+    noise = np.random.default_rng(0).random((count, size), np.float32)
+    expected, found = served("sample", **inputs), runtime(path)(narrowed(inputs) | {"noise": noise})
+    for name in filter(lambda name: name.startswith("action"), expected):
+        both = np.concatenate([expected[name], found[name]]).reshape(2, count, -1).round(5)
+        for one, other in np.sort(both, axis=1).transpose(2, 0, 1):
+            below = [np.searchsorted(x, one, side="right") / count for x in (one, other)]
+            assert np.abs(below[0] - below[1]).max() < 0.07, name
+
+
+CASES = {
+    **{
+        kind: ("tests.tasks:Spaced", {"env_kwargs": {"kind": kind}} | SPACES[kind][2])
+        for kind in SPACES
+    },
+    **{core: ("CartPole-v1", {"core": core}) for core in CORES if core != "lstm"},
+    "given mask": ("Taxi-v4", {"action_mask": True, "max_episode_length": 8, "lstm_units": 0}),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_both_files_play_and_sample_like_the_saved_model(case, monkeypatch):
+    monkeypatch.setattr("keras_a3c.serving.files.agreement._STEPS", 10)
+    env_id, settings = CASES[case]
+    lab = Lab(env_id, envs_per_runner=4, num_local_steps=8, **settings).scramble()
+    info = lab.checkpoint().info
+    served = Served(export_policy(lab.network, info, Path("export")))
+    for path in (Path(f"policy{suffix}") for suffix in FORMATS):
+        export_file(lab.network, info, path)
+        for size in (1, 3):
+            inputs = assert_plays_like(served, path, lab.batch(size, raw=True))
+        assert_samples_like(served, path, inputs)
+
+
+def test_the_polynomial_inverts_the_error_function():
+    exact = np.linspace(-3.7, 3.7, 2001)
+    x = np.float32([math.erf(value) for value in exact])
+    with portable.tracing():
+        found = portable.erfinv(tf.constant(x)).numpy()
+    np.testing.assert_allclose([math.erf(value) for value in found], x, atol=3e-7)
+    np.testing.assert_allclose(found, tf.math.erfinv(x), rtol=1e-5)
+
+
+class Wide(gymnasium.Env):
+    """Bounds that float32 rounds outwards."""
+
+    observation_space = gymnasium.spaces.Box(-1, 1, (1,), np.float64)
+    action_space = gymnasium.spaces.Box(0.7, 1000.7, (2,), np.float64)
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1), {}
+
+
+def test_a_float64_action_stays_within_its_bounds_as_float32():
+    lab = Lab(f"{__name__}:Wide", lstm_units=0)
+    export_file(lab.network, lab.checkpoint().info, Path("policy.onnx"))
+    zeros = np.zeros((1, 1), np.float32)
+    inputs = {"observation": zeros, "state": zeros, "noise": np.float32([[0, 1]])}
+    [action] = runtime(Path("policy.onnx"))(inputs)["action"]
+    assert action.dtype == np.float32 and Wide.action_space.contains(action)
+    assert action == pytest.approx([0.7, 1000.7])
+
+
+def special_torso(space):
+    import keras
+
+    return keras.layers.Lambda(lambda x: tf.math.digamma(2 + x * x))
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_an_op_that_the_format_lacks_is_named(suffix):
+    lab = Lab("CartPole-v1", torso=f"{__name__}:special_torso", lstm_units=0)
+    with pytest.raises(ConfigError, match=r"special_torso uses Digamma, which \w+ lacks"):
+        export_file(lab.network, lab.checkpoint().info, Path(f"policy{suffix}"))
+    assert not os.listdir()
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil"), [("value", lambda x: x + 0.01), ("action", lambda x: 1 - x)]
+)
+def test_a_file_that_disagrees_replaces_nothing(name, spoil, cartpole, monkeypatch, capsys):
+    module = importlib.import_module(FORMATS[".onnx"].module)
+    load = module.load
+
+    def spoiled(content):
+        file = load(content)
+        return lambda inputs: (outputs := file(inputs)) | {name: spoil(outputs[name])}
+
+    monkeypatch.setattr(module, "load", spoiled)
+    Path("policy.onnx").write_text("earlier")
+    assert main(["export", str(cartpole[0]), "--output", "policy.onnx"]) == 1
+    assert f"the policy's {name} differs" in capsys.readouterr().err
+    assert os.listdir() == ["policy.onnx"] and Path("policy.onnx").read_text() == "earlier"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hidden", "message"),
+    [
+        (["export", "--output=policy.pt"], "", "has to end in .onnx or .tflite"),
+        (["export", "--output=a.onnx", "--export_dir=b"], "", "Not both"),
+        (["export", "--output=/dev/null/a.onnx"], "", "Cannot write --output"),
+        (["export", "--output=a.onnx"], "tf2onnx", "pip install tf2onnx"),
+        (["export", "--output=a.tflite"], "ai_edge_litert", "pip install ai-edge-litert"),
+        (["serve"], "uvicorn", "pip install uvicorn"),
+    ],
+)
+def test_mistakes_and_missing_extras_get_a_line(
+    arguments, hidden, message, cartpole, monkeypatch, capsys
+):
+    monkeypatch.setitem(sys.modules, hidden, None)
+    assert main([*arguments, str(cartpole[0])]) == 2
+    assert message in capsys.readouterr().err and not os.listdir()

@@ -1,0 +1,239 @@
+"""`serve` as a real process on loopback, and its reading of bodies alone."""
+
+import concurrent.futures
+import json
+import shutil
+import socket
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from keras_a3c.cli.main import main
+from keras_a3c.serving.rest import server as server_module
+from keras_a3c.serving.rest.bodies import MAX_BYTES, Prediction, RequestError, Spec
+from keras_a3c.serving.rest.source import find_source
+from tests.processes import ROOT, wait_until
+from tests.serving.rest_server import Server
+from tests.serving.session import Served
+
+ROW = {"observation": [0.0, 0.1, 0.0, -0.1], "state": [0.0]}
+COLUMNS = {"inputs": {name: [value] for name, value in ROW.items()}}
+SHIPPED = ROOT / "saved_models/cartpole/1"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Server(SHIPPED, tmp_path_factory.mktemp("serve") / "log") as server:
+        yield server
+
+
+def test_status_and_metadata_are_as_tensorflow_serving_writes_them(server):
+    assert server.url.startswith("http://127.0.0.1:") and server.path == "/v1/models/cartpole"
+    ok = {"error_code": "OK", "error_message": ""}
+    status = {"model_version_status": [{"version": "1", "state": "AVAILABLE", "status": ok}]}
+    assert server.ask() == server.ask("/V1/Models/cartpole/versions/1") == (200, status)
+    _, metadata = server.ask("/versions/1/metadata")
+    assert metadata["model_spec"] == {"name": "cartpole", "signature_name": "", "version": "1"}
+    signatures = metadata["metadata"]["signature_def"]["signature_def"]
+    assert signatures["greedy"]["method_name"] == "tensorflow/serving/predict"
+    assert signatures["serving_default"]["inputs"]["observation"] == {
+        "dtype": "DT_FLOAT",
+        "name": "serving_default_observation:0",
+        "tensor_shape": {
+            "dim": [{"size": "-1", "name": ""}, {"size": "4", "name": ""}],
+            "unknown_rank": False,
+        },
+    }
+
+
+def test_rows_and_columns_give_exactly_what_the_saved_model_does(server):
+    rows = [ROW, ROW | {"observation": [0, -0.2, 0, 0.2]}]
+    columns = {name: [row[name] for row in rows] for name in ROW}
+    expected = {k: x.tolist() for k, x in Served(SHIPPED)("greedy", **columns).items()}
+    assert server.ask(":predict", {"inputs": columns}) == (200, {"outputs": expected})
+    by_row = [{name: values[row] for name, values in expected.items()} for row in range(2)]
+    assert server.ask("/versions/1:predict", {"instances": rows}) == (200, {"predictions": by_row})
+    _, sampled = server.ask(":predict", {"instances": [ROW] * 999, "signature_name": "sample"})
+    share = np.mean([row["action"] for row in sampled["predictions"]])
+    assert 0 < share == pytest.approx(expected["probabilities"][0][1], abs=0.08)
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status", "message"),
+    [
+        ("/v1/models/x:predict", COLUMNS, 404, "Servable not found for request: Latest(x)"),
+        ("/versions/2:predict", COLUMNS, 404, "not found for request: Specific(cartpole, 2)"),
+        ("/versions/0/metadata", None, 404, "Specific(cartpole, 0)"),
+        ("/v1/models/x", None, 404, "Could not find any versions of model x"),
+        ("/versions/2", None, 404, "Could not find version 2 of model cartpole"),
+        (":predict", None, 400, "Malformed request: GET /v1/models/cartpole:predict"),
+        (":classify", COLUMNS, 400, "Malformed request: POST"),
+        (":predict", COLUMNS | {"signature_name": "best"}, 400, '"best" not found in signature'),
+        (":predict", b"", 400, "JSON Parse error"),
+        (":predict", b"\xff{", 400, "JSON Parse error"),
+        (":predict", {"instances": [ROW | {"state": [0, 0]}]}, 400, "shape [batch, 1]"),
+    ],
+)
+def test_a_wrong_request_gets_its_status_and_cause(server, path, body, status, message):
+    found, answer = server.ask(path, body)
+    assert found == status and list(answer) == ["error"] and message in answer["error"]
+
+
+def test_a_body_past_a_limit_is_refused_and_the_server_lives_on(server):
+    with server.connect() as connection:  # refused before any of it is sent
+        connection.request("POST", f"{server.path}:predict", headers={"Content-Length": 10**12})
+        assert connection.getresponse().status == 413
+    chunks = iter([b" " * 2**20] * (MAX_BYTES // 2**20 + 1))
+    assert server.ask(":predict", chunks) == (413, {"error": "The body is larger than 16 MiB."})
+    assert "nested more than 32" in server.ask(":predict", b"[" * 10**6)[1]["error"]
+    assert server.ask(":predict", b'["' + b"]" * 10**5 + b'",' + b"[" * 10**5)[0] == 400
+    with server.connect() as connection:  # a client that leaves half way
+        connection.request("POST", f"{server.path}:predict", b"{", {"Content-Length": 99})
+    assert server.ask(":predict", COLUMNS)[0] == 200
+    assert "Traceback" not in server.log.read_text()
+
+
+SPECS = {
+    "pixels": Spec(np.dtype(np.uint8), (2, 1)),
+    "mask": Spec(np.dtype(bool), (2,)),
+    "speed": Spec(np.dtype(np.float32), ()),
+}
+GOOD = {"pixels": [[[1], [2]]], "mask": [[True, False]], "speed": [1]}
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"pixels": [[[1], [256]]]}, "outside the range of uint8"),
+        ({"pixels": [[[1], [1.5]]]}, "has 1.5, which is not of type uint8"),
+        ({"pixels": [[[1], [2, 3]]]}, "[batch, 2, 1], but its axis 2 has length 2"),
+        ({"pixels": [[1, 2]]}, "has no axis 2"),
+        ({"mask": [[1, 0]]}, "not of type bool"),
+        ({"speed": [True]}, "has true"),
+        ({"speed": ["1"]}, 'has "1"'),
+        ({"speed": [None]}, "has null"),
+        ({"speed": [1e39]}, "outside the range of float32"),
+        ({"speed": [10**400]}, "outside the range of float32"),
+        ({"speed": [[1]]}, "has more axes"),
+        ({"speed": 1}, "has no rows"),
+        ({"speed": [1, 2]}, "mask has 1, speed has 2"),
+        ({"sped": [1]}, "unknown input 'sped'. It needs exactly mask, pixels, speed"),
+    ],
+)
+def test_a_wrong_shape_type_or_name_is_named(changes, message):
+    with pytest.raises(RequestError) as raised:
+        Prediction(json.dumps({"inputs": GOOD | changes}).encode()).arrays(SPECS)
+    assert message in str(raised.value)
+
+
+@given(arrays(np.uint8, (3, 2, 1)), arrays(bool, (3, 2)), arrays(np.float32, 3))
+def test_an_answer_sent_back_is_read_to_the_bit(pixels, mask, speed):
+    sent = {"pixels": pixels, "mask": mask, "speed": speed}
+    for key in ("inputs", "instances"):
+        [content] = Prediction(json.dumps({key: 0}).encode()).answer(sent).values()
+        np.testing.assert_equal(Prediction(json.dumps({key: content}).encode()).arrays(SPECS), sent)
+
+
+KEYS = st.sampled_from(["inputs", "instances", "signature_name", *SPECS])
+ANY_JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=2),
+    lambda parts: st.lists(parts, max_size=2) | st.dictionaries(KEYS, parts),
+    max_leaves=8,
+)
+
+
+@given(ANY_JSON)
+def test_any_json_in_any_place_is_read_or_refused(value):
+    for body in (
+        value,
+        {"inputs": value},
+        {"instances": value},
+        {"inputs": GOOD | {"mask": value}},
+    ):
+        try:
+            read = Prediction(json.dumps(body).encode()).arrays(SPECS)
+        except RequestError:
+            continue
+        assert read["mask"].tolist() == value
+
+
+def test_versions_come_and_go_with_no_failed_request_and_sigterm_lets_the_last_one_finish():
+    shutil.copytree(SHIPPED, "models/1")
+
+    def states():
+        return {int(v["version"]): v["state"] for v in server.ask()[1]["model_version_status"]}
+
+    def hammer():
+        with server.connect() as connection:
+            codes = set()
+            while not over.wait(0.01):
+                codes.add(server.ask(":predict", COLUMNS, connection)[0])
+            return codes
+
+    over = threading.Event()
+    with Server("models", "log", "--model_name=a b") as server:
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            client = pool.submit(hammer)
+            try:
+                shutil.copytree(SHIPPED, "staged")
+                [data] = Path("staged/variables").glob("*.data-*")
+                data.write_bytes(data.read_bytes()[:1000])
+                Path("staged").rename("models/2")
+                wait_until(lambda: states() == {1: "AVAILABLE", 2: "END"})
+                [damaged] = server.ask("/versions/2")[1]["model_version_status"]
+                assert "models/2 is damaged" in damaged["status"]["error_message"]
+                shutil.copy(SHIPPED / "variables" / data.name, "models/2/variables")
+                wait_until(lambda: states() == {1: "AVAILABLE", 2: "AVAILABLE"})
+                assert "Version 2 is not served" in server.log.read_text()
+                shutil.copytree(SHIPPED, "models/10")
+                wait_until(lambda: states() == {1: "END", 2: "AVAILABLE", 10: "AVAILABLE"})
+                assert server.ask("/metadata")[1]["model_spec"]["version"] == "10"
+                codes = [server.ask(f"/versions/{n}:predict", COLUMNS)[0] for n in (1, 2)]
+                assert codes == [404, 200]
+                shutil.rmtree("models/10")
+                wait_until(lambda: states() == {1: "AVAILABLE", 2: "AVAILABLE", 10: "END"})
+            finally:
+                over.set()
+        assert client.result() == {200}
+
+        body = json.dumps(COLUMNS).encode()
+        with server.connect() as connection:
+            headers = {"Content-Length": len(body)}
+            connection.request("POST", f"{server.path}:predict", body[:5], headers)
+            server.ask()  # so that the first has been accepted
+            server.process.terminate()
+            time.sleep(1)
+            connection.send(body[5:])
+            assert connection.getresponse().status == 200
+        assert server.process.wait(30) == 143
+
+
+def test_a_port_in_use_and_a_folder_with_nothing_sound_are_refused(capsys):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert main(["serve", str(SHIPPED), f"--port={taken.getsockname()[1]}"]) == 2
+    assert "Address already in use" in capsys.readouterr().err
+    Path("models/1").mkdir(parents=True)
+    assert main(["serve", "models", "--port=0"]) == 2
+    assert "No version in" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("host", "warns"), [("127.0.0.1", False), ("0.0.0.0", True)])
+def test_any_host_but_loopback_gets_a_warning(host, warns, monkeypatch, capsys):
+    monkeypatch.setattr(socket, "create_server", lambda *_, **__: socket.socket())
+    server_module._bound(host, 0).close()
+    assert ("no authentication" in capsys.readouterr().err) == warns
+
+
+def test_a_run_folder_stands_for_its_exports_and_gives_its_name(cartpole):
+    shutil.copytree(cartpole[0], "my run")
+    assert main(["serve", "my run"]) == 2
+    shutil.copytree(cartpole[1], "my run/export/3")
+    for path in ("my run", "my run/export", "my run/export/3"):
+        source = find_source(path, None)
+        assert (source.name, source.versions()) == ("my_run", {3: Path.cwd() / "my run/export/3"})
