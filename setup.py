@@ -4,6 +4,11 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 ROOT = Path(__file__).parent
+SERVING = {
+    "litert": ["ai-edge-litert>=2"],
+    "onnx": ["onnxruntime>=1.20", "tf2onnx>=1.17"],
+    "serve": ["anyio>=4", "starlette>=1", "uvicorn>=0.30"],
+}
 
 setup(
     name="keras-a3c",
@@ -39,13 +44,11 @@ setup(
     extras_require={
         "box2d": ["box2d>=2.3.10"],
         "gpu": ["tensorflow[and-cuda]"],
-        "litert": ["ai-edge-litert>=2"],
-        "onnx": ["onnxruntime>=1.20", "tf2onnx>=1.17"],
-        "serve": ["starlette>=1", "uvicorn>=0.30"],
+        **SERVING,
         "mujoco": ["gymnasium[mujoco]"],
         "ray": ["ray>=2.61,<3"],
         "dev": [
-            "keras-a3c[litert,onnx,serve]",
+            *(package for extra in SERVING.values() for package in extra),
             "build",
             "gymnasium[mujoco]",
             "hypothesis",
@@ -53,6 +56,7 @@ setup(
             "minigrid",
             "mypy==2.5.0",
             "opencv-python-headless",
+            "popgym",
             "psutil",
             "pytest",
             "pytest-xdist",

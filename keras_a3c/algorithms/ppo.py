@@ -137,7 +137,9 @@ class PPO(Algorithm):
         )
         if self.config.normalize_advantages:
             advantages = normalized_advantages(advantages)
-        inputs = network.encode(trajectory.observations, trajectory.first, trajectory.initial_state)
+        inputs = network.encode(
+            trajectory.observations, trajectory.first, trajectory.initial_state, trajectory.samples
+        )
         sequences = _Sequences(
             inputs, trajectory.first, trajectory.samples, trajectory.log_probs, advantages, targets
         )

@@ -49,5 +49,5 @@ def learning_rewards(network: ActorCritic, trajectory: Trajectory) -> tf.Tensor:
 def unroll(network: ActorCritic, trajectory: Trajectory) -> Unrolled:
     """Replays a whole trajectory through the network as it is now."""
     state = trajectory.initial_state
-    inputs = network.encode(trajectory.observations, trajectory.first, state)
+    inputs = network.encode(trajectory.observations, trajectory.first, state, trajectory.samples)
     return network.unroll(inputs, trajectory.first, network.core_state(state), trajectory.samples)

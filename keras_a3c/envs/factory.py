@@ -193,6 +193,8 @@ def client_environment(config: Config) -> dict[str, Any]:
         notes.append(
             f"Unless {env_id} is a registered id, it is a factory: call it with env_kwargs."
         )
+    if config.previous_reward:
+        notes.append("Send the last step's reward as `reward`, and 0 when an episode starts.")
     if to_text(kwargs) != json.dumps(kwargs):
         notes.append(f"JSON changes the types in env_kwargs. In Python they are {kwargs}.")
     return {"env_id": env_id, "env_kwargs": kwargs, "client_notes": notes}

@@ -104,6 +104,10 @@ class Leaf:
         return value
 
 
+# What a policy also takes under `--previous_reward`. It is 0 when an episode starts.
+REWARD = Leaf("reward", (), spaces.Box(-np.inf, np.inf, ()))
+
+
 class EnvSpaces:
     """An environment's two spaces and their leaves.
 

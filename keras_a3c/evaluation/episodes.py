@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from keras_a3c.envs.batch import EnvBatch, Episode
+from keras_a3c.envs.spaces import REWARD
 from keras_a3c.seeds import seeded_globals
 from keras_a3c.serving.policy import Stepper
 
@@ -39,15 +40,19 @@ def _play(
 ) -> Iterator[Episode]:
     size = len(envs.first)
     states = np.zeros((size, stepper.state_size), np.float32)
+    rewards = np.zeros(size, np.float32)
     generators: list[np.random.Generator | None] = [None] * size
     while len(rows := np.flatnonzero(envs.playing)):
         for row in rows[envs.first[rows]]:
-            states[row] = 0
+            states[row] = rewards[row] = 0
             if not greedy:
                 generators[row] = np.random.default_rng([seeds[envs.episode_numbers[row]], 1])
-        observations = {name: array[rows] for name, array in envs.observations.items()}
+        seen = envs.observations | {REWARD.name: rewards}
+        observations = {name: array[rows] for name, array in seen.items()}
         noise = np.stack([stepper.noise(generators[row]) for row in rows])
         actions, states[rows] = stepper(observations, states[rows], noise)
         # Back to one action for each row. A resting row ignores the one that it gets.
         places = np.cumsum(envs.playing) - 1
-        yield from envs.step({name: array[places] for name, array in actions.items()}).episodes
+        step = envs.step({name: array[places] for name, array in actions.items()})
+        rewards[:] = step.rewards
+        yield from step.episodes

@@ -18,7 +18,8 @@ class StatefulActor:
         self._random = np.random.default_rng(seed)
         self._extras_shape = (batch_size, 1 + network.distribution.size)  # `first`, then noise
         self._action_names = [leaf.name for leaf in network.spaces.actions]
-        self._observation_names = [leaf.name for leaf in network.spaces.observations]
+        observed = [*network.spaces.observations, *network.beside_observation]
+        self._observation_names = [leaf.name for leaf in observed]
 
         def step(state: tf.Tensor, extras: tf.Tensor, *leaves: tf.Tensor) -> list[tf.Tensor]:
             observations = dict(zip(self._observation_names, leaves, strict=True))
@@ -30,7 +31,7 @@ class StatefulActor:
             return [decision.state, packed, *decision.actions.values()]
 
         example = [self.state, tf.zeros(self._extras_shape)] + [
-            tf.zeros((batch_size, *leaf.shape), leaf.dtype) for leaf in network.spaces.observations
+            tf.zeros((batch_size, *leaf.shape), leaf.dtype) for leaf in observed
         ]
         self._step = TracedStep(step, example, jit_compile=network.suits_xla)
 

@@ -27,6 +27,8 @@ class Architecture(NamedTuple):
     normalize_rewards: bool
     core: str
     lstm_units: int
+    previous_action: bool
+    previous_reward: bool
     conv_filters: tuple[int, ...]
     hidden_units: tuple[int, ...]
     torso: str

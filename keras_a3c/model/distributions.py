@@ -14,6 +14,7 @@ from gymnasium import spaces
 
 from keras_a3c.envs.spaces import EnvSpaces, Leaf
 from keras_a3c.model import portable
+from keras_a3c.model.normalizers import CLIP
 
 _NOISE_MARGIN = 1e-7  # keeps noise off 0 and 1, where the inverse distributions are infinite
 # Of half the range. At 1 so many samples are clipped that the mean is driven past the bounds.
@@ -54,6 +55,10 @@ class _Categorical:
         action = tf.cast(tf.cast(sample, tf.int64) + self._start, self._leaf.dtype)
         return tf.reshape(action, [-1, *self._leaf.shape])
 
+    def as_input(self, sample: tf.Tensor) -> tf.Tensor:
+        chosen = tf.equal(sample[..., None], np.arange(self._padding.shape[1], dtype=np.float32))
+        return tf.reshape(tf.cast(chosen, tf.float32), [-1, self.size])
+
     def _logits(self, parameters: tf.Tensor) -> tf.Tensor:
         logits = tf.reshape(parameters, [-1, *self._padding.shape])
         return logits + self._padding if self._padding.any() else logits
@@ -93,6 +98,15 @@ class _Gaussian:
         action = tf.maximum(action, _rounded_up(self._low, wide))
         action = tf.minimum(action, -_rounded_up(-self._high.astype(np.float64), wide))
         return tf.reshape(tf.cast(action, dtype), [-1, *self._leaf.shape])
+
+    def as_input(self, sample: tf.Tensor) -> tf.Tensor:
+        """The sample, clipped where the action is."""
+        radius = np.where(self._radius > 0, self._radius, 1)
+        low, high = (
+            np.clip(bound - self._centre, -CLIP * radius, CLIP * radius) / radius
+            for bound in (self._low, self._high)
+        )
+        return tf.minimum(tf.maximum(sample, np.float32(low)), np.float32(high))
 
 
 def _rounded_up(bounds: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -138,6 +152,11 @@ class ActionDistribution(keras.layers.Layer):
         """Returns each leaf's action, valid for `env.step`."""
         pieces = zip(self._names, self._parts, self._split_sample(sample), strict=True)
         return {name: part.to_action(s) for name, part, s in pieces}
+
+    def as_input(self, sample: tf.Tensor) -> tf.Tensor:
+        """Returns `[N, size]`, for a network to see what it did: one-hot, or scaled to [-1, 1]."""
+        pieces = zip(self._parts, self._split_sample(sample), strict=True)
+        return tf.concat([part.as_input(s) for part, s in pieces], axis=1)
 
     def _part(self, leaf: Leaf) -> _Categorical | _Gaussian:
         if isinstance(leaf.space, spaces.Box):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from keras_a3c.envs.spaces import MASK_KEY, EnvSpaces
+from keras_a3c.envs.spaces import MASK_KEY, REWARD, EnvSpaces, Leaf
 from keras_a3c.errors import ConfigError, UserCodeError
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.cores.interface import Core, keep_mask
@@ -19,6 +19,8 @@ from keras_a3c.model.torsos import BuiltInTorso, FoldedTimeDistributed, UserTors
 from keras_a3c.seeds import Stream, derive_seeds, seeded_globals
 from keras_a3c.settings.variants import CORES
 from keras_a3c.user_code import import_variant, one_line
+
+_PREVIOUS_ACTION = "previous_action"
 
 
 class Decision(NamedTuple):
@@ -43,8 +45,8 @@ class Unrolled(NamedTuple):
 class ActorCritic(keras.Model):
     """Encoder, time-distributed torso, recurrent core, and policy and value heads.
 
-    Its state is `[B, state_size]`: the core's, then the frame stack. Zeros begin an episode.
-    A network with neither has a state of one unused number.
+    Its state is `[B, state_size]`: the core's, then the frame stack, then the previous action.
+    Zeros begin an episode. A network with none of them has a state of one unused number.
 
     The layers' names, and the order of the weights within each, are the checkpoint format.
     """
@@ -58,6 +60,14 @@ class ActorCritic(keras.Model):
             self.return_statistics = RunningMoments((), name="return_statistics")
 
         shapes, units = self.encoder.output_shapes(), architecture.lstm_units
+        distribution = ActionDistribution(model_spaces, name="distribution")
+        self._action_size = distribution.size if architecture.previous_action else 0
+        if architecture.previous_action:
+            shapes[_PREVIOUS_ACTION] = (distribution.size,)
+        self.reward_statistics = None
+        if architecture.previous_reward:
+            self.reward_statistics = RunningMoments((), name="reward_statistics")
+            shapes[REWARD.name] = (1,)
         built_in = architecture.built_in_torso
         vectors_only = built_in and not any(leaf.is_image for leaf in model_spaces.inputs)
         # XLA speeds small dense layers up several times, but slows convolutions down, and may
@@ -80,18 +90,23 @@ class ActorCritic(keras.Model):
         self.shortcut = None
         if units and architecture.torso != "original":
             self.shortcut = dense(units, "tanh" if vectors_only else "relu", name="shortcut")
-        self.distribution = ActionDistribution(model_spaces, name="distribution")
+        self.distribution = distribution
         self.policy_head = dense(self.distribution.size, gain=0.01, name="policy_head")
         # Near zero on images, where random initial values would dwarf the sparse rewards.
         self.value_head = dense(1, gain=1.0 if vectors_only else 0.01, name="value_head")
 
         self._core_size = 0 if self.core is None else self.core.state_size
-        self.state_size = max(1, self._core_size + self.encoder.state_size)
+        self.state_size = max(1, self._core_size + self.encoder.state_size + self._action_size)
         blank = {name: tf.zeros((1, 1, *shape)) for name, shape in shapes.items()}
         self._heads(blank, tf.ones((1, 1), tf.bool), tf.zeros((1, self._core_size)))
         self.built = True
         on_weights = sum(weight.regularizer is not None for weight in self.trainable_weights)
         self.has_activity_losses = len(self.losses) > on_weights
+
+    @property
+    def beside_observation(self) -> list[Leaf]:
+        """What it takes among its `observations` that no environment's observation holds."""
+        return [] if self.reward_statistics is None else [REWARD]
 
     def decide(
         self,
@@ -105,21 +120,29 @@ class ActorCritic(keras.Model):
         inputs, history = self._encode(sequence, first[None], state)
         parameters, value, core_state = self._heads(inputs, first[None], self.core_state(state))
         sample = self.distribution.sample(parameters, noise)
+        parts = [core_state, history]
+        if self._action_size:
+            parts.append(self.distribution.as_input(sample))
+        # LiteRT takes a slice that ends at 0 for the whole, so empty parts are left out.
+        parts = [part for part in parts if part.shape[1]]
         return Decision(
             self.distribution.to_actions(sample),
             sample,
             self.distribution.log_prob(parameters, sample),
             value,
             parameters,
-            # LiteRT takes a slice that ends at 0 for the whole, so empty parts are left out.
-            tf.concat([part for part in (core_state, history) if part.shape[1]], axis=1),
+            tf.concat(parts or [state], axis=1),
         )
 
     def encode(
-        self, observations: Mapping[str, tf.Tensor], first: tf.Tensor, state: tf.Tensor
+        self,
+        observations: Mapping[str, tf.Tensor],
+        first: tf.Tensor,
+        state: tf.Tensor,
+        samples: tf.Tensor,
     ) -> Tensors:
         """The part of an unroll that needs no gradient: observations `[T, B, ...]` to inputs."""
-        return self._encode(observations, first, state)[0]
+        return self._encode(observations, first, state, samples[:-1])[0]
 
     def unroll(
         self, inputs: Tensors, first: tf.Tensor, core_state: tf.Tensor, samples: tf.Tensor
@@ -138,8 +161,8 @@ class ActorCritic(keras.Model):
 
     def statistics(self) -> dict[str, RunningMoments]:
         """The normalisers, by observation name or `RETURNS`."""
-        returns = {} if self.return_statistics is None else {RETURNS: self.return_statistics}
-        return dict(self.encoder.statistics) | returns
+        own = {RETURNS: self.return_statistics, REWARD.name: self.reward_statistics}
+        return dict(self.encoder.statistics) | {k: v for k, v in own.items() if v is not None}
 
     def absorb(self, moments: Mapping[str, Moments]) -> None:
         for name, running in self.statistics().items():
@@ -157,11 +180,25 @@ class ActorCritic(keras.Model):
         return {name: w.value for name, w in self.named_weights().items() if w.trainable}
 
     def _encode(
-        self, observations: Mapping[str, tf.Tensor], first: tf.Tensor, state: tf.Tensor
+        self,
+        observations: Mapping[str, tf.Tensor],
+        first: tf.Tensor,
+        state: tf.Tensor,
+        samples_between: tf.Tensor | None = None,
     ) -> Any:
-        inputs, history = self.encoder.encode(
-            observations, keep_mask(first), state[:, self._core_size :]
-        )
+        keep, end = keep_mask(first), self._core_size + self.encoder.state_size
+        inputs, history = self.encoder.encode(observations, keep, state[:, self._core_size : end])
+        if self._action_size:
+            actions = state[None, :, end:]
+            if (steps := first.shape[0]) > 1:
+                later = self.distribution.as_input(_fold(samples_between))
+                later = tf.reshape(later, [steps - 1, -1, self._action_size])
+                actions = tf.concat([actions, later], axis=0)
+            inputs[_PREVIOUS_ACTION] = keep * actions
+        if self.reward_statistics is not None:
+            inputs[REWARD.name] = self.reward_statistics.compress(observations[REWARD.name])[
+                ..., None
+            ]
         if masks := [tf.cast(observations[leaf.name], tf.float32) for leaf in self.spaces.masks]:
             inputs[MASK_KEY] = tf.concat(masks, axis=-1)
         return inputs, history

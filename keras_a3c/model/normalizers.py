@@ -36,6 +36,12 @@ class RunningMoments(keras.layers.Layer):
     def standardize(self, values: tf.Tensor) -> tf.Tensor:
         return _clip((values - self.mean) * tf.math.rsqrt(self.variance + _EPSILON))
 
+    def compress(self, values: tf.Tensor) -> tf.Tensor:
+        """Standardises, then takes a logarithm in place of the clip, so that rare sizes differ."""
+        standard = (values - self.mean) * tf.math.rsqrt(self.variance + _EPSILON)
+        size = tf.math.log(1 + tf.abs(standard))
+        return tf.where(standard < 0, -size, size)
+
     def subtract_background(self, images: tf.Tensor) -> tf.Tensor:
         """Centres each pixel, and divides by its own variance plus the image's mean variance.
 

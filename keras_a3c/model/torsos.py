@@ -116,6 +116,8 @@ class UserTorso(keras.layers.Layer):
     ) -> None:
         super().__init__(**kwargs)
         self._names = tuple((leaf.path, leaf.name) for leaf in env_spaces.inputs)
+        # The previous action and reward, which go around the user's layer.
+        self._others = tuple(name for name in shapes if name not in dict(self._names).values())
         space = env_spaces.observation_space
         if env_spaces.masks and isinstance(space, spaces.Dict):
             space = spaces.Dict([(key, part) for key, part in space.items() if key != MASK_KEY])
@@ -135,7 +137,8 @@ class UserTorso(keras.layers.Layer):
         features = self.layer(nested, training=False)
         if len(features.shape) != 2:
             raise ValueError(f"its layer returned shape {features.shape}, not [N, features]")
-        return features
+        others = [tf.cast(inputs[name], features.dtype) for name in self._others]
+        return tf.concat([features, *others], axis=1)
 
 
 def _stacked(space: spaces.Space, shapes: Mapping[Path, tuple[int, ...]], path: Path = ()) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 from keras_a3c.algorithms.trajectory import Trajectory
 from keras_a3c.envs.batch import EnvBatch, Episode
 from keras_a3c.envs.info import Means, numbers_in
+from keras_a3c.envs.spaces import REWARD, Arrays
 from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.model.acting import StatefulActor
 from keras_a3c.model.moments import RETURNS, Moments, ReturnTracker
@@ -43,7 +44,9 @@ class Rollout:
         self._clip_rewards, self._life_loss_ends_return = clip_rewards, life_loss_ends_return
         self._normalized = list(network.statistics())
         self._actor = StatefulActor(network, len(envs.first), seed)
-        self._actor.value(envs.observations, envs.first)  # traces, while the trainer starts up
+        self._sees_reward = REWARD in network.beside_observation
+        self._seen = self._with_reward(envs.observations, np.zeros(len(envs.first), np.float32))
+        self._actor.value(self._seen, envs.first)  # traces, while the trainer starts up
         self._returns = ReturnTracker(len(envs.first))
 
     def play(self) -> Played:
@@ -52,14 +55,15 @@ class Rollout:
         observations, rows, episodes, env_seconds = [], [], [], 0.0
         own_rewards, step_means = [], Means()
         for _ in range(self._steps):
-            observations.append(envs.observations)
+            observations.append(self._seen)
             first = envs.first
-            actions, samples, log_probs, values = actor.act(envs.observations, first)
+            actions, samples, log_probs, values = actor.act(self._seen, first)
             if not np.isfinite(log_probs).all():
                 raise InvalidValueError("the policy's output is not finite")
             started = time.perf_counter()
             step = envs.step(actions)
             env_seconds += time.perf_counter() - started
+            self._seen = self._with_reward(envs.observations, step.rewards * ~envs.first)
             episodes += step.episodes
             own_rewards.append(step.rewards)
             for info in step.infos:
@@ -70,13 +74,14 @@ class Rollout:
             discounts = np.float32(gamma) * ~(died | step.truncated)
             truncation_values = np.zeros_like(rewards)
             if step.final_observations is not None:
-                final_values = actor.value(step.final_observations, np.zeros_like(first))
+                final = self._with_reward(step.final_observations, step.rewards)
+                final_values = actor.value(final, np.zeros_like(first))
                 truncation_values = np.where(step.truncated & ~died, gamma * final_values, 0)
             rows.append((first, samples, log_probs, values, rewards, discounts, truncation_values))
 
-        frames = {name: np.stack([row[name] for row in observations]) for name in envs.observations}
+        frames = {name: np.stack([row[name] for row in observations]) for name in self._seen}
         columns = [np.stack(column) for column in zip(*rows, strict=True)]
-        bootstrap_value = actor.value(envs.observations, envs.first)
+        bootstrap_value = actor.value(self._seen, envs.first)
         trajectory = Trajectory._make([frames, *columns, bootstrap_value, initial_state])
         moments = {
             name: self._returns.moments(trajectory.rewards, trajectory.discounts)
@@ -86,3 +91,6 @@ class Rollout:
         }
         reward = float(np.mean(own_rewards, dtype=np.float64))
         return Played(trajectory, moments, episodes, env_seconds, reward, step_means)
+
+    def _with_reward(self, observations: Arrays, rewards: np.ndarray) -> Arrays:
+        return observations | {REWARD.name: rewards} if self._sees_reward else observations

@@ -35,7 +35,7 @@ def step_function(
     """Returns `step(observations, state, noise)`, a pure `tf.function` for any batch size."""
     observation_specs = {
         leaf.name: tf.TensorSpec((None, *leaf.shape), leaf.dtype, leaf.name)
-        for leaf in env_spaces.observations
+        for leaf in (*env_spaces.observations, *network.beside_observation)
     }
     state_spec = tf.TensorSpec((None, network.state_size), name="state")
     noise_spec = tf.TensorSpec((None, network.distribution.size), name="noise")
@@ -43,7 +43,7 @@ def step_function(
     @tf.function(input_signature=[observation_specs, state_spec, noise_spec], autograph=False)
     def step(observations: Tensors, state: tf.Tensor, noise: tf.Tensor) -> Tensors:
         if preprocessor is not None:
-            observations = preprocessor.in_graph(observations, tf)
+            observations = observations | preprocessor.in_graph(observations, tf)
         # The client starts an episode by sending a state of zeros, so nothing needs clearing.
         decision = network.decide(observations, tf.zeros_like(state[:, 0], tf.bool), state, noise)
         outputs = decision.actions | {"state": decision.state, "value": decision.value}

@@ -7,8 +7,8 @@ import numpy as np
 
 from keras_a3c.envs.observations import ObservationReader
 from keras_a3c.envs.preprocessing import Preprocessor
-from keras_a3c.envs.spaces import Arrays, EnvSpaces
-from keras_a3c.envs.validation import InvalidValueError
+from keras_a3c.envs.spaces import REWARD, Arrays, EnvSpaces
+from keras_a3c.envs.validation import InvalidValueError, checked_reward
 from keras_a3c.errors import ConfigError
 
 # The middle of the noise's range, at which every distribution gives its most likely action.
@@ -39,6 +39,7 @@ class Policy:
         *,
         greedy: bool | None = None,
         action_mask: Any = None,
+        reward: float | None = None,
     ) -> tuple[Any, np.ndarray]:
         """Returns an action for `env.step`, and the state to pass with the next observation.
 
@@ -47,8 +48,14 @@ class Policy:
             state: None when an episode starts, then what the last call returned.
             greedy: overrides `self.greedy` for this call.
             action_mask: which actions are allowed, for a policy trained with `--action_mask`.
+            reward: the last step's, for a policy trained with `--previous_reward`. It may be left
+                out when an episode starts.
         """
         stepper = self._stepper
+        if reward is None and state is None and stepper.sees_reward:
+            reward = 0.0
+        _check_given("action_mask", action_mask, "action_mask", bool(stepper.spaces.given_mask))
+        _check_given("reward", reward, "previous_reward", stepper.sees_reward)
         state = (
             np.zeros(self.state_size, np.float32)
             if state is None
@@ -56,19 +63,22 @@ class Policy:
         )
         if state.shape != (self.state_size,):
             raise ConfigError(f"state has shape {state.shape}, not ({self.state_size},).")
-        if (action_mask is None) != (stepper.spaces.given_mask is None):
-            raise ConfigError(
-                "This policy was trained with --action_mask, so act needs action_mask=."
-                if action_mask is None
-                else "This policy was trained without --action_mask, so act takes none."
-            )
         try:
             observations = self._reader.stack([self._reader.read(observation, action_mask)])
+            if reward is not None:
+                observations[REWARD.name] = np.array([checked_reward(reward)], np.float32)
         except InvalidValueError as error:
             raise ConfigError(f"{error}.") from error
         random = None if (self.greedy if greedy is None else greedy) else self._random
         actions, states = stepper(observations, state[None], stepper.noise(random)[None])
         return stepper.spaces.action_at(actions, 0), states[0]
+
+
+def _check_given(argument: str, value: Any, flag: str, needed: bool) -> None:
+    if needed and value is None:
+        raise ConfigError(f"This policy was trained with --{flag}, so act needs {argument}=.")
+    if value is not None and not needed:
+        raise ConfigError(f"This policy was trained without --{flag}, so act takes none.")
 
 
 class Stepper:
@@ -81,17 +91,18 @@ class Stepper:
         from keras_a3c.model.tracing import TracedStep, cpu_tensor
 
         self.spaces = env_spaces
-        _, state, noise = step.input_signature
+        observed, state, noise = step.input_signature
+        self._names = list(observed)
+        self.sees_reward = REWARD.name in observed
         self.state_size: int = state.shape[1]
         self._noise_size: int = noise.shape[1]
         self._step = step  # a loaded function's variables live only as long as it does
 
         def flat(state: Any, noise: Any, *observations: Any) -> list[Any]:
-            names = [leaf.name for leaf in env_spaces.observations]
-            outputs = step(dict(zip(names, observations, strict=True)), state, noise)
+            outputs = step(dict(zip(self._names, observations, strict=True)), state, noise)
             return [outputs["state"], *(outputs[leaf.name] for leaf in env_spaces.actions)]
 
-        specs = [tf.TensorSpec((None, *leaf.shape), leaf.dtype) for leaf in env_spaces.observations]
+        specs = [tf.TensorSpec(spec.shape, spec.dtype) for spec in observed.values()]
         self._graph: Callable[[list[Any]], Any]
         if untraced:
             self._graph = TracedStep(flat, [state, noise, *specs], jit_compile=False)
@@ -110,7 +121,7 @@ class Stepper:
         self, observations: Arrays, states: np.ndarray, noise: np.ndarray
     ) -> tuple[Arrays, np.ndarray]:
         """Returns the actions and the next states."""
-        arrays = [states, noise, *(observations[leaf.name] for leaf in self.spaces.observations)]
+        arrays = [states, noise, *(observations[name] for name in self._names)]
         next_states, *actions = self._graph([self._to_tensor(array) for array in arrays])
         named = zip(self.spaces.actions, actions, strict=True)
         return {leaf.name: action.numpy() for leaf, action in named}, next_states.numpy()

@@ -239,6 +239,15 @@ class Config:
     lstm_units: int = _setting(
         parsers.integer(0, 65_536), 64, "Size of the core, whichever it is. 0: feed-forward."
     )
+    previous_action: bool = _setting(
+        parsers.boolean, False, "The model also sees its last action.", before=False
+    )
+    previous_reward: bool = _setting(
+        parsers.boolean,
+        False,
+        "The model also sees the last reward, which a client then has to send.",
+        before=False,
+    )
     conv_filters: tuple[int, ...] = _setting(
         _WIDTHS, AUTO, "Filters of each convolution, such as 32,32,32,64."
     )

@@ -15,6 +15,7 @@ ALGORITHMS = {
 CORES = {
     "lstm": "keras_a3c.model.cores.lstm:LSTM",
     "gru": "keras_a3c.model.cores.gru:GRU",
+    "linear": "keras_a3c.model.cores.linear:LinearRecurrence",
 }
 
 

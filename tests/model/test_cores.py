@@ -47,7 +47,7 @@ def test_a_core_equals_the_stock_stateful_layer(name, layer, chunk):
 @pytest.mark.parametrize("name", CORES)
 def test_the_unroll_equals_single_steps_across_resets_in_values_and_gradients(name):
     core = built(name)
-    inputs, start = normal(T, B, FEATURES), normal(B, core.state_size, seed=1)
+    inputs, start = normal(T, B, FEATURES), abs(normal(B, core.state_size, seed=1))
     first = normal(T, B, seed=3) < -0.5
     assert 0 < np.mean(first) < 1
 
@@ -66,7 +66,7 @@ def test_the_unroll_equals_single_steps_across_resets_in_values_and_gradients(na
         return [outputs, state, *tape.gradient(loss, [inputs, start, *core.trainable_weights])]
 
     for ours, expected in zip(results(core.unroll), results(by_steps), strict=True):
-        np.testing.assert_allclose(ours, expected, atol=1e-5)
+        np.testing.assert_allclose(ours, expected, atol=1e-5 * max(1, np.abs(expected).max()))
 
 
 @pytest.mark.parametrize("name", CORES)

@@ -47,7 +47,7 @@ def test_stacked_frames_are_oldest_first_and_never_cross_episodes():
     lab = Lab("tests.tasks:Counter", [Counter(5)], **settings)
     trajectories = [lab.rollout.play().trajectory for _ in range(3)]
     stacks = [
-        lab.network.encode(t.observations, t.first, t.initial_state)["observation"]
+        lab.network.encode(t.observations, t.first, t.initial_state, t.samples)["observation"]
         for t in trajectories
     ]
     episode = [[0, 0, 0], [0, 0, 1], [0, 1, 2], [1, 2, 3], [2, 3, 4]]
@@ -64,7 +64,9 @@ def test_stacked_frames_are_oldest_first_and_never_cross_episodes():
 def test_images_lose_their_background_and_vectors_are_standardised(kind, name, method):
     lab = Lab("tests.tasks:Spaced", env_kwargs={"kind": kind}, envs_per_runner=2).scramble()
     played = lab.rollout.play().trajectory
-    inputs = lab.network.encode(played.observations, played.first, played.initial_state)
+    inputs = lab.network.encode(
+        played.observations, played.first, played.initial_state, played.samples
+    )
     normalize = getattr(lab.network.statistics()[name], method)
     np.testing.assert_array_equal(inputs[name], normalize(np.float32(played.observations[name])))
 

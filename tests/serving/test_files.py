@@ -41,6 +41,8 @@ def assert_plays_like(served, path, envs):
     greedy = np.full((size, described["noise_size"]), 0.5, np.float32)
     while episodes < 2 * size:
         inputs = envs.observations | {"state": state * ~envs.first[:, None]}
+        if "reward" in served.signatures["greedy"].inputs:
+            inputs["reward"] = random.normal(size=size).astype(np.float32)
         own_inputs = narrowed(inputs) | {"state": own_state * ~envs.first[:, None]}
         expected, found = served("greedy", **inputs), file(own_inputs | {"noise": greedy})
         found["state"] = found.pop("next_state")
@@ -73,6 +75,11 @@ CASES = {
         for kind in SPACES
     },
     **{core: ("CartPole-v1", {"core": core}) for core in CORES if core != "lstm"},
+    "previous": (
+        "tests.tasks:Spaced",
+        {"env_kwargs": {"kind": "nested"}, "previous_action": True, "previous_reward": True}
+        | {"lstm_units": 0},
+    ),
     "given mask": ("Taxi-v4", {"action_mask": True, "max_episode_length": 8, "lstm_units": 0}),
 }
 

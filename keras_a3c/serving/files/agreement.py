@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from keras_a3c.envs.preprocessing import Preprocessor
-from keras_a3c.envs.spaces import Arrays, EnvSpaces, Leaf
+from keras_a3c.envs.spaces import REWARD, Arrays, EnvSpaces, Leaf
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.model.portable import narrowed
 from keras_a3c.serving.files.interface import Runtime
@@ -62,18 +62,19 @@ def _side_by_side(
 ) -> Iterator[tuple[Arrays, Arrays]]:
     """Both get the policy's own state, so that rounding does not add up over an episode."""
     random = np.random.default_rng(0)
-    _, state_spec, noise_spec = step.input_signature
+    observed, state_spec, noise_spec = step.input_signature
+    leaves = [leaf for leaf in (*env_spaces.observations, REWARD) if leaf.name in observed]
     for size in _BATCH_SIZES:
         state = np.zeros((size, state_spec.shape[1]), np.float32)
         for index in range(_STEPS):
             drawn = {
                 leaf.name: _draw(leaf, size, typical, random).astype(narrowed(leaf.dtype))
-                for leaf in env_spaces.observations
+                for leaf in leaves
             } | _masks(env_spaces, size, random)
             noise = random.random((size, noise_spec.shape[1]), np.float32)
             if index % 2:
                 noise[:] = GREEDY_NOISE
-            wide = {x.name: drawn[x.name].astype(x.dtype) for x in env_spaces.observations}
+            wide = {x.name: drawn[x.name].astype(x.dtype) for x in leaves}
             expected = {name: x.numpy() for name, x in step(wide, state, noise).items()}
             found = file(drawn | {"state": state, "noise": noise})
             found["state"] = found.pop("next_state")

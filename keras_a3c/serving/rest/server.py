@@ -1,6 +1,7 @@
 """Listens, watches for new versions, and ends on a signal once the requests in flight have."""
 
 import contextlib
+import gc
 import ipaddress
 import socket
 import threading
@@ -40,6 +41,7 @@ def serve(source: Source, host: str, port: int) -> None:
             log_level="warning",
             timeout_graceful_shutdown=_SECONDS_TO_FINISH,
         )
+        gc.set_threshold(100_000)  # or the lists of one frame set off dozens of collections
         with signals.deferred(), _watching(versions):
             print(_url(listener, source.name), flush=True)
             _Server(config, signals).run([listener])
