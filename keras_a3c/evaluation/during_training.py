@@ -83,6 +83,8 @@ class TrainingEvaluation:
         if self._interrupted():
             return False
         say(f"Evaluating the last policy on {self._episodes:,} whole episodes.")
+        if self._pending is self._latest:
+            self._bar = -math.inf
         self._wait()
         if not (
             self._pending or self._best.solves or self._rated_step == self._latest.weights.step

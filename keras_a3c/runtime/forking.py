@@ -1,6 +1,7 @@
 """The trainer's side of the fork server. Only for Linux, where libraries are safe to fork."""
 
 import contextlib
+import errno
 import fcntl
 import os
 import signal
@@ -14,7 +15,7 @@ from typing import NoReturn
 
 from keras_a3c.runtime import fork_server
 from keras_a3c.runtime.fork_server import NEWS
-from keras_a3c.runtime.launching import Launcher, Spawner, spawn, worker_environment
+from keras_a3c.runtime.launching import Launcher, Process, Spawner, spawn, worker_environment
 
 
 def best_launcher(*, from_here: bool) -> Launcher:
@@ -66,16 +67,22 @@ class Forker:
         self._cleanup = contextlib.ExitStack()
         self._start(from_here)
 
-    def launch(self, descriptors: Sequence[int]) -> ForkedProcess:
+    def launch(self, descriptors: Sequence[int]) -> Process:
         ours, theirs = os.pipe()
+        process = ForkedProcess(ours)
         try:
             socket.send_fds(self._requests, [b"."], [theirs, *descriptors])
         except ConnectionError:
             self.close()
             self._start(from_here=False)
-            socket.send_fds(self._requests, [b"."], [theirs, *descriptors])
-        os.close(theirs)
-        return ForkedProcess(ours)
+            return self.launch(descriptors)
+        except OSError as error:
+            if error.errno != errno.ETOOMANYREFS:  # Linux limits a user's descriptors in flight
+                raise
+            return Spawner().launch(descriptors)
+        finally:
+            os.close(theirs)
+        return process
 
     def close(self) -> None:
         self._cleanup.close()

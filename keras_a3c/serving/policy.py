@@ -48,11 +48,11 @@ class Policy:
             state: None when an episode starts, then what the last call returned.
             greedy: overrides `self.greedy` for this call.
             action_mask: which actions are allowed, for a policy trained with `--action_mask`.
-            reward: the last step's, for a policy trained with `--previous_reward`. It may be left
-                out when an episode starts.
+            reward: the last step's, for a policy trained with `--previous_reward`. It is taken
+                as 0 when an episode starts.
         """
         stepper = self._stepper
-        if reward is None and state is None and stepper.sees_reward:
+        if state is None and stepper.sees_reward:
             reward = 0.0
         _check_given("action_mask", action_mask, "action_mask", bool(stepper.spaces.given_mask))
         _check_given("reward", reward, "previous_reward", stepper.sees_reward)

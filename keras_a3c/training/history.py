@@ -78,7 +78,13 @@ class History:
             {"evaluation/score": result.mean, "evaluation/std": result.std}
             | {f"evaluation_info/{name}": mean for name, mean in result.info.items()},
         )
-        self._call_back({"evaluation_score": result.mean, "evaluation_step": policy_step})
+        self._call_back(
+            {
+                "evaluation_score": result.mean,
+                "evaluation_step": policy_step,
+                "evaluation_episodes": len(result.scores),
+            }
+        )
 
     def finish(self, restarts: int) -> None:
         """Records the steps since the last statistics, and says where the time went."""

@@ -1,6 +1,7 @@
 """Estimates a run's memory, to refuse one that could only end in the kernel killing it."""
 
 import math
+import sys
 
 from gymnasium import spaces
 
@@ -11,7 +12,7 @@ from keras_a3c.model.architecture import Architecture
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.variants import TORSOS
 
-_PROCESS = 60e6  # what a worker needs, beside all that it shares where it can be forked
+_PROCESS = 60e6 if sys.platform == "linux" else 300e6  # beside what they share; forks share more
 _FLOAT = 4
 
 

@@ -127,6 +127,30 @@ def test_a_float64_action_stays_within_its_bounds_as_float32():
     assert action == pytest.approx([0.7, 1000.7])
 
 
+class Odd(Wide):
+    observation_space = gymnasium.spaces.Dict(
+        clips=gymnasium.spaces.Box(0, 255, (2, 3, 2, 3), np.uint8),
+        **{
+            f"{dtype}_{copy}": gymnasium.spaces.Box(0, 1, (2,), dtype)
+            for dtype in ("bool", "int8", "uint16", "int16", "uint32", "float16")
+            for copy in range(2)
+        },
+    )
+    action_space = gymnasium.spaces.Box(0, 10**7, (2,), np.int64)
+
+    def reset(self, *, seed=None, options=None):
+        return self.observation_space.sample(), {}
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_odd_dtypes_many_axes_and_nearly_shut_gates_pass_the_check(suffix, monkeypatch):
+    monkeypatch.setattr("keras_a3c.serving.files.agreement._STEPS", 10)
+    lab = Lab(f"{__name__}:Odd", core="linear", lstm_units=8, envs_per_runner=1, frame_stack=2)
+    lab.network.core.project.bias.assign([0.0] * 12 + [-2.0] * 4)
+    export_file(lab.network, lab.checkpoint().info, Path(f"policy{suffix}"))
+    assert Path(f"policy{suffix}").stat().st_size
+
+
 def special_torso(space):
     import keras
 

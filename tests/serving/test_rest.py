@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import json
+import shlex
 import shutil
 import socket
 import threading
@@ -18,6 +19,7 @@ from keras_a3c.cli.main import main
 from keras_a3c.serving.rest import server as server_module
 from keras_a3c.serving.rest.bodies import MAX_BYTES, Prediction, RequestError, Spec
 from keras_a3c.serving.rest.source import find_source
+from keras_a3c.serving.rest.versions import Versions
 from tests.processes import ROOT, wait_until
 from tests.serving.rest_server import Server
 from tests.serving.session import Served
@@ -190,7 +192,7 @@ def test_versions_come_and_go_with_no_failed_request_and_sigterm_lets_the_last_o
                 assert "models/2 is damaged" in damaged["status"]["error_message"]
                 shutil.copy(SHIPPED / "variables" / data.name, "models/2/variables")
                 wait_until(lambda: states() == {1: "AVAILABLE", 2: "AVAILABLE"})
-                assert "Version 2 is not served" in server.log.read_text()
+                assert "Version 2 cannot be loaded" in server.log.read_text()
                 shutil.copytree(SHIPPED, "models/10")
                 wait_until(lambda: states() == {1: "END", 2: "AVAILABLE", 10: "AVAILABLE"})
                 assert server.ask("/metadata")[1]["model_spec"]["version"] == "10"
@@ -214,6 +216,21 @@ def test_versions_come_and_go_with_no_failed_request_and_sigterm_lets_the_last_o
         assert server.process.wait(30) == 143
 
 
+def test_a_version_that_is_written_anew_under_its_number_is_loaded_anew(cartpole):
+    shutil.copytree(SHIPPED, "models/1")
+    versions = Versions(find_source("models", None))
+
+    def state_size():
+        versions.refresh()
+        return versions.loaded[1].signature("greedy").specs["state"].shape[0]
+
+    assert state_size() == 1
+    shutil.rmtree("models/1")
+    assert state_size() == 1
+    shutil.copytree(cartpole[1], "models/1")
+    assert state_size() > 1
+
+
 def test_a_port_in_use_and_a_folder_with_nothing_sound_are_refused(capsys):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert main(["serve", str(SHIPPED), f"--port={taken.getsockname()[1]}"]) == 2
@@ -230,10 +247,11 @@ def test_any_host_but_loopback_gets_a_warning(host, warns, monkeypatch, capsys):
     assert ("no authentication" in capsys.readouterr().err) == warns
 
 
-def test_a_run_folder_stands_for_its_exports_and_gives_its_name(cartpole):
+def test_a_run_folder_stands_for_its_exports_and_gives_its_name(cartpole, capsys):
     shutil.copytree(cartpole[0], "my run")
     assert main(["serve", "my run"]) == 2
-    shutil.copytree(cartpole[1], "my run/export/3")
+    assert main(shlex.split(capsys.readouterr().err.partition("keras-a3c")[2])) == 0
+    Path("my run/export/1").rename("my run/export/3")
     for path in ("my run", "my run/export", "my run/export/3"):
         source = find_source(path, None)
         assert (source.name, source.versions()) == ("my_run", {3: Path.cwd() / "my run/export/3"})

@@ -89,7 +89,8 @@ class LinearRecurrence(Core):
         sizes = [self._filters, self._filters, self._averages, self._averages]
         real, imaginary, values, gates = tf.split(self.project(features), sizes, axis=1)
         gain = tf.sqrt(1 + _EPSILON - tf.exp(-2 * tf.exp(self.log_rate[: self._filters])))
-        gates = tf.sigmoid(_GATE_SLOPE * gates + _GATE_OFFSET)
+        # A sigmoid. That of onnxruntime is too coarse near 0 for the ratio of two gates.
+        gates = 1 / (1 + tf.exp(tf.minimum(-_GATE_SLOPE * gates - _GATE_OFFSET, 40.0)))
         return tf.concat([gain * real, gates * values], 1), tf.concat([gain * imaginary, gates], 1)
 
     def _outputs(self, features: tf.Tensor, real: tf.Tensor, imaginary: tf.Tensor) -> tf.Tensor:

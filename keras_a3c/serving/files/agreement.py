@@ -18,6 +18,7 @@ from keras_a3c.serving.policy import GREEDY_NOISE
 
 TOLERANCE = 1e-4
 _BATCH_SIZES, _STEPS = (1, 5, 2), 100  # an episode for each row
+_WIDEST = 64  # of a deviation that is guessed from bounds, which are often far too wide
 _TIES = 0.01  # the share of whole-numbered actions that rounding may tip the other way
 
 Typical = dict[str, tuple[np.ndarray, np.ndarray]]  # a mean and a deviation, by observation
@@ -32,7 +33,7 @@ def disagreement(file: Runtime, step: Any, env_spaces: EnvSpaces, typical: Typic
             return f"{name} has the wrong shape or type"
         errors = np.abs(found.astype(np.float64) - expected)
         if expected.dtype.kind != "f":
-            if (share := np.mean(errors > 0)) > _TIES:
+            if (share := np.mean(errors > _rounding(expected))) > _TIES:
                 return f"{name} differs in {share:.0%} of cases"
         elif not np.all(errors <= _tolerance(expected)):
             return f"{name} differs by up to {errors.max():.2g}"
@@ -49,6 +50,11 @@ def typical_observations(network: ActorCritic, preprocessor: Preprocessor) -> Ty
         for leaf, mean, variance in zip(sources, means, variances, strict=True):
             typical[leaf.name] = (mean.reshape(leaf.shape), np.sqrt(variance).reshape(leaf.shape))
     return typical
+
+
+def _rounding(expected: np.ndarray) -> np.ndarray:
+    """How far float32 may move a whole number, which is under 1 unless it is in the thousands."""
+    return np.asarray(TOLERANCE * np.abs(expected.astype(np.float64)).max(axis=0))
 
 
 def _tolerance(expected: np.ndarray) -> np.ndarray:
@@ -88,7 +94,7 @@ def _draw(leaf: Leaf, size: int, typical: Typical, random: np.random.Generator) 
         counts, start = leaf.choices()
         return np.reshape(start + random.integers(counts, size=(size, leaf.size)), shape)
     centre, radius = (x.reshape(leaf.shape) for x in leaf.centre_and_radius())
-    mean, deviation = typical.get(leaf.name, (centre, radius / 2))
+    mean, deviation = typical.get(leaf.name, (centre, np.minimum(radius / 2, _WIDEST)))
     values = mean + deviation * random.standard_normal(shape, np.float32)
     return np.asarray(np.clip(values, leaf.space.low, leaf.space.high))
 

@@ -24,6 +24,8 @@ from keras_a3c.storage.exports import strict_json
 from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.user_code import one_line
 
+_WIDELY_SUPPORTED = (tf.uint8, tf.int32, tf.int64)  # the network reads any other as float32 anyway
+
 
 def export_file(network: ActorCritic, info: PolicyInfo, output: Path, original: Any = None) -> None:
     """Writes `output` and `output.json`, or nothing.
@@ -70,7 +72,10 @@ def _portable_function(step: Any) -> Any:
     ]
 
     def policy(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:
-        named = dict(zip(observations, tensors[:-2], strict=True))
+        plain = [
+            x if x.dtype in _WIDELY_SUPPORTED else tf.cast(x, tf.float32) for x in tensors[:-2]
+        ]
+        named = dict(zip(observations, plain, strict=True))
         with portable.tracing():
             outputs = step.python_function(named, *tensors[-2:])
         return {"next_state" if name == "state" else name: x for name, x in outputs.items()}

@@ -63,7 +63,7 @@ def _servable(versions: Versions, name: str, number: int | None) -> tuple[int, S
 
 
 def _status(versions: Versions, name: str, number: int | None) -> dict[str, Any]:
-    states = {known: ("END", ended.error) for known, ended in versions.ended.items()}
+    states = {known: ("END", error) for known, error in versions.ended.items()}
     states |= dict.fromkeys(versions.loaded, ("AVAILABLE", ""))
     if name != versions.name or number not in (None, *states):
         which = "any versions" if number is None else f"version {number}"

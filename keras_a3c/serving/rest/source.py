@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from keras_a3c.console import path_argument, warn
 from keras_a3c.errors import ConfigError
 from keras_a3c.storage.exports import find_export, versions
 from keras_a3c.storage.run_folder import RunFolder
@@ -29,11 +30,13 @@ def find_source(path: str, model_name: str | None) -> Source:
     if not folder.exists():
         raise ConfigError(f"{path} does not exist.")
     if (run := RunFolder(folder)).holds_run():
-        folder = Path(run.read_settings().get("export_dir") or run.export).absolute()
+        elsewhere = run.read_settings().get("export_dir")
+        folder = Path(elsewhere or run.export).absolute()
         if not versions(folder):
-            raise ConfigError(
-                f"{path} has no export in {folder} yet. Write one there with `keras-a3c export`."
-            )
+            command = f"export {path_argument(Path(path))} --export_dir={path_argument(folder)}"
+            raise ConfigError(f"{path} has no export yet. Write one with: keras-a3c {command}")
+        if elsewhere:
+            warn(f"{path} exports to {folder}, so any other run's versions there are served too.")
     elif not find_export(folder):
         raise ConfigError(f"{path} is not a run folder, a SavedModel or a folder of versions.")
     is_one_export = find_export(folder) == folder

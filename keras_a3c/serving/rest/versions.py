@@ -3,7 +3,6 @@
 import contextlib
 import gc
 from pathlib import Path
-from typing import NamedTuple
 
 from keras_a3c.console import say, warn
 from keras_a3c.machine import release_free_memory
@@ -14,47 +13,45 @@ from keras_a3c.storage.reading import DamagedError
 KEPT = 2  # so that an episode can finish on the version whose state it holds
 
 
-class Ended(NamedTuple):
-    """A version that was unloaded, or with an `error` could not be loaded."""
-
-    error: str = ""
-    files: object = None  # as they were then. A copy that was still under way will change them
-
-
 class Versions:
-    """One thread calls `refresh`, which replaces the dicts whole. Any other may read them."""
+    """One thread calls `refresh`, which replaces the dicts whole. Any other may read them.
+
+    Attributes:
+        ended: why each version could not be loaded, or "" if it was unloaded.
+    """
 
     def __init__(self, source: Source) -> None:
         self.name, self._source = source.name, source
         self.loaded: dict[int, Servable] = {}
-        self.ended: dict[int, Ended] = {}
+        self.ended: dict[int, str] = {}
+        self._files_when_tried: dict[int, object] = {}
 
     def refresh(self) -> None:
         """A version whose folder is gone is unloaded, unless that would leave none."""
         wanted: dict[int, Servable] = {}
         for number, folder in sorted(self._source.versions().items(), reverse=True):
-            if len(wanted) < KEPT and (
-                found := self.loaded.get(number) or self._load(number, folder)
-            ):
+            if len(wanted) < KEPT and (found := self._current(number, folder)):
                 wanted[number] = found
-        if not wanted or wanted.keys() == self.loaded.keys():
+        if not wanted or wanted == self.loaded:
             return
-        self.ended = self.ended | dict.fromkeys(self.loaded.keys() - wanted.keys(), Ended())
+        for number in self.loaded.keys() - wanted.keys():
+            self.ended = self.ended | {number: ""}
+            del self._files_when_tried[number]
         self.loaded = wanted
         say(f"Serving {self.name}, version {' and '.join(map(str, wanted))}.")
         gc.collect()  # a graph is full of cycles
         release_free_memory()
 
-    def _load(self, number: int, folder: Path) -> Servable | None:
-        files = _files(folder)
-        if self.ended.get(number, Ended()).files == files:
-            return None
-        try:
-            return Servable(folder)
-        except (DamagedError, PermissionError) as error:
-            self.ended = self.ended | {number: Ended(str(error), files)}
-            warn(f"Version {number} is not served: {error}")
-            return None
+    def _current(self, number: int, folder: Path) -> Servable | None:
+        """Loads a folder whose files have changed: by a copy under way, or by a number's reuse."""
+        if self._files_when_tried.get(number) != (files := _files(folder)):
+            self._files_when_tried[number] = files
+            try:
+                return Servable(folder)
+            except (DamagedError, PermissionError) as error:
+                self.ended = self.ended | {number: str(error)}
+                warn(f"Version {number} cannot be loaded: {error}")
+        return self.loaded.get(number)
 
 
 def _files(folder: Path) -> list[tuple[Path, int, int]]:
