@@ -25,3 +25,7 @@ def nearest(name: str, known: Iterable[str], prefix: str = "") -> str:
     by_lower = {candidate.lower(): candidate for candidate in known}
     matches = difflib.get_close_matches(name[:200].lower(), by_lower, n=1, cutoff=0.5)
     return f" Did you mean {prefix}{by_lower[matches[0]]}?" if matches else ""
+
+
+class DivergedError(TrainingError):
+    """Learning gave numbers that are not finite, which other settings may not."""

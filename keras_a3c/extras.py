@@ -10,6 +10,7 @@ _PACKAGES = {
     "onnx": ["onnxruntime", "tf2onnx"],
     "ray": ["ray"],
     "serve": ["starlette", "uvicorn"],
+    "tune": ["optuna"],
 }
 
 

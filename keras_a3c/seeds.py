@@ -16,6 +16,8 @@ class Stream(enum.IntEnum):
     TEST = 4  # `evaluate` and `play`: never episodes that training chose a policy on
     MINIBATCHES = 5
     CHECK = 6  # random play, before training
+    CRITICS = 7
+    TUNING = 8  # a study's sampler, and the fresh seeds on which its best settings run again
 
 
 def derive_seeds(seed: int, stream: Stream, count: int, *key: int) -> list[int]:

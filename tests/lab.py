@@ -9,7 +9,6 @@ from keras_a3c.envs.batch import BatchSpec
 from keras_a3c.envs.batch_kinds import open_batch
 from keras_a3c.evaluation.episodes import play_episodes
 from keras_a3c.evaluation.scores import collect
-from keras_a3c.model.tracing import TracedOnce
 from keras_a3c.runtime.rollout import Rollout
 from keras_a3c.serving.graph import step_function
 from keras_a3c.serving.policy import Stepper
@@ -40,9 +39,13 @@ class Lab:
             gamma=config.gamma,
             clip_rewards=config.clip_rewards,
             life_loss_ends_return=config.life_loss_ends_return,
+            noise=self.plan.algorithm.exploration(),
         )
-        on_runner = self.plan.algorithm.on_runner(self.network, config)
-        self.pack = TracedOnce(on_runner, jit_compile=False) if on_runner else lambda t: t
+        self._make_payload = self.plan.algorithm.on_runner(self.network, config)
+
+    def learn(self, played, step=0):
+        payload = self._make_payload(played.trajectory, played.truncations)
+        return self.learner.update([payload], [played.moments], step)
 
     def batch(self, size, raw=False, envs=None):
         factory = self.plan.env_factory
@@ -62,11 +65,11 @@ class Lab:
     def train(self, until=None, every=None):
         """Returns itself, or None if `until`, asked `every` so many steps, never held."""
         self.learner.warm_up([self.rollout.play().moments])
-        batch = self.config.envs_per_runner * self.config.num_local_steps
+        batch = len(self.rollout.envs.first) * self.config.num_local_steps
         for step in range(batch, self.config.num_timesteps, batch):
             played = self.rollout.play()
-            [metrics] = self.learner.update([self.pack(played.trajectory)], [played.moments], step)
-            self.digest.add_update(metrics)
+            for metrics in self.learn(played, step):
+                self.digest.add_update(metrics)
             self.digest.add_episodes(step, played.episodes)
             if until and step % every == 0 and until():
                 return self

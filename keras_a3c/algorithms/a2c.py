@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
-from keras_a3c.algorithms.interface import Algorithm
+from keras_a3c.algorithms.interface import Algorithm, SearchSpace
 from keras_a3c.algorithms.losses import (
     Metrics,
     actor_critic_loss,
@@ -13,7 +13,7 @@ from keras_a3c.algorithms.losses import (
 )
 from keras_a3c.algorithms.optimizer import gradient_of
 from keras_a3c.algorithms.returns import gae
-from keras_a3c.algorithms.trajectory import Trajectory, learning_rewards, unroll
+from keras_a3c.algorithms.trajectory import Trajectory, learning_rewards, step_weights, unroll
 from keras_a3c.model.backend import tf
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.defaults import Defaults, EnvKind
@@ -30,6 +30,12 @@ class A2C(Algorithm):
         "value_loss_coef",
         "entropy_coef",
     )
+    search_space: ClassVar[SearchSpace] = {
+        **Algorithm.search_space,
+        "gae_lambda": {"choices": [0.8, 0.9, 0.95, 1.0]},
+        "entropy_coef": {"choices": [0.0, 0.001, 0.003, 0.01, 0.03]},
+        "num_local_steps": {"choices": [8, 16, 32, 64]},
+    }
 
     @classmethod
     def defaults(cls, kind: EnvKind) -> Defaults:
@@ -48,13 +54,13 @@ class A2C(Algorithm):
     def gradient(
         cls, network: ActorCritic, config: Config, trajectory: Trajectory
     ) -> tuple[tf.Tensor, Metrics]:
-        rewards = learning_rewards(network, trajectory)
+        rewards, weights = learning_rewards(network, trajectory), step_weights(trajectory)
         with tf.GradientTape() as tape:
             now = unroll(network, trajectory)
             with tape.stop_recording():
                 advantages, targets = cls.advantages(rewards, trajectory, now, config.gae_lambda)
                 if config.normalize_advantages:
-                    advantages = normalized_advantages(advantages)
+                    advantages = normalized_advantages(advantages, weights)
             metrics = actor_critic_loss(
                 policy_gradient_losses(now.log_probs, advantages),
                 now,
@@ -62,6 +68,7 @@ class A2C(Algorithm):
                 trajectory.log_probs,
                 config.value_loss_coef,
                 config.entropy_coef,
+                weights,
             )
         return gradient_of(network.named_trainable_weights(), tape, metrics["loss"]), metrics
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from keras_a3c.algorithms.a2c import A2C
+from keras_a3c.algorithms.interface import PayloadMaker
 from keras_a3c.algorithms.losses import Metrics
-from keras_a3c.algorithms.trajectory import Trajectory
 from keras_a3c.model.backend import tf
 from keras_a3c.settings.config import Config
 
@@ -25,8 +27,15 @@ class A3C(A2C):
         return 1
 
     @classmethod
-    def on_runner(cls, network: ActorCritic, config: Config) -> Callable[[Trajectory], Any]:
-        return functools.partial(cls.gradient, network, config)
+    def on_runner(cls, network: ActorCritic, config: Config) -> PayloadMaker:
+        from keras_a3c.model.tracing import GRADIENTS_BEFORE_XLA, TracedOnce
+
+        gradient = TracedOnce(
+            functools.partial(cls.gradient, network, config),
+            jit_compile=network.suits_xla,
+            plain_calls=GRADIENTS_BEFORE_XLA,
+        )
+        return lambda trajectory, _: tf.nest.map_structure(np.asarray, gradient(trajectory))
 
     def combine(self, payloads: Sequence[Any]) -> Any:
         return payloads[0]

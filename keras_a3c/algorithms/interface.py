@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from keras_a3c.algorithms.losses import Metrics
 from keras_a3c.algorithms.optimizer import Optimizer, OptimizerSettings
-from keras_a3c.algorithms.trajectory import Trajectory, join
+from keras_a3c.algorithms.replay import Replay
+from keras_a3c.algorithms.trajectory import Trajectory, Truncations, join
+from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.model.backend import tf
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.defaults import Defaults, EnvKind
@@ -16,7 +18,11 @@ from keras_a3c.settings.variants import ALGORITHMS
 from keras_a3c.user_code import import_variant
 
 if TYPE_CHECKING:
+    from keras_a3c.model.acting import NoiseMaker
     from keras_a3c.model.network import ActorCritic
+
+PayloadMaker = Callable[[Trajectory, Truncations], Any]
+SearchSpace = Mapping[str, Any]  # as `tune --search` takes it
 
 
 class Algorithm(abc.ABC):
@@ -32,6 +38,15 @@ class Algorithm(abc.ABC):
     waits_for_every_runner: ClassVar[bool] = True
     # If not, a runner's next trajectory starts from the weights that its last one led to.
     plays_during_update: ClassVar[bool] = True
+    # If so, runners mostly wait, and the trainer's threads take every core.
+    updates_are_the_cost: ClassVar[bool] = False
+    # What `tune` searches by default.
+    search_space: ClassVar[SearchSpace] = {
+        "learning_rate": [1e-4, 5e-3],
+        "gamma": {"choices": [0.8, 0.9, 0.95, 0.98, 0.99, 0.995]},
+    }
+    # What it keeps of earlier steps. A checkpoint includes it, and writes only what is new.
+    replay: Replay | None = None
 
     @classmethod
     def defaults(cls, kind: EnvKind) -> Defaults:
@@ -52,9 +67,19 @@ class Algorithm(abc.ABC):
         return 1.0
 
     @classmethod
-    def on_runner(cls, network: ActorCritic, config: Config) -> Callable[[Trajectory], Any] | None:
-        """Returns a function of tensors that makes a runner's payload. None: the trajectory."""
+    def memory_needed(cls, config: Config, kind: EnvKind, spaces: EnvSpaces) -> dict[str, float]:
+        """Returns the bytes of anything large that it keeps, by purpose."""
+        return {}
+
+    @classmethod
+    def exploration(cls) -> NoiseMaker | None:
+        """Returns the noise with which runners sample actions. None: independent at each step."""
         return None
+
+    @classmethod
+    def on_runner(cls, network: ActorCritic, config: Config) -> PayloadMaker:
+        """Returns the function that makes what a runner sends, out of NumPy arrays."""
+        return lambda trajectory, _: trajectory
 
     def __init__(self, network: ActorCritic, config: Config) -> None:
         self.network, self.config = network, config
@@ -75,7 +100,8 @@ class Algorithm(abc.ABC):
     def update(self, batch: Any, remaining: tf.Tensor) -> Metrics:
         """Changes the network's weights, and returns scalars for TensorBoard. It is traced once.
 
-        `remaining` is the share of `num_timesteps` that is still to come, for schedules.
+        `remaining` is the share of `num_timesteps` that is still to come, for schedules. A call
+        in which no update was due returns a `skipped` of NaN.
         """
 
 

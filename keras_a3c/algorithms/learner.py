@@ -1,5 +1,6 @@
 """Drives an algorithm in the trainer: one compiled update, and the guards around it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import tensorflow as tf
 
 from keras_a3c.algorithms.interface import Algorithm
 from keras_a3c.console import warn
-from keras_a3c.errors import TrainingError
+from keras_a3c.errors import DivergedError
 from keras_a3c.model.moments import Moments
 from keras_a3c.model.tracing import GRADIENTS_BEFORE_XLA, TracedOnce
 from keras_a3c.model.weights import assign_arrays, vector_to_arrays, weights_vector
@@ -59,7 +60,7 @@ class Learner:
         """Learns from runners' payloads and their moments. Returns each update's metrics.
 
         Raises:
-            TrainingError: if learning has diverged.
+            DivergedError: if learning has diverged.
         """
         remaining = np.float32(max(0.0, 1 - step / self._num_timesteps))
         results = []
@@ -68,9 +69,12 @@ class Learner:
             batch = self.algorithm.combine(payloads[group])
             with tf.device(self._device):
                 metrics, weights = self._update(batch, _pooled(moments[group]), remaining)
-            self.weights, self.updates = weights.numpy(), self.updates + 1
-            results.append(dict(zip(self._metric_names, metrics.numpy().tolist(), strict=True)))
-            self._check_skipped(bool(results[-1].get("skipped")), step)
+            self.weights = weights.numpy()
+            named = dict(zip(self._metric_names, metrics.numpy().tolist(), strict=True))
+            if not math.isnan(skipped := named.get("skipped", 0.0)):
+                self.updates += 1
+                results.append(named)
+                self._check_skipped(skipped > 0, step)
         self._check_weights(step)
         return results
 
@@ -106,14 +110,14 @@ class Learner:
         if self._skipped_in_a_row == 1:
             warn(f"Skipped an update after step {step:,}: its loss or gradient is not finite.")
         if self._skipped_in_a_row >= _MAX_SKIPPED_IN_A_ROW:
-            raise TrainingError(
+            raise DivergedError(
                 f"The loss or gradient was not finite in {_MAX_SKIPPED_IN_A_ROW} updates in a "
                 f"row, up to step {step:,}. Try a lower --learning_rate, or --normalize_rewards."
             )
 
     def _check_weights(self, step: int) -> None:
         if not np.isfinite(self.weights).all():
-            raise TrainingError(
+            raise DivergedError(
                 f"The weights or their statistics overflowed after step {step:,}, and were not "
                 "saved. Lower --learning_rate, or scale the environment's values down."
             )

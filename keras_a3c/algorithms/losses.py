@@ -13,12 +13,23 @@ if TYPE_CHECKING:
 Metrics = dict[str, Any]  # scalar tensors
 
 
-def normalized_advantages(advantages: tf.Tensor) -> tf.Tensor:
-    """(A - mean(A)) / std(A), over the whole batch. A single advantage stays as it is."""
-    assert_sequences(advantages=advantages)
+def normalized_advantages(advantages: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    """(A - mean(A)) / std(A), under `weights` that average 1. A single one stays as it is."""
+    assert_sequences(advantages=advantages, weights=weights)
     if advantages.shape.num_elements() == 1:
         return advantages
-    return (advantages - tf.reduce_mean(advantages)) / (tf.math.reduce_std(advantages) + 1e-8)
+    centred = advantages - tf.reduce_mean(weights * advantages)
+    return centred / (tf.sqrt(tf.reduce_mean(weights * tf.square(centred))) + 1e-8)
+
+
+def explained_variance(errors: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    """1 - var(errors) / var(targets), and at least -1."""
+
+    def variance(terms: tf.Tensor) -> tf.Tensor:
+        centre = tf.math.divide_no_nan(tf.reduce_sum(weights * terms), tf.reduce_sum(weights))
+        return tf.reduce_mean(weights * tf.square(terms - centre))
+
+    return tf.maximum(1 - variance(errors) / (variance(targets) + 1e-8), -1.0)
 
 
 def policy_gradient_losses(log_probs: tf.Tensor, advantages: tf.Tensor) -> tf.Tensor:
@@ -34,14 +45,13 @@ def actor_critic_loss(
     runner_log_probs: tf.Tensor,
     value_loss_coef: float,
     entropy_coef: float,
-    weights: tf.Tensor | None = None,
+    weights: tf.Tensor,
 ) -> Metrics:
     """Returns `loss` = mean(policy + value_loss_coef * (target - V)^2 - entropy_coef * entropy).
 
     With it come its terms, and the diagnostics that every algorithm logs. `weights` multiply
     the steps inside each mean.
     """
-    weights = tf.ones_like(targets) if weights is None else weights
     assert_sequences(
         policy_losses=policy_losses,
         targets=targets,
@@ -52,9 +62,6 @@ def actor_critic_loss(
 
     def mean(terms: tf.Tensor) -> tf.Tensor:
         return tf.reduce_mean(weights * terms)
-
-    def variance(terms: tf.Tensor) -> tf.Tensor:
-        return mean(tf.square(terms - mean(terms) / tf.reduce_mean(weights)))
 
     errors = tf.stop_gradient(targets) - unrolled.values
     policy_loss, value_loss = mean(policy_losses), mean(tf.square(errors))
@@ -67,5 +74,5 @@ def actor_critic_loss(
         "entropy": entropy,
         # An estimate of KL(runner || trainer) that is unbiased and never negative.
         "kl": mean(tf.math.expm1(log_ratios) - log_ratios),
-        "explained_variance": tf.maximum(1 - variance(errors) / (variance(targets) + 1e-8), -1.0),
+        "explained_variance": explained_variance(errors, targets, weights),
     }

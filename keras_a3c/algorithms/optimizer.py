@@ -50,13 +50,15 @@ class Optimizer:
         variables: its state, by the names that a checkpoint stores.
     """
 
-    def __init__(self, weights: Mapping[str, Any], settings: OptimizerSettings) -> None:
+    def __init__(
+        self, weights: Mapping[str, Any], settings: OptimizerSettings, epsilon: float = _EPSILON
+    ) -> None:
         """Trains Keras's `weights` where trainable, with their regularisers and constraints."""
         trained = {name: weight for name, weight in weights.items() if weight.trainable}
         self._weights = {name: weight.value for name, weight in trained.items()}
         self._regularizers = [(w.value, w.regularizer) for w in trained.values() if w.regularizer]
         self._constraints = [(w.value, w.constraint) for w in trained.values() if w.constraint]
-        self._settings = settings
+        self._settings, self._epsilon = settings, epsilon
         self.variables = {"iterations": tf.Variable(0, dtype=tf.int64)}
         for name, weight in self._weights.items():
             for slot in ("momentum", "square"):
@@ -112,7 +114,7 @@ class Optimizer:
                     lr=rate,
                     beta1=_BETA_1,
                     beta2=_BETA_2,
-                    epsilon=_EPSILON,
+                    epsilon=self._epsilon,
                     **powers,
                 )
             else:
@@ -124,7 +126,7 @@ class Optimizer:
                     lr=corrected_rate,
                     rho=_RHO,
                     momentum=0.0,
-                    epsilon=_EPSILON**2,  # it is added under the root
+                    epsilon=self._epsilon**2,  # it is added under the root
                 )
 
     def _muon_step(self, gradients: dict[str, tf.Tensor], rate: tf.Tensor) -> None:

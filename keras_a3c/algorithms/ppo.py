@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from keras_a3c.algorithms.interface import Algorithm
+from keras_a3c.algorithms.interface import Algorithm, SearchSpace
 from keras_a3c.algorithms.losses import Metrics, actor_critic_loss, normalized_advantages
 from keras_a3c.algorithms.optimizer import scheduled
 from keras_a3c.algorithms.returns import gae
 from keras_a3c.algorithms.shapes import assert_sequences
-from keras_a3c.algorithms.trajectory import Trajectory, learning_rewards
+from keras_a3c.algorithms.trajectory import Trajectory, learning_rewards, step_weights
 from keras_a3c.errors import ConfigError
 from keras_a3c.model.backend import tf
 from keras_a3c.seeds import Stream, derive_seeds
@@ -29,6 +29,7 @@ class _Sequences(NamedTuple):
     log_probs: Any
     advantages: Any
     targets: Any
+    weights: Any
 
 
 class PPO(Algorithm):
@@ -43,6 +44,13 @@ class PPO(Algorithm):
         "num_epochs",
         "num_minibatches",
     )
+    search_space: ClassVar[SearchSpace] = {
+        **Algorithm.search_space,
+        "gae_lambda": {"choices": [0.8, 0.9, 0.95, 0.98]},
+        "entropy_coef": {"choices": [0.0, 0.001, 0.003, 0.01, 0.03]},
+        "num_local_steps": {"choices": [16, 32, 64, 128]},
+        "num_epochs": [2, 10],
+    }
 
     @classmethod
     def defaults(cls, kind: EnvKind) -> Defaults:
@@ -52,14 +60,14 @@ class PPO(Algorithm):
             "num_local_steps": 32,
             "normalize_advantages": True,
             "num_epochs": 4,
-            "num_minibatches": lambda config: min(4, _count_sequences(config)),
+            "num_minibatches": lambda config: min(4, _count_sequences(config, kind)),
             **(continuous if kind.continuous else {}),
             **(atari if kind.atari else {}),
         }
 
     @classmethod
     def check(cls, config: Config, kind: EnvKind) -> None:
-        if config.num_minibatches > (sequences := _count_sequences(config)):
+        if config.num_minibatches > (sequences := _count_sequences(config, kind)):
             steps = "" if config.lstm_units else " x --num_local_steps"
             raise ConfigError(
                 f"--num_minibatches={config.num_minibatches} is more than the {sequences} "
@@ -107,7 +115,7 @@ class PPO(Algorithm):
     ) -> Metrics:
         config = self.config
         clip_range = scheduled(config.clip_range, config.clip_schedule, remaining)
-        weights = tf.broadcast_to(weights, part.first.shape)
+        weights = weights * part.weights
         with tf.GradientTape() as tape:
             now = self.network.unroll(part.inputs, part.first, core_states, part.samples)
             # Against the runner's probabilities, so that the clip also bounds the effect of lag.
@@ -135,13 +143,20 @@ class PPO(Algorithm):
             trajectory.bootstrap_value,
             self.config.gae_lambda,
         )
+        weights = step_weights(trajectory)
         if self.config.normalize_advantages:
-            advantages = normalized_advantages(advantages)
+            advantages = normalized_advantages(advantages, weights)
         inputs = network.encode(
             trajectory.observations, trajectory.first, trajectory.initial_state, trajectory.samples
         )
         sequences = _Sequences(
-            inputs, trajectory.first, trajectory.samples, trajectory.log_probs, advantages, targets
+            inputs,
+            trajectory.first,
+            trajectory.samples,
+            trajectory.log_probs,
+            advantages,
+            targets,
+            weights,
         )
         if network.core is not None:
             return sequences, network.core_state(trajectory.initial_state)
@@ -177,7 +192,7 @@ def minibatches(
     return tf.reshape(rows, [epochs * count, size]), tf.tile(weights, [epochs, 1])
 
 
-def _count_sequences(config: Config) -> int:
+def _count_sequences(config: Config, kind: EnvKind) -> int:
     """How many pieces there are to deal out: whole trajectories with a core, else single steps."""
-    envs = config.num_runners * config.envs_per_runner
-    return envs if config.lstm_units else envs * config.num_local_steps
+    rows = config.num_runners * config.envs_per_runner * kind.agents
+    return rows if config.lstm_units else rows * config.num_local_steps

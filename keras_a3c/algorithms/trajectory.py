@@ -24,8 +24,16 @@ class Trajectory(NamedTuple):
     rewards: Any  # clipped if asked for, not yet scaled
     discounts: Any  # gamma, or 0 where this step ends the return
     truncation_values: Any  # gamma * V(final observation) where truncated, else 0
+    playing: Any  # False where a row only waits, with a reward and a discount of 0
     bootstrap_value: Any  # [B], of the observation after the last step
     initial_state: Any  # [B, state_size], from before the first step
+
+
+class Truncations(NamedTuple):
+    """The steps that a time limit cut off, for an algorithm that bootstraps for itself."""
+
+    where: np.ndarray  # [T, B]
+    final_observations: dict[str, np.ndarray]  # [K, ...], in the order of `np.nonzero(where)`
 
 
 def join(trajectories: Sequence[Trajectory]) -> Trajectory:
@@ -44,6 +52,12 @@ def join(trajectories: Sequence[Trajectory]) -> Trajectory:
 def learning_rewards(network: ActorCritic, trajectory: Trajectory) -> tf.Tensor:
     """Scaled rewards, plus the value that a time limit cut off, which scaling must not touch."""
     return network.scale_rewards(trajectory.rewards) + trajectory.truncation_values
+
+
+def step_weights(trajectory: Trajectory) -> tf.Tensor:
+    """`[T, B]`, by which a mean over all steps becomes one over those that were played."""
+    playing = tf.cast(trajectory.playing, tf.float32)
+    return playing / tf.reduce_mean(playing)
 
 
 def unroll(network: ActorCritic, trajectory: Trajectory) -> Unrolled:

@@ -51,12 +51,13 @@ def _report(plan: "Plan", rendering: list[str]) -> dict[str, Any]:
         "reading": describe_reading(plan.preprocessor, plan.config.torso in TORSOS),
         "mask": "observation['action_mask']" if in_observation else findings.offered_mask,
         "mask_used": bool(env_spaces.masks),
-        "steps": findings.steps,
-        "steps_per_second": findings.steps / findings.seconds,
+        "agents": plan.kind.agents,
+        "steps": findings.agent_steps,
+        "steps_per_second": findings.agent_steps / findings.seconds,
         "reward_range": [findings.lowest_reward, findings.highest_reward],
         "episodes": len(scores),
         "length_range": [min(lengths), max(lengths)] if lengths else None,
-        "episode_limit": plan.episode_limit,
+        "episode_limit": plan.kind.episode_limit,
         "random_score": statistics.fmean(scores) if scores else None,
         "seed_repeats": findings.seed_repeats,
         "warnings": [*findings.warnings.values(), *rendering],
@@ -78,7 +79,8 @@ def _in_words(report: dict[str, Any]) -> str:
     used = "" if report["mask_used"] else ", not used without --action_mask"
     played = f"{report['episodes']:,} episodes in {report['steps']:,} steps"
     speed = report["steps_per_second"]
-    rows = {
+    rows = {"Agents": f"{report['agents']}, with one policy"} if report["agents"] > 1 else {}
+    rows |= {
         "Rewards": " to ".join(map(figure, report["reward_range"])),
         "Episodes": episodes,
         "Random score": f"{score}, from {played}",

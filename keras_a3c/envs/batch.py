@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -9,9 +10,13 @@ import numpy as np
 
 from keras_a3c.envs.closing import NewChildren, close_all
 from keras_a3c.envs.factory import EnvFactory
+from keras_a3c.envs.observations import ObservationReader
 from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.spaces import Arrays, EnvSpaces
-from keras_a3c.envs.validation import Warnings
+from keras_a3c.envs.validation import Warnings, blaming
+from keras_a3c.envs.video import opengl_advice
+from keras_a3c.errors import ConfigError
+from keras_a3c.user_code import one_line
 
 
 class Episode(NamedTuple):
@@ -30,6 +35,7 @@ class Step(NamedTuple):
     truncated: np.ndarray
     life_lost: np.ndarray
     # `[B, ...]`: for each truncated row, its observation from before the reset. None if none is.
+    # Only an endless batch has to give them.
     final_observations: Arrays | None
     episodes: list[Episode]
     infos: list[dict[Any, Any]]  # those that are not empty
@@ -43,6 +49,8 @@ class Description(NamedTuple):
     frame_rate: float | None = None  # None unless it renders images
     atari: bool = False
     atari_screen: bool = False  # it observes the raw screen
+    agents: int = 1  # rows for each copy
+    fixed_copies: int | None = None  # where the factory decides how many, and not `BatchSpec.size`
 
 
 class Heartbeat(Protocol):
@@ -64,7 +72,7 @@ class BatchSpec:
     """What a batch is to be."""
 
     factory: EnvFactory
-    size: int = 1
+    size: int = 1  # copies of the environment
     preprocessor: Preprocessor | None = None  # None: the observations that a client would send
     render: bool = False  # the first row
     heartbeat: Heartbeat = dataclasses.field(default_factory=_Unwatched)
@@ -81,7 +89,10 @@ class BatchSpec:
             else None
         )
         return self.factory.create(
-            self.first_index + row, render=self.render and row == 0, to_be_made_grey=screen
+            self.first_index + row,
+            copies=self.size,
+            render=self.render and row == 0,
+            to_be_made_grey=screen,
         )
 
     def close(self, made: Sequence[Any]) -> None:
@@ -90,14 +101,15 @@ class BatchSpec:
 
 
 class EnvBatch(abc.ABC):
-    """Rows of environments. One whose episode ends is reset within that step.
+    """Rows of environments. One whose episode ends begins the next at once, or after a rest.
 
     A subclass is made from a `BatchSpec` and the result of its `create(0)`. See `batch_kinds`.
 
     Attributes:
         observations: `[B, ...]`, new arrays after each step.
         first: `[B]`, whether each observation begins an episode.
-        playing: `[B]`. A row that is not playing ignores its action, and reports nothing.
+        playing: `[B]`. A row that is not playing ignores its action, reports nothing, and shows a
+            valid observation. It comes back with `first`. Some row plays while episodes are left.
         episode_numbers: `[B]`, the episode that each row is in.
         offered_mask: where the environment has a mask beside the observation, used or not. It is
             known once the batch has started.
@@ -116,23 +128,55 @@ class EnvBatch(abc.ABC):
     def __init__(self, spec: BatchSpec, made: Any) -> None:
         self.spec = spec
         self.viewers: list[Callable[[bool], None]] = []
+        self._steps = 0
 
-    @abc.abstractmethod
     def start(self, seeds: Sequence[int], *, endless: bool, step_cap: int | None = None) -> None:
-        """Begins an episode for each seed, as rows come free.
+        """Begins an episode for each seed, as rows come free. One that starts is finished.
 
         Args:
             endless: after the last seed, rows go on with unseeded episodes. If not, they rest.
             step_cap: truncate episodes here.
         """
+        with blaming(self.spec.factory.name, self._steps):
+            self._seeds, self._endless, self._step_cap = seeds, endless, step_cap or math.inf
+            self._begun = 0  # episodes
+            self._start()
 
-    @abc.abstractmethod
     def step(self, actions: Mapping[str, np.ndarray]) -> Step:
         """Takes actions `[B, ...]` by name. Raises `InvalidValueError` for an unusable value."""
+        self._steps += 1
+        with blaming(self.spec.factory.name, self._steps):
+            return self._step(actions)
 
     @abc.abstractmethod
+    def _start(self) -> None: ...
+
+    @abc.abstractmethod
+    def _step(self, actions: Mapping[str, np.ndarray]) -> Step: ...
+
     def render(self) -> np.ndarray:
         """Returns the first row's frame."""
+        try:
+            return np.asarray(self._render())
+        except Exception as error:
+            if advice := opengl_advice(error):
+                name = self.spec.factory.name
+                raise ConfigError(f"{name} cannot render: {one_line(error)}{advice}") from error
+            raise
+
+    @abc.abstractmethod
+    def _render(self) -> Any: ...
+
+    def _show(self, *, first: bool) -> None:
+        for viewer in self.viewers:
+            viewer(first)
+
+    def _make_reader(self) -> ObservationReader:
+        """Needs `description`, and sets `warnings`."""
+        preprocessor = self.spec.preprocessor or Preprocessor(self.description.spaces)
+        reader = ObservationReader(preprocessor, self.spec.factory.strict_observations)
+        self.warnings = reader.warnings
+        return reader
 
     @abc.abstractmethod
     def close(self) -> None: ...
@@ -142,3 +186,10 @@ class EnvBatch(abc.ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def frame_rate_of(env: Any) -> float | None:
+    """Returns None unless it renders images."""
+    if getattr(env, "render_mode", None) != "rgb_array":
+        return None
+    return float(getattr(env, "metadata", {}).get("render_fps") or 30)

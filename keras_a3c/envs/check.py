@@ -36,6 +36,7 @@ ON_REQUEST = Effort(steps=20_000, seconds=2.5, steps_to_prove_itself=math.inf)
 @dataclasses.dataclass
 class Findings:
     steps: int = 0
+    agent_steps: int = 0  # more than `steps`, where a copy has several rows
     seconds: float = 0.0  # in the environment's steps and resets
     lowest_reward: float = math.inf
     highest_reward: float = -math.inf
@@ -46,7 +47,7 @@ class Findings:
 
 
 def play_at_random(envs: EnvBatch, seed: int, effort: Effort, timeout: float | None) -> Findings:
-    """Plays a batch of one row. `timeout` is for one step or reset.
+    """Plays the smallest batch that the environment allows. `timeout` is for one step or reset.
 
     Raises:
         ConfigError: if the environment cannot be trained on.
@@ -89,8 +90,8 @@ def _play(
                 envs.render()
         deadline = time.monotonic() + effort.seconds
         while not findings.steps or (findings.steps < effort.steps and time.monotonic() < deadline):
-            observations = envs.observations
-            actions = policy(observations, random)
+            observations, playing = envs.observations, envs.playing.copy()
+            actions = policy(observations, len(playing), random)
             with time_limit(timeout):
                 started = time.perf_counter()
                 step = envs.step(actions)
@@ -98,9 +99,11 @@ def _play(
             if findings.steps < _REPLAYED_STEPS:
                 opening += [*observations.values(), step.rewards]
             findings.steps += 1
+            findings.agent_steps += int(playing.sum())
             findings.episodes += step.episodes
-            findings.lowest_reward = min(findings.lowest_reward, float(step.rewards.min()))
-            findings.highest_reward = max(findings.highest_reward, float(step.rewards.max()))
+            rewards = step.rewards[playing]
+            findings.lowest_reward = min(findings.lowest_reward, float(rewards.min()))
+            findings.highest_reward = max(findings.highest_reward, float(rewards.max()))
     return opening
 
 
@@ -138,23 +141,24 @@ class _RandomPolicy:
             for leaf in env_spaces.actions
         ]
 
-    def __call__(self, observations: Arrays, random: np.random.Generator) -> Arrays:
+    def __call__(self, observations: Arrays, rows: int, random: np.random.Generator) -> Arrays:
         actions = {}
         for leaf, (first, second) in zip(self._spaces.actions, self._ranges, strict=True):
             if isinstance(leaf.space, spaces.Box):
-                action = random.uniform(first - second, first + second)
+                action = random.uniform(first - second, first + second, (rows, leaf.size))
                 action = action if leaf.dtype.kind == "f" else action.round()
                 action = np.clip(action, leaf.space.low.ravel(), leaf.space.high.ravel())
             else:
-                action = self._choose(first, observations, random) + second
-            actions[leaf.name] = action.astype(leaf.dtype).reshape(1, *leaf.shape)
+                action = self._choose(first, observations, rows, random) + second
+            actions[leaf.name] = action.astype(leaf.dtype).reshape(rows, *leaf.shape)
         return actions
 
     def _choose(
-        self, counts: np.ndarray, observations: Arrays, random: np.random.Generator
+        self, counts: np.ndarray, observations: Arrays, rows: int, random: np.random.Generator
     ) -> np.ndarray:
         if not self._spaces.masks:
-            return random.integers(counts)
-        mask = np.concatenate([observations[leaf.name][0] for leaf in self._spaces.masks])
-        parts = np.split(mask > 0, np.cumsum(counts)[:-1])
-        return np.array([random.choice(np.flatnonzero(part)) for part in parts])
+            return random.integers(counts, size=(rows, len(counts)))
+        mask = np.concatenate([observations[leaf.name] for leaf in self._spaces.masks], axis=1)
+        draws = np.where(mask > 0, random.random(mask.shape), -1)
+        parts = np.split(draws, np.cumsum(counts)[:-1], axis=1)
+        return np.stack([part.argmax(axis=1) for part in parts], axis=1)

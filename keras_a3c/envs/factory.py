@@ -18,7 +18,7 @@ from keras_a3c.settings.config import Config
 from keras_a3c.settings.parsers import to_text
 from keras_a3c.user_code import import_user_module, one_line
 
-EnvFn = Callable[..., gymnasium.Env]
+EnvFn = Callable[..., Any]  # it returns one of the kinds in `batch_kinds`
 OLD_GYM = (
     "Convert an environment of the old gym package with Shimmy: `pip install shimmy`, and return "
     "shimmy.GymV21CompatibilityV0(env=env) from a factory, or GymV26CompatibilityV0 from gym 0.26."
@@ -51,6 +51,11 @@ class EnvFactory:
             return next((spec for spec in function.args if isinstance(spec, EnvSpec)), None)
         return None
 
+    def is_given(self, parameter: str) -> bool:
+        """Whether the function has `parameter`, and leaves its value to us."""
+        chosen = self.kwargs | (self._spec.kwargs if self._spec else {})
+        return parameter in _parameters(self.creator()) and parameter not in chosen
+
     def creator(self) -> Any:
         """Returns the function, or for a registered id the class or function behind it."""
         if self._spec is None:
@@ -62,6 +67,7 @@ class EnvFactory:
         self,
         index: int = 0,
         *,
+        copies: int = 1,
         render: bool = False,
         to_be_made_grey: tuple[int, ...] | None = None,
     ) -> Any:
@@ -69,6 +75,7 @@ class EnvFactory:
 
         Args:
             index: the copy's number in the run, for a function that takes `env_index`.
+            copies: for a function that takes `num_envs`, and makes them all at once.
             render: ask for `rgb_array` rendering.
             to_be_made_grey: the shape of screens that are about to be made grey, which Atari's
                 emulator does faster.
@@ -77,8 +84,10 @@ class EnvFactory:
         if render:
             prepare_to_render()
         spec = self._spec
-        if "env_index" in _parameters(self.creator()) and not (spec and "env_index" in spec.kwargs):
-            kwargs.setdefault("env_index", index)
+        if self.is_given("env_index"):
+            kwargs["env_index"] = index
+        if self.is_given("num_envs") and not spec:
+            kwargs["num_envs"] = copies
         if spec and self.max_episode_length:
             kwargs["max_episode_steps"] = -1  # ours takes the registered limit's place
         if render and _takes_render_mode(self.function):

@@ -22,7 +22,7 @@ _RESET_ARGUMENTS = (
 )
 
 
-def step(env: gymnasium.Env, action: Any) -> Any:
+def step(env: Any, action: Any) -> Any:
     try:
         result = env.step(action)
     except (TypeError, ValueError) as error:
@@ -33,7 +33,7 @@ def step(env: gymnasium.Env, action: Any) -> Any:
     return result
 
 
-def reset(env: gymnasium.Env, seed: int | None) -> Any:
+def reset(env: Any, seed: int | None) -> Any:
     try:
         result = env.reset(seed=seed)
     except (TypeError, ValueError) as error:
@@ -54,7 +54,10 @@ def mask_source(env: gymnasium.Env, info: Mapping[Any, Any]) -> str | None:
 
 def mask(env: gymnasium.Env, info: Mapping[Any, Any], source: str | None) -> Any:
     found = env.get_wrapper_attr("action_masks") if source == MASK_METHOD else info.get(MASK_KEY)
-    found = found() if callable(found) else found
+    return required_mask(found() if callable(found) else found)
+
+
+def required_mask(found: Any) -> Any:
     if found is None:
         raise InvalidValueError(
             f"--action_mask needs a mask from {MASK_METHOD}, or else {MASK_IN_INFO} from both "

@@ -1,6 +1,5 @@
 """A batch of single Gymnasium environments, stepped one after another."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,16 +8,12 @@ import numpy as np
 from gymnasium import spaces, wrappers
 
 from keras_a3c.envs import atari, gymnasium_api
-from keras_a3c.envs.batch import BatchSpec, Description, EnvBatch, Episode, Step
+from keras_a3c.envs.batch import BatchSpec, Description, EnvBatch, Episode, Step, frame_rate_of
 from keras_a3c.envs.factory import EnvFactory
 from keras_a3c.envs.info import lives_in, numbers_in
-from keras_a3c.envs.observations import ObservationReader, Row
-from keras_a3c.envs.preprocessing import Preprocessor
-from keras_a3c.envs.spaces import MASK_KEY, Arrays, EnvSpaces
-from keras_a3c.envs.validation import blaming, checked_flag, checked_reward, undeclared_entries
-from keras_a3c.envs.video import opengl_advice
-from keras_a3c.errors import ConfigError
-from keras_a3c.user_code import one_line
+from keras_a3c.envs.observations import Row
+from keras_a3c.envs.spaces import MASK_KEY, EnvSpaces
+from keras_a3c.envs.validation import checked_flag, checked_reward, undeclared_entries
 
 
 class GymnasiumBatch(EnvBatch):
@@ -33,38 +28,19 @@ class GymnasiumBatch(EnvBatch):
         except BaseException:
             self.close()
             raise
-        self._reader = ObservationReader(
-            spec.preprocessor or Preprocessor(self.description.spaces),
-            spec.factory.strict_observations,
-        )
+        self._reader = self._make_reader()
         self._spaces, self._beat = self._reader.spaces, spec.heartbeat.beat
-        self.warnings = self._reader.warnings
-        self._steps = 0
 
-    def start(self, seeds: Sequence[int], *, endless: bool, step_cap: int | None = None) -> None:
+    def _start(self) -> None:
         size = len(self.envs)
-        self._seeds, self._endless, self._step_cap = seeds, endless, step_cap or math.inf
-        self._begun = 0
         self._scores, self._lengths, self._lives = [0.0] * size, [0] * size, [0] * size
         self.first, self.playing = np.ones((2, size), bool)
         self.episode_numbers = np.zeros(size, int)
         self._latest: list[Row] = [[]] * size
-        with blaming(self.spec.factory.name, self._steps):
-            self._reset(range(size))
+        self._reset(range(size))
 
-    def step(self, actions: Mapping[str, np.ndarray]) -> Step:
-        self._steps += 1
-        with blaming(self.spec.factory.name, self._steps):
-            return self._step(actions)
-
-    def render(self) -> np.ndarray:
-        try:
-            return np.asarray(self.envs[0].render())
-        except Exception as error:
-            if advice := opengl_advice(error):
-                name = self.spec.factory.name
-                raise ConfigError(f"{name} cannot render: {one_line(error)}{advice}") from error
-            raise
+    def _render(self) -> Any:
+        return self.envs[0].render()
 
     def close(self) -> None:
         self.spec.close(self.envs)
@@ -99,21 +75,12 @@ class GymnasiumBatch(EnvBatch):
                     Episode(number, score, self._lengths[row], not ended, numbers_in(info))
                 )
         self.first = terminated | truncated
-        final = self._final_observations(terminated, truncated) if episodes else None
+        final = self._reader.finals(self._latest, terminated, truncated) if episodes else None
         self._reset(np.flatnonzero(self.first).tolist())
         infos = [outcome[-1] for outcome in outcomes if outcome[-1]]
         if infos and not self.offered_mask and MASK_KEY in infos[0]:  # reset did not show it
             self.offered_mask = gymnasium_api.MASK_IN_INFO
         return Step(rewards, terminated, truncated, life_lost, final, episodes, infos)
-
-    def _final_observations(self, terminated: np.ndarray, truncated: np.ndarray) -> Arrays | None:
-        if terminated.any():  # these are checked, and then not needed
-            ended = [self._latest[row] for row in np.flatnonzero(terminated)]
-            self._reader.stack(ended, final=True, unseen=True)
-        if not truncated.any():
-            return None
-        rows = np.where(truncated, np.arange(len(truncated)), truncated.argmax())
-        return self._reader.stack([self._latest[row] for row in rows], final=True)
 
     def _reset(self, rows: Sequence[int]) -> None:
         """Begins the next episodes in `rows`, and stacks every row's observation."""
@@ -133,10 +100,7 @@ class GymnasiumBatch(EnvBatch):
             if row == 0:
                 self._show(first=True)
         if self.playing.any():
-            # A resting row's last observation may allow no action, so it shows another row's.
-            for row in np.flatnonzero(~self.playing).tolist():
-                self._latest[row] = self._latest[self.playing.argmax()]
-            self.observations = self._reader.stack(self._latest)
+            self.observations = self._reader.stack_playing(self._latest, self.playing)
 
     def _observe(self, row: int, observation: Any, info: Any, *, final: bool = False) -> None:
         mask = None
@@ -152,10 +116,6 @@ class GymnasiumBatch(EnvBatch):
                 f"{extra[0]} is not in the observation space, so the agent does not see it."
             )
 
-    def _show(self, *, first: bool) -> None:
-        for viewer in self.viewers:
-            viewer(first)
-
 
 def _wrapped(env: gymnasium.Env, factory: EnvFactory) -> gymnasium.Env:
     if factory.pooled_skip:
@@ -170,13 +130,11 @@ def _wrapped(env: gymnasium.Env, factory: EnvFactory) -> gymnasium.Env:
 
 
 def _describe(env: gymnasium.Env, action_mask: bool) -> Description:
-    renders = env.render_mode == "rgb_array"
+    frame_rate = frame_rate_of(env)
     return Description(
         EnvSpaces(env.observation_space, env.action_space, action_mask),
         episode_limit=gymnasium_api.time_limit(env) or atari.own_limit(env),
-        frame_rate=(atari.frame_rate(env) or float(env.metadata.get("render_fps") or 30))
-        if renders
-        else None,
+        frame_rate=frame_rate and (atari.frame_rate(env) or frame_rate),
         atari=atari.is_atari(env),
         atari_screen=atari.observes_screen(env),
     )

@@ -29,6 +29,21 @@ def numbers_in(info: Mapping[Any, Any], prefix: str = "") -> dict[str, float]:
     return found
 
 
+def by_row(infos: Mapping[Any, Any], size: int) -> list[dict[Any, Any]]:
+    """Splits a `VectorEnv`'s `info`, in which `_key` says which rows have `key`."""
+    rows: list[dict[Any, Any]] = [{} for _ in range(size)]
+    for key, values in infos.items():
+        if isinstance(key, str) and key.startswith("_") and key[1:] in infos:
+            continue
+        if isinstance(values, Mapping):
+            values = by_row(values, size)
+        elif not (isinstance(values, list | tuple) or np.ndim(values)) or len(values) != size:
+            values = [values] * size  # it is of the whole batch
+        for row in np.flatnonzero(infos.get(f"_{key}", np.ones(size))).tolist():
+            rows[row][key] = values[row]
+    return rows
+
+
 class Means:
     """The mean of each name, over the dictionaries that had it. Names past a limit are dropped."""
 

@@ -72,14 +72,32 @@ class ObservationReader:
             final: no action follows, so none has to be allowed.
             unseen: the model will not see them, so it cannot misread them.
         """
-        batch, strict = {}, self._strict and not unseen
         if self._reducer is not None:
             for row in rows:
                 if isinstance(row[0], _Screen):
                     row[0] = self._reducer(row[0].pixels)
-        for checker, sources, values in zip(
-            self._checkers, self._sources, zip(*rows, strict=True), strict=True
-        ):
+        return self.checked(list(zip(*rows, strict=True)), final=final, unseen=unseen)
+
+    def stack_playing(self, rows: Sequence[Row], playing: np.ndarray) -> Arrays:
+        """As `stack`. A resting row's own may allow no action, so it shows another row's."""
+        return self.stack(rows if playing.all() else [rows[row] for row in stand_ins(playing)])
+
+    def finals(
+        self, rows: Sequence[Row], terminated: np.ndarray, truncated: np.ndarray
+    ) -> Arrays | None:
+        """Checks the last observations of episodes, and returns `Step.final_observations`."""
+        if terminated.any():
+            self.stack([rows[row] for row in np.flatnonzero(terminated).tolist()], final=True, unseen=True)
+        if not truncated.any():
+            return None
+        return self.stack([rows[row] for row in stand_ins(truncated)], final=True)
+
+    def checked(
+        self, columns: Sequence[Any], *, final: bool = False, unseen: bool = False
+    ) -> Arrays:
+        """As `stack`, from all the rows' values of each of the model's leaves."""
+        batch, strict = {}, self._strict and not unseen
+        for checker, sources, values in zip(self._checkers, self._sources, columns, strict=True):
             array = checker.quick(values)
             if array is None:
                 if len(sources) > 1:
@@ -90,6 +108,18 @@ class ObservationReader:
             masks = [batch[leaf.name] for leaf in self.spaces.masks]
             check_some_action_is_allowed(masks, self._mask_parts)
         return batch
+
+    def columns(self, observations: Any, size: int) -> list[np.ndarray]:
+        """As `read`, for an observation whose entries have `size` rows, and with no mask."""
+        columns = []
+        for sources in self._sources[: len(self._copiers)]:
+            parts = [_batched(leaf, observations, size) for leaf in sources]
+            if self._reducer is not None:
+                parts = [np.stack([self._reducer(self._screen(each).pixels) for each in parts[0]])]
+            elif len(parts) > 1:
+                parts = [np.concatenate([part.reshape(size, -1) for part in parts], axis=1)]
+            columns += parts
+        return columns
 
     def _screen(self, screen: Any) -> _Screen:
         leaf = self._sources[0][0]
@@ -105,6 +135,11 @@ class ObservationReader:
         for leaf, part in zip(leaves, parts, strict=True):
             LeafChecker(leaf).thorough(list(part.reshape(-1, *leaf.shape)), found, strict)
         self.warnings.update(list(found.items())[:1])
+
+
+def stand_ins(wanted: np.ndarray) -> np.ndarray:
+    """Returns each row's index if it is `wanted`, and else that of the first that is."""
+    return np.where(wanted, np.arange(len(wanted)), wanted.argmax())
 
 
 def _copier(leaves: list[Leaf]) -> Callable[[Any], np.ndarray]:
@@ -130,9 +165,19 @@ def _copier(leaves: list[Leaf]) -> Callable[[Any], np.ndarray]:
     return copy
 
 
+def _batched(leaf: Leaf, observations: Any, size: int) -> np.ndarray:
+    if (values := _entry(leaf, observations)).shape != (size, *leaf.shape):
+        raise InvalidValueError(f"{leaf.name} has shape {values.shape}, not {(size, *leaf.shape)}")
+    return values
+
+
 def _name_the_fault(leaf: Leaf, observation: Any) -> None:
+    LeafChecker(leaf).thorough([_entry(leaf, observation)], {}, strict=False)
+
+
+def _entry(leaf: Leaf, observation: Any) -> np.ndarray:
     try:
-        value = np.array(leaf.pick(observation))
+        return np.array(leaf.pick(observation))
     except (LookupError, TypeError):
         where = "".join(f"[{key!r}]" for key in leaf.path)
         raise InvalidValueError(
@@ -140,4 +185,3 @@ def _name_the_fault(leaf: Leaf, observation: Any) -> None:
         ) from None
     except ValueError:
         raise InvalidValueError(f"{leaf.name} is not one array of shape {leaf.shape}") from None
-    LeafChecker(leaf).thorough([value], {}, strict=False)

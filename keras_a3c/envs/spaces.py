@@ -81,13 +81,21 @@ class Leaf:
         )
         return counts, start
 
+    @property
+    def is_bounded_box(self) -> bool:
+        return isinstance(self.space, spaces.Box) and bool(self._bounded().all())
+
+    def _bounded(self) -> np.ndarray:
+        """Bounds such as the largest float32 mean "unbounded", and give no useful scale."""
+        bounds = np.array([self.space.low, self.space.high], np.float64).reshape(2, -1)
+        return np.abs(bounds).max(axis=0) < 1e15
+
     def centre_and_radius(self) -> tuple[np.ndarray, np.ndarray]:
         """For a Box: its range, flat. Where it is unbounded, a radius of 1 as near 0 as fits."""
         low, high = (
             bound.ravel().astype(np.float64) for bound in (self.space.low, self.space.high)
         )
-        # Bounds such as the largest float32 mean "unbounded", and give no useful scale.
-        bounded = (np.abs(low) < 1e15) & (np.abs(high) < 1e15)
+        bounded = self._bounded()
         near_zero = np.clip(0, low + 1, np.maximum(low + 1, high - 1))
         low, high = np.where(bounded, low, near_zero - 1), np.where(bounded, high, near_zero + 1)
         return (high + low) / 2, (high - low) / 2

@@ -161,6 +161,16 @@ def checked_reward(reward: Any) -> float:
     return value
 
 
+def checked_rows(name: str, values: Any, size: int) -> np.ndarray:
+    """Reads a `VectorEnv`'s rewards or flags."""
+    array = unboxed(np.asarray(values))
+    if array.size != size or array.dtype.kind not in "biuf":
+        raise InvalidValueError(
+            f"{name} is {values!r:.80}, and not one value for each of {size} rows"
+        )
+    return array.ravel()
+
+
 def checked_flag(name: str, flag: Any, warnings: Warnings) -> bool:
     """Reads `terminated` or `truncated`."""
     if isinstance(flag, bool | np.bool_):

@@ -46,7 +46,8 @@ def _play(
         for row in rows[envs.first[rows]]:
             states[row] = rewards[row] = 0
             if not greedy:
-                generators[row] = np.random.default_rng([seeds[envs.episode_numbers[row]], 1])
+                agent = 1 + row % envs.description.agents
+                generators[row] = np.random.default_rng([seeds[envs.episode_numbers[row]], agent])
         seen = envs.observations | {REWARD.name: rewards}
         observations = {name: array[rows] for name, array in seen.items()}
         noise = np.stack([stepper.noise(generators[row]) for row in rows])

@@ -1,5 +1,6 @@
 """The runner's stateful form of the network."""
 
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,21 @@ from keras_a3c.envs.spaces import Arrays
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.model.tracing import TracedStep, cpu_tensor
 
+# From a shape and a generator to uniform noise of that shape for each step.
+NoiseMaker = Callable[[tuple[int, int], np.random.Generator], Iterator[np.ndarray]]
+
 
 class StatefulActor:
     """Samples actions for a fixed batch, and carries each row's state from call to call."""
 
-    def __init__(self, network: ActorCritic, batch_size: int, seed: int) -> None:
+    def __init__(
+        self, network: ActorCritic, batch_size: int, seed: int, noise: NoiseMaker | None = None
+    ) -> None:
+        """Without `noise`, each step's is independent of the last."""
         self.state = tf.zeros((batch_size, network.state_size))
         self._random = np.random.default_rng(seed)
         self._extras_shape = (batch_size, 1 + network.distribution.size)  # `first`, then noise
+        self._noise = noise and noise((batch_size, network.distribution.size), self._random)
         self._action_names = [leaf.name for leaf in network.spaces.actions]
         observed = [*network.spaces.observations, *network.beside_observation]
         self._observation_names = [leaf.name for leaf in observed]
@@ -39,7 +47,7 @@ class StatefulActor:
         self, observations: Arrays, first: np.ndarray
     ) -> tuple[Arrays, np.ndarray, np.ndarray, np.ndarray]:
         """Advances the state. Returns actions, samples, log-probabilities and values."""
-        self.state, packed, *actions = self._call(observations, first)
+        self.state, packed, *actions = self._call(observations, first, self._noise)
         packed = packed.numpy()
         named = {
             name: action.numpy() for name, action in zip(self._action_names, actions, strict=True)
@@ -51,8 +59,12 @@ class StatefulActor:
         packed: np.ndarray = self._call(observations, first)[1].numpy()
         return packed[:, 1]
 
-    def _call(self, observations: Arrays, first: np.ndarray) -> Any:
+    def _call(
+        self, observations: Arrays, first: np.ndarray, noise: Iterator[np.ndarray] | None = None
+    ) -> Any:
         extras = self._random.random(self._extras_shape, np.float32)
         extras[:, 0] = first
+        if noise is not None:
+            extras[:, 1:] = next(noise)
         arrays = [extras, *(observations[name] for name in self._observation_names)]
         return self._step([self.state, *map(cpu_tensor, arrays)])

@@ -29,6 +29,7 @@ class Architecture(NamedTuple):
     lstm_units: int
     previous_action: bool
     previous_reward: bool
+    squash_actions: bool
     conv_filters: tuple[int, ...]
     hidden_units: tuple[int, ...]
     torso: str

@@ -19,6 +19,7 @@ from keras_a3c.model.normalizers import CLIP
 _NOISE_MARGIN = 1e-7  # keeps noise off 0 and 1, where the inverse distributions are infinite
 # Of half the range. At 1 so many samples are clipped that the mean is driven past the bounds.
 _INITIAL_DEVIATION = 0.5
+_LOG_DEVIATIONS = (-5.0, 2.0)  # the range of a squashed normal's
 _EXCLUDED = -1e9  # a finite logit, so that 0 * log(0) is 0
 
 
@@ -32,6 +33,7 @@ class _Categorical:
             np.float32
         )
         self.sample_size, self.size = len(sizes), self._padding.size
+        self.parameter_size = self.size
 
     def mask(self, parameters: tf.Tensor, allowed: tf.Tensor) -> tf.Tensor:
         if self._padding.any():  # the mask has no padding, so it is spread out to match
@@ -64,28 +66,14 @@ class _Categorical:
         return logits + self._padding if self._padding.any() else logits
 
 
-class _Gaussian:
-    """Box: a normal with a learned deviation, whose [-1, 1] is stretched over the bounds.
+class _Box:
+    """Stretches a sample's [-1, 1] over a Box's bounds, and clips it to them."""
 
-    Only the action is clipped. Probabilities are those of the sample before clipping.
-    """
-
-    def __init__(self, leaf: Leaf, log_std: keras.Variable) -> None:
-        self._leaf, self._log_std = leaf, log_std
+    def __init__(self, leaf: Leaf) -> None:
+        self._leaf = leaf
         self._low, self._high = leaf.space.low.ravel(), leaf.space.high.ravel()
         self._centre, self._radius = leaf.centre_and_radius()
-        self.sample_size = self.size = leaf.size
-
-    def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
-        return parameters + tf.exp(self._log_std) * math.sqrt(2) * portable.erfinv(2 * noise - 1)
-
-    def log_prob(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
-        z = (sample - parameters) * tf.exp(-self._log_std)
-        return tf.reduce_sum(-0.5 * z * z - self._log_std - 0.5 * math.log(2 * math.pi), axis=1)
-
-    def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
-        each = self._log_std + 0.5 * math.log(2 * math.pi * math.e)
-        return tf.zeros_like(parameters[:, 0]) + tf.reduce_sum(each)
+        self.sample_size = self.size = self.parameter_size = leaf.size
 
     def to_action(self, sample: tf.Tensor) -> tf.Tensor:
         wide, dtype = np.dtype(np.float64), self._leaf.dtype
@@ -99,6 +87,24 @@ class _Gaussian:
         action = tf.minimum(action, -_rounded_up(-self._high.astype(np.float64), wide))
         return tf.reshape(tf.cast(action, dtype), [-1, *self._leaf.shape])
 
+
+class _Gaussian(_Box):
+    """A normal with a learned deviation. Probabilities are those of the sample before clipping."""
+
+    def __init__(self, leaf: Leaf, log_std: keras.Variable) -> None:
+        super().__init__(leaf)
+        self._log_std = log_std
+
+    def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+        return _normal_sample(parameters, self._log_std, noise)
+
+    def log_prob(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(_normal_log_density(parameters, self._log_std, sample), axis=1)
+
+    def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
+        each = self._log_std + 0.5 * math.log(2 * math.pi * math.e)
+        return tf.zeros_like(parameters[:, 0]) + tf.reduce_sum(each)
+
     def as_input(self, sample: tf.Tensor) -> tf.Tensor:
         """The sample, clipped where the action is."""
         radius = np.where(self._radius > 0, self._radius, 1)
@@ -107,6 +113,57 @@ class _Gaussian:
             for bound in (self._low, self._high)
         )
         return tf.minimum(tf.maximum(sample, np.float32(low)), np.float32(high))
+
+
+class _SquashedGaussian(_Box):
+    """The tanh of a normal, whose mean and deviation both come from the network.
+
+    A sample is the value before the tanh. Probabilities are those of the value after it.
+    """
+
+    def __init__(self, leaf: Leaf) -> None:
+        super().__init__(leaf)
+        self.parameter_size = 2 * leaf.size
+
+    def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+        return _normal_sample(*self._normal(parameters), noise)
+
+    def log_prob(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
+        density = _normal_log_density(*self._normal(parameters), sample)
+        return tf.reduce_sum(density - _log_tanh_slope(sample), axis=1)
+
+    def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
+        """The tanh's share has no closed form, so it is found by Gauss-Hermite quadrature."""
+        mean, log_std = self._normal(parameters)
+        points, weights = np.array(np.polynomial.hermite_e.hermegauss(16), np.float32)
+        slopes = _log_tanh_slope(mean[..., None] + tf.exp(log_std)[..., None] * points)
+        squashing = tf.reduce_sum(slopes * weights / weights.sum(), axis=2)
+        return tf.reduce_sum(log_std + 0.5 * math.log(2 * math.pi * math.e) + squashing, axis=1)
+
+    def to_action(self, sample: tf.Tensor) -> tf.Tensor:
+        return super().to_action(tf.tanh(sample))
+
+    def as_input(self, sample: tf.Tensor) -> tf.Tensor:
+        return tf.tanh(sample)
+
+    def _normal(self, parameters: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Parameters of 0 give a deviation of 1, which spreads actions almost evenly."""
+        (mean, raw), (low, high) = tf.split(parameters, 2, axis=1), _LOG_DEVIATIONS
+        return mean, low + (high - low) * tf.sigmoid(raw + math.log(-low / high))
+
+
+def _normal_sample(mean: tf.Tensor, log_std: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+    return mean + tf.exp(log_std) * math.sqrt(2) * portable.erfinv(2 * noise - 1)
+
+
+def _normal_log_density(mean: tf.Tensor, log_std: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
+    z = (sample - mean) * tf.exp(-log_std)
+    return -0.5 * z * z - log_std - 0.5 * math.log(2 * math.pi)
+
+
+def _log_tanh_slope(x: tf.Tensor) -> tf.Tensor:
+    """log(1 - tanh(x)^2), in a form that stays finite where the tanh rounds to 1."""
+    return 2 * (math.log(2) - x - tf.math.softplus(-2 * x))
 
 
 def _rounded_up(bounds: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -118,14 +175,15 @@ def _rounded_up(bounds: np.ndarray, dtype: np.dtype) -> np.ndarray:
 class ActionDistribution(keras.layers.Layer):
     """The product of one distribution for each leaf of the action space.
 
-    Parameters and noise are `[N, size]`. A sample is float32 `[N, sample_size]`.
+    Parameters are `[N, parameter_size]`, noise `[N, size]`, and a sample `[N, sample_size]`.
     """
 
-    def __init__(self, env_spaces: EnvSpaces, **kwargs: Any) -> None:
+    def __init__(self, env_spaces: EnvSpaces, squash: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._names = tuple(leaf.name for leaf in env_spaces.actions)
-        self._parts = tuple(self._part(leaf) for leaf in env_spaces.actions)
+        self._parts = tuple(self._part(leaf, squash) for leaf in env_spaces.actions)
         self.size = sum(part.size for part in self._parts)
+        self.parameter_size = sum(part.parameter_size for part in self._parts)
         self.sample_size = sum(part.sample_size for part in self._parts)
         self.built = True
 
@@ -137,7 +195,8 @@ class ActionDistribution(keras.layers.Layer):
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
         noise = tf.clip_by_value(noise, _NOISE_MARGIN, 1 - _NOISE_MARGIN)
-        pieces = zip(self._parts, self._split(parameters), self._split(noise), strict=True)
+        noises = tf.split(noise, [part.size for part in self._parts], axis=1)
+        pieces = zip(self._parts, self._split(parameters), noises, strict=True)
         return tf.concat([part.sample(p, n) for part, p, n in pieces], axis=1)
 
     def log_prob(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
@@ -158,14 +217,16 @@ class ActionDistribution(keras.layers.Layer):
         pieces = zip(self._parts, self._split_sample(sample), strict=True)
         return tf.concat([part.as_input(s) for part, s in pieces], axis=1)
 
-    def _part(self, leaf: Leaf) -> _Categorical | _Gaussian:
-        if isinstance(leaf.space, spaces.Box):
-            initial = keras.initializers.Constant(math.log(_INITIAL_DEVIATION))
-            return _Gaussian(leaf, self.add_weight((math.prod(leaf.shape),), initial))
-        return _Categorical(leaf)
+    def _part(self, leaf: Leaf, squash: bool) -> _Categorical | _Gaussian | _SquashedGaussian:
+        if not isinstance(leaf.space, spaces.Box):
+            return _Categorical(leaf)
+        if squash:
+            return _SquashedGaussian(leaf)
+        initial = keras.initializers.Constant(math.log(_INITIAL_DEVIATION))
+        return _Gaussian(leaf, self.add_weight((math.prod(leaf.shape),), initial))
 
-    def _split(self, values: tf.Tensor) -> Any:
-        return tf.split(values, [part.size for part in self._parts], axis=1)
+    def _split(self, parameters: tf.Tensor) -> Any:
+        return tf.split(parameters, [part.parameter_size for part in self._parts], axis=1)
 
     def _split_sample(self, sample: tf.Tensor) -> Any:
         return tf.split(sample, [part.sample_size for part in self._parts], axis=1)

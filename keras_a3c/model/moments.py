@@ -15,9 +15,11 @@ class Moments(NamedTuple):
     squares: Any
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "Moments":
-        """Sums `[T, B, ...]` over time and batch."""
-        wide = values.reshape(-1, *values.shape[2:]).astype(np.float64)
+    def of(cls, values: np.ndarray, playing: np.ndarray | None = None) -> "Moments":
+        """Sums `[T, B, ...]` over time and batch, or only where `playing`."""
+        every = playing is None or playing.all()
+        rows = values.reshape(-1, *values.shape[2:]) if every else values[playing]
+        wide = rows.astype(np.float64)
         return cls(np.float64(len(wide)), wide.sum(axis=0), np.einsum("i...,i...->...", wide, wide))
 
 
@@ -27,7 +29,9 @@ class ReturnTracker:
     def __init__(self, rows: int) -> None:
         self._return, self._reach = np.zeros(rows), np.zeros(rows)
 
-    def moments(self, rewards: np.ndarray, discounts: np.ndarray) -> Moments:
+    def moments(
+        self, rewards: np.ndarray, discounts: np.ndarray, playing: np.ndarray | None = None
+    ) -> Moments:
         """Takes `[T, B]`. Returns the moments of G_t = r_t + d_{t-1} G_{t-1}.
 
         That sum runs the other way from a value's, so it sees a reward at an episode's end for one
@@ -39,7 +43,7 @@ class ReturnTracker:
         for t, discount in enumerate(discounts):
             returns[t], reaches[t] = self._return + rewards[t], self._reach + 1
             self._return, self._reach = returns[t] * discount, reaches[t] * discount**2
-        moments = Moments.of(returns)
+        moments = Moments.of(returns, playing)
         independent = np.sum(np.square(rewards, dtype=np.float64) * reaches)
         floor = moments.total**2 / moments.samples + independent
         return moments._replace(squares=np.maximum(moments.squares, floor))

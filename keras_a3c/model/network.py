@@ -1,7 +1,7 @@
 """The one network that runners step, the trainer unrolls and the export serves."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import keras
@@ -15,9 +15,9 @@ from keras_a3c.model.distributions import ActionDistribution
 from keras_a3c.model.encoder import ObservationEncoder, Tensors
 from keras_a3c.model.moments import RETURNS, Moments
 from keras_a3c.model.normalizers import RunningMoments
-from keras_a3c.model.torsos import BuiltInTorso, FoldedTimeDistributed, UserTorso, dense
+from keras_a3c.model.torsos import dense, make_torso
 from keras_a3c.seeds import Stream, derive_seeds, seeded_globals
-from keras_a3c.settings.variants import CORES
+from keras_a3c.settings.variants import CORES, TORSOS
 from keras_a3c.user_code import import_variant, one_line
 
 _PREVIOUS_ACTION = "previous_action"
@@ -30,7 +30,7 @@ class Decision(NamedTuple):
     sample: tf.Tensor  # [B, sample_size], what `log_prob` is of
     log_prob: tf.Tensor  # [B]
     value: tf.Tensor  # [B]
-    parameters: tf.Tensor  # [B, distribution.size]
+    parameters: tf.Tensor  # [B, distribution.parameter_size]
     state: tf.Tensor  # [B, state_size]
 
 
@@ -42,13 +42,26 @@ class Unrolled(NamedTuple):
     values: tf.Tensor
 
 
-class ActorCritic(keras.Model):
+class StoredModel(keras.Model):
+    """The layers' names, and the order of the weights within each, are the checkpoint format."""
+
+    def named_weights(self) -> dict[str, keras.Variable]:
+        """Every weight and statistic, under a name that does not depend on what else was built."""
+        return {
+            f"{layer.name}.{index}": variable
+            for layer in self.layers
+            for index, variable in enumerate(layer.weights)
+        }
+
+    def named_trainable_weights(self) -> dict[str, tf.Variable]:
+        return {name: w.value for name, w in self.named_weights().items() if w.trainable}
+
+
+class ActorCritic(StoredModel):
     """Encoder, time-distributed torso, recurrent core, and policy and value heads.
 
     Its state is `[B, state_size]`: the core's, then the frame stack, then the previous action.
     Zeros begin an episode. A network with none of them has a state of one unused number.
-
-    The layers' names, and the order of the weights within each, are the checkpoint format.
     """
 
     def __init__(self, model_spaces: EnvSpaces, architecture: Architecture) -> None:
@@ -60,7 +73,9 @@ class ActorCritic(keras.Model):
             self.return_statistics = RunningMoments((), name="return_statistics")
 
         shapes, units = self.encoder.output_shapes(), architecture.lstm_units
-        distribution = ActionDistribution(model_spaces, name="distribution")
+        distribution = ActionDistribution(
+            model_spaces, architecture.squash_actions, name="distribution"
+        )
         self._action_size = distribution.size if architecture.previous_action else 0
         if architecture.previous_action:
             shapes[_PREVIOUS_ACTION] = (distribution.size,)
@@ -73,27 +88,22 @@ class ActorCritic(keras.Model):
         # XLA speeds small dense layers up several times, but slows convolutions down, and may
         # not support a user's layers.
         self.suits_xla = vectors_only
-        self.torso = FoldedTimeDistributed(
-            BuiltInTorso(shapes, architecture)
-            if built_in
-            else UserTorso(shapes, model_spaces, architecture),
-            name="torso",
-        )
+        self.input_shapes = tuple(shapes.items())
+        self.torso = make_torso(shapes, model_spaces, architecture, "torso")
+        is_tanh = vectors_only and TORSOS[architecture.torso].tanh_for_vectors
         # Dense layers are cheap, so the value gets its own and does not disturb the policy's.
         self.value_torso = None
-        if vectors_only:
-            self.value_torso = FoldedTimeDistributed(
-                BuiltInTorso(shapes, architecture), name="value_torso"
-            )
-        self.core = _make_core(architecture.core, units) if units else None
+        if is_tanh:
+            self.value_torso = make_torso(shapes, model_spaces, architecture, "value_torso")
+        self.core = make_core(architecture.core, units) if units else None
         # A path around the core lets the agent learn to react before it has learned to remember.
         self.shortcut = None
         if units and architecture.torso != "original":
-            self.shortcut = dense(units, "tanh" if vectors_only else "relu", name="shortcut")
+            self.shortcut = dense(units, "tanh" if is_tanh else "relu", name="shortcut")
         self.distribution = distribution
-        self.policy_head = dense(self.distribution.size, gain=0.01, name="policy_head")
+        self.policy_head = dense(distribution.parameter_size, gain=0.01, name="policy_head")
         # Near zero on images, where random initial values would dwarf the sparse rewards.
-        self.value_head = dense(1, gain=1.0 if vectors_only else 0.01, name="value_head")
+        self.value_head = dense(1, gain=1.0 if is_tanh else 0.01, name="value_head")
 
         self._core_size = 0 if self.core is None else self.core.state_size
         self.state_size = max(1, self._core_size + self.encoder.state_size + self._action_size)
@@ -153,6 +163,13 @@ class ActorCritic(keras.Model):
         flat = (log_probs, self.distribution.entropy(parameters), values)
         return Unrolled(*(tf.reshape(part, first.shape) for part in flat))
 
+    def policy(
+        self, inputs: Tensors, first: tf.Tensor, core_state: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns parameters `[T, B, P]`, and values `[T, B]` that teach the policy nothing."""
+        parameters, values, _ = self._heads(inputs, first, core_state, shared=tf.stop_gradient)
+        return tf.reshape(parameters, [*first.shape, -1]), tf.reshape(values, first.shape)
+
     def core_state(self, state: tf.Tensor) -> tf.Tensor:
         return state[:, : self._core_size]
 
@@ -167,17 +184,6 @@ class ActorCritic(keras.Model):
     def absorb(self, moments: Mapping[str, Moments]) -> None:
         for name, running in self.statistics().items():
             running.absorb(moments[name])
-
-    def named_weights(self) -> dict[str, keras.Variable]:
-        """Every weight and statistic, under a name that does not depend on what else was built."""
-        return {
-            f"{layer.name}.{index}": variable
-            for layer in self.layers
-            for index, variable in enumerate(layer.weights)
-        }
-
-    def named_trainable_weights(self) -> dict[str, tf.Variable]:
-        return {name: w.value for name, w in self.named_weights().items() if w.trainable}
 
     def _encode(
         self,
@@ -203,8 +209,17 @@ class ActorCritic(keras.Model):
             inputs[MASK_KEY] = tf.concat(masks, axis=-1)
         return inputs, history
 
-    def _heads(self, inputs: Tensors, first: tf.Tensor, core_state: tf.Tensor) -> Any:
-        """Returns parameters `[T * B, size]`, values `[T * B]` and the core's last state."""
+    def _heads(
+        self,
+        inputs: Tensors,
+        first: tf.Tensor,
+        core_state: tf.Tensor,
+        shared: Callable[[tf.Tensor], tf.Tensor] = lambda x: x,
+    ) -> Any:
+        """Returns parameters `[T * B, P]`, values `[T * B]` and the core's last state.
+
+        The value reads the policy's layers through `shared`.
+        """
         observed = {name: x for name, x in inputs.items() if name != MASK_KEY}
         features = self.torso(observed)
         policy_input, remembered = _fold(features), []
@@ -213,9 +228,11 @@ class ActorCritic(keras.Model):
             remembered = [_fold(outputs)]
             bypass = [] if self.shortcut is None else [self.shortcut(policy_input)]
             policy_input = tf.add_n(remembered + bypass)
-        value_input = policy_input
+        value_input = shared(policy_input)
         if self.value_torso is not None:
-            value_input = tf.concat([_fold(self.value_torso(observed)), *remembered], axis=1)
+            value_input = tf.concat(
+                [_fold(self.value_torso(observed)), *map(shared, remembered)], axis=1
+            )
         parameters = self.policy_head(policy_input)
         if MASK_KEY in inputs:
             parameters = self.distribution.mask(parameters, _fold(inputs[MASK_KEY]))
@@ -224,9 +241,16 @@ class ActorCritic(keras.Model):
 
 def build_network(model_spaces: EnvSpaces, architecture: Architecture, seed: int) -> ActorCritic:
     """Builds the network, with initial weights fixed by the run's `seed`."""
+    with building(architecture, derive_seeds(seed, Stream.WEIGHTS, 1)[0]):
+        return ActorCritic(model_spaces, architecture)
+
+
+@contextlib.contextmanager
+def building(architecture: Architecture, seed: int) -> Iterator[None]:
+    """Layers that are made inside are float32, and seeded. A failure names the user's code."""
     try:
-        with seeded_globals(derive_seeds(seed, Stream.WEIGHTS, 1)[0]), _in_float32():
-            return ActorCritic(model_spaces, architecture)
+        with seeded_globals(seed), _in_float32():
+            yield
     except Exception as error:
         if not architecture.user_code() or isinstance(error, ConfigError):
             raise
@@ -246,7 +270,7 @@ def _in_float32() -> Iterator[None]:
         keras.config.set_dtype_policy(policy)
 
 
-def _make_core(name: str, units: int) -> Core:
+def make_core(name: str, units: int) -> Core:
     return import_variant("core", name, CORES, Core)(units, name=name.rpartition(":")[2].lower())
 
 

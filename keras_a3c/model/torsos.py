@@ -25,6 +25,15 @@ def dense(
     return keras.layers.Dense(units, activation, kernel_initializer=initializer, name=name)
 
 
+def make_torso(
+    shapes: Shapes, env_spaces: EnvSpaces, architecture: Architecture, name: str
+) -> keras.Layer:
+    """Returns a layer from inputs `[T, B, ...]` by name to features `[T, B, F]`."""
+    if architecture.built_in_torso:
+        return FoldedTimeDistributed(BuiltInTorso(shapes, architecture), name=name)
+    return FoldedTimeDistributed(UserTorso(shapes, env_spaces, architecture), name=name)
+
+
 class FoldedTimeDistributed(keras.layers.TimeDistributed):
     """Applies a layer to `[T, B, ...]` in one call, by folding time into the batch.
 
@@ -53,7 +62,8 @@ class BuiltInTorso(keras.layers.Layer):
             for name, shape in shapes.items()
             if len(shape) == 3
         }
-        activation = "relu" if self.convolutions else "tanh"
+        is_tanh = TORSOS[architecture.torso].tanh_for_vectors and not self.convolutions
+        activation = "tanh" if is_tanh else "relu"
         self.hidden = [dense(units, activation) for units in architecture.hidden_units]
         self.built = True
 

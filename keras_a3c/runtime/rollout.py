@@ -5,18 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_a3c.algorithms.trajectory import Trajectory
+from keras_a3c.algorithms.trajectory import Trajectory, Truncations
 from keras_a3c.envs.batch import EnvBatch, Episode
 from keras_a3c.envs.info import Means, numbers_in
 from keras_a3c.envs.spaces import REWARD, Arrays
 from keras_a3c.envs.validation import InvalidValueError
-from keras_a3c.model.acting import StatefulActor
+from keras_a3c.model.acting import NoiseMaker, StatefulActor
 from keras_a3c.model.moments import RETURNS, Moments, ReturnTracker
 from keras_a3c.model.network import ActorCritic
 
 
 class Played(NamedTuple):
     trajectory: Trajectory
+    truncations: Truncations
     moments: dict[str, Moments]  # for each of the network's normalisers
     episodes: list[Episode]
     env_seconds: float
@@ -37,13 +38,14 @@ class Rollout:
         gamma: float,
         clip_rewards: bool,
         life_loss_ends_return: bool,
+        noise: NoiseMaker | None,
     ) -> None:
         """`envs` has been started, and `seed` is for sampling actions."""
         self.envs = envs
         self._steps, self._gamma = steps, gamma
         self._clip_rewards, self._life_loss_ends_return = clip_rewards, life_loss_ends_return
         self._normalized = list(network.statistics())
-        self._actor = StatefulActor(network, len(envs.first), seed)
+        self._actor = StatefulActor(network, len(envs.first), seed, noise)
         self._sees_reward = REWARD in network.beside_observation
         self._seen = self._with_reward(envs.observations, np.zeros(len(envs.first), np.float32))
         self._actor.value(self._seen, envs.first)  # traces, while the trainer starts up
@@ -53,10 +55,10 @@ class Rollout:
         gamma, envs, actor = self._gamma, self.envs, self._actor
         initial_state = actor.state.numpy()
         observations, rows, episodes, env_seconds = [], [], [], 0.0
-        own_rewards, step_means = [], Means()
+        own_rewards, step_means, cuts, finals = [], Means(), [], []
         for _ in range(self._steps):
             observations.append(self._seen)
-            first = envs.first
+            first, playing = envs.first, envs.playing.copy()
             actions, samples, log_probs, values = actor.act(self._seen, first)
             if not np.isfinite(log_probs).all():
                 raise InvalidValueError("the policy's output is not finite")
@@ -71,26 +73,31 @@ class Rollout:
 
             rewards = np.clip(step.rewards, -1, 1) if self._clip_rewards else step.rewards
             died = step.terminated | (step.life_lost & self._life_loss_ends_return)
-            discounts = np.float32(gamma) * ~(died | step.truncated)
-            truncation_values = np.zeros_like(rewards)
+            discounts = np.float32(gamma) * (playing & ~(died | step.truncated))
+            cuts.append(cut := step.truncated & ~died)
+            cut_values = np.zeros_like(rewards)
             if step.final_observations is not None:
                 final = self._with_reward(step.final_observations, step.rewards)
-                final_values = actor.value(final, np.zeros_like(first))
-                truncation_values = np.where(step.truncated & ~died, gamma * final_values, 0)
-            rows.append((first, samples, log_probs, values, rewards, discounts, truncation_values))
+                cut_values = np.where(cut, gamma * actor.value(final, np.zeros_like(first)), 0)
+                finals.append({name: array[cut] for name, array in final.items()})
+            rows.append(
+                (first, samples, log_probs, values, rewards, discounts, cut_values, playing)
+            )
 
         frames = {name: np.stack([row[name] for row in observations]) for name in self._seen}
         columns = [np.stack(column) for column in zip(*rows, strict=True)]
         bootstrap_value = actor.value(self._seen, envs.first)
         trajectory = Trajectory._make([frames, *columns, bootstrap_value, initial_state])
+        cut_off = {n: np.concatenate([final[n] for final in finals]) for n in frames if finals}
+        truncations, playing = Truncations(np.stack(cuts), cut_off), trajectory.playing
         moments = {
-            name: self._returns.moments(trajectory.rewards, trajectory.discounts)
+            name: self._returns.moments(trajectory.rewards, trajectory.discounts, playing)
             if name == RETURNS
-            else Moments.of(frames[name])
+            else Moments.of(frames[name], playing)
             for name in self._normalized
         }
-        reward = float(np.mean(own_rewards, dtype=np.float64))
-        return Played(trajectory, moments, episodes, env_seconds, reward, step_means)
+        reward = float(np.mean(own_rewards, dtype=np.float64, where=playing))
+        return Played(trajectory, truncations, moments, episodes, env_seconds, reward, step_means)
 
     def _with_reward(self, observations: Arrays, rewards: np.ndarray) -> Arrays:
         return observations | {REWARD.name: rewards} if self._sees_reward else observations

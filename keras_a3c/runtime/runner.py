@@ -3,8 +3,6 @@
 import contextlib
 import time
 
-import tensorflow as tf
-
 from keras_a3c.algorithms.interface import find_algorithm
 from keras_a3c.envs.batch import BatchSpec
 from keras_a3c.envs.batch_kinds import open_batch
@@ -14,7 +12,6 @@ from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.envs.video import LiveView, Recorder
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.network import build_network
-from keras_a3c.model.tracing import GRADIENTS_BEFORE_XLA, TracedOnce
 from keras_a3c.model.weights import weights_loader
 from keras_a3c.runtime.interface import Pulse, Weights
 from keras_a3c.runtime.report import Report
@@ -53,6 +50,7 @@ class Runner:
         pulse.prepare()
         network = build_network(preprocessor.spaces, Architecture.of(config), config.seed)
         self._load = weights_loader(network)
+        algorithm = find_algorithm(config.algorithm)
         self._rollout = Rollout(
             network,
             envs,
@@ -61,12 +59,9 @@ class Runner:
             gamma=config.gamma,
             clip_rewards=config.clip_rewards,
             life_loss_ends_return=config.life_loss_ends_return,
+            noise=algorithm.exploration(),
         )
-        self._on_runner = None
-        if on_runner := find_algorithm(config.algorithm).on_runner(network, config):
-            self._on_runner = TracedOnce(
-                on_runner, jit_compile=network.suits_xla, plain_calls=GRADIENTS_BEFORE_XLA
-            )
+        self._make_payload = algorithm.on_runner(network, config)
         self._last_report: float | None = None
 
     def run(self, weights: Weights) -> Report:
@@ -77,11 +72,9 @@ class Runner:
         except InvalidValueError as error:
             raise InvalidValueError(f"{error}, after step {weights.step:,} of the run") from error
         finished_playing = time.perf_counter()
-        payload = played.trajectory
-        if self._on_runner is not None:
-            self._pulse.prepare()
-            payload = tf.nest.map_structure(lambda tensor: tensor.numpy(), self._on_runner(payload))
-            self._pulse.beat()
+        self._pulse.prepare()
+        payload = self._make_payload(played.trajectory, played.truncations)
+        self._pulse.beat()
         now = time.perf_counter()
         seconds = {
             "environment": played.env_seconds,
@@ -93,7 +86,7 @@ class Runner:
         return Report(
             self._index,
             weights.version,
-            played.trajectory.rewards.size,
+            int(played.trajectory.playing.sum()),
             payload,
             played.moments,
             played.episodes,

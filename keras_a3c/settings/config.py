@@ -248,6 +248,12 @@ class Config:
         "The model also sees the last reward, which a client then has to send.",
         before=False,
     )
+    squash_actions: bool = _setting(
+        parsers.boolean,
+        AUTO,
+        "Box actions: the tanh of a normal whose deviation depends on the observation.",
+        before=False,
+    )
     conv_filters: tuple[int, ...] = _setting(
         _WIDTHS, AUTO, "Filters of each convolution, such as 32,32,32,64."
     )
@@ -292,6 +298,19 @@ class Config:
     clip_schedule: str = _learning(_SCHEDULE, "constant", "PPO: a schedule for the clip range.")
     num_epochs: int = _learning(parsers.integer(1, 1000), AUTO, "PPO: passes over each batch.")
     num_minibatches: int = _learning(parsers.integer(1, 65_536), AUTO, "PPO: updates in each pass.")
+    replay_size: int = _learning(_COUNT, AUTO, "SAC: steps kept to learn from.", before=1_000_000)
+    batch_size: int = _learning(
+        parsers.integer(1, 1_000_000), 256, "SAC: steps in an update.", before=256
+    )
+    updates_per_step: float = _learning(
+        parsers.number(0, 1000, above=True),
+        1.0,
+        "SAC: updates for each step played. It may be a fraction.",
+        before=1.0,
+    )
+    return_steps: int = _learning(
+        parsers.integer(1, 100), 3, "SAC: rewards in a target, before a critic's value.", before=3
+    )
 
     # Watching
     stats_interval: int = _setting(_COUNT, 10_000, "Steps between TensorBoard points.")

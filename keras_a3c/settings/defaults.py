@@ -23,13 +23,16 @@ class EnvKind:
     images: bool = False
     vectors: bool = True
     continuous: bool = False
+    bounded_actions: bool = False  # every part of the action is a Box with finite bounds
+    agents: int = 1  # in one copy of the environment
+    fixed_copies: int | None = None  # in each runner, where the factory decides that
     image_names: tuple[str, ...] = ()  # the observation's entries that are read as pictures
     entries: int = 1
     episode_limit: int | None = None
     own_mask: bool = False  # the observation has an action mask in it
 
 
-_TOTAL_ENVS = 16
+_TOTAL_ENVS, _TOTAL_AGENTS = 16, 64
 _MANY_ENTRIES = 8
 _BASE: Defaults = {
     "num_timesteps": 500_000,
@@ -42,8 +45,8 @@ _BASE: Defaults = {
     "normalize_rewards": True,
     # 1, 2 or 4 runners, so that the batch is the same on every machine.
     "num_runners": lambda _: min(4, 2 ** int(math.log2(available_cores()))),
-    "envs_per_runner": lambda config: math.ceil(_TOTAL_ENVS / config.num_runners),
     "num_local_steps": 8,
+    "squash_actions": False,
     "conv_filters": lambda config: TORSOS[config.torso].filters if config.torso in TORSOS else (),
     "learning_rate": 1e-3,
     "gae_lambda": 0.95,
@@ -51,6 +54,7 @@ _BASE: Defaults = {
     "entropy_coef": 0.01,
     "num_epochs": 1,
     "num_minibatches": 1,
+    "replay_size": 1_000_000,
     "greedy": True,
 }
 _CONTINUOUS: Defaults = {"entropy_coef": 0.0}
@@ -67,8 +71,10 @@ _ATARI_SCREEN: Defaults = {"frame_size": 42, "frame_stack": 2}
 
 def resolve(config: Config, kind: EnvKind, of_algorithm: Defaults) -> Config:
     """Returns `config` with no `AUTO` left, having checked that its settings fit together."""
+    envs = min(_TOTAL_ENVS, _TOTAL_AGENTS / kind.agents)
     defaults = {
         **_BASE,
+        "envs_per_runner": lambda config: math.ceil(envs / config.num_runners),
         "images": kind.image_names,
         "join_entries": lambda config: kind.entries > _MANY_ENTRIES and config.torso in TORSOS,
         "hidden_units": lambda config: _hidden_units(config.torso, config.lstm_units, kind),
@@ -76,6 +82,7 @@ def resolve(config: Config, kind: EnvKind, of_algorithm: Defaults) -> Config:
         **(_ATARI if kind.atari else {}),
         **(_ATARI_SCREEN if kind.atari_screen else {}),
         **of_algorithm,
+        **({"envs_per_runner": kind.fixed_copies} if kind.fixed_copies else {}),
     }
     chosen = chosen_names(config)
     for name in FIELDS:
@@ -83,7 +90,7 @@ def resolve(config: Config, kind: EnvKind, of_algorithm: Defaults) -> Config:
             default = defaults[name]
             value = default(config) if callable(default) else default
             config = dataclasses.replace(config, **{name: value})
-    _check(config)
+    _check(config, kind)
     return config
 
 
@@ -103,7 +110,15 @@ def _hidden_units(torso: str, core_units: int, kind: EnvKind) -> tuple[int, ...]
     return (64, 64)
 
 
-def _check(config: Config) -> None:
+def _check(config: Config, kind: EnvKind) -> None:
+    if kind.fixed_copies not in (None, config.envs_per_runner):
+        raise ConfigError(
+            f"--envs_per_runner is {config.envs_per_runner}, but the factory makes a VectorEnv of "
+            f"{kind.fixed_copies}. Pass --envs_per_runner={kind.fixed_copies}, or give the factory "
+            "a parameter num_envs and leave that out of --env_kwargs."
+        )
+    if config.squash_actions and not kind.bounded_actions:
+        raise ConfigError("--squash_actions needs an action that is a Box with finite bounds.")
     if config.stop_at_score is not None and not config.eval_episodes:
         raise ConfigError("--stop_at_score needs evaluations, but --eval_episodes is 0.")
     if config.frame_crop and config.frame_size is None:

@@ -10,6 +10,7 @@ ALGORITHMS = {
     "a2c": "keras_a3c.algorithms.a2c:A2C",
     "a3c": "keras_a3c.algorithms.a3c:A3C",
     "impala": "keras_a3c.algorithms.impala:IMPALA",
+    "sac": "keras_a3c.algorithms.sac:SAC",
 }
 
 CORES = {
@@ -25,6 +26,8 @@ class TorsoDesign(NamedTuple):
     padding: str
     activation: str
     layer_norm: bool
+    # With no image, dense layers are tanh and the value has its own. If not, they are as with one.
+    tanh_for_vectors: bool = True
 
     def window(self, layer: int) -> tuple[int, int]:
         return self.windows[min(layer, len(self.windows) - 1)]
@@ -32,6 +35,7 @@ class TorsoDesign(NamedTuple):
 
 TORSOS = {
     "default": TorsoDesign((16, 16, 32, 32), ((3, 2),), "same", "relu", True),
+    "relu": TorsoDesign((16, 16, 32, 32), ((3, 2),), "same", "relu", True, False),
     "compact": TorsoDesign((16, 32, 32), ((6, 3), (3, 2), (3, 1)), "valid", "relu", True),
     "original": TorsoDesign((32, 32, 32, 64), ((3, 2),), "same", "elu", False),
     "nature": TorsoDesign((32, 64, 64), ((8, 4), (4, 2), (3, 1)), "valid", "relu", False),

@@ -36,12 +36,14 @@ class Checkpoint:
     seconds: float = 0.0
     updates: int = 0
     rating: Rating | None = None
+    replay_steps: int = 0  # that the files beside it hold
 
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     manifest = checkpoint.info.to_json() | {
         "seconds": checkpoint.seconds,
         "updates": checkpoint.updates,
+        "replay_steps": checkpoint.replay_steps,
         "rating": checkpoint.rating and dict(zip(_RATING_KEYS, checkpoint.rating, strict=True)),
     }
     arrays: dict[str, Any] = {"manifest": np.frombuffer(json.dumps(manifest).encode(), np.uint8)}
@@ -67,5 +69,11 @@ def read_checkpoint(path: Path) -> Checkpoint:
             )
         rating = manifest["rating"] and Rating(*(manifest["rating"][key] for key in _RATING_KEYS))
         return Checkpoint(
-            info, weights, optimizer, manifest["seconds"], manifest["updates"], rating
+            info,
+            weights,
+            optimizer,
+            manifest["seconds"],
+            manifest["updates"],
+            rating,
+            manifest.get("replay_steps", 0),
         )

@@ -19,6 +19,7 @@ from keras_a3c.storage import atomic
 from keras_a3c.storage.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from keras_a3c.storage.formats import FORMAT_VERSION, check_version
 from keras_a3c.storage.reading import DamagedError, reading
+from keras_a3c.storage.replay_files import drop_replay
 from keras_a3c.storage.tables import EPISODE_COLUMNS, EVALUATION_COLUMNS, read_rows
 
 CHECKPOINTS_KEPT = 3
@@ -130,6 +131,7 @@ class RunFolder:
         for damaged in self._checkpoint_files():
             if int(damaged.stem) > step:
                 damaged.replace(damaged.with_suffix(".damaged"))
+        drop_replay(self.checkpoints, lambda written_at: written_at > step)
         atomic.write_bytes(self.config_file, format_flags(as_text(config)).encode())
         # Room that a last `write_status` gets back, so that it can tell of a full disk.
         self._lock_file.write_bytes(bytes(16_384))
@@ -172,6 +174,8 @@ class RunFolder:
         )
         for old in self._checkpoint_files()[:-CHECKPOINTS_KEPT]:
             old.unlink()
+        needed_from = int(self._checkpoint_files()[0].stem) - checkpoint.info.config.replay_size
+        drop_replay(self.checkpoints, lambda written_at: written_at <= needed_from)
 
     def latest(self, warn: Warn) -> Checkpoint | None:
         """Returns the newest checkpoint that is whole, or None if none was ever written."""

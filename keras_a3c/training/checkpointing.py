@@ -7,11 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from keras_a3c.algorithms.learner import Learner
+from keras_a3c.console import warn
 from keras_a3c.evaluation.during_training import Candidate
 from keras_a3c.evaluation.schedule import crossed
 from keras_a3c.model.weights import vector_to_arrays
 from keras_a3c.storage.checkpoint import Checkpoint, Rating
 from keras_a3c.storage.formats import PolicyInfo
+from keras_a3c.storage.replay_files import read_replay, write_replay
 from keras_a3c.training.plan import Plan
 from keras_a3c.training.status import RunStatus
 
@@ -22,12 +24,18 @@ class Checkpointer:
     def __init__(self, plan: Plan, learner: Learner, status: RunStatus) -> None:
         self._plan, self._learner, self._status = plan, learner, status
         self._saved_step, self._saved_at = status.step, time.monotonic()
+        self._replay_saved = 0  # the number of the first step that is not on the disk
 
     @contextlib.contextmanager
     def saving_around(self) -> Iterator[None]:
-        """Saves a new run at the start, and any run at the end, unless the disk or weights fail."""
+        """Saves a new run at the start, and any run at the end, unless the disk or weights fail.
+
+        A resumed run gets its replay memory back at the start.
+        """
         if self._plan.resumed is None:
             self.save()
+        else:
+            self._restore_replay()
         try:
             yield
         except BaseException as error:
@@ -61,12 +69,36 @@ class Checkpointer:
 
     def save(self) -> None:
         status, learner = self._status, self._learner
-        status.folder.save_checkpoint(
+        folder, replay = status.folder, learner.algorithm.replay
+        if replay is not None and replay.end > self._replay_saved:
+            # First, so that a checkpoint never lacks it. Resuming drops one that has no checkpoint.
+            arrays = replay.since(self._replay_saved)
+            write_replay(folder.pinned(folder.checkpoints), status.step, arrays)
+            self._replay_saved = replay.end
+        folder.save_checkpoint(
             Checkpoint(
-                self._info(status.step), *learner.arrays(), status.seconds(), learner.updates
+                self._info(status.step),
+                *learner.arrays(),
+                status.seconds(),
+                learner.updates,
+                replay_steps=len(replay or ()),
             )
         )
         self._saved_step, self._saved_at = status.step, time.monotonic()
+
+    def _restore_replay(self) -> None:
+        if (replay := self._learner.algorithm.replay) is None:
+            return
+        for arrays in read_replay(self._status.folder.checkpoints, warn):
+            replay.restore(arrays)
+        self._replay_saved = replay.end
+        assert self._plan.resumed is not None
+        expected = min(self._plan.resumed.replay_steps, replay.capacity)
+        if len(replay) < expected:
+            warn(
+                f"Only {len(replay):,} of the replay memory's {expected:,} steps could be read. "
+                "The run goes on with those."
+            )
 
     def _info(self, step: int) -> PolicyInfo:
         return PolicyInfo(self._plan.config, self._plan.env_spaces, step)

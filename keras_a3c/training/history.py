@@ -36,8 +36,10 @@ class History:
         self._stats_interval, self._stats_step = config.stats_interval, step
         self._latest: dict[str, float] = {}
         self._warned = set(plan.findings.warnings)
-        envs = config.num_runners * config.envs_per_runner
-        self._hint_step = math.inf if plan.episode_limit else step + _STEPS_WITHOUT_AN_END * envs
+        envs = config.num_runners * config.envs_per_runner * plan.kind.agents
+        self._hint_step = (
+            math.inf if plan.kind.episode_limit else step + _STEPS_WITHOUT_AN_END * envs
+        )
 
     def add_update(self, metrics: Mapping[str, float]) -> None:
         self.metrics.add(metrics)

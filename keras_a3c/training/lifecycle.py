@@ -126,8 +126,9 @@ def carry_out(
 
 def make_learner(plan: Plan) -> Learner:
     config, cores = plan.config, available_cores()
-    # Synchronous runners rest during an update. Otherwise each that is here keeps a core.
-    busy = 0 if config.synchronous or config.runtime == "ray" else config.num_runners
+    # Each runner that is on this machine keeps a core, unless it rests during an update.
+    resting = config.synchronous or plan.algorithm.updates_are_the_cost
+    busy = 0 if resting or config.runtime == "ray" else config.num_runners
     device = start_tensorflow(max(1, cores - busy), config.device)
     from keras_a3c.algorithms.learner import Learner
     from keras_a3c.model.network import build_network

@@ -5,20 +5,24 @@ import sys
 
 from gymnasium import spaces
 
+from keras_a3c.algorithms.interface import Algorithm
 from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.errors import ConfigError
 from keras_a3c.machine import available_memory
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.settings.config import Config
+from keras_a3c.settings.defaults import EnvKind
 from keras_a3c.settings.variants import TORSOS
 
 _PROCESS = 60e6 if sys.platform == "linux" else 300e6  # beside what they share; forks share more
 _FLOAT = 4
 
 
-def check_memory(config: Config, env_spaces: EnvSpaces, at_once: float) -> None:
-    """`at_once` is the share of a batch that is differentiated at once."""
-    parts = estimate(config, env_spaces, at_once)
+def check_memory(
+    config: Config, kind: EnvKind, env_spaces: EnvSpaces, algorithm: type[Algorithm]
+) -> None:
+    parts = estimate(config, kind, env_spaces, algorithm.share_in_one_gradient(config))
+    parts |= algorithm.memory_needed(config, kind, env_spaces)
     if (total := sum(parts.values())) > (available := available_memory()):
         raise ConfigError(
             f"These settings need about {total / 1e9:,.1f} GB of memory, and there is "
@@ -26,11 +30,16 @@ def check_memory(config: Config, env_spaces: EnvSpaces, at_once: float) -> None:
         )
 
 
-def estimate(config: Config, env_spaces: EnvSpaces, at_once: float) -> dict[str, float]:
-    """Returns bytes by purpose. It errs low, and leaves out the environments' own memory."""
+def estimate(
+    config: Config, kind: EnvKind, env_spaces: EnvSpaces, at_once: float
+) -> dict[str, float]:
+    """Returns bytes by purpose. It errs low, and leaves out the environments' own memory.
+
+    `at_once` is the share of a batch that is differentiated at once.
+    """
     weights, activations = _network_size(Architecture.of(config), env_spaces)
     processes = config.num_runners * (config.runtime == "local") + 1 + bool(config.eval_episodes)
-    steps = config.num_runners * config.envs_per_runner * config.num_local_steps
+    steps = config.num_runners * config.envs_per_runner * kind.agents * config.num_local_steps
     observation = sum(
         math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in env_spaces.observations
     )

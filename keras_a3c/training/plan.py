@@ -14,7 +14,7 @@ from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.errors import ConfigError
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.settings.config import Config, as_text, given_settings, missing_settings
-from keras_a3c.settings.defaults import resolve
+from keras_a3c.settings.defaults import EnvKind, resolve
 from keras_a3c.settings.flagfile import check_storable
 from keras_a3c.settings.unused import unused_flags
 from keras_a3c.storage.checkpoint import Checkpoint
@@ -31,7 +31,7 @@ class Plan:
     algorithm: type[Algorithm]
     env_factory: EnvFactory
     eval_env_factory: EnvFactory
-    episode_limit: int | None
+    kind: EnvKind
     preprocessor: Preprocessor
     findings: Findings  # of random play
     resumed: Checkpoint | None
@@ -59,7 +59,7 @@ def make_plan(
     _check_export_place(config, is_new=not resumed)
 
     with one_copy(factory, config) as envs:
-        env_spaces, limit = envs.description.spaces, envs.description.episode_limit
+        env_spaces = envs.description.spaces
         if (earlier := resumed or loaded) and not same_interface(env_spaces, earlier.info.spaces):
             flag = "run_dir" if resumed else "load"
             raise ConfigError(
@@ -71,7 +71,7 @@ def make_plan(
         if not resumed:
             check_storable(as_text(config))
         preprocessor = Architecture.of(config).preprocessor(env_spaces)
-        check_memory(config, preprocessor.spaces, algorithm.share_in_one_gradient(config))
+        check_memory(config, kind, preprocessor.spaces, algorithm)
         findings = try_out(envs, config, effort) if effort else Findings()
     eval_factory = find_env(for_evaluation(config), env_fn)
     if effort and config.eval_env_kwargs:
@@ -84,7 +84,7 @@ def make_plan(
     for sentence in [*unused, *findings.warnings.values()]:
         warn(sentence)
     return Plan(
-        config, algorithm, factory, eval_factory, limit, preprocessor, findings, resumed, loaded
+        config, algorithm, factory, eval_factory, kind, preprocessor, findings, resumed, loaded
     )
 
 

@@ -42,7 +42,7 @@ def verdict(
     against = f", against {figure(baseline.mean)} for {baseline_name}" if baseline.count else ""
     lines = [f"Score: {' and '.join(parts)}{against}."] if parts else []
     if not late.count:
-        hint = "" if plan.episode_limit else f" {NEVER_ENDS}"
+        hint = "" if plan.kind.episode_limit else f" {NEVER_ENDS}"
         return "\n".join([*lines, f"No training episode ended.{hint}"])
 
     trend = _compare(late, earlier)
@@ -107,6 +107,7 @@ def _stuck_advice(
     highest = digest.over("score", 0, 1).highest
     settled_low = highest - late.highest > 0.5 * (highest - min(baseline.mean, late.mean)) > 0
     entropy_gone = digest.over("entropy", 0.1, 0.3).mean < _entropy_gone(plan)
+    entropy_gone &= "entropy_coef" in plan.algorithm.flags
     if entropy_gone and not digest.first_step and (settled_low or not learned):
         return (
             "the policy stopped exploring early in the run. Raise --entropy_coef from "
@@ -119,11 +120,11 @@ def _stuck_advice(
     cut = digest.over("truncated", 0.5, 1).mean
     # Where scores vary and the value cannot tell why, the limit is not the first suspect.
     is_noise = value_is_blind and late.std > 0.01 * abs(late.mean)
-    if cut > 0.8 and plan.episode_limit and not is_noise:
+    if cut > 0.8 and plan.kind.episode_limit and not is_noise:
         return (
-            f"{cut:.0%} of episodes were cut off at the limit of {plan.episode_limit:,} steps. If "
-            "the goal lies further away, raise --max_episode_length (or a factory's own limit), "
-            "or reward progress towards it."
+            f"{cut:.0%} of episodes were cut off at the limit of {plan.kind.episode_limit:,} "
+            "steps. If the goal lies further away, raise --max_episode_length (or a factory's own "
+            "limit), or reward progress towards it."
         )
     if value_is_blind:
         return (

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 
+from keras_a3c.model.tracing import TracedOnce
 from keras_a3c.settings.config import FIELDS
 from keras_a3c.settings.variants import ALGORITHMS
 from tests.lab import Lab
@@ -25,8 +26,9 @@ class Watched:
 def test_an_algorithm_lists_exactly_the_learning_flags_that_it_reads(name):
     lab = Lab("tests.tasks:Aim", algorithm=name, envs_per_runner=4, lstm_units=0, hidden_units=(2,))
     kind, config = lab.plan.algorithm, Watched(lab.config)
-    on_runner = kind.on_runner(lab.network, config) or (lambda trajectory: trajectory)
-    kind(lab.network, config).update(on_runner(lab.rollout.play().trajectory), 1.0)
+    played, algorithm = lab.rollout.play(), kind(lab.network, config)
+    payload = kind.on_runner(lab.network, config)(played.trajectory, played.truncations)
+    TracedOnce(algorithm.update, jit_compile=False)(algorithm.combine([payload]), 1.0)
     assert set(kind.flags) == {
         flag for flag in config.read if FIELDS[flag].metadata["of_algorithm"]
     }

@@ -7,7 +7,7 @@ from keras_a3c.settings.variants import ALGORITHMS
 from tests.lab import Lab
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", [name for name in ALGORITHMS if name != "sac"])
 def test_the_lstm_solves_a_memory_task(algorithm):
     assert Lab("tests.tasks:Recall", algorithm=algorithm, num_timesteps=25_000).train().score() == 1
 

@@ -89,7 +89,9 @@ def test_the_policy_loss_on_a_stale_trajectory_is_the_papers(algorithm, normaliz
         lambda right, wrong: policy_gradient_losses(wrong, wrong),
         lambda right, wrong: gae(right, right, wrong, right[0], 1.0),
         lambda right, wrong: vtrace(right, right, right, wrong[0], right, 1.0),
-        lambda right, wrong: actor_critic_loss(right, Unrolled(*[right] * 3), wrong, right, 1, 1),
+        lambda right, wrong: actor_critic_loss(
+            right, Unrolled(*[right] * 3), wrong, right, 1, 1, right
+        ),
     ],
 )
 def test_a_shape_that_would_broadcast_is_refused_while_tracing(loss):
@@ -172,7 +174,7 @@ def test_a_torsos_regulariser_and_constraint_are_applied(algorithm, capsys):
     played = lab.scramble().rollout.play()
     before, bias = lab.network.torso.get_weights()
     assert bias.min() < 0
-    [metrics] = lab.learner.update([lab.pack(played.trajectory)], [played.moments], 0)
+    [metrics] = lab.learn(played)
     kernel, bias = lab.network.torso.get_weights()
     assert metrics["regularization_loss"] == pytest.approx(0.5 * np.sum(before**2), rel=0.01)
     large = np.abs(before) > 0.2  # where the penalty's gradient outweighs the loss's
@@ -196,10 +198,10 @@ def test_joined_trajectories_stand_side_by_side():
 def test_a_non_finite_loss_never_reaches_the_weights(algorithm, optimizer):
     lab = Lab("tests.tasks:Recall", algorithm=algorithm, optimizer=optimizer, **SMALL).scramble()
     played = lab.rollout.play()
-    lab.learner.update([lab.pack(played.trajectory)], [played.moments], 0)
+    lab.learn(played)
     before = trainable(lab)
     poisoned = played.trajectory._replace(bootstrap_value=np.full(5, np.nan, np.float32))
-    [metrics] = lab.learner.update([lab.pack(poisoned)], [played.moments], 0)
+    [metrics] = lab.learn(played._replace(trajectory=poisoned))
     assert metrics["skipped"] == 1
     np.testing.assert_array_equal(trainable(lab), before)
     assert all(np.isfinite(array).all() for array in lab.learner.arrays()[1].values())

@@ -1,0 +1,30 @@
+"""A table that keeps its latest rows."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+
+class Ring:
+    """Rows are numbered as they come. It holds those from `oldest` up to, and without, `end`."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.oldest = self.end = 0
+        self.columns: dict[str, np.ndarray] = {}
+
+    def append(self, rows: Mapping[str, np.ndarray]) -> None:
+        count = len(next(iter(rows.values())))
+        numbers = np.arange(self.end, self.end + count)[-self.capacity :]
+        for name, values in rows.items():
+            if name not in self.columns:  # zeros take no memory until they are written to
+                self.columns[name] = np.zeros((self.capacity, *values.shape[1:]), values.dtype)
+            self.put(name, numbers, values[-self.capacity :])
+        self.end += count
+        self.oldest = max(self.oldest, self.end - self.capacity)
+
+    def put(self, name: str, numbers: np.ndarray, values: np.ndarray) -> None:
+        self.columns[name][numbers % self.capacity] = values
+
+    def take(self, name: str, numbers: np.ndarray) -> np.ndarray:
+        return self.columns[name].take(numbers % self.capacity, axis=0)
