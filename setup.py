@@ -56,7 +56,7 @@ setup(
             "hypothesis",
             "import-linter==2.18",
             "minigrid",
-            "mpe2",
+            "mpe2>=1.2",
             "mypy==2.5.0",
             "opencv-python-headless",
             "optuna>=4",

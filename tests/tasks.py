@@ -160,6 +160,11 @@ SPACES = {
         spaces.Discrete(2),
         {"frame_stack": 2},
     ),
+    "squashed": (
+        spaces.Dict(camera=_box((16, 16), 0, 255, np.uint8), gear=spaces.Discrete(3)),
+        spaces.Dict(push=_box((2,), 0.1, 0.3), level=_box((1,), -3, 4, np.int32)),
+        {"squash_actions": True, "previous_action": True, "torso": "relu"},
+    ),
     "readings": (_box((16, 17), -np.inf, np.inf), _box((2,), -2, 3), {}),
     "screen": (
         _box((50, 40, 3), 0, 255, np.uint8),
@@ -282,3 +287,37 @@ class RareChoice(Counter):
     def step(self, action):
         count, _, over, _, _ = super().step(action)
         return np.float32(count == 499), over * (1.0 + action), over, False, {}
+
+
+class RecallByForce(Recall):
+    """`Recall` with a continuous action, whose sign names the cue. A firmer one pays more."""
+
+    action_space = spaces.Box(-1, 1, (1,))
+
+    def step(self, action):
+        observation, _, over, *rest = super().step(0)
+        return observation, over * float(action[0]) * (2 * self.cue - 1), over, *rest
+
+
+class Trail(gymnasium.Env):
+    """Observes and pays a number that tells its episode and step. Ends in either way, at random."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (2,))
+    action_space = spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.name, self.time = int(self.np_random.integers(1000)), 0
+        self.length, self.truncates = self.np_random.integers(1, 7), self.np_random.random() < 0.5
+        return np.float32([self.name, 0]), {"phase": -1}
+
+    def step(self, action):
+        self.time += 1
+        over = bool(self.time == self.length)
+        reward, info = self.name + self.time / 8, {"phase": self.time}
+        seen = np.float32([self.name, self.time])
+        return seen, reward, over and not self.truncates, over and self.truncates, info
+
+
+class EndlessByForce(Endless):
+    action_space = spaces.Box(-1, 1, (1,))

@@ -258,4 +258,4 @@ def _steps_in_payload(config: Config) -> int:
 
 
 def _swap(x: tf.Tensor) -> tf.Tensor:
-    return tf.transpose(x, [1, 0, *range(2, x.shape.rank)])
+    return tf.transpose(x, [1, 0, *range(2, len(x.shape))])

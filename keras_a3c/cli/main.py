@@ -14,7 +14,18 @@ from keras_a3c.user_code import one_line, user_traceback
 
 # Each module has a docstring, USAGE, OPTIONS and `run(positional, flags)`. What it needs
 # beyond that it imports in `run`, so that --help answers at once.
-COMMANDS = ("train", "check", "evaluate", "play", "export", "serve", "plot", "presets")
+COMMANDS = (
+    "train",
+    "check",
+    "evaluate",
+    "play",
+    "export",
+    "serve",
+    "tune",
+    "compare",
+    "plot",
+    "presets",
+)
 _HELP = {
     "-h",
     "-?",

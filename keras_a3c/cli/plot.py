@@ -12,6 +12,9 @@ USAGE = "plot RUN_DIR... --output FILE [flags]"
 OPTIONS = {
     "output": Option(parsers.path, None, "The .png, .svg or .pdf to write."),
     "x": Option(parsers.choice("steps", "time"), "steps", "The horizontal axis: steps or time."),
+    "y": Option(
+        parsers.choice("training", "evaluation"), "training", "The scores: training or evaluation."
+    ),
 }
 
 
@@ -25,5 +28,6 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
         list(map(Path, positional)),
         Path(flags["output"]),
         "step" if flags["x"] == "steps" else "seconds",
+        flags["y"],
     )
     print(flags["output"])

@@ -87,7 +87,9 @@ class ObservationReader:
     ) -> Arrays | None:
         """Checks the last observations of episodes, and returns `Step.final_observations`."""
         if terminated.any():
-            self.stack([rows[row] for row in np.flatnonzero(terminated).tolist()], final=True, unseen=True)
+            self.stack(
+                [rows[row] for row in np.flatnonzero(terminated).tolist()], final=True, unseen=True
+            )
         if not truncated.any():
             return None
         return self.stack([rows[row] for row in stand_ins(truncated)], final=True)

@@ -8,6 +8,7 @@ import numpy as np
 
 from keras_a3c.envs.batch import Episode
 from keras_a3c.envs.info import Means
+from keras_a3c.evaluation.student import margin
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,8 +41,8 @@ class Evaluation:
         """Student's 95% interval for the mean. None for a single episode."""
         if len(self.scores) < 2:
             return None
-        margin = _t_quantile(len(self.scores) - 1) * _standard_error(self)
-        return self.mean - margin, self.mean + margin
+        half = margin(self.scores)
+        return self.mean - half, self.mean + half
 
 
 def collect(episodes: Iterable[Episode]) -> Evaluation:
@@ -67,10 +68,3 @@ def score_lower_bound(evaluation: Evaluation) -> float:
 
 def _standard_error(evaluation: Evaluation) -> float:
     return evaluation.std / math.sqrt(max(1, len(evaluation.scores) - 1))
-
-
-def _t_quantile(degrees: int) -> float:
-    """The two-sided 95% point. With t = sqrt(n) tan(a), the density of a is cos(a)^(n - 1)."""
-    edges = np.linspace(0, math.pi / 2, 100_001)
-    mass = np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (degrees - 1))
-    return math.sqrt(degrees) * math.tan(np.interp(0.95 * mass[-1], mass, edges[1:]))

@@ -1,1 +1,3 @@
 """Many runs at once. Private."""
+
+DEFAULT_TRIALS = 30

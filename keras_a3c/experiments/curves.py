@@ -1,6 +1,5 @@
 """Draws learning curves. Runs that differ only by seed make one curve with a band."""
 
-import collections
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -10,25 +9,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from keras_a3c.errors import ConfigError
-from keras_a3c.settings import parsers
-from keras_a3c.settings.config import EARLIER_VALUES
+from keras_a3c.experiments.groups import Group, find_groups
 from keras_a3c.storage.atomic import output_file
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.storage.tables import read_rows
 
 _POINTS = 100
-# These say where a run is kept or how it is watched, not how it learns.
-_IGNORED = {
-    "seed",
-    "export_dir",
-    "max_seconds",
-    "stats_interval",
-    "checkpoint_interval",
-    "eval_interval",
-    "eval_episodes",
-    "display",
-    "monitor",
-}
+_EPISODES_IN_A_POINT = 4
 
 
 class Curve(NamedTuple):
@@ -40,31 +27,26 @@ class Curve(NamedTuple):
     ends: np.ndarray  # [runs]
 
 
-def read_curves(run_dirs: Sequence[Path], axis: str) -> list[Curve]:
-    """Returns the training scores of each setting, against `step` or `seconds`."""
-    groups: dict[tuple[tuple[str, str], ...], list[np.ndarray]] = collections.defaultdict(list)
-    for folder in map(RunFolder, run_dirs):
-        if not folder.config_file.is_file() or not folder.episodes_file.is_file():
-            raise ConfigError(
-                f"{folder.path} is not a run folder with config.flags and episodes.csv."
-            )
-        episodes = np.array(list(read_rows(folder.episodes_file, (axis, "score"))))
-        if not len(episodes):
-            raise ConfigError(f"{folder.path} has not finished an episode yet.")
-        settings = (EARLIER_VALUES | folder.read_settings()).items()
-        groups[
-            tuple(sorted((k, parsers.to_text(v)) for k, v in settings if k not in _IGNORED))
-        ].append(episodes)
-    shared = set.intersection(*map(set, groups))
-    return [_curve(_label(dict(key), shared, len(runs)), runs) for key, runs in groups.items()]
+def read_curves(run_dirs: Sequence[Path], axis: str, scores: str = "training") -> list[Curve]:
+    """Returns each setting's `training` or `evaluation` scores, against `step` or `seconds`."""
+    named, curves = set(run_dirs), []
+    for group in find_groups(run_dirs):
+        runs = [_read(folder, axis, scores, folder.path in named) for folder in group.runs]
+        if runs := [run for run in runs if len(run)]:
+            draw = _binned if scores == "training" else _joined
+            ends = np.array([run[:, 0].max() for run in runs])
+            curves.append(Curve(_label(group, len(runs)), *draw(runs), ends))
+    if not curves:
+        raise ConfigError(f"None of these runs has {scores} scores yet.")
+    return curves
 
 
-def plot(run_dirs: Sequence[Path], output: Path, axis: str) -> None:
+def plot(run_dirs: Sequence[Path], output: Path, axis: str, y: str = "training") -> None:
     figure = Figure(figsize=(7, 4), layout="constrained")
     if output.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
         raise ConfigError(f"--output={output}: expected a name that ends in .png, .svg or .pdf.")
     axes = figure.subplots()
-    curves, lines = read_curves(run_dirs, axis), []
+    curves, lines = read_curves(run_dirs, axis, y), []
     for curve in curves:
         scores = np.ma.masked_invalid(curve.scores)
         lines += axes.plot(
@@ -84,7 +66,7 @@ def plot(run_dirs: Sequence[Path], output: Path, axis: str) -> None:
             axes.plot(curve.x, own_spans.T, color=colour, alpha=0.5, linewidth=0.6)
     axes.set(
         xlabel="Agent steps" if axis == "step" else "Seconds",
-        ylabel="Training score",
+        ylabel=f"{y.capitalize()} score",
         xlim=(0, None),
     )
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -95,10 +77,20 @@ def plot(run_dirs: Sequence[Path], output: Path, axis: str) -> None:
         figure.savefig(file, dpi=120)
 
 
-def _curve(label: str, runs: list[np.ndarray]) -> Curve:
-    ends = np.array([run[:, 0].max() for run in runs])
-    # Bins wide enough to hold a few episodes each.
-    edges = np.linspace(0, ends.max(), int(np.clip(min(map(len, runs)) / 4, 1, _POINTS)) + 1)
+def _read(folder: RunFolder, axis: str, scores: str, required: bool) -> np.ndarray:
+    file, column, thing = {
+        "training": (folder.episodes_file, "score", "an episode"),
+        "evaluation": (folder.evaluations_file, "mean", "an evaluation"),
+    }[scores]
+    rows = sorted(read_rows(file, (axis, column))) if file.is_file() else []
+    if required and not rows:
+        raise ConfigError(f"{folder.path} has not finished {thing} yet.")
+    return np.array(rows)
+
+
+def _binned(runs: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    bins = int(np.clip(min(map(len, runs)) / _EPISODES_IN_A_POINT, 1, _POINTS))
+    edges = np.linspace(0, max(run[:, 0].max() for run in runs), bins + 1)
     centres, rows = (edges[1:] + edges[:-1]) / 2, []
     for run in runs:
         counts = np.histogram(run[:, 0], edges)[0]
@@ -107,12 +99,19 @@ def _curve(label: str, runs: list[np.ndarray]) -> Curve:
         rows.append(
             np.interp(centres, centres[filled], totals[filled] / counts[filled], left=np.nan)
         )
-    return Curve(label, centres, np.array(rows), ends)
+    return centres, np.array(rows)
 
 
-def _label(settings: dict[str, str], shared: set[tuple[str, str]], runs: int) -> str:
-    name = f"{settings.pop('env_id', '')} {settings.pop('algorithm', '')}"
-    own = [f"{key}={value[:30]}" for key, value in settings.items() if (key, value) not in shared]
+def _joined(runs: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Every point of every run, with straight lines between a run's own."""
+    x = np.unique(np.concatenate([run[:, 0] for run in runs]))
+    return x, np.array([np.interp(x, run[:, 0], run[:, 1], left=np.nan) for run in runs])
+
+
+def _label(group: Group, runs: int) -> str:
+    in_name = ("env_id", "algorithm")
+    name = " ".join(group.settings.get(key, "") for key in in_name)
+    own = [f"{key}={value[:30]}" for key, value in group.own.items() if key not in in_name]
     own.sort(key=lambda text: not text.startswith("preset="))
     details = ", ".join(own[:3]) + (", ..." if len(own) > 3 else "")
     return " ".join(filter(None, [name, details, f"({runs} seeds)" if runs > 1 else ""]))

@@ -1,7 +1,6 @@
 """A run folder: where everything of one run lives, and who may write to it."""
 
 import contextlib
-import fcntl
 import itertools
 import json
 import os
@@ -17,6 +16,7 @@ from keras_a3c.settings.config import Config, as_text
 from keras_a3c.settings.flagfile import MAX_CHARACTERS, format_flags, read_flag_file
 from keras_a3c.storage import atomic
 from keras_a3c.storage.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+from keras_a3c.storage.claim import LOCK, claim
 from keras_a3c.storage.formats import FORMAT_VERSION, check_version
 from keras_a3c.storage.reading import DamagedError, reading
 from keras_a3c.storage.replay_files import drop_replay
@@ -24,9 +24,6 @@ from keras_a3c.storage.tables import EPISODE_COLUMNS, EVALUATION_COLUMNS, read_r
 
 CHECKPOINTS_KEPT = 3
 Warn = Callable[[str], None]
-
-
-_LOCK = ".lock"
 
 
 class FolderLostError(TrainingError):
@@ -51,7 +48,7 @@ class RunFolder:
     tensorboard: Path = _entry("tensorboard")
     export: Path = _entry("export")
     videos: Path = _entry("videos")
-    _lock_file: Path = _entry(_LOCK)
+    _lock_file: Path = _entry(LOCK)
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._path = Path(path)
@@ -103,16 +100,7 @@ class RunFolder:
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
         """Keeps other trainers out. The kernel ends the claim when this process ends."""
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock = self._lock_file.open("ab")
-        except OSError as error:
-            raise ConfigError(f"Cannot use --run_dir={self.path}: {error.strerror}.") from None
-        with lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise ConfigError(f"{self.path} is in use by another trainer.") from None
+        with claim(self.path, "run_dir", "trainer") as lock:
             self.lock, self._descriptor = lock, os.open(self._path, os.O_RDONLY)
             try:
                 yield
@@ -228,6 +216,6 @@ def new_folder(stem: str) -> RunFolder:
 
 def _holds(folder: Path, lock: BinaryIO) -> bool:
     try:
-        return os.path.samestat(os.stat(folder / _LOCK), os.fstat(lock.fileno()))
+        return os.path.samestat(os.stat(folder / LOCK), os.fstat(lock.fileno()))
     except (FileNotFoundError, NotADirectoryError):
         return False

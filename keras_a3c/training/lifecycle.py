@@ -16,6 +16,7 @@ from keras_a3c.envs.reading import describe_reading
 from keras_a3c.machine import available_cores
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.backend import start_tensorflow, tf
+from keras_a3c.runtime.launching import Launcher
 from keras_a3c.settings.variants import TORSOS
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.exports import find_export_of
@@ -78,8 +79,9 @@ def carry_out(
     learner: Learner | None,
     callbacks: Sequence[Callback],
     stop: StopRequests,
+    trial_launcher: Launcher | None = None,
 ) -> Run:
-    """Trains and exports. It makes the `learner`, if there is none yet.
+    """Trains and, unless it is a trial, exports. It makes the `learner`, if there is none yet.
 
     However the run ends, it ends here. Signals have to be deferred, and are the caller's to raise.
     """
@@ -91,7 +93,7 @@ def carry_out(
     try:
         folder.begin(config, status.step)
         status.write()
-        with start_workers(plan, stop.signals) as workers:
+        with start_workers(plan, stop.signals, trial_launcher) as workers:
             with stop.signals.deferred(False):  # this takes seconds, and has nothing to save
                 learner = learner or make_learner(plan)
                 from keras_a3c.serving.export import trace_policy
@@ -100,9 +102,10 @@ def carry_out(
             history = History(plan, status, callbacks, stop)
             info = PolicyInfo(config, plan.env_spaces, status.step)
             traced = functools.cache(functools.partial(trace_policy, learner.network, info))
-            reason = Trainer(plan, learner, workers, history, stop, before_the_end=traced).run()
+            before_the_end = (lambda: None) if trial_launcher else traced
+            reason = Trainer(plan, learner, workers, history, stop, before_the_end).run()
         export = _export_folder(plan, folder)
-        if reason != stop.signals.name:
+        if reason != stop.signals.name and not trial_launcher:
             export = _export(plan, status, learner, traced())
         status.write("finished" if reason in _FINISHED else "stopped", reason)
     except BaseException as error:

@@ -7,12 +7,14 @@ import re
 import time
 from collections.abc import Sequence
 
+from keras_a3c.envs.check import BEFORE_TRAINING
 from keras_a3c.envs.factory import EnvFn
 from keras_a3c.errors import ConfigError
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.backend import check_keras_backend
 from keras_a3c.runtime.cluster import ENDED_BY_RAY, joined_cluster
 from keras_a3c.runtime.interface import WORKER_VARIABLE
+from keras_a3c.runtime.launching import Launcher
 from keras_a3c.settings.config import Config
 from keras_a3c.signals import stop_signals
 from keras_a3c.storage.run_folder import RunFolder, new_folder
@@ -39,6 +41,16 @@ def train(
         ConfigError: if the settings, the environment or the run folder cannot be used.
         TrainingError: if the run fails.
     """
+    return run_training(config, callbacks, env_fn)
+
+
+def run_training(
+    config: Config,
+    callbacks: Sequence[Callback],
+    env_fn: EnvFn | None = None,
+    trial_launcher: Launcher | None = None,
+) -> Run:
+    """With `trial_launcher` for its workers, the run is one of many: no random play, no export."""
     started = time.monotonic()
     if WORKER_VARIABLE in os.environ:
         raise ConfigError(
@@ -55,7 +67,7 @@ def train(
             stack.enter_context(existing.claimed())
         elif folder:
             folder.check_unused()
-        plan = make_plan(config, env_fn, existing)
+        plan = make_plan(config, env_fn, existing, None if trial_launcher else BEFORE_TRAINING)
         signals.raise_if_noted()
         status = RunStatus(plan, existing, started) if existing else None
         if status and (finished := finished_earlier(plan, status)):
@@ -74,9 +86,8 @@ def train(
             stack.enter_context(sentinel(folder, ENDED_BY_RAY))
         stop = StopRequests(signals, deadline=started + (plan.config.max_seconds or math.inf))
         with signals.deferred():
-            return carry_out(
-                plan, status or RunStatus(plan, folder, started), learner, callbacks, stop
-            )
+            status = status or RunStatus(plan, folder, started)
+            return carry_out(plan, status, learner, callbacks, stop, trial_launcher)
 
 
 def _new_folder(plan: Plan) -> RunFolder:

@@ -32,7 +32,9 @@ def runner_seeds(plan: Plan, index: int, generation: int) -> list[int]:
 
 
 @contextlib.contextmanager
-def start_workers(plan: Plan, signals: StopSignals) -> Iterator[Workers]:
+def start_workers(
+    plan: Plan, signals: StopSignals, launcher: Launcher | None = None
+) -> Iterator[Workers]:
     config = plan.config
     shared = {"config": config, "preprocessor": plan.preprocessor}
 
@@ -50,7 +52,7 @@ def start_workers(plan: Plan, signals: StopSignals) -> Iterator[Workers]:
 
     supervisor = Supervisor(config.runner_timeout, config.max_restarts, warn)
     with contextlib.ExitStack() as cleanup:
-        launcher = cleanup.enter_context(contextlib.closing(_launcher(config, signals)))
+        launcher = launcher or cleanup.enter_context(contextlib.closing(_launcher(config, signals)))
         runtime = cleanup.enter_context(contextlib.closing(_runners_runtime(config, launcher)))
         names = [f"runner {index}" for index in range(config.num_runners)]
         runners = Pool(runtime, supervisor, names, runner, config.queue_length)

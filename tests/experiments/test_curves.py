@@ -29,3 +29,12 @@ def test_runs_that_differ_only_by_seed_form_one_curve():
 def test_a_seed_that_stops_early_keeps_counting():
     [curve] = read_curves([fake_run("a", 1, 0.9, 9, steps=100), fake_run("b", 2, 0.9, 1)], "step")
     np.testing.assert_allclose(curve.scores.mean(axis=0), 5)
+
+
+def test_evaluation_scores_are_drawn_point_by_point():
+    runs = [fake_run("a", 1, 0.9, 0), fake_run("b", 2, 0.9, 0)]
+    for run, rows in zip(runs, ["10,1,2,0,5\n30,3,6,0,5\n", "20,2,1,0,5\n"], strict=True):
+        (run / "evaluations.csv").write_text("step,seconds,mean,std,episodes\n" + rows)
+    [curve] = read_curves([Path()], "step", "evaluation")
+    np.testing.assert_equal([curve.x, *curve.scores], [[10, 20, 30], [2, 4, 6], [np.nan, 1, 1]])
+    assert main(["plot", "a", "b", "--y=evaluation", "--output=curves.svg"]) == 0

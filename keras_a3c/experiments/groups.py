@@ -1,0 +1,54 @@
+"""Finds run folders, and groups those that differ only by seed."""
+
+import collections
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from keras_a3c.errors import ConfigError
+from keras_a3c.settings import parsers
+from keras_a3c.settings.config import EARLIER_VALUES
+from keras_a3c.storage.run_folder import RunFolder
+
+# These say where a run is kept or how it is watched, not how it learns.
+NOT_LEARNING = {
+    "seed",
+    "export_dir",
+    "max_seconds",
+    "stats_interval",
+    "checkpoint_interval",
+    "eval_interval",
+    "eval_episodes",
+    "display",
+    "monitor",
+}
+
+
+class Group(NamedTuple):
+    settings: dict[str, str]  # as flag values
+    own: dict[str, str]  # those in which it differs from another group
+    runs: list[RunFolder]
+
+
+def find_groups(paths: Sequence[Path]) -> list[Group]:
+    """A path is a run folder, or a folder with runs one or two levels down, such as a study's."""
+    folders = {found.resolve(): RunFolder(found) for path in paths for found in _runs_in(path)}
+    groups = collections.defaultdict(list)
+    for folder in folders.values():
+        settings = (EARLIER_VALUES | folder.read_settings()).items()
+        key = tuple(sorted((k, parsers.to_text(v)) for k, v in settings if k not in NOT_LEARNING))
+        groups[key].append(folder)
+    shared = set.intersection(*map(set, groups))
+    return [
+        Group(dict(key), dict(pair for pair in key if pair not in shared), runs)
+        for key, runs in groups.items()
+    ]
+
+
+def _runs_in(path: Path) -> list[Path]:
+    if RunFolder(path).config_file.is_file():
+        return [path]
+    files = sorted([*path.glob("*/config.flags"), *path.glob("*/*/config.flags")])
+    if not files:
+        raise ConfigError(f"{path} is not a run folder with config.flags, and holds none.")
+    return [file.parent for file in files]

@@ -1,0 +1,75 @@
+"""Runs a study's best few settings again on fresh seeds, because its best score is mostly luck."""
+
+import functools
+import statistics
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from keras_a3c.console import figure, say
+from keras_a3c.experiments.scheduler import Job
+from keras_a3c.experiments.search import START, Ended
+from keras_a3c.experiments.significance import beats
+from keras_a3c.experiments.study_folder import StudyFolder
+from keras_a3c.experiments.trial import Outcome, stored_outcome
+from keras_a3c.seeds import Stream, derive_seeds
+from keras_a3c.storage.run_folder import RunFolder
+
+_SMALL_STUDY = 10  # trials
+
+
+class Repeats:
+    """The start and the finalists all get the same seeds, so that they meet the same episodes.
+
+    Attributes:
+        scores: by trial and seed. None for a run that failed.
+    """
+
+    def __init__(
+        self, folder: StudyFolder, given: Mapping[str, str], seed: int, ended: Mapping[int, Ended]
+    ) -> None:
+        self._folder, self._given, self._ended = folder, given, ended
+        finalists, seeds = (2, 3) if len(ended) < _SMALL_STUDY else (3, 5)
+        self.seeds = derive_seeds(seed, Stream.TUNING, seeds, 1)
+        complete = {
+            str(settings): (outcome.score, index)  # the same settings compete once
+            for index, (settings, outcome) in ended.items()
+            if outcome.state == "complete" and index != START
+        }
+        best = [index for _, index in sorted(complete.values(), reverse=True)[:finalists]]
+        self.scores: dict[int, dict[int, float | None]] = {index: {} for index in (START, *best)}
+
+    def jobs(self) -> Iterator[Job]:
+        for seed in self.seeds if len(self.scores) > 1 else ():
+            for index in self.scores:
+                run_dir = self._folder.repeat(index, seed)
+                if _has_ended(run_dir):
+                    self.scores[index][seed] = stored_outcome(run_dir, "complete").score
+                else:
+                    settings = {**self._given, **self._ended[index].settings, "seed": seed}
+                    yield Job(settings, run_dir, functools.partial(self._note, index, seed))
+
+    def whole(self, index: int) -> list[float] | None:
+        """Returns a trial's score on each seed, unless one is missing."""
+        scores = [s for seed in self.seeds if (s := self.scores[index].get(seed)) is not None]
+        return scores if len(scores) == len(self.seeds) else None
+
+    def winner(self) -> int:
+        """Returns the highest trial that clearly beats the start, or else the start."""
+        start, contenders = self.whole(START), len(self.scores) - 1
+        means = {
+            index: statistics.fmean(scores)
+            for index in self.scores.keys() - {START}
+            if (scores := self.whole(index)) and (not start or beats(scores, start, contenders))
+        }
+        return max(means, key=means.__getitem__, default=START)
+
+    def _note(self, index: int, seed: int, outcome: Outcome) -> None:
+        self.scores[index][seed] = outcome.score
+        done, total = sum(map(len, self.scores.values())), len(self.scores) * len(self.seeds)
+        result = outcome.cause if outcome.score is None else f"score {figure(outcome.score)}."
+        say(f"{done}/{total} on fresh seeds: trial {index}, {result}")
+
+
+def _has_ended(run_dir: Path) -> bool:
+    status = RunFolder(run_dir).read_status()
+    return status.get("state") == "finished" or status.get("reason") == "max_seconds"

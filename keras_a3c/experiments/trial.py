@@ -1,0 +1,122 @@
+"""One run of a study, in a process of its own, so that its crash or its memory stays there."""
+
+import contextlib
+import multiprocessing
+import os
+import shutil
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Mapping
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from keras_a3c.errors import ConfigError, DivergedError
+from keras_a3c.model.backend import claim_process
+from keras_a3c.runtime.forking import best_launcher
+from keras_a3c.runtime.interface import SECONDS_TO_CLOSE
+from keras_a3c.settings.config import Config
+from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.training.run import run_training
+from keras_a3c.user_code import one_line
+
+LOG = "output.log"
+
+
+class Checkup(NamedTuple):
+    """How a run is doing. It waits to hear whether to stop."""
+
+    step: int
+    score: float  # of the training episodes since the last checkup
+
+
+class Outcome(NamedTuple):
+    state: str  # complete, pruned, diverged, refused or failed
+    score: float | None = None  # its best policy's, in evaluation
+    steps: int = 0
+    seconds: float = 0.0
+    cause: str = ""
+
+
+class RunningTrial:
+    """The study's end of a run. `connection` is readable when there is news."""
+
+    def __init__(self, settings: Mapping[str, Any], run_dir: Path) -> None:
+        """Whatever an interrupted try left in `run_dir` is deleted."""
+        self.run_dir = run_dir
+        shutil.rmtree(run_dir, ignore_errors=True)
+        run_dir.mkdir(parents=True, exist_ok=True)
+        context: Any = multiprocessing.get_context(
+            "forkserver" if sys.platform == "linux" else "spawn"
+        )
+        context.set_forkserver_preload([f"{__package__}.preload", __name__])
+        self.connection, theirs = context.Pipe()
+        self._process = context.Process(target=_main, args=(dict(settings), run_dir, theirs))
+        with theirs:
+            self._process.start()
+
+    def receive(self) -> Checkup | Outcome:
+        try:
+            news: Checkup | Outcome = self.connection.recv()
+        except (EOFError, ConnectionError):
+            self._process.join()
+            cause = f"its process ended with status {self._process.exitcode}"
+            return stored_outcome(self.run_dir, "failed", cause)
+        return news
+
+    def answer(self, *, stop: bool) -> None:
+        with contextlib.suppress(ConnectionError):  # `receive` tells of its death
+            self.connection.send(stop)
+
+    def ask_to_end(self) -> None:
+        self.connection.close()
+        self._process.terminate()
+
+    def end(self) -> None:
+        self._process.join(2 * SECONDS_TO_CLOSE)
+        self._process.kill()
+        self.connection.close()
+
+
+def stored_outcome(run_dir: Path, state: str, cause: str = "") -> Outcome:
+    status = RunFolder(run_dir).read_status()
+    score = status.get("best_score") if state in ("complete", "pruned") else None
+    return Outcome(state, score, status.get("steps", 0), status.get("seconds", 0.0), cause)
+
+
+def _main(settings: dict[str, Any], run_dir: Path, study: Connection) -> None:
+    os.setpgid(0, 0)  # Ctrl-C is the study's to handle
+    with (run_dir / LOG).open("ab") as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
+    claim_process()
+
+    def ask(stats: Mapping[str, float]) -> bool:
+        if "score" not in stats:
+            return False
+        study.send(Checkup(int(stats["step"]), stats["score"]))
+        return bool(study.recv())
+
+    # First, while this process has one thread and has run nothing, so that workers can be forks.
+    with contextlib.closing(best_launcher(from_here="keras" in sys.modules)) as launcher:
+        threading.Thread(target=_follow_study, daemon=True).start()
+        try:
+            run = run_training(Config(**settings, run_dir=str(run_dir)), [ask], None, launcher)
+            outcome = stored_outcome(run_dir, "pruned" if run.reason == "callback" else "complete")
+        except Exception as error:
+            traceback.print_exc()
+            kinds = {DivergedError: "diverged", ConfigError: "refused"}
+            state = next((kinds[kind] for kind in kinds if isinstance(error, kind)), "failed")
+            outcome = stored_outcome(run_dir, state, one_line(error).partition(": ")[2])
+    study.send(outcome)
+    os._exit(0)  # without TensorFlow's slow teardown
+
+
+def _follow_study() -> None:
+    """Dies with the study. Workers then close their environments, as when any trainer dies."""
+    study = multiprocessing.parent_process()
+    assert study is not None
+    study.join()
+    os.kill(os.getpid(), signal.SIGKILL)

@@ -1,0 +1,93 @@
+"""`tune`: settles what a study is, searches, runs the best again, and writes `best.flags`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from keras_a3c.console import say, warn
+from keras_a3c.errors import ConfigError, TrainingError
+from keras_a3c.experiments import DEFAULT_TRIALS
+from keras_a3c.experiments.repeats import Repeats
+from keras_a3c.experiments.scheduler import run_all
+from keras_a3c.experiments.search import START, Search
+from keras_a3c.experiments.search_space import distributions
+from keras_a3c.experiments.study_folder import Definition, StudyFolder
+from keras_a3c.machine import available_cores
+from keras_a3c.settings.config import Config, as_text, given_settings
+from keras_a3c.settings.parsers import to_text
+from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.training.plan import Plan, make_plan
+
+
+class Findings(NamedTuple):
+    search: Search
+    repeats: Repeats
+    best_flags: Path
+
+
+def tune(
+    config: Config, path: Path, trials: int | None, search_space: dict[str, Any] | None
+) -> Findings:
+    """Begins the study in `path`, or carries it on."""
+    folder = StudyFolder(path)
+    definition = _define(folder, config, trials, search_space)
+    given = definition.flags
+    plan = make_plan(Config(**given), None, None)  # any fault that every trial would have
+    if not plan.config.eval_episodes:
+        raise ConfigError("tune scores trials by their evaluations, but --eval_episodes is 0.")
+    space = distributions(definition.search, plan.algorithm, given)
+    with folder.claimed():
+        folder.write_definition(definition)
+        search, at_once = Search(folder, given, plan.config, space), _trials_at_once(plan)
+        say(
+            f"Searching {', '.join(space)} in {definition.trials} trials of up to "
+            f"{plan.config.num_timesteps:,} steps, {at_once} at a time"
+            + (f". {len(search.ended)} have ended." if search.ended else ".")
+        )
+        run_all(search.jobs(definition.trials), at_once)
+        if all(ended.outcome.score is None for ended in search.ended.values()):
+            raise TrainingError(f"No trial worked. The first: {search.ended[START].outcome.cause}")
+        repeats = Repeats(folder, given, plan.config.seed, search.ended)
+        run_all(repeats.jobs(), at_once)
+        folder.write_best(_flags_of(repeats.winner(), folder, plan.config))
+    return Findings(search, repeats, folder.best_flags)
+
+
+def _define(
+    folder: StudyFolder, config: Config, trials: int | None, search: dict[str, Any] | None
+) -> Definition:
+    flags = {name: to_text(value) for name, value in given_settings(config).items()}
+    if flags.pop("run_dir", None):
+        raise ConfigError("tune keeps its runs in --study_dir, and takes no --run_dir.")
+    if flags.pop("export_dir", "none") != "none":
+        warn("--export_dir has no effect with tune, whose trials export nothing.")
+    if (stored := folder.read_definition()) is None:
+        return Definition(flags, search, trials or DEFAULT_TRIALS)
+    now: Mapping[str, Any] = flags | ({} if search is None else {"search": search})
+    before = stored.flags | {"search": stored.search}
+    for name in now:
+        if now[name] != before.get(name):
+            had = f"--{name}={to_text(before[name])}" if before.get(name) else f"no --{name}"
+            raise ConfigError(
+                f"--{name}={to_text(now[name])} does not fit {folder.path}, which was begun with "
+                f"{had}. Use another --study_dir."
+            )
+    return stored._replace(trials=trials or stored.trials)
+
+
+def _trials_at_once(plan: Plan) -> int:
+    """Two at least, since one leaves cores idle as it starts and ends."""
+    config, cores = plan.config, available_cores()
+    # Each run counts `env_index` from 0, so two would share a port or a file.
+    if plan.env_factory.is_given("env_index") or config.runtime == "ray" or config.display:
+        return 1
+    return max(min(2, cores), cores // config.num_runners)
+
+
+def _flags_of(index: int, folder: StudyFolder, start: Config) -> dict[str, str]:
+    """Returns every setting, so that the file means the same whatever becomes of the defaults."""
+    if index == START:
+        return as_text(start)
+    settings = RunFolder(folder.trial(index)).read_settings()
+    settings["stats_interval"] = start.stats_interval
+    return as_text(Config(**settings))

@@ -1,0 +1,85 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from keras_a3c.cli.main import main
+from keras_a3c.evaluation.student import two_sided_p
+from keras_a3c.experiments.comparison import WORSE, Row, compare, judge
+from keras_a3c.experiments.significance import FALSE_ALARMS, beats
+
+
+def fake_runs(name, scores, env_id="Maze-v0", seeds=None, **settings):
+    for index, score in enumerate(scores):
+        folder = Path(f"runs/{name}-{index}")
+        folder.mkdir(parents=True)
+        flags = {"env_id": env_id, "seed": seeds[index] if seeds else index, "gamma": 0.9}
+        lines = [f"--{flag}={value}\n" for flag, value in (flags | settings).items()]
+        (folder / "config.flags").write_text("".join(lines))
+        status = {"format_version": 1, "state": "finished", "steps": 1000, "seconds": index}
+        (folder / "status.json").write_text(json.dumps(status | {"best_score": score}))
+
+
+def test_each_group_gets_its_settings_interval_and_verdict(capsys):
+    fake_runs("good", [10, 11, 12])
+    fake_runs("near", [8.5, 10, 12.5], gamma=0.8)
+    fake_runs("bad", [1, 2, 3], gamma=0.5)
+    fake_runs("lucky", [20, 20.1], gamma=0.7)
+    assert main(["compare", "runs", "runs/good-0", "--json"]) == 0
+    groups = json.loads(capsys.readouterr().out)["groups"]
+    assert [(group["settings"], group["seeds"], group["verdict"]) for group in groups] == [
+        ({"gamma": "0.7"}, 2, "too few seeds"),
+        ({"gamma": "0.9"}, 3, "highest"),
+        ({"gamma": "0.8"}, 3, "cannot tell"),
+        ({"gamma": "0.5"}, 3, "worse"),
+    ]
+    assert groups[1]["interval"] == pytest.approx(stats.t.interval(0.95, 2, 11, 3**-0.5))
+    assert (groups[1]["steps"], groups[1]["seconds"]) == (1000, 1)
+    assert main(["compare", "runs"]) == 0
+    shown = capsys.readouterr().out
+    assert "0.9    3      11.00  8.52 to 13.48" in shown and "too few seeds to tell" in shown
+
+
+def test_a_seed_run_twice_is_one_seed_and_other_environments_are_no_rivals(capsys):
+    fake_runs("twice", [1, 3, 5], seeds=[7, 7, 8])
+    fake_runs("elsewhere", [100, 101, 102, None], env_id="Other-v0")
+    assert [(row.scores, row.verdict) for row in compare([Path("runs")])] == [
+        ([100, 101, 102], ""),
+        ([2, 5], ""),
+    ]
+    assert "elsewhere-3 has no score" in capsys.readouterr().err
+
+
+DISTRIBUTIONS = {
+    "normal": lambda random, n: random.normal(size=n),
+    "skewed": lambda random, n: random.exponential(size=n),
+    "solved or not": lambda random, n: np.where(
+        random.random(n) < 0.5, 500, random.normal(200, 9, n)
+    ),
+}
+
+
+@pytest.mark.parametrize("seeds", [(3, 3), (5, 5), (3, 10), (3, 3, 3, 3, 5)])
+@pytest.mark.parametrize("distribution", DISTRIBUTIONS)
+def test_equal_groups_are_called_different_at_no_more_than_the_stated_rate(distribution, seeds):
+    random, alarms, repeats = np.random.default_rng(0), 0, 1000
+    for _ in range(repeats):
+        groups = sorted((DISTRIBUTIONS[distribution](random, n) for n in seeds), key=np.mean)[::-1]
+        judge(rows := [Row({}, [], len(each), list(each), 0, None, 0, 0) for each in groups])
+        alarms += any(row.verdict == WORSE for row in rows)
+    assert alarms <= stats.binom.ppf(0.99, repeats, FALSE_ALARMS)
+
+
+@pytest.mark.parametrize("degrees", [1, 2, 3.7, 30])
+def test_p_values_are_students(degrees):
+    for t in (0, 0.5, 3, 20):
+        assert two_sided_p(t * 2, 2, degrees) == pytest.approx(2 * stats.t.sf(t, degrees), abs=1e-5)
+
+
+def test_a_gain_on_the_same_seeds_counts_only_if_it_is_steady():
+    start = [10, 50, 90, 30, 70]
+    assert beats([12, 53, 92, 33, 72], start, 3)
+    assert not beats([40, 30, 120, 20, 80], start, 3)
+    assert not beats(start, start, 3) and not beats([8, 47, 88, 27, 68], start, 3)

@@ -1,0 +1,172 @@
+import csv
+import os
+import random
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+
+from keras_a3c import Config, ConfigError, TrainingError
+from keras_a3c.algorithms.interface import find_algorithm
+from keras_a3c.cli.main import main
+from keras_a3c.experiments.comparison import compare
+from keras_a3c.experiments.search_space import distributions
+from keras_a3c.experiments.trial import Checkup, Outcome
+from keras_a3c.experiments.tuning import tune
+from keras_a3c.settings.command_line import TRAIN_OPTIONS, parse_arguments
+from keras_a3c.settings.config import as_text
+from keras_a3c.settings.flagfile import format_flags
+from keras_a3c.settings.variants import ALGORITHMS
+from keras_a3c.training.plan import make_plan
+from tests.processes import COMMAND, ENVIRONMENT, alive, wait_until
+
+START = {"env_id": "tests.tasks:Aim", "num_timesteps": 1000}
+
+
+def trials(study="study"):
+    file = Path(study, "trials.csv")
+    return list(csv.DictReader(file.read_text().splitlines())) if file.exists() else []
+
+
+def best_flags():
+    return parse_arguments(TRAIN_OPTIONS, ["--flagfile=study/best.flags"])[1]
+
+
+@pytest.fixture
+def simulate(monkeypatch):
+    """Has a function of the resolved settings give each run's score, or its `Outcome`."""
+
+    def install(score_of):
+        configs = []
+
+        def run_all(jobs, at_once):
+            for job in jobs:
+                configs.append(config := make_plan(Config(**job.settings), None, None, None).config)
+                job.run_dir.mkdir(parents=True, exist_ok=True)
+                (job.run_dir / "config.flags").write_text(format_flags(as_text(config)))
+                if not isinstance(outcome := score_of(config), Outcome):
+                    stages = (
+                        s for s in range(50, 1000, 50) if job.should_stop(Checkup(s, outcome))
+                    )
+                    steps = next(stages, 1000)
+                    outcome = Outcome("complete" if steps == 1000 else "pruned", outcome, steps)
+                job.on_end(outcome)
+
+        monkeypatch.setattr("keras_a3c.experiments.tuning.run_all", run_all)
+        return configs
+
+    return install
+
+
+def test_better_settings_are_found_confirmed_and_cheaper_for_pruning(simulate):
+    noise = random.Random(0)
+    configs = simulate(lambda config: -abs(config.gamma - 0.3) + noise.gauss(0, 0.02))
+    tune(Config(**START, learning_rate=0.5), Path("study"), 20, {"gamma": [0, 1]})
+    assert configs[0].gamma == 0.99 and {config.learning_rate for config in configs} == {0.5}
+    assert {c.seed for c in configs[:20]}.isdisjoint(c.seed for c in configs[20:])
+    assert len(configs) == 20 + 4 * 5 and best_flags()["gamma"] == pytest.approx(0.3, abs=0.1)
+    pruned = [row for row in trials() if row["state"] == "pruned"]
+    assert len(pruned) >= 5 and {row["steps"] for row in pruned} == {"250"}
+    assert max(trials(), key=lambda row: float(row["score"])) not in pruned
+
+
+def test_where_settings_make_no_difference_best_flags_is_the_start(simulate, capsys):
+    noise = random.Random(0)
+    simulate(lambda _: noise.gauss(0, 1))
+    assert (
+        main(
+            ["tune", "tests.tasks:Aim", "--num_timesteps=1000", "--study_dir=study", "--trials=12"]
+        )
+        == 0
+    )
+    assert "Nothing clearly beats the start" in capsys.readouterr().out
+    assert Config(**best_flags()) == make_plan(Config(**START), None, None, None).config
+
+
+def test_trials_that_fail_are_recorded_and_the_study_goes_on(simulate):
+    diverged = Outcome("diverged", cause="=1+1")
+    simulate(lambda config: diverged if config.gamma > 0.5 else config.gamma)
+    tune(Config(**START), Path("study"), 8, {"gamma": [0, 1]})
+    assert [row["trial"] for row in trials()] == list("01234567")
+    assert (trials()[0]["state"], trials()[0]["cause"]) == ("diverged", "'=1+1")
+    assert best_flags()["gamma"] <= 0.5
+
+
+def test_a_fault_of_every_trial_stops_the_study_which_begins_again_once_it_is_mended(simulate):
+    configs = simulate(lambda c: Outcome("failed", cause=f"runner 0 stopped at {c.gamma}"))
+    with pytest.raises(TrainingError, match="Every trial fails alike"):
+        tune(Config(**START), Path("study"), 5, {"gamma": [0, 1]})
+    assert len(configs) == 2
+    simulate(lambda _: 1.0)
+    tune(Config(), Path("study"), None, None)
+    assert [row["state"] for row in trials()] == ["complete"] * 5
+
+
+def test_a_study_is_extended_but_not_changed(simulate):
+    configs = simulate(lambda _: 1.0)
+    tune(Config(**START), Path("study"), 2, None)
+    with pytest.raises(ConfigError, match="--seed=3 does not fit study, which was begun with no"):
+        tune(Config(**START, seed=3), Path("study"), 2, None)
+    tune(Config(**START), Path("study"), 3, None)
+    rates = [config.learning_rate for config in configs if config.seed == 0]
+    assert len(trials()) == len(rates) == len(set(rates)) == 3
+
+
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_each_algorithm_has_a_space_less_what_is_given(name):
+    space = distributions(None, find_algorithm(name), {"gamma"})
+    assert space["learning_rate"].log and "gamma" not in space
+
+
+def test_only_a_positive_range_wider_than_tenfold_is_searched_in_logarithms():
+    search = {"entropy_coef": [0, 1], "clip_range": [0.1, 1], "num_epochs": [1, 11]}
+    space = distributions(search, find_algorithm("ppo"), ())
+    assert [each.log for each in space.values()] == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ('--search={"gama": [0, 1]}', "Did you mean gamma?"),
+        ('--search={"gamma": [0, 2]}', "gamma cannot be 2"),
+        ('--search={"gamma": [1, 0]}', "has to rise"),
+        ('--search={"gamma": [0, 0.5, 1]}', "expected [low, high]"),
+        ('--search={"core": ["gru", "lstm"]}', "core takes no range"),
+        ('--search={"seed": [0, 9]}', "same in every trial"),
+        ('--search={"batch_size": [8, 9]}', "no effect with PPO"),
+        ("--search={}", "nothing to search"),
+        ("--eval_episodes=0", "--eval_episodes is 0"),
+        ("--run_dir=x", "takes no --run_dir"),
+        ("--algorithm=sac", "needs an action that is a Box"),
+    ],
+)
+def test_a_mistake_is_refused_before_anything_is_written(flag, message, capsys):
+    assert main(["tune", "tests.tasks:Recall", "--study_dir=study", flag]) == 2
+    assert message in capsys.readouterr().err and not Path("study").exists()
+
+
+def test_a_study_that_is_killed_three_times_counts_each_trial_once():
+    command = [*COMMAND, "tune", "tests.tasks:Aim", "--study_dir=study", "--trials=4"]
+    command += ["--algorithm=a2c", "--lstm_units=0", "--num_runners=1", "--num_timesteps=1000"]
+    command += ["--eval_episodes=2", "--hidden_units=4", '--search={"gamma": {"choices": [0.5]}}']
+    chance, seen = random.Random(0), []
+    for count, number in ((0, signal.SIGKILL), (1, signal.SIGINT), (3, signal.SIGKILL)):
+        with subprocess.Popen(command, env=ENVIRONMENT, process_group=0) as study:
+            tree = psutil.Process(study.pid)
+            wait_until(lambda: len(trials()) >= count and len(tree.children(True)) > 3)  # noqa: B023
+            time.sleep(chance.uniform(0, 1.5))
+            others = tree.children(recursive=True)
+            (os.killpg if number == signal.SIGINT else os.kill)(study.pid, number)
+            assert study.wait(60) == (130 if number == signal.SIGINT else -number)
+        wait_until(lambda: not any(map(alive, others)), seconds=30)  # noqa: B023
+        seen += trials()
+    subprocess.run(command, env=ENVIRONMENT, check=True, timeout=300)
+    assert [row["trial"] for row in trials()] == list("0123")
+    assert all(row in trials() for row in seen)
+    assert not list(Path("study").glob("*/*/export"))
+    assert EventAccumulator("study/trials/001/tensorboard").Reload().PluginTagToContent("hparams")
+    assert [row.seeds for row in compare([Path("study")])] == [3, 3]

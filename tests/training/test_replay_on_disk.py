@@ -1,0 +1,81 @@
+"""A checkpoint includes the replay memory."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import keras_a3c
+from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.training.checkpointing import Checkpointer
+from keras_a3c.training.plan import make_plan
+from keras_a3c.training.status import RunStatus
+from tests.lab import Lab
+from tests.processes import Training, run, status
+
+SETTINGS = {"algorithm": "sac", "hidden_units": (2,), "batch_size": 2, "replay_size": 100}
+
+
+def saved_run(checkpoints):
+    """Returns a replay memory that was saved after every 24 steps."""
+    lab = Lab("tests.tasks:Trail", **SETTINGS)
+    sac, folder = lab.learner.algorithm, RunFolder("run")
+    make_payload, progress = sac.on_runner(lab.network, lab.config), RunStatus(lab.plan, folder, 0)
+    with folder.claimed():
+        folder.begin(lab.config, 0)
+        checkpointer = Checkpointer(lab.plan, lab.learner, progress)
+        for _ in range(checkpoints):
+            for played in (lab.rollout.play() for _ in range(3)):
+                sac.combine([make_payload(played.trajectory, played.truncations)])
+            progress.step += 24
+            checkpointer.save()
+    return sac.replay
+
+
+def resumed_replay():
+    lab, folder = Lab("tests.tasks:Trail", **SETTINGS), RunFolder("run")
+    plan = make_plan(keras_a3c.Config(), None, folder, None)
+    folder.begin(plan.config, plan.first_step)
+    with Checkpointer(plan, lab.learner, RunStatus(plan, folder, time.monotonic())).saving_around():
+        return lab.learner.algorithm.replay
+
+
+def test_each_step_is_written_once_and_kept_only_while_a_checkpoint_needs_it(capsys):
+    replay = saved_run(20)
+    files = sorted(Path("run/checkpoints").glob("replay-*"))
+    assert [int(np.load(file)["acted"].sum()) for file in files] == [24] * 7  # 100 + 2 x 24 steps
+    np.testing.assert_equal(resumed_replay().since(0), replay.since(0))
+    assert capsys.readouterr().err == ""
+
+
+def test_an_older_checkpoint_resumes_with_the_memory_that_it_had():
+    saved_run(20)
+    Path("run/checkpoints/000000000480.npz").write_bytes(b"damaged")
+    last = np.load("run/checkpoints/replay-000000000480.npz")["first_number"][0]
+    replay = resumed_replay()
+    assert (len(replay), replay.end) == (100, last)
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, lambda file: file.write_bytes(b"PK")])
+def test_a_lost_part_of_the_memory_is_told_of_and_the_rest_is_used(harm, capsys):
+    saved_run(3)
+    harm(Path("run/checkpoints/replay-000000000048.npz"))
+    assert resumed_replay().since(0)["acted"].sum() == 24
+    assert "steps could be read. The run goes on with those." in capsys.readouterr().err
+
+
+def test_a_killed_run_resumes_with_its_memory_and_its_rate_of_updates():
+    flags = ["tests.tasks:Aim", "--algorithm=sac", "--hidden_units=8", "--batch_size=8"]
+    flags += ["--num_runners=2", "--replay_size=400", "--updates_per_step=0.5"]
+    flags += ["--checkpoint_interval=200", "--eval_episodes=2", "--num_timesteps=1e6"]
+    with Training("run", *flags) as training:
+        training.wait_for_progress(1000)
+    before = RunFolder("run").latest(pytest.fail)
+    done = run("train", "--run_dir=run", f"--num_timesteps={before.info.step + 160}")
+    assert done.returncode == 0 and "Warning" not in done.stderr, done.stderr
+    after = RunFolder("run").latest(pytest.fail)
+    assert after.optimizer["iterations"] - before.optimizer["iterations"] == 80
+    assert status("run")["state"] == "finished" and after.replay_steps == 400
+    assert not any("critics" in name for name in after.weights)
+    assert 2 <= keras_a3c.load("run/export").act([0.5])[0][0] <= 6
