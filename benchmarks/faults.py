@@ -17,8 +17,8 @@ from keras_a3c.storage.run_folder import RunFolder
 from tests.processes import Training, alive, episode_steps, run, status, wait_until
 
 CHECKPOINT_INTERVAL = 2048
-FLAGS = [
-    "CartPole-v1",
+_CONTINUOUS = {"sac": ["Pendulum-v1", "--updates_per_step=0.05", "--replay_size=5000"]}
+_FLAGS = [
     "--num_runners=2",
     "--envs_per_runner=4",
     "--num_local_steps=16",
@@ -32,11 +32,15 @@ FLAGS = [
 ]
 
 
+def flags_for(algorithm: str) -> list[str]:
+    return [*_CONTINUOUS.get(algorithm, ["CartPole-v1"]), *_FLAGS, f"--algorithm={algorithm}"]
+
+
 def torment(run_dir: Path, algorithm: str, kills: int, chance: random.Random) -> list[dict]:
     """Returns a record of each kill. Raises if the run hangs, leaves an orphan or loses work."""
     records: list[dict] = []
     while len(records) < kills:
-        with Training(run_dir, *FLAGS, f"--algorithm={algorithm}") as training:
+        with Training(run_dir, *flags_for(algorithm)) as training:
             while len(records) < kills:
                 # One moment in five is early, while processes are still starting.
                 if early := chance.random() < 0.2:
@@ -51,7 +55,7 @@ def torment(run_dir: Path, algorithm: str, kills: int, chance: random.Random) ->
             else:
                 training.wait_for_progress()
                 _kill_trainer(training)
-    _finish(run_dir)
+    _finish(run_dir, algorithm)
     return records
 
 
@@ -62,8 +66,7 @@ def interrupt(run_dir: Path, algorithm: str, events: int, chance: random.Random)
     prefix = ["env", "--default-signal", f"FAULTS_RUN={run_dir}"]
     while len(records) < events:
         before = _stored_status(run_dir)
-        flags = [*FLAGS, f"--algorithm={algorithm}"]
-        with Training(run_dir, *flags, prefix=prefix, piped=True) as training:
+        with Training(run_dir, *flags_for(algorithm), prefix=prefix, piped=True) as training:
             early = chance.random() < 0.5
             if chance.random() < 0.3 and len(records) + 1 < events:
                 time.sleep(chance.uniform(0, 4))
@@ -88,7 +91,7 @@ def interrupt(run_dir: Path, algorithm: str, events: int, chance: random.Random)
                 _fail(f"{number.name} gave the exit status {code}:\n{training.output()}")
             if after != before or not early:
                 _check_stopped(run_dir, number.name)
-    _finish(run_dir)
+    _finish(run_dir, algorithm)
     return records
 
 
@@ -135,6 +138,8 @@ def _kill_trainer(training: Training) -> dict:
     wait_until(lambda: not any(map(alive, workers)), seconds=10)
     exit_seconds = time.monotonic() - killed
     status(training.run_dir)
+    if "replay memory" in training.output():
+        _fail(training.output())
     checkpoint = RunFolder(training.run_dir).latest(_fail)
     lost = max(episode_steps(training.run_dir), default=0) - (
         checkpoint.info.step if checkpoint else 0
@@ -144,12 +149,12 @@ def _kill_trainer(training: Training) -> dict:
     return {"victim": "trainer", "lost": lost, "exit_seconds": exit_seconds}
 
 
-def _finish(run_dir: Path) -> None:
+def _finish(run_dir: Path, algorithm: str) -> None:
     """The run can be finished, and its history has every update once."""
     end = max(episode_steps(run_dir), default=0) + 1024
-    first_start = [] if (run_dir / "config.flags").exists() else FLAGS
+    first_start = [] if (run_dir / "config.flags").exists() else flags_for(algorithm)
     done = run("train", *first_start, f"--run_dir={run_dir}", f"--num_timesteps={end}")
-    if done.returncode or status(run_dir)["state"] != "finished":
+    if done.returncode or status(run_dir)["state"] != "finished" or "replay memory" in done.stderr:
         _fail(done.stderr)
     steps = episode_steps(run_dir)
     if steps != sorted(steps) or sorted(set(steps)) != list(range(64, steps[-1] + 1, 64)):

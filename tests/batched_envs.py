@@ -21,10 +21,6 @@ def one_too_many(num_envs):
     return trails(num_envs + 1)
 
 
-def cartpoles(num_envs, render_mode=None):
-    return gymnasium.make_vec("CartPole-v1", num_envs, render_mode=render_mode)
-
-
 def spaced(num_envs, kind, mode):
     return SyncVectorEnv([lambda: Spaced(kind)] * num_envs, autoreset_mode=mode)
 

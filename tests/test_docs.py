@@ -13,6 +13,7 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 
 import keras_a3c
 from keras_a3c.cli.main import main
+from keras_a3c.serving.export import export_policy
 from keras_a3c.settings.config import FIELDS
 from keras_a3c.storage.run_folder import RunFolder
 from tests.lab import Lab
@@ -78,6 +79,16 @@ def test_the_shop_goes_from_an_empty_file_to_a_served_policy(capsys):
     assert "Try next" not in shown and "'missed'" in shown
     exec(client, {})
     assert capsys.readouterr().out in ("8\n", "12\n")
+
+
+def test_a_team_is_given_identities_and_served_in_one_batch():
+    *_, team, client = code_blocks("environments.md")
+    Path("team.py").write_text(team)
+    lab = Lab("team:make", envs_per_runner=2).scramble()
+    export_policy(lab.network, lab.checkpoint().info, Path("runs/team/export"))
+    exec(team + client, names := {})
+    assert len({state.tobytes() for state in names["states"].values()}) == 3
+    assert keras_a3c.evaluate("runs/team/export", episodes=2).lengths == [25, 25]
 
 
 def test_the_example_torso_builds():

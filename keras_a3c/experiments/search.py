@@ -128,7 +128,9 @@ def _open(folder: StudyFolder, seed: int) -> optuna.Study:
     """Closes what a kill left open. Where no trial has worked, it begins again."""
     connect = functools.partial(sqlite3.connect, folder.database)  # a URL could not hold any path
     storage = optuna.storages.RDBStorage("sqlite://", engine_kwargs={"creator": connect})
-    pruner = optuna.pruners.PercentilePruner(_PERCENT_KEPT, _TRIALS_BEFORE_PRUNING, _CHECKUPS_BEFORE_PRUNING)
+    pruner = optuna.pruners.PercentilePruner(
+        _PERCENT_KEPT, _TRIALS_BEFORE_PRUNING, _CHECKUPS_BEFORE_PRUNING
+    )
     create = functools.partial(
         optuna.create_study, storage=storage, study_name="tune", direction="maximize", pruner=pruner
     )

@@ -140,7 +140,9 @@ def test_what_cannot_be_used_is_refused_with_the_reason(factory, settings, messa
 
 
 def test_gymnasiums_vectorised_cartpole_is_solved_evaluated_and_played():
-    config = Config.from_preset("cartpole", env_id="tests.batched_envs:cartpoles", run_dir="run")
+    config = Config.from_preset(
+        "cartpole", env_id="keras_a3c.envs.examples:cartpoles", run_dir="run"
+    )
     assert keras_a3c.train(config).reason == "stop_at_score"
     assert keras_a3c.evaluate("run", episodes=20).mean > 400
     assert main(["play", "run", "--video=run.gif", "--episodes=1", "--max_episode_length=5"]) == 0

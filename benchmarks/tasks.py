@@ -1,0 +1,62 @@
+"""Environments as users write them: unscaled observations, and costs in the thousands."""
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+
+class Warehouse(gymnasium.Env):
+    """Orders arrive three weeks later. Stock costs 2 a week, a lost sale 25, an order 1,500."""
+
+    observation_space = spaces.Box(0, np.inf, (5,))
+    action_space = spaces.Box(0, 1500, (1,))
+
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple:
+        super().reset(seed=seed)
+        self.week, self.stock, self.coming = 0, 900.0, [300.0] * 3
+        return self._observe(), {}
+
+    def step(self, action: np.ndarray) -> tuple:
+        order = float(action[0]) if action[0] >= 100 else 0.0
+        self.stock += self.coming.pop(0)
+        self.coming.append(order)
+        demand = self.np_random.poisson(300 + 150 * np.sin(2 * np.pi * self.week / 52))
+        lost, self.stock = max(0, demand - self.stock), max(0, self.stock - demand)
+        self.week += 1
+        cost = 2 * self.stock + 25 * lost + 1500 * (order > 0)
+        return self._observe(), -cost, False, self.week == 104, {}
+
+    def _observe(self) -> np.ndarray:
+        return np.float32([self.stock, *self.coming, self.week % 52])
+
+
+class Servers(gymnasium.Env):
+    """Stops, keeps or starts a server each quarter hour. Servers cost, and so do late requests."""
+
+    observation_space = spaces.Box(0, np.inf, (4,))
+    action_space = spaces.Discrete(3)
+
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple:
+        super().reset(seed=seed)
+        self.time, self.servers, self.queue, self.load = 0, 8, 0.0, 6000.0
+        return self._observe(), {}
+
+    def step(self, action: int) -> tuple:
+        self.servers = int(np.clip(self.servers + action - 1, 1, 30))
+        daily = 10_000 - 5000 * np.cos(2 * np.pi * self.time / 96)
+        self.load = max(0.0, self.load + 0.3 * (daily - self.load) + self.np_random.normal(0, 600))
+        self.queue = float(np.clip(self.queue + self.load - 1000 * self.servers, 0, 50_000))
+        self.time += 1
+        cost = 150 * self.servers + 0.4 * self.queue + 200 * (action == 2)
+        return self._observe(), -cost, False, self.time == 192, {}
+
+    def _observe(self) -> np.ndarray:
+        return np.float32([self.time % 96, self.servers, self.queue, self.load])
+
+
+def door_key() -> gymnasium.Env:
+    """Flat, so that either trainer's default network takes it."""
+    env = gymnasium.make("minigrid:MiniGrid-DoorKey-5x5-v0")
+    return gymnasium.wrappers.FlattenObservation(
+        gymnasium.wrappers.FilterObservation(env, ["image"])
+    )
