@@ -58,6 +58,11 @@ class Algorithm(abc.ABC):
         """Raises `ConfigError` for resolved settings, or an environment, that it cannot use."""
 
     @classmethod
+    def fixed_on_resuming(cls, config: Config) -> tuple[str, ...]:
+        """Returns further settings that what it has stored depends on."""
+        return ()
+
+    @classmethod
     def payloads_per_update(cls, num_runners: int) -> int:
         return num_runners
 

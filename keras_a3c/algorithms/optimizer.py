@@ -64,10 +64,12 @@ class Optimizer:
             for slot in ("momentum", "square"):
                 self.variables[f"{slot}.{name}"] = tf.Variable(tf.zeros_like(weight))
 
-    def minimize(self, tape: tf.GradientTape, loss: tf.Tensor, remaining: tf.Tensor) -> Metrics:
-        return self.apply(gradient_of(self._weights, tape, loss), remaining)
+    def minimize(
+        self, tape: tf.GradientTape, loss: tf.Tensor, remaining: tf.Tensor, moves: Any = True
+    ) -> Metrics:
+        return self.apply(gradient_of(self._weights, tape, loss), remaining, moves)
 
-    def apply(self, gradient: tf.Tensor, remaining: tf.Tensor) -> Metrics:
+    def apply(self, gradient: tf.Tensor, remaining: tf.Tensor, moves: Any = True) -> Metrics:
         """Takes one step. A gradient that is not finite moves nothing, and counts as `skipped`."""
         metrics = {}
         if self._regularizers:
@@ -82,7 +84,7 @@ class Optimizer:
         if (limit := self._settings.max_grad_norm) is not None:
             gradient *= limit / tf.maximum(norm, limit)
         rate = scheduled(self._settings.learning_rate, self._settings.lr_schedule, remaining)
-        self._step(tf.where(finite, gradient, 0.0), tf.where(finite, rate, 0.0))
+        self._step(tf.where(finite, gradient, 0.0), tf.where(finite & moves, rate, 0.0))
         for weight, constraint in self._constraints:
             weight.assign(constraint(weight))
         return metrics | {

@@ -4,6 +4,7 @@ A step's successor is always its true next observation: the final one of a trunc
 stored as a row of its own, at which nothing was done. No observation is stored twice.
 """
 
+import bisect
 import math
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -84,15 +85,15 @@ class Replay:
         starts = ends - lengths[used]
         preceding = np.arange(self.end, ends[-1]) - 1
         preceding[starts - self.end], latest[used] = latest[used], ends - 1
-        self._append(stretches.steps | {"preceding": preceding})
         self._starts.append({"numbers": starts, "states": stretches.core_states[used]})
+        self._append(stretches.steps | {"preceding": preceding})
 
     def draw_steps(self, count: int, random: np.random.Generator) -> np.ndarray:
         return random.integers(self._steps.oldest, self.end, count)
 
     def draw_starts(self, count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Returns steps at which a stretch begins, and the core's state before each."""
-        drawn = random.choice(self._starts_since(0), count)
+        drawn = random.integers(self._starts.oldest, self._starts.end, count)
         return self._starts.take("numbers", drawn), self._starts.take("states", drawn)
 
     def windows(self, steps: np.ndarray, before: int, after: int) -> Windows:
@@ -111,7 +112,7 @@ class Replay:
     def since(self, number: int) -> Arrays:
         """Returns the steps from `number` on, as arrays that `restore` takes."""
         numbers = np.arange(max(number, self._steps.oldest), self.end)
-        starts = self._starts_since(number)
+        starts = np.arange(self._first_start(number), self._starts.end)
         return (
             {"first_number": numbers[:1]}
             | {n: self._steps.take(n, numbers) for n in self._steps.columns if n != "following"}
@@ -135,6 +136,7 @@ class Replay:
         ring.append(steps | {"following": np.full_like(preceding, _NONE)})
         held = preceding >= ring.oldest
         ring.put("following", preceding[held], numbers[held])
+        self._starts.oldest = self._first_start(ring.oldest)
 
     def _walk(
         self, steps: np.ndarray, link: str, count: int
@@ -148,6 +150,9 @@ class Replay:
             walked.append((steps, known))
         return walked
 
-    def _starts_since(self, number: int) -> np.ndarray:
-        rows = np.arange(self._starts.oldest, self._starts.end)
-        return rows[self._starts.take("numbers", rows) >= max(number, self._steps.oldest)]
+    def _first_start(self, number: int) -> int:
+        """Returns the row of the first stretch that begins at step `number` or later."""
+        starts = self._starts
+        return bisect.bisect_left(
+            range(starts.end), number, starts.oldest, key=lambda r: int(starts.take("numbers", r))
+        )

@@ -7,6 +7,8 @@ import numpy as np
 
 from keras_a3c.algorithms.replay import Replay, Windows
 
+_FEWEST_SEQUENCES = 4  # in a minibatch, because the steps of one are much alike
+
 
 class Layout(NamedTuple):
     """The steps of a window, in their order."""
@@ -17,7 +19,7 @@ class Layout(NamedTuple):
     ahead: int  # only for the last steps' returns
 
     def windows_for(self, batch_size: int) -> int:
-        return math.ceil(batch_size / self.learned)
+        return max(_FEWEST_SEQUENCES if self.burn_in else 1, math.ceil(batch_size / self.learned))
 
 
 class Minibatch(NamedTuple):

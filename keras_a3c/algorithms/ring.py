@@ -26,5 +26,5 @@ class Ring:
     def put(self, name: str, numbers: np.ndarray, values: np.ndarray) -> None:
         self.columns[name][numbers % self.capacity] = values
 
-    def take(self, name: str, numbers: np.ndarray) -> np.ndarray:
+    def take(self, name: str, numbers: np.ndarray | int) -> np.ndarray:
         return self.columns[name].take(numbers % self.capacity, axis=0)

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 TARGET_RATE = 0.01  # how far the critics' target copies move towards them in each update
 _INITIAL_TEMPERATURE = 0.01  # about a step's reward, once rewards are normalised
 _STEPS_BEFORE_LEARNING = 5000  # or a tenth of the run
+_UPDATES_BEFORE_A_LOADED_POLICY_MOVES = 2000  # new critics would lead it anywhere
+_REPLAY_BYTES = 2e9  # the most that the default `replay_size` takes
 _EPSILON = 1e-8  # an action changes its value little, so the actor's gradients are small
 
 
@@ -62,7 +64,7 @@ class SAC(Algorithm):
             "hidden_units": lambda config: (128, 128) if config.torso in TORSOS else (),
             "torso": "relu",
             "max_grad_norm": None,
-            "replay_size": 100_000 if kind.images else 1_000_000,
+            "replay_size": min(1_000_000, int(_REPLAY_BYTES / kind.observation_bytes)),
             "stats_interval": 2000,
             "checkpoint_interval": 20_000,
         }
@@ -86,19 +88,25 @@ class SAC(Algorithm):
             )
 
     @classmethod
+    def fixed_on_resuming(cls, config: Config) -> tuple[str, ...]:
+        return ("clip_rewards", *(["num_local_steps"] if config.lstm_units else []))
+
+    @classmethod
     def payloads_per_update(cls, num_runners: int) -> int:
         return 1
 
     @classmethod
     def memory_needed(cls, config: Config, kind: EnvKind, spaces: EnvSpaces) -> dict[str, float]:
-        step = 24 + sum(leaf.size * leaf.dtype.itemsize for leaf in spaces.observations)
-        step += sum(4 * leaf.size for leaf in spaces.actions)
+        step = 24 + spaces.observation_bytes + sum(4 * leaf.size for leaf in spaces.actions)
         state, layout = 8 * config.lstm_units / config.num_local_steps, _layout(config)
         updates = math.ceil(config.updates_per_step * _steps_in_payload(config) * kind.agents)
-        drawn = updates * layout.windows_for(config.batch_size) * sum(layout)
+        rows = layout.windows_for(config.batch_size) * sum(layout)
+        inputs = sum(leaf.size for leaf in spaces.inputs) * config.frame_stack
+        in_update = 4 * (rows * inputs + 16 * config.batch_size * sum(config.hidden_units))
         return {
             "the replay memory (--replay_size)": config.replay_size * (step + state),
-            "minibatches (--batch_size, --updates_per_step, --envs_per_runner)": 2 * drawn * step,
+            "minibatches (--batch_size, --updates_per_step, --envs_per_runner)": in_update
+            + 2 * updates * rows * step,
         }
 
     @classmethod
@@ -185,7 +193,9 @@ class SAC(Algorithm):
             metrics = self.losses(batch, noise)
             of_actor = metrics["policy_loss"] + metrics["value_loss"]
             own = metrics["critic_loss"] + metrics["temperature_loss"]
-        moved = self.optimizer.minimize(tape, of_actor, remaining)
+        wait = _UPDATES_BEFORE_A_LOADED_POLICY_MOVES if self.config.load else 0
+        moves = self.optimizer.variables["iterations"] >= wait
+        moved = self.optimizer.minimize(tape, of_actor, remaining, moves)
         moved_own = self._own_optimizer.minimize(tape, own, remaining)
         targets = self.targets.named_trainable_weights()
         for name, weight in self.critics.named_trainable_weights().items():

@@ -30,6 +30,8 @@ def soft_losses(
         policy_loss = alpha log pi(a | s) - min Q(s, a),  a from pi
         temperature_loss = alpha (-log pi(a | s) - target_entropy)
 
+    Where r sums several steps' rewards, it lacks the entropy of the steps between.
+
     `taken` and `chosen` are both critics' values of the stored action and of the policy's, and
     `later` their targets' values. `value_loss` teaches the export's value, which nothing here uses.
     """

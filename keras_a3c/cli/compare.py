@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 USAGE = "compare RUN_DIR... [--json]"
 OPTIONS = {"json": Option(parsers.boolean, False, "Print the groups as JSON.")}
-_WIDEST_SETTING = 40
 
 
 def run(positional: list[str], flags: dict[str, Any]) -> None:
@@ -46,7 +45,7 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
 
 def _cells(row: "Row", names: list[str]) -> list[str]:
     return [
-        *(row.settings.get(name, "")[:_WIDEST_SETTING] for name in names),
+        *(row.labels.get(name, "") for name in names),
         str(row.seeds),
         figure(row.score),
         " to ".join(map(figure, row.interval or ())),

@@ -14,7 +14,6 @@ from keras_a3c.errors import ConfigError
 from keras_a3c.experiments import DEFAULT_TRIALS
 from keras_a3c.settings import parsers
 from keras_a3c.settings.command_line import TRAIN_OPTIONS, Option
-from keras_a3c.settings.config import AUTO
 
 if TYPE_CHECKING:
     from keras_a3c.experiments.tuning import Findings
@@ -26,9 +25,9 @@ OPTIONS = {
         parsers.integer(1, 100_000), DEFAULT_TRIALS, "Trials in all. More extend a study."
     ),
     "search": Option(
-        parsers.json_object,
-        AUTO,
-        'JSON from flags to [low, high] or {"choices": [...]}. auto: the algorithm\'s own.',
+        parsers.optional(parsers.json_object),
+        None,
+        'JSON from flags to [low, high] or {"choices": [...]}. None: the algorithm\'s own.',
     ),
 } | TRAIN_OPTIONS
 

@@ -151,6 +151,10 @@ class EnvSpaces:
             self.observations.append(self.given_mask)
 
     @property
+    def observation_bytes(self) -> int:
+        return sum(leaf.size * leaf.dtype.itemsize for leaf in self.observations)
+
+    @property
     def can_be_masked(self) -> bool:
         return isinstance(self.action_space, spaces.Discrete | spaces.MultiDiscrete)
 

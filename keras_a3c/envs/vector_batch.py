@@ -35,6 +35,11 @@ class VectorBatch(EnvBatch):
         except BaseException:
             self.close()
             raise
+        if self.description.atari:
+            self.warnings["clipped"] = (
+                "Scores are the game's own only if AtariVectorEnv is made with "
+                "reward_clipping=False, which is not its default."
+            )
         self._action_names = {leaf.path: leaf.name for leaf in self.description.spaces.actions}
 
     def close(self) -> None:
@@ -42,7 +47,7 @@ class VectorBatch(EnvBatch):
 
     def _render(self) -> Any:
         frames: Any = self.env.render()
-        return frames[0]
+        return frames if getattr(frames, "ndim", None) == 3 else frames[0]  # one for all, or each
 
     def _start(self) -> None:
         if limit := self.spec.factory.max_episode_length:
@@ -58,6 +63,8 @@ class VectorBatch(EnvBatch):
         self.spec.heartbeat.prepare()  # all its copies may reset in turn
         observations, infos = gymnasium_api.reset(self.env, self._seeds[self._begun])
         left = self._size if self._endless else len(self._seeds) - self._begun
+        if self.spec.render and not self._endless:
+            left = 1  # so that each episode is seen
         self.playing = np.arange(self._size) < left
         self._scores = np.zeros(self._size)
         self._lengths, self._lives, self.episode_numbers = np.zeros((3, self._size), int)
@@ -237,11 +244,13 @@ def _describe(spec: BatchSpec, env: VectorEnv) -> Description:
         )
     spaces = (env.single_observation_space, env.single_action_space)
     copies = getattr(env.unwrapped, "envs", None)
+    limits = (getattr(each, "max_episode_steps", None) for each in (env.unwrapped, env.spec))
     return Description(
         EnvSpaces(*spaces, spec.factory.action_mask),
         episode_limit=gymnasium_api.time_limit(copies[0])
         if isinstance(copies, list)
-        else getattr(env.unwrapped, "max_episode_steps", None),
+        else next(filter(None, limits), None),
+        atari=type(env.unwrapped).__module__.startswith("ale_py."),
         frame_rate=frame_rate_of(env),
         fixed_copies=None if takes_size else env.num_envs,
     )

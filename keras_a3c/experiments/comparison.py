@@ -33,6 +33,7 @@ class Row:
     steps: float
     seconds: float
     verdict: str = ""  # beside the highest group on its environment, if there is another
+    labels: dict[str, str] = dataclasses.field(default_factory=dict)  # `settings`, to show
 
 
 class _Result(NamedTuple):
@@ -72,18 +73,32 @@ def judge(rows: list[Row]) -> None:
 def _summed_up(group: Group) -> Row | None:
     # A trial that was run again was picked for its score, which therefore flatters it.
     runs = [run for run in group.runs if not is_trial(run.path)] or group.runs
-    by_seed, used = collections.defaultdict(list), []
+    by_seed, results = collections.defaultdict(list), []
+    used: list[str] = []
     for run in runs:
-        if result := _result(run):
-            by_seed[run.read_settings().get("seed")].append(result)
-            used.append(str(run.path))
+        by_seed[run.read_settings().get("seed")].append(run)
+    for tries in by_seed.values():  # a seed run twice is one seed, and a try cut short gives way
+        whole = [run for run in tries if run.ran_to_its_end()] or tries
+        if scored := {str(run.path): result for run in whole if (result := _result(run))}:
+            results.append(_mean(list(scored.values())))
+            used += scored
     if not used:
         return None
-    results = [_mean(repeats) for repeats in by_seed.values()]  # a seed run twice is one seed
     scores, mean = [result.score for result in results], _mean(results)
     half = margin(scores) if len(scores) > 1 else None
     interval = None if half is None else (mean.score - half, mean.score + half)
-    return Row(group.own, used, len(scores), scores, mean.score, interval, mean.steps, mean.seconds)
+    return Row(
+        group.own,
+        used,
+        len(scores),
+        scores,
+        mean.score,
+        interval,
+        mean.steps,
+        mean.seconds,
+        "",
+        group.brief,
+    )
 
 
 def _mean(results: list[_Result]) -> _Result:
@@ -100,7 +115,6 @@ def _result(run: RunFolder) -> _Result | None:
     if score is None:
         warn(f"{run.path} has no score, and is left out.")
         return None
-    if status["state"] in ("running", "failed"):
-        state = "has failed" if status["state"] == "failed" else "has not ended"
-        warn(f"{run.path} {state}, and counts with its score so far.")
+    if not (run.ran_to_its_end() or is_trial(run.path)):
+        warn(f"{run.path} has not run to its end, and counts with its score so far.")
     return _Result(score, status["steps"], status["seconds"])

@@ -111,7 +111,7 @@ def _joined(runs: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
 def _label(group: Group, runs: int) -> str:
     in_name = ("env_id", "algorithm")
     name = " ".join(group.settings.get(key, "") for key in in_name)
-    own = [f"{key}={value[:30]}" for key, value in group.own.items() if key not in in_name]
+    own = [f"{key}={value}" for key, value in group.brief.items() if key not in in_name]
     own.sort(key=lambda text: not text.startswith("preset="))
     details = ", ".join(own[:3]) + (", ..." if len(own) > 3 else "")
     return " ".join(filter(None, [name, details, f"({runs} seeds)" if runs > 1 else ""]))

@@ -1,6 +1,8 @@
 """Finds run folders, and groups those that differ only by seed."""
 
 import collections
+import itertools
+import operator
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +12,7 @@ from keras_a3c.settings import parsers
 from keras_a3c.settings.config import EARLIER_VALUES
 from keras_a3c.storage.run_folder import RunFolder
 
+_WIDEST = 36  # characters of a setting that are shown
 # These say where a run is kept or how it is watched, not how it learns.
 NOT_LEARNING = {
     "seed",
@@ -27,6 +30,7 @@ NOT_LEARNING = {
 class Group(NamedTuple):
     settings: dict[str, str]  # as flag values
     own: dict[str, str]  # those in which it differs from another group
+    brief: dict[str, str]  # the same, with long values cut down to where they differ
     runs: list[RunFolder]
 
 
@@ -39,10 +43,24 @@ def find_groups(paths: Sequence[Path]) -> list[Group]:
         key = tuple(sorted((k, parsers.to_text(v)) for k, v in settings if k not in NOT_LEARNING))
         groups[key].append(folder)
     shared = set.intersection(*map(set, groups))
+    owns = [dict(pair for pair in key if pair not in shared) for key in groups]
     return [
-        Group(dict(key), dict(pair for pair in key if pair not in shared), runs)
-        for key, runs in groups.items()
+        Group(dict(key), own, {name: _brief(name, own[name], owns) for name in own}, runs)
+        for (key, runs), own in zip(groups.items(), owns, strict=True)
     ]
+
+
+def _brief(name: str, value: str, groups: list[dict[str, str]]) -> str:
+    if len(value) <= _WIDEST:
+        return value
+    others = {group.get(name, "") for group in groups} - {value}
+    alike = max((_shared_length(value, other) for other in others), default=0)
+    start = max(0, alike - _WIDEST // 2)
+    return "..." * (start > 0) + value[start:][:_WIDEST] + "..." * (start + _WIDEST < len(value))
+
+
+def _shared_length(a: str, b: str) -> int:
+    return sum(1 for _ in itertools.takewhile(bool, map(operator.eq, a, b)))
 
 
 def _runs_in(path: Path) -> list[Path]:

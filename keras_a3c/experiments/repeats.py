@@ -3,7 +3,6 @@
 import functools
 import statistics
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 from keras_a3c.console import figure, say
 from keras_a3c.experiments.scheduler import Job
@@ -42,7 +41,7 @@ class Repeats:
         for seed in self.seeds if len(self.scores) > 1 else ():
             for index in self.scores:
                 run_dir = self._folder.repeat(index, seed)
-                if _has_ended(run_dir):
+                if RunFolder(run_dir).ran_to_its_end():
                     self.scores[index][seed] = stored_outcome(run_dir, "complete").score
                 else:
                     settings = {**self._given, **self._ended[index].settings, "seed": seed}
@@ -55,21 +54,24 @@ class Repeats:
 
     def winner(self) -> int:
         """Returns the highest trial that clearly beats the start, or else the start."""
-        start, contenders = self.whole(START), len(self.scores) - 1
         means = {
             index: statistics.fmean(scores)
             for index in self.scores.keys() - {START}
-            if (scores := self.whole(index)) and (not start or beats(scores, start, contenders))
+            if (scores := self.whole(index)) and self._beats_start(scores)
         }
         return max(means, key=means.__getitem__, default=START)
+
+    def _beats_start(self, scores: list[float]) -> bool:
+        """Where runs of the start failed, it is judged on those that did not."""
+        start = [self.scores[START].get(seed) for seed in self.seeds]
+        pairs = [(a, b) for a, b in zip(scores, start, strict=True) if b is not None]
+        if len(pairs) > 1:
+            return beats([a for a, _ in pairs], [b for _, b in pairs], len(self.scores) - 1)
+        known = [*start, self._ended[START].outcome.score]
+        return all(statistics.fmean(scores) > score for score in known if score is not None)
 
     def _note(self, index: int, seed: int, outcome: Outcome) -> None:
         self.scores[index][seed] = outcome.score
         done, total = sum(map(len, self.scores.values())), len(self.scores) * len(self.seeds)
         result = outcome.cause if outcome.score is None else f"score {figure(outcome.score)}."
         say(f"{done}/{total} on fresh seeds: trial {index}, {result}")
-
-
-def _has_ended(run_dir: Path) -> bool:
-    status = RunFolder(run_dir).read_status()
-    return status.get("state") == "finished" or status.get("reason") == "max_seconds"

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import shutil
 import sqlite3
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -24,7 +25,8 @@ START = 0  # the index of the trial that has the settings as given
 _CHECKUPS = 20  # in a whole trial
 _CHECKUPS_BEFORE_PRUNING, _TRIALS_BEFORE_PRUNING, _RANDOM_TRIALS = 5, 3, 8
 _PERCENT_KEPT = 25.0  # the median would prune few, once the sampler has learned
-_STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
+_WORKED = ("complete", "pruned")
+_FAILURES_BEFORE_A_PROBE = 3  # in a row
 
 
 class Ended(NamedTuple):
@@ -53,12 +55,15 @@ class Search:
                 trial.user_attrs["settings"], Outcome(**trial.user_attrs["outcome"])
             )
             for trial in self._study.trials
-            if "outcome" in trial.user_attrs
+            if "outcome" in trial.user_attrs and trial.number not in self._voided()
         }
+        self._failing: list[int] = []  # Optuna's numbers of the trials that have failed in a row
 
     def jobs(self, trials: int) -> Iterator[Job]:
         self._write_table()
         for index in sorted(set(range(trials)) - self.ended.keys()):
+            if len(self._failing) >= _FAILURES_BEFORE_A_PROBE:
+                yield from self._probe()
             trial = self._ask_for_start() if index == START else self._study.ask(self._space)
             settings = {} if index == START else _readable(trial.params)
             yield Job(
@@ -72,6 +77,27 @@ class Search:
         """Returns a trial's searched settings, as flag values."""
         own = self.ended[index].settings
         return {name: to_text(own.get(name, getattr(self._start, name))) for name in self._space}
+
+    def _probe(self) -> Iterator[Job]:
+        """Begins settings that have worked again, to see whether the fault is now in any run."""
+        failing, self._failing = self._failing, []
+        run_dir = self._folder.path / ".probe"
+
+        def on_end(outcome: Outcome) -> None:
+            shutil.rmtree(run_dir)
+            if outcome.state not in _WORKED:
+                self._study.set_user_attr("voided", [*self._voided(), *failing, *self._failing])
+                raise TrainingError(
+                    f"Settings that had worked now fail too: {outcome.cause.rstrip('.')}. Once "
+                    "that is mended, the same command goes on, and runs the failed trials again."
+                )
+
+        worked = [settings for settings, outcome in self.ended.values() if outcome.state in _WORKED]
+        for settings in worked[:1]:
+            yield Job(self._given | settings, run_dir, on_end, lambda _: True)
+
+    def _voided(self) -> list[int]:
+        return list(self._study.user_attrs.get("voided", []))
 
     def _ask_for_start(self) -> optuna.Trial:
         point = point_of(self._start, self._space)
@@ -92,6 +118,7 @@ class Search:
     ) -> None:
         self.ended[index] = Ended(settings, outcome)
         self._stop_if_all_would_fail()
+        self._failing = [] if outcome.state in _WORKED else [*self._failing, trial.number]
         trial.set_user_attr("index", index)
         trial.set_user_attr("settings", settings)
         trial.set_user_attr("outcome", outcome._asdict())  # from here on it counts
@@ -107,7 +134,7 @@ class Search:
     def _stop_if_all_would_fail(self) -> None:
         """That is so if the start is refused, or if it and another fail alike while none works."""
         outcomes = {index: ended.outcome for index, ended in self.ended.items()}
-        if START not in outcomes or any(each.state in _STATES for each in outcomes.values()):
+        if START not in outcomes or any(each.state in _WORKED for each in outcomes.values()):
             return
         start, log = outcomes.pop(START), path_argument(self._folder.trial(START) / LOG)
         if start.state == "refused":
@@ -137,7 +164,8 @@ def _open(folder: StudyFolder, seed: int) -> optuna.Study:
     study = create(load_if_exists=True)
     for trial in study.get_trials(states=[TrialState.RUNNING]):
         _close(study, trial.number, Outcome(**trial.user_attrs.get("outcome", {"state": "lost"})))
-    if study.trials and not study.get_trials(states=list(_STATES.values())):
+    states = {trial.user_attrs.get("outcome", {}).get("state") for trial in study.trials}
+    if states and states.isdisjoint(_WORKED):
         optuna.delete_study(study_name="tune", storage=storage)
         study = create()
     # By the count of trials, or a resumed study would propose the same settings again.
@@ -147,8 +175,11 @@ def _open(folder: StudyFolder, seed: int) -> optuna.Study:
 
 
 def _close(study: optuna.Study, number: int, outcome: Outcome) -> None:
-    state = _STATES.get(outcome.state, TrialState.FAIL)
-    study.tell(number, outcome.score if state is TrialState.COMPLETE else None, state)
+    """The sampler would not learn to avoid a trial that it is told has failed."""
+    if outcome.state == "complete":
+        study.tell(number, outcome.score)
+    else:
+        study.tell(number, state=TrialState.FAIL if outcome.state == "lost" else TrialState.PRUNED)
 
 
 def _readable(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -20,7 +20,13 @@ from keras_a3c.settings.config import FIELDS, Config
 Distributions = dict[str, BaseDistribution]
 
 # With these, trials would not be scored alike, or would not be runs of this study.
-_UNSEARCHABLE = NOT_LEARNING | {"run_dir", "env_id", "eval_env_kwargs", "num_timesteps"}
+_UNSEARCHABLE = NOT_LEARNING | {
+    "run_dir",
+    "env_id",
+    "eval_env_kwargs",
+    "max_episode_length",
+    "num_timesteps",
+}
 _FORMS = 'expected [low, high] or {"choices": [...]}'
 
 

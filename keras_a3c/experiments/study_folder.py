@@ -21,8 +21,9 @@ _DEFINITION, _TRIALS = "study.json", "trials"
 
 class Definition(NamedTuple):
     flags: dict[str, Any]  # of `train`: those that were given, as text
-    search: dict[str, Any] | None
+    search: dict[str, Any] | None  # once stored, the algorithm's own if none was given
     trials: int
+    start: dict[str, Any]  # every setting of the first trial, as text. Empty until stored
 
 
 def is_trial(run_dir: Path) -> bool:

@@ -15,6 +15,7 @@ from keras_a3c.experiments.study_folder import Definition, StudyFolder
 from keras_a3c.machine import available_cores
 from keras_a3c.settings.config import Config, as_text, given_settings
 from keras_a3c.settings.parsers import to_text
+from keras_a3c.storage.exports import check_export_name
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.plan import Plan, make_plan
 
@@ -31,13 +32,13 @@ def tune(
     """Begins the study in `path`, or carries it on."""
     folder = StudyFolder(path)
     definition = _define(folder, config, trials, search_space)
-    given = definition.flags
-    plan = make_plan(Config(**given), None, None)  # any fault that every trial would have
+    given, plan = _plan(definition)
     if not plan.config.eval_episodes:
         raise ConfigError("tune scores trials by their evaluations, but --eval_episodes is 0.")
-    space = distributions(definition.search, plan.algorithm, given)
+    space = distributions(definition.search, plan.algorithm, definition.flags)
+    searched = definition.search or {name: plan.algorithm.search_space[name] for name in space}
     with folder.claimed():
-        folder.write_definition(definition)
+        folder.write_definition(definition._replace(search=searched, start=as_text(plan.config)))
         search, at_once = Search(folder, given, plan.config, space), _trials_at_once(plan)
         say(
             f"Searching {', '.join(space)} in {definition.trials} trials of up to "
@@ -49,6 +50,9 @@ def tune(
             raise TrainingError(f"No trial worked. The first: {search.ended[START].outcome.cause}")
         repeats = Repeats(folder, given, plan.config.seed, search.ended)
         run_all(repeats.jobs(), at_once)
+        again = [score for scores in repeats.scores.values() for score in scores.values()]
+        if again and set(again) == {None}:
+            raise TrainingError("Every run on a fresh seed failed. The same command tries again.")
         folder.write_best(_flags_of(repeats.winner(), folder, plan.config))
     return Findings(search, repeats, folder.best_flags)
 
@@ -61,8 +65,9 @@ def _define(
         raise ConfigError("tune keeps its runs in --study_dir, and takes no --run_dir.")
     if flags.pop("export_dir", "none") != "none":
         warn("--export_dir has no effect with tune, whose trials export nothing.")
+    check_export_name("study_dir", str(folder.path))
     if (stored := folder.read_definition()) is None:
-        return Definition(flags, search, trials or DEFAULT_TRIALS)
+        return Definition(flags, search, trials or DEFAULT_TRIALS, {})
     now: Mapping[str, Any] = flags | ({} if search is None else {"search": search})
     before = stored.flags | {"search": stored.search}
     for name in now:
@@ -73,6 +78,18 @@ def _define(
                 f"{had}. Use another --study_dir."
             )
     return stored._replace(trials=trials or stored.trials)
+
+
+def _plan(definition: Definition) -> tuple[dict[str, Any], Plan]:
+    """Finds any fault that every trial would have. Returns the flags for trials, and the start.
+
+    Defaults that have changed since the study began, as on another machine, are put back.
+    """
+    plan = make_plan(Config(**definition.flags), None, None)
+    now = as_text(plan.config)
+    changed = {name: value for name, value in definition.start.items() if now[name] != value}
+    given = definition.flags | changed
+    return given, make_plan(Config(**given), None, None, None) if changed else plan
 
 
 def _trials_at_once(plan: Plan) -> int:

@@ -28,6 +28,7 @@ class EnvKind:
     fixed_copies: int | None = None  # in each runner, where the factory decides that
     image_names: tuple[str, ...] = ()  # the observation's entries that are read as pictures
     entries: int = 1
+    observation_bytes: int = 4
     episode_limit: int | None = None
     own_mask: bool = False  # the observation has an action mask in it
 

@@ -139,6 +139,11 @@ class RunFolder:
             return {}
         return status
 
+    def ran_to_its_end(self) -> bool:
+        """Whether it used up its steps or its time, or reached its score."""
+        status = self.read_status()
+        return status.get("state") == "finished" or status.get("reason") == "max_seconds"
+
     def write_status(
         self, state: str, reason: str | None, steps: int, seconds: float, best_score: float | None
     ) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,11 +21,17 @@ from keras_a3c.training.status import RunStatus
 _SECONDS_APART = 300.0
 
 
+class _SavedReplay(NamedTuple):
+    step: int  # of the run
+    end: int
+    length: int
+
+
 class Checkpointer:
     def __init__(self, plan: Plan, learner: Learner, status: RunStatus) -> None:
         self._plan, self._learner, self._status = plan, learner, status
         self._saved_step, self._saved_at = status.step, time.monotonic()
-        self._replay_saved = 0  # the number of the first step that is not on the disk
+        self._replay_saved = _SavedReplay(step=-1, end=0, length=0)
 
     @contextlib.contextmanager
     def saving_around(self) -> Iterator[None]:
@@ -70,18 +77,20 @@ class Checkpointer:
     def save(self) -> None:
         status, learner = self._status, self._learner
         folder, replay = status.folder, learner.algorithm.replay
-        if replay is not None and replay.end > self._replay_saved:
+        saved = self._replay_saved
+        # A failed update adds to replay and not to the step, whose file must not be replaced.
+        if replay is not None and replay.end > saved.end and status.step > saved.step:
             # First, so that a checkpoint never lacks it. Resuming drops one that has no checkpoint.
-            arrays = replay.since(self._replay_saved)
+            arrays = replay.since(saved.end)
             write_replay(folder.pinned(folder.checkpoints), status.step, arrays)
-            self._replay_saved = replay.end
+            self._replay_saved = _SavedReplay(status.step, replay.end, len(replay))
         folder.save_checkpoint(
             Checkpoint(
                 self._info(status.step),
                 *learner.arrays(),
                 status.seconds(),
                 learner.updates,
-                replay_steps=len(replay or ()),
+                replay_steps=self._replay_saved.length,
             )
         )
         self._saved_step, self._saved_at = status.step, time.monotonic()
@@ -91,13 +100,13 @@ class Checkpointer:
             return
         for arrays in read_replay(self._status.folder.checkpoints, warn):
             replay.restore(arrays)
-        self._replay_saved = replay.end
+        self._replay_saved = _SavedReplay(self._status.step, replay.end, len(replay))
         assert self._plan.resumed is not None
         expected = min(self._plan.resumed.replay_steps, replay.capacity)
         if len(replay) < expected:
             warn(
-                f"Only {len(replay):,} of the replay memory's {expected:,} steps could be read. "
-                "The run goes on with those."
+                f"A file of the replay memory is lost, so the run goes on with {len(replay):,} of "
+                f"its {expected:,} steps."
             )
 
     def _info(self, step: int) -> PolicyInfo:

@@ -50,6 +50,7 @@ def kind_of(description: Description, config: Config) -> EnvKind:
         fixed_copies=description.fixed_copies,
         image_names=images,
         episode_limit=description.episode_limit,
+        observation_bytes=max(1, env_spaces.observation_bytes),
         entries=len(env_spaces.inputs),
         own_mask=bool(env_spaces.masks) and not env_spaces.given_mask,
     )

@@ -40,11 +40,8 @@ def estimate(
     weights, activations = _network_size(Architecture.of(config), env_spaces)
     processes = config.num_runners * (config.runtime == "local") + 1 + bool(config.eval_episodes)
     steps = config.num_runners * config.envs_per_runner * kind.agents * config.num_local_steps
-    observation = sum(
-        math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in env_spaces.observations
-    )
     inputs = sum(spaces.flatdim(leaf.space) for leaf in env_spaces.inputs) * config.frame_stack
-    step = (observation + 32) * (config.queue_length + 3) + (
+    step = (env_spaces.observation_bytes + 32) * (config.queue_length + 3) + (
         inputs + 2 * activations * at_once
     ) * _FLOAT
     outputs = f"the action space's {_head_size(env_spaces):,} outputs"

@@ -4,6 +4,7 @@ import dataclasses
 import json
 from typing import Any
 
+from keras_a3c.algorithms.interface import find_algorithm
 from keras_a3c.errors import ConfigError
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.settings.config import FIELDS, Config, chosen_names, given_settings
@@ -35,8 +36,11 @@ def resumed_config(given: dict[str, Any], folder: RunFolder, resumed: Checkpoint
         if not (isinstance(value, dict) and _same(value, saved.get(name)))
     }
     config = Config(**saved | given)
-    for name in _FIXED:
-        if resumed and getattr(config, name) != getattr(resumed.info.config, name):
+    if resumed is None:
+        return config
+    algorithm = find_algorithm(resumed.info.config.algorithm)
+    for name in (*_FIXED, *algorithm.fixed_on_resuming(resumed.info.config)):
+        if getattr(config, name) != getattr(resumed.info.config, name):
             raise ConfigError(
                 f"{_misfit(name, config, resumed.info.config, str(folder.path))} Use another "
                 "--run_dir, with --load to start from these weights."

@@ -137,6 +137,15 @@ def test_updates_keep_to_their_rate_and_targets_follow_the_critics():
     assert int(sac.optimizer.variables["iterations"]) == lab.learner.updates == 1 + 0.03 * 25 * 8
 
 
+def test_a_loaded_policy_waits_for_its_new_critics():
+    donor = Lab("Pendulum-v1", **SMALL).scramble()
+    lab = Lab("Pendulum-v1", load=str(donor.save("donor")), num_timesteps=40, **SMALL)
+    before = lab.learner.algorithm.critics.heads[0].kernel.numpy()
+    lab.train()
+    np.testing.assert_array_equal(lab.network.policy_head.kernel, donor.network.policy_head.kernel)
+    assert (lab.learner.algorithm.critics.heads[0].kernel.numpy() != before).any()
+
+
 def test_the_critics_learn_the_value_of_an_endless_task_through_its_time_limit():
     lab = Lab(
         "tests.tasks:EndlessByForce",

@@ -52,6 +52,17 @@ def test_a_seed_run_twice_is_one_seed_and_other_environments_are_no_rivals(capsy
     assert "elsewhere-3 has no score" in capsys.readouterr().err
 
 
+def test_a_try_that_was_cut_short_gives_way_and_a_long_setting_shows_where_it_differs(capsys):
+    kwargs = '{"warehouses": 3, "holding_cost": 0.25, "lead_time": %d}'
+    for name, score, days in (("whole", 500, 2), ("cut", 20, 2), ("other", 1, 9)):
+        fake_runs(name, [score], env_kwargs=kwargs % days)
+    cut = Path("runs/cut-0/status.json")
+    cut.write_text(cut.read_text().replace("finished", "stopped"))
+    assert main(["compare", "runs"]) == 0
+    shown = capsys.readouterr().out
+    assert '"lead_time": 2}  1      500.00' in shown and '"lead_time": 9}  1      1.00' in shown
+
+
 DISTRIBUTIONS = {
     "normal": lambda random, n: random.normal(size=n),
     "skewed": lambda random, n: random.exponential(size=n),

@@ -17,6 +17,7 @@ from keras_a3c.experiments.comparison import compare
 from keras_a3c.experiments.search_space import distributions
 from keras_a3c.experiments.trial import Checkup, Outcome
 from keras_a3c.experiments.tuning import tune
+from keras_a3c.settings import defaults
 from keras_a3c.settings.command_line import TRAIN_OPTIONS, parse_arguments
 from keras_a3c.settings.config import as_text
 from keras_a3c.settings.flagfile import format_flags
@@ -104,6 +105,39 @@ def test_a_fault_of_every_trial_stops_the_study_which_begins_again_once_it_is_me
     simulate(lambda _: 1.0)
     tune(Config(), Path("study"), None, None)
     assert [row["state"] for row in trials()] == ["complete"] * 5
+
+
+def test_a_fault_that_comes_later_stops_the_study_and_costs_no_trial(simulate):
+    scores = iter([1.0] * 3)
+    configs = simulate(lambda _: next(scores, Outcome("failed", cause="the simulator is down")))
+    with pytest.raises(TrainingError, match="had worked now fail too: the simulator is down"):
+        tune(Config(**START), Path("study"), 9, None)
+    assert len(configs) == 3 + 3 + 1
+    simulate(lambda _: 1.0)
+    tune(Config(), Path("study"), None, None)
+    assert [row["state"] for row in trials()] == ["complete"] * 9
+
+
+def test_the_search_learns_to_avoid_divergence(simulate):
+    simulate(lambda config: Outcome("diverged") if config.gamma < 0.4 else 1 - config.gamma / 100)
+    tune(Config(**START), Path("study"), 24, {"gamma": [0, 1]})
+    assert [row["state"] for row in trials()[8:]].count("diverged") < 8
+
+
+def test_one_lost_run_of_the_start_does_not_let_worse_settings_win(simulate):
+    of_start = iter([500.0, Outcome("failed"), 499.0, 501.0])
+    simulate(lambda config: next(of_start) if config.gamma == 0.99 else 20.0)
+    tune(Config(**START), Path("study"), 3, {"gamma": [0, 0.5]})
+    assert best_flags()["gamma"] == 0.99
+
+
+def test_a_resumed_study_keeps_its_defaults_and_its_space(simulate, monkeypatch):
+    configs = simulate(lambda _: 1.0)
+    tune(Config(**START), Path("study"), 2, None)
+    monkeypatch.setitem(defaults._BASE, "normalize_rewards", False)
+    monkeypatch.setattr(find_algorithm("ppo"), "search_space", {"gamma": {"choices": [0.1]}})
+    tune(Config(**START), Path("study"), 3, None)
+    assert all(config.normalize_rewards and config.gamma > 0.1 for config in configs)
 
 
 def test_a_study_is_extended_but_not_changed(simulate):

@@ -17,7 +17,7 @@ from tests.processes import Training, run, status
 SETTINGS = {"algorithm": "sac", "hidden_units": (2,), "batch_size": 2, "replay_size": 100}
 
 
-def saved_run(checkpoints):
+def saved_run(checkpoints, then_fail=False):
     """Returns a replay memory that was saved after every 24 steps."""
     lab = Lab("tests.tasks:Trail", **SETTINGS)
     sac, folder = lab.learner.algorithm, RunFolder("run")
@@ -29,6 +29,9 @@ def saved_run(checkpoints):
             for played in (lab.rollout.play() for _ in range(3)):
                 sac.combine([make_payload(played.trajectory, played.truncations)])
             progress.step += 24
+            checkpointer.save()
+        if then_fail:
+            sac.combine([make_payload(played.trajectory, played.truncations)])
             checkpointer.save()
     return sac.replay
 
@@ -49,6 +52,17 @@ def test_each_step_is_written_once_and_kept_only_while_a_checkpoint_needs_it(cap
     assert capsys.readouterr().err == ""
 
 
+def test_the_checkpoint_after_a_failed_update_keeps_the_memory(capsys):
+    saved_run(2, then_fail=True)
+    assert resumed_replay().since(0)["acted"].sum() == 48 and capsys.readouterr().err == ""
+
+
+def test_a_resumed_run_cannot_change_what_its_memory_was_stored_with():
+    saved_run(1)
+    with pytest.raises(keras_a3c.ConfigError, match="--clip_rewards=true does not fit"):
+        make_plan(keras_a3c.Config(clip_rewards=True), None, RunFolder("run"), None)
+
+
 def test_an_older_checkpoint_resumes_with_the_memory_that_it_had():
     saved_run(20)
     Path("run/checkpoints/000000000480.npz").write_bytes(b"damaged")
@@ -62,7 +76,7 @@ def test_a_lost_part_of_the_memory_is_told_of_and_the_rest_is_used(harm, capsys)
     saved_run(3)
     harm(Path("run/checkpoints/replay-000000000048.npz"))
     assert resumed_replay().since(0)["acted"].sum() == 24
-    assert "steps could be read. The run goes on with those." in capsys.readouterr().err
+    assert "A file of the replay memory is lost" in capsys.readouterr().err
 
 
 def test_a_killed_run_resumes_with_its_memory_and_its_rate_of_updates():
