@@ -321,3 +321,19 @@ class Trail(gymnasium.Env):
 
 class EndlessByForce(Endless):
     action_space = spaces.Box(-1, 1, (1,))
+
+
+class Lure(Counter):
+    """Action 0 pays 1. Taking the other for all five steps pays 12, but looks worse at first."""
+
+    def __init__(self):
+        super().__init__(length=5)
+
+    def reset(self, **kwargs):
+        self.faithful = True
+        return super().reset(**kwargs)
+
+    def step(self, action):
+        count, _, over, _, _ = super().step(action)
+        self.faithful &= bool(action)
+        return count, 1.0 - action + 12 * (over and self.faithful), over, False, {}

@@ -101,6 +101,8 @@ def test_what_cannot_work_is_refused_with_its_cause(settings, message):
 )
 def test_a_missing_extra_gets_the_command_that_installs_it(monkeypatch, env_id, module, command):
     monkeypatch.setitem(sys.modules, module, None)
+    for name in [n for n in sys.modules if n.startswith(f"gymnasium.envs.{module.lower()}")]:
+        monkeypatch.delitem(sys.modules, name)  # another test has imported it
     with pytest.raises(ConfigError, match=command):
         make_plan(Config(env_id=env_id), None, None)
 

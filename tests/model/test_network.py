@@ -38,7 +38,9 @@ def test_the_trainer_replays_what_the_runner_did(kind):
     now = TracedOnce(lambda t: unroll(lab.network, t), jit_compile=lab.network.suits_xla)(
         trajectory
     )
-    np.testing.assert_allclose(now.log_probs, trajectory.log_probs, atol=1e-5)
+    # A deviation as small as e^-5 magnifies the rounding of the mean.
+    tolerance = 1e-4 if lab.config.squash_actions else 1e-5
+    np.testing.assert_allclose(now.log_probs, trajectory.log_probs, atol=tolerance)
     np.testing.assert_allclose(now.values, trajectory.values, atol=1e-5)
 
 

@@ -142,7 +142,8 @@ def test_an_algorithms_defaults_yield_to_the_preset_and_the_user_alone():
 
 @pytest.mark.parametrize("preset", preset_summaries())
 def test_every_preset_resolves_and_reads_back_from_text(preset):
-    config = resolved(Config.from_preset(preset), atari=True, atari_screen=True, images=True)
+    kind = dict.fromkeys(["atari", "atari_screen", "images", "bounded_actions"], True)
+    config = resolved(Config.from_preset(preset), **kind)
     assert not [name for name in FIELDS if getattr(config, name) is AUTO]
     assert Config(**as_text(config)) == config
 

@@ -23,7 +23,7 @@ def verdict_of(env_id, **settings):
 @pytest.mark.parametrize(
     ("env_id", "settings", "advice"),
     [
-        ("Acrobot-v1", {"learning_rate": 0.3, "algorithm": "a2c"}, "stopped exploring early"),
+        ("tests.tasks:Lure", {"learning_rate": 0.01, "entropy_coef": 0}, "stopped exploring early"),
         ("tests.user_envs:Noise", {}, "the value explained almost none"),
         (
             "MountainCar-v0",
