@@ -67,7 +67,7 @@ class Lab:
         self.learner.warm_up([self.rollout.play().moments])
         batch = len(self.rollout.envs.first) * self.config.num_local_steps
         for step in range(batch, self.config.num_timesteps, batch):
-            played = self.rollout.play()
+            played = self.rollout.play(untrained=not self.learner.updates)
             for metrics in self.learn(played, step):
                 self.digest.add_update(metrics)
             self.digest.add_episodes(step, played.episodes)

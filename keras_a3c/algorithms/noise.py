@@ -1,6 +1,7 @@
 """Exploration noise that wanders, so that a run of steps pushes the same way.
 
-Pink noise as a default is from Eberhard et al. 2023, "Pink Noise Is All You Need".
+Pink noise is from Eberhard et al. 2023, "Pink Noise Is All You Need". It finds distant rewards,
+but kept on after learning has begun, it slows the learning of a gait.
 """
 
 import math

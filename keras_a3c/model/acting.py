@@ -20,7 +20,7 @@ class StatefulActor:
     def __init__(
         self, network: ActorCritic, batch_size: int, seed: int, noise: NoiseMaker | None = None
     ) -> None:
-        """Without `noise`, each step's is independent of the last."""
+        """`noise` is for `act` to explore with. Otherwise each step's is independent."""
         self.state = tf.zeros((batch_size, network.state_size))
         self._random = np.random.default_rng(seed)
         self._extras_shape = (batch_size, 1 + network.distribution.size)  # `first`, then noise
@@ -44,10 +44,10 @@ class StatefulActor:
         self._step = TracedStep(step, example, jit_compile=network.suits_xla)
 
     def act(
-        self, observations: Arrays, first: np.ndarray
+        self, observations: Arrays, first: np.ndarray, *, exploring: bool = False
     ) -> tuple[Arrays, np.ndarray, np.ndarray, np.ndarray]:
         """Advances the state. Returns actions, samples, log-probabilities and values."""
-        self.state, packed, *actions = self._call(observations, first, self._noise)
+        self.state, packed, *actions = self._call(observations, first, self._noise if exploring else None)
         packed = packed.numpy()
         named = {
             name: action.numpy() for name, action in zip(self._action_names, actions, strict=True)

@@ -51,7 +51,8 @@ class Rollout:
         self._actor.value(self._seen, envs.first)  # traces, while the trainer starts up
         self._returns = ReturnTracker(len(envs.first))
 
-    def play(self) -> Played:
+    def play(self, *, untrained: bool = False) -> Played:
+        """An `untrained` policy explores with `noise`."""
         gamma, envs, actor = self._gamma, self.envs, self._actor
         initial_state = actor.state.numpy()
         observations, rows, episodes, env_seconds = [], [], [], 0.0
@@ -59,7 +60,7 @@ class Rollout:
         for _ in range(self._steps):
             observations.append(self._seen)
             first, playing = envs.first, envs.playing.copy()
-            actions, samples, log_probs, values = actor.act(self._seen, first)
+            actions, samples, log_probs, values = actor.act(self._seen, first, exploring=untrained)
             if not np.isfinite(log_probs).all():
                 raise InvalidValueError("the policy's output is not finite")
             started = time.perf_counter()

@@ -68,7 +68,7 @@ class Runner:
         started = time.perf_counter()
         self._load(weights.vector)
         try:
-            played = self._rollout.play()
+            played = self._rollout.play(untrained=weights.version == 0)
         except InvalidValueError as error:
             raise InvalidValueError(f"{error}, after step {weights.step:,} of the run") from error
         finished_playing = time.perf_counter()

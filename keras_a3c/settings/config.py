@@ -309,7 +309,7 @@ class Config:
         before=1.0,
     )
     return_steps: int = _learning(
-        parsers.integer(1, 100), 3, "SAC: rewards in a target, before a critic's value.", before=3
+        parsers.integer(1, 100), 1, "SAC: rewards in a target, before a critic's value.", before=1
     )
 
     # Watching

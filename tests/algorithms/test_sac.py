@@ -137,6 +137,13 @@ def test_updates_keep_to_their_rate_and_targets_follow_the_critics():
     assert int(sac.optimizer.variables["iterations"]) == lab.learner.updates == 1 + 0.03 * 25 * 8
 
 
+def test_noise_wanders_only_until_the_first_update():
+    rollout = Lab("Pendulum-v1", num_local_steps=500, **SMALL).rollout
+    for untrained, likeness in ((True, 0.6), (False, 0.0)):
+        samples = rollout.play(untrained=untrained).trajectory.samples.ravel()
+        assert np.corrcoef(samples[1:], samples[:-1])[0, 1] == pytest.approx(likeness, abs=0.2)
+
+
 def test_a_loaded_policy_waits_for_its_new_critics():
     donor = Lab("Pendulum-v1", **SMALL).scramble()
     lab = Lab("Pendulum-v1", load=str(donor.save("donor")), num_timesteps=40, **SMALL)
@@ -150,6 +157,7 @@ def test_the_critics_learn_the_value_of_an_endless_task_through_its_time_limit()
     lab = Lab(
         "tests.tasks:EndlessByForce",
         max_episode_length=2,
+        return_steps=3,
         gamma=0.8,
         normalize_rewards=False,
         learning_rate=0.01,
