@@ -59,14 +59,20 @@ def test_cartpole_is_solved_although_the_worker_node_dies_midway(tmp_path):
     assert {int(runner) for step, runner in rows if int(step) > killed_at + 2048} == {0, 1}
 
 
-def test_a_synchronous_run_gives_the_same_weights_as_the_local_runtime(cluster, tmp_path):
-    flags = ["CartPole-v1", *TINY, "--num_runners=2", "--synchronous", "--num_timesteps=640"]
+@pytest.mark.parametrize(
+    ("env_id", "algorithm", "updates"), [("CartPole-v1", "a2c", 19), ("Pendulum-v1", "sac", 35)]
+)
+def test_a_synchronous_run_gives_the_same_weights_as_the_local_runtime(
+    cluster, tmp_path, env_id, algorithm, updates
+):
+    flags = [env_id, *TINY, f"--algorithm={algorithm}", "--num_runners=2", "--synchronous"]
+    flags += ["--num_timesteps=640", "--hidden_units=8"]
     weights = []
     for name, runtime in (("local", []), ("ray", RAY)):
         result = train(cluster.head, tmp_path / name, *flags, *runtime)
         assert result.returncode == 0, result.stderr
-        checkpoint = read_checkpoint(max((tmp_path / name).glob("checkpoints/*.npz")))
-        assert checkpoint.updates == 19
+        checkpoint = read_checkpoint(max((tmp_path / name).glob("checkpoints/0*.npz")))
+        assert checkpoint.updates == updates
         weights.append({key: array.tolist() for key, array in checkpoint.weights.items()})
     assert weights[0] == weights[1]
 
