@@ -78,7 +78,7 @@ class Algorithm(abc.ABC):
 
     @classmethod
     def exploration(cls) -> NoiseMaker | None:
-        """Returns the noise with which runners explore until the first update, if it has its own."""
+        """Returns its own noise, if any, with which runners explore until the first update."""
         return None
 
     @classmethod
