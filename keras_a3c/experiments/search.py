@@ -50,12 +50,13 @@ class Search:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         with reading(folder.database):
             self._study = _open(folder, start.seed)
+        voided = self._voided()
         self.ended = {
             trial.user_attrs["index"]: Ended(
                 trial.user_attrs["settings"], Outcome(**trial.user_attrs["outcome"])
             )
             for trial in self._study.trials
-            if "outcome" in trial.user_attrs and trial.number not in self._voided()
+            if "outcome" in trial.user_attrs and trial.number not in voided
         }
         self._failing: list[int] = []  # Optuna's numbers of the trials that have failed in a row
 
