@@ -9,6 +9,14 @@ from collections.abc import Iterator
 _SECONDS_OF_ONE_REQUEST = 2.0  # wrappers such as `make` and `timeout` pass on duplicates
 
 
+class _Interruption(KeyboardInterrupt):
+    """Ctrl-C, as it is raised inside other code.
+
+    If a plain `KeyboardInterrupt` passes through `exec` of a string, as when an import defines a
+    dataclass, `python -m` takes it for unhandled, and kills itself in place of exiting.
+    """
+
+
 class StopSignals:
     """Notes the first signal. It also interrupts the code that is running, unless `deferred`.
 
@@ -50,6 +58,8 @@ class StopSignals:
     def _interrupt(self) -> None:
         if self.name is not None:
             self.interrupted, self._quiet_until = True, time.monotonic() + _SECONDS_OF_ONE_REQUEST
+            if self.name == "SIGINT":
+                raise _Interruption
             self.raise_if_noted()
 
 
@@ -72,7 +82,7 @@ def stop_signals() -> Iterator[StopSignals]:
         try:
             signals.raise_if_noted()
             yield signals
-        except Exception:
+        except (Exception, _Interruption):
             if not signals.interrupted:
                 raise
         signals.raise_if_noted()

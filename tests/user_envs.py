@@ -248,6 +248,11 @@ def swallowing():
     return Recall()
 
 
+def generating_code():
+    """Starts slowly inside `exec`, as the import of a module with many dataclasses does."""
+    exec("Path('starting').touch(); time.sleep(60)")
+
+
 class SlowToClose(Recall):
     """Starts a simulator, which `close` ends only after `seconds`."""
 

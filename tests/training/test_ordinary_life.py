@@ -36,12 +36,12 @@ def test_a_run_outlives_its_output_pipe_and_under_nohup_its_terminal():
     assert RunFolder("run").latest(pytest.fail).info.step == status("run")["steps"] > 2000
 
 
-@pytest.mark.parametrize("stage", ["making the environment", "importing TensorFlow"])
-def test_ctrl_c_during_start_up_ends_the_command(stage):
-    early = stage == "making the environment"
-    with Training(
-        "run", "tests.user_envs:swallowing" if early else "CartPole-v1", *TINY
-    ) as training:
+@pytest.mark.parametrize(
+    "env_id", ["tests.user_envs:swallowing", "tests.user_envs:generating_code", "CartPole-v1"]
+)
+def test_ctrl_c_during_start_up_ends_the_command(env_id):
+    early = env_id != "CartPole-v1"  # which is interrupted as it imports TensorFlow
+    with Training("run", env_id, *TINY) as training:
         training.wait_for(Path("starting" if early else "run/status.json").exists)
         os.killpg(training.process.pid, signal.SIGINT)
         assert training.process.wait(30) == 130
