@@ -17,6 +17,10 @@ def three_trails():
     return trails(3)
 
 
+def listed_infos(num_envs):
+    return gymnasium.wrappers.vector.DictInfoToList(trails(num_envs))
+
+
 def one_too_many(num_envs):
     return trails(num_envs + 1)
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
+from gymnasium.vector import VectorEnv
 
 from keras_a3c.envs.spaces import MASK_KEY
 from keras_a3c.envs.validation import InvalidValueError
@@ -16,6 +17,10 @@ _STEP = (
     "info is a dict. In place of an older `done`, return `terminated, truncated`"
 )
 _RESET = "reset has to return two values: (observation, info), where info is a dict such as {}"
+_INFO_LIST = (
+    "a VectorEnv's info has to be one dict of arrays, not a list. If the DictInfoToList wrapper "
+    "makes it a list, leave that out"
+)
 _RESET_ARGUMENTS = (
     "reset has to take a seed and options: write `def reset(self, *, seed=None, options=None)`, "
     "begin it with `super().reset(seed=seed)`, and return (observation, info)"
@@ -42,6 +47,8 @@ def reset(env: Any, seed: int | None) -> Any:
         _refuse_if_unpacking(error, _RESET)
         raise
     if not _ends_in_info(result, 2):
+        if isinstance(env, VectorEnv) and _ends_in_info(result, 2, list):
+            raise InvalidValueError(_INFO_LIST)
         raise InvalidValueError(_RESET)
     return result
 
@@ -76,9 +83,9 @@ def time_limit(env: gymnasium.Env) -> int | None:
     return min(limits, default=None)
 
 
-def _ends_in_info(result: Any, length: int) -> bool:
+def _ends_in_info(result: Any, length: int, kind: Any = (dict, Mapping)) -> bool:
     is_sequence = isinstance(result, (tuple, list))
-    return is_sequence and len(result) == length and isinstance(result[-1], (dict, Mapping))
+    return is_sequence and len(result) == length and isinstance(result[-1], kind)
 
 
 def _refuse_if_unpacking(error: Exception, expected: str) -> None:

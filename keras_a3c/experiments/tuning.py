@@ -13,8 +13,9 @@ from keras_a3c.experiments.search import START, Search
 from keras_a3c.experiments.search_space import distributions
 from keras_a3c.experiments.study_folder import Definition, StudyFolder
 from keras_a3c.machine import available_cores
-from keras_a3c.settings.config import Config, as_text, given_settings
+from keras_a3c.settings.config import FIELDS, Config, as_text, given_settings
 from keras_a3c.settings.parsers import to_text
+from keras_a3c.settings.unused import unused_flags
 from keras_a3c.storage.exports import check_export_name
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.plan import Plan, make_plan
@@ -36,6 +37,10 @@ def tune(
     if not plan.config.eval_episodes:
         raise ConfigError("tune scores trials by their evaluations, but --eval_episodes is 0.")
     space = distributions(definition.search, plan.algorithm, definition.flags)
+    if definition.search:
+        varied = dict.fromkeys(space, True)
+        for sentence in unused_flags(varied, plan.config, plan.kind, FIELDS):
+            warn(sentence)
     searched = definition.search or {name: plan.algorithm.search_space[name] for name in space}
     with folder.claimed():
         folder.write_definition(definition._replace(search=searched, start=as_text(plan.config)))

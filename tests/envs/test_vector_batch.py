@@ -130,6 +130,7 @@ def test_a_factory_that_decides_the_number_of_copies_sets_envs_per_runner():
     [
         ("trails", {"env_kwargs": {"mode": "Disabled"}}, "has to reset its copies for itself"),
         ("three_trails", {"envs_per_runner": 8}, "Pass --envs_per_runner=3, or give the factory"),
+        ("listed_infos", {}, "If the DictInfoToList wrapper makes it a list, leave that out"),
         ("one_too_many", {}, "VectorEnv of 2 copies, when num_envs=1"),
         ("trails", {"max_episode_length": 5}, "--max_episode_length cannot end one copy"),
     ],

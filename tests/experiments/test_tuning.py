@@ -150,6 +150,13 @@ def test_a_study_is_extended_but_not_changed(simulate):
     assert len(trials()) == len(rates) == len(set(rates)) == 3
 
 
+def test_a_searched_flag_that_has_no_effect_is_named(simulate, capsys):
+    simulate(lambda config: 0.0)
+    tune(Config(**START), Path("study"), 1, {"noop_max": [1, 9], "gamma": [0.9, 0.99]})
+    [warning] = [line for line in capsys.readouterr().err.splitlines() if "no effect" in line]
+    assert "--noop_max has no effect outside Atari" in warning
+
+
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_each_algorithm_has_a_space_less_what_is_given(name):
     space = distributions(None, find_algorithm(name), {"gamma"})
