@@ -3,12 +3,21 @@
 import argparse
 import json
 import statistics
+import subprocess
 import sys
 import time
 from pathlib import Path
 
-import keras_a3c
 from benchmarks.measuring import emulate, run_watching_memory
+
+_COMMAND = [sys.executable, "-m", "keras_a3c"]
+
+
+def score_of(export: Path, episodes: int, seed: int) -> float:
+    """Not in this process, whose TensorFlow would take a share of the next run's memory."""
+    flags = [f"--episodes={episodes}", f"--seed={seed}", "--json"]
+    output = subprocess.check_output([*_COMMAND, "evaluate", str(export), *flags])
+    return float(json.loads(output)["mean"])
 
 
 def main() -> None:
@@ -25,14 +34,7 @@ def main() -> None:
     scores, times, bare_steps = [], [], []
     for seed in options.seeds:
         run_dir = options.folder / f"{options.preset}-{seed}"
-        command = [
-            sys.executable,
-            "-m",
-            "keras_a3c",
-            "train",
-            f"--preset={options.preset}",
-            f"--seed={seed}",
-        ]
+        command = [*_COMMAND, "train", f"--preset={options.preset}", f"--seed={seed}"]
         before = emulate(3)
         started = time.monotonic()
         output, memory = run_watching_memory([*command, f"--run_dir={run_dir}", *flags])
@@ -40,9 +42,7 @@ def main() -> None:
         # The machine's own unit of time: one step of Pong in the bare emulator.
         bare_steps.append(times[-1] * statistics.harmonic_mean([before, emulate(3)]) / 1e6)
         steps = json.loads((run_dir / "status.json").read_bytes())["steps"]
-        scores.append(
-            keras_a3c.evaluate(run_dir / "export", episodes=options.episodes, seed=seed).mean
-        )
+        scores.append(score_of(run_dir / "export", options.episodes, seed))
         print(
             f"| {options.preset} | {seed} | {steps:,} | {times[-1]:.0f} "
             f"| {bare_steps[-1]:.2f}M | {scores[-1]:.1f} | {memory:.2f} |",
