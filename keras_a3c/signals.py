@@ -4,7 +4,9 @@ import contextlib
 import signal
 import threading
 import time
+import traceback
 from collections.abc import Iterator
+from types import FrameType
 
 _SECONDS_OF_ONE_REQUEST = 2.0  # wrappers such as `make` and `timeout` pass on duplicates
 
@@ -50,9 +52,10 @@ class StopSignals:
         finally:
             self._deferred = before
 
-    def handle(self, number: int, _: object) -> None:
+    def handle(self, number: int, frame: FrameType | None) -> None:
         self.name = self.name or signal.Signals(number).name
-        if not self._deferred and time.monotonic() >= self._quiet_until:
+        quiet = self._deferred or time.monotonic() < self._quiet_until
+        if not (quiet or _is_called_by_loading_extension(frame)):
             self._interrupt()
 
     def _interrupt(self) -> None:
@@ -61,6 +64,13 @@ class StopSignals:
             if self.name == "SIGINT":
                 raise _Interruption
             self.raise_if_noted()
+
+
+def _is_called_by_loading_extension(frame: FrameType | None) -> bool:
+    """An exception there crashes some C extensions, such as the Atari emulator's."""
+    callers = [caller.f_code.co_qualname for caller, _ in traceback.walk_stack(frame)]
+    # The loader is one of the first two only before or after the extension runs.
+    return any(name.startswith("ExtensionFileLoader.") for name in callers[2:])
 
 
 @contextlib.contextmanager
