@@ -6,6 +6,7 @@ Each unit is h' = λ h + u, where only u depends on the features. There are two 
   ago something happened, and how often.
 - An average has a real λ, and u = g (v + i) for a gate g and a value v. The ratio of its two parts
   is then a weighted mean of the values. It does not fade, so it holds a cue until a gate opens.
+  Its imaginary part counts how often the gate has opened.
 """
 
 import math
@@ -34,8 +35,9 @@ class LinearRecurrence(Core):
         self._averages = units // 2
         self._filters = units - self._averages
         self.project = dense(2 * units, gain=1.0)
-        # They also see the features, so that a question asked now can pick from the memory.
         self.read = [dense(units, "relu"), dense(units, "relu")]
+        # It scales what was read, so that a question asked now can pick from the memory.
+        self.pick = dense(units, gain=1.0)
 
     @property
     def state_size(self) -> int:
@@ -43,7 +45,8 @@ class LinearRecurrence(Core):
 
     def build(self, features_shape: tuple[int, ...]) -> None:
         self.project.build((None, features_shape[-1]))
-        self.read[0].build((None, self.units + self._filters + features_shape[-1]))
+        self.pick.build((None, features_shape[-1]))
+        self.read[0].build((None, 2 * self.units + features_shape[-1]))
         self.read[1].build((None, self.units))
         counters = self._filters // 8
         turning = self._filters - counters
@@ -97,10 +100,14 @@ class LinearRecurrence(Core):
         (real, totals), (imaginary, weights) = (
             tf.split(x, [self._filters, self._averages], axis=1) for x in (real, imaginary)
         )
-        filtered = tf.concat([real, imaginary], axis=1)
-        filtered *= tf.math.rsqrt(tf.reduce_mean(tf.square(filtered), 1, keepdims=True) + _EPSILON)
-        averaged = _AVERAGES_GAIN * totals / (weights + _EPSILON)
-        return self.read[1](self.read[0](tf.concat([filtered, averaged, features], axis=1)))
+        filtered = _normalized(tf.concat([real, imaginary], axis=1))
+        averaged, counts = _AVERAGES_GAIN * totals / (weights + _EPSILON), tf.math.log(1 + weights)
+        read = self.read[0](tf.concat([filtered, averaged, counts, features], axis=1))
+        return self.read[1](_normalized(read * (1 + self.pick(features))))
+
+
+def _normalized(rows: tf.Tensor) -> tf.Tensor:
+    return rows * tf.math.rsqrt(tf.reduce_mean(tf.square(rows), 1, keepdims=True) + _EPSILON)
 
 
 def linear_scan(
