@@ -27,7 +27,9 @@ class Lab:
         self.plan = make_plan(Config(env_id=env_id, **settings), None, None, effort)
         self.digest = Digest(0)
         self.config = config = self.plan.config
-        self.learner = make_learner(self.plan)
+        # As a run that may end early, which waits longest before it compiles.
+        limited = dataclasses.replace(config, max_seconds=1e9)
+        self.learner = make_learner(dataclasses.replace(self.plan, config=limited))
         self.network = self.learner.network
         batch = self.batch(config.envs_per_runner, envs=envs)
         batch.start([1000 * config.seed + row for row in range(batch.spec.size)], endless=True)

@@ -34,14 +34,17 @@ class Learner:
         payloads_per_update: int,
         num_timesteps: int,
         device: str = "/CPU:0",
+        sure_updates: int = 0,
     ) -> None:
+        """`sure_updates` is how many are to come, unless the run is interrupted."""
         self.algorithm, self.network = algorithm, algorithm.network
         self._payloads_per_update = payloads_per_update
         self._num_timesteps, self._device = num_timesteps, device
+        plain_calls = GRADIENTS_BEFORE_XLA // algorithm.gradients_per_update()
+        if sure_updates > plain_calls:
+            plain_calls //= 8  # still some, so that first results and first errors come quickly
         self._update = TracedOnce(
-            self._update_graph,
-            jit_compile=self.network.suits_xla,
-            plain_calls=GRADIENTS_BEFORE_XLA // algorithm.gradients_per_update(),
+            self._update_graph, jit_compile=self.network.suits_xla, plain_calls=plain_calls
         )
         self._metric_names: list[str] = []
         self._skipped_in_a_row = 0

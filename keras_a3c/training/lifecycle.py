@@ -140,7 +140,8 @@ def make_learner(plan: Plan) -> Learner:
     with tf.device(device):
         network = build_network(plan.preprocessor.spaces, Architecture.of(config), config.seed)
         payloads = plan.algorithm.payloads_per_update(config.num_runners)
-        learner = Learner(plan.algorithm(network, config), payloads, config.num_timesteps, device)
+        algorithm, updates = plan.algorithm(network, config), _sure_updates(plan, payloads)
+        learner = Learner(algorithm, payloads, config.num_timesteps, device, updates)
     if network.has_activity_losses:
         warn(
             f"{Architecture.of(config).user_code()} has an activity regulariser or calls add_loss, "
@@ -153,6 +154,14 @@ def make_learner(plan: Plan) -> Learner:
         elif plan.loaded:
             learner.restore(plan.loaded.weights)
     return learner
+
+
+def _sure_updates(plan: Plan, payloads_per_update: int) -> int:
+    config = plan.config
+    if config.stop_at_score is not None or config.max_seconds is not None:
+        return 0
+    steps = payloads_per_update * config.envs_per_runner * plan.kind.agents * config.num_local_steps
+    return (config.num_timesteps - plan.first_step) // steps
 
 
 def _export_folder(plan: Plan, folder: RunFolder) -> Path:

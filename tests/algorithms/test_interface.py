@@ -6,9 +6,12 @@ import sys
 import numpy as np
 import pytest
 
+from keras_a3c import Config
 from keras_a3c.model.tracing import TracedOnce
 from keras_a3c.settings.config import FIELDS
 from keras_a3c.settings.variants import ALGORITHMS
+from keras_a3c.training.lifecycle import make_learner
+from keras_a3c.training.plan import make_plan
 from tests.lab import Lab
 from tests.processes import ENVIRONMENT
 
@@ -60,3 +63,19 @@ def test_updates_go_on_alike_once_xla_compiles_them(name, monkeypatch):
     ]
     assert must_compile == [False, True] and switched.updates == 3
     np.testing.assert_allclose(switched.weights, plain.weights, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("settings", "plain_updates"),
+    [
+        ({"num_timesteps": 16 * 4000}, 4000),
+        ({"num_timesteps": 16 * 4001}, 500),
+        ({"num_timesteps": 10**6, "stop_at_score": 1}, 4000),
+        ({"num_timesteps": 10**6, "max_seconds": 60}, 4000),
+    ],
+)
+def test_xla_compiles_early_only_in_a_run_that_is_sure_to_be_long(settings, plain_updates):
+    batch = {"num_runners": 2, "envs_per_runner": 2, "num_local_steps": 4}
+    config = Config(env_id="CartPole-v1", algorithm="a2c", lstm_units=0, **batch, **settings)
+    learner = make_learner(make_plan(config, None, None, None))
+    assert learner._update._calls_until_compiled == plain_updates
