@@ -3,11 +3,11 @@
 import argparse
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
+from pathlib import Path
 
-import keras_a3c
+from benchmarks.measuring import COMMAND, score_of
 
 # By environment: the score that counts as solved, where there is one.
 TUNED_ON = {
@@ -28,11 +28,18 @@ HELD_OUT = {"Blackjack-v1": None, "BipedalWalker-v3": 300, "InvertedDoublePendul
 def ours(env_id: str, flags: list[str], seed: int, episodes: int) -> tuple[float, float]:
     """Returns the export's mean score, and the whole command's seconds."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "keras_a3c", "train", env_id, *flags]
+        command = [*COMMAND, "train", env_id, *flags]
         started = time.monotonic()
         subprocess.check_output([*command, f"--seed={seed}", f"--run_dir={folder}"])
         seconds = time.monotonic() - started
-        return keras_a3c.evaluate(f"{folder}/export", episodes=episodes, seed=seed).mean, seconds
+        return score_of(Path(folder, "export"), episodes, seed), seconds
+
+
+def peers_python(path: str) -> str:
+    """Refuses a missing one at once, and not after the first of our own runs."""
+    if not Path(path).exists():
+        raise argparse.ArgumentTypeError(f"{path} does not exist. `make peers` installs it.")
+    return path
 
 
 def peer(
@@ -53,7 +60,7 @@ def main() -> None:
     parser.add_argument("--envs", nargs="+", default=[*TUNED_ON, *HELD_OUT])
     parser.add_argument("--seeds", type=int, nargs="+", default=[31, 32, 33])
     parser.add_argument("--episodes", type=int, default=100)
-    parser.add_argument("--peer_python", default=".venv-peers/bin/python")
+    parser.add_argument("--peer_python", type=peers_python, default=".venv-peers/bin/python")
     options, flags = parser.parse_known_args()
     print("| Environment | Seconds | Ours | Stable-Baselines3 | |\n|---|---|---|---|---|")
     for env_id in options.envs:

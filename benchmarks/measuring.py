@@ -19,6 +19,8 @@ from ale_py import roms
 import keras_a3c
 from keras_a3c.settings.command_line import TRAIN_OPTIONS, parse_arguments
 
+COMMAND = [sys.executable, "-m", "keras_a3c"]
+
 
 class Speed(NamedTuple):
     steps_per_second: float
@@ -67,6 +69,13 @@ def run_watching_memory(command: Sequence[str]) -> tuple[str, float]:
     return output, peak
 
 
+def score_of(export: Path, episodes: int, seed: int) -> float:
+    """Not in this process, whose TensorFlow would take a share of the next run's memory."""
+    flags = [f"--episodes={episodes}", f"--seed={seed}", "--json"]
+    output = subprocess.check_output([*COMMAND, "evaluate", str(export), *flags])
+    return float(json.loads(output)["mean"])
+
+
 def measure_training(flags: Sequence[str], seconds: float, prefix: Sequence[str] = ()) -> Speed:
     """Trains in a new process for `seconds` after start-up, with no evaluation."""
     root = Path(__file__).parent.parent
@@ -98,6 +107,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         own = ["--eval_episodes=0", "--stop_at_score=none", "--num_timesteps=1e9"]
+        own.append("--max_seconds=1e9")  # or XLA would compile early, within the timed stretch
         flags = ["--stats_interval=2000", *flags, *own, f"--run_dir={folder}"]
         keras_a3c.train(keras_a3c.Config(**parse_arguments(TRAIN_OPTIONS, flags)[1]), [note])
     steps, seconds, cpu, traffic = np.subtract(points[-1], points[2])

@@ -3,7 +3,7 @@
 import argparse
 import statistics
 
-from benchmarks.defaults import ours, peer
+from benchmarks.defaults import ours, peer, peers_python
 
 TASKS = {
     "RepeatPreviousMedium": [],
@@ -22,6 +22,7 @@ def main() -> None:
     parser.add_argument("--peer_python", default=".venv-peers/bin/python")
     parser.add_argument("--alone", action="store_true", help="without the LSTM and the peer")
     options, given = parser.parse_known_args()
+    python = "" if options.alone else peers_python(options.peer_python)
     print("| Task | Mean (by seed) | Seconds | LSTM | Seconds | RecurrentPPO |")
     print("|---|---|---|---|---|---|")
     for task in options.tasks:
@@ -36,9 +37,7 @@ def main() -> None:
         if not options.alone:
             lstm = ours(env_id, [*flags, "--core=lstm"], options.seeds[0], options.episodes)
             cells += [f"{lstm[0]:.2f}", f"{lstm[1]:.0f}"]
-            score, steps = peer(
-                options.peer_python, "recurrent_ppo", env_id, 1, seconds, options.episodes
-            )
+            score, steps = peer(python, "recurrent_ppo", env_id, 1, seconds, options.episodes)
             cells.append(f"{score:.2f} in {steps:,.0f} steps")
         print(f"| {' | '.join(cells)} |", flush=True)
 

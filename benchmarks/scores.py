@@ -3,21 +3,11 @@
 import argparse
 import json
 import statistics
-import subprocess
 import sys
 import time
 from pathlib import Path
 
-from benchmarks.measuring import emulate, run_watching_memory
-
-_COMMAND = [sys.executable, "-m", "keras_a3c"]
-
-
-def score_of(export: Path, episodes: int, seed: int) -> float:
-    """Not in this process, whose TensorFlow would take a share of the next run's memory."""
-    flags = [f"--episodes={episodes}", f"--seed={seed}", "--json"]
-    output = subprocess.check_output([*_COMMAND, "evaluate", str(export), *flags])
-    return float(json.loads(output)["mean"])
+from benchmarks.measuring import COMMAND, emulate, run_watching_memory, score_of
 
 
 def main() -> None:
@@ -34,7 +24,7 @@ def main() -> None:
     scores, times, bare_steps = [], [], []
     for seed in options.seeds:
         run_dir = options.folder / f"{options.preset}-{seed}"
-        command = [*_COMMAND, "train", f"--preset={options.preset}", f"--seed={seed}"]
+        command = [*COMMAND, "train", f"--preset={options.preset}", f"--seed={seed}"]
         before = emulate(3)
         started = time.monotonic()
         output, memory = run_watching_memory([*command, f"--run_dir={run_dir}", *flags])

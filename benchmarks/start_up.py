@@ -3,14 +3,13 @@
 import argparse
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.measuring import run_watching_memory
+from benchmarks.measuring import COMMAND, run_watching_memory
 
-_TRAIN = [sys.executable, "-m", "keras_a3c", "train"]
+_TRAIN = [*COMMAND, "train"]
 
 
 def seconds_for_cartpole(checkout: Path, seed: int) -> float:
