@@ -34,10 +34,10 @@ _TRAINERS = {
 
 def prepared(env: gymnasium.Env, trainer: str) -> gymnasium.Env:
     """Gives the peer what ours does for itself, and without which it could not compete."""
+    if trainer == "recurrent_ppo":
+        env = PreviousAction(env.unwrapped)  # first, since it takes only a bare environment
     if isinstance(env.action_space, gymnasium.spaces.Box):
         env = gymnasium.wrappers.RescaleAction(env, -1.0, 1.0)
-    if trainer == "recurrent_ppo":
-        env = PreviousAction(env.unwrapped)
     return gymnasium.wrappers.FlattenObservation(env)  # it takes no Tuple
 
 
