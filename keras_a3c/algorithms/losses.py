@@ -44,7 +44,7 @@ def actor_critic_loss(
     targets: tf.Tensor,
     runner_log_probs: tf.Tensor,
     value_loss_coef: float,
-    entropy_coef: float,
+    entropy_coef: float | tf.Tensor,
     weights: tf.Tensor,
 ) -> Metrics:
     """Returns `loss` = mean(policy + value_loss_coef * (target - V)^2 - entropy_coef * entropy).

@@ -19,6 +19,14 @@ from keras_a3c.seeds import Stream, derive_seeds
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.defaults import Defaults, EnvKind
 
+# Standardised advantages rule out, at once and everywhere, an action that is mostly punished. At
+# their own size they leave room for an entropy bonus, which fades so that play ends sharp.
+_DISCRETE_FROM_VECTORS: Defaults = {
+    "normalize_advantages": lambda config: not config.normalize_rewards,
+    "entropy_coef": lambda config: 0.01 if config.normalize_advantages else 0.04,
+    "entropy_schedule": lambda config: "constant" if config.normalize_advantages else "inverse",
+}
+
 
 class _Sequences(NamedTuple):
     """Sequences side by side, `[T, N, ...]`."""
@@ -39,6 +47,7 @@ class PPO(Algorithm):
         "normalize_advantages",
         "value_loss_coef",
         "entropy_coef",
+        "entropy_schedule",
         "clip_range",
         "clip_schedule",
         "num_epochs",
@@ -47,7 +56,7 @@ class PPO(Algorithm):
     search_space: ClassVar[SearchSpace] = {
         **Algorithm.search_space,
         "gae_lambda": {"choices": [0.8, 0.9, 0.95, 0.98]},
-        "entropy_coef": {"choices": [0.0, 0.001, 0.003, 0.01, 0.03]},
+        "entropy_coef": {"choices": [0.0, 0.001, 0.003, 0.01, 0.04]},
         "num_local_steps": {"choices": [16, 32, 64, 128]},
         "num_epochs": [2, 10],
     }
@@ -62,6 +71,7 @@ class PPO(Algorithm):
             "num_epochs": 4,
             "num_minibatches": lambda config: min(4, _count_sequences(config, kind)),
             **(continuous if kind.continuous else {}),
+            **({} if kind.continuous or kind.images or kind.atari else _DISCRETE_FROM_VECTORS),
             **(atari if kind.atari else {}),
         }
 
@@ -126,7 +136,7 @@ class PPO(Algorithm):
                 part.targets,
                 part.log_probs,
                 config.value_loss_coef,
-                config.entropy_coef,
+                scheduled(config.entropy_coef, config.entropy_schedule, remaining),
                 weights,
             )
         clipped = tf.cast(tf.abs(tf.math.expm1(log_ratios)) > clip_range, tf.float32)

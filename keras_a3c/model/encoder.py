@@ -29,6 +29,7 @@ class ObservationEncoder(keras.layers.Layer):
         self._leaves = tuple(env_spaces.inputs)
         self._stack = architecture.frame_stack
         self._built_in = architecture.built_in_torso
+        self._scales_one_hots = architecture.scale_one_hots
         self.statistics = {
             leaf.name: RunningMoments(leaf.shape)
             for leaf in self._leaves
@@ -77,7 +78,10 @@ class ObservationEncoder(keras.layers.Layer):
 
     def _frames(self, leaf: Leaf, values: tf.Tensor) -> tf.Tensor:
         if self._built_in and leaf.is_categorical:
-            return _one_hot(*leaf.choices(), values)
+            sizes, starts = leaf.choices()
+            one_hots = _one_hot(sizes, starts, values)
+            # A mean square of 1, like standardised numbers, which the first weights expect.
+            return one_hots * np.repeat(sizes, sizes) ** 0.5 if self._scales_one_hots else one_hots
         values = tf.cast(values, tf.float32)
         if leaf.name in self.statistics:
             moments = self.statistics[leaf.name]

@@ -197,6 +197,12 @@ class Config:
     normalize_observations: bool = _setting(
         parsers.boolean, AUTO, "Centre and scale observations by running statistics."
     )
+    scale_one_hots: bool = _setting(
+        parsers.boolean,
+        AUTO,
+        "Show one of n discrete values as the root of n, not 1, so that it is not too faint.",
+        before=False,
+    )
     normalize_rewards: bool = _setting(
         parsers.boolean, AUTO, "Scale rewards by the running deviation of the return."
     )
@@ -288,6 +294,9 @@ class Config:
         parsers.boolean, AUTO, "Give each batch's advantages a mean of 0 and a deviation of 1."
     )
     entropy_coef: float = _learning(parsers.number(0), AUTO, "Weight of the entropy bonus.")
+    entropy_schedule: str = _learning(
+        _SCHEDULE, AUTO, "PPO: a schedule for the entropy bonus.", before="constant"
+    )
     value_loss_coef: float = _learning(
         parsers.number(0), 0.5, "Weight of the value's squared error."
     )

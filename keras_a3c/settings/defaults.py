@@ -28,13 +28,14 @@ class EnvKind:
     fixed_copies: int | None = None  # in each runner, where the factory decides that
     image_names: tuple[str, ...] = ()  # the observation's entries that are read as pictures
     entries: int = 1
+    categories: int = 0  # the most values that one discrete number of the observation can take
     observation_bytes: int = 4
     episode_limit: int | None = None
     own_mask: bool = False  # the observation has an action mask in it
 
 
 _TOTAL_ENVS, _TOTAL_AGENTS = 16, 64
-_MANY_ENTRIES = 8
+_MANY_ENTRIES, _MANY_CATEGORIES = 8, 16
 _BASE: Defaults = {
     "num_timesteps": 500_000,
     "frame_size": None,
@@ -53,6 +54,7 @@ _BASE: Defaults = {
     "gae_lambda": 0.95,
     "normalize_advantages": False,
     "entropy_coef": 0.01,
+    "entropy_schedule": "constant",
     "num_epochs": 1,
     "num_minibatches": 1,
     "replay_size": 1_000_000,
@@ -78,6 +80,11 @@ def resolve(config: Config, kind: EnvKind, of_algorithm: Defaults) -> Config:
         "envs_per_runner": lambda config: math.ceil(envs / config.num_runners),
         "images": kind.image_names,
         "join_entries": lambda config: kind.entries > _MANY_ENTRIES and config.torso in TORSOS,
+        "scale_one_hots": lambda config: (
+            kind.categories > _MANY_CATEGORIES
+            and config.normalize_observations
+            and config.torso in TORSOS
+        ),
         "hidden_units": lambda config: _hidden_units(config.torso, config.lstm_units, kind),
         **(_CONTINUOUS if kind.continuous else {}),
         **(_ATARI if kind.atari else {}),
@@ -126,5 +133,7 @@ def _check(config: Config, kind: EnvKind) -> None:
         raise ConfigError("--frame_crop needs --frame_size.")
     if config.join_entries and config.torso not in TORSOS:
         raise ConfigError("--join_entries needs a built-in torso. Your own gets every entry apart.")
+    if config.scale_one_hots and config.torso not in TORSOS:
+        raise ConfigError("--scale_one_hots needs a built-in torso. Your own gets plain numbers.")
     if config.torso_kwargs and config.torso in TORSOS:
         raise ConfigError("--torso_kwargs needs --torso=module:function.")

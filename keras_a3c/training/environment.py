@@ -39,6 +39,7 @@ def kind_of(description: Description, config: Config) -> EnvKind:
         images = (env_spaces.inputs[0].name,)
     else:
         images = tuple(leaf.name for leaf in env_spaces.inputs if leaf.looks_like_picture)
+    categorical = [leaf for leaf in env_spaces.inputs if leaf.is_categorical]
     return EnvKind(
         atari=description.atari,
         atari_screen=description.atari_screen,
@@ -52,6 +53,7 @@ def kind_of(description: Description, config: Config) -> EnvKind:
         episode_limit=description.episode_limit,
         observation_bytes=max(1, env_spaces.observation_bytes),
         entries=len(env_spaces.inputs),
+        categories=max((int(leaf.choices()[0].max()) for leaf in categorical), default=0),
         own_mask=bool(env_spaces.masks) and not env_spaces.given_mask,
     )
 

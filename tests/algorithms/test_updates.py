@@ -226,3 +226,12 @@ def test_ten_updates_equal_five_a_save_a_load_and_five_more(tmp_path):
     assert metrics[0]["learning_rate"] == pytest.approx(
         whole.config.learning_rate * (1 - 150 / 400)
     )
+
+
+@pytest.mark.parametrize(("schedule", "weight"), [("constant", 0.3), ("inverse", 0.3 / 5.5)])
+def test_halfway_through_the_entropy_bonus_has_its_scheduled_weight(schedule, weight):
+    settings = {"entropy_coef": 0.3, "entropy_schedule": schedule, "value_loss_coef": 0}
+    lab = Lab("tests.tasks:Recall", num_timesteps=1000, **SMALL, **settings)
+    [metrics] = lab.learn(lab.rollout.play(), step=500)
+    bonus = metrics["policy_loss"] - metrics["loss"]
+    assert bonus == pytest.approx(weight * metrics["entropy"], rel=1e-3)

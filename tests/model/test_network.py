@@ -73,6 +73,25 @@ def test_images_lose_their_background_and_vectors_are_standardised(kind, name, m
     np.testing.assert_array_equal(inputs[name], normalize(np.float32(played.observations[name])))
 
 
+@pytest.mark.parametrize(
+    ("env_id", "settings", "heights"),
+    [
+        ("Blackjack-v1", {}, [32**0.5, 11**0.5, 2**0.5]),
+        ("Blackjack-v1", {"normalize_observations": False}, [1, 1, 1]),
+        ("FrozenLake-v1", {}, [1]),
+    ],
+)
+def test_one_of_many_discrete_values_is_shown_at_a_mean_square_of_one(env_id, settings, heights):
+    lab = Lab(env_id, envs_per_runner=2, num_local_steps=2, **settings)
+    played = lab.rollout.play().trajectory
+    inputs = lab.network.encode(
+        played.observations, played.first, played.initial_state, played.samples
+    )
+    for (name, shown), height in zip(inputs.items(), heights, strict=True):
+        expected = height * np.eye(shown.shape[-1])[played.observations[name]]
+        np.testing.assert_allclose(shown, expected, rtol=1e-6)
+
+
 def test_the_original_preset_builds_the_originals_network():
     network = Lab("PongDeterministic-v4", preset="original").network
     convolutions = [(3, 3, 1, 32), (3, 3, 32, 32), (3, 3, 32, 32), (3, 3, 32, 64)]

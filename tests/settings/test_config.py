@@ -140,6 +140,22 @@ def test_an_algorithms_defaults_yield_to_the_preset_and_the_user_alone():
     assert (config.gamma, config.seed, config.num_epochs, config.clip_range) == (0.99, 0, 33, 0.7)
 
 
+@pytest.mark.parametrize(
+    ("settings", "kind", "expected"),
+    [
+        ({}, {}, (False, 0.04, "inverse")),
+        ({"normalize_rewards": False}, {}, (True, 0.01, "constant")),
+        ({"preset": "lunar_lander"}, {}, (True, 0.01, "constant")),
+        ({"preset": "memory"}, {}, (False, 0.02, "constant")),
+        ({}, {"images": True}, (True, 0.01, "constant")),
+        ({}, {"continuous": True}, (True, 0, "constant")),
+    ],
+)
+def test_ppos_entropy_bonus_suits_the_size_of_its_advantages(settings, kind, expected):
+    config = resolved(Config(**settings), **kind)
+    assert (config.normalize_advantages, config.entropy_coef, config.entropy_schedule) == expected
+
+
 @pytest.mark.parametrize("preset", preset_summaries())
 def test_every_preset_resolves_and_reads_back_from_text(preset):
     kind = dict.fromkeys(["atari", "atari_screen", "images", "bounded_actions"], True)
