@@ -22,7 +22,10 @@ def main() -> None:
     parser.add_argument("--peer_python", default=".venv-peers/bin/python")
     parser.add_argument("--alone", action="store_true", help="without the LSTM and the peer")
     options, given = parser.parse_known_args()
-    python = "" if options.alone else peers_python(options.peer_python)
+    try:
+        python = "" if options.alone else peers_python(options.peer_python)
+    except argparse.ArgumentTypeError as error:
+        parser.error(str(error))
     print("| Task | Mean (by seed) | Seconds | LSTM | Seconds | RecurrentPPO |")
     print("|---|---|---|---|---|---|")
     for task in options.tasks:
@@ -33,7 +36,7 @@ def main() -> None:
         runs = [ours(env_id, flags, seed, options.episodes) for seed in options.seeds]
         scores, seconds = [score for score, _ in runs], statistics.median(s for _, s in runs)
         each = ", ".join(f"{score:.2f}" for score in scores)
-        cells = [task, f"{statistics.fmean(scores):.2f} ({each})", f"{seconds:.0f}"]
+        cells = [task, f"{statistics.fmean(scores):.3f} ({each})", f"{seconds:.0f}"]
         if not options.alone:
             lstm = ours(env_id, [*flags, "--core=lstm"], options.seeds[0], options.episodes)
             cells += [f"{lstm[0]:.2f}", f"{lstm[1]:.0f}"]

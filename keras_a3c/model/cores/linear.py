@@ -85,8 +85,12 @@ class LinearRecurrence(Core):
 
     def _eigenvalues(self) -> tuple[tf.Tensor, tf.Tensor]:
         """|λ| is under 1 for any weights, which is what keeps the state finite."""
-        size, angle = tf.exp(-tf.exp(self.log_rate)), tf.pad(self.angle, [(0, self._averages)])
-        return size * tf.cos(angle), size * tf.sin(angle)
+        turning, still = tf.split(tf.exp(-tf.exp(self.log_rate)), [self._filters, self._averages])
+        # Joined last, or XLA works out the sines and cosines again for every row of the batch.
+        return (
+            tf.concat([turning * tf.cos(self.angle), still], axis=0),
+            tf.concat([turning * tf.sin(self.angle), 0 * still], axis=0),
+        )
 
     def _inputs(self, features: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         sizes = [self._filters, self._filters, self._averages, self._averages]
