@@ -16,16 +16,8 @@ from keras_a3c.algorithms.trajectory import Trajectory, learning_rewards, step_w
 from keras_a3c.errors import ConfigError
 from keras_a3c.model.backend import tf
 from keras_a3c.seeds import Stream, derive_seeds
-from keras_a3c.settings.config import Config
+from keras_a3c.settings.config import AUTO, Config
 from keras_a3c.settings.defaults import Defaults, EnvKind
-
-# Standardised advantages rule out, at once and everywhere, an action that is mostly punished. At
-# their own size they leave room for an entropy bonus, which fades so that play ends sharp.
-_DISCRETE_FROM_VECTORS: Defaults = {
-    "normalize_advantages": lambda config: not config.normalize_rewards,
-    "entropy_coef": lambda config: 0.01 if config.normalize_advantages else 0.04,
-    "entropy_schedule": lambda config: "constant" if config.normalize_advantages else "inverse",
-}
 
 
 class _Sequences(NamedTuple):
@@ -71,7 +63,7 @@ class PPO(Algorithm):
             "num_epochs": 4,
             "num_minibatches": lambda config: min(4, _count_sequences(config, kind)),
             **(continuous if kind.continuous else {}),
-            **({} if kind.continuous or kind.images or kind.atari else _DISCRETE_FROM_VECTORS),
+            **({} if kind.continuous or kind.images or kind.atari else _exploring()),
             **(atari if kind.atari else {}),
         }
 
@@ -200,6 +192,25 @@ def minibatches(
     orders = tf.argsort(tf.random.stateless_uniform([epochs, sequences], seed))
     rows = tf.gather(orders, places % sequences, axis=1)
     return tf.reshape(rows, [epochs * count, size]), tf.tile(weights, [epochs, 1])
+
+
+def _exploring() -> Defaults:
+    """The defaults for discrete actions and no pictures.
+
+    Standardised advantages rule out, at once and everywhere, an action that is mostly punished. At
+    their own size they leave room for an entropy bonus, which fades so that play ends sharp.
+    """
+
+    def standardises(config: Config) -> bool:
+        given = config.normalize_advantages
+        return not config.normalize_rewards if given is AUTO else given
+
+    return {
+        "normalize_advantages": standardises,
+        "learning_rate": lambda config: 1e-3 if standardises(config) else 2e-3,
+        "entropy_coef": lambda config: 0.01 if standardises(config) else 0.04,
+        "entropy_schedule": lambda config: "constant" if standardises(config) else "inverse",
+    }
 
 
 def _count_sequences(config: Config, kind: EnvKind) -> int:

@@ -154,6 +154,7 @@ def test_an_algorithms_defaults_yield_to_the_preset_and_the_user_alone():
 def test_ppos_entropy_bonus_suits_the_size_of_its_advantages(settings, kind, expected):
     config = resolved(Config(**settings), **kind)
     assert (config.normalize_advantages, config.entropy_coef, config.entropy_schedule) == expected
+    assert (config.learning_rate == 0.002) != config.normalize_advantages
 
 
 @pytest.mark.parametrize("preset", preset_summaries())
