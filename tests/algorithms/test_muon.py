@@ -51,7 +51,8 @@ def test_the_step_stays_orthogonal_in_tf32_products(shape, decay, monkeypatch):
 
 
 def test_hidden_kernels_move_as_with_keras_muon_and_the_rest_as_with_adam():
-    lab = Lab("tests.tasks:Recall", optimizer="muon", lstm_units=4, max_grad_norm=None)
+    settings = {"optimizer": "muon", "learning_rate": 0.001, "max_grad_norm": None}
+    lab = Lab("tests.tasks:Recall", lstm_units=4, **settings)
     weights = lab.network.named_trainable_weights()
     ours, copies = lab.learner.algorithm.optimizer, []
     for name, weight in weights.items():
