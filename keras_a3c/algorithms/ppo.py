@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from keras_a3c.errors import ConfigError
 from keras_a3c.model.backend import tf
 from keras_a3c.seeds import Stream, derive_seeds
 from keras_a3c.settings.config import AUTO, Config
-from keras_a3c.settings.defaults import Defaults, EnvKind
+from keras_a3c.settings.defaults import Defaults, EnvKind, plain_default
 
 
 class _Sequences(NamedTuple):
@@ -205,12 +206,11 @@ def _exploring() -> Defaults:
         given = config.normalize_advantages
         return not config.normalize_rewards if given is AUTO else given
 
-    return {
-        "normalize_advantages": standardises,
-        "learning_rate": lambda config: 1e-3 if standardises(config) else 2e-3,
-        "entropy_coef": lambda config: 0.01 if standardises(config) else 0.04,
-        "entropy_schedule": lambda config: "constant" if standardises(config) else "inverse",
-    }
+    def default(name: str, config: Config) -> Any:
+        return plain_default(name, config) if standardises(config) else own[name]
+
+    own = {"learning_rate": 2e-3, "entropy_coef": 0.04, "entropy_schedule": "inverse"}
+    return {"normalize_advantages": standardises} | {name: partial(default, name) for name in own}
 
 
 def _count_sequences(config: Config, kind: EnvKind) -> int:
