@@ -37,10 +37,12 @@ class Group(NamedTuple):
 def find_groups(paths: Sequence[Path]) -> list[Group]:
     """A path is a run folder, or a folder with runs one or two levels down, such as a study's."""
     folders = {found.resolve(): RunFolder(found) for path in paths for found in _runs_in(path)}
-    groups = collections.defaultdict(list)
+    groups, ignored = collections.defaultdict(list), NOT_LEARNING
+    if any(folder.read_status().get("reason") == "max_seconds" for folder in folders.values()):
+        ignored = ignored - {"max_seconds"}  # it is then the budget
     for folder in folders.values():
         settings = (EARLIER_VALUES | folder.read_settings()).items()
-        key = tuple(sorted((k, parsers.to_text(v)) for k, v in settings if k not in NOT_LEARNING))
+        key = tuple(sorted((k, parsers.to_text(v)) for k, v in settings if k not in ignored))
         groups[key].append(folder)
     shared = set.intersection(*map(set, groups))
     owns = [dict(pair for pair in key if pair not in shared) for key in groups]

@@ -52,6 +52,17 @@ def test_a_seed_run_twice_is_one_seed_and_other_environments_are_no_rivals(capsy
     assert "elsewhere-3 has no score" in capsys.readouterr().err
 
 
+def test_a_time_limit_sets_runs_apart_once_it_has_stopped_one():
+    fake_runs("short", [1, 2], max_seconds=30)
+    fake_runs("long", [7, 8], max_seconds=300)
+    assert [row.scores for row in compare([Path("runs")])] == [[4, 5]]
+    status = Path("runs/short-0/status.json")
+    status.write_text(
+        status.read_text().replace('"finished"', '"stopped", "reason": "max_seconds"')
+    )
+    assert [row.scores for row in compare([Path("runs")])] == [[7, 8], [1, 2]]
+
+
 def test_a_try_that_was_cut_short_gives_way_and_a_long_setting_shows_where_it_differs(capsys):
     kwargs = '{"warehouses": 3, "holding_cost": 0.25, "lead_time": %d}'
     for name, score, days in (("whole", 500, 2), ("cut", 20, 2), ("other", 1, 9)):
