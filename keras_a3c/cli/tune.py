@@ -1,7 +1,7 @@
 """Searches for better settings, and writes the best to best.flags. An existing study resumes.
 
-It takes the flags of `train`, and holds those that are given fixed. --num_timesteps and
---max_seconds are for each trial."""
+It takes the flags of `train`, and holds those that are given fixed, unless --search names them.
+--num_timesteps and --max_seconds are for each trial."""
 
 import statistics
 from pathlib import Path

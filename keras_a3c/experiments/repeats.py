@@ -36,6 +36,7 @@ class Repeats:
         }
         best = [index for _, index in sorted(complete.values(), reverse=True)[:finalists]]
         self.scores: dict[int, dict[int, float | None]] = {index: {} for index in (START, *best)}
+        self._start_diverged = 0
 
     def jobs(self) -> Iterator[Job]:
         for seed in self.seeds if len(self.scores) > 1 else ():
@@ -62,7 +63,9 @@ class Repeats:
         return max(means, key=means.__getitem__, default=START)
 
     def _beats_start(self, scores: list[float]) -> bool:
-        """Where runs of the start failed, it is judged on those that did not."""
+        """The start loses if it mostly diverges. Else it is judged on the runs that worked."""
+        if self._start_diverged > len(self.seeds) / 2:
+            return True
         start = [self.scores[START].get(seed) for seed in self.seeds]
         pairs = [(a, b) for a, b in zip(scores, start, strict=True) if b is not None]
         if len(pairs) > 1:
@@ -72,6 +75,7 @@ class Repeats:
 
     def _note(self, index: int, seed: int, outcome: Outcome) -> None:
         self.scores[index][seed] = outcome.score
+        self._start_diverged += index == START and outcome.state == "diverged"
         done, total = sum(map(len, self.scores.values())), len(self.scores) * len(self.seeds)
         result = outcome.cause if outcome.score is None else f"score {figure(outcome.score)}."
         say(f"{done}/{total} on fresh seeds: trial {index}, {result}")

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from keras_a3c.experiments.trial import Checkup, Outcome, RunningTrial
+from keras_a3c.experiments.checkups import Checkup
+from keras_a3c.experiments.trial import Outcome, RunningTrial
 
 
 class Job(NamedTuple):

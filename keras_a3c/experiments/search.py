@@ -12,18 +12,18 @@ from optuna.trial import TrialState
 
 from keras_a3c.console import figure, path_argument, say
 from keras_a3c.errors import ConfigError, TrainingError
+from keras_a3c.experiments.checkups import STAGES, Checkup, share_used
 from keras_a3c.experiments.scheduler import Job
 from keras_a3c.experiments.search_space import Distributions, point_of
 from keras_a3c.experiments.study_folder import StudyFolder
-from keras_a3c.experiments.trial import LOG, Checkup, Outcome
+from keras_a3c.experiments.trial import LOG, Outcome
 from keras_a3c.seeds import Stream, derive_seeds
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.parsers import to_text
 from keras_a3c.storage.reading import reading
 
 START = 0  # the index of the trial that has the settings as given
-_CHECKUPS = 20  # in a whole trial
-_CHECKUPS_BEFORE_PRUNING, _TRIALS_BEFORE_PRUNING, _RANDOM_TRIALS = 5, 3, 8
+_STAGES_BEFORE_PRUNING, _TRIALS_BEFORE_PRUNING, _RANDOM_TRIALS = 5, 3, 8
 _PERCENT_KEPT = 25.0  # the median would prune few, once the sampler has learned
 _WORKED = ("complete", "pruned")
 _FAILURES_BEFORE_A_PROBE = 3  # in a row
@@ -46,7 +46,8 @@ class Search:
     ) -> None:
         """`start` is `given`, resolved."""
         self._folder, self._start, self._space = folder, start, space
-        self._given = {"stats_interval": max(1, start.num_timesteps // _CHECKUPS), **given}
+        often_enough = min(start.stats_interval, max(1, start.num_timesteps // STAGES))
+        self._given = {**given, "stats_interval": often_enough}
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         with reading(folder.database):
             self._study = _open(folder, start.seed)
@@ -71,13 +72,25 @@ class Search:
                 self._given | settings,
                 self._folder.trial(index),
                 functools.partial(self._tell, trial, index, settings, trials),
-                functools.partial(self._is_hopeless, trial, index, set()),
+                functools.partial(self._is_hopeless, trial, index),
             )
 
     def shown(self, index: int) -> dict[str, str]:
         """Returns a trial's searched settings, as flag values."""
         own = self.ended[index].settings
         return {name: to_text(own.get(name, getattr(self._start, name))) for name in self._space}
+
+    def savings(self) -> str:
+        """Says what pruning has saved, of what the trials were allowed."""
+        left = [
+            1 - share_used(self._start, outcome.steps, outcome.seconds)
+            for _, outcome in self.ended.values()
+            if outcome.state == "pruned"
+        ]
+        return (
+            f"Pruning stopped {len(left)} of {len(self.ended)} trials, and saved "
+            f"{sum(left) / len(self.ended):.0%} of the search's budget."
+        )
 
     def _probe(self) -> Iterator[Job]:
         """Begins settings that have worked again, to see whether the fault is now in any run."""
@@ -106,13 +119,10 @@ class Search:
             self._study.enqueue_trial(point)
         return self._study.ask({name: self._space[name] for name in point})
 
-    def _is_hopeless(self, trial: optuna.Trial, index: int, seen: set[int], news: Checkup) -> bool:
-        if (stage := news.step * _CHECKUPS // self._start.num_timesteps) in seen:
-            return False
-        seen.add(stage)
-        trial.report(news.score, stage)
+    def _is_hopeless(self, trial: optuna.Trial, index: int, checkup: Checkup) -> bool:
+        trial.report(checkup.score, checkup.stage)
         # Near the end there is little to save.
-        return index != START and stage < 0.8 * _CHECKUPS and trial.should_prune()
+        return index != START and checkup.stage < 0.8 * STAGES and trial.should_prune()
 
     def _tell(
         self, trial: optuna.Trial, index: int, settings: Any, trials: int, outcome: Outcome
@@ -157,7 +167,7 @@ def _open(folder: StudyFolder, seed: int) -> optuna.Study:
     connect = functools.partial(sqlite3.connect, folder.database)  # a URL could not hold any path
     storage = optuna.storages.RDBStorage("sqlite://", engine_kwargs={"creator": connect})
     pruner = optuna.pruners.PercentilePruner(
-        _PERCENT_KEPT, _TRIALS_BEFORE_PRUNING, _CHECKUPS_BEFORE_PRUNING
+        _PERCENT_KEPT, _TRIALS_BEFORE_PRUNING, _STAGES_BEFORE_PRUNING
     )
     create = functools.partial(
         optuna.create_study, storage=storage, study_name="tune", direction="maximize", pruner=pruner

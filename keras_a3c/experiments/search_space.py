@@ -21,6 +21,7 @@ Distributions = dict[str, BaseDistribution]
 
 # With these, trials would not be scored alike, or would not be runs of this study.
 _UNSEARCHABLE = NOT_LEARNING | {
+    "preset",
     "run_dir",
     "env_id",
     "eval_env_kwargs",
@@ -31,24 +32,26 @@ _FORMS = 'expected [low, high] or {"choices": [...]}'
 
 
 def distributions(
-    search: SearchSpace | None, algorithm: type[Algorithm], given: Collection[str]
+    search: SearchSpace | None, algorithm: type[Algorithm], fixed: Collection[str]
 ) -> Distributions:
-    """Returns `search`, or else the algorithm's own space, less the flags that are `given`."""
-    space = algorithm.search_space if search is None else search
+    """Returns `search`, or else the algorithm's own space less the flags that are `fixed`."""
+    space = search
+    if space is None:
+        space = {name: each for name, each in algorithm.search_space.items() if name not in fixed}
     found: Distributions = {}
     for spelling, values in space.items():
         name = spelling.lstrip("-").replace("-", "_")
         _check_name(name, None if "algorithm" in space else algorithm)
-        distribution = _distribution(name, values)
-        if name not in given:
-            found[name] = distribution
-        elif search is not None:
-            warn(f"--{name} is given, so it is held fixed and not searched.")
+        found[name] = _distribution(name, values)
     if not found:
-        held = ", ".join(f"--{name}" for name in space) or "none"
         raise ConfigError(
-            f"There is nothing to search: a flag that is given is held fixed ({held}). Leave "
-            "some out, or name others with --search."
+            "There is nothing to search. A flag that is given is held fixed, unless --search "
+            "names it."
+        )
+    if "env_kwargs" in found:
+        warn(
+            "With env_kwargs searched, trials are pruned on the scores of different environments, "
+            "and ranked on them too unless --eval_env_kwargs sets the same keys."
         )
     return found
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from keras_a3c.errors import ConfigError, DivergedError
+from keras_a3c.experiments.checkups import Checkup, Checkups
 from keras_a3c.model.backend import claim_process
 from keras_a3c.runtime.forking import best_launcher
 from keras_a3c.runtime.interface import SECONDS_TO_CLOSE
@@ -23,13 +24,6 @@ from keras_a3c.training.run import run_training
 from keras_a3c.user_code import one_line
 
 LOG = "output.log"
-
-
-class Checkup(NamedTuple):
-    """How a run is doing. It waits to hear whether to stop."""
-
-    step: int
-    score: float  # of the training episodes since the last checkup
 
 
 class Outcome(NamedTuple):
@@ -44,7 +38,7 @@ class RunningTrial:
     """The study's end of a run. `connection` is readable when there is news."""
 
     def __init__(self, settings: Mapping[str, Any], run_dir: Path) -> None:
-        """Whatever an interrupted try left in `run_dir` is deleted."""
+        """`settings` name `num_timesteps`. What an earlier try left in `run_dir` is deleted."""
         self.run_dir = run_dir
         shutil.rmtree(run_dir, ignore_errors=True)
         run_dir.mkdir(parents=True, exist_ok=True)
@@ -93,17 +87,17 @@ def _main(settings: dict[str, Any], run_dir: Path, study: Connection) -> None:
         os.dup2(log.fileno(), 2)
     claim_process()
 
-    def ask(stats: Mapping[str, float]) -> bool:
-        if "score" not in stats:
-            return False
-        study.send(Checkup(int(stats["step"]), stats["score"]))
+    def ask(checkup: Checkup) -> bool:
+        study.send(checkup)
         return bool(study.recv())
 
     # First, while this process has one thread and has run nothing, so that workers can be forks.
     with contextlib.closing(best_launcher(from_here="keras" in sys.modules)) as launcher:
         threading.Thread(target=_follow_study, daemon=True).start()
         try:
-            run = run_training(Config(**settings, run_dir=str(run_dir)), [ask], None, launcher)
+            config = Config(**settings, run_dir=str(run_dir))
+            checkups = Checkups(config, RunFolder(run_dir).episodes_file, ask)
+            run = run_training(config, [checkups], None, launcher)
             outcome = stored_outcome(run_dir, "pruned" if run.reason == "callback" else "complete")
         except Exception as error:
             traceback.print_exc()

@@ -13,12 +13,14 @@ from keras_a3c.experiments.search import START, Search
 from keras_a3c.experiments.search_space import distributions
 from keras_a3c.experiments.study_folder import Definition, StudyFolder
 from keras_a3c.machine import available_cores
-from keras_a3c.settings.config import FIELDS, Config, as_text, given_settings
+from keras_a3c.settings.config import FIELDS, Config, as_text, given_settings, missing_settings
 from keras_a3c.settings.parsers import to_text
 from keras_a3c.settings.unused import unused_flags
 from keras_a3c.storage.exports import check_export_name
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.plan import Plan, make_plan
+
+_FEWEST_ROUNDS = 5
 
 
 class Findings(NamedTuple):
@@ -36,7 +38,9 @@ def tune(
     given, plan = _plan(definition)
     if not plan.config.eval_episodes:
         raise ConfigError("tune scores trials by their evaluations, but --eval_episodes is 0.")
-    space = distributions(definition.search, plan.algorithm, definition.flags)
+    fixed = _fixed_flags(definition)
+    space = distributions(definition.search, plan.algorithm, fixed)
+    given |= _same_budget(plan.config, fixed)
     if definition.search:
         varied = dict.fromkeys(space, True)
         for sentence in unused_flags(varied, plan.config, plan.kind, FIELDS):
@@ -44,7 +48,9 @@ def tune(
     searched = definition.search or {name: plan.algorithm.search_space[name] for name in space}
     with folder.claimed():
         folder.write_definition(definition._replace(search=searched, start=as_text(plan.config)))
-        search, at_once = Search(folder, given, plan.config, space), _trials_at_once(plan)
+        search, room = Search(folder, given, plan.config, space), _runs_at_once(plan)
+        # The sampler and the pruner learn only from trials that have ended.
+        at_once = min(room, max(2, definition.trials // _FEWEST_ROUNDS))
         say(
             f"Searching {', '.join(space)} in {definition.trials} trials of up to "
             f"{plan.config.num_timesteps:,} steps, {at_once} at a time"
@@ -53,8 +59,9 @@ def tune(
         run_all(search.jobs(definition.trials), at_once)
         if all(ended.outcome.score is None for ended in search.ended.values()):
             raise TrainingError(f"No trial worked. The first: {search.ended[START].outcome.cause}")
+        say(search.savings())
         repeats = Repeats(folder, given, plan.config.seed, search.ended)
-        run_all(repeats.jobs(), at_once)
+        run_all(repeats.jobs(), room)
         again = [score for scores in repeats.scores.values() for score in scores.values()]
         if again and set(again) == {None}:
             raise TrainingError("Every run on a fresh seed failed. The same command tries again.")
@@ -97,7 +104,24 @@ def _plan(definition: Definition) -> tuple[dict[str, Any], Plan]:
     return given, make_plan(Config(**given), None, None, None) if changed else plan
 
 
-def _trials_at_once(plan: Plan) -> int:
+def _fixed_flags(definition: Definition) -> set[str]:
+    """A file with every setting, such as `best.flags`, is only the start, as a preset is."""
+    names_all = set(missing_settings(definition.flags)) <= {"run_dir", "export_dir"}
+    return set() if names_all else set(definition.flags)
+
+
+def _same_budget(start: Config, fixed: set[str]) -> dict[str, str]:
+    """Returns the flags with which every run has the start's steps, and uses them."""
+    flags = {"num_timesteps": to_text(start.num_timesteps)}
+    if start.stop_at_score is not None and "stop_at_score" in fixed:
+        warn("With --stop_at_score, trials that reach it score about alike, however fast they are.")
+    elif start.stop_at_score is not None:
+        say(f"Trials go on past --stop_at_score={start.stop_at_score:g}, so that scores differ.")
+        flags["stop_at_score"] = to_text(None)
+    return flags
+
+
+def _runs_at_once(plan: Plan) -> int:
     """Two at least, since one leaves cores idle as it starts and ends."""
     config, cores = plan.config, available_cores()
     # Each run counts `env_index` from 0, so two would share a port or a file.
@@ -111,5 +135,5 @@ def _flags_of(index: int, folder: StudyFolder, start: Config) -> dict[str, str]:
     if index == START:
         return as_text(start)
     settings = RunFolder(folder.trial(index)).read_settings()
-    settings["stats_interval"] = start.stats_interval
+    settings |= {"stats_interval": start.stats_interval, "stop_at_score": start.stop_at_score}
     return as_text(Config(**settings))

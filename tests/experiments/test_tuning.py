@@ -13,9 +13,10 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 from keras_a3c import Config, ConfigError, TrainingError
 from keras_a3c.algorithms.interface import find_algorithm
 from keras_a3c.cli.main import main
+from keras_a3c.experiments.checkups import Checkup, Checkups
 from keras_a3c.experiments.comparison import compare
 from keras_a3c.experiments.search_space import distributions
-from keras_a3c.experiments.trial import Checkup, Outcome
+from keras_a3c.experiments.trial import Outcome
 from keras_a3c.experiments.tuning import tune
 from keras_a3c.settings import defaults
 from keras_a3c.settings.command_line import TRAIN_OPTIONS, parse_arguments
@@ -50,10 +51,8 @@ def simulate(monkeypatch):
                 job.run_dir.mkdir(parents=True, exist_ok=True)
                 (job.run_dir / "config.flags").write_text(format_flags(as_text(config)))
                 if not isinstance(outcome := score_of(config), Outcome):
-                    stages = (
-                        s for s in range(50, 1000, 50) if job.should_stop(Checkup(s, outcome))
-                    )
-                    steps = next(stages, 1000)
+                    stages = (s for s in range(1, 20) if job.should_stop(Checkup(s, outcome)))
+                    steps = 50 * next(stages, 20)
                     outcome = Outcome("complete" if steps == 1000 else "pruned", outcome, steps)
                 job.on_end(outcome)
 
@@ -63,7 +62,7 @@ def simulate(monkeypatch):
     return install
 
 
-def test_better_settings_are_found_confirmed_and_cheaper_for_pruning(simulate):
+def test_better_settings_are_found_confirmed_and_cheaper_for_pruning(simulate, capsys):
     noise = random.Random(0)
     configs = simulate(lambda config: -abs(config.gamma - 0.3) + noise.gauss(0, 0.02))
     tune(Config(**START, learning_rate=0.5), Path("study"), 20, {"gamma": [0, 1]})
@@ -73,6 +72,8 @@ def test_better_settings_are_found_confirmed_and_cheaper_for_pruning(simulate):
     pruned = [row for row in trials() if row["state"] == "pruned"]
     assert len(pruned) >= 5 and {row["steps"] for row in pruned} == {"250"}
     assert max(trials(), key=lambda row: float(row["score"])) not in pruned
+    saved = 1 - sum(int(row["steps"]) for row in trials()) / 20_000
+    assert f"stopped {len(pruned)} of 20 trials, and saved {saved:.0%}" in capsys.readouterr().err
 
 
 def test_where_settings_make_no_difference_best_flags_is_the_start(simulate, capsys):
@@ -129,6 +130,55 @@ def test_one_lost_run_of_the_start_does_not_let_worse_settings_win(simulate):
     simulate(lambda config: next(of_start) if config.gamma == 0.99 else 20.0)
     tune(Config(**START), Path("study"), 3, {"gamma": [0, 0.5]})
     assert best_flags()["gamma"] == 0.99
+
+
+def test_a_start_that_mostly_diverges_loses(simulate):
+    of_start = iter([500.0, Outcome("diverged"), 499.0, Outcome("diverged")])
+    simulate(lambda config: next(of_start) if config.gamma == 0.99 else 20.0)
+    tune(Config(**START), Path("study"), 3, {"gamma": [0, 0.5]})
+    assert best_flags()["gamma"] <= 0.5
+
+
+def test_a_study_starts_from_the_flags_of_another_or_from_a_flag_that_it_searches(simulate):
+    configs = simulate(lambda config: -config.gamma)
+    tune(Config(**START, gamma=0.7), Path("study"), 3, {"gamma": [0, 0.5]})
+    assert configs[0].gamma == 0.7 and (best := best_flags()["gamma"]) <= 0.5
+    configs.clear()
+    assert main(["tune", "--flagfile=study/best.flags", "--study_dir=next", "--trials=2"]) == 0
+    assert configs[0].gamma == best and configs[1].learning_rate != configs[0].learning_rate
+
+
+@pytest.mark.parametrize(("given", "in_trials"), [({}, None), ({"stop_at_score": 475}, 475)])
+def test_trials_go_on_past_a_presets_stop_but_not_past_a_given_one(simulate, given, in_trials):
+    configs = simulate(lambda config: -config.gamma)
+    tune(Config(preset="cartpole", **given), Path("study"), 2, {"gamma": [0, 0.5]})
+    assert {config.stop_at_score for config in configs} == {in_trials}
+    assert best_flags()["gamma"] <= 0.5 and best_flags()["stop_at_score"] == 475
+
+
+def test_algorithms_get_the_same_steps(simulate):
+    configs = simulate(lambda _: 1.0)
+    tune(Config(env_id="Pendulum-v1"), Path("study"), 2, {"algorithm": {"choices": ["sac"]}})
+    budgets = {(config.algorithm, config.num_timesteps) for config in configs}
+    assert budgets == {("ppo", 500_000), ("sac", 500_000)}
+
+
+def test_many_cores_leave_the_search_rounds_to_learn_from(simulate, monkeypatch, capsys):
+    simulate(lambda _: 1.0)
+    monkeypatch.setattr("keras_a3c.experiments.tuning.available_cores", lambda: 32)
+    tune(Config(**START, num_runners=1), Path("study"), 15, None)
+    assert "3 at a time" in capsys.readouterr().err
+
+
+def test_a_checkup_has_the_episodes_since_the_last_at_each_twentieth_of_steps_or_time():
+    file, seen = Path("episodes.csv"), []
+    checkups = Checkups(Config(num_timesteps=2000, max_seconds=200), file, seen.append)
+    file.write_text("score\n")
+    calls = [(50, 1, [1]), (100, 2, [2, 6]), (150, 3, []), (200, 4, []), (210, 100, [7])]
+    for step, seconds, scores in calls:
+        file.write_text(file.read_text() + "".join(f"{score}\n" for score in scores))
+        checkups({"step": step, "seconds": seconds, "score": 99})
+    assert seen == [(1, 3), (10, 7)]
 
 
 def test_a_resumed_study_keeps_its_defaults_and_its_space(simulate, monkeypatch):
