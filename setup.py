@@ -37,6 +37,7 @@ setup(
         "numpy>=2",
         "pillow>=10",
         "pygame-ce>=2.5",
+        "scipy>=1.15",
         "tensorboard>=2.22",
         "tensorflow>=2.22,<3",
         "tqdm>=4.66",

@@ -69,11 +69,15 @@ def run_watching_memory(command: Sequence[str]) -> tuple[str, float]:
     return output, peak
 
 
-def score_of(export: Path, episodes: int, seed: int) -> float:
+def scores_of(policy: Path, episodes: int, seed: int, *flags: str) -> list[float]:
     """Not in this process, whose TensorFlow would take a share of the next run's memory."""
-    flags = [f"--episodes={episodes}", f"--seed={seed}", "--json"]
-    output = subprocess.check_output([*COMMAND, "evaluate", str(export), *flags])
-    return float(json.loads(output)["mean"])
+    own = [f"--episodes={episodes}", f"--seed={seed}", "--json"]
+    output = subprocess.check_output([*COMMAND, "evaluate", str(policy), *own, *flags])
+    return list(json.loads(output)["scores"])
+
+
+def score_of(export: Path, episodes: int, seed: int) -> float:
+    return float(np.mean(scores_of(export, episodes, seed)))
 
 
 def measure_training(flags: Sequence[str], seconds: float, prefix: Sequence[str] = ()) -> Speed:

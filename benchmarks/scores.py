@@ -38,8 +38,7 @@ def main() -> None:
             f"| {bare_steps[-1]:.2f}M | {scores[-1]:.1f} | {memory:.2f} |",
             flush=True,
         )
-        if advice := output.partition("Try next:")[2].partition("\n")[0]:
-            print(f"Seed {seed} was advised:{advice}", file=sys.stderr)
+        print(output.partition("SavedModel:")[0], file=sys.stderr)  # the verdict
     print(
         f"\nMean score {statistics.fmean(scores):.1f}, median time "
         f"{statistics.median(times):.0f} s, or {statistics.median(bare_steps):.2f}M bare steps."

@@ -28,7 +28,7 @@ __all__ = [
     "load",
     "train",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that `--help` waits for neither Gymnasium nor TensorFlow.
 _MODULES = {

@@ -13,11 +13,12 @@ class Stream(enum.IntEnum):
     RUNNER = 1
     EVALUATION = 2  # the fixed episodes that pick the best policy
     CONFIRMATION = 3  # fresh episodes that confirm `stop_at_score`
-    TEST = 4  # `evaluate` and `play`: never episodes that training chose a policy on
+    ON_REQUEST = 4  # `evaluate` and `play`: never episodes that the run itself has played
     MINIBATCHES = 5
     CHECK = 6  # random play, before training
     CRITICS = 7
     TUNING = 8  # a study's sampler, and the fresh seeds on which its best settings run again
+    TEST = 9  # the episodes that give a run's score
 
 
 def derive_seeds(seed: int, stream: Stream, count: int, *key: int) -> list[int]:
@@ -26,15 +27,17 @@ def derive_seeds(seed: int, stream: Stream, count: int, *key: int) -> list[int]:
     return [int(word) >> 1 for word in sequence.generate_state(count)]
 
 
-@contextlib.contextmanager
-def seeded_globals(seed: int) -> Iterator[None]:
-    """Seeds `random` and `np.random`, which Keras and many environments draw from.
-
-    Their states belong to the caller, and are put back afterwards.
-    """
-    python_state, numpy_state = random.getstate(), np.random.get_state()
+def seed_globals(seed: int) -> None:
+    """Seeds `random` and `np.random`, which Keras and many environments draw from."""
     random.seed(seed)
     np.random.seed(seed)
+
+
+@contextlib.contextmanager
+def seeded_globals(seed: int) -> Iterator[None]:
+    """As `seed_globals`, but it puts the generators' states back afterwards, for the caller."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    seed_globals(seed)
     try:
         yield
     finally:

@@ -15,9 +15,9 @@ from keras_a3c.serving.policy import Stepper
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.run_folder import RunFolder
-from keras_a3c.training.digest import Digest
 from keras_a3c.training.lifecycle import make_learner
 from keras_a3c.training.plan import make_plan
+from keras_a3c.training.trend import TrainingScores
 
 
 class Lab:
@@ -25,7 +25,7 @@ class Lab:
         """`envs` takes the place of copies of `env_id`."""
         settings = {"num_runners": 1} | ({"envs_per_runner": len(envs)} if envs else {}) | settings
         self.plan = make_plan(Config(env_id=env_id, **settings), None, None, effort)
-        self.digest = Digest(0)
+        self.scores = TrainingScores(0)
         self.config = config = self.plan.config
         # As a run that may end early, which waits longest before it compiles.
         limited = dataclasses.replace(config, max_seconds=1e9)
@@ -70,9 +70,8 @@ class Lab:
         batch = len(self.rollout.envs.first) * self.config.num_local_steps
         for step in range(batch, self.config.num_timesteps, batch):
             played = self.rollout.play(untrained=not self.learner.updates)
-            for metrics in self.learn(played, step):
-                self.digest.add_update(metrics)
-            self.digest.add_episodes(step, played.episodes)
+            self.learn(played, step)
+            self.scores.add(step, [episode.score for episode in played.episodes])
             if until and step % every == 0 and until():
                 return self
         return None if until else self
@@ -82,9 +81,12 @@ class Lab:
             step_function(self.network, self.network.spaces), self.network.spaces, untraced=True
         )
 
-    def score(self, episodes=100):
+    def evaluate(self, episodes=100):
         envs, greedy = self.batch(10), self.config.greedy
-        return collect(play_episodes(self.stepper(), envs, range(episodes), greedy=greedy)).mean
+        return collect(play_episodes(self.stepper(), envs, range(episodes), greedy=greedy))
+
+    def score(self, episodes=100):
+        return self.evaluate(episodes).mean
 
     def checkpoint(self, step=0):
         return Checkpoint(

@@ -76,7 +76,7 @@ def test_the_shop_goes_from_an_empty_file_to_a_served_policy(capsys):
     )
     # Selling all that is wanted, with nothing left over, would earn 2 x 32 a week.
     assert random < 120 and 150 < trained < 4 * 64
-    assert "Try next" not in shown and "'missed'" in shown
+    assert "clearly ahead of random play" in shown and "'missed'" in shown
     exec(client, {})
     assert capsys.readouterr().out in ("8\n", "12\n")
 

@@ -32,14 +32,19 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
 
     with contextlib.redirect_stdout(sys.stderr):  # the environment's prints are not results
         plan = make_plan(config, None, None, ON_REQUEST)
-        rendering = rendering_faults(plan.env_factory)
-    for sentence in rendering:
+        more_warnings = rendering_faults(plan.env_factory)
+    if plan.findings.lowest_reward == plan.findings.highest_reward == 0:
+        more_warnings.append(
+            f"Rewards are rare: there was none in {plan.findings.agent_steps:,} steps of random "
+            "play. An agent learns nothing until it has come upon some."
+        )
+    for sentence in more_warnings:
         warn(sentence)
-    report = _report(plan, rendering)
+    report = _report(plan, more_warnings)
     print(json.dumps(report) if as_json else _in_words(report))
 
 
-def _report(plan: "Plan", rendering: list[str]) -> dict[str, Any]:
+def _report(plan: "Plan", more_warnings: list[str]) -> dict[str, Any]:
     from keras_a3c.envs.reading import describe_reading
 
     findings, env_spaces = plan.findings, plan.env_spaces
@@ -60,7 +65,7 @@ def _report(plan: "Plan", rendering: list[str]) -> dict[str, Any]:
         "episode_limit": plan.kind.episode_limit,
         "random_score": statistics.fmean(scores) if scores else None,
         "seed_repeats": findings.seed_repeats,
-        "warnings": [*findings.warnings.values(), *rendering],
+        "warnings": [*findings.warnings.values(), *more_warnings],
     }
 
 

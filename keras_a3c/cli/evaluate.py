@@ -18,7 +18,7 @@ OPTIONS = {
     "json": Option(
         parsers.boolean,
         False,
-        "Print mean, std, interval, scores, lengths, truncated and info as JSON.",
+        "Print mean, std, interval, scores, lengths, truncated, info, seeds and cut as JSON.",
     ),
 } | PLAYING
 
@@ -41,6 +41,8 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
 
 
 def _show(result: "Evaluation", as_json: bool) -> None:
+    from keras_a3c.evaluation.scores import as_score, describe_cuts
+
     count = len(result.scores)
     if cut := [
         length
@@ -55,14 +57,19 @@ def _show(result: "Evaluation", as_json: bool) -> None:
         summary = {"mean": result.mean, "std": result.std, "interval": result.interval}
         print(json.dumps(summary | dataclasses.asdict(result)))
         return
-    if result.interval is None:
-        print(f"Score {figure(result.mean)} in 1 episode.")
+    if count == 1:
+        sentence = f"Score {figure(result.mean)} in 1 episode."
+    elif result.interval is None:
+        sentence = (
+            f"Mean score {figure(result.mean)} in {count} episodes, which all scored the same."
+        )
     else:
         low, high = map(figure, result.interval)
-        print(
+        sentence = (
             f"Mean score {figure(result.mean)} (95% interval {low} to {high}), std "
             f"{figure(result.std)}, {count} episodes."
         )
+    print(sentence + describe_cuts(as_score(result)))
     if result.info:
         means = ", ".join(f"{name!r} {figure(mean)}" for name, mean in result.info.items())
         print(f"Means of the last info: {means}.")

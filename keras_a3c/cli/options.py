@@ -27,7 +27,7 @@ PLAYING = CHECKPOINT | {
     "max_episode_length": Option(
         parsers.integer(1),
         AUTO,
-        "End episodes here. auto: the run's or the environment's limit, or 27,000.",
+        "End episodes here. auto: the run's or the environment's limit, or 27,000 if endless.",
     ),
 }
 

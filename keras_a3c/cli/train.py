@@ -6,7 +6,7 @@ A default of `auto` depends on the algorithm and the environment. `none` unsets 
 from typing import Any
 
 from keras_a3c.cli.options import training_config
-from keras_a3c.console import figure, path_argument
+from keras_a3c.console import path_argument
 from keras_a3c.settings.command_line import TRAIN_OPTIONS
 
 USAGE = "train [ENV_ID] [flags]"
@@ -22,8 +22,6 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
     print(f"Ended by {result.reason} at step {result.steps:,}.")
     if result.verdict:
         print(result.verdict)
-    elif result.best_score is not None:
-        print(f"Score: {figure(result.best_score)} in evaluation.")
     print(f"SavedModel: {result.export_dir}")
     print(f"Next:\n  keras-a3c evaluate {export_dir}\n  keras-a3c play {export_dir}")
     print(f"  tensorboard --logdir={run_dir}")

@@ -3,7 +3,6 @@
 It takes the flags of `train`, and holds those that are given fixed, unless --search names them.
 --num_timesteps and --max_seconds are for each trial."""
 
-import statistics
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -49,7 +48,6 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
 
 
 def _in_words(findings: "Findings") -> str:
-    from keras_a3c.evaluation.student import margin
     from keras_a3c.experiments.search import START
 
     search, repeats, _ = findings
@@ -63,13 +61,24 @@ def _in_words(findings: "Findings") -> str:
             [
                 "start" if index == START else str(index),
                 "failed" if once is None else figure(once),
-                f"{figure(statistics.fmean(scores))} +/- {figure(margin(scores))}"
-                if scores
-                else "failed",
+                _mean_and_margin(scores) if scores else "failed",
                 *search.shown(index).values(),
             ]
         )
     ending = f"Trial {repeats.winner()} beats the start on fresh seeds, and is in best.flags."
     if repeats.winner() == START:
         ending = "Nothing clearly beats the start on fresh seeds, so best.flags is the start."
+    if repeats.has_untested_runs:
+        ending += (
+            "\nSome of these runs were stored without a test. Their scores are best evaluations, "
+            "which flatter them."
+        )
     return f"{table(rows)}\n{ending}"
+
+
+def _mean_and_margin(scores: list[float]) -> str:
+    from keras_a3c.estimates import Estimate
+
+    mean = Estimate.of_mean(scores)
+    margin = f" +/- {figure(mean.interval[1] - mean.value)}" if mean.interval else " on each"
+    return figure(mean.value) + margin

@@ -1,7 +1,9 @@
 """Atari: ids old and new, frame skip, and no-op starts."""
 
+import contextlib
 import math
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import ale_py
@@ -65,6 +67,25 @@ def max_pool_arguments(env_id: str, kwargs: dict[str, Any]) -> tuple[dict[str, A
             "PongNoFrameskip-v4 or ALE/Pong-v5, or pass --nomax_pool."
         )
     return kwargs | {"frameskip": 1, "obs_type": "grayscale"}, skip
+
+
+@contextlib.contextmanager
+def unclipped_rewards() -> Iterator[None]:
+    """An `AtariVectorEnv` that is made in this block pays the game's own points.
+
+    By default it clips them, and once it is made nothing shows whether it does. Learning still
+    gets clipped rewards, by `--clip_rewards`.
+    """
+    emulator: Any = ale_py.ALEVectorInterface
+
+    def make_emulator(*arguments: Any, **options: Any) -> Any:
+        return emulator(*arguments, **options | {"reward_clipping": False})
+
+    vars(ale_py)["ALEVectorInterface"] = make_emulator
+    try:
+        yield
+    finally:
+        vars(ale_py)["ALEVectorInterface"] = emulator
 
 
 def is_atari(env: gymnasium.Env) -> bool:

@@ -25,6 +25,8 @@ class Episode(NamedTuple):
     length: int
     truncated: bool  # it ended at a limit on its length
     info: dict[str, float]  # the numbers in its last `info`
+    seed: int | None = None  # what its `reset` was given. Only known for whole, seeded episodes
+    cut: bool = False  # it had no limit, and evaluation ended it in case it is endless
 
 
 class Step(NamedTuple):
@@ -113,6 +115,7 @@ class EnvBatch(abc.ABC):
         episode_numbers: `[B]`, the episode that each row is in.
         offered_mask: where the environment has a mask beside the observation, used or not. It is
             known once the batch has started.
+        curriculum_methods: every `set_training_step` of its environments and their wrappers.
         warnings: of what the environment has done that training can live with.
         viewers: each is called with `first` whenever the first row has a new frame to `render`.
     """
@@ -123,6 +126,7 @@ class EnvBatch(abc.ABC):
     playing: np.ndarray
     episode_numbers: np.ndarray
     offered_mask: str | None = None
+    curriculum_methods: Sequence[Callable[[int], object]] = ()
     warnings: Warnings
 
     def __init__(self, spec: BatchSpec, made: Any) -> None:
@@ -147,6 +151,16 @@ class EnvBatch(abc.ABC):
         self._steps += 1
         with blaming(self.spec.factory.name, self._steps):
             return self._step(actions)
+
+    def set_training_step(self, step: int) -> None:
+        """Tells a curriculum how far the run has come, if the environment has one."""
+        for method in self.curriculum_methods:
+            self.spec.heartbeat.beat()
+            method(step)
+
+    def seed_of(self, episode_number: int) -> int:
+        """Returns what `reset` was given for an episode of a batch that is not endless."""
+        return self._seeds[episode_number]
 
     @abc.abstractmethod
     def _start(self) -> None: ...

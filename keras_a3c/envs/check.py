@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from gymnasium import spaces
 
 from keras_a3c.alarm import Overdue, time_limit
 from keras_a3c.envs.batch import EnvBatch, Episode
+from keras_a3c.envs.repeatability import SEEDS_TO_REPLAY, seeds_repeat
 from keras_a3c.envs.spaces import Arrays, EnvSpaces
 from keras_a3c.envs.validation import InvalidValueError, Warnings
 from keras_a3c.errors import ConfigError, UserCodeError
@@ -17,7 +19,7 @@ from keras_a3c.seeds import seeded_globals
 from keras_a3c.user_code import one_line, user_traceback
 
 UNUSED_MASK = "unused mask"
-_REPLAYED_STEPS = 20
+_STEPS_OF_A_QUICK_SIMULATOR = 40  # within the time that random play has
 
 
 class Effort(NamedTuple):
@@ -43,6 +45,7 @@ class Findings:
     episodes: list[Episode] = dataclasses.field(default_factory=list)
     seed_repeats: bool | None = None  # None: it was too slow to try
     offered_mask: str | None = None
+    has_curriculum: bool = False  # the environment has `set_training_step`
     warnings: Warnings = dataclasses.field(default_factory=dict)
 
 
@@ -52,13 +55,17 @@ def play_at_random(envs: EnvBatch, seed: int, effort: Effort, timeout: float | N
     Raises:
         ConfigError: if the environment cannot be trained on.
     """
-    findings, name = Findings(), envs.spec.factory.name
+    findings, name = Findings(has_curriculum=bool(envs.curriculum_methods)), envs.spec.factory.name
+    policy, random = _RandomPolicy(envs.description.spaces), np.random.default_rng(seed)
+
+    def act(*_: object) -> Arrays:
+        return policy(envs.observations, len(envs.playing), random)
+
     try:
-        opening = _play(envs, seed, effort, timeout, findings)
-        # A slow simulator is not made to play its opening twice.
-        if findings.steps >= 2 * _REPLAYED_STEPS:
-            replay = effort._replace(steps=_REPLAYED_STEPS, seconds=math.inf)
-            findings.seed_repeats = _same(opening, _play(envs, seed, replay, timeout, Findings()))
+        _play(envs, seed, act, effort, timeout, findings)
+        if findings.steps >= _STEPS_OF_A_QUICK_SIMULATOR:  # a slow one is not made to replay
+            seeds = range(seed, seed + SEEDS_TO_REPLAY)
+            findings.seed_repeats = seeds_repeat(envs, seeds, act, timeout)
     except InvalidValueError as error:
         raise ConfigError(f"{error}.") from None
     except ConfigError:
@@ -78,11 +85,14 @@ def play_at_random(envs: EnvBatch, seed: int, effort: Effort, timeout: float | N
 
 
 def _play(
-    envs: EnvBatch, seed: int, effort: Effort, timeout: float | None, findings: Findings
-) -> list[np.ndarray]:
-    """Adds to `findings`, and returns the observations and rewards of the first few steps."""
-    random, opening = np.random.default_rng(seed), []
-    policy = _RandomPolicy(envs.description.spaces)
+    envs: EnvBatch,
+    seed: int,
+    act: Callable[[], Arrays],
+    effort: Effort,
+    timeout: float | None,
+    findings: Findings,
+) -> None:
+    """Adds what it sees to `findings`."""
     with seeded_globals(seed):
         with time_limit(timeout):
             envs.start([seed], endless=True)
@@ -90,27 +100,17 @@ def _play(
                 envs.render()
         deadline = time.monotonic() + effort.seconds
         while not findings.steps or (findings.steps < effort.steps and time.monotonic() < deadline):
-            observations, playing = envs.observations, envs.playing.copy()
-            actions = policy(observations, len(playing), random)
+            actions, playing = act(), envs.playing.copy()
             with time_limit(timeout):
                 started = time.perf_counter()
                 step = envs.step(actions)
                 findings.seconds += time.perf_counter() - started
-            if findings.steps < _REPLAYED_STEPS:
-                opening += [*observations.values(), step.rewards]
             findings.steps += 1
             findings.agent_steps += int(playing.sum())
             findings.episodes += step.episodes
             rewards = step.rewards[playing]
             findings.lowest_reward = min(findings.lowest_reward, float(rewards.min()))
             findings.highest_reward = max(findings.highest_reward, float(rewards.max()))
-    return opening
-
-
-def _same(first: list[np.ndarray], second: list[np.ndarray]) -> bool:
-    """Physics engines keep rounding errors from one episode to the next, so close is enough."""
-    pairs = zip(first, second, strict=True)
-    return all(np.allclose(a, b, rtol=1e-3, atol=1e-3 * np.abs(a * 1.0).max()) for a, b in pairs)
 
 
 def _advice(findings: Findings, env_spaces: EnvSpaces) -> Warnings:
@@ -125,8 +125,10 @@ def _advice(findings: Findings, env_spaces: EnvSpaces) -> Warnings:
         )
     if findings.seed_repeats is False:
         advice["seed"] = (
-            "The same seed and actions gave different episodes, so runs and evaluations will not "
-            "repeat. Begin reset with super().reset(seed=seed), and draw from self.np_random."
+            "The same seed and actions gave different episodes, so evaluation plays one copy, "
+            "an episode at a time. That is right for recorded data. If the environment draws "
+            "random numbers, begin reset with super().reset(seed=seed), and draw from "
+            "self.np_random."
         )
     return advice
 

@@ -94,7 +94,8 @@ class EnvFactory:
             kwargs["render_mode"] = "rgb_array"
         if self.is_atari_id and to_be_made_grey == atari.EXACT_GREY_SCREEN:
             kwargs["obs_type"] = "grayscale"
-        return self.function(**kwargs)
+        with atari.unclipped_rewards():
+            return self.function(**kwargs)
 
     def explain(self, error: Exception) -> str:
         """Returns the message for an error that making the environment raised."""

@@ -1,7 +1,7 @@
 """Calls one Gymnasium environment, and says so plainly if it speaks an older API."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import gymnasium
@@ -12,6 +12,7 @@ from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.user_code import raised_by_user
 
 MASK_METHOD, MASK_IN_INFO = "action_masks()", f"info['{MASK_KEY}']"
+CURRICULUM_METHOD = "set_training_step"
 _STEP = (
     "step has to return five values: (observation, reward, terminated, truncated, info), where "
     "info is a dict. In place of an older `done`, return `terminated, truncated`"
@@ -81,6 +82,20 @@ def time_limit(env: gymnasium.Env) -> int | None:
             limits.append(env._max_episode_steps)
         env = env.env
     return min(limits, default=None)
+
+
+def curriculum_methods(envs: Iterable[Any]) -> list[Callable[[int], object]]:
+    """Returns each `set_training_step` of some environments of any kind, and of their wrappers."""
+    layers = []
+    for env in envs:
+        innermost = env.unwrapped
+        while env is not innermost and env is not None:
+            layers.append(env)
+            env = getattr(env, "env", None)
+        layers.append(innermost)
+    # PettingZoo's wrappers answer with the method of what they wrap, which is to be called once.
+    methods = dict.fromkeys(getattr(layer, CURRICULUM_METHOD, None) for layer in layers)
+    return [method for method in methods if callable(method)]
 
 
 def _ends_in_info(result: Any, length: int, kind: Any = (dict, Mapping)) -> bool:

@@ -29,6 +29,7 @@ class GymnasiumBatch(EnvBatch):
             self.close()
             raise
         self._reader = self._make_reader()
+        self.curriculum_methods = gymnasium_api.curriculum_methods(self.envs)
         self._spaces, self._beat = self._reader.spaces, spec.heartbeat.beat
 
     def _start(self) -> None:

@@ -50,6 +50,7 @@ class TeamBatch(EnvBatch):
             self.close()
             raise
         self._reader = self._make_reader()
+        self.curriculum_methods = gymnasium_api.curriculum_methods(self.envs)
         self._places = {agent: place for place, agent in enumerate(made.possible_agents)}
 
     def close(self) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from keras_a3c.envs import gymnasium_api
+from keras_a3c.envs import gymnasium_api, vector_copies
 from keras_a3c.envs.batch import BatchSpec, Description, EnvBatch, Episode, Step, frame_rate_of
 from keras_a3c.envs.info import by_row, lives_in, numbers_in
 from keras_a3c.envs.observations import stand_ins
@@ -32,18 +32,22 @@ class VectorBatch(EnvBatch):
             self._size, self.description = made.num_envs, _describe(spec, made)
             self._reader = self._make_reader()
             self._same_step = self._autoreset_mode() is AutoresetMode.SAME_STEP
+            self.curriculum_methods = vector_copies.curriculum_methods(made)
         except BaseException:
             self.close()
             raise
-        if self.description.atari:
-            self.warnings["clipped"] = (
-                "Scores are the game's own only if AtariVectorEnv is made with "
-                "reward_clipping=False, which is not its default."
-            )
         self._action_names = {leaf.path: leaf.name for leaf in self.description.spaces.actions}
 
     def close(self) -> None:
         self.spec.close([self.env])
+
+    def seed_of(self, episode_number: int) -> int:
+        index = episode_number % self._episodes_in_a_round()
+        return vector_copies.seed_of_copy(self.env, self._seeds[episode_number - index], index)
+
+    def _episodes_in_a_round(self) -> int:
+        """Only the first copy is rendered, so it has to play each episode that is to be seen."""
+        return 1 if self.spec.render else self._size
 
     def _render(self) -> Any:
         frames: Any = self.env.render()
@@ -61,15 +65,14 @@ class VectorBatch(EnvBatch):
 
     def _begin_round(self) -> None:
         self.spec.heartbeat.prepare()  # all its copies may reset in turn
-        observations, infos = gymnasium_api.reset(self.env, self._seeds[self._begun])
-        left = self._size if self._endless else len(self._seeds) - self._begun
-        if self.spec.render and not self._endless:
-            left = 1  # so that each episode is seen
-        self.playing = np.arange(self._size) < left
+        vector_copies.seed_processes(self.env, seed := self._seeds[self._begun])
+        observations, infos = gymnasium_api.reset(self.env, seed)
+        wanted = min(len(self._seeds) - self._begun, self._episodes_in_a_round())
+        self.playing = np.arange(self._size) < (self._size if self._endless else wanted)
         self._scores = np.zeros(self._size)
         self._lengths, self._lives, self.episode_numbers = np.zeros((3, self._size), int)
         self._resetting = np.zeros(self._size, bool)
-        self._mask_method = _mask_method(self.env)
+        self._mask_method = vector_copies.mask_method(self.env)
         if self._mask_method or MASK_KEY in infos:
             method, in_info = gymnasium_api.MASK_METHOD, gymnasium_api.MASK_IN_INFO
             self.offered_mask = method if self._mask_method else in_info
@@ -243,25 +246,10 @@ def _describe(spec: BatchSpec, env: VectorEnv) -> Description:
             f"num_envs={spec.size} were wanted."
         )
     spaces = (env.single_observation_space, env.single_action_space)
-    copies = getattr(env.unwrapped, "envs", None)
-    limits = (getattr(each, "max_episode_steps", None) for each in (env.unwrapped, env.spec))
     return Description(
         EnvSpaces(*spaces, spec.factory.action_mask),
-        episode_limit=gymnasium_api.time_limit(copies[0])
-        if isinstance(copies, list)
-        else next(filter(None, limits), None),
+        episode_limit=vector_copies.episode_limit(env),
         atari=type(env.unwrapped).__module__.startswith("ale_py."),
         frame_rate=frame_rate_of(env),
         fixed_copies=None if takes_size else env.num_envs,
     )
-
-
-def _mask_method(env: Any) -> Any:
-    """Returns the environment's own `action_masks`, or one that asks each of its copies."""
-    while not hasattr(env, "action_masks") and env is not env.unwrapped:
-        env = env.env
-    if hasattr(env, "action_masks"):
-        return env.action_masks
-    if hasattr(env, "call") and all(env.call("has_wrapper_attr", "action_masks")):
-        return lambda: env.call("action_masks")
-    return None

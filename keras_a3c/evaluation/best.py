@@ -1,40 +1,55 @@
-"""The policy in a run's `best/`."""
+"""The policy in a run's `best/`, and its score."""
 
-import math
+import dataclasses
 
 from keras_a3c.console import warn
-from keras_a3c.evaluation.rating import improves, solves
-from keras_a3c.storage.checkpoint import Checkpoint, Rating, write_checkpoint
+from keras_a3c.evaluation.scores import Evaluation, as_score
+from keras_a3c.settings.config import Config
+from keras_a3c.storage.checkpoint import Checkpoint, Score, write_checkpoint
 from keras_a3c.storage.reading import DamagedError
 from keras_a3c.storage.run_folder import RunFolder
 
+# A resumed run may change these, and a score from before the change then no longer holds.
+_SETTINGS_OF_A_TEST = ("greedy", "max_episode_length")
+
 
 class BestPolicy:
-    def __init__(self, folder: RunFolder, stop_at_score: float | None) -> None:
-        self._folder, self.target = folder, stop_at_score
-        self._rating: Rating | None = None
+    """Reads and writes `best/policy.npz`.
+
+    Attributes:
+        policy: None until an evaluation has ended.
+        score: None until the policy has been tested.
+        test: the episodes behind `score`, if they were played since the run last resumed.
+    """
+
+    def __init__(self, folder: RunFolder, config: Config) -> None:
+        self._folder, self._config = folder, config
+        self.policy: Checkpoint | None = None
+        self.score: Score | None = None
+        self.test: Evaluation | None = None
         try:
-            self._rating = stored.rating if (stored := folder.best()) else None
+            self.policy = folder.best()
         except DamagedError as error:
             warn(f"{error} The latest policy stands in, until an evaluation replaces it.")
-
-    @property
-    def score(self) -> float | None:
-        """Its mean in evaluation. None if no evaluation has ended."""
-        return self._rating.mean if self._rating else None
-
-    @property
-    def bar(self) -> float:
-        """What a policy's mean, less its standard error, has to reach to take its place."""
-        return self._rating.lower_bound if self._rating else -math.inf
+        if self.policy and all(
+            getattr(self.policy.info.config, name) == getattr(config, name)
+            for name in _SETTINGS_OF_A_TEST
+        ):
+            self.score = self.policy.score
 
     @property
     def solves(self) -> bool:
-        return solves(self._rating, self.target)
-
-    def is_beaten_by(self, rating: Rating) -> bool:
-        return improves(rating, self._rating, self.target)
+        """Whether it has been confirmed to reach `stop_at_score`."""
+        confirmed = self.policy.confirmed if self.policy else None
+        target = self._config.stop_at_score
+        return confirmed is not None and target is not None and confirmed >= target
 
     def replace(self, policy: Checkpoint) -> None:
         write_checkpoint(self._folder.pinned(self._folder.best_file), policy)
-        self._rating = policy.rating
+        self.policy, self.score = policy, policy.score
+
+    def record_test(self, test: Evaluation) -> None:
+        assert self.policy is not None
+        info = dataclasses.replace(self.policy.info, config=self._config)
+        self.replace(dataclasses.replace(self.policy, info=info, score=as_score(test)))
+        self.test = test

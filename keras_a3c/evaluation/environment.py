@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from keras_a3c.console import warn
-from keras_a3c.envs.batch import BatchSpec, EnvBatch
+from keras_a3c.envs.batch import BatchSpec
 from keras_a3c.envs.batch_kinds import open_first_batch
 from keras_a3c.envs.factory import EnvFn, find_env, for_evaluation
 from keras_a3c.envs.space_json import same_interface
 from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.errors import ConfigError
 from keras_a3c.evaluation.episodes import batch_size
+from keras_a3c.evaluation.player import EpisodePlayer
 from keras_a3c.seeds import seeded_globals
 from keras_a3c.settings.config import Config
 from keras_a3c.storage.formats import PolicyInfo
@@ -27,32 +28,33 @@ def overridden(config: Config, **overrides: Any) -> Config:
 
 
 @contextlib.contextmanager
-def environments_for(
+def player_for(
     policy: PolicyInfo,
     config: Config,
     env_fn: EnvFn | None,
     seeds: Sequence[int],
     *,
     render: bool = False,
-) -> Iterator[EnvBatch]:
-    """Yields a batch of the environment that `config` names, if the policy fits it."""
+) -> Iterator[EpisodePlayer]:
+    """Yields a player of the environment that `config` names, if the policy fits it."""
     if config.env_id is None and env_fn is None:
         raise ConfigError(
             "This policy was trained on an env_fn that cannot be imported, so it was not "
             "recorded. Pass env_fn= again, or --env_id=module:function."
         )
     factory = find_env(config, env_fn)
-    size = 1 if render else batch_size(len(seeds), config.envs_per_runner)
+    size = 1 if render else batch_size(config.envs_per_runner, len(seeds))
+    spec = BatchSpec(factory, size, render=render)
     with (
         seeded_globals(seeds[0]),
-        open_first_batch(BatchSpec(factory, size, render=render)) as envs,
+        contextlib.closing(EpisodePlayer(open_first_batch(spec), seeds[0])) as player,
     ):
-        found, trained = envs.description.spaces, policy.spaces
+        found, trained = player.envs.description.spaces, policy.spaces
         if not same_interface(found, trained):
             raise ConfigError(f"{factory.name} has {found}, but the policy needs {trained}.")
         try:
-            yield envs
+            yield player
         except InvalidValueError as error:
             raise ConfigError(f"{error}.") from None
-        for sentence in envs.warnings.values():
+        for sentence in player.envs.warnings.values():
             warn(sentence)

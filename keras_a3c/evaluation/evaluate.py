@@ -6,8 +6,7 @@ from typing import Any
 from keras_a3c.console import Progress, figure
 from keras_a3c.envs.batch import Episode
 from keras_a3c.envs.factory import EnvFn
-from keras_a3c.evaluation.environment import environments_for, overridden
-from keras_a3c.evaluation.episodes import play_episodes
+from keras_a3c.evaluation.environment import overridden, player_for
 from keras_a3c.evaluation.scores import Evaluation, collect
 from keras_a3c.seeds import Stream, derive_seeds
 from keras_a3c.serving.loading import PathLike, open_policy
@@ -31,12 +30,13 @@ def evaluate(
     """Plays whole episodes with the policy at `path`, which is anything that `load` takes.
 
     Args:
-        seed: fixes the episodes. They are never those on which training chose its best policy.
+        seed: fixes the episodes. They are never those that the run itself played.
         greedy: by default, as the policy was saved.
         checkpoint: for a run folder, `best` or `latest`.
         env_id, env_kwargs, env_fn: another environment with the same spaces. By default the
             run's, with its `eval_env_kwargs`.
-        max_episode_length: by default the run's or the environment's limit, or else 27,000.
+        max_episode_length: by default the run's or the environment's limit. With neither, an
+            episode that seems to be endless is cut, and `Evaluation.cut` says so.
 
     Raises:
         ConfigError: if the path, the environment or an argument is wrong.
@@ -76,10 +76,12 @@ def play_stored(
     """Yields each of `evaluate`'s episodes as it ends."""
     seeds, stored = episode_seeds(episodes, seed), open_policy(path, checkpoint)
     config = overridden(stored.info.config, **overrides)
-    with environments_for(stored.info, config, env_fn, seeds) as envs:
+    with player_for(stored.info, config, env_fn, seeds) as player:
         stepper = Stepper(stored.load_step(), stored.info.spaces)
+        if player.envs.description.fixed_copies or player.envs.spec.size > 1:
+            player.find_order(stepper, seeds, greedy=config.greedy)
         with Progress(len(seeds), "episodes") as progress:
-            played = play_episodes(stepper, envs, seeds, greedy=config.greedy)
+            played = player.play(stepper, seeds, greedy=config.greedy)
             for count, episode in enumerate(played, start=1):
                 progress.show(count, f"last score {episode.score:g}")
                 yield episode
@@ -88,5 +90,5 @@ def play_stored(
 def episode_seeds(episodes: int, seed: int) -> list[int]:
     count = parsers.parse_flag("episodes", parsers.integer(1, 1_000_000), episodes)
     return derive_seeds(
-        parsers.parse_flag("seed", FIELDS["seed"].metadata["parse"], seed), Stream.TEST, count
+        parsers.parse_flag("seed", FIELDS["seed"].metadata["parse"], seed), Stream.ON_REQUEST, count
     )

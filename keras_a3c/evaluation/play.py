@@ -9,7 +9,7 @@ from typing import Any
 from keras_a3c.envs.batch import Episode
 from keras_a3c.envs.video import VIDEO_SUFFIXES, VideoWriter, Window
 from keras_a3c.errors import ConfigError
-from keras_a3c.evaluation.environment import environments_for, overridden
+from keras_a3c.evaluation.environment import overridden, player_for
 from keras_a3c.evaluation.episodes import play_episodes
 from keras_a3c.serving.loading import StoredPolicy
 from keras_a3c.serving.policy import Stepper
@@ -30,9 +30,7 @@ def play(
         )
     config = overridden(stored.info.config, **overrides)
     with contextlib.ExitStack() as cleanup:
-        envs = cleanup.enter_context(
-            environments_for(stored.info, config, None, seeds, render=True)
-        )
+        envs = cleanup.enter_context(player_for(stored.info, config, None, seeds, render=True)).envs
         frame_rate = envs.description.frame_rate
         assert frame_rate is not None
         screen: Window | VideoWriter

@@ -1,14 +1,16 @@
 """The result of an evaluation, and how sure it is."""
 
 import dataclasses
-import math
+import itertools
 from collections.abc import Iterable
 
 import numpy as np
 
+from keras_a3c.console import figure
 from keras_a3c.envs.batch import Episode
 from keras_a3c.envs.info import Means
-from keras_a3c.evaluation.student import margin
+from keras_a3c.estimates import Estimate
+from keras_a3c.storage.checkpoint import Score
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,12 +22,16 @@ class Evaluation:
         lengths: each episode's steps.
         truncated: whether each ended at a limit on its length.
         info: the mean of each number in the episodes' last `info`.
+        seeds: what each episode's `reset` was given.
+        cut: whether each had no limit, and was ended because it seemed to be endless.
     """
 
     scores: list[float]
     lengths: list[int]
     truncated: list[bool]
     info: dict[str, float] = dataclasses.field(default_factory=dict)
+    seeds: list[int | None] = dataclasses.field(default_factory=list)
+    cut: list[bool] = dataclasses.field(default_factory=list)
 
     @property
     def mean(self) -> float:
@@ -38,11 +44,8 @@ class Evaluation:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """Student's 95% interval for the mean. None for a single episode."""
-        if len(self.scores) < 2:
-            return None
-        half = margin(self.scores)
-        return self.mean - half, self.mean + half
+        """Student's 95% interval for the mean. None unless some of the scores differ."""
+        return Estimate.of_mean(self.scores).interval
 
 
 def collect(episodes: Iterable[Episode]) -> Evaluation:
@@ -55,16 +58,40 @@ def collect(episodes: Iterable[Episode]) -> Evaluation:
         [episode.length for episode in ordered],
         [episode.truncated for episode in ordered],
         info.result(),
+        [episode.seed for episode in ordered],
+        [episode.cut for episode in ordered],
     )
 
 
-def score_lower_bound(evaluation: Evaluation) -> float:
-    """The mean less its standard error.
-
-    One lucky episode adds the same to both, however lucky it is, so it earns nothing.
-    """
-    return evaluation.mean - _standard_error(evaluation)
+def as_score(result: Evaluation) -> Score:
+    cut_lengths = list(itertools.compress(result.lengths, result.cut))
+    episodes, cut_at = len(result.scores), max(cut_lengths, default=None)
+    return Score(result.mean, result.interval, episodes, len(cut_lengths), cut_at)
 
 
-def _standard_error(evaluation: Evaluation) -> float:
-    return evaluation.std / math.sqrt(max(1, len(evaluation.scores) - 1))
+def describe_score(score: Score) -> str:
+    """Returns the sentence in which a run reports its score."""
+    mean = figure(score.mean)
+    if score.episodes is None:
+        return (
+            f"Best evaluation: {mean}. This policy was stored without a test, and was picked for "
+            "that figure, which flatters it. `keras-a3c evaluate` gives its true score."
+        )
+    if score.interval:
+        low, high = map(figure, score.interval)
+        episodes = f"(95% interval {low} to {high}) over {score.episodes:,} test episodes"
+    elif score.episodes == 1:
+        episodes = "in 1 test episode"
+    else:
+        episodes = f"in each of {score.episodes:,} test episodes"
+    return f"Score: {mean} {episodes}.{describe_cuts(score)}"
+
+
+def describe_cuts(score: Score) -> str:
+    """Returns what has to follow a score if some of its episodes were cut, or else ""."""
+    if not score.cut_episodes:
+        return ""
+    return (
+        f" {score.cut_episodes:,} of {score.episodes:,} had not ended after {score.cut_at:,} "
+        "steps, and were cut off there. --max_episode_length sets another limit."
+    )

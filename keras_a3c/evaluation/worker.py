@@ -1,14 +1,17 @@
-"""The worker that evaluates the weights which the trainer sends it."""
+"""The worker that plays the rounds of episodes which the trainer asks for."""
 
 import contextlib
+import math
+import time
 
 from keras_a3c.envs.batch import BatchSpec, Episode
 from keras_a3c.envs.batch_kinds import open_batch
 from keras_a3c.envs.factory import EnvFactory
 from keras_a3c.envs.preprocessing import Preprocessor
-from keras_a3c.evaluation.episodes import batch_size, play_episodes
-from keras_a3c.evaluation.rating import Rated
-from keras_a3c.evaluation.stages import Stages
+from keras_a3c.envs.repeatability import SEEDS_TO_REPLAY
+from keras_a3c.evaluation.episodes import batch_size
+from keras_a3c.evaluation.player import EpisodePlayer
+from keras_a3c.evaluation.rounds import RoundResult
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.network import build_network
 from keras_a3c.model.weights import weights_loader
@@ -30,29 +33,60 @@ class Evaluator:
         preprocessor: Preprocessor,
         generation: int,
     ) -> None:
-        self._greedy = config.greedy
-        # A replacement takes other episodes, in case one of these is what kills it.
-        seeds = derive_seeds(config.seed, Stream.EVALUATION, config.eval_episodes, generation)
+        self._config, self._generation = config, generation
+        asked_for = () if config.eval_episodes == "auto" else (config.eval_episodes,)
         spec = BatchSpec(
             env_factory,
-            batch_size(config.eval_episodes, config.envs_per_runner),
+            batch_size(config.envs_per_runner, *asked_for),
             preprocessor,
             heartbeat=pulse,
             first_index=config.num_runners * config.envs_per_runner,
         )
-        with seeded_globals(seeds[0]):
-            self._envs = cleanup.enter_context(open_batch(spec))
+        [seed] = self._seeds(Stream.EVALUATION, 1)
+        with seeded_globals(seed):
+            self._player = EpisodePlayer(open_batch(spec), seed)
+        cleanup.callback(self._player.close)
         network = build_network(preprocessor.spaces, Architecture.of(config), config.seed)
         self._load = weights_loader(network)
         self._stepper = Stepper(
             step_function(network, network.spaces), network.spaces, untraced=True
         )
-        self._stages = Stages(config, seeds, self._play)
+        self._knows_order = False
+        self._position: float = 0  # for recorded data: the fixed episode that comes next
 
-    def run(self, weights: Weights) -> Rated:
-        """Plays one stage. Asked again about the same policy, it plays the next."""
+    def run(self, weights: Weights) -> RoundResult:
+        """Plays the `Round` that is the task of `weights`."""
         self._load(weights.vector)
-        return self._stages.play_next(weights.step)
+        if not self._knows_order:
+            seeds = self._seeds(Stream.EVALUATION, SEEDS_TO_REPLAY)
+            self._player.find_order(self._stepper, seeds, greedy=self._config.greedy)
+            self._knows_order = True
+        started, cpu_started = time.monotonic(), time.process_time()
+        stream, first, end = weights.task
+        # A policy that failed to confirm must not make the same episodes the bar for the next.
+        seeds = self._seeds(stream, end, *([weights.step] if stream == Stream.CONFIRMATION else []))
+        if self._player.in_sequence and stream == Stream.EVALUATION:
+            self._wind_to(first, seeds)
+        episodes = [e._replace(number=first + e.number) for e in self._play(seeds[first:])]
+        # Fresh episodes take the recorded data that follows the fixed ones.
+        self._position = end if stream == Stream.EVALUATION else math.inf
+        return RoundResult(
+            sorted(episodes), time.monotonic() - started, time.process_time() - cpu_started
+        )
+
+    def _wind_to(self, first: int, seeds: list[int]) -> None:
+        """Brings recorded data to a fixed episode, so that every policy meets the same ones.
+
+        Episodes on the way are played and not just reset, since the data may move with each step.
+        """
+        if self._position > first:
+            self._player.rewind()
+            self._position = 0
+        self._play(seeds[int(self._position) : first])
 
     def _play(self, seeds: list[int]) -> list[Episode]:
-        return list(play_episodes(self._stepper, self._envs, seeds, greedy=self._greedy))
+        return list(self._player.play(self._stepper, seeds, greedy=self._config.greedy))
+
+    def _seeds(self, stream: Stream, count: int, *key: int) -> list[int]:
+        """A replacement takes other episodes, in case one of these is what kills an evaluator."""
+        return derive_seeds(self._config.seed, stream, count, self._generation, *key)

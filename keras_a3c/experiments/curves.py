@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from keras_a3c.errors import ConfigError
-from keras_a3c.experiments.groups import Group, find_groups
+from keras_a3c.experiments.groups import Group, by_seed, find_groups
 from keras_a3c.storage.atomic import output_file
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.storage.tables import read_rows
@@ -21,21 +21,27 @@ _EPISODES_IN_A_POINT = 4
 class Curve(NamedTuple):
     label: str
     x: np.ndarray
-    # [runs, points]. A run that has ended holds its last score: were it dropped, the mean
+    # [seeds, points]. A run that has ended holds its last score: were it dropped, the mean
     # would fall whenever a good seed stops early.
     scores: np.ndarray
-    ends: np.ndarray  # [runs]
+    ends: np.ndarray  # [seeds]
 
 
 def read_curves(run_dirs: Sequence[Path], axis: str, scores: str = "training") -> list[Curve]:
     """Returns each setting's `training` or `evaluation` scores, against `step` or `seconds`."""
     named, curves = set(run_dirs), []
     for group in find_groups(run_dirs):
-        runs = [_read(folder, axis, scores, folder.path in named) for folder in group.runs]
-        if runs := [run for run in runs if len(run)]:
+        seeds = [
+            [run for each in tries if len(run := _read(each, axis, scores, each.path in named))]
+            for tries in by_seed(group.runs)
+        ]
+        if seeds := [tries for tries in seeds if tries]:
             draw = _binned if scores == "training" else _joined
-            ends = np.array([run[:, 0].max() for run in runs])
-            curves.append(Curve(_label(group, len(runs)), *draw(runs), ends))
+            x, by_run = draw([run for tries in seeds for run in tries])
+            parts = np.split(by_run, np.cumsum([len(tries) for tries in seeds])[:-1])
+            means = np.array([part.mean(axis=0) for part in parts])
+            ends = np.array([max(run[:, 0].max() for run in tries) for tries in seeds])
+            curves.append(Curve(_label(group, len(seeds)), x, means, ends))
     if not curves:
         raise ConfigError(f"None of these runs has {scores} scores yet.")
     return curves
@@ -108,10 +114,10 @@ def _joined(runs: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     return x, np.array([np.interp(x, run[:, 0], run[:, 1], left=np.nan) for run in runs])
 
 
-def _label(group: Group, runs: int) -> str:
+def _label(group: Group, seeds: int) -> str:
     in_name = ("env_id", "algorithm")
     name = " ".join(group.settings.get(key, "") for key in in_name)
     own = [f"{key}={value}" for key, value in group.brief.items() if key not in in_name]
     own.sort(key=lambda text: not text.startswith("preset="))
     details = ", ".join(own[:3]) + (", ..." if len(own) > 3 else "")
-    return " ".join(filter(None, [name, details, f"({runs} seeds)" if runs > 1 else ""]))
+    return " ".join(filter(None, [name, details, f"({seeds} seeds)" if seeds > 1 else ""]))

@@ -5,11 +5,12 @@ import itertools
 import operator
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from keras_a3c.errors import ConfigError
 from keras_a3c.settings import parsers
 from keras_a3c.settings.config import EARLIER_VALUES
+from keras_a3c.storage.reading import DamagedError
 from keras_a3c.storage.run_folder import RunFolder
 
 _WIDEST = 36  # characters of a setting that are shown
@@ -34,15 +35,30 @@ class Group(NamedTuple):
     runs: list[RunFolder]
 
 
+def by_seed(runs: Sequence[RunFolder]) -> list[list[RunFolder]]:
+    """Returns the tries of each seed. One that was cut short counts only if there is no other."""
+    tries = collections.defaultdict(list)
+    for run in runs:
+        tries[run.read_settings().get("seed")].append(run)
+    return [[run for run in own if run.ran_to_its_end()] or own for own in tries.values()]
+
+
 def find_groups(paths: Sequence[Path]) -> list[Group]:
     """A path is a run folder, or a folder with runs one or two levels down, such as a study's."""
     folders = {found.resolve(): RunFolder(found) for path in paths for found in _runs_in(path)}
     groups, ignored = collections.defaultdict(list), NOT_LEARNING
     if any(folder.read_status().get("reason") == "max_seconds" for folder in folders.values()):
         ignored = ignored - {"max_seconds"}  # it is then the budget
+    spellings: dict[str, str] = {}
+
+    def text_of(value: Any) -> str:
+        """Equal values all get the text of the first, whatever the order of their JSON keys."""
+        return spellings.setdefault(repr(_in_order(value)), parsers.to_text(value))
+
     for folder in folders.values():
-        settings = (EARLIER_VALUES | folder.read_settings()).items()
-        key = tuple(sorted((k, parsers.to_text(v)) for k, v in settings if k not in ignored))
+        if "env_id" not in (settings := EARLIER_VALUES | folder.read_settings()):
+            raise DamagedError(f"{folder.config_file} is damaged (it names no environment).")
+        key = tuple((name, text_of(settings[name])) for name in sorted(settings.keys() - ignored))
         groups[key].append(folder)
     shared = set.intersection(*map(set, groups))
     owns = [dict(pair for pair in key if pair not in shared) for key in groups]
@@ -50,6 +66,12 @@ def find_groups(paths: Sequence[Path]) -> list[Group]:
         Group(dict(key), own, {name: _brief(name, own[name], owns) for name in own}, runs)
         for (key, runs), own in zip(groups.items(), owns, strict=True)
     ]
+
+
+def _in_order(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _in_order(value[key]) for key in sorted(value, key=repr)}
+    return type(value)(map(_in_order, value)) if isinstance(value, list | tuple) else value
 
 
 def _brief(name: str, value: str, groups: list[dict[str, str]]) -> str:

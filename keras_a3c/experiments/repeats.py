@@ -9,7 +9,7 @@ from keras_a3c.experiments.scheduler import Job
 from keras_a3c.experiments.search import START, Ended
 from keras_a3c.experiments.significance import beats
 from keras_a3c.experiments.study_folder import StudyFolder
-from keras_a3c.experiments.trial import Outcome, stored_outcome
+from keras_a3c.experiments.trial import Outcome
 from keras_a3c.seeds import Stream, derive_seeds
 from keras_a3c.storage.run_folder import RunFolder
 
@@ -21,6 +21,7 @@ class Repeats:
 
     Attributes:
         scores: by trial and seed. None for a run that failed.
+        has_untested_runs: whether some of those are best evaluations, as format 2 stored them.
     """
 
     def __init__(
@@ -36,17 +37,26 @@ class Repeats:
         }
         best = [index for _, index in sorted(complete.values(), reverse=True)[:finalists]]
         self.scores: dict[int, dict[int, float | None]] = {index: {} for index in (START, *best)}
-        self._start_diverged = 0
+        self._start_diverged, self.has_untested_runs = 0, False
 
     def jobs(self) -> Iterator[Job]:
+        """Runs that are stored count only where their seed is complete.
+
+        A seed's runs are compared with each other. Had some of them been made earlier, as before a
+        study was extended, the environment or its data might have changed in between.
+        """
         for seed in self.seeds if len(self.scores) > 1 else ():
-            for index in self.scores:
-                run_dir = self._folder.repeat(index, seed)
-                if RunFolder(run_dir).ran_to_its_end():
-                    self.scores[index][seed] = stored_outcome(run_dir, "complete").score
-                else:
-                    settings = {**self._given, **self._ended[index].settings, "seed": seed}
-                    yield Job(settings, run_dir, functools.partial(self._note, index, seed))
+            run_dirs = {index: self._folder.repeat(index, seed) for index in self.scores}
+            if all(RunFolder(run_dir).ran_to_its_end() for run_dir in run_dirs.values()):
+                for index, run_dir in run_dirs.items():
+                    score = RunFolder(run_dir).read_score()
+                    self.scores[index][seed] = score and score.mean
+                    self.has_untested_runs |= score is not None and score.episodes is None
+                continue
+            self._folder.set_repeats_aside(seed)
+            for index, run_dir in run_dirs.items():
+                settings = {**self._given, **self._ended[index].settings, "seed": seed}
+                yield Job(settings, run_dir, functools.partial(self._note, index, seed))
 
     def whole(self, index: int) -> list[float] | None:
         """Returns a trial's score on each seed, unless one is missing."""

@@ -15,6 +15,7 @@ from keras_a3c.storage import atomic
 from keras_a3c.storage.claim import LOCK, claim
 from keras_a3c.storage.formats import FORMAT_VERSION, check_version
 from keras_a3c.storage.reading import reading
+from keras_a3c.storage.run_folder import new_folder
 
 _DEFINITION, _TRIALS = "study.json", "trials"
 
@@ -42,6 +43,13 @@ class StudyFolder:
     def repeat(self, index: int, seed: int) -> Path:
         """The run of a trial's settings on a fresh seed."""
         return self.path / "repeats" / f"{index:03d}-seed-{seed}"
+
+    def set_repeats_aside(self, seed: int) -> None:
+        """Moves a seed's runs to a new folder under `superseded/`, where nothing reads them."""
+        if runs := list(self.repeat(0, seed).parent.glob(f"*-seed-{seed}")):
+            place = new_folder(str(self.path / "superseded" / f"seed-{seed}")).path
+            for run in runs:
+                run.rename(place / run.name)
 
     def claimed(self) -> contextlib.AbstractContextManager[object]:
         return claim(self.path, "study_dir", "study")

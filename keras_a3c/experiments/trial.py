@@ -28,7 +28,7 @@ LOG = "output.log"
 
 class Outcome(NamedTuple):
     state: str  # complete, pruned, diverged, refused or failed
-    score: float | None = None  # its best policy's, in evaluation
+    score: float | None = None  # its best policy's, over test episodes
     steps: int = 0
     seconds: float = 0.0
     cause: str = ""

@@ -14,7 +14,7 @@ from keras_a3c.experiments.search_space import distributions
 from keras_a3c.experiments.study_folder import Definition, StudyFolder
 from keras_a3c.machine import available_cores
 from keras_a3c.settings.config import FIELDS, Config, as_text, given_settings, missing_settings
-from keras_a3c.settings.parsers import to_text
+from keras_a3c.settings.parsers import json_object, to_text
 from keras_a3c.settings.unused import unused_flags
 from keras_a3c.storage.exports import check_export_name
 from keras_a3c.storage.run_folder import RunFolder
@@ -83,13 +83,19 @@ def _define(
     now: Mapping[str, Any] = flags | ({} if search is None else {"search": search})
     before = stored.flags | {"search": stored.search}
     for name in now:
-        if now[name] != before.get(name):
+        if name not in before or _value(name, now[name]) != _value(name, before[name]):
             had = f"--{name}={to_text(before[name])}" if before.get(name) else f"no --{name}"
             raise ConfigError(
                 f"--{name}={to_text(now[name])} does not fit {folder.path}, which was begun with "
                 f"{had}. Use another --study_dir."
             )
     return stored._replace(trials=trials or stored.trials)
+
+
+def _value(name: str, given: Any) -> Any:
+    """Parses JSON, so that the order of its keys makes no difference."""
+    is_json = name in FIELDS and FIELDS[name].metadata["parse"] is json_object
+    return json_object(given) if is_json else given
 
 
 def _plan(definition: Definition) -> tuple[dict[str, Any], Plan]:

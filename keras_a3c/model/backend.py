@@ -112,17 +112,20 @@ def claim_process() -> None:
 
 @contextlib.contextmanager
 def _hurried() -> Iterator[None]:
-    """Keeps Keras from importing pyplot, and the collector from searching what is imported."""
-    if hidden := "matplotlib" not in sys.modules:
-        sys.modules["matplotlib"] = None  # type: ignore[assignment]  # None: ImportError
+    """Keeps Keras from importing pyplot and SciPy, and the collector from searching the imports.
+
+    Keras uses the two for plots and audio files, and they take over a second to import.
+    """
+    hidden = [name for name in ("matplotlib", "scipy") if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]  # None: ImportError
     gc.disable()
     try:
         yield
     finally:
         gc.freeze()
         gc.enable()
-        if hidden:
-            del sys.modules["matplotlib"]
+        for name in hidden:
+            del sys.modules[name]
 
 
 @contextlib.contextmanager

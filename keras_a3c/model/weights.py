@@ -23,6 +23,11 @@ def vector_to_arrays(network: ActorCritic, vector: np.ndarray) -> dict[str, np.n
     return {name: piece.numpy() for name, piece in zip(variables, pieces, strict=True)}
 
 
+def arrays_to_vector(network: ActorCritic, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+    pieces = [arrays[name].ravel() for name in network.named_weights()]
+    return np.concatenate(pieces, dtype=np.float32)
+
+
 def weights_loader(network: ActorCritic) -> Any:
     """Returns a function that assigns a `weights_vector` in one call."""
     variables = list(network.named_weights().values())

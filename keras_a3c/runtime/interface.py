@@ -20,6 +20,7 @@ class Weights(NamedTuple):
     version: int  # the number of updates behind them
     step: int
     vector: np.ndarray
+    task: Any = None  # what a job is to do with them, if it has a choice. A few numbers at most
 
 
 class Pulse:

@@ -31,6 +31,7 @@ class Runner:
         preprocessor: Preprocessor,
         index: int,
         seeds: list[int],
+        first_step: int,
     ) -> None:
         """`seeds` has one for each environment, and a last one for sampling."""
         self._pulse, self._index = pulse, index
@@ -46,6 +47,7 @@ class Runner:
         if monitor and envs.description.frame_rate:
             self._recorder = Recorder(envs.render, envs.description.frame_rate)
             envs.viewers.append(cleanup.enter_context(contextlib.closing(self._recorder)))
+        envs.set_training_step(first_step)  # so that a resumed run's first episodes are not easy
         envs.start(seeds[:-1], endless=True)
         pulse.prepare()
         network = build_network(preprocessor.spaces, Architecture.of(config), config.seed)
@@ -67,6 +69,7 @@ class Runner:
     def run(self, weights: Weights) -> Report:
         started = time.perf_counter()
         self._load(weights.vector)
+        self._rollout.envs.set_training_step(weights.step)
         try:
             played = self._rollout.play(untrained=weights.version == 0)
         except InvalidValueError as error:

@@ -15,6 +15,7 @@ import numpy as np
 from keras_a3c.runtime.interface import Weights
 
 _HEADER = 64
+_LABEL = 256  # bytes before each vector of weights, for its version, step and task
 
 
 def new_file() -> int:
@@ -57,9 +58,9 @@ class WeightsBuffer:
         self._header = counters(descriptor)  # publications so far, bytes in each
 
     def publish(self, weights: Weights) -> None:
-        record = (
-            np.array([weights.version, weights.step], np.int64).tobytes() + weights.vector.tobytes()
-        )
+        label = pickle.dumps((weights.version, weights.step, weights.task))
+        assert len(label) <= _LABEL
+        record = label.ljust(_LABEL) + weights.vector.tobytes()
         self._header[1] = len(record)
         _write(self._descriptor, record, self._offset(self._header[0] + 1))
         self._header[0] += 1
@@ -70,8 +71,9 @@ class WeightsBuffer:
             record = bytearray(self._header[1])
             os.preadv(self._descriptor, [record], self._offset(newest))
             if self._header[0] < newest + self._RING - 1:
-                version, step = np.frombuffer(record, np.int64, count=2).tolist()
-                return Weights(version, step, np.frombuffer(record, np.float32, offset=16))
+                version, step, task = pickle.loads(record[:_LABEL])
+                vector = np.frombuffer(record, np.float32, offset=_LABEL)
+                return Weights(version, step, vector, task)
 
     def _offset(self, publication: int) -> int:
         return _HEADER + publication % self._RING * self._header[1]

@@ -5,7 +5,7 @@ import enum
 import itertools
 import re
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from keras_a3c.errors import ConfigError, nearest
 from keras_a3c.settings import parsers
@@ -72,6 +72,15 @@ def _address(value: Any) -> str:
     if address != "auto" and not (match and 0 < int(match[1]) < 2**16):
         raise ValueError("expected HOST:PORT as for `ray start --address`, such as 10.0.0.1:6379.")
     return address
+
+
+def _episode_count(value: Any) -> int | str:
+    try:
+        return (
+            "auto" if str(value).strip().lower() == "auto" else parsers.integer(0, 100_000)(value)
+        )
+    except ValueError:
+        raise ValueError("expected auto, or a whole number from 0 to 100,000.") from None
 
 
 _COUNT = parsers.integer(1)
@@ -331,8 +340,10 @@ class Config:
     checkpoint_interval: int = _setting(
         _COUNT, 100_000, "Steps between checkpoints. One also comes every 5 minutes."
     )
-    eval_episodes: int = _setting(
-        parsers.integer(0, 100_000), 10, "Episodes an evaluation. 0: none."
+    eval_episodes: int | Literal["auto"] = _setting(
+        _episode_count,
+        "auto",
+        "Episodes in an evaluation. auto: as many as the noise needs and the cost allows. 0: none.",
     )
     average_steps: int = _setting(
         parsers.integer(0),

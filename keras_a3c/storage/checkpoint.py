@@ -13,29 +13,36 @@ from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.reading import reading
 
 
-class Rating(NamedTuple):
-    """How a policy did in the episodes that it played during a run."""
+class Score(NamedTuple):
+    """How a policy did in test episodes, which had no part in choosing it.
+
+    Formats 1 and 2 had no test. What they stored is the mean of the evaluation for which the
+    policy was chosen, and that is read as a `Score` whose `episodes` is None.
+    """
 
     mean: float
-    lower_bound: float  # the mean less its standard error
-    # If it also played fresh episodes: the lower of the two sets' own lower bounds.
-    confirmed: float | None
+    interval: tuple[float, float] | None = None  # at 95%. None if all episodes scored the same
+    episodes: int | None = None
+    cut_episodes: int = 0  # that seemed to be endless, and were ended after `cut_at` steps
+    cut_at: int | None = None
 
-
-# A rating's fields, as the manifest names them.
-_RATING_KEYS = ("mean", "merit", "confirmed")
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Score":
+        interval = stored.get("interval")
+        return cls(**stored)._replace(interval=interval and (interval[0], interval[1]))
 
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
-    """A policy. A full checkpoint adds the algorithm's variables, and the best one a rating."""
+    """A policy. A full checkpoint adds the algorithm's variables, and the best one a score."""
 
     info: PolicyInfo
     weights: Arrays
     optimizer: Arrays = dataclasses.field(default_factory=dict)
     seconds: float = 0.0
     updates: int = 0
-    rating: Rating | None = None
+    score: Score | None = None
+    confirmed: float | None = None  # the highest `stop_at_score` that it has been shown to reach
     replay_steps: int = 0  # that the files beside it hold
 
 
@@ -44,7 +51,8 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "seconds": checkpoint.seconds,
         "updates": checkpoint.updates,
         "replay_steps": checkpoint.replay_steps,
-        "rating": checkpoint.rating and dict(zip(_RATING_KEYS, checkpoint.rating, strict=True)),
+        "score": checkpoint.score and checkpoint.score._asdict(),
+        "confirmed": checkpoint.confirmed,
     }
     arrays: dict[str, Any] = {"manifest": np.frombuffer(json.dumps(manifest).encode(), np.uint8)}
     arrays |= {f"weights/{name}": array for name, array in checkpoint.weights.items()}
@@ -67,13 +75,23 @@ def read_checkpoint(path: Path) -> Checkpoint:
                 }
                 for group in ("weights/", "optimizer/")
             )
-        rating = manifest["rating"] and Rating(*(manifest["rating"][key] for key in _RATING_KEYS))
+        if manifest["format_version"] < 3:
+            manifest |= _migrated_rating(manifest["rating"])
         return Checkpoint(
             info,
             weights,
             optimizer,
             manifest["seconds"],
             manifest["updates"],
-            rating,
+            manifest["score"] and Score.from_json(manifest["score"]),
+            manifest["confirmed"],
             manifest.get("replay_steps", 0),
         )
+
+
+def _migrated_rating(rating: dict[str, Any] | None) -> dict[str, Any]:
+    """Returns what today's manifest has in place of the `rating` of formats 1 and 2."""
+    return {
+        "score": rating and {"mean": rating["mean"]},
+        "confirmed": rating and rating["confirmed"],
+    }

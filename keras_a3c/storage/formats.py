@@ -11,8 +11,9 @@ from keras_a3c.storage.reading import NewerFormatError
 
 # Raise it when stored files change meaning or layout, migrate older ones where they are read,
 # and add a sample to tests/samples/. Version 2 adds settings that shape the model, which a reader
-# of version 1 would ignore. Older files get them from `EARLIER_VALUES`.
-FORMAT_VERSION = 2
+# of version 1 would ignore. Older files get them from `EARLIER_VALUES`. In version 3 a run's
+# score is that of test episodes, where before it was the best of the run's evaluations.
+FORMAT_VERSION = 3
 
 
 def check_version(stored: dict[str, Any], path: Path) -> None:

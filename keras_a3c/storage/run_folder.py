@@ -15,7 +15,7 @@ from keras_a3c.settings.command_line import TRAIN_OPTIONS, parse_arguments
 from keras_a3c.settings.config import Config, as_text
 from keras_a3c.settings.flagfile import MAX_CHARACTERS, format_flags, read_flag_file
 from keras_a3c.storage import atomic
-from keras_a3c.storage.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+from keras_a3c.storage.checkpoint import Checkpoint, Score, read_checkpoint, write_checkpoint
 from keras_a3c.storage.claim import LOCK, claim
 from keras_a3c.storage.formats import FORMAT_VERSION, check_version
 from keras_a3c.storage.reading import DamagedError, reading
@@ -23,6 +23,14 @@ from keras_a3c.storage.replay_files import drop_replay
 from keras_a3c.storage.tables import EPISODE_COLUMNS, EVALUATION_COLUMNS, read_rows
 
 CHECKPOINTS_KEPT = 3
+# The fields of a `Score`, as `status.json` names them.
+_SCORE_KEYS = {
+    "mean": "best_score",
+    "interval": "score_interval",
+    "episodes": "score_episodes",
+    "cut_episodes": "score_cut_episodes",
+    "cut_at": "score_cut_at",
+}
 Warn = Callable[[str], None]
 
 
@@ -144,8 +152,15 @@ class RunFolder:
         status = self.read_status()
         return status.get("state") == "finished" or status.get("reason") == "max_seconds"
 
+    def read_score(self) -> Score | None:
+        """Returns the score that `status.json` gives, if any."""
+        status = self.read_status()
+        if status.get("best_score") is None:
+            return None
+        return Score.from_json({name: status[k] for name, k in _SCORE_KEYS.items() if k in status})
+
     def write_status(
-        self, state: str, reason: str | None, steps: int, seconds: float, best_score: float | None
+        self, state: str, reason: str | None, steps: int, seconds: float, score: Score | None
     ) -> None:
         if state != "running":
             os.truncate(self._lock_file, 0)
@@ -155,7 +170,7 @@ class RunFolder:
             "reason": reason,
             "steps": steps,
             "seconds": round(seconds, 2),
-            "best_score": best_score,
+            **{key: getattr(score, field, None) for field, key in _SCORE_KEYS.items()},
         }
         atomic.write_bytes(
             self.pinned(self.status_file), json.dumps(status, indent=2).encode() + b"\n"
@@ -187,11 +202,9 @@ class RunFolder:
 
     def policy(self, which: str, warn: Warn) -> Checkpoint:
         """Returns the `best` policy or the `latest`. Before any evaluation, they are the same."""
-        if (
-            which == "best"
-            and not self.best_file.exists()
-            and self.read_status().get("best_score") is not None
-        ):
+        # `best/` is made along with the first best policy, and a score comes only after that.
+        had_one = self.best_file.parent.exists() or self.read_score() is not None
+        if which == "best" and had_one and not self.best_file.exists():
             warn(f"{self.best_file} is missing, so this is the latest policy and not the best.")
         try:
             checkpoint = (self.best() if which == "best" else None) or self.latest(warn)

@@ -33,9 +33,8 @@ def _watch(cause: str) -> None:
     folder = RunFolder(".")
     status = folder.read_status()
     if status.get("state") == "running":
-        folder.write_status(
-            "failed", cause, status["steps"], status["seconds"], status["best_score"]
-        )
+        steps, seconds = status["steps"], status["seconds"]
+        folder.write_status("failed", cause, steps, seconds, folder.read_score())
         print(f"Error: {cause}", file=sys.stderr)
 
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from keras_a3c.algorithms.learner import Learner
 from keras_a3c.console import warn
-from keras_a3c.evaluation.during_training import Candidate
 from keras_a3c.evaluation.schedule import crossed
-from keras_a3c.model.weights import vector_to_arrays
-from keras_a3c.storage.checkpoint import Checkpoint, Rating
+from keras_a3c.evaluation.selection import Candidate
+from keras_a3c.model.weights import arrays_to_vector, vector_to_arrays
+from keras_a3c.runtime.interface import Weights
+from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.replay_files import read_replay, write_replay
 from keras_a3c.training.plan import Plan
@@ -57,9 +58,15 @@ class Checkpointer:
         if overdue or crossed(interval, self._saved_step, self._status.step):
             self.save()
 
-    def save_if_best(self, candidate: Candidate, rating: Rating) -> None:
-        if not self._status.best.is_beaten_by(rating):
-            return
+    def stored_best(self) -> Candidate | None:
+        """Returns the best policy of a run that has resumed, to compare later ones with."""
+        if (best := self._status.best.policy) is None:
+            return None
+        vector = arrays_to_vector(self._learner.network, best.weights)
+        weights = Weights(best.updates, best.info.step, vector)
+        return Candidate(weights, best.seconds, confirmed=best.confirmed)
+
+    def save_as_best(self, candidate: Candidate) -> None:
         # Resuming drops the history past the last checkpoint, which must not drop the best's.
         self.save()
         weights = candidate.weights
@@ -69,7 +76,7 @@ class Checkpointer:
                 vector_to_arrays(self._learner.network, weights.vector),
                 seconds=candidate.seconds,
                 updates=weights.version,
-                rating=rating,
+                confirmed=candidate.confirmed,
             )
         )
         self._status.write()

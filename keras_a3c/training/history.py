@@ -9,12 +9,12 @@ from keras_a3c.evaluation.scores import Evaluation
 from keras_a3c.runtime.report import Report
 from keras_a3c.storage import atomic
 from keras_a3c.storage.tables import EPISODE_COLUMNS, EVALUATION_COLUMNS, Table
-from keras_a3c.training.digest import Digest
 from keras_a3c.training.events import EventLog
 from keras_a3c.training.metrics import Metrics, tensorboard_tag
 from keras_a3c.training.plan import Plan
 from keras_a3c.training.status import RunStatus
 from keras_a3c.training.stopping import Callback, StopRequests
+from keras_a3c.training.trend import TrainingScores
 from keras_a3c.training.verdict import NEVER_ENDS
 
 _STEPS_WITHOUT_AN_END = 2000  # in each environment, before it is worth a hint
@@ -27,7 +27,7 @@ class History:
         self, plan: Plan, status: RunStatus, callbacks: Sequence[Callback], stop: StopRequests
     ) -> None:
         config, folder, step = plan.config, status.folder, status.step
-        self.digest = Digest(step)
+        self.scores = TrainingScores(step)
         self.status, self.metrics = status, Metrics(step)
         self._episodes = Table(lambda: folder.episodes_file, EPISODE_COLUMNS, step)
         self._evaluations = Table(lambda: folder.evaluations_file, EVALUATION_COLUMNS, step)
@@ -41,17 +41,13 @@ class History:
             math.inf if plan.kind.episode_limit else step + _STEPS_WITHOUT_AN_END * envs
         )
 
-    def add_update(self, metrics: Mapping[str, float]) -> None:
-        self.metrics.add(metrics)
-        self.digest.add_update(metrics)
-
     def add_report(self, report: Report) -> None:
         step, seconds = self.status.step, round(self.status.seconds(), 2)
         self._episodes.append(
             [(step, seconds, report.runner, e.score, e.length) for e in report.episodes]
         )
         self.metrics.add_report(report)
-        self.digest.add_episodes(step, report.episodes)
+        self.scores.add(step, [episode.score for episode in report.episodes])
         warnings = dict(report.warnings)
         if step >= self._hint_step and not self.metrics.recent_scores:
             warnings["no end"] = (

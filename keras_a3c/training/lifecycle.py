@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from keras_a3c.console import path_argument, say, warn
 from keras_a3c.envs.reading import describe_reading
+from keras_a3c.evaluation.scores import describe_score
 from keras_a3c.machine import available_cores
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.backend import start_tensorflow, tf
@@ -44,9 +45,13 @@ class Run:
         run_dir: the run folder.
         export_dir: the SavedModel of the best policy, such as `run_dir/export/1`.
         steps: agent steps, counting those from before a resume.
-        best_score: the best policy's mean in evaluation. None if none has ended.
+        best_score: the exported policy's mean over test episodes, which had no part in choosing
+            it. None if it was not tested.
         reason: `num_timesteps`, `stop_at_score`, `max_seconds` or `callback`.
-        verdict: a few lines for people, on the score and on what to try next, if anything.
+        verdict: a few lines for people, on the score and on how training went.
+        score_interval: the 95% interval of `best_score`. None if all episodes scored the same.
+        score_episodes: how many test episodes there were. It is None beside a `best_score` that
+            keras-a3c 0.1 stored, which is the best of the run's evaluations.
     """
 
     run_dir: Path
@@ -55,6 +60,8 @@ class Run:
     best_score: float | None
     reason: str
     verdict: str = dataclasses.field(default="", compare=False)
+    score_interval: tuple[float, float] | None = None
+    score_episodes: int | None = None
 
 
 def finished_earlier(plan: Plan, status: RunStatus) -> Run | None:
@@ -70,7 +77,8 @@ def finished_earlier(plan: Plan, status: RunStatus) -> Run | None:
         return None
     more = "--stop_at_score=none" if solved else "a larger --num_timesteps"
     say(f"{folder.path} has already finished. To train it further, pass {more}.")
-    return _result(status, export, "stop_at_score" if solved else "num_timesteps")
+    summary = describe_score(status.best.score) if status.best.score else ""
+    return _result(status, export, "stop_at_score" if solved else "num_timesteps", summary)
 
 
 def carry_out(
@@ -120,11 +128,11 @@ def carry_out(
     if reason == stop.signals.name:
         _say_stopped(status, stop)
     best = status.best
-    summary = verdict(plan, history.digest, best.score, best.solves, path_argument(folder.path))
+    summary = verdict(plan, history.scores, best.score, best.test, path_argument(folder.path))
     if not learner.updates:
         warn(f"The run ended by {reason} before its first update, so it learned nothing.")
         summary = "Nothing was learned. The export holds the weights that the run began with."
-    return dataclasses.replace(_result(status, export, reason), verdict=summary)
+    return _result(status, export, reason, summary)
 
 
 def make_learner(plan: Plan) -> Learner:
@@ -169,8 +177,8 @@ def _export_folder(plan: Plan, folder: RunFolder) -> Path:
 
 
 def _policy_to_export(plan: Plan, status: RunStatus) -> Checkpoint:
-    # With no score there is no best policy, or a damaged one that the user has been told of.
-    policy = status.folder.policy("latest" if status.best.score is None else "best", warn)
+    # Without evaluations there is no best policy. The user has been told of a damaged one.
+    policy = status.best.policy or status.folder.policy("latest", warn)
     # With today's settings of the run, so that a changed `--greedy` is what gets served.
     return dataclasses.replace(policy, info=dataclasses.replace(policy.info, config=plan.config))
 
@@ -190,5 +198,6 @@ def _say_stopped(status: RunStatus, stop: StopRequests) -> None:
     say(f"Stopped by {stop.signals.name} at step {status.step:,}. The same --run_dir resumes it.")
 
 
-def _result(status: RunStatus, export: Path, reason: str) -> Run:
-    return Run(status.folder.path, export, status.step, status.best.score, reason)
+def _result(status: RunStatus, export: Path, reason: str, summary: str) -> Run:
+    mean, interval, episodes = status.best.score[:3] if status.best.score else (None, None, None)
+    return Run(status.folder.path, export, status.step, mean, reason, summary, interval, episodes)

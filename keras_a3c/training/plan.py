@@ -34,6 +34,7 @@ class Plan:
     kind: EnvKind
     preprocessor: Preprocessor
     findings: Findings  # of random play
+    random_scores: list[float]  # in the environment in which policies are scored
     resumed: Checkpoint | None
     loaded: Checkpoint | None  # by `--load`
 
@@ -74,9 +75,11 @@ def make_plan(
         check_memory(config, kind, preprocessor.spaces, algorithm)
         findings = try_out(envs, config, effort) if effort else Findings()
     eval_factory = find_env(for_evaluation(config), env_fn)
+    random_episodes = findings.episodes
     if effort and config.eval_env_kwargs:
         elsewhere = try_out_for_evaluation(eval_factory, env_spaces, config, effort)
         findings.warnings = elsewhere.warnings | findings.warnings
+        random_episodes = elsewhere.episodes
 
     if given.get("action_mask") is False:  # the user knows of the mask
         findings.warnings.pop(UNUSED_MASK, None)
@@ -84,7 +87,16 @@ def make_plan(
     for sentence in [*unused, *findings.warnings.values()]:
         warn(sentence)
     return Plan(
-        config, algorithm, factory, eval_factory, kind, preprocessor, findings, resumed, loaded
+        config,
+        algorithm,
+        factory,
+        eval_factory,
+        kind,
+        preprocessor,
+        findings,
+        [episode.score for episode in random_episodes],
+        resumed,
+        loaded,
     )
 
 

@@ -18,7 +18,7 @@ class RunStatus:
         """`started` is when `train` was called, by `time.monotonic`."""
         self.folder = folder
         self.step = plan.first_step
-        self.best = BestPolicy(folder, plan.config.stop_at_score)
+        self.best = BestPolicy(folder, plan.config)
         self._origin = started - (plan.resumed.seconds if plan.resumed else 0.0)
 
     def seconds(self) -> float:

@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 from keras_a3c.algorithms.learner import Learner
 from keras_a3c.console import Progress
-from keras_a3c.evaluation.during_training import Candidate, TrainingEvaluation
-from keras_a3c.evaluation.rating import Rated
+from keras_a3c.evaluation.during_training import TrainerHooks, TrainingEvaluation
+from keras_a3c.evaluation.scores import collect
+from keras_a3c.evaluation.selection import Candidate
 from keras_a3c.runtime.collector import Collector
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.runtime.report import Report
@@ -36,14 +37,11 @@ class Trainer:
         )
         self._checkpointer = Checkpointer(plan, learner, status)
         initial = Candidate(self._weights(), status.seconds())
+        hooks = TrainerHooks(
+            self._record_evaluation, self._checkpointer.save_as_best, stop.is_urgent, before_the_end
+        )
         self._evaluation = TrainingEvaluation(
-            config,
-            workers.evaluator,
-            status.best,
-            initial,
-            self._on_evaluation,
-            stop.is_urgent,
-            before_the_end,
+            config, workers.evaluator, status.best, initial, self._checkpointer.stored_best(), hooks
         )
 
     def run(self) -> str:
@@ -79,15 +77,14 @@ class Trainer:
             metrics.add({"policy_lag": statistics.fmean(lags)})
             payloads = [report.payload for report in reports]
             for update in learner.update(payloads, moments, self._status.step):
-                self._history.add_update(update)
+                metrics.add(update)
         for report in reports:
             self._status.step += report.steps
             self._history.add_report(report)
 
-    def _on_evaluation(self, candidate: Candidate, rated: Rated) -> None:
-        self._history.add_evaluation(candidate.weights.step, candidate.seconds, rated.evaluation)
-        if not rated.partial:
-            self._checkpointer.save_if_best(candidate, rated.rating)
+    def _record_evaluation(self, candidate: Candidate) -> None:
+        result = collect(candidate.episodes)
+        self._history.add_evaluation(candidate.weights.step, candidate.seconds, result)
 
     def _goal(self) -> str | None:
         if self._status.best.solves:

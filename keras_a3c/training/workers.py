@@ -43,6 +43,7 @@ def start_workers(
             "env_factory": plan.env_factory,
             "index": index,
             "seeds": runner_seeds(plan, index, generation),
+            "first_step": plan.first_step,
         }
         return JobSpec("keras_a3c.runtime.runner:Runner", shared | own)
 

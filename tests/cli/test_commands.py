@@ -25,19 +25,18 @@ def test_a_user_trains_cartpole_watches_it_exports_it_and_extends_it(capsys):
     )
     folder, ended = RunFolder(AWKWARD), status(AWKWARD)
     assert done.returncode == 0, done.stderr
-    assert (ended["state"], ended["reason"]) == ("finished", "stop_at_score") and ended[
-        "best_score"
-    ] >= 475
+    assert (ended["state"], ended["reason"]) == ("finished", "stop_at_score")
+    assert ended["best_score"] >= 400  # the test is not what passed the bar, and may be below it
     # No start-up noise, and plain lines since this is no terminal.
     ours = re.compile(
         r"Training |  observation: |  action: |Evaluating the last |Time spent |[\d,/]+ steps, "
     )
     assert [line for line in done.stderr.splitlines() if not ours.match(line)] == []
 
-    assert "for random play" in done.stdout and "Try next" not in done.stdout
+    assert "clearly ahead of random play" in done.stdout and "test episodes" in done.stdout
     assert folder.episodes_file.read_text().startswith("step,seconds,runner,score,length\n")
     assert folder.evaluations_file.read_text().startswith("step,seconds,mean,std,episodes\n")
-    assert [ended["best_score"]] in list(read_rows(folder.evaluations_file, ["mean"]))
+    assert max(read_rows(folder.evaluations_file, ["mean"])) >= [475]
     assert len(read_flag_file(folder.config_file)) == len(FIELDS) - 1
     assert list(folder.videos.glob("*.mp4"))
     events = EventAccumulator(str(folder.tensorboard)).Reload()
@@ -82,7 +81,7 @@ def test_a_user_trains_cartpole_watches_it_exports_it_and_extends_it(capsys):
     assert run("train", f"--run_dir={AWKWARD}", *more).returncode == 0
     assert episode_steps(AWKWARD)[: len(history)] == history
     assert folder.latest(pytest.fail).updates == updates + 10
-    assert status(AWKWARD)["best_score"] >= 475 and (folder.export / "2").is_dir()
+    assert status(AWKWARD)["best_score"] >= 400 and (folder.export / "2").is_dir()
 
 
 @pytest.mark.parametrize(
@@ -115,10 +114,11 @@ def test_wrong_usage_gets_one_line_and_status_2_before_anything_starts(
     "arguments",
     ["--help", "train --help", "evaluate -h", "presets", "train Nope-v0", "check CartPole-v1"],
 )
-def test_help_and_refusals_need_no_tensorflow(arguments):
+def test_help_and_refusals_need_no_tensorflow_and_no_scipy(arguments):
     done = run(*arguments.split(), prefix=["env", "PYTHONPROFILEIMPORTTIME=1"])
     assert done.returncode == (2 if "Nope" in arguments else 0)
     assert "keras_a3c.cli" in done.stderr and " tensorflow" not in done.stderr
+    assert " scipy" not in done.stderr
 
 
 @pytest.mark.parametrize(

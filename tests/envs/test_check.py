@@ -306,6 +306,11 @@ def test_the_report_has_what_random_play_shows(capsys):
     assert "If they never end, pass --max_episode_length" in capsys.readouterr().out
 
 
+def test_it_says_when_it_saw_no_reward(capsys):
+    [warning] = checked(capsys, "tests.tasks:Counter", '--env_kwargs={"reward": 0}')["warnings"]
+    assert warning.startswith("Rewards are rare: there was none in")
+
+
 @pytest.mark.parametrize(("name", "repeats"), [("Superstitious", True), ("Unseeded", False)])
 def test_it_tells_whether_a_seed_repeats(name, repeats, capsys):
     report = checked(capsys, f"tests.user_envs:{name}")

@@ -2,55 +2,30 @@ import contextlib
 import time
 
 import pytest
-from hypothesis import example, given
-from hypothesis import strategies as st
 
-from benchmarks import stop_rule
+from benchmarks.selection import evaluation_of
 from keras_a3c import Config
 from keras_a3c.envs.batch import Episode
-from keras_a3c.evaluation.best import BestPolicy
-from keras_a3c.evaluation.during_training import Candidate, TrainingEvaluation
-from keras_a3c.evaluation.rating import improves, rate, solves
-from keras_a3c.evaluation.stages import Stages
+from keras_a3c.evaluation.rounds import Round, RoundResult
+from keras_a3c.evaluation.selection import Selection
 from keras_a3c.evaluation.worker import Evaluator
 from keras_a3c.runtime.interface import Pulse, Weights
-from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.seeds import Stream
 from tests.lab import Lab
+from tests.scored_envs import PRICES
 
 
-class InlinePool:
-    """Answers each request in this process, with the next of `evaluators` or else the last."""
+def scoring(score_of, seconds=5.0, length=10**6):
+    """An evaluator whose every round takes `seconds`."""
 
-    runtime = property(lambda self: self)
+    def run(weights):
+        _, first, end = weights.task
+        episodes = [
+            Episode(n, score_of(weights.step), length, False, {}) for n in range(first, end)
+        ]
+        return RoundResult(episodes, 10**6, seconds)
 
-    def __init__(self, *evaluators):
-        self.evaluators, self.requested = list(evaluators), False
-
-    def publish(self, weights):
-        self.weights = weights
-
-    def fill(self, depth):
-        self.requested = True
-
-    def take_any(self, timeout):
-        requested, self.requested = self.requested, False
-        if not requested:
-            return []
-        run = self.evaluators.pop(0) if len(self.evaluators) > 1 else self.evaluators[0]
-        return [run(self.weights)]
-
-
-def watching(config, pool, results, vector=None):
-    """Returns a `TrainingEvaluation` that adds what it finds to `results`."""
-    best = BestPolicy(RunFolder("run"), config.stop_at_score)
-    initial = Candidate(Weights(0, 0, vector), 0)
-    return TrainingEvaluation(
-        config, pool, best, initial, lambda _, rated: results.append(rated), lambda: False
-    )
-
-
-def rated_at(score, cpu_seconds=5.0):
-    return rate([Episode(0, score, 1, False, {})], [], cpu_seconds)
+    return run
 
 
 @pytest.mark.parametrize(
@@ -69,113 +44,84 @@ def test_evaluations_take_cpu_only_where_training_says_that_they_can_matter(
     target, training, evaluated, best, share, monkeypatch
 ):
     monkeypatch.setattr("keras_a3c.evaluation.schedule.available_cores", lambda: 2)
-    monkeypatch.setattr(BestPolicy, "bar", best)
-    pool, results = InlinePool(lambda _: rated_at(evaluated)), []
-    evaluation = watching(Config(num_timesteps=10**9, stop_at_score=target), pool, results)
+    monkeypatch.setattr(Selection, "bar", best)
+    monkeypatch.setattr(time, "monotonic", lambda: 0)
+    config = Config(num_timesteps=10**9, stop_at_score=target)
+    evaluation, record = evaluation_of(config, scoring(lambda _: evaluated))
     for second in range(1, 4001):
         monkeypatch.setattr(time, "monotonic", lambda second=second: second)
         evaluation.advance(Weights(0, second * 10_000, None), second, training)
-    assert len(results) * 5 / (2 * 4000) == pytest.approx(share, rel=0.1)
-
-
-def staged(config, score_of):
-    """A pool whose policy of each step scores `score_of(step)` in every episode."""
-    pool = InlinePool(lambda weights: stages.play_next(weights.step))
-    stages = Stages(
-        config,
-        list(range(config.eval_episodes)),
-        lambda seeds: [
-            Episode(n, score_of(pool.weights.step), 1, False, {}) for n in range(len(seeds))
-        ],
-    )
-    return pool
+    assert len(record.evaluated) * 5 / (2 * 4000) == pytest.approx(share, rel=0.1)
 
 
 @pytest.mark.parametrize(
     ("settings", "episodes"),
-    [
-        ({}, [4, 10, 4, 10]),  # the last policy plays them all
-        ({"eval_interval": 10_000}, [10, 10, 10]),
-        ({"synchronous": True}, [10, 10, 10]),
-    ],
+    [({}, 4), ({"eval_interval": 10_000}, 10), ({"synchronous": True}, 10)],
 )
-def test_an_evaluation_ends_early_once_it_is_lost_unless_it_was_asked_for(
-    settings, episodes, monkeypatch
-):
-    monkeypatch.setattr(BestPolicy, "bar", 5)
-    config, results = Config(num_timesteps=100_000, **settings), []
-    evaluation = watching(config, staged(config, {10_000: 4, 20_000: 6, 30_000: 4}.get), results)
+def test_dear_evaluations_are_short_unless_they_were_asked_for(settings, episodes, monkeypatch):
+    monkeypatch.setattr(time, "monotonic", lambda: 0)
+    config = Config(num_timesteps=100_000, **settings)
+    evaluation, record = evaluation_of(config, scoring({10_000: 4, 20_000: 6, 30_000: 4}.get))
     for step in (10_000, 20_000, 30_000):
         monkeypatch.setattr(time, "monotonic", lambda step=step: step)
         for _ in range(3):
             evaluation.advance(Weights(0, step, None), 0, [])
     assert evaluation.finish()
-    assert [len(rated.evaluation.scores) for rated in results] == episodes
-    assert [rated.partial for rated in results] == [count < 10 for count in episodes]
+    assert [len(each.episodes) for each in record.evaluated] == [episodes] * 3
+    assert (record.best.weights.step, record.test.scores) == (20_000, [6] * 5)
 
 
-@given(st.lists(st.sampled_from([100, 440, 480, 500, 500, 500]), min_size=20, max_size=20))
-@example([500] * 20)
-def test_ending_early_never_passes_a_policy_that_whole_evaluations_would_fail(scores):
-    whole, early = (stop_rule.passes(iter(scores), early=early)[0] for early in (False, True))
-    assert early <= whole and (early or min(scores) < 475)
+def test_all_that_follows_training_takes_under_a_tenth_of_its_time(monkeypatch):
+    clock = [0.0]
+
+    def run(weights):
+        """An episode takes 0.05 s. The last policy is a little worse, which takes long to show."""
+        _, first, end = weights.task
+        clock[0] += (seconds := 0.05 * (end - first))
+        scores = {n: (n * weights.step % 7) - 0.1 * weights.step for n in range(first, end)}
+        return RoundResult([Episode(*pair, 1, False, {}) for pair in scores.items()], seconds, 0)
+
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    evaluation, record = evaluation_of(Config(num_timesteps=9, eval_interval=1), run)
+    for step in range(1, 10):
+        clock[0] = 10.0 * step
+        evaluation.advance(Weights(0, step, None), 0, [])
+    assert evaluation.finish() and len(record.test.scores) > 50
+    assert 90 + 3 < clock[0] < 90 + 9
 
 
-@pytest.fixture(scope="module")
-def lab():
-    return Lab(
-        "tests.tasks:Recall", stop_at_score=8, eval_episodes=3, eval_interval=1, lstm_units=0
-    )
-
-
-def scripted_evaluator(lab, games, seeds):
-    """Its games end with each of `games`' scores in turn, and it adds their seeds to `seeds`."""
+def evaluator_of(env_id, generation=0):
+    """Returns a function from a policy's step and a round to the round's episodes."""
+    lab = Lab(env_id, lstm_units=0, hidden_units=(2,), envs_per_runner=4)
     evaluator = Evaluator(
         Pulse([0, 0]),
         contextlib.ExitStack(),
         config=lab.config,
         env_factory=lab.plan.env_factory,
         preprocessor=lab.plan.preprocessor,
-        generation=0,
+        generation=generation,
     )
-    games = iter(games)
-    evaluator._stages._play = lambda new: (
-        seeds.extend(new)
-        or [Episode(number, score, 1, False, {}) for number, score in enumerate(next(games))]
-    )
-    return evaluator.run
+    vector = lab.learner.weights
+    return lambda step, *task: evaluator.run(Weights(0, step, vector, Round(*task))).episodes
 
 
-def evaluated(lab, pool, policies):
-    results = []
-    evaluation = watching(lab.config, pool, results, lab.learner.weights)
-    for step in range(1, policies + 1):
-        evaluation.advance(Weights(0, step, lab.learner.weights), 0, [])
-    assert evaluation.finish()
-    return results
+def test_only_the_fixed_episodes_are_played_again_and_a_replacement_takes_others():
+    play, replacement = (evaluator_of("tests.scored_envs:Lottery", n) for n in (0, 1))
+    fixed = play(1, Stream.EVALUATION, 0, 6)
+    assert play(2, Stream.EVALUATION, 0, 2) + play(2, Stream.EVALUATION, 2, 6) == fixed
+    others = [
+        *play(1, Stream.CONFIRMATION, 0, 6),
+        *play(2, Stream.CONFIRMATION, 0, 6),
+        *play(1, Stream.TEST, 0, 6),
+        *replacement(1, Stream.EVALUATION, 0, 6),
+    ]
+    assert len({episode.score for episode in fixed + others}) == 5 * 6
 
 
-@pytest.mark.parametrize(
-    ("games", "stops"),
-    [([[9, 9, 9], [9, 9, 9]], True), ([[9, 9, 9], [7, 7, 7]], False), ([[99, 1, 1]], False)],
-)
-def test_stopping_takes_a_steady_score_and_then_fresh_episodes_that_confirm_it(lab, games, stops):
-    seeds = []
-    first, second = evaluated(lab, InlinePool(scripted_evaluator(lab, games * 2, seeds)), 2)
-    assert first[:2] == second[:2]  # nothing of one policy's result reaches the next
-    assert solves(first.rating, 8) == stops
-    assert len(set(seeds)) == 3 + 6 * len(games[1:])
-
-
-def test_an_evaluator_that_is_replaced_before_it_confirms_plays_both_sets_again(lab):
-    dying = scripted_evaluator(lab, [[9, 9, 9]], [])
-    replacement = scripted_evaluator(lab, [[9, 9, 9], [7, 7, 7]], [])
-    [rated] = evaluated(lab, InlinePool(dying, replacement), 1)
-    assert rated.rating.confirmed == 7
-
-
-def test_a_policy_that_passes_by_luck_is_rated_on_all_its_episodes(lab):
-    games = [[9, 9, 9], [1, 1, 1], [7, 7, 7]]
-    lucky, steady = evaluated(lab, InlinePool(scripted_evaluator(lab, games, [])), 2)
-    assert (lucky.evaluation.scores, lucky.rating.mean) == ([9, 9, 9, 1, 1, 1], 5)
-    assert improves(steady.rating, lucky.rating, 8)
+@pytest.mark.parametrize("name", ["Days", "Tape", "days"])
+def test_policies_meet_the_same_recorded_days_and_the_test_the_days_after(name):
+    play = evaluator_of(f"tests.scored_envs:{name}")
+    for step, first, end in [(1, 0, 4), (2, 0, 4), (2, 4, 7), (1, 4, 7)]:
+        scores = [episode.score for episode in play(step, Stream.EVALUATION, first, end)]
+        assert scores == pytest.approx(PRICES[first:end])
+    assert [e.score for e in play(2, Stream.TEST, 0, 3)] == pytest.approx(PRICES[7:])

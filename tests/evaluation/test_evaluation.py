@@ -9,12 +9,10 @@ import pytest
 import keras_a3c
 from keras_a3c import ConfigError, Evaluation
 from keras_a3c.cli.main import main
-from keras_a3c.evaluation import episodes
+from keras_a3c.evaluation import episodes, player
 from keras_a3c.evaluation.episodes import play_episodes
 from keras_a3c.evaluation.evaluate import episode_seeds
-from keras_a3c.evaluation.rating import improves
-from keras_a3c.evaluation.scores import collect, score_lower_bound
-from keras_a3c.storage.checkpoint import Rating
+from keras_a3c.evaluation.scores import collect
 from tests.lab import Lab
 from tests.serving.session import Served
 
@@ -61,6 +59,7 @@ def test_raw_observations_sent_to_the_export_give_the_episodes_of_evaluate(cartp
 
 def test_an_episode_that_never_ends_is_cut_at_the_cap_and_says_so(monkeypatch, capsys):
     monkeypatch.setattr(episodes, "STEP_CAP", 300)
+    monkeypatch.setattr(player, "LONGEST_EPISODE", 900)
     lab = Lab("tests.tasks:Endless", envs_per_runner=1, lstm_units=0)
     assert main(["evaluate", str(lab.save("run")), "--episodes=1"]) == 0
     assert (
@@ -114,15 +113,6 @@ def test_the_interval_is_students(count, t):
     assert result.interval == pytest.approx(
         (result.mean - margin, result.mean + margin), abs=margin * 5e-4
     )
-
-
-def test_a_lucky_episode_does_not_make_the_best_policy():
-    steady, lucky = (
-        Rating(e.mean, score_lower_bound(e), None)
-        for e in (scored(*[5] * 10), scored(1e6, *[4] * 9))
-    )
-    assert lucky.lower_bound == pytest.approx(4)
-    assert not improves(lucky, steady, None) and improves(steady, lucky, None)
 
 
 def damage_graph(export):

@@ -1,3 +1,4 @@
+import itertools
 import json
 from pathlib import Path
 
@@ -6,7 +7,6 @@ import pytest
 from scipy import stats
 
 from keras_a3c.cli.main import main
-from keras_a3c.evaluation.student import two_sided_p
 from keras_a3c.experiments.comparison import WORSE, Row, compare, judge
 from keras_a3c.experiments.significance import FALSE_ALARMS, beats
 
@@ -18,7 +18,8 @@ def fake_runs(name, scores, env_id="Maze-v0", seeds=None, **settings):
         flags = {"env_id": env_id, "seed": seeds[index] if seeds else index, "gamma": 0.9}
         lines = [f"--{flag}={value}\n" for flag, value in (flags | settings).items()]
         (folder / "config.flags").write_text("".join(lines))
-        status = {"format_version": 1, "state": "finished", "steps": 1000, "seconds": index}
+        status = {"format_version": 3, "state": "finished", "steps": 1000, "seconds": index}
+        status["score_episodes"] = 100
         (folder / "status.json").write_text(json.dumps(status | {"best_score": score}))
 
 
@@ -94,10 +95,47 @@ def test_equal_groups_are_called_different_at_no_more_than_the_stated_rate(distr
     assert alarms <= stats.binom.ppf(0.99, repeats, FALSE_ALARMS)
 
 
-@pytest.mark.parametrize("degrees", [1, 2, 3.7, 30])
-def test_p_values_are_students(degrees):
-    for t in (0, 0.5, 3, 20):
-        assert two_sided_p(t * 2, 2, degrees) == pytest.approx(2 * stats.t.sf(t, degrees), abs=1e-5)
+@pytest.mark.parametrize("seeds", [(3, 3), (3, 4), (4, 4), (3, 9), (5, 8), (8, 8), (12, 12)])
+def test_the_rate_holds_exactly_for_seeds_that_score_0_or_1(seeds):
+    alarms = []
+    for solved in itertools.product(*(range(n + 1) for n in seeds)):
+        groups = [[1] * k + [0] * (n - k) for k, n in zip(solved, seeds, strict=True)]
+        groups.sort(key=np.mean, reverse=True)
+        judge(rows := [Row({}, [], len(each), each, 0, None, 0, 0) for each in groups])
+        alarms += [solved] * (rows[1].verdict == WORSE)
+    assert (seeds[0], 0) in alarms
+    for chance in np.linspace(0.05, 0.95, 19):
+        assert stats.binom.pmf(alarms, seeds, chance).prod(axis=1).sum() <= FALSE_ALARMS
+
+
+def test_the_order_of_json_keys_makes_no_other_group():
+    fake_runs("one", [1], seeds=[1], env_kwargs='{"a": 1, "b": [{"c": 2, "d": 3}]}')
+    fake_runs("other", [2], seeds=[2], env_kwargs='{"b": [{"d": 3, "c": 2}], "a": 1}')
+    assert [row.scores for row in compare([Path("runs")])] == [[1, 2]]
+
+
+@pytest.mark.parametrize("command", [["compare"], ["plot", "--output=a.png"]])
+def test_an_empty_flag_file_is_named_as_damaged(command, capsys):
+    fake_runs("some", [1, 2])
+    Path("runs/some-1/config.flags").write_text("")
+    assert main([*command, "runs"]) == 2
+    assert "runs/some-1/config.flags is damaged" in capsys.readouterr().err
+
+
+def test_scores_that_are_no_test_scores_are_marked_and_are_no_rivals_of_those_that_are(capsys):
+    fake_runs("new", [1, 2, 3])
+    fake_runs("old", [11, 12, 13])
+    fake_runs("unevaluated", [None], seeds=[9], eval_episodes=0)
+    Path("runs/unevaluated-0/episodes.csv").write_text("step,score\n1,0\n2,50\n")
+    for file in Path("runs").glob("old-*/status.json"):
+        file.write_text(file.read_text().replace('"score_episodes": 100, ', ""))
+    assert [(row.score, row.scored_by, row.verdict) for row in compare([Path("runs")])] == [
+        (2, "test episodes", ""),
+        (12, "best evaluation", ""),
+        (50, "training episodes", ""),
+    ]
+    assert main(["compare", "runs"]) == 0
+    assert "best evaluation: not a test score" in capsys.readouterr().out
 
 
 def test_a_gain_on_the_same_seeds_counts_only_if_it_is_steady():

@@ -26,6 +26,14 @@ def test_runs_that_differ_only_by_seed_form_one_curve():
     assert Path("curves.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_seed_that_was_run_three_times_is_one_seed():
+    runs = [fake_run(name, 1, 0.9, score) for name, score in zip("abc", (1, 2, 6), strict=True)]
+    [curve] = read_curves(runs, "step")
+    assert "seeds" not in curve.label and curve.scores.tolist() == [[3] * 100]
+    [curve] = read_curves([*runs, fake_run("d", 2, 0.9, 9)], "step")
+    assert curve.label.endswith("(2 seeds)") and curve.scores[:, 0].tolist() == [3, 9]
+
+
 def test_a_seed_that_stops_early_keeps_counting():
     [curve] = read_curves([fake_run("a", 1, 0.9, 9, steps=100), fake_run("b", 2, 0.9, 1)], "step")
     np.testing.assert_allclose(curve.scores.mean(axis=0), 5)

@@ -23,6 +23,8 @@ from keras_a3c.settings.command_line import TRAIN_OPTIONS, parse_arguments
 from keras_a3c.settings.config import as_text
 from keras_a3c.settings.flagfile import format_flags
 from keras_a3c.settings.variants import ALGORITHMS
+from keras_a3c.storage.checkpoint import Score
+from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.plan import make_plan
 from tests.processes import COMMAND, ENVIRONMENT, alive, wait_until
 
@@ -54,6 +56,10 @@ def simulate(monkeypatch):
                     stages = (s for s in range(1, 20) if job.should_stop(Checkup(s, outcome)))
                     steps = 50 * next(stages, 20)
                     outcome = Outcome("complete" if steps == 1000 else "pruned", outcome, steps)
+                if outcome.state == "complete":
+                    folder, score = RunFolder(job.run_dir), Score(outcome.score, None, 100)
+                    with folder.claimed():
+                        folder.write_status("finished", "num_timesteps", 1000, 1, score)
                 job.on_end(outcome)
 
         monkeypatch.setattr("keras_a3c.experiments.tuning.run_all", run_all)
@@ -198,6 +204,29 @@ def test_a_study_is_extended_but_not_changed(simulate):
     tune(Config(**START), Path("study"), 3, None)
     rates = [config.learning_rate for config in configs if config.seed == 0]
     assert len(trials()) == len(rates) == len(set(rates)) == 3
+
+
+def test_after_its_data_has_changed_an_extended_study_runs_the_start_again(simulate):
+    simulate(lambda config: config.gamma)
+    tune(Config(**START), Path("study"), 2, {"gamma": [0, 0.5]})
+    configs = simulate(lambda config: 100 + config.gamma)  # the start is still the best
+    assert min(tune(Config(), Path("study"), 4, None).repeats.whole(0)) > 100
+    assert best_flags()["gamma"] == 0.99
+    assert len(list(Path("study/superseded").glob("*/*/status.json"))) == 2 * 3
+    assert min(row.score for row in compare([Path("study")]) if row.seeds == 3) > 100
+    configs.clear()
+    tune(Config(), Path("study"), None, None)
+    assert not configs  # a finished study runs nothing
+
+
+def test_the_order_of_json_keys_is_no_change_to_a_study(simulate):
+    simulate(lambda _: 1.0)
+    for trials_in_all, kwargs in enumerate(
+        [{"length": 2, "reward": 1}, {"reward": 1, "length": 2}]
+    ):
+        config = Config(env_id="tests.tasks:Counter", env_kwargs=kwargs)
+        tune(config, Path("study"), 1 + trials_in_all, None)
+    assert len(trials()) == 2
 
 
 def test_a_searched_flag_that_has_no_effect_is_named(simulate, capsys):

@@ -15,6 +15,7 @@ import pytest
 import keras_a3c
 from keras_a3c import Config, ConfigError
 from keras_a3c.cli.main import main
+from keras_a3c.experiments.comparison import compare
 from keras_a3c.serving.loading import open_policy
 from keras_a3c.settings import config as config_module
 from keras_a3c.settings.command_line import TRAIN_OPTIONS, parse_arguments
@@ -115,6 +116,32 @@ def test_opening_resuming_or_repeating_a_run_reads_no_preset_and_no_default(run,
     for field in dataclasses.fields(Config):
         monkeypatch.setattr(field, "metadata", field.metadata | {"default": "?"})
     assert settings() == expected
+
+
+@pytest.mark.parametrize("run", ["format-1/muon", "format-2/solved"])
+def test_a_run_that_was_stored_without_a_test_says_so_and_gets_one_when_it_trains_on(run):
+    shutil.copytree(SAMPLES / run, "run")
+    finished = keras_a3c.train(Config(run_dir="run"))
+    assert (finished.best_score, finished.score_episodes) == (status("run")["best_score"], None)
+    assert "stored without a test" in finished.verdict
+    assert [row.scored_by for row in compare([Path("run")])] == ["best evaluation"]
+    more = Config(run_dir="run", num_timesteps=finished.steps + 1, stop_at_score=None)
+    assert keras_a3c.train(more).score_episodes == status("run")["score_episodes"] >= 2
+    assert [row.scored_by for row in compare([Path("run")])] == ["test episodes"]
+
+
+def test_a_study_of_format_2_opens_whole_and_is_extended(capsys):
+    study = shutil.copytree(SAMPLES / "format-2/study", Path("study"))
+    kept = {name: (study / name).read_text() for name in ("trials.csv", "best.flags")}
+    assert main(["tune", "--study_dir=study"]) == 0
+    shown = capsys.readouterr().out
+    assert "93.22 +/- 226.25" in shown and "stored without a test" in shown
+    assert kept == {name: (study / name).read_text() for name in kept}
+    assert [(row.seeds, row.scored_by) for row in compare([study])] == [(3, "best evaluation")] * 2
+    assert main(["tune", "--study_dir=study", "--trials=3"]) == 0
+    assert "stored without a test" not in capsys.readouterr().out
+    assert (study / "trials.csv").read_text().startswith(kept["trials.csv"])
+    assert [(row.seeds, row.scored_by) for row in compare([study])] == [(3, "test episodes")] * 3
 
 
 def test_a_policy_of_format_1_goes_on_reading_values_as_it_did():

@@ -62,9 +62,8 @@ def test_the_last_weights_are_evaluated_however_a_run_is_cut_short(reason, monke
     run = keras_a3c.train(config, [stop])
     folder = RunFolder(run.run_dir)
     assert (run.reason, run.steps, folder.best().info.step) == (reason, 160, 160)
-    assert list(read_rows(folder.evaluations_file, ["step", "mean"])) == [
-        [160, pytest.approx(run.best_score)]
-    ]
+    assert list(read_rows(folder.evaluations_file, ["step"])) == [[160]]
+    assert run.best_score == folder.best().score.mean
 
 
 @pytest.mark.parametrize("moved", [True, False])

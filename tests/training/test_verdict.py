@@ -1,83 +1,168 @@
-"""Each piece of advice, on real learning that has its fault."""
+"""Each sentence of the verdict, on scores whose truth is known."""
+
+import dataclasses
+import functools
+import shlex
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keras_a3c import load
+from keras_a3c import Config, Evaluation
 from keras_a3c.cli.main import main
-from keras_a3c.envs.batch import Episode
 from keras_a3c.envs.check import BEFORE_TRAINING
-from keras_a3c.training.digest import Digest
+from keras_a3c.evaluation.scores import as_score
+from keras_a3c.training.plan import make_plan
+from keras_a3c.training.trend import TrainingScores
 from keras_a3c.training.verdict import verdict
 from tests.lab import Lab
+
+STEPS = 100_000
+
+
+@functools.cache
+def plan_of(env_id):
+    return make_plan(Config(env_id=env_id), None, None)
+
+
+def history(scores):
+    training = TrainingScores(0)
+    for number, score in enumerate(scores, start=1):
+        training.add(number * STEPS // len(scores), [float(score)])
+    return training
+
+
+def verdict_on(training, test, random_play, env_id="CartPole-v1"):
+    plan = dataclasses.replace(plan_of(env_id), random_scores=list(random_play))
+    result = Evaluation(list(test), [1] * len(test), [False] * len(test))
+    return verdict(plan, history(training), as_score(result), result, "run")
+
+
+def around(mean, deviation, count, seed=0):
+    """Scores with exactly this mean."""
+    noise = np.random.default_rng(seed).normal(0, deviation, count)
+    return mean + noise - noise.mean()
+
+
+def by_fifth(means, deviation, count, seed):
+    return np.concatenate([around(m, deviation, count, [seed, n]) for n, m in enumerate(means)])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_sure_gain_counts_however_far_below_random_play_is(seed):
+    # The last two fifths are 8 standard errors apart.
+    training = by_fifth([-20_000, -4500, -2900, -2441, -2138], 600, 500, seed)
+    text = verdict_on(training, around(-1000, 50, 100), around(-52_000, 9000, 10))
+    assert "still improving" in text and "clearly ahead of random play" in text
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_steady_rise_counts_though_no_fifth_clearly_beats_the_one_before(seed):
+    training = by_fifth([7.9, 8.9, 10.6, 12.2, 14.1], 4, 30, seed)
+    text = verdict_on(training, around(15, 4, 5), around(5, 3, 3))
+    assert "still improving" in text and "ahead of random play (5.00" in text
+
+
+def test_the_exported_policy_is_what_is_set_against_random_play():
+    training = [-200] * 480 + [-190, -200] * 10
+    text = verdict_on(training, around(-120, 15, 100), [-200] * 10, "MountainCar-v0")
+    assert "That is clearly ahead of random play (-200.00 over 10 episodes)." in text
+    assert "Only 10 of the last 500 training episodes scored anything but -200." in text
+    assert "far below the test" in text and "set_training_step" not in text
+
+
+def test_rare_rewards_are_called_rare_and_prove_nothing_against_three_random_episodes():
+    scores = [0.9 * (n % 48 == 0) for n in range(240)]
+    text = verdict_on(scores, scores, [0] * 3)
+    assert "Rewards were rare: only 5 of the last 240 training episodes" in text
+    assert "by no more than the noise" in text and "observation" not in text
+
+
+SHARES = np.linspace(0, 1, 600)
+
+
+@pytest.mark.parametrize(
+    ("curve", "noise", "direction", "at_least"),
+    [
+        (0 * SHARES, 1, 0, 0.95),
+        (np.minimum(SHARES, 0.3) * 10, 1, 0, 0.85),
+        (np.minimum(SHARES, 0.75) * 100, 0.1, 0, 0.95),  # it rose, and then lay flat
+        (SHARES * 2, 1, 1, 0.8),
+        (np.maximum(SHARES, 0.85) * 30, 1, 1, 0.95),  # a late take-off
+        (np.minimum(SHARES * 10, 40 - SHARES * 40), 1, -1, 0.95),
+    ],
+)
+def test_a_trend_is_measured_against_its_own_noise(curve, noise, direction, at_least):
+    random = np.random.default_rng(0)
+    trends = [history(random.normal(curve, noise)).trend() for _ in range(100)]
+    found = [np.sign(trend.slope.value) * trend.is_clear for trend in trends]
+    assert found.count(direction) >= 100 * at_least
+
+
+def test_a_policy_that_swings_from_update_to_update_shows_no_trend():
+    random = np.random.default_rng(0)
+    runs = [np.repeat(random.normal(size=100), 30) + random.normal(size=3000) for _ in range(30)]
+    assert sum(history(scores).trend().is_clear for scores in runs) <= 3
+
+
+@pytest.mark.parametrize(
+    ("scores", "sentence"),
+    [([], "No training episode ended."), ([1, 2, 3], "Too few training episodes ended")],
+)
+def test_few_episodes_give_no_trend(scores, sentence):
+    assert sentence in verdict_on(scores, [1, 2], [])
+
+
+def test_a_test_that_met_a_curriculums_first_lesson_is_pointed_out():
+    training = np.concatenate([around(6, 2, 300), around(1.3, 1, 700)])
+    text = verdict_on(training, [10] * 20, around(1.25, 1, 200), "tests.tasks:Counter")
+    assert "far below the test" in text and "give it a method set_training_step" in text
 
 
 def verdict_of(env_id, **settings):
     settings = {"lstm_units": 0, "num_timesteps": 25_000} | settings
     lab = Lab(env_id, effort=BEFORE_TRAINING._replace(seconds=60), **settings).train()
-    return verdict(lab.plan, lab.digest, lab.score(episodes=10), False, "run")
+    test = lab.evaluate()
+    return verdict(lab.plan, lab.scores, as_score(test), test, str(lab.save("run")))
+
+
+def test_a_greedy_policy_that_goes_round_in_circles_is_shown_how_sampling_scores(capsys):
+    score, against, *_, gap = verdict_of("tests.user_envs:ShortCorridor").splitlines()
+    assert score == "Score: 0.00 in each of 100 test episodes." and "clearly behind" in against
+    assert main(shlex.split(gap.partition("keras-a3c")[2])) == 0
+    assert float(capsys.readouterr().out.split()[2]) > 0.7
 
 
 @pytest.mark.parametrize(
-    ("env_id", "settings", "advice"),
+    ("env_id", "settings", "against", "trend"),
     [
-        ("tests.tasks:Lure", {"learning_rate": 0.01, "entropy_coef": 0}, "stopped exploring early"),
-        ("tests.user_envs:Noise", {}, "the value explained almost none"),
-        (
-            "MountainCar-v0",
-            {"max_episode_length": 60},
-            "100% of episodes were cut off at the limit of 60",
-        ),
-        (
-            "tests.user_envs:ShortCorridor",
-            {},
-            "keras-a3c export run --checkpoint=latest --nogreedy",
-        ),
-    ],
-)
-def test_a_known_fault_gets_its_own_advice(env_id, settings, advice):
-    *_, last = verdict_of(env_id, **settings).splitlines()
-    assert last.startswith("Try next: ") and advice in last
-
-
-@pytest.mark.parametrize(
-    ("env_id", "settings", "trend"),
-    [
-        (
-            "tests.tasks:Recall",
-            {"lstm_units": 16, "entropy_coef": 0},
-            "Training was no longer clearly improving.",
-        ),
+        ("tests.tasks:Recall", {"lstm_units": 16, "entropy_coef": 0}, "clearly ahead", "no clear"),
         (
             "tests.tasks:Aim",
             {"num_timesteps": 12_000, "lr_schedule": "constant", "learning_rate": 2e-5},
-            "Training was still improving at the end.",
+            "clearly ahead",
+            "still improving",
         ),
+        ("tests.user_envs:Noise", {}, "no more than the noise", "no clear trend"),
     ],
 )
-def test_a_healthy_run_gets_its_score_and_its_trend_and_no_advice(env_id, settings, trend):
-    score, last = verdict_of(env_id, **settings).splitlines()
-    assert "in evaluation" in score and "for random play" in score and last == trend
-
-
-def test_the_advised_export_samples(cartpole):
-    assert (
-        main(["export", str(cartpole[0]), "--checkpoint=latest", "--nogreedy", "--export_dir=out"])
-        == 0
-    )
-    assert load(cartpole[0]).greedy and not load("out").greedy
+def test_real_learning_gets_its_score_and_its_trend_and_no_advice(env_id, settings, against, trend):
+    text = verdict_of(env_id, **settings)
+    assert "100 test episodes" in text and against in text and trend in text
+    assert "keras-a3c" not in text and "--" not in text and "set_training_step" not in text
 
 
 @given(st.integers(0, 10**6), st.integers(1, 3000), st.integers(300, 900))
-def test_the_digest_keeps_each_part_of_a_run_in_bounded_memory(first_step, stride, reports):
-    digest = Digest(first_step)
+def test_each_part_of_a_run_is_kept_in_bounded_memory(first_step, stride, reports):
+    training = TrainingScores(first_step)
     for n in range(1, reports + 1):
-        digest.add_episodes(first_step + n * stride, [Episode(0, float(n), 1, False, {})])
-    whole, late = digest.over("score", 0, 1), digest.over("score", 0.8, 1)
-    scores = np.arange(1, reports + 1)
-    assert (whole.count, whole.highest, len(digest._stretches) <= 200) == (reports, reports, True)
-    assert (whole.mean, whole.std) == pytest.approx((scores.mean(), scores.std(ddof=1)))
-    assert digest.first_scores.mean == pytest.approx(8.5)  # of 1 to 16
-    assert late.mean == pytest.approx(0.9 * reports, rel=0.02)
+        training.add(first_step + n * stride, [float(n)])
+    trend = training.trend()
+    assert (training.episodes, len(training._counts), len(training.frequencies)) == (
+        reports,
+        400,
+        100,
+    )
+    assert trend.steps == round(reports * stride / 5)
+    assert (trend.early, trend.late) == pytest.approx((0.85 * reports, 0.95 * reports), rel=0.02)

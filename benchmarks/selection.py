@@ -1,0 +1,170 @@
+"""Simulates runs whose policies have known true scores, through the real evaluation and test.
+
+It shows how true the reported score is, how good the chosen policy is, and how often
+`--stop_at_score` passes a policy. Runs are synchronous, so that they count steps and repeat.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import io
+import statistics
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from keras_a3c.envs.batch import Episode
+from keras_a3c.evaluation.during_training import TrainerHooks, TrainingEvaluation
+from keras_a3c.evaluation.rounds import RoundResult
+from keras_a3c.evaluation.scores import Evaluation
+from keras_a3c.evaluation.selection import Candidate
+from keras_a3c.runtime.interface import Weights
+from keras_a3c.settings.config import Config
+
+STEPS, EVALUATIONS = 500_000, 20
+# From a policy's true score and standard normal luck to the scores of its episodes.
+Scoring = Callable[[float, np.ndarray], np.ndarray]
+
+
+def normal(value: float, luck: np.ndarray) -> np.ndarray:
+    """One episode's deviation is 1."""
+    return value + luck
+
+
+def won_or_lost(value: float, luck: np.ndarray) -> np.ndarray:
+    return 1.0 * (ndtr(luck) < value)
+
+
+# By name: the true score, from the share of the run that has passed.
+CURVES: dict[str, Callable[[float], float]] = {
+    "flat": lambda _: 0.5,
+    "rising": lambda share: 0.1 + 0.7 * share,
+    "sliding back": lambda share: min(2.7 * share, 1.15 - share),
+    "collapsing at the end": lambda share: min(0.8, 2 * share) if share < 0.9 else 0.1,
+}
+
+
+class InlineEvaluator:
+    """Stands in for the pool that holds the evaluator, and answers each request at once."""
+
+    def __init__(self, run: Callable[[Weights], RoundResult]) -> None:
+        self.runtime, self._run, self._asked = self, run, False
+
+    def publish(self, weights: Weights) -> None:
+        self._weights = weights
+
+    def fill(self, depth: int) -> None:
+        self._asked = True
+
+    def take_any(self, timeout: float) -> list[RoundResult]:
+        asked, self._asked = self._asked, False
+        return [self._run(self._weights)] if asked else []
+
+
+@dataclasses.dataclass
+class Record:
+    """Stands in for the run folder."""
+
+    evaluated: list[Candidate] = dataclasses.field(default_factory=list)
+    best: Candidate | None = None
+    test: Evaluation | None = None
+    score: None = None
+
+    @property
+    def solves(self) -> bool:
+        return self.best is not None and self.best.confirmed is not None
+
+    def save_as_best(self, candidate: Candidate) -> None:
+        self.best = candidate
+
+    def record_test(self, test: Evaluation) -> None:
+        self.test = test
+
+
+def evaluation_of(
+    config: Config, run: Callable[[Weights], RoundResult], vector: Any = None
+) -> tuple[TrainingEvaluation, Record]:
+    record: Any = Record()
+    hooks = TrainerHooks(record.evaluated.append, record.save_as_best, bool, bool)
+    evaluator: Any = InlineEvaluator(run)
+    initial = Candidate(Weights(0, 0, vector), 0)
+    return TrainingEvaluation(config, evaluator, record, initial, None, hooks), record
+
+
+class Simulated(NamedTuple):
+    true_score: float  # of the policy that was chosen
+    test: Evaluation
+    record: Record
+
+
+def simulate(
+    curve: Callable[[float], float], scoring: Scoring, length: int, seed: int, **settings: Any
+) -> Simulated:
+    """Episodes have `length` steps. Half of their luck comes from the seed, and half from play."""
+
+    def run(weights: Weights) -> RoundResult:
+        stream, first, end = weights.task
+        of_seed, of_play = (
+            np.random.default_rng([seed, stream, key]).normal(size=end)[first:]
+            for key in (0, 1 + weights.step)
+        )
+        scores = scoring(curve(weights.step / STEPS), (of_seed + of_play) / np.sqrt(2)).tolist()
+        episodes = [Episode(first + n, score, length, False, {}) for n, score in enumerate(scores)]
+        return RoundResult(episodes, 0.0, 0.0)
+
+    evaluation, record = evaluation_of(_config(**settings), run)
+    for step in range(STEPS // EVALUATIONS, STEPS + 1, STEPS // EVALUATIONS):
+        if not record.solves:
+            evaluation.advance(Weights(0, step, np.zeros(1)), 0, [])
+    with contextlib.redirect_stderr(io.StringIO()):
+        evaluation.finish()
+    assert record.best and record.test
+    return Simulated(curve(record.best.weights.step / STEPS), record.test, record)
+
+
+@functools.cache
+def _config(**settings: Any) -> Config:
+    interval = STEPS // EVALUATIONS
+    return Config(num_timesteps=STEPS, eval_interval=interval, synchronous=True, **settings)
+
+
+def coverage(runs: list[Simulated]) -> float:
+    """The share of runs whose interval holds the true score."""
+    intervals = [(run.test.interval, run.true_score) for run in runs]
+    return statistics.fmean(bool(own and own[0] <= true <= own[1]) for own, true in intervals)
+
+
+def mean_error(runs: list[Simulated]) -> float:
+    """In deviations of one episode."""
+    deviation = statistics.fmean(run.test.std for run in runs)
+    return statistics.fmean(run.test.mean - run.true_score for run in runs) / deviation
+
+
+def main() -> None:
+    print("| Episodes | True scores | Test episodes | Covered | Error | Chosen | Highest | Last |")
+    print("|---|---|---|---|---|---|---|---|")
+    for scoring, length in ((won_or_lost, 30), (normal, 300)):
+        for name, curve in CURVES.items():
+            runs = [simulate(curve, scoring, length, seed) for seed in range(200)]
+            highest = max(curve((n + 1) / EVALUATIONS) for n in range(EVALUATIONS))
+            print(
+                f"| {scoring.__name__.replace('_', ' ')}, {length} steps | {name} "
+                f"| {statistics.median(len(run.test.scores) for run in runs):.0f} "
+                f"| {coverage(runs):.1%} | {mean_error(runs):+.3f} "
+                f"| {statistics.fmean(run.true_score for run in runs):.2f} "
+                f"| {highest:.2f} | {curve(1):.2f} |"
+            )
+    print("\n| True score, beside --stop_at_score | Runs that stop | Mean error of those |")
+    print("|---|---|---|")
+    for value in (-0.5, -0.25, 0.25, 0.5):
+        flat = functools.partial(lambda value, _: value, value)
+        runs = [simulate(flat, normal, 300, seed, stop_at_score=0) for seed in range(200)]
+        stopped = [run for run in runs if run.record.solves]
+        error = f"{mean_error(stopped):+.2f}" if stopped else ""
+        print(f"| {value:+} | {len(stopped) / len(runs):.1%} | {error} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+"""Reaches the single environments inside a `VectorEnv`, in this process or in their own."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
+
+from keras_a3c.envs import gymnasium_api
+from keras_a3c.seeds import seed_globals
+
+_SEEDING_METHOD = "keras_a3c_seed_globals"
+
+
+def episode_limit(env: VectorEnv) -> int | None:
+    """Returns the steps after which a copy's episode is truncated, if that is known."""
+    inner = env.unwrapped
+    if copies := _local_copies(env):
+        return gymnasium_api.time_limit(copies[0])
+    if isinstance(inner, AsyncVectorEnv):  # its spec has the registered limit, not the given one
+        limited = _copies_have(inner, "_max_episode_steps")  # an attribute of `TimeLimit`
+        return inner.get_attr("_max_episode_steps")[0] if limited else None
+    limits = (getattr(each, "max_episode_steps", None) for each in (inner, env.spec))
+    return next(filter(None, limits), None)
+
+
+def curriculum_methods(env: VectorEnv) -> list[Callable[[int], object]]:
+    """Returns each `set_training_step` of the environment, its wrappers and its copies."""
+    methods = gymnasium_api.curriculum_methods([env, *_local_copies(env)])
+    inner, name = env.unwrapped, gymnasium_api.CURRICULUM_METHOD
+    if isinstance(inner, AsyncVectorEnv) and _copies_have(inner, name):
+        methods.append(functools.partial(inner.call, name))
+    return methods
+
+
+def seed_of_copy(env: VectorEnv, seed: int, index: int) -> int:
+    """Returns what a copy's `reset` is given when the whole environment's is given `seed`."""
+    return seed + index if isinstance(env.unwrapped, SyncVectorEnv | AsyncVectorEnv) else seed
+
+
+def seed_processes(env: VectorEnv, seed: int) -> None:
+    """Seeds `random` and `np.random` in each copy's process, if the copies have processes.
+
+    Those processes are forks of one parent, and would all draw the same numbers.
+    """
+    if isinstance(inner := env.unwrapped, AsyncVectorEnv):
+        seeds = (seed_of_copy(env, seed, index) for index in range(inner.num_envs))
+        inner.set_attr(_SEEDING_METHOD, [functools.partial(seed_globals, own) for own in seeds])
+        inner.call(_SEEDING_METHOD)
+
+
+def mask_method(env: Any) -> Any:
+    """Returns the environment's own `action_masks`, or one that asks each of its copies."""
+    while not hasattr(env, "action_masks") and env is not env.unwrapped:
+        env = env.env
+    if hasattr(env, "action_masks"):
+        return env.action_masks
+    if hasattr(env, "call") and _copies_have(env, "action_masks"):
+        return lambda: env.call("action_masks")
+    return None
+
+
+def _local_copies(env: VectorEnv) -> list[Any]:
+    copies = getattr(env.unwrapped, "envs", None)
+    return copies if isinstance(copies, list) else []
+
+
+def _copies_have(env: Any, attribute: str) -> bool:
+    return all(env.call("has_wrapper_attr", attribute))

@@ -1,0 +1,104 @@
+"""The scores of a run's training episodes, in bounded memory, and which way they were going."""
+
+import collections
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from keras_a3c.estimates import Estimate
+
+_BINS = 400  # of equally many steps. When the run outgrows them, each pair becomes one
+_MOST_DISTINCT_SCORES = 100
+# A line is fitted to the means of groups of episodes, and not to the episodes. A policy that swings
+# from update to update then counts as noise, just as the luck of single episodes does.
+_MOST_GROUPS, _FEWEST_GROUPS = 10, 4
+_CLEAR = 0.01  # a p-value
+
+
+class Trend(NamedTuple):
+    """The scores of the last `steps` steps."""
+
+    steps: int
+    slope: Estimate
+    early: float  # the mean of their first part
+    late: float  # the mean of their last part
+
+    @property
+    def is_clear(self) -> bool:
+        return self.slope.p_value < _CLEAR
+
+
+class TrainingScores:
+    """Holds the episodes since the run began or last resumed.
+
+    Attributes:
+        episodes: how many have ended.
+        frequencies: how often each score came, of the first few distinct ones.
+    """
+
+    def __init__(self, first_step: int) -> None:
+        self._first_step, self._steps, self._bin_width = first_step, 0, 1
+        self._counts, self._totals = np.zeros((2, _BINS))
+        self.episodes = 0
+        self.frequencies: collections.Counter[float] = collections.Counter()
+
+    def add(self, step: int, scores: Sequence[float]) -> None:
+        self._steps = step - self._first_step
+        while self._steps >= self._bin_width * _BINS:
+            self._bin_width *= 2
+            self._counts, self._totals = (
+                np.pad(bins[::2] + bins[1::2], (0, _BINS // 2))
+                for bins in (self._counts, self._totals)
+            )
+        self._counts[self._steps // self._bin_width] += len(scores)
+        self._totals[self._steps // self._bin_width] += sum(scores)
+        self.episodes += len(scores)
+        has_room = len(self.frequencies) < _MOST_DISTINCT_SCORES
+        self.frequencies.update(s for s in scores if has_room or s in self.frequencies)
+
+    def latest_means(self) -> list[float]:
+        """Returns the mean scores of a few groups of episodes from the last fifth of the steps."""
+        return [self._mean(group) for group in self._groups(0.2)]
+
+    def trend(self) -> Trend | None:
+        """Returns the trend at the run's end, which may not be clear. None with too few episodes.
+
+        The last fifth alone is often too noisy to show a slope. A longer stretch then speaks for
+        it, unless the run's end shows that the longer slope no longer holds.
+        """
+        last, recent, whole = self._fit(0.2), self._fit(0.4), self._fit(1.0)
+        if last and last.is_clear:
+            return last
+        if recent and recent.is_clear:
+            return last if last and _rules_out(last.slope, recent.slope.value / 2) else recent
+        if (
+            whole
+            and whole.is_clear
+            and (not recent or recent.slope.value / whole.slope.value > 0.5)
+        ):
+            return whole
+        return recent or whole
+
+    def _fit(self, share: float) -> Trend | None:
+        if len(groups := self._groups(share)) < _FEWEST_GROUPS:
+            return None
+        places = np.array([np.average(group, weights=self._counts[group]) for group in groups])
+        means = np.array([self._mean(group) for group in groups])
+        part = max(1, len(groups) // (5 if share == 1 else 2))
+        early, late = (self._mean(np.concatenate(end)) for end in (groups[:part], groups[-part:]))
+        return Trend(round(share * self._steps), Estimate.of_slope(places, means), early, late)
+
+    def _groups(self, share: float) -> list[np.ndarray]:
+        """Divides the bins of the last `share` of the steps, those with episodes, into groups."""
+        filled = np.flatnonzero(self._counts)
+        filled = filled[(filled + 0.5) * self._bin_width > (1 - share) * self._steps]
+        return np.array_split(filled, min(len(filled), _MOST_GROUPS)) if len(filled) else []
+
+    def _mean(self, bins: np.ndarray) -> float:
+        return float(self._totals[bins].sum() / self._counts[bins].sum())
+
+
+def _rules_out(slope: Estimate, steeper: float) -> bool:
+    """Whether a slope clearly falls short of another, in that other's direction."""
+    return bool(np.sign(steeper) * (steeper - slope.value) > 3 * slope.standard_error)
