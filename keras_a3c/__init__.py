@@ -6,12 +6,13 @@ The names in `__all__` are the public API. Every submodule is private.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from keras_a3c.errors import ConfigError, TrainingError
+from keras_a3c.errors import ConfigError, ExportError, TrainingError
 from keras_a3c.settings.config import Config
 
 if TYPE_CHECKING:
     from keras_a3c.evaluation.evaluate import evaluate
     from keras_a3c.evaluation.scores import Evaluation
+    from keras_a3c.serving.exporting import export
     from keras_a3c.serving.loading import load
     from keras_a3c.serving.policy import Policy
     from keras_a3c.training.lifecycle import Run
@@ -21,10 +22,12 @@ __all__ = [
     "Config",
     "ConfigError",
     "Evaluation",
+    "ExportError",
     "Policy",
     "Run",
     "TrainingError",
     "evaluate",
+    "export",
     "load",
     "train",
 ]
@@ -36,6 +39,7 @@ _MODULES = {
     "Policy": "serving.policy",
     "Run": "training.lifecycle",
     "evaluate": "evaluation.evaluate",
+    "export": "serving.exporting",
     "load": "serving.loading",
     "train": "training.run",
 }

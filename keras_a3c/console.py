@@ -12,6 +12,8 @@ from typing import Any, Self, TextIO
 
 from tqdm import tqdm
 
+from keras_a3c.redaction import scrubbed
+
 
 class _Outliving:
     """A stream that drops its text once its pipe or its terminal has been closed."""
@@ -49,7 +51,7 @@ def outlive_readers() -> None:
 def say(message: str) -> None:
     """Prints a line without breaking a progress bar."""
     with tqdm.external_write_mode(sys.stderr):
-        print(message, file=_Outliving(sys.stderr), flush=True)
+        print(scrubbed(message), file=_Outliving(sys.stderr), flush=True)
 
 
 def warn(message: str) -> None:

@@ -3,20 +3,32 @@
 import difflib
 from collections.abc import Iterable
 
+from keras_a3c.redaction import scrubbed
 
-class ConfigError(ValueError):
+
+class _Message(Exception):
+    """An error whose text is meant for people, and so has no secret in it."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(scrubbed(message))
+
+
+class ConfigError(_Message, ValueError):
     """Wrong usage or input: a setting, an environment or a path. Exit status 2."""
 
 
 class UserCodeError(ConfigError):
-    """The user's own code raised its `__cause__`, so the command line shows that traceback."""
+    """The user's own code raised its `__cause__`, so the command line shows that traceback.
+
+    If that happened in another process, the traceback is a note on this error.
+    """
 
 
-class TrainingError(RuntimeError):
+class TrainingError(_Message, RuntimeError):
     """A run that started and could not go on. Exit status 1."""
 
 
-class ExportError(RuntimeError):
+class ExportError(_Message, RuntimeError):
     """A policy that did not survive its conversion to another format. Exit status 1."""
 
 

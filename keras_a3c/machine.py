@@ -35,3 +35,8 @@ def _numbers(*files: Path) -> list[int]:
     """The numbers in cgroup files. None if they are absent or say "max" or -1: no limit."""
     words = [word for file in files if file.exists() for word in file.read_text().split()]
     return [int(word) for word in words] if all(word.isdigit() for word in words) else []
+
+
+def has_one_thread() -> bool:
+    """For Linux. A fork copies one thread, and a lock that another holds stays held for good."""
+    return len(os.listdir("/proc/self/task")) == 1

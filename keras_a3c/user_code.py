@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from keras_a3c.errors import ConfigError, UserCodeError, nearest
+from keras_a3c.redaction import scrubbed
 
 _LIBRARIES = ("ale_py", "gymnasium", "keras", "numpy", "tensorflow")
 _imported: set[str] = set()
@@ -27,8 +28,7 @@ def import_user_module(flag: str, reference: str) -> tuple[ModuleType, str]:
         )
     if not module.startswith(f"{__package__}."):
         _imported.add(module)
-        if os.getcwd() not in sys.path:
-            sys.path.append(os.getcwd())
+        search_working_directory()
     try:
         return importlib.import_module(module), name
     except ConfigError:
@@ -37,6 +37,17 @@ def import_user_module(flag: str, reference: str) -> tuple[ModuleType, str]:
         raise UserCodeError(
             f"--{flag}={reference}: cannot import {module!r}: {one_line(error)}"
         ) from error
+
+
+def search_working_directory() -> None:
+    """Last of all, so that a file of the user's hides no library."""
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+
+
+def search_path() -> str:
+    """Returns a `PYTHONPATH` with which a new interpreter finds the same modules as this one."""
+    return os.pathsep.join(map(os.path.abspath, sys.path))
 
 
 def has_imported_user_code() -> bool:
@@ -63,7 +74,8 @@ def import_variant(flag: str, value: str, built_in: Mapping[str, str], base: typ
 
 def one_line(error: BaseException) -> str:
     """Returns an error's type and message, without the bold type that Keras adds."""
-    return " ".join(re.sub(r"\x1b\[\d+m", "", f"{type(error).__name__}: {error}").split())
+    plain = re.sub(r"\x1b\[\d+m", "", f"{type(error).__name__}: {error}")
+    return scrubbed(" ".join(plain.split()))
 
 
 def user_traceback(error: BaseException) -> str:
@@ -73,7 +85,7 @@ def user_traceback(error: BaseException) -> str:
     if not frames and not isinstance(error, SyntaxError):
         return ""
     lines = [*traceback.format_list(frames), *traceback.format_exception_only(error)]
-    return "".join(["Traceback (most recent call last):\n", *lines]).rstrip()
+    return scrubbed("".join(["Traceback (most recent call last):\n", *lines]).rstrip())
 
 
 def raised_by_user(error: BaseException) -> bool:

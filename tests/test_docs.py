@@ -13,6 +13,7 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 
 import keras_a3c
 from keras_a3c.cli.main import main
+from keras_a3c.evaluation.episodes import play_episodes
 from keras_a3c.serving.export import export_policy
 from keras_a3c.settings.config import FIELDS
 from keras_a3c.storage.run_folder import RunFolder
@@ -51,18 +52,46 @@ def without_tensorflow(client, *arguments):
     )
 
 
-@pytest.mark.parametrize(("block", "file"), [(1, "pong.onnx"), (2, "pong.tflite")])
-def test_one_file_wins_at_pong_without_tensorflow(block, file, monkeypatch):
+def file_client(suffix):
+    _, client, load_for_litert, _ = code_blocks("serving.md")
+    if suffix == "onnx":
+        return client
+    return client.replace("def batch_of_one", f"{load_for_litert}\ndef batch_of_one")
+
+
+@pytest.mark.parametrize("suffix", ["onnx", "tflite"])
+def test_one_file_wins_at_pong_without_tensorflow(suffix, monkeypatch):
     monkeypatch.setattr("keras_a3c.serving.files.agreement._STEPS", 10)
-    assert main(["export", str(ROOT / "saved_models/pong"), f"--output={file}"]) == 0
-    [score] = without_tensorflow(code_blocks("serving.md")[block], file, "1")
+    assert main(["export", str(ROOT / "saved_models/pong"), f"--output=pong.{suffix}"]) == 0
+    [score] = without_tensorflow(file_client(suffix), f"pong.{suffix}", "1")
     assert score >= 18
 
 
-def test_the_http_client_balances_the_pole():
+@pytest.mark.parametrize("suffix", ["onnx", "tflite"])
+def test_the_file_clients_play_the_shop_with_its_factory_its_dict_and_its_mask(suffix, monkeypatch):
+    monkeypatch.setattr("keras_a3c.serving.files.agreement._STEPS", 10)
+    Path("shop.py").write_text(code_blocks("environments.md")[0])
+    lab = Lab("shop:Shop", action_mask=True, previous_reward=True, env_kwargs={"days": 9})
+    keras_a3c.export(lab.scramble().save("run"), f"shop.{suffix}")
+    scores = without_tensorflow(file_client(suffix), f"shop.{suffix}", "3")
+    episodes = play_episodes(lab.stepper(), lab.batch(1), range(3), greedy=True)
+    assert scores == [episode.score for episode in episodes]
+
+
+def test_the_saved_models_client_plays_a_factorys_policy(capsys, monkeypatch):
+    lab = Lab("tests.user_envs:limited", env_kwargs={"steps": 5}, lstm_units=0)
+    export = keras_a3c.export(lab.save("run"), "versions")
+    monkeypatch.setattr(sys, "argv", ["client.py", str(export), "1"])
+    exec(code_blocks("serving.md")[0], {})
+    assert capsys.readouterr().out == "5.0\n"
+
+
+@pytest.mark.parametrize("name", ["CartPole-v1", "pole:make"])
+def test_the_http_client_balances_the_pole(name):
+    Path("pole.py").write_text("import gymnasium\ndef make(): return gymnasium.make('CartPole-v1')")
     with Server(ROOT / "saved_models/cartpole", "log") as server:
         client = code_blocks("serving.md")[3]
-        assert without_tensorflow(client, server.url, "CartPole-v1", "1") == [500]
+        assert without_tensorflow(client, server.url, name, "1") == [500]
 
 
 def test_the_shop_goes_from_an_empty_file_to_a_served_policy(capsys):

@@ -10,7 +10,8 @@ import tensorflow as tf
 from keras_a3c.algorithms.interface import Algorithm
 from keras_a3c.console import warn
 from keras_a3c.errors import DivergedError
-from keras_a3c.model.moments import Moments
+from keras_a3c.model.moments import Moments, Seen
+from keras_a3c.model.scaling import ScalerFitter
 from keras_a3c.model.tracing import GRADIENTS_BEFORE_XLA, TracedOnce
 from keras_a3c.model.weights import assign_arrays, vector_to_arrays, weights_vector
 
@@ -49,16 +50,18 @@ class Learner:
         self._metric_names: list[str] = []
         self._skipped_in_a_row = 0
         self.updates = 0
+        self._start_fitters()
         self._read_network()
 
-    def warm_up(self, moments: Sequence[Mapping[str, Moments]]) -> None:
+    def warm_up(self, moments: Sequence[Seen]) -> None:
         """Sets the normalisers from first play, and learns nothing."""
-        self.network.absorb(_pooled(moments))
+        self.network.absorb(self._pooled(moments))
+        self._fit_scalers(moments)
         self._read_network()
         self._check_weights(step=0)
 
     def update(
-        self, payloads: Sequence[Any], moments: Sequence[Mapping[str, Moments]], step: int
+        self, payloads: Sequence[Any], moments: Sequence[Seen], step: int
     ) -> list[dict[str, float]]:
         """Learns from runners' payloads and their moments. Returns each update's metrics.
 
@@ -71,13 +74,15 @@ class Learner:
             group = slice(start, start + self._payloads_per_update)
             batch = self.algorithm.combine(payloads[group])
             with tf.device(self._device):
-                metrics, weights = self._update(batch, _pooled(moments[group]), remaining)
+                metrics, weights = self._update(batch, self._pooled(moments[group]), remaining)
             self.weights = weights.numpy()
             named = dict(zip(self._metric_names, metrics.numpy().tolist(), strict=True))
             if not math.isnan(skipped := named.get("skipped", 0.0)):
                 self.updates += 1
                 results.append(named)
                 self._check_skipped(skipped > 0, step)
+        if self._fit_scalers(moments):  # afterwards, so that the updates see what the runners saw
+            self._read_network()
         self._check_weights(step)
         return results
 
@@ -93,11 +98,28 @@ class Learner:
         assign_arrays(self.network.named_weights(), weights)
         if own is not None:
             assign_arrays(self.algorithm.variables(), own)
+        self._start_fitters()
         self._read_network()
+
+    def _start_fitters(self) -> None:
+        scalers = self.network.encoder.scalers
+        self._fitters = {name: ScalerFitter(scaler) for name, scaler in scalers.items()}
+
+    def _fit_scalers(self, seen: Sequence[Any]) -> bool:
+        """Returns whether any weight has changed."""
+        changes = [f.absorb([each[name] for each in seen]) for name, f in self._fitters.items()]
+        return any(changes)
+
+    def _pooled(self, seen: Sequence[Seen]) -> Any:
+        moments = [{k: v for k, v in each.items() if k not in self._fitters} for each in seen]
+        return tf.nest.map_structure(lambda *parts: sum(parts), *moments)
 
     def _read_network(self) -> None:
         self.weights = weights_vector(self.network).numpy()
-        statistics = self.network.statistics().values()
+        statistics: list[Any] = [
+            *self.network.statistics().values(),
+            *self.network.encoder.scalers.values(),
+        ]
         self.needs_warm_up = any(float(running.count) == 0 for running in statistics)
 
     def _update_graph(
@@ -124,7 +146,3 @@ class Learner:
                 f"The weights or their statistics overflowed after step {step:,}, and were not "
                 "saved. Lower --learning_rate, or scale the environment's values down."
             )
-
-
-def _pooled(moments: Sequence[Mapping[str, Moments]]) -> Any:
-    return tf.nest.map_structure(lambda *parts: sum(parts), *moments)

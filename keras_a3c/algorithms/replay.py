@@ -6,7 +6,7 @@ stored as a row of its own, at which nothing was done. No observation is stored 
 
 import bisect
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from keras_a3c.envs.spaces import Arrays
 
 _OBSERVED, _STARTS = "observations/", "starts/"
 _NONE = -1
+_BYTES_IN_A_PIECE = 2**24  # that is saved or restored at once
 
 
 class Stretches(NamedTuple):
@@ -85,8 +86,10 @@ class Replay:
         starts = ends - lengths[used]
         preceding = np.arange(self.end, ends[-1]) - 1
         preceding[starts - self.end], latest[used] = latest[used], ends - 1
-        self._starts.append({"numbers": starts, "states": stretches.core_states[used]})
-        self._append(stretches.steps | {"preceding": preceding})
+        self._append(
+            stretches.steps | {"preceding": preceding},
+            {"numbers": starts, "states": stretches.core_states[used]},
+        )
 
     def draw_steps(self, count: int, random: np.random.Generator) -> np.ndarray:
         return random.integers(self._steps.oldest, self.end, count)
@@ -109,10 +112,18 @@ class Replay:
         others = {name: self._steps.take(name, numbers) for name in Windows._fields[1:-1]}
         return Windows(observations, known=known, **others)
 
-    def since(self, number: int) -> Arrays:
-        """Returns the steps from `number` on, as arrays that `restore` takes."""
-        numbers = np.arange(max(number, self._steps.oldest), self.end)
-        starts = np.arange(self._first_start(number), self._starts.end)
+    def pieces_since(self, number: int) -> Iterator[Arrays]:
+        """Yields `since(number)` a piece at a time, so that saving needs no second copy of it."""
+        row_bytes = sum(column[0].nbytes for column in self._steps.columns.values())
+        rows = max(1, _BYTES_IN_A_PIECE // row_bytes)
+        for first in range(max(number, self._steps.oldest), self.end, rows):
+            yield self.since(first, min(first + rows, self.end))
+
+    def since(self, number: int, end: int | None = None) -> Arrays:
+        """Returns the steps from `number` on, or up to `end`, as arrays that `restore` takes."""
+        end = self.end if end is None else end
+        numbers = np.arange(max(number, self._steps.oldest), end)
+        starts = np.arange(self._first_start(number), self._first_start(end))
         return (
             {"first_number": numbers[:1]}
             | {n: self._steps.take(n, numbers) for n in self._steps.columns if n != "following"}
@@ -124,19 +135,23 @@ class Replay:
         steps = dict(arrays)
         if (number := int(steps.pop("first_number")[0])) != self.end:
             self._steps.oldest = self._steps.end = number
-        self._starts.append({name: steps.pop(_STARTS + name) for name in ("numbers", "states")})
-        self._append(steps)
+        starts = {name: steps.pop(_STARTS + name) for name in ("numbers", "states")}
+        self._append(steps, starts)
 
     def __len__(self) -> int:
         return self.end - self._steps.oldest
 
-    def _append(self, steps: Arrays) -> None:
+    def _append(self, steps: Arrays, starts: Arrays) -> None:
         ring, preceding = self._steps, steps["preceding"]
         numbers = np.arange(ring.end, ring.end + len(preceding))
         ring.append(steps | {"following": np.full_like(preceding, _NONE)})
         held = preceding >= ring.oldest
         ring.put("following", preceding[held], numbers[held])
         self._starts.oldest = self._first_start(ring.oldest)
+        # Rows that rest make short stretches, so there can be many more than is usual.
+        kept = starts["numbers"] >= ring.oldest
+        self._starts.make_room(int(kept.sum()))
+        self._starts.append({name: values[kept] for name, values in starts.items()})
 
     def _walk(
         self, steps: np.ndarray, link: str, count: int

@@ -23,6 +23,16 @@ class Ring:
         self.end += count
         self.oldest = max(self.oldest, self.end - self.capacity)
 
+    def make_room(self, count: int) -> None:
+        """Grows, if need be, so that `count` more rows push none out."""
+        if (needed := self.end - self.oldest + count) <= self.capacity:
+            return
+        numbers = np.arange(self.oldest, self.end)
+        rows = {name: self.take(name, numbers) for name in self.columns}
+        self.capacity, self.end, self.columns = needed + needed // 4, self.oldest, {}
+        if rows:
+            self.append(rows)
+
     def put(self, name: str, numbers: np.ndarray, values: np.ndarray) -> None:
         self.columns[name][numbers % self.capacity] = values
 

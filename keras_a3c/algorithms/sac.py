@@ -64,7 +64,7 @@ class SAC(Algorithm):
             "hidden_units": lambda config: (128, 128) if config.torso in TORSOS else (),
             "torso": "relu",
             "max_grad_norm": None,
-            "replay_size": min(1_000_000, int(_REPLAY_BYTES / kind.observation_bytes)),
+            "replay_size": lambda config: _default_replay_size(config, kind),
             "stats_interval": 2000,
             "checkpoint_interval": 20_000,
         }
@@ -250,6 +250,12 @@ class SAC(Algorithm):
         sample = distribution.sample(parameters, tf.reshape(noise, [-1, distribution.size]))
         log_probs = distribution.log_prob(parameters, sample)
         return tf.reshape(tf.tanh(sample), noise.shape), tf.reshape(log_probs, noise.shape[:2])
+
+
+def _default_replay_size(config: Config, kind: EnvKind) -> int:
+    """A frame that is resized is stored as a grey square, at one byte a pixel."""
+    stored_bytes = config.frame_size**2 if config.frame_size else kind.observation_bytes
+    return min(1_000_000, int(_REPLAY_BYTES / stored_bytes))
 
 
 def _layout(config: Config) -> Layout:

@@ -3,12 +3,13 @@
 It takes the flags of `train`, and needs no TensorFlow. Exit status 2: it cannot be trained on."""
 
 import contextlib
+import itertools
 import json
 import statistics
 import sys
 from typing import TYPE_CHECKING, Any
 
-from keras_a3c.cli.options import training_config
+from keras_a3c.cli.options import TRUST, training_config
 from keras_a3c.console import figure, warn
 from keras_a3c.settings import parsers
 from keras_a3c.settings.command_line import TRAIN_OPTIONS, Option
@@ -17,22 +18,23 @@ from keras_a3c.settings.variants import TORSOS
 if TYPE_CHECKING:
     from keras_a3c.training.plan import Plan
 
+_MOST_RANGES, _FAR_OUT = 40, 10  # numbers that get a line; scales from the centre
 USAGE = "check ENV_ID [flags]"
 OPTIONS = {"json": Option(parsers.boolean, False, "Print the report as JSON.")} | {
-    name: option for name, option in TRAIN_OPTIONS.items() if name != "run_dir"
+    name: option for name, option in (TRAIN_OPTIONS | TRUST).items() if name != "run_dir"
 }
 
 
 def run(positional: list[str], flags: dict[str, Any]) -> None:
-    as_json = flags.pop("json", False)
+    as_json, trust = flags.pop("json", False), flags.pop("trust", False)
     config = training_config(positional, flags)
     from keras_a3c.envs.check import ON_REQUEST
-    from keras_a3c.envs.check_rendering import rendering_faults
     from keras_a3c.training.plan import make_plan
+    from keras_a3c.training.survey import rendering_warnings
 
     with contextlib.redirect_stdout(sys.stderr):  # the environment's prints are not results
-        plan = make_plan(config, None, None, ON_REQUEST)
-        more_warnings = rendering_faults(plan.env_factory)
+        plan = make_plan(config, None, None, ON_REQUEST, trust=trust)
+        more_warnings = rendering_warnings(plan.env_factory)
     if plan.findings.lowest_reward == plan.findings.highest_reward == 0:
         more_warnings.append(
             f"Rewards are rare: there was none in {plan.findings.agent_steps:,} steps of random "
@@ -54,6 +56,7 @@ def _report(plan: "Plan", more_warnings: list[str]) -> dict[str, Any]:
     return {
         "env_id": plan.config.env_id,
         "reading": describe_reading(plan.preprocessor, plan.config.torso in TORSOS),
+        "ranges": _ranges(plan),
         "mask": "observation['action_mask']" if in_observation else findings.offered_mask,
         "mask_used": bool(env_spaces.masks),
         "agents": plan.kind.agents,
@@ -67,6 +70,37 @@ def _report(plan: "Plan", more_warnings: list[str]) -> dict[str, Any]:
         "seed_repeats": findings.seed_repeats,
         "warnings": [*findings.warnings.values(), *more_warnings],
     }
+
+
+def _ranges(plan: "Plan") -> dict[str, dict[str, float]]:
+    """Returns what random play showed of each number in the observation, pictures aside."""
+    from keras_a3c.training.environment import number_names
+
+    return {
+        name: dict(zip(typical._fields, map(float, values), strict=True))
+        for leaf in plan.env_spaces.inputs
+        if (typical := plan.findings.readings.get(leaf.name))
+        for name, *values in zip(number_names(leaf), *typical, strict=True)
+    }
+
+
+def _range_lines(ranges: dict[str, dict[str, float]]) -> list[str]:
+    lines = []
+    for name, seen in itertools.islice(ranges.items(), _MOST_RANGES):
+        centre, scale, low, high = seen.values()
+        text = (
+            f"{low:.12g} to {high:.12g}"
+            if f"{low:.3g}" == f"{high:.3g}"
+            else f"{low:.4g} to {high:.4g}"
+        )
+        if not scale:
+            text = f"always {centre:.7g}"
+        elif max(high - centre, centre - low) > _FAR_OUT * scale:
+            text += f", but usually {centre:.4g} +/- {scale:.3g}"
+        lines.append(f"  {name}: {text}")
+    if len(ranges) > _MOST_RANGES:
+        lines.append(f"  and {len(ranges) - _MOST_RANGES:,} more, which --json lists")
+    return ["Ranges in random play:", *lines] if lines else []
 
 
 def _in_words(report: dict[str, Any]) -> str:
@@ -99,6 +133,7 @@ def _in_words(report: dict[str, Any]) -> str:
         [
             f"{report['env_id']} is read as:",
             *(f"  {entry}: {reading}" for entry, reading in report["reading"].items()),
+            *_range_lines(report["ranges"]),
             *(f"{name}: {text}" for name, text in rows.items()),
             f"It can be trained on{', but see the warnings above' if report['warnings'] else ''}.",
         ]

@@ -8,6 +8,7 @@ from keras_a3c import __version__
 from keras_a3c.console import outlive_readers
 from keras_a3c.errors import ConfigError, ExportError, TrainingError, UserCodeError, nearest
 from keras_a3c.model.backend import claim_process
+from keras_a3c.redaction import scrubbed
 from keras_a3c.settings.command_line import describe, parse_arguments
 from keras_a3c.signals import stop_signals
 from keras_a3c.user_code import one_line, user_traceback
@@ -42,7 +43,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
             _dispatch(list(arguments))
     except (ConfigError, ExportError, TrainingError) as error:
         cause = error.__cause__ if isinstance(error, UserCodeError) else None
-        _report(user_traceback(cause) if cause else "", str(error))
+        notes = "\n".join(
+            getattr(error, "__notes__", ()) if isinstance(error, UserCodeError) else ()
+        )
+        _report(user_traceback(cause) if cause else notes, str(error))
         return 2 if isinstance(error, ConfigError) else 1
     except Exception as error:
         where = user_traceback(error)
@@ -57,7 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _report(traceback: str, cause: str) -> None:
     if traceback:
-        print(traceback, file=sys.stderr)
+        print(scrubbed(traceback), file=sys.stderr)
     print(f"Error: {' '.join(cause.splitlines())}", file=sys.stderr)
 
 

@@ -8,7 +8,14 @@ from keras_a3c.settings import parsers
 from keras_a3c.settings.command_line import Option
 from keras_a3c.settings.config import AUTO, Config
 
-CHECKPOINT = {
+TRUST = {
+    "trust": Option(
+        parsers.boolean,
+        False,
+        "Import and call whatever the module:name settings of a stored run or export name.",
+    )
+}
+CHECKPOINT = TRUST | {
     "checkpoint": Option(
         parsers.choice("best", "latest"), "best", "Of a run folder: best or latest."
     )

@@ -23,7 +23,8 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
     from keras_a3c.serving.loading import open_policy
 
     seeds = episode_seeds(flags.pop("episodes"), flags.pop("seed"))
-    stored, video = open_policy(path, flags.pop("checkpoint")), flags.pop("video")
+    stored = open_policy(path, flags.pop("checkpoint"), trust=flags.pop("trust"))
+    video = flags.pop("video")
     for episode in play(stored, seeds, video and Path(video), **flags):
         cut = ", cut off at the cap" if episode.truncated else ""
         print(

@@ -5,19 +5,20 @@ A default of `auto` depends on the algorithm and the environment. `none` unsets 
 
 from typing import Any
 
-from keras_a3c.cli.options import training_config
+from keras_a3c.cli.options import TRUST, training_config
 from keras_a3c.console import path_argument
 from keras_a3c.settings.command_line import TRAIN_OPTIONS
 
 USAGE = "train [ENV_ID] [flags]"
-OPTIONS = TRAIN_OPTIONS
+OPTIONS = TRAIN_OPTIONS | TRUST
 
 
 def run(positional: list[str], flags: dict[str, Any]) -> None:
+    trust = flags.pop("trust", False)
     config = training_config(positional, flags)
     from keras_a3c.training.run import train
 
-    result = train(config)
+    result = train(config, trust=trust)
     run_dir, export_dir = path_argument(result.run_dir), path_argument(result.export_dir)
     print(f"Ended by {result.reason} at step {result.steps:,}.")
     if result.verdict:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from keras_a3c import extras
-from keras_a3c.cli.options import training_config
+from keras_a3c.cli.options import TRUST, training_config
 from keras_a3c.console import figure, path_argument, table
 from keras_a3c.errors import ConfigError
 from keras_a3c.experiments import DEFAULT_TRIALS
@@ -18,17 +18,21 @@ if TYPE_CHECKING:
     from keras_a3c.experiments.tuning import Findings
 
 USAGE = "tune [ENV_ID] --study_dir DIR [flags]"
-OPTIONS = {
-    "study_dir": Option(parsers.path, None, "The study's folder."),
-    "trials": Option(
-        parsers.integer(1, 100_000), DEFAULT_TRIALS, "Trials in all. More extend a study."
-    ),
-    "search": Option(
-        parsers.optional(parsers.json_object),
-        None,
-        'JSON from flags to [low, high] or {"choices": [...]}. None: the algorithm\'s own.',
-    ),
-} | TRAIN_OPTIONS
+OPTIONS = (
+    {
+        "study_dir": Option(parsers.path, None, "The study's folder."),
+        "trials": Option(
+            parsers.integer(1, 100_000), DEFAULT_TRIALS, "Trials in all. More extend a study."
+        ),
+        "search": Option(
+            parsers.optional(parsers.json_object),
+            None,
+            'JSON from flags to [low, high] or {"choices": [...]}. None: the algorithm\'s own.',
+        ),
+    }
+    | TRAIN_OPTIONS
+    | TRUST
+)
 
 
 def run(positional: list[str], flags: dict[str, Any]) -> None:
@@ -37,11 +41,12 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
     )
     if study_dir is None:
         raise ConfigError(f"Expected --study_dir. Usage: keras-a3c {USAGE}")
+    trust = flags.pop("trust", False)
     config = training_config(positional, flags)
     extras.require("tune", "tune")
     from keras_a3c.experiments.tuning import tune
 
-    findings = tune(config, Path(study_dir), trials, search)
+    findings = tune(config, Path(study_dir), trials, search, trust=trust)
     print(_in_words(findings))
     print(f"Next:\n  keras-a3c train --flagfile={path_argument(findings.best_flags)}")
     print(f"  tensorboard --logdir={path_argument(Path(study_dir, 'trials'))}")

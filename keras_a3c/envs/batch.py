@@ -53,6 +53,7 @@ class Description(NamedTuple):
     atari_screen: bool = False  # it observes the raw screen
     agents: int = 1  # rows for each copy
     fixed_copies: int | None = None  # where the factory decides how many, and not `BatchSpec.size`
+    running_normalizer: str | None = None  # a wrapper that keeps statistics of its own
 
 
 class Heartbeat(Protocol):
@@ -116,6 +117,7 @@ class EnvBatch(abc.ABC):
         offered_mask: where the environment has a mask beside the observation, used or not. It is
             known once the batch has started.
         curriculum_methods: every `set_training_step` of its environments and their wrappers.
+        steps_copies_apart: whether a copy that is not playing is really left alone.
         warnings: of what the environment has done that training can live with.
         viewers: each is called with `first` whenever the first row has a new frame to `render`.
     """
@@ -127,6 +129,7 @@ class EnvBatch(abc.ABC):
     episode_numbers: np.ndarray
     offered_mask: str | None = None
     curriculum_methods: Sequence[Callable[[int], object]] = ()
+    steps_copies_apart = True
     warnings: Warnings
 
     def __init__(self, spec: BatchSpec, made: Any) -> None:
@@ -151,6 +154,11 @@ class EnvBatch(abc.ABC):
         self._steps += 1
         with blaming(self.spec.factory.name, self._steps):
             return self._step(actions)
+
+    @property
+    @abc.abstractmethod
+    def copies(self) -> Sequence[Any]:
+        """The single environments behind the rows, as far as they are in this process."""
 
     def set_training_step(self, step: int) -> None:
         """Tells a curriculum how far the run has come, if the environment has one."""

@@ -1,9 +1,10 @@
 """Plays an environment at random, to find its faults before training does. No TensorFlow."""
 
+import contextlib
 import dataclasses
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +12,18 @@ from gymnasium import spaces
 
 from keras_a3c.alarm import Overdue, time_limit
 from keras_a3c.envs.batch import EnvBatch, Episode
-from keras_a3c.envs.repeatability import SEEDS_TO_REPLAY, seeds_repeat
+from keras_a3c.envs.random_policy import RandomPolicy
+from keras_a3c.envs.repeatability import SEEDS_TO_REPLAY, copies_interfere, seeds_repeat
 from keras_a3c.envs.spaces import Arrays, EnvSpaces
+from keras_a3c.envs.typical_values import Typical, ValueSample
 from keras_a3c.envs.validation import InvalidValueError, Warnings
 from keras_a3c.errors import ConfigError, UserCodeError
 from keras_a3c.seeds import seeded_globals
 from keras_a3c.user_code import one_line, user_traceback
 
-UNUSED_MASK = "unused mask"
+UNUSED_MASK, FAILURE = "unused mask", "failure"
+ONE_COPY = "Pass --envs_per_runner=1, which gives each copy a process of its own."
+_STEPS_TO_PROVE_ITSELF, _SECONDS_BETWEEN_YIELDS = 25, 0.1
 _STEPS_OF_A_QUICK_SIMULATOR = 40  # within the time that random play has
 
 
@@ -31,7 +36,7 @@ class Effort(NamedTuple):
     steps_to_prove_itself: float
 
 
-BEFORE_TRAINING = Effort(steps=2000, seconds=1.0, steps_to_prove_itself=25)
+BEFORE_TRAINING = Effort(steps=2000, seconds=1.0, steps_to_prove_itself=_STEPS_TO_PROVE_ITSELF)
 ON_REQUEST = Effort(steps=20_000, seconds=2.5, steps_to_prove_itself=math.inf)
 
 
@@ -46,42 +51,69 @@ class Findings:
     seed_repeats: bool | None = None  # None: it was too slow to try
     offered_mask: str | None = None
     has_curriculum: bool = False  # the environment has `set_training_step`
+    has_lives: bool | None = None  # in its `info`. None: it has not been played
+    readings: dict[str, Typical] = dataclasses.field(default_factory=dict)  # by Box, not pictures
     warnings: Warnings = dataclasses.field(default_factory=dict)
 
 
-def play_at_random(envs: EnvBatch, seed: int, effort: Effort, timeout: float | None) -> Findings:
+def play_at_random(
+    envs: EnvBatch, seed: int, effort: Effort, timeout: float | None, findings: Findings
+) -> Iterator[Findings]:
     """Plays the smallest batch that the environment allows. `timeout` is for one step or reset.
+
+    It adds to `findings`, and yields them now and then, so that a crash does not lose them all.
 
     Raises:
         ConfigError: if the environment cannot be trained on.
     """
-    findings, name = Findings(has_curriculum=bool(envs.curriculum_methods)), envs.spec.factory.name
-    policy, random = _RandomPolicy(envs.description.spaces), np.random.default_rng(seed)
-
-    def act(*_: object) -> Arrays:
-        return policy(envs.observations, len(envs.playing), random)
-
-    try:
-        _play(envs, seed, act, effort, timeout, findings)
+    findings.has_curriculum, act = bool(envs.curriculum_methods), _random_actor(envs, seed)
+    with _failures_noted(envs, findings, effort):
+        yield from _play(envs, seed, act, effort, timeout, findings)
         if findings.steps >= _STEPS_OF_A_QUICK_SIMULATOR:  # a slow one is not made to replay
             seeds = range(seed, seed + SEEDS_TO_REPLAY)
             findings.seed_repeats = seeds_repeat(envs, seeds, act, timeout)
+    findings.offered_mask = envs.offered_mask
+    findings.warnings |= envs.warnings | _advice(findings, envs.description.spaces)
+    yield findings
+
+
+def check_copies_are_apart(
+    envs: EnvBatch, seed: int, effort: Effort, timeout: float | None, findings: Findings
+) -> None:
+    """Takes a batch of two, and raises `ConfigError` if they cannot share a process."""
+    with _failures_noted(envs, findings, effort):
+        seeds = range(seed, seed + SEEDS_TO_REPLAY)
+        if copies_interfere(envs, seeds, _random_actor(envs, seed), timeout):
+            raise ConfigError(
+                f"Copies of {envs.spec.factory.name} in one process affect each other: they are "
+                f"one object, or share a simulator or a class attribute. {ONE_COPY}"
+            )
+
+
+@contextlib.contextmanager
+def _failures_noted(envs: EnvBatch, findings: Findings, effort: Effort) -> Iterator[None]:
+    try:
+        yield
     except InvalidValueError as error:
         raise ConfigError(f"{error}.") from None
     except ConfigError:
         raise
     except (Exception, Overdue) as error:
-        failure = f"{name} failed after {findings.steps:,} steps of random play: {one_line(error)}"
+        cause = one_line(error)
         if isinstance(error, Overdue):
-            failure += ", which is --runner_timeout"
+            cause += ", which is --runner_timeout"
         if envs.offered_mask and not envs.description.spaces.masks:
-            failure += ". If that move was illegal, pass --action_mask"
+            cause += ". If that move was illegal, pass --action_mask"
+        name = envs.spec.factory.name
+        failure = f"{name} failed after {findings.steps:,} steps of random play: {cause}."
         if findings.steps < effort.steps_to_prove_itself:
-            raise UserCodeError(f"{failure}.") from error
-        findings.warnings["failure"] = f"{failure}.\n{user_traceback(error)}".rstrip()
-    findings.offered_mask = envs.offered_mask
-    findings.warnings |= envs.warnings | _advice(findings, envs.description.spaces)
-    return findings
+            raise UserCodeError(failure) from error
+        findings.warnings[FAILURE] = f"{failure}\n{user_traceback(error)}".rstrip()
+
+
+def _random_actor(envs: EnvBatch, seed: int) -> Callable[..., Arrays]:
+    policy, random = RandomPolicy(envs.description.spaces), np.random.default_rng(seed)
+    return lambda *_: policy(envs.observations, len(envs.playing), random)
 
 
 def _play(
@@ -91,16 +123,28 @@ def _play(
     effort: Effort,
     timeout: float | None,
     findings: Findings,
-) -> None:
-    """Adds what it sees to `findings`."""
+) -> Iterator[Findings]:
+    samples = {
+        leaf.name: ValueSample(leaf.size)
+        for leaf in envs.description.spaces.inputs
+        if isinstance(leaf.space, spaces.Box) and leaf.size and not leaf.looks_like_picture
+    }
+    seen: list[tuple[Arrays, np.ndarray]] = []  # many steps are added at once, which is cheaper
+
+    def add_to_samples() -> None:
+        for name, sample in samples.items() if seen else ():
+            sample.add(np.concatenate([observations[name][rows] for observations, rows in seen]))
+        seen.clear()
+
     with seeded_globals(seed):
         with time_limit(timeout):
             envs.start([seed], endless=True)
             if envs.spec.render:
                 envs.render()
-        deadline = time.monotonic() + effort.seconds
+        deadline, next_yield = time.monotonic() + effort.seconds, 0.0
         while not findings.steps or (findings.steps < effort.steps and time.monotonic() < deadline):
             actions, playing = act(), envs.playing.copy()
+            seen.append(({name: envs.observations[name] for name in samples}, playing))
             with time_limit(timeout):
                 started = time.perf_counter()
                 step = envs.step(actions)
@@ -108,17 +152,24 @@ def _play(
             findings.steps += 1
             findings.agent_steps += int(playing.sum())
             findings.episodes += step.episodes
+            findings.has_lives = findings.has_lives or any("lives" in info for info in step.infos)
             rewards = step.rewards[playing]
             findings.lowest_reward = min(findings.lowest_reward, float(rewards.min()))
             findings.highest_reward = max(findings.highest_reward, float(rewards.max()))
+            if findings.steps <= _STEPS_TO_PROVE_ITSELF or time.monotonic() >= next_yield:
+                add_to_samples()
+                next_yield = time.monotonic() + _SECONDS_BETWEEN_YIELDS
+                yield findings
+    add_to_samples()
+    findings.readings = {name: sample.typical() for name, sample in samples.items()}
 
 
 def _advice(findings: Findings, env_spaces: EnvSpaces) -> Warnings:
     advice = {}
     if findings.offered_mask and not env_spaces.masks:
         remedy = "Pass --action_mask to use it."
-        if not env_spaces.can_be_masked:
-            remedy = "--action_mask takes only a Discrete or MultiDiscrete action."
+        if not env_spaces.maskable_actions:
+            remedy = "--action_mask needs an action with a Discrete or MultiDiscrete part."
         advice[UNUSED_MASK] = (
             f"The environment has {findings.offered_mask}, which is not used, so illegal moves "
             f"will be played. {remedy}"
@@ -131,36 +182,3 @@ def _advice(findings: Findings, env_spaces: EnvSpaces) -> Warnings:
             "self.np_random."
         )
     return advice
-
-
-class _RandomPolicy:
-    """Uniform over what the mask allows, and over the range that a new policy starts with."""
-
-    def __init__(self, env_spaces: EnvSpaces) -> None:
-        self._spaces = env_spaces
-        self._ranges = [
-            leaf.centre_and_radius() if isinstance(leaf.space, spaces.Box) else leaf.choices()
-            for leaf in env_spaces.actions
-        ]
-
-    def __call__(self, observations: Arrays, rows: int, random: np.random.Generator) -> Arrays:
-        actions = {}
-        for leaf, (first, second) in zip(self._spaces.actions, self._ranges, strict=True):
-            if isinstance(leaf.space, spaces.Box):
-                action = random.uniform(first - second, first + second, (rows, leaf.size))
-                action = action if leaf.dtype.kind == "f" else action.round()
-                action = np.clip(action, leaf.space.low.ravel(), leaf.space.high.ravel())
-            else:
-                action = self._choose(first, observations, rows, random) + second
-            actions[leaf.name] = action.astype(leaf.dtype).reshape(rows, *leaf.shape)
-        return actions
-
-    def _choose(
-        self, counts: np.ndarray, observations: Arrays, rows: int, random: np.random.Generator
-    ) -> np.ndarray:
-        if not self._spaces.masks:
-            return random.integers(counts, size=(rows, len(counts)))
-        mask = np.concatenate([observations[leaf.name] for leaf in self._spaces.masks], axis=1)
-        draws = np.where(mask > 0, random.random(mask.shape), -1)
-        parts = np.split(draws, np.cumsum(counts)[:-1], axis=1)
-        return np.stack([part.argmax(axis=1) for part in parts], axis=1)

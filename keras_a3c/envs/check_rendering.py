@@ -1,6 +1,5 @@
 """Runs Gymnasium's own check of `render`, which `play` and `--monitor` rely on."""
 
-import inspect
 import warnings
 
 import gymnasium
@@ -8,15 +7,12 @@ from gymnasium.utils.passive_env_checker import env_render_passive_checker
 
 from keras_a3c.envs.batch import BatchSpec
 from keras_a3c.envs.factory import EnvFactory
-from keras_a3c.user_code import is_library, one_line
+from keras_a3c.user_code import one_line
 
 
 def rendering_faults(factory: EnvFactory) -> list[str]:
     """Returns a sentence for each fault. An environment need not render, so none is a refusal."""
     creator = factory.creator()
-    # Gymnasium's and ALE's own are known to render, and may need a display to show it.
-    if is_library(getattr(inspect.getmodule(creator), "__file__", None) or ""):
-        return []
     if "rgb_array" not in getattr(creator, "metadata", {}).get("render_modes", ["rgb_array"]):
         return []
     with warnings.catch_warnings(record=True) as caught:

@@ -14,6 +14,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from keras_a3c.envs import atari
 from keras_a3c.envs.video import opengl_advice, prepare_to_render
 from keras_a3c.errors import ConfigError, nearest
+from keras_a3c.redaction import PLACEHOLDER
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.parsers import to_text
 from keras_a3c.user_code import import_user_module, one_line
@@ -50,6 +51,11 @@ class EnvFactory:
         if isinstance(function, functools.partial) and function.func is gymnasium.make:
             return next((spec for spec in function.args if isinstance(spec, EnvSpec)), None)
         return None
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it is one of Gymnasium's or the Atari emulator's own, which are known to work."""
+        return str(getattr(self._spec, "entry_point", "")).startswith(("gymnasium.", "ale_py."))
 
     def is_given(self, parameter: str) -> bool:
         """Whether the function has `parameter`, and leaves its value to us."""
@@ -159,7 +165,11 @@ def _find(config: Config, env_fn: EnvFn | None) -> EnvFactory:
             return EnvFactory(config.env_id, factory, config.env_kwargs)
         known = [*gymnasium.registry, *dir(module)]
     if name not in gymnasium.registry:
-        hint = nearest(name, known) or " For one of your own, write module:Id or module:function."
+        other_ways = (
+            f" If a package registers it, write package:{name}, as in highway_env:highway-v0. For "
+            "one of your own, write module:Id or module:function."
+        )
+        hint = nearest(name, known) + ("" if ":" in config.env_id else other_ways)
         raise ConfigError(f"Unknown environment {config.env_id!r}.{hint}")
     return EnvFactory(config.env_id, _creator(name), config.env_kwargs)
 
@@ -187,7 +197,7 @@ def _takes_render_mode(factory: EnvFn) -> bool:
 
 def client_environment(config: Config) -> dict[str, Any]:
     """Returns what a client passes to a plain `gymnasium.make`, and what more it has to do."""
-    env_id, kwargs, notes = config.env_id, dict(config.env_kwargs), []
+    env_id, kwargs, notes, is_factory = config.env_id, dict(config.env_kwargs), [], False
     if env_id is None:
         notes.append(
             "Trained on an env_fn that has no importable name. Make the environment with it."
@@ -200,11 +210,19 @@ def client_environment(config: Config) -> dict[str, Any]:
                 f"Wrap the environment in gymnasium.wrappers.MaxAndSkipObservation(env, {skip})."
             )
     elif ":" in env_id and env_id.partition(":")[2].isidentifier():
+        is_factory = env_id.partition(":")[2] not in gymnasium.registry
         notes.append(
             f"Unless {env_id} is a registered id, it is a factory: call it with env_kwargs."
         )
+    if PLACEHOLDER in str(kwargs):
+        notes.append(f"A secret was left out of env_kwargs. Put it in the place of {PLACEHOLDER}.")
     if config.previous_reward:
         notes.append("Send the last step's reward as `reward`, and 0 when an episode starts.")
     if to_text(kwargs) != json.dumps(kwargs):
         notes.append(f"JSON changes the types in env_kwargs. In Python they are {kwargs}.")
-    return {"env_id": env_id, "env_kwargs": kwargs, "client_notes": notes}
+    return {
+        "env_id": env_id,
+        "env_is_factory": is_factory,
+        "env_kwargs": kwargs,
+        "client_notes": notes,
+    }

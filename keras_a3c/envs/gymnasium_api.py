@@ -1,7 +1,7 @@
 """Calls one Gymnasium environment, and says so plainly if it speaks an older API."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import gymnasium
@@ -13,6 +13,7 @@ from keras_a3c.user_code import raised_by_user
 
 MASK_METHOD, MASK_IN_INFO = "action_masks()", f"info['{MASK_KEY}']"
 CURRICULUM_METHOD = "set_training_step"
+RUNNING_ATTRIBUTE = "update_running_mean"  # of Gymnasium's normalising wrappers, unless frozen
 _STEP = (
     "step has to return five values: (observation, reward, terminated, truncated, info), where "
     "info is a dict. In place of an older `done`, return `terminated, truncated`"
@@ -86,16 +87,25 @@ def time_limit(env: gymnasium.Env) -> int | None:
 
 def curriculum_methods(envs: Iterable[Any]) -> list[Callable[[int], object]]:
     """Returns each `set_training_step` of some environments of any kind, and of their wrappers."""
-    layers = []
+    # PettingZoo's wrappers answer with the method of what they wrap, which is to be called once.
+    methods = dict.fromkeys(getattr(layer, CURRICULUM_METHOD, None) for layer in _layers(envs))
+    return [method for method in methods if callable(method)]
+
+
+def running_normalizer(envs: Iterable[Any]) -> str | None:
+    """Names a wrapper such as `NormalizeObservation`, if there is one whose statistics change."""
+    running = (layer for layer in _layers(envs) if getattr(layer, RUNNING_ATTRIBUTE, False))
+    return next((type(layer).__name__ for layer in running), None)
+
+
+def _layers(envs: Iterable[Any]) -> Iterator[Any]:
+    """Yields each environment's wrappers, and then the environment itself."""
     for env in envs:
         innermost = env.unwrapped
         while env is not innermost and env is not None:
-            layers.append(env)
+            yield env
             env = getattr(env, "env", None)
-        layers.append(innermost)
-    # PettingZoo's wrappers answer with the method of what they wrap, which is to be called once.
-    methods = dict.fromkeys(getattr(layer, CURRICULUM_METHOD, None) for layer in layers)
-    return [method for method in methods if callable(method)]
+        yield innermost
 
 
 def _ends_in_info(result: Any, length: int, kind: Any = (dict, Mapping)) -> bool:

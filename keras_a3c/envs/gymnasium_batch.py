@@ -43,6 +43,10 @@ class GymnasiumBatch(EnvBatch):
     def _render(self) -> Any:
         return self.envs[0].render()
 
+    @property
+    def copies(self) -> Sequence[Any]:
+        return self.envs
+
     def close(self) -> None:
         self.spec.close(self.envs)
 
@@ -138,4 +142,5 @@ def _describe(env: gymnasium.Env, action_mask: bool) -> Description:
         frame_rate=frame_rate and (atari.frame_rate(env) or frame_rate),
         atari=atari.is_atari(env),
         atari_screen=atari.observes_screen(env),
+        running_normalizer=gymnasium_api.running_normalizer([env]),
     )

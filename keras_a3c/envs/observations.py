@@ -62,7 +62,8 @@ class ObservationReader:
                 _name_the_fault(leaf, observation)
             raise InvalidValueError(f"observation cannot be read: {error!r}") from None
         if self._given_mask:
-            row.append(np.ones(self._given_mask.shape, bool) if mask is None else flat_mask(mask))
+            everything = np.ones(self._given_mask.shape, bool)
+            row.append(everything if mask is None else flat_mask(mask, self.spaces.action_space))
         return row
 
     def stack(self, rows: Sequence[Row], *, final: bool = False, unseen: bool = False) -> Arrays:

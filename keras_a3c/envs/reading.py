@@ -5,6 +5,8 @@ from gymnasium import spaces
 from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.spaces import Leaf
 
+_WIDE_RADIUS = 10  # of an action's bounds. Wider ones are often placeholders
+
 
 def describe_reading(preprocessor: Preprocessor, built_in_torso: bool) -> dict[str, str]:
     """Returns a phrase for each entry, by its name in the export."""
@@ -38,7 +40,13 @@ def _action(leaf: Leaf) -> str:
     if not isinstance(leaf.space, spaces.Box):
         return _choices(leaf)
     numbers = _count(leaf.size, "continuous number" if leaf.dtype.kind == "f" else "rounded number")
-    return f"{numbers}, from {leaf.space.low.min():g} to {leaf.space.high.max():g}"
+    reading = f"{numbers}, from {leaf.space.low.min():g} to {leaf.space.high.max():g}"
+    if (radius := leaf.centre_and_radius()[1].max(initial=0)) >= _WIDE_RADIUS:
+        reading += (
+            f" (exploration starts with steps of about {radius / 2:g}, so narrow the bounds if "
+            "useful actions differ by far less)"
+        )
+    return reading
 
 
 def _choices(leaf: Leaf) -> str:

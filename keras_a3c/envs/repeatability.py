@@ -1,7 +1,8 @@
 """Finds out whether an episode follows from its seed and its actions alone.
 
 It does not in an environment that walks through recorded data, where each `reset` takes the next
-day whatever the seed, or in one that draws from a generator that no seed reaches.
+day whatever the seed, or in one that draws from a generator that no seed reaches. Nor does it
+where two copies share their state, and the other is being played.
 """
 
 import time
@@ -12,7 +13,7 @@ import numpy as np
 from keras_a3c.alarm import time_limit
 from keras_a3c.envs.batch import EnvBatch
 from keras_a3c.envs.spaces import Arrays
-from keras_a3c.seeds import seeded_globals
+from keras_a3c.seeds import seed_globals, seeded_globals
 
 SEEDS_TO_REPLAY = 16  # at most
 _STEPS_IN_AN_OPENING = 25
@@ -26,17 +27,25 @@ Act = Callable[[np.ndarray], Arrays]  # from the last step's rewards to the next
 
 
 def seeds_repeat(
-    envs: EnvBatch, seeds: Sequence[int], act: Act, timeout: float | None = None
+    envs: EnvBatch,
+    seeds: Sequence[int],
+    act: Act,
+    timeout: float | None = None,
+    *,
+    beside_another: bool = False,
 ) -> bool:
     """Plays the openings of a few episodes twice each, on one copy, and compares them.
 
     Args:
         timeout: for one step or reset.
+        beside_another: a second copy plays an episode of its own during each replay.
     """
     deadline, steps, drifts = time.monotonic() + _MOST_SECONDS, 0, []
     for seed in seeds:
         actions, results = _play_opening(envs, seed, act, timeout, deadline)
-        step, differing = _first_difference(envs, seed, actions, results, timeout)
+        step, differing = _first_difference(
+            envs, seed, actions, results, timeout, act if beside_another else None
+        )
         if differing and (step == 0 or differing.isdisjoint(envs.observations)):
             return False  # another start, or another reward for the same thing: that is no drift
         drifts.append(bool(differing))
@@ -46,53 +55,103 @@ def seeds_repeat(
     return sum(drifts) <= _MOST_DRIFTING * len(drifts)
 
 
+def copies_interfere(envs: EnvBatch, seeds: Sequence[int], act: Act, timeout: float | None) -> bool:
+    """Whether playing one of a batch's copies changes what happens in another."""
+    if len({id(copy.unwrapped) for copy in envs.copies}) < len(envs.copies):
+        return True
+    if not (envs.steps_copies_apart and seeds_repeat(envs, seeds, act, timeout)):
+        return False  # there is no telling
+    return not seeds_repeat(envs, seeds, act, timeout, beside_another=True)
+
+
 def _play_opening(
     envs: EnvBatch, seed: int, act: Act, timeout: float | None, deadline: float
 ) -> tuple[list[Arrays], list[Arrays]]:
     """Returns the actions, and the results of the reset and of each step."""
     actions: list[Arrays] = []
     with seeded_globals(seed):
-        results = [_first_copy(envs, rewards := _advance(envs, seed, timeout))]
+        results = [_first_copy(envs, rewards := _advance(envs, [seed], seed, timeout))]
         while envs.playing.any() and len(actions) < _STEPS_IN_AN_OPENING:
             actions.append(act(rewards))
-            results.append(_first_copy(envs, rewards := _advance(envs, actions[-1], timeout)))
+            results.append(
+                _first_copy(
+                    envs, rewards := _advance(envs, actions[-1], seed + len(actions), timeout)
+                )
+            )
             if time.monotonic() >= deadline:
                 break
     return actions, results
 
 
 def _first_difference(
-    envs: EnvBatch, seed: int, actions: list[Arrays], expected: list[Arrays], timeout: float | None
+    envs: EnvBatch,
+    seed: int,
+    actions: list[Arrays],
+    expected: list[Arrays],
+    timeout: float | None,
+    other: Act | None,
 ) -> tuple[int, set[str]]:
     """Replays an opening, and returns the first step at which it differs, and in what.
 
     It stops there, because the next of the recorded actions might be an illegal move.
+
+    Args:
+        other: chooses the actions of a second copy, if one is to play.
     """
     # By the change and not by the size, or a timestamp would hide every difference beside it.
     tolerances = {
-        name: _TOLERANCE * np.ptp([result[name] for result in expected], axis=0).max()
+        name: _TOLERANCE * _largest_gap([result[name] for result in expected])
         for name in expected[0]
     }
     with seeded_globals(seed):
-        moves: list[int | Arrays] = [seed, *actions]
-        for step, (move, before) in enumerate(zip(moves, expected, strict=True)):
-            now = _first_copy(envs, _advance(envs, move, timeout))
-            gaps = {name: np.abs(now[name] - before[name]).max() for name in now}
+        rewards = _advance(envs, [seed, seed + 1] if other else [seed], seed, timeout)
+        for step, before in enumerate(expected):
+            if step:
+                move = (
+                    _with_others(envs, actions[step - 1], other(rewards))
+                    if other
+                    else actions[step - 1]
+                )
+                rewards = _advance(envs, move, seed + step, timeout)
+            now = _first_copy(envs, rewards)
+            gaps = {name: _largest_gap([now[name], before[name]]) for name in now}
             if any(gaps[name] > tolerances[name] for name in now):
                 return step, {name for name in now if gaps[name]}
-    return len(moves), set()
+    return len(expected), set()
 
 
-def _advance(envs: EnvBatch, move: int | Arrays, timeout: float | None) -> np.ndarray:
-    """Resets with a seed, or steps with actions, and returns the rewards."""
+def _largest_gap(arrays: list[np.ndarray]) -> float:
+    """Returns the most by which any one number differs among the arrays, NaN aside."""
+    return float(np.fmax.reduce(np.fmax.reduce(arrays) - np.fmin.reduce(arrays), None, initial=0))
+
+
+def _with_others(envs: EnvBatch, first: Arrays, others: Arrays) -> Arrays:
+    rows = envs.description.agents
+    return {name: np.concatenate([first[name][:rows], others[name][rows:]]) for name in first}
+
+
+def _advance(
+    envs: EnvBatch, move: list[int] | Arrays, global_seed: int, timeout: float | None
+) -> np.ndarray:
+    """Resets with seeds, or steps with actions, and returns the rewards.
+
+    The first copy goes first, so its draws from `np.random` do not depend on the other copies'.
+    """
+    seed_globals(global_seed)
     with time_limit(timeout):
         if isinstance(move, dict):
             return envs.step(move).rewards
-        envs.start([move], endless=False)
+        envs.start(move, endless=False)
         return np.zeros(len(envs.first), np.float32)
 
 
 def _first_copy(envs: EnvBatch, rewards: np.ndarray) -> Arrays:
-    """Returns all that the agents of the first copy have just been told."""
+    """Returns all that the agents of the first copy have just been told.
+
+    A row that is not playing shows another row's observation, so it gets NaN instead.
+    """
     told = envs.observations | {"rewards": rewards, "playing": envs.playing}
-    return {name: array[: envs.description.agents].astype(float) for name, array in told.items()}
+    own = {name: array[: envs.description.agents].astype(float) for name, array in told.items()}
+    for name in envs.observations:
+        own[name][own["playing"] == 0] = np.nan
+    return own

@@ -48,6 +48,11 @@ class Leaf:
         return math.prod(self.shape)
 
     @property
+    def exceeds_float32(self) -> bool:
+        """Whether its dtype has values that float32 would round."""
+        return not np.can_cast(self.dtype, np.float32)
+
+    @property
     def is_categorical(self) -> bool:
         return isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete)
 
@@ -155,17 +160,28 @@ class EnvSpaces:
         return sum(leaf.size * leaf.dtype.itemsize for leaf in self.observations)
 
     @property
-    def can_be_masked(self) -> bool:
-        return isinstance(self.action_space, spaces.Discrete | spaces.MultiDiscrete)
+    def maskable_actions(self) -> list[Leaf]:
+        """The parts of the action that a flat mask covers, in its order."""
+        return [leaf for leaf in self.actions if leaf.is_categorical]
 
     def mask_parts(self) -> np.ndarray:
-        """Returns how many of a flat mask's values belong to each part of the action."""
-        if not self.can_be_masked:
+        """Returns how many of a flat mask's values belong to each choice that the action makes."""
+        if not self.maskable_actions:
             raise ConfigError(
-                f"{MASK_KEY} masks only a Discrete or MultiDiscrete action, but the action space "
-                f"is {self.action_space}."
+                f"{MASK_KEY} masks only a Discrete or MultiDiscrete action, or such parts of a "
+                f"Dict or Tuple, but the action space is {self.action_space}."
             )
-        return self.actions[0].choices()[0]
+        return np.concatenate([leaf.choices()[0] for leaf in self.maskable_actions])
+
+    def highest_choices(self, preferences: np.ndarray) -> Arrays:
+        """Takes `[B, n]` in the layout of a flat mask, and returns the actions that it favours."""
+        parts = iter(np.split(preferences, np.cumsum(self.mask_parts())[:-1], axis=1))
+        actions = {}
+        for leaf in self.maskable_actions:
+            chosen = np.stack([next(parts).argmax(axis=1) for _ in range(leaf.size)], axis=1)
+            chosen = (chosen + leaf.choices()[1]).astype(leaf.dtype)
+            actions[leaf.name] = chosen.reshape(-1, *leaf.shape)
+        return actions
 
     def with_inputs(self, inputs: Sequence[Leaf]) -> "EnvSpaces":
         """Returns these spaces as the model sees them, once its inputs have become `inputs`."""
@@ -200,11 +216,20 @@ class EnvSpaces:
         return map_structure(pick, self.action_space)
 
     def _check_masks(self) -> None:
-        parts = self.mask_parts().tolist()
-        shapes = [leaf.shape for leaf in self.masks]
+        """Puts masks that have the action's keys in the action's order, and checks their sizes."""
+        paths = [leaf.path for leaf in self.maskable_actions]
+        parts, ways = self.mask_parts().tolist(), [[int(self.mask_parts().sum())]]
+        in_order = [m for path in paths for m in self.masks if m.path[1:][: len(path)] == path]
+        if is_nested_alike := len(in_order) == len(self.masks):
+            self.masks = in_order
+        # Other keys than the action's would leave it open which mask is for which part.
+        if is_nested_alike or all(isinstance(leaf.path[-1], int) for leaf in self.masks):
+            ways += [parts, [int(leaf.choices()[0].sum()) for leaf in self.maskable_actions]]
         top_level = all(leaf.path[0] == MASK_KEY for leaf in self.masks)
-        if not top_level or shapes not in ([(sum(parts),)], [(part,) for part in parts]):
+        shapes = [leaf.shape for leaf in self.masks]
+        if not top_level or shapes not in [[(size,) for size in sizes] for sizes in ways]:
             split = f", or a Tuple of sizes {parts}" if len(parts) > 1 else ""
+            split += ", or be nested as the action is" if paths[0] else ""
             raise ConfigError(
                 f"{MASK_KEY} must be a top-level entry of shape ({sum(parts)},){split}, but "
                 f"{self.masks[0].name} has shape {shapes[0]}."

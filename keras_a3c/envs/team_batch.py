@@ -53,6 +53,10 @@ class TeamBatch(EnvBatch):
         self.curriculum_methods = gymnasium_api.curriculum_methods(self.envs)
         self._places = {agent: place for place, agent in enumerate(made.possible_agents)}
 
+    @property
+    def copies(self) -> Sequence[Any]:
+        return self.envs
+
     def close(self) -> None:
         self.spec.close(self.envs)
 
@@ -107,7 +111,13 @@ class TeamBatch(EnvBatch):
         game.living = [agent for agent in game.living if self.playing[self._row(copy, agent)]]
         self._join(copy, joining, observations, infos)
         for agent in rewards.keys() & game.returns.keys():
-            game.returns[agent] += checked_reward(rewards[agent])
+            game.returns[agent] += (reward := checked_reward(rewards[agent]))
+            if reward and self._endless and agent not in chosen and agent not in joining:
+                raise InvalidValueError(
+                    f"the agent {agent!r} is paid {reward:g} after it has left, when it can no "
+                    "longer learn from that. Keep it in `agents` until it has been paid, and "
+                    "ignore its actions meanwhile"
+                )
         if copy == 0:
             self._show(first=False)
         if not game.living:

@@ -4,7 +4,7 @@ These run at every step, so each takes a quick look first, and works out a messa
 """
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -135,11 +135,29 @@ def unboxed(array: np.ndarray) -> np.ndarray:
     return np.array(array.tolist()) if array.dtype.kind == "O" else array
 
 
-def flat_mask(mask: Any) -> np.ndarray:
-    """Returns a mask that may have an array for each part of the action as one array."""
-    if isinstance(mask, tuple | list) and mask and not np.isscalar(mask[0]):
-        return np.concatenate([flat_mask(part) for part in mask])
-    return np.array(mask).ravel()
+def flat_mask(mask: Any, action_space: spaces.Space | None = None) -> np.ndarray:
+    """Returns a mask that may be nested as the action is, or split by its parts, as one array.
+
+    In a nested mask, a part of the action that is absent or None is allowed throughout.
+    """
+    if isinstance(action_space, spaces.Dict) and isinstance(mask, Mapping):
+        if unknown := mask.keys() - action_space.keys():
+            raise InvalidValueError(f"{MASK_KEY} has {unknown.pop()!r}, which the action has not")
+        return np.concatenate([_mask_of(mask.get(key), part) for key, part in action_space.items()])
+    if not isinstance(mask, tuple | list) or not mask or np.isscalar(mask[0]):
+        return np.array(mask).ravel()
+    if isinstance(action_space, spaces.Tuple) and len(mask) == len(action_space):
+        return np.concatenate(list(map(_mask_of, mask, action_space)))
+    return np.concatenate([flat_mask(part) for part in mask])
+
+
+def _mask_of(mask: Any, part: spaces.Space) -> np.ndarray:
+    if mask is not None:
+        return flat_mask(mask, part)
+    if isinstance(part, spaces.Dict | spaces.Tuple):
+        return flat_mask({} if isinstance(part, spaces.Dict) else [None] * len(part), part)
+    is_maskable = isinstance(part, spaces.Discrete | spaces.MultiDiscrete)
+    return np.ones(spaces.flatdim(part) if is_maskable else 0, bool)
 
 
 def check_some_action_is_allowed(masks: Sequence[np.ndarray], parts: np.ndarray) -> None:

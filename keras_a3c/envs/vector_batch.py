@@ -4,7 +4,7 @@ Such an environment resets its copies for itself, and takes a seed only for all 
 So seeded episodes are played in rounds: a reset, and then each copy's first episode.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,8 @@ _DECLARE = "Set metadata['autoreset_mode'] to gymnasium.vector.AutoresetMode."
 class VectorBatch(EnvBatch):
     """In next-step mode, a row rests during the step in which its copy only resets."""
 
+    steps_copies_apart = False
+
     def __init__(self, spec: BatchSpec, made: VectorEnv) -> None:
         super().__init__(spec, made)
         self.env = made
@@ -37,6 +39,10 @@ class VectorBatch(EnvBatch):
             self.close()
             raise
         self._action_names = {leaf.path: leaf.name for leaf in self.description.spaces.actions}
+
+    @property
+    def copies(self) -> Sequence[Any]:
+        return vector_copies.local_copies(self.env)
 
     def close(self) -> None:
         self.spec.close([self.env])
@@ -150,7 +156,7 @@ class VectorBatch(EnvBatch):
         space = self.description.spaces.action_space
         actions = {name: array.copy() for name, array in actions.items()}
         if self._idle_masks is not None:
-            self._make_legal(actions["action"], self._idle_masks)
+            self._make_legal(actions, self._idle_masks)
         batched = map_structure(lambda path, _: actions[self._action_names[path]], space)
         self.spec.heartbeat.beat()
         observations, rewards, terminated, truncated, infos = gymnasium_api.step(self.env, batched)
@@ -168,12 +174,10 @@ class VectorBatch(EnvBatch):
             self._by_row(infos),
         )
 
-    def _make_legal(self, actions: np.ndarray, masks: np.ndarray) -> None:
+    def _make_legal(self, actions: Arrays, masks: np.ndarray) -> None:
         """A copy that has played its seeded episode plays on unseen, but not against its mask."""
-        counts, starts = self.description.spaces.actions[0].choices()
-        parts = np.split(masks[~self.playing] > 0, np.cumsum(counts)[:-1], axis=1)
-        allowed = np.stack([part.argmax(axis=1) for part in parts], axis=1) + starts
-        actions[~self.playing] = allowed.reshape(-1, *actions.shape[1:])
+        for name, allowed in self.description.spaces.highest_choices(masks > 0).items():
+            actions[name][~self.playing] = allowed[~self.playing]
 
     def _by_row(self, infos: Mapping[Any, Any]) -> list[Any]:
         """Empty for an empty `info`, which spares a fast simulator the loops over rows."""
@@ -215,7 +219,7 @@ class VectorBatch(EnvBatch):
             else gymnasium_api.required_mask(mask)
             for mask, playing in zip(masks, self.playing, strict=True)
         ]
-        rows = list(map(flat_mask, rows))
+        rows = [flat_mask(row, self.description.spaces.action_space) for row in rows]
         if wrong := [row.shape for row in rows if row.shape != (width,)]:
             raise InvalidValueError(f"{MASK_KEY} has shape {wrong[0]} in a row, not ({width},)")
         return np.stack(rows)
@@ -252,4 +256,5 @@ def _describe(spec: BatchSpec, env: VectorEnv) -> Description:
         atari=type(env.unwrapped).__module__.startswith("ale_py."),
         frame_rate=frame_rate_of(env),
         fixed_copies=None if takes_size else env.num_envs,
+        running_normalizer=vector_copies.running_normalizer(env),
     )

@@ -15,7 +15,7 @@ _SEEDING_METHOD = "keras_a3c_seed_globals"
 def episode_limit(env: VectorEnv) -> int | None:
     """Returns the steps after which a copy's episode is truncated, if that is known."""
     inner = env.unwrapped
-    if copies := _local_copies(env):
+    if copies := local_copies(env):
         return gymnasium_api.time_limit(copies[0])
     if isinstance(inner, AsyncVectorEnv):  # its spec has the registered limit, not the given one
         limited = _copies_have(inner, "_max_episode_steps")  # an attribute of `TimeLimit`
@@ -26,11 +26,19 @@ def episode_limit(env: VectorEnv) -> int | None:
 
 def curriculum_methods(env: VectorEnv) -> list[Callable[[int], object]]:
     """Returns each `set_training_step` of the environment, its wrappers and its copies."""
-    methods = gymnasium_api.curriculum_methods([env, *_local_copies(env)])
+    methods = gymnasium_api.curriculum_methods([env, *local_copies(env)])
     inner, name = env.unwrapped, gymnasium_api.CURRICULUM_METHOD
     if isinstance(inner, AsyncVectorEnv) and _copies_have(inner, name):
         methods.append(functools.partial(inner.call, name))
     return methods
+
+
+def running_normalizer(env: VectorEnv) -> str | None:
+    """Names a wrapper with changing statistics, around the environment or around its copies."""
+    inner, name = env.unwrapped, gymnasium_api.RUNNING_ATTRIBUTE
+    if isinstance(inner, AsyncVectorEnv) and _copies_have(inner, name) and inner.get_attr(name)[0]:
+        return "NormalizeObservation or NormalizeReward"
+    return gymnasium_api.running_normalizer([env, *local_copies(env)])
 
 
 def seed_of_copy(env: VectorEnv, seed: int, index: int) -> int:
@@ -60,7 +68,7 @@ def mask_method(env: Any) -> Any:
     return None
 
 
-def _local_copies(env: VectorEnv) -> list[Any]:
+def local_copies(env: VectorEnv) -> list[Any]:
     copies = getattr(env.unwrapped, "envs", None)
     return copies if isinstance(copies, list) else []
 

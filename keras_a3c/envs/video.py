@@ -18,6 +18,7 @@ import imageio_ffmpeg
 import numpy as np
 from PIL import Image
 
+from keras_a3c.console import warn
 from keras_a3c.errors import ConfigError
 
 _ENCODERS: dict[str, dict[str, Any]] = {
@@ -48,7 +49,8 @@ def prepare_to_render() -> None:
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")
     if sys.platform == "linux" and not (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")):
-        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or its search prints errors
+        # SDL's own search would print errors, and under "dummy" highway-env draws nothing.
+        os.environ.setdefault("SDL_VIDEODRIVER", "offscreen")
         if "MUJOCO_GL" not in os.environ:
             os.environ["MUJOCO_GL"] = "osmesa" if ctypes.util.find_library("OSMesa") else "egl"
 
@@ -67,6 +69,7 @@ class VideoWriter:
     def __init__(self, path: Path, fps: float) -> None:
         self._path, self._fps = path, fps
         self._encoder: Any = None
+        self._is_blank = True  # every frame so far is of one colour
 
     def add(self, frame: np.ndarray) -> None:
         if self._encoder is None:
@@ -79,10 +82,13 @@ class VideoWriter:
             )
             self._encoder.send(None)
         self._encoder.send(np.ascontiguousarray(frame, np.uint8))
+        self._is_blank = self._is_blank and bool(np.all(frame == frame[0, 0]))
 
     def close(self) -> None:
         if self._encoder is not None:
             self._encoder.close()
+            if self._is_blank:
+                warn("Every frame of the video is all one colour, so render() drew nothing.")
 
 
 class Window:

@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from keras_a3c.console import say
 from keras_a3c.evaluation.allowances import Allowances
 from keras_a3c.evaluation.averaging import averaged
@@ -39,8 +41,10 @@ class TrainingEvaluation:
         initial: Candidate,
         resumed_best: Candidate | None,
         hooks: TrainerHooks,
+        unaveraged: np.ndarray | None = None,
     ) -> None:
-        """With no `evaluator` it does nothing."""
+        """With no `evaluator` it does nothing. `unaveraged` is for `averaged`."""
+        self._unaveraged = unaveraged
         self._config, self._evaluator, self._best, self._hooks = config, evaluator, best, hooks
         self._schedule = EvaluationSchedule(config, initial.weights.step)
         self._allowances = Allowances(config, initial.weights.step)
@@ -62,7 +66,9 @@ class TrainingEvaluation:
         if self._evaluator is None:
             return
         if step > self._latest.weights.step:
-            average = averaged(self._latest.weights, weights, config.average_steps)
+            average = averaged(
+                self._latest.weights, weights, config.average_steps, self._unaveraged
+            )
             self._latest = Candidate(average, seconds)
         self._receive(0.0)
         if not config.synchronous:
@@ -102,8 +108,11 @@ class TrainingEvaluation:
             yield from selection.evaluate(last, comparison, test)
             if len(last.episodes) > played_before:
                 self._hooks.record(last)
-            if selection.best is not last:
-                yield from selection.reconsider(comparison)
+            if not last.confirmation:  # the test gets what the comparisons leave
+                test += min(comparison, selection.unspent)
+                if selection.best is not last:
+                    yield from selection.reconsider(comparison)
+                test += comparison if selection.best is last else selection.unspent
             self._save_best()
         self._best.record_test(collect((yield from selection.test(test))))
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,17 +15,34 @@ from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.errors import ConfigError
 from keras_a3c.evaluation.episodes import batch_size
 from keras_a3c.evaluation.player import EpisodePlayer
+from keras_a3c.redaction import PLACEHOLDER
 from keras_a3c.seeds import seeded_globals
+from keras_a3c.serving.loading import StoredPolicy
 from keras_a3c.settings.config import Config
+from keras_a3c.settings.parsers import json_object, parse_flag, to_text
 from keras_a3c.storage.formats import PolicyInfo
 
 
-def overridden(config: Config, **overrides: Any) -> Config:
+def settings_for_play(stored: StoredPolicy, env_fn: EnvFn | None, **overrides: Any) -> Config:
     """Returns a stored policy's settings for evaluation, but for `overrides` that are not None."""
+    config = for_evaluation(stored.info.config)
     overrides = {name: value for name, value in overrides.items() if value is not None}
     if overrides.get("env_id", config.env_id) != config.env_id:
         overrides.setdefault("env_kwargs", {})
-    return dataclasses.replace(for_evaluation(config), **overrides)
+    elif "env_kwargs" in overrides:
+        given = parse_flag("env_kwargs", json_object, overrides["env_kwargs"])
+        left_out = {key for key, value in config.env_kwargs.items() if PLACEHOLDER in str(value)}
+        if given and given.keys() <= left_out:  # these fill the gaps, and replace nothing else
+            overrides["env_kwargs"] = config.env_kwargs | given
+    config = dataclasses.replace(config, **overrides)
+    if env_fn is None and "env_id" not in overrides:
+        stored.check_code(config, "env_id")
+    if missing := {key: v for key, v in config.env_kwargs.items() if PLACEHOLDER in str(v)}:
+        raise ConfigError(
+            f"The environment needs a secret, which an export leaves out. Put it in the place of "
+            f"{PLACEHOLDER}, and pass --env_kwargs={shlex.quote(to_text(missing))}."
+        )
+    return config
 
 
 @contextlib.contextmanager

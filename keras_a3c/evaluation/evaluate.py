@@ -6,7 +6,7 @@ from typing import Any
 from keras_a3c.console import Progress, figure
 from keras_a3c.envs.batch import Episode
 from keras_a3c.envs.factory import EnvFn
-from keras_a3c.evaluation.environment import overridden, player_for
+from keras_a3c.evaluation.environment import player_for, settings_for_play
 from keras_a3c.evaluation.scores import Evaluation, collect
 from keras_a3c.seeds import Stream, derive_seeds
 from keras_a3c.serving.loading import PathLike, open_policy
@@ -26,6 +26,7 @@ def evaluate(
     env_kwargs: dict[str, Any] | None = None,
     env_fn: EnvFn | None = None,
     max_episode_length: int | None = None,
+    trust: bool = False,
 ) -> Evaluation:
     """Plays whole episodes with the policy at `path`, which is anything that `load` takes.
 
@@ -37,6 +38,7 @@ def evaluate(
             run's, with its `eval_env_kwargs`.
         max_episode_length: by default the run's or the environment's limit. With neither, an
             episode that seems to be endless is cut, and `Evaluation.cut` says so.
+        trust: follow the `module:name` settings that are stored there, whatever they lead to.
 
     Raises:
         ConfigError: if the path, the environment or an argument is wrong.
@@ -49,6 +51,7 @@ def evaluate(
             episodes=episodes,
             seed=seed,
             checkpoint=checkpoint,
+            trust=trust,
             env_fn=env_fn,
             env_id=env_id,
             env_kwargs=env_kwargs,
@@ -70,12 +73,13 @@ def play_stored(
     episodes: int,
     seed: int,
     checkpoint: str,
+    trust: bool,
     env_fn: EnvFn | None = None,
     **overrides: Any,
 ) -> Iterator[Episode]:
     """Yields each of `evaluate`'s episodes as it ends."""
-    seeds, stored = episode_seeds(episodes, seed), open_policy(path, checkpoint)
-    config = overridden(stored.info.config, **overrides)
+    seeds, stored = episode_seeds(episodes, seed), open_policy(path, checkpoint, trust=trust)
+    config = settings_for_play(stored, env_fn, **overrides)
     with player_for(stored.info, config, env_fn, seeds) as player:
         stepper = Stepper(stored.load_step(), stored.info.spaces)
         if player.envs.description.fixed_copies or player.envs.spec.size > 1:

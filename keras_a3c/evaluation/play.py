@@ -9,7 +9,7 @@ from typing import Any
 from keras_a3c.envs.batch import Episode
 from keras_a3c.envs.video import VIDEO_SUFFIXES, VideoWriter, Window
 from keras_a3c.errors import ConfigError
-from keras_a3c.evaluation.environment import overridden, player_for
+from keras_a3c.evaluation.environment import player_for, settings_for_play
 from keras_a3c.evaluation.episodes import play_episodes
 from keras_a3c.serving.loading import StoredPolicy
 from keras_a3c.serving.policy import Stepper
@@ -28,7 +28,7 @@ def play(
         raise ConfigError(
             f"--video={video}: expected a name that ends in {' or '.join(VIDEO_SUFFIXES)}."
         )
-    config = overridden(stored.info.config, **overrides)
+    config = settings_for_play(stored, None, **overrides)
     with contextlib.ExitStack() as cleanup:
         envs = cleanup.enter_context(player_for(stored.info, config, None, seeds, render=True)).envs
         frame_rate = envs.description.frame_rate

@@ -68,6 +68,11 @@ class Selection:
             return -math.inf
         return Estimate.of_mean(_scores(self._leader.episodes)).lower_bound
 
+    @property
+    def unspent(self) -> float:
+        """What the last procedure left of its allowance."""
+        return max(0.0, self._budget.left)
+
     def evaluate(
         self, candidate: Candidate, allowance: float, test_allowance: float
     ) -> Procedure[None]:

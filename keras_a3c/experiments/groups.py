@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from keras_a3c.errors import ConfigError
+from keras_a3c.redaction import has_secrets, without_secrets
 from keras_a3c.settings import parsers
 from keras_a3c.settings.config import EARLIER_VALUES
 from keras_a3c.storage.reading import DamagedError
@@ -53,7 +54,14 @@ def find_groups(paths: Sequence[Path]) -> list[Group]:
 
     def text_of(value: Any) -> str:
         """Equal values all get the text of the first, whatever the order of their JSON keys."""
-        return spellings.setdefault(repr(_in_order(value)), parsers.to_text(value))
+        if (identity := repr(_in_order(value))) not in spellings:
+            text = parsers.to_text(without_secrets(value))
+            # Values that differ only in a secret stay apart, since that may be another simulator.
+            rivals = sum(each.startswith(text) for each in spellings.values())
+            spellings[identity] = (
+                f"{text} ({rivals + 1})" if rivals and has_secrets(value) else text
+            )
+        return spellings[identity]
 
     for folder in folders.values():
         if "env_id" not in (settings := EARLIER_VALUES | folder.read_settings()):

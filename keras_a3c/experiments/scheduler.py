@@ -14,6 +14,7 @@ class Job(NamedTuple):
     run_dir: Path
     on_end: Callable[[Outcome], None]
     should_stop: Callable[[Checkup], bool] = lambda _: False
+    trust: bool = False  # for the run that its `load` names
 
 
 def run_all(jobs: Iterator[Job], at_once: int) -> None:
@@ -22,7 +23,7 @@ def run_all(jobs: Iterator[Job], at_once: int) -> None:
     try:
         while True:
             while len(running) < at_once and (job := next(jobs, None)):
-                trial = RunningTrial(job.settings, job.run_dir)
+                trial = RunningTrial(job.settings, job.run_dir, job.trust)
                 running[trial.connection] = (job, trial)
             if not running:
                 return

@@ -17,6 +17,7 @@ from keras_a3c.experiments.scheduler import Job
 from keras_a3c.experiments.search_space import Distributions, point_of
 from keras_a3c.experiments.study_folder import StudyFolder
 from keras_a3c.experiments.trial import LOG, Outcome
+from keras_a3c.redaction import scrubbed
 from keras_a3c.seeds import Stream, derive_seeds
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.parsers import to_text
@@ -78,7 +79,8 @@ class Search:
     def shown(self, index: int) -> dict[str, str]:
         """Returns a trial's searched settings, as flag values."""
         own = self.ended[index].settings
-        return {name: to_text(own.get(name, getattr(self._start, name))) for name in self._space}
+        values = {name: own.get(name, getattr(self._start, name)) for name in self._space}
+        return {name: scrubbed(to_text(value)) for name, value in values.items()}
 
     def savings(self) -> str:
         """Says what pruning has saved, of what the trials were allowed."""

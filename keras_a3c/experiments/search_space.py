@@ -14,6 +14,7 @@ from keras_a3c.algorithms.interface import Algorithm, SearchSpace
 from keras_a3c.console import warn
 from keras_a3c.errors import ConfigError, nearest
 from keras_a3c.experiments.groups import NOT_LEARNING
+from keras_a3c.experiments.study_folder import flag_name
 from keras_a3c.settings import parsers
 from keras_a3c.settings.config import FIELDS, Config
 
@@ -40,7 +41,7 @@ def distributions(
         space = {name: each for name, each in algorithm.search_space.items() if name not in fixed}
     found: Distributions = {}
     for spelling, values in space.items():
-        name = spelling.lstrip("-").replace("-", "_")
+        name = flag_name(spelling)
         _check_name(name, None if "algorithm" in space else algorithm)
         found[name] = _distribution(name, values)
     if not found:

@@ -5,14 +5,16 @@ import csv
 import io
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
-from keras_a3c.errors import ConfigError
+from keras_a3c.errors import ConfigError, TrainingError
+from keras_a3c.redaction import has_secrets
+from keras_a3c.settings.config import holds_secrets
 from keras_a3c.settings.flagfile import format_flags
 from keras_a3c.storage import atomic
-from keras_a3c.storage.claim import LOCK, claim
+from keras_a3c.storage.claim import LOCK, claim, holds_lock
 from keras_a3c.storage.formats import FORMAT_VERSION, check_version
 from keras_a3c.storage.reading import reading
 from keras_a3c.storage.run_folder import new_folder
@@ -26,6 +28,19 @@ class Definition(NamedTuple):
     trials: int
     start: dict[str, Any]  # every setting of the first trial, as text. Empty until stored
 
+    def values_of(self, name: str) -> list[Any]:
+        """Returns every value that the study may give a setting."""
+        searched = [each for key, each in (self.search or {}).items() if flag_name(key) == name]
+        choices = [
+            c for each in searched if isinstance(each, dict) for c in each.get("choices", ())
+        ]
+        ends = [end for each in searched if isinstance(each, list | tuple) for end in each]
+        return [own[name] for own in (self.flags, self.start) if name in own] + choices + ends
+
+
+def flag_name(spelling: str) -> str:
+    return spelling.lstrip("-").replace("-", "_")
+
 
 def is_trial(run_dir: Path) -> bool:
     parents = run_dir.resolve().parents
@@ -36,6 +51,7 @@ class StudyFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.database, self.best_flags = path / "study.sqlite", path / "best.flags"
+        self._lock: BinaryIO | None = None  # while it is claimed
 
     def trial(self, index: int) -> Path:
         return self.path / _TRIALS / f"{index:03d}"
@@ -51,8 +67,22 @@ class StudyFolder:
             for run in runs:
                 run.rename(place / run.name)
 
-    def claimed(self) -> contextlib.AbstractContextManager[object]:
-        return claim(self.path, "study_dir", "study")
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Whatever goes wrong once the folder has been moved, that is the cause which is named."""
+        with claim(self.path, "study_dir", "study") as self._lock:
+            try:
+                yield
+            except Exception:
+                self.check_in_place()
+                raise
+
+    def check_in_place(self) -> None:
+        if self._lock is not None and not holds_lock(self.path, self._lock):
+            raise TrainingError(
+                f"The study's folder {self.path} was moved or deleted in mid-run. If it was moved, "
+                "the study goes on with its new name as --study_dir."
+            ) from None
 
     def read_definition(self) -> Definition | None:
         """Returns None for a folder in which a study can begin."""
@@ -67,7 +97,11 @@ class StudyFolder:
 
     def write_definition(self, definition: Definition) -> None:
         stored = {"format_version": FORMAT_VERSION, **definition._asdict()}
-        atomic.write_bytes(self.path / _DEFINITION, json.dumps(stored, indent=2).encode() + b"\n")
+        content = json.dumps(stored, indent=2).encode() + b"\n"
+        private = holds_secrets(definition.start) or has_secrets(definition.search)
+        atomic.write_bytes(self.path / _DEFINITION, content, private=private)
+        if private:
+            atomic.make_private(self.database)
 
     def write_trials(self, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         writer = csv.writer(text := io.StringIO(), lineterminator="\n")
@@ -75,7 +109,9 @@ class StudyFolder:
         atomic.write_bytes(self.path / "trials.csv", text.getvalue().encode(errors="replace"))
 
     def write_best(self, flags: Mapping[str, str]) -> None:
-        atomic.write_bytes(self.best_flags, format_flags(flags).encode())
+        atomic.write_bytes(
+            self.best_flags, format_flags(flags).encode(), private=holds_secrets(flags)
+        )
 
 
 def _as_cell(value: Any) -> Any:

@@ -8,11 +8,12 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from keras_a3c.console import outlive_readers, say
 from keras_a3c.errors import ConfigError, DivergedError
 from keras_a3c.experiments.checkups import Checkup, Checkups
 from keras_a3c.model.backend import claim_process
@@ -21,7 +22,7 @@ from keras_a3c.runtime.interface import SECONDS_TO_CLOSE
 from keras_a3c.settings.config import Config
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.run import run_training
-from keras_a3c.user_code import one_line
+from keras_a3c.user_code import one_line, search_path
 
 LOG = "output.log"
 
@@ -37,7 +38,7 @@ class Outcome(NamedTuple):
 class RunningTrial:
     """The study's end of a run. `connection` is readable when there is news."""
 
-    def __init__(self, settings: Mapping[str, Any], run_dir: Path) -> None:
+    def __init__(self, settings: Mapping[str, Any], run_dir: Path, trust: bool) -> None:
         """`settings` name `num_timesteps`. What an earlier try left in `run_dir` is deleted."""
         self.run_dir = run_dir
         shutil.rmtree(run_dir, ignore_errors=True)
@@ -47,8 +48,9 @@ class RunningTrial:
         )
         context.set_forkserver_preload([f"{__package__}.preload", __name__])
         self.connection, theirs = context.Pipe()
-        self._process = context.Process(target=_main, args=(dict(settings), run_dir, theirs))
-        with theirs:
+        arguments = (dict(settings), run_dir, trust, dict(os.environ), theirs)
+        self._process = context.Process(target=_main, args=arguments)
+        with theirs, _with_our_search_path():
             self._process.start()
 
     def receive(self) -> Checkup | Outcome:
@@ -80,11 +82,41 @@ def stored_outcome(run_dir: Path, state: str, cause: str = "") -> Outcome:
     return Outcome(state, score, status.get("steps", 0), status.get("seconds", 0.0), cause)
 
 
-def _main(settings: dict[str, Any], run_dir: Path, study: Connection) -> None:
+@contextlib.contextmanager
+def _with_our_search_path() -> Iterator[None]:
+    """Has the helper processes of `multiprocessing` find the same modules as this process.
+
+    They would look in the working directory first, where a `queue.py` would hide Python's own.
+    """
+    before = dict(os.environ)
+    os.environ.update(PYTHONSAFEPATH="1", PYTHONPATH=search_path())
+    try:
+        yield
+    finally:
+        _set_environment(before)
+
+
+def _set_environment(variables: Mapping[str, str]) -> None:
+    """Puts back the two variables that `_with_our_search_path` changes."""
+    for name in ("PYTHONSAFEPATH", "PYTHONPATH"):
+        os.environ.pop(name, None)
+        if name in variables:
+            os.environ[name] = variables[name]
+
+
+def _main(
+    settings: dict[str, Any],
+    run_dir: Path,
+    trust: bool,
+    variables: dict[str, str],
+    study: Connection,
+) -> None:
     os.setpgid(0, 0)  # Ctrl-C is the study's to handle
+    _set_environment(variables)
     with (run_dir / LOG).open("ab") as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
+    outlive_readers()  # which also keeps tqdm from making a semaphore that nothing would release
     claim_process()
 
     def ask(checkup: Checkup) -> bool:
@@ -97,10 +129,10 @@ def _main(settings: dict[str, Any], run_dir: Path, study: Connection) -> None:
         try:
             config = Config(**settings, run_dir=str(run_dir))
             checkups = Checkups(config, RunFolder(run_dir).episodes_file, ask)
-            run = run_training(config, [checkups], None, launcher)
+            run = run_training(config, [checkups], None, launcher, trust=trust)
             outcome = stored_outcome(run_dir, "pruned" if run.reason == "callback" else "complete")
         except Exception as error:
-            traceback.print_exc()
+            say(traceback.format_exc())
             kinds = {DivergedError: "diverged", ConfigError: "refused"}
             state = next((kinds[kind] for kind in kinds if isinstance(error, kind)), "failed")
             outcome = stored_outcome(run_dir, state, one_line(error).partition(": ")[2])

@@ -1,24 +1,33 @@
 """`tune`: settles what a study is, searches, runs the best again, and writes `best.flags`."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from keras_a3c.console import say, warn
+from keras_a3c.console import path_argument, say, warn
 from keras_a3c.errors import ConfigError, TrainingError
 from keras_a3c.experiments import DEFAULT_TRIALS
 from keras_a3c.experiments.repeats import Repeats
-from keras_a3c.experiments.scheduler import run_all
+from keras_a3c.experiments.scheduler import Job, run_all
 from keras_a3c.experiments.search import START, Search
 from keras_a3c.experiments.search_space import distributions
 from keras_a3c.experiments.study_folder import Definition, StudyFolder
 from keras_a3c.machine import available_cores
-from keras_a3c.settings.config import FIELDS, Config, as_text, given_settings, missing_settings
+from keras_a3c.settings.config import (
+    EARLIER_VALUES,
+    FIELDS,
+    Config,
+    as_text,
+    given_settings,
+    missing_settings,
+)
 from keras_a3c.settings.parsers import json_object, to_text
 from keras_a3c.settings.unused import unused_flags
 from keras_a3c.storage.exports import check_export_name
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.plan import Plan, make_plan
+from keras_a3c.trust import CODE_SETTINGS, check_stored_code
 
 _FEWEST_ROUNDS = 5
 
@@ -30,12 +39,17 @@ class Findings(NamedTuple):
 
 
 def tune(
-    config: Config, path: Path, trials: int | None, search_space: dict[str, Any] | None
+    config: Config,
+    path: Path,
+    trials: int | None,
+    search_space: dict[str, Any] | None,
+    *,
+    trust: bool = False,
 ) -> Findings:
     """Begins the study in `path`, or carries it on."""
     folder = StudyFolder(path)
-    definition = _define(folder, config, trials, search_space)
-    given, plan = _plan(definition)
+    definition = _define(folder, config, trials, search_space, trust)
+    given, plan = _plan(definition, trust)
     if not plan.config.eval_episodes:
         raise ConfigError("tune scores trials by their evaluations, but --eval_episodes is 0.")
     fixed = _fixed_flags(definition)
@@ -46,7 +60,13 @@ def tune(
         for sentence in unused_flags(varied, plan.config, plan.kind, FIELDS):
             warn(sentence)
     searched = definition.search or {name: plan.algorithm.search_space[name] for name in space}
-    with folder.claimed():
+
+    def prepared(jobs: Iterator[Job]) -> Iterator[Job]:
+        for job in jobs:
+            folder.check_in_place()  # or the job would make a new folder in its place
+            yield job._replace(trust=trust)
+
+    with folder.claimed(), _saying_how_to_resume(path):
         folder.write_definition(definition._replace(search=searched, start=as_text(plan.config)))
         search, room = Search(folder, given, plan.config, space), _runs_at_once(plan)
         # The sampler and the pruner learn only from trials that have ended.
@@ -56,12 +76,12 @@ def tune(
             f"{plan.config.num_timesteps:,} steps, {at_once} at a time"
             + (f". {len(search.ended)} have ended." if search.ended else ".")
         )
-        run_all(search.jobs(definition.trials), at_once)
+        run_all(prepared(search.jobs(definition.trials)), at_once)
         if all(ended.outcome.score is None for ended in search.ended.values()):
             raise TrainingError(f"No trial worked. The first: {search.ended[START].outcome.cause}")
         say(search.savings())
         repeats = Repeats(folder, given, plan.config.seed, search.ended)
-        run_all(repeats.jobs(), room)
+        run_all(prepared(repeats.jobs()), room)
         again = [score for scores in repeats.scores.values() for score in scores.values()]
         if again and set(again) == {None}:
             raise TrainingError("Every run on a fresh seed failed. The same command tries again.")
@@ -69,8 +89,21 @@ def tune(
     return Findings(search, repeats, folder.best_flags)
 
 
+@contextlib.contextmanager
+def _saying_how_to_resume(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit):
+        say(f"Stopped. To resume the study: keras-a3c tune --study_dir={path_argument(path)}")
+        raise
+
+
 def _define(
-    folder: StudyFolder, config: Config, trials: int | None, search: dict[str, Any] | None
+    folder: StudyFolder,
+    config: Config,
+    trials: int | None,
+    search: dict[str, Any] | None,
+    trust: bool,
 ) -> Definition:
     flags = {name: to_text(value) for name, value in given_settings(config).items()}
     if flags.pop("run_dir", None):
@@ -89,6 +122,11 @@ def _define(
                 f"--{name}={to_text(now[name])} does not fit {folder.path}, which was begun with "
                 f"{had}. Use another --study_dir."
             )
+    for name, arguments in CODE_SETTINGS.items():
+        for value in stored.values_of(name):
+            if value not in Definition(flags, search, 0, {}).values_of(name):  # or the user gave it
+                settings = {name: value, arguments: stored.start.get(arguments)}
+                check_stored_code(settings, [name], folder.path, trust=trust)
     return stored._replace(trials=trials or stored.trials)
 
 
@@ -98,16 +136,19 @@ def _value(name: str, given: Any) -> Any:
     return json_object(given) if is_json else given
 
 
-def _plan(definition: Definition) -> tuple[dict[str, Any], Plan]:
+def _plan(definition: Definition, trust: bool) -> tuple[dict[str, Any], Plan]:
     """Finds any fault that every trial would have. Returns the flags for trials, and the start.
 
     Defaults that have changed since the study began, as on another machine, are put back.
     """
-    plan = make_plan(Config(**definition.flags), None, None)
+    plan = make_plan(Config(**definition.flags), None, None, trust=trust)
     now = as_text(plan.config)
-    changed = {name: value for name, value in definition.start.items() if now[name] != value}
-    given = definition.flags | changed
-    return given, make_plan(Config(**given), None, None, None) if changed else plan
+    # A study that is older than a setting goes on as it began, just as a run does.
+    earlier = {name: to_text(v) for name, v in EARLIER_VALUES.items() if name in now}
+    start = definition.start and earlier | definition.start
+    changed = {name: value for name, value in start.items() if now[name] != value}
+    given: dict[str, Any] = definition.flags | changed
+    return given, make_plan(Config(**given), None, None, None, trust=trust) if changed else plan
 
 
 def _fixed_flags(definition: Definition) -> set[str]:

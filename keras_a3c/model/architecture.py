@@ -24,6 +24,7 @@ class Architecture(NamedTuple):
     frame_stack: int
     max_pool: bool
     normalize_observations: bool
+    robust_scaling: bool
     scale_one_hots: bool
     normalize_rewards: bool
     core: str

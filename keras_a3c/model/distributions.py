@@ -20,7 +20,7 @@ _NOISE_MARGIN = 1e-7  # keeps noise off 0 and 1, where the inverse distributions
 # Of half the range. At 1 so many samples are clipped that the mean is driven past the bounds.
 _INITIAL_DEVIATION = 0.5
 _LOG_DEVIATIONS = (-5.0, 2.0)  # the range of a squashed normal's
-_EXCLUDED = -1e9  # a finite logit, so that 0 * log(0) is 0
+EXCLUDED = -1e9  # a finite logit, so that 0 * log(0) is 0
 
 
 class _Categorical:
@@ -29,7 +29,7 @@ class _Categorical:
     def __init__(self, leaf: Leaf) -> None:
         sizes, self._start = leaf.choices()
         self._leaf = leaf
-        self._padding = np.where(np.arange(sizes.max()) < sizes[:, None], 0, _EXCLUDED).astype(
+        self._padding = np.where(np.arange(sizes.max()) < sizes[:, None], 0, EXCLUDED).astype(
             np.float32
         )
         self.sample_size, self.size = len(sizes), self._padding.size
@@ -39,7 +39,7 @@ class _Categorical:
         if self._padding.any():  # the mask has no padding, so it is spread out to match
             places = np.cumsum(self._padding.ravel() == 0) - 1
             allowed = tf.gather(allowed, places, axis=1)
-        return tf.where(allowed > 0, parameters, _EXCLUDED)
+        return tf.where(allowed > 0, parameters, EXCLUDED)
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
         gumbel = -tf.math.log(-tf.math.log(noise))
@@ -182,16 +182,26 @@ class ActionDistribution(keras.layers.Layer):
         super().__init__(**kwargs)
         self._names = tuple(leaf.name for leaf in env_spaces.actions)
         self._parts = tuple(self._part(leaf, squash) for leaf in env_spaces.actions)
+        self._mask_sizes = tuple(
+            int(leaf.choices()[0].sum()) if leaf.is_categorical else 0
+            for leaf in env_spaces.actions
+        )
         self.size = sum(part.size for part in self._parts)
         self.parameter_size = sum(part.parameter_size for part in self._parts)
         self.sample_size = sum(part.sample_size for part in self._parts)
         self.built = True
 
     def mask(self, parameters: tf.Tensor, allowed: tf.Tensor) -> tf.Tensor:
-        """Rules out the choices of a Discrete or MultiDiscrete action where `allowed` is 0."""
-        [part] = self._parts
-        assert isinstance(part, _Categorical)
-        return part.mask(parameters, allowed)
+        """Rules out the choices of the Discrete and MultiDiscrete parts where `allowed` is 0."""
+        masks = iter(tf.split(allowed, [size for size in self._mask_sizes if size], axis=1))
+        pieces = zip(self._parts, self._split(parameters), self._mask_sizes, strict=True)
+        return tf.concat(
+            [
+                part.mask(own, next(masks)) if size and isinstance(part, _Categorical) else own
+                for part, own, size in pieces
+            ],
+            axis=1,
+        )
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
         noise = tf.clip_by_value(noise, _NOISE_MARGIN, 1 - _NOISE_MARGIN)

@@ -10,8 +10,10 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from keras_a3c.envs.spaces import EnvSpaces, Leaf
+from keras_a3c.model import portable
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.normalizers import RunningMoments
+from keras_a3c.model.scaling import ReadingScaler
 
 Tensors = dict[str, tf.Tensor]
 
@@ -30,10 +32,15 @@ class ObservationEncoder(keras.layers.Layer):
         self._stack = architecture.frame_stack
         self._built_in = architecture.built_in_torso
         self._scales_one_hots = architecture.scale_one_hots
+        boxes = [leaf for leaf in self._leaves if isinstance(leaf.space, spaces.Box)]
+        boxes = boxes if architecture.normalize_observations else []
+        self.scalers = {
+            leaf.name: ReadingScaler(leaf.shape)
+            for leaf in boxes
+            if architecture.robust_scaling and leaf.size and not leaf.is_image
+        }
         self.statistics = {
-            leaf.name: RunningMoments(leaf.shape)
-            for leaf in self._leaves
-            if architecture.normalize_observations and isinstance(leaf.space, spaces.Box)
+            leaf.name: RunningMoments(leaf.shape) for leaf in boxes if leaf.name not in self.scalers
         }
         self._shapes = tuple(self._frame_shape(leaf) for leaf in self._leaves)
         self.state_size = (self._stack - 1) * sum(map(math.prod, self._shapes))
@@ -82,6 +89,10 @@ class ObservationEncoder(keras.layers.Layer):
             one_hots = _one_hot(sizes, starts, values)
             # A mean square of 1, like standardised numbers, which the first weights expect.
             return one_hots * np.repeat(sizes, sizes) ** 0.5 if self._scales_one_hots else one_hots
+        if leaf.name in self.scalers:
+            if leaf.exceeds_float32 and portable.has_float64():
+                values = tf.cast(values, tf.float64)
+            return self.scalers[leaf.name].standardize(values)
         values = tf.cast(values, tf.float32)
         if leaf.name in self.statistics:
             moments = self.statistics[leaf.name]

@@ -1,5 +1,6 @@
 """What a runner tells the trainer's normalisers of a trajectory."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,10 @@ class Moments(NamedTuple):
         rows = values.reshape(-1, *values.shape[2:]) if every else values[playing]
         wide = rows.astype(np.float64)
         return cls(np.float64(len(wide)), wide.sum(axis=0), np.einsum("i...,i...->...", wide, wide))
+
+
+# By normaliser: its `Moments` or, for a `ReadingScaler`, the observations themselves.
+Seen = Mapping[str, Moments | np.ndarray]
 
 
 class ReturnTracker:

@@ -11,7 +11,7 @@ from keras_a3c.envs.spaces import MASK_KEY, REWARD, EnvSpaces, Leaf
 from keras_a3c.errors import ConfigError, UserCodeError
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.cores.interface import Core, keep_mask
-from keras_a3c.model.distributions import ActionDistribution
+from keras_a3c.model.distributions import EXCLUDED, ActionDistribution
 from keras_a3c.model.encoder import ObservationEncoder, Tensors
 from keras_a3c.model.moments import RETURNS, Moments
 from keras_a3c.model.normalizers import RunningMoments
@@ -129,7 +129,9 @@ class ActorCritic(StoredModel):
         sequence = {name: value[None] for name, value in observations.items()}
         inputs, history = self._encode(sequence, first[None], state)
         parameters, value, core_state = self._heads(inputs, first[None], self.core_state(state))
-        sample = self.distribution.sample(parameters, noise)
+        # Whatever the input, an action is valid and allowed. A NaN would win against the mask.
+        usable = tf.where(tf.abs(parameters) < -1.001 * EXCLUDED, parameters, 0.0)
+        sample = self.distribution.sample(usable, noise)
         parts = [core_state, history]
         if self._action_size:
             parts.append(self.distribution.as_input(sample))
@@ -177,7 +179,7 @@ class ActorCritic(StoredModel):
         return rewards if self.return_statistics is None else self.return_statistics.scale(rewards)
 
     def statistics(self) -> dict[str, RunningMoments]:
-        """The normalisers, by observation name or `RETURNS`."""
+        """The normalisers that take `Moments`, by observation name or `RETURNS`."""
         own = {RETURNS: self.return_statistics, REWARD.name: self.reward_statistics}
         return dict(self.encoder.statistics) | {k: v for k, v in own.items() if v is not None}
 

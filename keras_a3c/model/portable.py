@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 _PORTABLE = contextvars.ContextVar("portable", default=False)
+_FLOAT64 = contextvars.ContextVar("float64", default=True)
 # The single-precision polynomials of Giles 2010, "Approximating the erfinv function".
 _CENTRE = (
     *(2.81022636e-08, 3.43273939e-07, -3.5233877e-06, -4.39150654e-06, 0.00021858087),
@@ -21,16 +22,22 @@ _TAILS = (
 
 
 @contextlib.contextmanager
-def tracing() -> Iterator[None]:
-    token = _PORTABLE.set(True)
+def tracing(*, float64: bool = False) -> Iterator[None]:
+    """With `float64`, observations are still centred in that precision."""
+    token, precision = _PORTABLE.set(True), _FLOAT64.set(float64)
     try:
         yield
     finally:
         _PORTABLE.reset(token)
+        _FLOAT64.reset(precision)
 
 
 def is_on() -> bool:
     return _PORTABLE.get()
+
+
+def has_float64() -> bool:
+    return _FLOAT64.get()
 
 
 def narrowed(dtype: np.dtype) -> np.dtype:

@@ -28,6 +28,14 @@ def arrays_to_vector(network: ActorCritic, arrays: Mapping[str, np.ndarray]) -> 
     return np.concatenate(pieces, dtype=np.float32)
 
 
+def unaveraged_places(network: ActorCritic) -> np.ndarray:
+    """Returns where a `weights_vector` has the scalers' weights, which float32 cannot average."""
+    own = {id(weight) for scaler in network.encoder.scalers.values() for weight in scaler.weights}
+    weights = network.named_weights().values()
+    sizes = [int(np.prod(weight.shape)) for weight in weights]
+    return np.flatnonzero(np.repeat([id(weight) in own for weight in weights], sizes))
+
+
 def weights_loader(network: ActorCritic) -> Any:
     """Returns a function that assigns a `weights_vector` in one call."""
     variables = list(network.named_weights().values())

@@ -16,6 +16,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from keras_a3c.machine import has_one_thread
 from keras_a3c.model.backend import claim_process_for_worker, import_tensorflow
 from keras_a3c.runtime import worker
 from keras_a3c.runtime.launching import command
@@ -49,11 +50,6 @@ def serve(requests: socket.socket) -> None:
             pipe = news.pop(ended[0])
             _tell(pipe, os.waitstatus_to_exitcode(ended[1]))
             os.close(pipe)
-
-
-def has_one_thread() -> bool:
-    """A fork copies one thread, and any lock that another holds stays held for good."""
-    return len(os.listdir("/proc/self/task")) == 1
 
 
 def _become_worker(pipe: int, descriptors: list[int], *, afresh: bool) -> NoReturn:

@@ -13,6 +13,7 @@ import weakref
 from collections.abc import Sequence
 from typing import NoReturn
 
+from keras_a3c.machine import has_one_thread
 from keras_a3c.runtime import fork_server
 from keras_a3c.runtime.fork_server import NEWS
 from keras_a3c.runtime.launching import Launcher, Process, Spawner, spawn, worker_environment
@@ -22,7 +23,7 @@ def best_launcher(*, from_here: bool) -> Launcher:
     """`from_here`: this process has imported TensorFlow, and run neither it nor users' code."""
     if sys.platform != "linux":
         return Spawner()
-    return Forker(from_here=from_here and fork_server.has_one_thread())
+    return Forker(from_here=from_here and has_one_thread())
 
 
 class ForkedProcess:
@@ -123,12 +124,14 @@ def _become_server(requests: socket.socket) -> NoReturn:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, signal.SIG_DFL)
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(nowhere := os.open(os.devnull, os.O_RDWR), 0)
         os.dup2(2, 1)
-        # The claim on the run folder above all, which has to end with the trainer.
-        for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - {0, 1, 2, requests.fileno()}:
-            with contextlib.suppress(OSError):
-                os.close(descriptor)
+        # Lets go of every file, above all the claim on the run folder, which has to end with the
+        # trainer. Their numbers stay taken, because a library may still write to one that it
+        # remembers, as Python's resource tracker does, and would hit whatever had the number next.
+        kept = {0, 1, 2, nowhere, requests.fileno()}
+        for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - kept:
+            os.dup2(nowhere, descriptor, inheritable=False)
         os.environ.update(worker_environment())
         fork_server.serve(requests)
     finally:

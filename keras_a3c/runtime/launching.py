@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from keras_a3c.runtime.interface import WORKER_VARIABLE
+from keras_a3c.user_code import search_path
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -57,5 +58,4 @@ def command(module: str, descriptors: Sequence[int]) -> list[str]:
 
 
 def worker_environment() -> dict[str, str]:
-    search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
-    return _ONE_THREAD | os.environ | {WORKER_VARIABLE: "1", "PYTHONPATH": search_path}
+    return _ONE_THREAD | os.environ | {WORKER_VARIABLE: "1", "PYTHONPATH": search_path()}

@@ -13,6 +13,7 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from keras_a3c.isolation import how_it_ended
 from keras_a3c.runtime import shared_memory
 from keras_a3c.runtime.failures import WorkerFailure
 from keras_a3c.runtime.interface import SECONDS_TO_CLOSE, JobSpec, Pulse, Weights
@@ -67,12 +68,7 @@ class LocalWorker:
         if FAILURE in notices:
             raise shared_memory.get(self._channels.failure)
         if status is not None:
-            how = (
-                f"was killed by {_signal_name(-status)}"
-                if status < 0
-                else f"exited with status {status}"
-            )
-            raise WorkerFailure(how, self._stack())
+            raise WorkerFailure(how_it_ended(status), self._stack())
         first, self._received = self._received, self._received + len(notices)
         return [
             shared_memory.get(self._slots[n % len(self._slots)])
@@ -141,8 +137,3 @@ class LocalRuntime:
         self.stop(list(self._workers))
         self._selector.close()
         os.close(self._weights_file)
-
-
-def _signal_name(number: int) -> str:
-    name = signal.Signals(number).name if number in list(signal.Signals) else f"signal {number}"
-    return f"{name} (perhaps for lack of memory)" if number == signal.SIGKILL else name

@@ -6,7 +6,7 @@ from keras_a3c.envs.batch import Episode
 from keras_a3c.envs.info import Means
 from keras_a3c.envs.validation import Warnings
 from keras_a3c.envs.video import Recording
-from keras_a3c.model.moments import Moments
+from keras_a3c.model.moments import Seen
 
 
 class Report(NamedTuple):
@@ -14,7 +14,7 @@ class Report(NamedTuple):
     version: int  # of the weights that it played with
     steps: int  # agent steps, over all its rows
     payload: Any  # a trajectory, or what the algorithm made of it
-    moments: dict[str, Moments]
+    moments: Seen
     episodes: list[Episode]
     reward_per_step: float
     step_means: Means

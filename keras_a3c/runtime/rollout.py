@@ -11,14 +11,14 @@ from keras_a3c.envs.info import Means, numbers_in
 from keras_a3c.envs.spaces import REWARD, Arrays
 from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.model.acting import NoiseMaker, StatefulActor
-from keras_a3c.model.moments import RETURNS, Moments, ReturnTracker
+from keras_a3c.model.moments import RETURNS, Moments, ReturnTracker, Seen
 from keras_a3c.model.network import ActorCritic
 
 
 class Played(NamedTuple):
     trajectory: Trajectory
     truncations: Truncations
-    moments: dict[str, Moments]  # for each of the network's normalisers
+    moments: Seen
     episodes: list[Episode]
     env_seconds: float
     reward_per_step: float  # the environment's own
@@ -44,7 +44,7 @@ class Rollout:
         self.envs = envs
         self._steps, self._gamma = steps, gamma
         self._clip_rewards, self._life_loss_ends_return = clip_rewards, life_loss_ends_return
-        self._normalized = list(network.statistics())
+        self._normalized, self._scaled = list(network.statistics()), list(network.encoder.scalers)
         self._actor = StatefulActor(network, len(envs.first), seed, noise)
         self._sees_reward = REWARD in network.beside_observation
         self._seen = self._with_reward(envs.observations, np.zeros(len(envs.first), np.float32))
@@ -97,8 +97,11 @@ class Rollout:
             else Moments.of(frames[name], playing)
             for name in self._normalized
         }
+        # An array that is also in the trajectory is pickled only once.
+        readings = {n: frames[n] if playing.all() else frames[n][playing] for n in self._scaled}
         reward = float(np.mean(own_rewards, dtype=np.float64, where=playing))
-        return Played(trajectory, truncations, moments, episodes, env_seconds, reward, step_means)
+        seen: Seen = {**moments, **readings}
+        return Played(trajectory, truncations, seen, episodes, env_seconds, reward, step_means)
 
     def _with_reward(self, observations: Arrays, rewards: np.ndarray) -> Arrays:
         return observations | {REWARD.name: rewards} if self._sees_reward else observations

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from keras_a3c.envs.factory import client_environment
 from keras_a3c.model.network import ActorCritic
+from keras_a3c.serving.description import describe_policy
 from keras_a3c.serving.graph import raw_step_function
 from keras_a3c.serving.policy import GREEDY_NOISE
 from keras_a3c.storage import exports
+from keras_a3c.storage.checkpoint import Score
 from keras_a3c.storage.formats import PolicyInfo
 
 
@@ -36,7 +37,11 @@ def trace_policy(network: ActorCritic, info: PolicyInfo) -> Traced:
 
 
 def export_policy(
-    network: ActorCritic, info: PolicyInfo, folder: Path, traced: Traced | None = None
+    network: ActorCritic,
+    info: PolicyInfo,
+    folder: Path,
+    score: Score | None = None,
+    traced: Traced | None = None,
 ) -> Path:
     """Writes `folder/<next version>/`, whole or not at all, and returns it."""
     module, signatures = traced or trace_policy(network, info)
@@ -46,20 +51,8 @@ def export_policy(
             tf.saved_model.save(module, str(staged), signatures, options)
         except tf.errors.OpError as error:
             raise OSError(" ".join(error.message.split())) from error
-        exports.write_policy_file(staged, describe_policy(network, info))
+        exports.write_policy_file(staged, describe_policy(network, info, score))
         return exports.publish_version(staged, folder)
-
-
-def describe_policy(network: ActorCritic, info: PolicyInfo) -> dict[str, Any]:
-    """Returns what `policy.json` holds."""
-    weights = {name: weight.numpy() for name, weight in network.named_weights().items()}
-    return {
-        **client_environment(info.config),
-        "state_size": network.state_size,
-        "greedy": info.config.greedy,
-        "weights_sha256": exports.weights_digest(weights),
-        **info.to_json(),
-    }
 
 
 def _signature(step: Any, *, greedy: bool) -> Any:

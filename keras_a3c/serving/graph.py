@@ -1,5 +1,6 @@
 """A whole policy as one function: raw observation in, valid action out."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.encoder import Tensors
 from keras_a3c.model.network import ActorCritic, build_network
 from keras_a3c.model.weights import assign_arrays, fitting
+from keras_a3c.serving.policy import GREEDY_NOISE
 from keras_a3c.storage.formats import PolicyInfo
 
 
@@ -42,16 +44,32 @@ def step_function(
 
     @tf.function(input_signature=[observation_specs, state_spec, noise_spec], autograph=False)
     def step(observations: Tensors, state: tf.Tensor, noise: tf.Tensor) -> Tensors:
+        is_sound = _are_finite([*observations.values(), state, noise])
+        noise = tf.where(tf.abs(noise) < np.inf, noise, GREEDY_NOISE)
         if preprocessor is not None:
             observations = observations | preprocessor.in_graph(observations, tf)
         # The client starts an episode by sending a state of zeros, so nothing needs clearing.
         decision = network.decide(observations, tf.zeros_like(state[:, 0], tf.bool), state, noise)
-        outputs = decision.actions | {"state": decision.state, "value": decision.value}
+        # A graph cannot raise an error, and a clip or a ReLU may swallow a NaN. So the value tells.
+        value = tf.where(is_sound, decision.value, np.nan)
+        outputs = decision.actions | {"state": decision.state, "value": value}
         if isinstance(env_spaces.action_space, spaces.Discrete):
             outputs["probabilities"] = tf.nn.softmax(decision.parameters)
         return outputs
 
     return step
+
+
+def _are_finite(tensors: list[tf.Tensor]) -> tf.Tensor:
+    """Returns `[B]`, by operations that ONNX and LiteRT also have.
+
+    The comparison has to be `<`. ONNX gets `<=` as "not greater", which is true of NaN.
+    """
+    faults = []
+    for x in (tf.cast(x, tf.float32) for x in tensors if x.dtype.is_floating):
+        numbers = tf.reshape(x, [-1, math.prod(x.shape[1:])])
+        faults.append(tf.reduce_sum(1 - tf.cast(tf.abs(numbers) < np.inf, tf.float32), 1))
+    return tf.add_n(faults) < 0.5
 
 
 def raw_step_function(network: ActorCritic, info: PolicyInfo) -> Any:

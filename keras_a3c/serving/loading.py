@@ -9,27 +9,37 @@ from typing import Any
 from keras_a3c.console import warn
 from keras_a3c.errors import ConfigError
 from keras_a3c.model.backend import start_tensorflow, tf
+from keras_a3c.redaction import PLACEHOLDER
 from keras_a3c.serving.policy import Policy
 from keras_a3c.settings import parsers
-from keras_a3c.storage.checkpoint import Checkpoint
-from keras_a3c.storage.exports import find_export, loadable_path, read_policy_info
+from keras_a3c.settings.config import Config
+from keras_a3c.storage.checkpoint import Checkpoint, Score
+from keras_a3c.storage.exports import (
+    find_export,
+    loadable_path,
+    read_policy_info,
+    read_policy_score,
+)
 from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.reading import reading
 from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.trust import check_stored_code
 
 PathLike = str | os.PathLike[str]
 
 
-def load(path: PathLike, *, checkpoint: str = "best") -> Policy:
+def load(path: PathLike, *, checkpoint: str = "best", trust: bool = False) -> Policy:
     """Loads a policy from a run folder, a SavedModel, or a folder of numbered versions.
 
     Args:
         checkpoint: for a run folder, `best` or `latest`.
+        trust: follow the `module:name` settings that are stored there, whatever they lead to.
 
     Raises:
-        ConfigError: if `path` is none of those, is damaged, or is in a newer format.
+        ConfigError: if `path` is none of those, is damaged, is in a newer format, or names
+            code that needs `trust`.
     """
-    stored = open_policy(path, checkpoint)
+    stored = open_policy(path, checkpoint, trust=trust)
     config = stored.info.config
     return Policy(stored.load_step(), stored.info.spaces, config.greedy, config.strict_observations)
 
@@ -40,6 +50,18 @@ class StoredPolicy:
 
     info: PolicyInfo
     origin: Checkpoint | Path
+    folder: Path  # all that came along with it
+    trust: bool
+
+    @property
+    def score(self) -> Score | None:
+        return (
+            read_policy_score(self.origin) if isinstance(self.origin, Path) else self.origin.score
+        )
+
+    def check_code(self, config: Config, *names: str) -> None:
+        """Call it before using settings of `config` that may be the stored ones, and name code."""
+        check_stored_code(vars(config), names, self.folder, trust=self.trust)
 
     def load_step(self) -> Any:
         """Returns its `step_function`."""
@@ -52,7 +74,13 @@ class StoredPolicy:
 
     def load_network(self) -> Any:
         """Builds its `ActorCritic`. Even for an export, that needs the user's layers."""
+        if PLACEHOLDER in str(self.info.config.torso_kwargs):
+            raise ConfigError(
+                f"The --torso_kwargs of {self.folder} hold a secret, which an export leaves out. "
+                "Give the run's folder in its place."
+            )
         start_tensorflow()
+        self.check_code(self.info.config, "torso", "core")
         from keras_a3c.serving.graph import restore_network
 
         if isinstance(self.origin, Checkpoint):
@@ -69,14 +97,22 @@ class StoredPolicy:
         return loaded
 
 
-def open_policy(path: PathLike, checkpoint: str) -> StoredPolicy:
+def open_policy(path: PathLike, checkpoint: str, *, trust: bool = False) -> StoredPolicy:
     which = parsers.parse_flag("checkpoint", parsers.choice("best", "latest"), checkpoint)
     folder = RunFolder(Path(path).expanduser())
     if not folder.path.exists():
         raise ConfigError(f"{path} does not exist.")
     if folder.holds_run():
         found = folder.policy(which, warn)
-        return StoredPolicy(found.info, found)
+        return StoredPolicy(found.info, found, folder.path, trust)
     if export := find_export(folder.path):
-        return StoredPolicy(read_policy_info(export), export)
+        return StoredPolicy(
+            read_policy_info(export), export, _enclosing(export, folder.path), trust
+        )
     raise ConfigError(f"{path} is not a run folder, a SavedModel or a folder of numbered versions.")
+
+
+def _enclosing(export: Path, opened: Path) -> Path:
+    """An export that is opened inside its run folder has come with the rest of that folder."""
+    above = (folder for folder in export.absolute().parents[:2] if RunFolder(folder).holds_run())
+    return next(above, opened)

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from keras_a3c.envs.observations import ObservationReader
-from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.spaces import REWARD, Arrays, EnvSpaces
 from keras_a3c.envs.validation import InvalidValueError, checked_reward
 from keras_a3c.errors import ConfigError
+from keras_a3c.serving.inputs import InputChecker
 
 # The middle of the noise's range, at which every distribution gives its most likely action.
 GREEDY_NOISE = 0.5
@@ -27,7 +26,7 @@ class Policy:
 
     def __init__(self, step: Any, env_spaces: EnvSpaces, greedy: bool, strict: bool = True) -> None:
         self._stepper = Stepper(step, env_spaces)
-        self._reader = ObservationReader(Preprocessor(env_spaces), strict)
+        self._checker = InputChecker(env_spaces, strict)
         self._random = np.random.default_rng()
         self.greedy = greedy
         self.state_size = self._stepper.state_size
@@ -64,13 +63,14 @@ class Policy:
         if state.shape != (self.state_size,):
             raise ConfigError(f"state has shape {state.shape}, not ({self.state_size},).")
         try:
-            observations = self._reader.stack([self._reader.read(observation, action_mask)])
+            inputs = self._checker.one_row(observation, action_mask) | {"state": state[None]}
             if reward is not None:
-                observations[REWARD.name] = np.array([checked_reward(reward)], np.float32)
+                inputs[REWARD.name] = [checked_reward(reward)]
+            arrays = self._checker.checked(inputs)
         except InvalidValueError as error:
             raise ConfigError(f"{error}.") from error
         random = None if (self.greedy if greedy is None else greedy) else self._random
-        actions, states = stepper(observations, state[None], stepper.noise(random)[None])
+        actions, states = stepper(arrays, arrays["state"], stepper.noise(random)[None])
         return stepper.spaces.action_at(actions, 0), states[0]
 
 

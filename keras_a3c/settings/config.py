@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 from keras_a3c.errors import ConfigError, nearest
+from keras_a3c.redaction import has_secrets, without_secrets
 from keras_a3c.settings import parsers
 from keras_a3c.settings.presets import preset_values
 from keras_a3c.settings.variants import ALGORITHMS, CORES, TORSOS
@@ -205,6 +206,12 @@ class Config:
     clip_rewards: bool = _setting(parsers.boolean, AUTO, "Learn from rewards clipped to [-1, 1].")
     normalize_observations: bool = _setting(
         parsers.boolean, AUTO, "Centre and scale observations by running statistics."
+    )
+    robust_scaling: bool = _setting(
+        parsers.boolean,
+        True,
+        "Those statistics ignore extremes and constants. If not, they are plain float32 moments.",
+        before=False,
     )
     scale_one_hots: bool = _setting(
         parsers.boolean,
@@ -424,6 +431,25 @@ def stored_config(settings: Mapping[str, Any]) -> Config:
 def as_text(config: Config) -> dict[str, str]:
     """Returns a resolved config as flag values. Without `run_dir`, they repeat the run."""
     return {name: parsers.to_text(getattr(config, name)) for name in FIELDS if name != "run_dir"}
+
+
+def shareable(config: Config) -> Config:
+    """Returns the settings as others may see them, which is without their secrets.
+
+    All that leaves the run folder is written from this: exports, and TensorBoard's settings.
+    """
+    settings = {name: getattr(config, name) for name in FIELDS}
+    hidden = {name: without_secrets(v) for name, v in settings.items() if isinstance(v, dict)}
+    return dataclasses.replace(config, **hidden)
+
+
+def holds_secrets(settings: Config | Mapping[str, Any]) -> bool:
+    """Takes a `Config`, or flags as text. A file with such settings is for its owner alone."""
+    values = vars(settings) if isinstance(settings, Config) else settings
+    json_flags = (
+        name for name, field in FIELDS.items() if field.metadata["parse"] is parsers.json_object
+    )
+    return any(has_secrets(parsers.json_object(values.get(name))) for name in json_flags)
 
 
 def _implied_by(given: Mapping[str, Any]) -> dict[str, Any]:

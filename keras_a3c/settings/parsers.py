@@ -15,6 +15,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from keras_a3c.errors import ConfigError, nearest
+from keras_a3c.redaction import remember_secrets
 
 Parser = Callable[[Any], Any]
 
@@ -127,6 +128,7 @@ def json_object(value: Any) -> dict[str, Any]:
         raise ValueError(f"{expected} ({error}).") from None
     if not isinstance(result, dict) or not all(isinstance(key, str) for key in result):
         raise ValueError(f"{expected}.")
+    remember_secrets(result)
     return result
 
 

@@ -9,9 +9,18 @@ from keras_a3c.settings.variants import TORSOS
 
 
 def unused_flags(
-    given: Mapping[str, Any], config: Config, kind: EnvKind, algorithm_flags: Collection[str]
+    given: Mapping[str, Any],
+    config: Config,
+    kind: EnvKind,
+    algorithm_flags: Collection[str],
+    *,
+    has_lives: bool | None = None,
 ) -> list[str]:
-    """Returns a sentence for each flag in `given` that the resolved `config` makes no use of."""
+    """Returns a sentence for each flag in `given` that the resolved `config` makes no use of.
+
+    Args:
+        has_lives: whether the environment's `info` has them, if that is known.
+    """
     if not missing_settings(given):  # a stored `config.flags` names every flag, used or not
         given = {
             name: value for name, value in given.items() if value != plain_default(name, config)
@@ -31,6 +40,26 @@ def unused_flags(
             ["max_episode_length"],
             0 < (kind.episode_limit or 0) < (config.max_episode_length or 0),
             f"past the environment's own limit of {kind.episode_limit} steps",
+        ),
+        (
+            ["life_loss_ends_return"],
+            config.life_loss_ends_return and has_lives is False,
+            "without lives in the environment's info",
+        ),
+        (
+            ["scale_one_hots"],
+            config.scale_one_hots and not kind.categories,
+            "without a Discrete or MultiDiscrete entry in the observation",
+        ),
+        (
+            ["join_entries"],
+            config.join_entries and kind.entries - len(kind.image_names) < 2,
+            "without several entries in the observation",
+        ),
+        (
+            ["robust_scaling"],
+            config.robust_scaling and not config.normalize_observations,
+            "without --normalize_observations",
         ),
         (["noop_max"], not kind.atari, "outside Atari"),
         (["queue_length"], config.synchronous, "with --synchronous"),

@@ -12,10 +12,15 @@ PARTIAL = ".partial"
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Yields a file that takes the place of `path` once it is safely on the disk."""
+def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
+    """Yields a file that takes the place of `path` once it is safely on the disk.
+
+    Only its owner can read a `private` one.
+    """
     partial = path.with_name(f".{path.name}{PARTIAL}")
     try:
+        if private:
+            make_private(partial)
         with partial.open("wb") as file:
             yield file
         sync(partial)
@@ -25,8 +30,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    with replacing(path) as file:
+def make_private(path: Path) -> None:
+    """Leaves a file, which it creates if need be, readable by its owner alone."""
+    path.touch(0o600)
+    path.chmod(0o600)
+
+
+def write_bytes(path: Path, content: bytes, *, private: bool = False) -> None:
+    with replacing(path, private=private) as file:
         file.write(content)
 
 

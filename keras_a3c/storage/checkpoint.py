@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_a3c.envs.spaces import Arrays
+from keras_a3c.settings.config import holds_secrets
 from keras_a3c.storage.atomic import replacing
 from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.reading import reading
@@ -58,7 +59,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     arrays |= {f"weights/{name}": array for name, array in checkpoint.weights.items()}
     arrays |= {f"optimizer/{name}": array for name, array in checkpoint.optimizer.items()}
     path.parent.mkdir(exist_ok=True)
-    with replacing(path) as file:
+    with replacing(path, private=holds_secrets(checkpoint.info.config)) as file:
         np.savez(file, **arrays)
 
 

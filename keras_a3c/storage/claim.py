@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -25,3 +26,11 @@ def claim(folder: Path, flag: str, holder: str) -> Iterator[BinaryIO]:
         except BlockingIOError:
             raise ConfigError(f"{folder} is in use by another {holder}.") from None
         yield lock
+
+
+def holds_lock(folder: Path, lock: BinaryIO) -> bool:
+    """Whether `folder` is still the one that was claimed, and not another of the same name."""
+    try:
+        return os.path.samestat(os.stat(folder / LOCK), os.fstat(lock.fileno()))
+    except (FileNotFoundError, NotADirectoryError):
+        return False

@@ -13,7 +13,7 @@ from typing import Any
 from keras_a3c.envs.spaces import Arrays
 from keras_a3c.errors import ConfigError
 from keras_a3c.storage import atomic
-from keras_a3c.storage.checkpoint import Checkpoint
+from keras_a3c.storage.checkpoint import Checkpoint, Score
 from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.reading import reading
 
@@ -42,6 +42,12 @@ def read_policy_info(export: Path) -> PolicyInfo:
         return PolicyInfo.from_json(json.loads(file.read_bytes()), file)
 
 
+def read_policy_score(export: Path) -> Score | None:
+    with reading(file := export / POLICY_FILE):
+        score = json.loads(file.read_bytes()).get("score")
+        return Score.from_json(score) if score else None
+
+
 def write_policy_file(export: Path, description: dict[str, Any]) -> None:
     (export / POLICY_FILE).parent.mkdir()
     (export / POLICY_FILE).write_bytes(strict_json(description))
@@ -55,6 +61,8 @@ def strict_json(description: dict[str, Any]) -> bytes:
         lambda match: strict.get(match[0], match[0]),
         json.dumps(description, indent=2),
     )
+    # A list of numbers goes on one line, or an example's picture would take a line for each pixel.
+    text = re.sub(r"\[\n[-+\d.e,\s]*\]", lambda match: "".join(match[0].split()), text)
     return f"{text}\n".encode()
 
 
@@ -66,16 +74,15 @@ def weights_digest(weights: Arrays) -> str:
 
 def find_export_of(policy: Checkpoint, folder: Path) -> Path | None:
     """Returns the highest version that serves `policy`, in a folder that other runs may share."""
-    own, digest = policy.info.to_json(), weights_digest(policy.weights)
+    own, digest = policy.info.shareable().to_json(), weights_digest(policy.weights)
     for version in reversed(versions(folder)):
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
             stored = json.loads((version / POLICY_FILE).read_bytes())
+            theirs = PolicyInfo.from_json(stored, version).shareable().to_json()
             # Format 1 has no digest, so there the rest has to do.
-            if (stored.get("weights_sha256", digest), stored["step"]) == (
-                digest,
-                own["step"],
-            ) and all(
-                stored["settings"][name] == own["settings"][name]
+            same_weights = stored.get("weights_sha256", digest) == digest
+            if (same_weights and theirs["step"] == own["step"]) and all(
+                theirs["settings"][name] == own["settings"][name]
                 for name in ("seed", "env_id", "env_kwargs", "greedy")
             ):
                 return version

@@ -6,7 +6,7 @@ from typing import Any
 
 from keras_a3c.envs.space_json import spaces_from_json, spaces_to_json
 from keras_a3c.envs.spaces import EnvSpaces
-from keras_a3c.settings.config import Config, as_text, stored_config
+from keras_a3c.settings.config import Config, as_text, shareable, stored_config
 from keras_a3c.storage.reading import NewerFormatError
 
 # Raise it when stored files change meaning or layout, migrate older ones where they are read,
@@ -31,6 +31,9 @@ class PolicyInfo:
     config: Config
     spaces: EnvSpaces  # the environment's own, before frames are reduced
     step: int
+
+    def shareable(self) -> "PolicyInfo":
+        return dataclasses.replace(self, config=shareable(self.config))
 
     def to_json(self) -> dict[str, Any]:
         return {

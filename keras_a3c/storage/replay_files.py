@@ -1,8 +1,9 @@
 """A replay memory on the disk: beside each checkpoint, a file of the steps since the last one."""
 
-from collections.abc import Callable, Iterator
+import itertools
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,22 +14,29 @@ from keras_a3c.storage.reading import DamagedError, reading
 _PREFIX = "replay-"
 
 
-def write_replay(checkpoints: Path, step: int, arrays: dict[str, Any]) -> None:
+def write_replay(checkpoints: Path, step: int, pieces: Iterable[Arrays]) -> None:
+    """Writes one `.npz`, a piece at a time. The names of the second end in `#1`, and so on."""
     checkpoints.mkdir(exist_ok=True)
-    with replacing(checkpoints / f"{_PREFIX}{step:012d}.npz") as file:
-        np.savez(file, **arrays)
+    with (
+        replacing(checkpoints / f"{_PREFIX}{step:012d}.npz") as file,
+        zipfile.ZipFile(file, "w") as archive,
+    ):
+        for number, arrays in enumerate(pieces):
+            for name, array in arrays.items():
+                suffix = f"#{number}" if number else ""
+                with archive.open(f"{name}{suffix}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array, allow_pickle=False)
 
 
 def read_replay(checkpoints: Path, warn: Callable[[str], None]) -> Iterator[Arrays]:
-    """Yields what each file holds, oldest first."""
+    """Yields each piece of each file, oldest first."""
     for path in _files(checkpoints).values():
         try:
             with reading(path), path.open("rb") as file, np.load(file) as archive:
-                arrays = dict(archive)
+                for _, names in itertools.groupby(archive, lambda name: name.partition("#")[2]):
+                    yield {name.partition("#")[0]: archive[name] for name in names}
         except DamagedError as error:
             warn(str(error))
-        else:
-            yield arrays
 
 
 def drop_replay(checkpoints: Path, unwanted: Callable[[int], bool]) -> None:

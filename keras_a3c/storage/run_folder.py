@@ -11,12 +11,13 @@ from typing import Any, BinaryIO
 
 from keras_a3c.console import warn as warn_user
 from keras_a3c.errors import ConfigError, TrainingError
+from keras_a3c.redaction import scrubbed
 from keras_a3c.settings.command_line import TRAIN_OPTIONS, parse_arguments
-from keras_a3c.settings.config import Config, as_text
+from keras_a3c.settings.config import Config, as_text, holds_secrets
 from keras_a3c.settings.flagfile import MAX_CHARACTERS, format_flags, read_flag_file
 from keras_a3c.storage import atomic
 from keras_a3c.storage.checkpoint import Checkpoint, Score, read_checkpoint, write_checkpoint
-from keras_a3c.storage.claim import LOCK, claim
+from keras_a3c.storage.claim import LOCK, claim, holds_lock
 from keras_a3c.storage.formats import FORMAT_VERSION, check_version
 from keras_a3c.storage.reading import DamagedError, reading
 from keras_a3c.storage.replay_files import drop_replay
@@ -66,11 +67,11 @@ class RunFolder:
     @property
     def path(self) -> Path:
         """Follows a claimed folder that has been moved, or else raises `FolderLostError`."""
-        if self.lock is None or _holds(self._path, self.lock):
+        if self.lock is None or holds_lock(self._path, self.lock):
             return self._path
         # Linux says where an open file is now.
         moved = Path(os.path.realpath(f"/proc/self/fd/{self.lock.fileno()}")).parent
-        if not _holds(moved, self.lock):
+        if not holds_lock(moved, self.lock):
             raise FolderLostError(self._path)
         warn_user(f"The run folder {self._path} is now {moved}. The run goes on there.")
         self._path = moved
@@ -128,7 +129,8 @@ class RunFolder:
             if int(damaged.stem) > step:
                 damaged.replace(damaged.with_suffix(".damaged"))
         drop_replay(self.checkpoints, lambda written_at: written_at > step)
-        atomic.write_bytes(self.config_file, format_flags(as_text(config)).encode())
+        flags = format_flags(as_text(config)).encode()
+        atomic.write_bytes(self.config_file, flags, private=holds_secrets(config))
         # Room that a last `write_status` gets back, so that it can tell of a full disk.
         self._lock_file.write_bytes(bytes(16_384))
 
@@ -167,7 +169,7 @@ class RunFolder:
         status = {
             "format_version": FORMAT_VERSION,
             "state": state,
-            "reason": reason,
+            "reason": reason and scrubbed(reason),
             "steps": steps,
             "seconds": round(seconds, 2),
             **{key: getattr(score, field, None) for field, key in _SCORE_KEYS.items()},
@@ -182,7 +184,10 @@ class RunFolder:
         )
         for old in self._checkpoint_files()[:-CHECKPOINTS_KEPT]:
             old.unlink()
-        needed_from = int(self._checkpoint_files()[0].stem) - checkpoint.info.config.replay_size
+        # The older checkpoints keep their whole replay memory only if that takes little more room.
+        oldest, newest = int(self._checkpoint_files()[0].stem), checkpoint.info.step
+        size = checkpoint.info.config.replay_size
+        needed_from = (oldest if newest - oldest <= size / 2 else newest) - size
         drop_replay(self.checkpoints, lambda written_at: written_at <= needed_from)
 
     def latest(self, warn: Warn) -> Checkpoint | None:
@@ -230,10 +235,3 @@ def new_folder(stem: str) -> RunFolder:
         except OSError as error:
             raise ConfigError(f"Cannot make {path}: {error.strerror}. Pass --run_dir.") from None
     return RunFolder(path)
-
-
-def _holds(folder: Path, lock: BinaryIO) -> bool:
-    try:
-        return os.path.samestat(os.stat(folder / LOCK), os.fstat(lock.fileno()))
-    except (FileNotFoundError, NotADirectoryError):
-        return False

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 
 from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.user_code import search_path
 
 
 @contextlib.contextmanager
@@ -20,7 +21,7 @@ def sentinel(folder: RunFolder, cause: str) -> Iterator[None]:
         cwd=folder.path,
         pass_fds=[folder.lock.fileno()],
         process_group=0,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+        env=os.environ | {"PYTHONPATH": search_path()},
     ) as process:
         try:
             yield

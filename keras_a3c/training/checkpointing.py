@@ -88,8 +88,8 @@ class Checkpointer:
         # A failed update adds to replay and not to the step, whose file must not be replaced.
         if replay is not None and replay.end > saved.end and status.step > saved.step:
             # First, so that a checkpoint never lacks it. Resuming drops one that has no checkpoint.
-            arrays = replay.since(saved.end)
-            write_replay(folder.pinned(folder.checkpoints), status.step, arrays)
+            pieces = replay.pieces_since(saved.end)
+            write_replay(folder.pinned(folder.checkpoints), status.step, pieces)
             self._replay_saved = _SavedReplay(status.step, replay.end, len(replay))
         folder.save_checkpoint(
             Checkpoint(

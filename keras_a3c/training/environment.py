@@ -1,34 +1,19 @@
-"""Meets a run's environment: what kind it is, whether it works, and how it will be read."""
+"""What kind of environment a run has, and what about it rules training out or will be misread."""
 
-import contextlib
-import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+import numpy as np
 from gymnasium import spaces
 
-from keras_a3c.envs.batch import BatchSpec, Description, EnvBatch
-from keras_a3c.envs.batch_kinds import open_first_batch
-from keras_a3c.envs.check import Effort, Findings, play_at_random
-from keras_a3c.envs.factory import EnvFactory
-from keras_a3c.envs.space_json import same_interface
-from keras_a3c.envs.spaces import EnvSpaces
-from keras_a3c.envs.video import Window
+from keras_a3c.envs.batch import Description
+from keras_a3c.envs.spaces import EnvSpaces, Leaf
+from keras_a3c.envs.typical_values import Typical
+from keras_a3c.envs.validation import Warnings
 from keras_a3c.errors import ConfigError
-from keras_a3c.seeds import Stream, derive_seeds, seeded_globals
 from keras_a3c.settings.config import AUTO, Config
 from keras_a3c.settings.defaults import EnvKind
 
-
-@contextlib.contextmanager
-def one_copy(factory: EnvFactory, config: Config) -> Iterator[EnvBatch]:
-    """Yields the environment as the first runner will make it."""
-    if config.display:
-        if config.runtime == "ray":
-            raise ConfigError("--display needs --runtime=local. On a cluster, use --monitor.")
-        Window(factory.name).close()
-    spec = BatchSpec(factory, render=config.display or config.monitor)
-    with _opened(spec, config) as envs:
-        yield envs
+_COARSE = 0.25  # of a reading's spread: a dtype whose steps are larger has lost much of it
 
 
 def kind_of(description: Description, config: Config) -> EnvKind:
@@ -58,27 +43,46 @@ def kind_of(description: Description, config: Config) -> EnvKind:
     )
 
 
-def try_out(envs: EnvBatch, config: Config, effort: Effort) -> Findings:
-    return play_at_random(envs, _seed(config), effort, config.runner_timeout)
+def check_trainable(name: str, description: Description) -> None:
+    """Refuses a new run that could only end in a useless or a broken policy."""
+    if wrapper := description.running_normalizer:
+        raise ConfigError(
+            f"{name} has the wrapper {wrapper}, whose statistics would differ in each copy and "
+            "reach no export. Leave it out: keras-a3c already normalises observations and rewards, "
+            "inside the model. Or freeze it, by setting its update_running_mean to False."
+        )
+    actions = [leaf.space for leaf in description.spaces.actions]
+    if all(isinstance(each, spaces.Box) and np.all(each.low == each.high) for each in actions):
+        raise ConfigError(
+            f"Every number of the action of {name} has low == high, which leaves nothing to choose."
+        )
 
 
-def try_out_for_evaluation(
-    factory: EnvFactory, trained_on: EnvSpaces, config: Config, effort: Effort
-) -> Findings:
-    """The same for the environment that `eval_env_kwargs` makes."""
-    factory = dataclasses.replace(factory, name=f"{factory.name} with --eval_env_kwargs")
-    with _opened(BatchSpec(factory), config) as envs:
-        if not same_interface(found := envs.description.spaces, trained_on):
-            raise ConfigError(f"{factory.name} has {found}, but training has {trained_on}.")
-        return try_out(envs, config, effort)
+def rounding_warnings(
+    env_spaces: EnvSpaces, readings: Mapping[str, Typical], config: Config
+) -> Warnings:
+    """Names the first number of each entry that float32 or float16 is too coarse for."""
+    centres_first = config.normalize_observations and config.robust_scaling
+    warnings = {}
+    for leaf in (leaf for leaf in env_spaces.inputs if leaf.name in readings):
+        if leaf.exceeds_float32 and not centres_first:
+            dtype = np.dtype(np.float32)
+            remedy = "Pass --normalize_observations and --robust_scaling, which centre it first"
+        elif leaf.dtype.kind == "f" and not leaf.exceeds_float32:
+            dtype, remedy = leaf.dtype, "Declare a float64 Box, or subtract an offset"
+        else:
+            continue
+        centre, scale, *_ = readings[leaf.name]
+        steps = np.spacing(np.abs(centre).astype(dtype))
+        # Of a number that never varied, all the variation may have been rounded away.
+        for index in np.flatnonzero(np.where(scale > 0, steps > _COARSE * scale, steps > 1))[:1]:
+            warnings[f"rounding of {leaf.name}"] = (
+                f"{list(number_names(leaf))[index]} is about {centre[index]:.4g}, where {dtype} "
+                f"cannot show a change of less than {steps[index]:g}. {remedy}."
+            )
+    return warnings
 
 
-@contextlib.contextmanager
-def _opened(spec: BatchSpec, config: Config) -> Iterator[EnvBatch]:
-    """Puts back the caller's generators and working directory, which a simulator may change."""
-    with contextlib.chdir("."), seeded_globals(_seed(config)), open_first_batch(spec) as envs:
-        yield envs
-
-
-def _seed(config: Config) -> int:
-    return derive_seeds(config.seed, Stream.CHECK, 1)[0]
+def number_names(leaf: Leaf) -> Iterator[str]:
+    """Yields a name for each number of an entry, such as `observation[2]`."""
+    return (f"{leaf.name}{list(index) or ''}" for index in np.ndindex(leaf.shape))

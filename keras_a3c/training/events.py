@@ -11,7 +11,7 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from keras_a3c.settings import parsers
-from keras_a3c.settings.config import FIELDS, Config
+from keras_a3c.settings.config import FIELDS, Config, shareable
 
 
 class EventLog:
@@ -26,7 +26,8 @@ class EventLog:
         # With --load_fast=false, this makes TensorBoard drop what a killed run wrote past its last
         # checkpoint, provided that the first start wrote one too.
         self._write(Event(step=first_step + 1, session_log=SessionLog(status=SessionLog.START)))
-        settings = {name: getattr(config, name) for name in FIELDS}
+        shown = shareable(config)
+        settings = {name: getattr(shown, name) for name in FIELDS}
         plain = {
             k: v if isinstance(v, int | float) else parsers.to_text(v)[:1000]
             for k, v in settings.items()

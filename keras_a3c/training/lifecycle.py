@@ -190,7 +190,7 @@ def _export(plan: Plan, status: RunStatus, learner: Learner, traced: Traced) -> 
     learner.restore(policy.weights)
     folder = status.folder
     target = Path(plan.config.export_dir or folder.pinned(folder.export))
-    version = export_policy(learner.network, policy.info, target, traced).name
+    version = export_policy(learner.network, policy.info, target, status.best.score, traced).name
     return _export_folder(plan, folder) / version
 
 

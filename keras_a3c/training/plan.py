@@ -1,5 +1,6 @@
 """Settles what a run will do, and refuses what cannot work, before any process starts."""
 
+import contextlib
 import dataclasses
 from pathlib import Path
 from typing import Any
@@ -13,16 +14,23 @@ from keras_a3c.envs.space_json import same_interface
 from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.errors import ConfigError
 from keras_a3c.model.architecture import Architecture
-from keras_a3c.settings.config import Config, as_text, given_settings, missing_settings
+from keras_a3c.settings.config import (
+    Config,
+    as_text,
+    chosen_names,
+    given_settings,
+    missing_settings,
+)
 from keras_a3c.settings.defaults import EnvKind, resolve
 from keras_a3c.settings.flagfile import check_storable
 from keras_a3c.settings.unused import unused_flags
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.exports import check_export_dir, check_export_name
 from keras_a3c.storage.run_folder import RunFolder
-from keras_a3c.training.environment import kind_of, one_copy, try_out, try_out_for_evaluation
+from keras_a3c.training.environment import check_trainable, kind_of, rounding_warnings
 from keras_a3c.training.memory_estimate import check_memory
-from keras_a3c.training.resuming import resumed_config, with_architecture_of
+from keras_a3c.training.resuming import check_code, resumed_config, with_architecture_of
+from keras_a3c.training.survey import Survey
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,38 +60,42 @@ def make_plan(
     env_fn: EnvFn | None,
     folder: RunFolder | None,
     effort: Effort | None = BEFORE_TRAINING,
+    *,
+    trust: bool = False,
 ) -> Plan:
     """`folder` is the run to carry on, if there is one. `effort` is for random play, if any."""
     given = given_settings(config)
-    config, resumed, loaded = _settings(config, env_fn, folder)
+    config, resumed, loaded = _settings(config, env_fn, folder, trust)
     algorithm, factory = find_algorithm(config.algorithm), find_env(config, env_fn)
     _check_export_place(config, is_new=not resumed)
 
-    with one_copy(factory, config) as envs:
-        env_spaces = envs.description.spaces
+    with contextlib.closing(Survey(factory, config, effort, shown=True)) as survey:
+        env_spaces = survey.description.spaces
         if (earlier := resumed or loaded) and not same_interface(env_spaces, earlier.info.spaces):
             flag = "run_dir" if resumed else "load"
             raise ConfigError(
                 f"The spaces of {factory.name} are not those that --{flag} was trained on."
             )
-        kind = kind_of(envs.description, config)
+        kind = kind_of(survey.description, config)
         config = resolve(config, kind, algorithm.defaults(kind))
         algorithm.check(config, kind)
         if not resumed:
+            check_trainable(factory.name, survey.description)
             check_storable(as_text(config))
         preprocessor = Architecture.of(config).preprocessor(env_spaces)
         check_memory(config, kind, preprocessor.spaces, algorithm)
-        findings = try_out(envs, config, effort) if effort else Findings()
+        findings = survey.play(side_by_side=config.envs_per_runner > 1)
+    findings.warnings |= rounding_warnings(env_spaces, findings.readings, config)
     eval_factory = find_env(for_evaluation(config), env_fn)
     random_episodes = findings.episodes
     if effort and config.eval_env_kwargs:
-        elsewhere = try_out_for_evaluation(eval_factory, env_spaces, config, effort)
+        elsewhere = _play_for_evaluation(eval_factory, env_spaces, config, effort)
         findings.warnings = elsewhere.warnings | findings.warnings
         random_episodes = elsewhere.episodes
 
     if given.get("action_mask") is False:  # the user knows of the mask
         findings.warnings.pop(UNUSED_MASK, None)
-    unused = unused_flags(given, config, kind, algorithm.flags)
+    unused = unused_flags(given, config, kind, algorithm.flags, has_lives=findings.has_lives)
     for sentence in [*unused, *findings.warnings.values()]:
         warn(sentence)
     return Plan(
@@ -100,8 +112,19 @@ def make_plan(
     )
 
 
+def _play_for_evaluation(
+    factory: EnvFactory, trained_on: EnvSpaces, config: Config, effort: Effort
+) -> Findings:
+    """Plays the environment that `eval_env_kwargs` makes."""
+    factory = dataclasses.replace(factory, name=f"{factory.name} with --eval_env_kwargs")
+    with contextlib.closing(Survey(factory, config, effort)) as survey:
+        if not same_interface(found := survey.description.spaces, trained_on):
+            raise ConfigError(f"{factory.name} has {found}, but training has {trained_on}.")
+        return survey.play(side_by_side=False)
+
+
 def _settings(
-    config: Config, env_fn: EnvFn | None, folder: RunFolder | None
+    config: Config, env_fn: EnvFn | None, folder: RunFolder | None, trust: bool
 ) -> tuple[Config, Checkpoint | None, Checkpoint | None]:
     """Returns the settings so far, the checkpoint that resumes, and the one that `--load` names."""
     given = given_settings(config)
@@ -110,7 +133,7 @@ def _settings(
     resumed = _latest_checkpoint(folder) if folder else None
     # A run that died before its first checkpoint binds nothing, so a mistake can be corrected.
     if folder and (resumed or (config.env_id is None and env_fn is None)):
-        config = resumed_config(given, folder, resumed)
+        config = resumed_config(given, folder, resumed, trust=trust)
         if config.env_id is None and env_fn is None:
             raise ConfigError(
                 f"{folder.path} was trained on an env_fn that cannot be imported. Pass it again."
@@ -120,7 +143,9 @@ def _settings(
     loaded = None
     if config.load and not resumed:
         loaded = RunFolder(config.load).policy("best", warn)
+        stored, donor = {"torso", "core"} - chosen_names(config), Path(config.load)
         config = with_architecture_of(loaded.info.config, config)
+        check_code(config, sorted(stored), donor, trust=trust)
     return config, resumed, loaded
 
 

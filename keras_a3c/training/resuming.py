@@ -2,16 +2,20 @@
 
 import dataclasses
 import json
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from keras_a3c.algorithms.interface import find_algorithm
 from keras_a3c.errors import ConfigError
 from keras_a3c.model.architecture import Architecture
-from keras_a3c.settings.config import FIELDS, Config, chosen_names, given_settings
+from keras_a3c.model.backend import import_tensorflow
+from keras_a3c.settings.config import FIELDS, Config, chosen_names, given_settings, shareable
 from keras_a3c.settings.parsers import to_text
 from keras_a3c.settings.presets import preset_values
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.trust import CODE_SETTINGS, check_stored_code
 
 _FIXED = [
     name
@@ -20,7 +24,9 @@ _FIXED = [
 ]
 
 
-def resumed_config(given: dict[str, Any], folder: RunFolder, resumed: Checkpoint | None) -> Config:
+def resumed_config(
+    given: dict[str, Any], folder: RunFolder, resumed: Checkpoint | None, *, trust: bool
+) -> Config:
     """Returns the run's stored settings, with what the user has `given` now on top."""
     saved = given_settings(resumed.info.config) if resumed else {}
     if folder.config_file.exists():
@@ -36,16 +42,32 @@ def resumed_config(given: dict[str, Any], folder: RunFolder, resumed: Checkpoint
         if not (isinstance(value, dict) and _same(value, saved.get(name)))
     }
     config = Config(**saved | given)
-    if resumed is None:
-        return config
-    algorithm = find_algorithm(resumed.info.config.algorithm)
-    for name in (*_FIXED, *algorithm.fixed_on_resuming(resumed.info.config)):
-        if getattr(config, name) != getattr(resumed.info.config, name):
-            raise ConfigError(
-                f"{_misfit(name, config, resumed.info.config, str(folder.path))} Use another "
-                "--run_dir, with --load to start from these weights."
-            )
+    stored_code = [name for name in CODE_SETTINGS if name not in given]
+    check_code(config, stored_code, folder.path, trust=trust)
+    if resumed is not None:
+        # A secret may change, as when a key has expired.
+        now, before = shareable(config), shareable(resumed.info.config)
+        _check_unchanged(_FIXED, now, before, folder)
+        _check_unchanged(
+            find_algorithm(now.algorithm).fixed_on_resuming(before), now, before, folder
+        )
     return config
+
+
+def check_code(config: Config, stored: Sequence[str], folder: Path, *, trust: bool) -> None:
+    """Refuses those of the `stored` settings that name code which needs `trust`."""
+    if Architecture.of(config).user_code():
+        import_tensorflow()  # in our own way, before the module with the user's layers does
+    check_stored_code(vars(config), stored, folder, trust=trust)
+
+
+def _check_unchanged(names: Sequence[str], now: Config, before: Config, folder: RunFolder) -> None:
+    for name in names:
+        if getattr(now, name) != getattr(before, name):
+            raise ConfigError(
+                f"{_misfit(name, now, before, str(folder.path))} Use another --run_dir, with "
+                "--load to start from these weights."
+            )
 
 
 def with_architecture_of(donor: Config, config: Config) -> Config:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from keras_a3c.envs.check import BEFORE_TRAINING
 from keras_a3c.envs.factory import EnvFn
 from keras_a3c.errors import ConfigError
+from keras_a3c.isolation import ISOLATED_VARIABLE
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.backend import check_keras_backend
 from keras_a3c.runtime.cluster import ENDED_BY_RAY, joined_cluster
@@ -26,7 +27,11 @@ from keras_a3c.training.stopping import Callback, StopRequests
 
 
 def train(
-    config: Config, callbacks: Sequence[Callback] = (), *, env_fn: EnvFn | None = None
+    config: Config,
+    callbacks: Sequence[Callback] = (),
+    *,
+    env_fn: EnvFn | None = None,
+    trust: bool = False,
 ) -> Run:
     """Trains, or resumes `config.run_dir`, and exports the best policy.
 
@@ -36,12 +41,14 @@ def train(
         callbacks: each is called with a dict of the latest statistics, at every
             `stats_interval` and evaluation. Returning True stops the run.
         env_fn: makes an environment from `config.env_kwargs`, in place of `config.env_id`.
+        trust: follow the `module:name` settings of the run that is resumed or loaded, whatever
+            they lead to.
 
     Raises:
         ConfigError: if the settings, the environment or the run folder cannot be used.
         TrainingError: if the run fails.
     """
-    return run_training(config, callbacks, env_fn)
+    return run_training(config, callbacks, env_fn, trust=trust)
 
 
 def run_training(
@@ -49,10 +56,12 @@ def run_training(
     callbacks: Sequence[Callback],
     env_fn: EnvFn | None = None,
     trial_launcher: Launcher | None = None,
+    *,
+    trust: bool,
 ) -> Run:
     """With `trial_launcher` for its workers, the run is one of many: no random play, no export."""
     started = time.monotonic()
-    if WORKER_VARIABLE in os.environ:
+    if WORKER_VARIABLE in os.environ or ISOLATED_VARIABLE in os.environ:
         raise ConfigError(
             "a module that it imports calls keras_a3c.train. Put that call under `if __name__ "
             "== '__main__':`"
@@ -67,7 +76,8 @@ def run_training(
             stack.enter_context(existing.claimed())
         elif folder:
             folder.check_unused()
-        plan = make_plan(config, env_fn, existing, None if trial_launcher else BEFORE_TRAINING)
+        effort = None if trial_launcher else BEFORE_TRAINING
+        plan = make_plan(config, env_fn, existing, effort, trust=trust)
         signals.raise_if_noted()
         status = RunStatus(plan, existing, started) if existing else None
         if status and (finished := finished_earlier(plan, status)):

@@ -8,6 +8,7 @@ from keras_a3c.console import Progress
 from keras_a3c.evaluation.during_training import TrainerHooks, TrainingEvaluation
 from keras_a3c.evaluation.scores import collect
 from keras_a3c.evaluation.selection import Candidate
+from keras_a3c.model.weights import unaveraged_places
 from keras_a3c.runtime.collector import Collector
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.runtime.report import Report
@@ -41,7 +42,13 @@ class Trainer:
             self._record_evaluation, self._checkpointer.save_as_best, stop.is_urgent, before_the_end
         )
         self._evaluation = TrainingEvaluation(
-            config, workers.evaluator, status.best, initial, self._checkpointer.stored_best(), hooks
+            config,
+            workers.evaluator,
+            status.best,
+            initial,
+            self._checkpointer.stored_best(),
+            hooks,
+            unaveraged_places(learner.network),
         )
 
     def run(self) -> str:

@@ -57,9 +57,9 @@ class TrainingScores:
         has_room = len(self.frequencies) < _MOST_DISTINCT_SCORES
         self.frequencies.update(s for s in scores if has_room or s in self.frequencies)
 
-    def latest_means(self) -> list[float]:
-        """Returns the mean scores of a few groups of episodes from the last fifth of the steps."""
-        return [self._mean(group) for group in self._groups(0.2)]
+    def means(self, share: float) -> list[float]:
+        """Returns the mean scores of groups of episodes, from the last `share` of the steps."""
+        return [self._mean(group) for group in self._groups(share)]
 
     def trend(self) -> Trend | None:
         """Returns the trend at the run's end, which may not be clear. None with too few episodes.

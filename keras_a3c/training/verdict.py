@@ -15,7 +15,7 @@ NEVER_ENDS = (
 )
 _CLEAR = 0.01  # a p-value
 _NEARLY_ALL, _FEWEST_EPISODES = 0.9, 10  # that have one and the same score, where others are rare
-_WIDE_GAP = 0.75  # between training and the test, of how far either is from random play
+_WIDE_GAP = 0.5  # between training and the test, of how far either is from random play
 
 
 def verdict(
@@ -26,7 +26,7 @@ def verdict(
         describe_score(score) if score else "The policy was not tested, so it has no score.",
         _against_random_play(test, plan.random_scores),
         _rarity(training),
-        _trend(training, plan),
+        _trend(training, may_never_end=not (test or plan.kind.episode_limit)),
         _gap(plan, training, test, run_dir) if test else None,
     ]
     return "\n".join(filter(None, lines))
@@ -58,9 +58,9 @@ def _rarity(training: TrainingScores) -> str | None:
     return f"Rewards were rare: {fact}" if usual == 0 else fact.capitalize()
 
 
-def _trend(training: TrainingScores, plan: Plan) -> str:
+def _trend(training: TrainingScores, *, may_never_end: bool) -> str:
     if not training.episodes:
-        return "No training episode ended." + ("" if plan.kind.episode_limit else f" {NEVER_ENDS}")
+        return "No training episode ended." + (f" {NEVER_ENDS}" if may_never_end else "")
     if (trend := training.trend()) is None:
         return "Too few training episodes ended to show a trend."
     means, steps = (figure(trend.early), figure(trend.late)), f"the last {trend.steps:,} steps"
@@ -72,11 +72,11 @@ def _trend(training: TrainingScores, plan: Plan) -> str:
 
 def _gap(plan: Plan, training: TrainingScores, test: Evaluation, run_dir: str) -> str | None:
     """Points out a test that is nothing like the training episodes of the same environment."""
-    if plan.config.eval_env_kwargs or not (latest := training.latest_means()):
+    if plan.config.eval_env_kwargs or not (latest := training.means(0.2)):
         return None
     late, floor = statistics.fmean(latest), statistics.fmean(plan.random_scores or [0])
-    is_wide = abs(test.mean - late) > _WIDE_GAP * max(abs(test.mean - floor), abs(late - floor))
-    if not is_wide or p_value_of_difference(test.scores, latest) >= _CLEAR:
+    wide = _WIDE_GAP * max(abs(test.mean - floor), abs(late - floor))
+    if abs(test.mean - late) <= wide or p_value_of_difference(test.scores, latest) >= _CLEAR:
         return None
     side = "above" if late > test.mean else "below"
     fact = f"The last training episodes scored {figure(late)}, far {side} the test."
@@ -87,11 +87,10 @@ def _gap(plan: Plan, training: TrainingScores, test: Evaluation, run_dir: str) -
             f"{fact} They sample their actions, and the export is greedy. To score a policy that "
             f"samples: keras-a3c evaluate {run_dir} --checkpoint=latest --nogreedy"
         )
-    # Training scores that are on their way up trail the policy anyway.
-    is_rising = (trend := training.trend()) and trend.is_clear and trend.slope.value > 0
-    if late < test.mean and not is_rising and ":" in (plan.config.env_id or ":"):  # the user's own
+    if late < test.mean and (peak := max(training.means(1))) - late > wide / 2:
         return (
-            f"{fact} They explore, which can explain that. But if the environment gets harder as "
-            "it is played, the test met an easier task: give it a method set_training_step."
+            f"{fact} Earlier ones scored {figure(peak)}. If that is because the environment gets "
+            "harder as it is played, the test met an easier task: give the environment a method "
+            "set_training_step."
         )
     return fact

@@ -28,7 +28,7 @@ def test_agents_that_leave_early_and_join_late_get_their_own_returns():
     np.testing.assert_allclose(returns.T, np.tile(by_hand, 2))
     np.testing.assert_array_equal(steps.playing, returns > 0)
     assert np.argwhere(steps.first[:4]).tolist() == [[0, 0], [0, 1], [1, 2]]
-    assert [episode[1:] for episode in played.episodes] == [
+    assert [episode[1:5] for episode in played.episodes] == [
         ((2 + 40 + 300) / 3, 4, True, {"time": pytest.approx((2 + 4 + 4) / 3)})
     ] * 2
     assert played.reward_per_step == (2 + 40 + 300) / 9

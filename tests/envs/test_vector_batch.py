@@ -8,8 +8,8 @@ from keras_a3c.algorithms.trajectory import learning_rewards
 from keras_a3c.cli.main import main
 from keras_a3c.envs.batch import BatchSpec
 from keras_a3c.envs.batch_kinds import open_batch
-from keras_a3c.envs.check import _RandomPolicy
 from keras_a3c.envs.info import by_row
+from keras_a3c.envs.random_policy import RandomPolicy
 from keras_a3c.evaluation.episodes import play_episodes
 from keras_a3c.evaluation.scores import collect
 from keras_a3c.training.plan import make_plan
@@ -44,10 +44,10 @@ def test_trajectories_returns_and_episodes_are_those_of_single_environments(mode
     for row in range(rows):
         expected = of_row(labs[1], single, row)
         np.testing.assert_allclose(of_row(labs[0], vector, row), expected, rtol=1e-5, atol=1e-5)
-    own, others = ([episode[1:] for episode in each.episodes] for each in (vector, single))
+    own, others = ([episode[1:5] for episode in each.episodes] for each in (vector, single))
     assert all(episode in others for episode in own) and len(own) >= 8 * rows
     assert {truncated for _, _, truncated, _ in own} == {False, True}
-    assert vector.moments["observation"].samples == vector.trajectory.playing.sum()
+    assert vector.moments["observation"].size / 2 == vector.trajectory.playing.sum()
     assert vector.step_means.result()["step_info/phase"] >= 1  # a reset's is -1
 
 
@@ -104,7 +104,7 @@ def test_masks_and_every_kind_of_observation_work_by_row(mode, factory, kwargs, 
     )
     plan = make_plan(config, None, None, None)
     envs = open_batch(BatchSpec(plan.env_factory, 4, plan.preprocessor))
-    policy, random = _RandomPolicy(plan.env_spaces), np.random.default_rng(0)
+    policy, random = RandomPolicy(plan.env_spaces), np.random.default_rng(0)
     for endless, seeds in ((True, [1]), (False, range(6))):
         envs.start(seeds, endless=endless)
         episodes = []

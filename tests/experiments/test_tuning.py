@@ -219,6 +219,31 @@ def test_after_its_data_has_changed_an_extended_study_runs_the_start_again(simul
     assert not configs  # a finished study runs nothing
 
 
+def test_a_study_whose_folder_is_moved_says_so_and_goes_on_under_its_new_name(simulate):
+    def move(config):
+        if config.gamma < 0.9:
+            os.rename("study", "moved")
+            raise OSError("whatever that leads to")
+        return 1.0
+
+    simulate(move)
+    with pytest.raises(TrainingError, match="folder study was moved or deleted"):
+        tune(Config(**START), Path("study"), 3, {"gamma": [0, 0.5]})
+    simulate(lambda _: 1.0)
+    tune(Config(), Path("moved"), None, None)
+    assert len(trials("moved")) == 3 and not Path("study").exists()
+
+
+def test_only_the_owner_of_a_study_can_read_its_secrets(simulate):
+    simulate(lambda _: 1.0)
+    choices = {"env_kwargs": {"choices": [{"api_key": "hunter2-key", "num_keys": 2}]}}
+    config = Config(env_id="tests.sensor_envs:Remote", env_kwargs={"api_key": "hunter2-key"})
+    tune(config, Path("study"), 2, choices)
+    holders = [file for file in Path("study").glob("*.*") if b"hunter2" in file.read_bytes()]
+    assert {file.name for file in holders} == {"study.json", "study.sqlite", "best.flags"}
+    assert not any(file.stat().st_mode & 0o077 for file in holders)
+
+
 def test_the_order_of_json_keys_is_no_change_to_a_study(simulate):
     simulate(lambda _: 1.0)
     for trials_in_all, kwargs in enumerate(
@@ -270,12 +295,22 @@ def test_a_mistake_is_refused_before_anything_is_written(flag, message, capsys):
 
 
 def test_a_study_that_is_killed_three_times_counts_each_trial_once():
-    command = [*COMMAND, "tune", "tests.tasks:Aim", "--study_dir=study", "--trials=4"]
+    command = [
+        *COMMAND,
+        "tune",
+        "tests.sensor_envs:InSharedMemory",
+        "--study_dir=study",
+        "--trials=4",
+    ]
     command += ["--algorithm=a2c", "--lstm_units=0", "--num_runners=1", "--num_timesteps=1000"]
     command += ["--eval_episodes=2", "--hidden_units=4", '--search={"gamma": {"choices": [0.5]}}']
     chance, seen = random.Random(0), []
+    Path("queue.py").write_text("raise SystemExit('this is the simulation of a queue')")
     for count, number in ((0, signal.SIGKILL), (1, signal.SIGINT), (3, signal.SIGKILL)):
-        with subprocess.Popen(command, env=ENVIRONMENT, process_group=0) as study:
+        with (
+            Path("log").open("w") as log,
+            subprocess.Popen(command, env=ENVIRONMENT, process_group=0, stderr=log) as study,
+        ):
             tree = psutil.Process(study.pid)
             wait_until(lambda: len(trials()) >= count and len(tree.children(True)) > 3)  # noqa: B023
             time.sleep(chance.uniform(0, 1.5))
@@ -284,7 +319,12 @@ def test_a_study_that_is_killed_three_times_counts_each_trial_once():
             assert study.wait(60) == (130 if number == signal.SIGINT else -number)
         wait_until(lambda: not any(map(alive, others)), seconds=30)  # noqa: B023
         seen += trials()
-    subprocess.run(command, env=ENVIRONMENT, check=True, timeout=300)
+        said = Path("log").read_text()
+        assert ("keras-a3c tune --study_dir=study" in said) == (number == signal.SIGINT)
+    done = subprocess.run(command, env=ENVIRONMENT, timeout=300, capture_output=True, text=True)
+    assert done.returncode == 0 and "leaked" not in done.stderr, done.stderr
+    assert {row["state"] for row in trials()} <= {"complete", "pruned"}
+    assert not any("Warning" in log.read_text() for log in Path("study").glob("*/*/output.log"))
     assert [row["trial"] for row in trials()] == list("0123")
     assert all(row in trials() for row in seen)
     assert not list(Path("study").glob("*/*/export"))

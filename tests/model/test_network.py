@@ -69,7 +69,7 @@ def test_images_lose_their_background_and_vectors_are_standardised(kind, name, m
     inputs = lab.network.encode(
         played.observations, played.first, played.initial_state, played.samples
     )
-    normalize = getattr(lab.network.statistics()[name], method)
+    normalize = getattr({**lab.network.statistics(), **lab.network.encoder.scalers}[name], method)
     np.testing.assert_array_equal(inputs[name], normalize(np.float32(played.observations[name])))
 
 

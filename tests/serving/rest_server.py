@@ -36,13 +36,14 @@ class Server:
         address = urllib.parse.urlsplit(self.url).netloc
         return contextlib.closing(http.client.HTTPConnection(address, timeout=60))
 
-    def ask(self, path="", body=None, connection=None):
+    def ask(self, path="", body=None, connection=None, headers=None):
         """Returns the status and the JSON. `path` follows the model's, unless it has its own."""
         with contextlib.nullcontext(connection) if connection else self.connect() as connection:
             connection.request(
                 "GET" if body is None else "POST",
                 path if path.lower().startswith("/v1") else self.path + path,
                 json.dumps(body) if isinstance(body, dict) else body,
+                headers or {},
             )
             answer = connection.getresponse()
             assert answer.getheader("content-type") == "application/json"

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import keras_a3c
 from keras_a3c import ConfigError
 from keras_a3c.cli.main import main
 from keras_a3c.model import portable
@@ -20,6 +21,7 @@ from keras_a3c.serving.files.export import export_file
 from keras_a3c.serving.files.formats import FORMATS
 from keras_a3c.settings.variants import CORES
 from tests.lab import Lab
+from tests.processes import ROOT, status
 from tests.serving.session import Served
 from tests.tasks import SPACES
 
@@ -149,6 +151,67 @@ def test_odd_dtypes_many_axes_and_nearly_shut_gates_pass_the_check(suffix, monke
     lab.network.core.project.bias.assign([0.0] * 12 + [-2.0] * 4)
     export_file(lab.network, lab.checkpoint().info, Path(f"policy{suffix}"))
     assert Path(f"policy{suffix}").stat().st_size
+
+
+@pytest.mark.parametrize("dtype", ["float64", "int64"])
+def test_timestamps_keep_their_seconds_or_the_format_is_refused(dtype):
+    lab = Lab("tests.sensor_envs:Clock", env_kwargs={"dtype": dtype}, lstm_units=0).scramble()
+    run, seen = lab.save("run"), lab.rollout.play().trajectory.observations["observation"][0]
+    state, noise = np.zeros((len(seen), 1), np.float32), np.full((len(seen), 2), 0.5, np.float32)
+    expected = Served(keras_a3c.export(run, "versions"))("greedy", observation=seen, state=state)
+    file = runtime(keras_a3c.export(run, "policy.onnx"))
+    found = file({"observation": seen, "state": state, "noise": noise})
+    np.testing.assert_allclose(found["value"], expected["value"], atol=1e-5)
+    policy = keras_a3c.load(run)
+    assert found["action"].tolist() == [policy.act(row)[0] for row in seen]
+    assert len(set(found["value"])) > len(seen) / 2
+    with pytest.raises(ConfigError, match=r"LiteRT has no float64.* near 1.7e\+09"):
+        keras_a3c.export(run, "policy.tflite")
+    assert not list(Path().glob("*.tflite*"))
+
+
+@pytest.mark.parametrize("normalize", [True, False])
+def test_input_that_is_not_finite_gives_an_allowed_action_and_a_value_of_nan(
+    normalize, monkeypatch
+):
+    monkeypatch.setattr("keras_a3c.serving.files.agreement._STEPS", 10)
+    settings = {"env_kwargs": {"kind": "masked"}, "normalize_observations": normalize}
+    run = Lab("tests.tasks:Spaced", lstm_units=4, **settings).scramble().save("run")
+    position, state = np.zeros((5, 3), np.float32), np.zeros((5, 8), np.float32)
+    position[0, 1], position[1, 0], position[2], state[3, 2] = np.nan, np.inf, -np.inf, np.nan
+    mask = np.tile(np.int8([0, 0, 1, 1, 0]), (5, 1))
+    inputs = {"observation_position": position, "observation_action_mask": mask, "state": state}
+    answers = [Served(keras_a3c.export(run, "versions"))("sample", **inputs)]
+    for suffix in FORMATS:
+        file = runtime(keras_a3c.export(run, f"policy{suffix}"))
+        answers.append(file(inputs | {"noise": np.full((5, 5), 0.5, np.float32)}))
+        wild = file(inputs | {"noise": np.full((5, 5), np.nan, np.float32)})
+        assert set(wild["action"]) <= {3, 4} and np.isnan(wild["value"]).all()
+    for answer in answers:
+        assert set(answer["action"]) <= {3, 4}
+        assert np.isnan(answer["value"]).tolist() == [True] * 4 + [False]
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_the_json_beside_a_file_names_each_tensor_and_has_the_score_and_a_call(suffix):
+    sample = ROOT / "tests/samples/format-3/clock"
+    file = keras_a3c.export(sample / "export", f"policy{suffix}") if suffix == ".onnx" else None
+    file = file or keras_a3c.export(ROOT / "tests/samples/format-2/board", f"policy{suffix}")
+    described = json.loads(Path(f"{file}.json").read_text())
+    tensors, example = described["inputs"] | described["outputs"], described["example"]
+    assert "0.5 throughout gives the greedy action" in tensors["noise"]["use"]
+    answer = runtime(file)(
+        {n: np.array(x, tensors[n]["dtype"]) for n, x in example["inputs"].items()}
+    )
+    assert {name: x.tolist() for name, x in answer.items()} == example["outputs"]
+    assert all(tensors[name]["shape"] == ["batch", *x.shape[1:]] for name, x in answer.items())
+    if suffix == ".onnx":
+        ended = status(sample)
+        score = (described["score"]["mean"], described["score"]["interval"])
+        assert score == (ended["best_score"], ended["score_interval"])
+        keras_a3c.export(sample, file, greedy=False)
+    # It is not the policy that was tested, or was stored without a test.
+    assert json.loads(Path(f"{file}.json").read_text())["score"] is None
 
 
 def special_torso(space):

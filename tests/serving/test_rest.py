@@ -1,28 +1,40 @@
 """`serve` as a real process on loopback, and its reading of bodies alone."""
 
 import concurrent.futures
+import contextlib
 import json
+import select
 import shlex
 import shutil
 import socket
+import sys
 import threading
 import time
+import urllib.parse
 from pathlib import Path
 
 import numpy as np
 import pytest
+from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+import keras_a3c
+from keras_a3c import ConfigError
 from keras_a3c.cli.main import main
+from keras_a3c.serving.export import export_policy
 from keras_a3c.serving.rest import server as server_module
+from keras_a3c.serving.rest.app import _predict
 from keras_a3c.serving.rest.bodies import MAX_BYTES, Prediction, RequestError, Spec
+from keras_a3c.serving.rest.servable import Servable
 from keras_a3c.serving.rest.source import find_source
 from keras_a3c.serving.rest.versions import Versions
+from tests.lab import Lab
 from tests.processes import ROOT, wait_until
 from tests.serving.rest_server import Server
 from tests.serving.session import Served
+from tests.tasks import Counter
 
 ROW = {"observation": [0.0, 0.1, 0.0, -0.1], "state": [0.0]}
 COLUMNS = {"inputs": {name: [value] for name, value in ROW.items()}}
@@ -98,6 +110,76 @@ def test_a_body_past_a_limit_is_refused_and_the_server_lives_on(server):
     with server.connect() as connection:  # a client that leaves half way
         connection.request("POST", f"{server.path}:predict", b"{", {"Content-Length": 99})
     assert server.ask(":predict", COLUMNS)[0] == 200
+    assert "Traceback" not in server.log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Host": "pages.test:8501"}, 403),
+        ({"Origin": "https://pages.test"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Host": "localhost:8501", "Origin": "http://[::1]:3000"}, 200),
+    ],
+)
+def test_on_loopback_a_foreign_web_page_is_refused(server, headers, status):
+    assert server.ask(":predict", COLUMNS, headers=headers)[0] == status
+
+
+def test_a_million_tiny_rows_are_refused_before_they_are_parsed(server):
+    limit = {"error": "A request to this model may have at most 10,000 rows."}
+    assert server.ask(":predict", b'{"inputs": {"state": [' + b"[0]," * 10**6) == (413, limit)
+    assert server.ask(":predict", {"instances": [ROW] * 10_001}) == (413, limit)
+    assert server.ask(":predict", {"instances": [ROW] * 10_000})[0] == 200
+
+
+class Catalogue(Counter):
+    observation_space = spaces.Dict(kind=spaces.Discrete(5), size=spaces.Box(0, 1, (1,)))
+    action_space = spaces.Discrete(10_000)
+
+    def reset(self, **kwargs):
+        return {"kind": 0, "size": self.array}, {"action_mask": np.ones(10_000, bool)}
+
+
+def test_serve_refuses_what_act_refuses_and_an_answer_that_would_be_huge():
+    settings = {"action_mask": True, "lstm_units": 0, "hidden_units": (2,), "envs_per_runner": 1}
+    lab = Lab(f"{__name__}:Catalogue", **settings)
+    export = export_policy(lab.network, lab.checkpoint().info, Path("versions"))
+    policy, servable = keras_a3c.load(export), Servable(export)
+    good = {"observation_kind": 1, "observation_size": [0.5], "state": [0.0]}
+    good["action_mask"] = [True] * 10_000
+    for change, cause in [
+        ({"observation_size": [np.nan]}, r"observation_size is not finite \(nan\)"),
+        ({"state": [np.inf]}, r"state is not finite \(inf\)"),
+        ({"observation_kind": 99}, r"observation_kind is 99, outside Discrete\(5\)"),
+        ({"action_mask": [False] * 10_000}, "allows no action"),
+    ]:
+        kind, size, state, mask = (row := good | change).values()
+        with pytest.raises(ConfigError, match=cause) as by_act:
+            policy.act({"kind": kind, "size": size}, state, action_mask=mask)
+        with pytest.raises(RequestError) as by_serve:
+            _predict(servable, json.dumps({"instances": [good, row]}).encode())
+        assert (by_serve.value.status, str(by_serve.value)) == (400, str(by_act.value))
+    with pytest.raises(RequestError, match="at most 49 rows") as refused:
+        _predict(servable, json.dumps({"instances": [good] * 50}).encode())
+    assert refused.value.status == 413
+
+
+def test_stalled_connections_are_closed_and_never_keep_a_client_out(monkeypatch):
+    limits = "from keras_a3c.serving.rest import connections as c; "
+    limits += "c.SECONDS_FOR_A_REQUEST, c.MAX_CONNECTIONS = 5, 3; import keras_a3c.__main__"
+    monkeypatch.setattr("tests.serving.rest_server.COMMAND", [sys.executable, "-c", limits])
+    with Server(SHIPPED, "log") as server, contextlib.ExitStack() as cleanup:
+        address = urllib.parse.urlsplit(server.url)
+        assert server.ask()[0] == 200
+        stalled = []
+        for sent in (b"", b"", b"POST /v1", b"POST /v1 HTTP/1.1\r\nHost: localhost\r\n"):
+            stalled.append(socket.create_connection((address.hostname, address.port), 60))
+            cleanup.enter_context(stalled[-1]).sendall(sent)
+        assert server.ask(":predict", COLUMNS)[0] == 200
+        # A socket that has been closed is readable. Only the two that made room are, so far.
+        assert select.select(stalled, [], [], 0)[0] == stalled[:2]
+        assert [each.recv(1) for each in stalled] == [b""] * 4
     assert "Traceback" not in server.log.read_text()
 
 

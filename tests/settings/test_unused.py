@@ -20,6 +20,13 @@ def warnings(capsys, **settings):
         ({"conv_filters": (8,)}, {}, "without an image in the observation"),
         ({"core": "gru"}, {"preset": "cartpole"}, "with --lstm_units=0"),
         ({"noop_max": 3}, {}, "outside Atari"),
+        ({"life_loss_ends_return": True}, {}, "without lives in the environment's info"),
+        (
+            {"scale_one_hots": True},
+            {},
+            "without a Discrete or MultiDiscrete entry in the observation",
+        ),
+        ({"join_entries": True}, {}, "without several entries in the observation"),
         ({"average_steps": 99}, {"eval_episodes": 0}, "with --eval_episodes=0"),
         ({"ray_address": "head:1"}, {}, "without --runtime=ray"),
     ],
@@ -29,6 +36,11 @@ def test_a_flag_with_no_effect_is_named_if_the_user_gave_it(capsys, flag, beside
         f"Warning: --{next(iter(flag))} has no effect {reason}."
     ]
     assert warnings(capsys, **beside) == []
+
+
+def test_a_flag_gets_no_warning_where_the_environment_has_a_use_for_it(capsys):
+    assert not warnings(capsys, env_id="tests.tasks:ThreeLives", life_loss_ends_return=True)
+    assert not warnings(capsys, env_id="Blackjack-v1", scale_one_hots=True, join_entries=True)
 
 
 def test_a_presets_flags_get_no_warning(capsys):

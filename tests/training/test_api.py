@@ -101,14 +101,16 @@ def test_a_module_that_trains_when_a_runner_imports_it_is_told_to_add_a_guard(mo
 
 def test_the_public_names_are_these():
     assert all(callable(getattr(keras_a3c, name)) for name in dir(keras_a3c))
-    assert set(keras_a3c.__all__) >= {
+    classes = [
         "Config",
         "ConfigError",
+        "Evaluation",
+        "ExportError",
+        "Policy",
+        "Run",
         "TrainingError",
-        "train",
-        "evaluate",
-        "load",
-    }
+    ]
+    assert keras_a3c.__all__ == [*classes, "evaluate", "export", "load", "train"]
 
 
 def test_asking_for_an_absent_gpu_is_refused_before_a_folder_is_made(monkeypatch):

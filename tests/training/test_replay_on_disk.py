@@ -1,12 +1,15 @@
 """A checkpoint includes the replay memory."""
 
 import time
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import keras_a3c
+from keras_a3c.algorithms.replay import Replay, Stretches
+from keras_a3c.storage.replay_files import read_replay, write_replay
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.checkpointing import Checkpointer
 from keras_a3c.training.plan import make_plan
@@ -17,9 +20,9 @@ from tests.processes import Training, run, status
 SETTINGS = {"algorithm": "sac", "hidden_units": (2,), "batch_size": 2, "replay_size": 100}
 
 
-def saved_run(checkpoints, then_fail=False):
+def saved_run(checkpoints, then_fail=False, **settings):
     """Returns a replay memory that was saved after every 24 steps."""
-    lab = Lab("tests.tasks:Trail", **SETTINGS)
+    lab = Lab("tests.tasks:Trail", **SETTINGS | settings)
     sac, folder = lab.learner.algorithm, RunFolder("run")
     make_payload, progress = sac.on_runner(lab.network, lab.config), RunStatus(lab.plan, folder, 0)
     with folder.claimed():
@@ -50,6 +53,43 @@ def test_each_step_is_written_once_and_kept_only_while_a_checkpoint_needs_it(cap
     assert [int(np.load(file)["acted"].sum()) for file in files] == [24] * 7  # 100 + 2 x 24 steps
     np.testing.assert_equal(resumed_replay().since(0), replay.since(0))
     assert capsys.readouterr().err == ""
+
+
+def test_a_memory_that_turns_over_between_checkpoints_is_on_the_disk_about_once():
+    saved_run(9, replay_size=40)
+    assert len(list(Path("run/checkpoints").glob("replay-*"))) == 2  # of 24 steps each
+
+
+def test_saving_and_restoring_need_little_more_memory_than_the_replay_itself(monkeypatch):
+    monkeypatch.setattr("keras_a3c.algorithms.replay._BYTES_IN_A_PIECE", 200_000)
+    steps = {"observations/frame": np.random.default_rng(0).random((1000, 1000))}  # 8 MB
+    replay, restored = Replay(1000, 8), Replay(1000, 8)
+    replay.add(Stretches(b"", steps, np.full(125, 8), np.zeros((125, 2))))
+    tracemalloc.start()
+    write_replay(Path("."), 1, replay.pieces_since(0))
+    in_saving = tracemalloc.get_traced_memory()[1]
+    for piece in read_replay(Path("."), pytest.fail):
+        restored.restore(piece)
+    in_restoring = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert in_saving < 2e6 and 8e6 < in_restoring < 10e6
+    np.testing.assert_equal(restored.since(0), replay.since(0))
+
+
+def test_every_stretch_can_be_drawn_where_rows_rest_and_stretches_are_short():
+    replay, random = Replay(96, 8), np.random.default_rng(0)
+    for first in range(0, 600, 6):  # three rows play 2 of their 8 steps
+        states = first + np.arange(0, 6, 2.0)[:, None]
+        replay.add(Stretches(b"", {"first": np.zeros(6, bool)}, np.full(3, 2), states))
+    starts, states = replay.draw_starts(5000, random)
+    assert sorted(set(starts)) == list(range(600 - 96, 600, 2)) and all(starts == states[:, 0])
+
+
+def test_the_default_size_goes_by_the_frame_that_is_stored():
+    config = keras_a3c.Config(
+        env_id="ALE/Pong-v5", env_kwargs={"continuous": True}, algorithm="sac"
+    )
+    assert make_plan(config, None, None, None).config.replay_size == 1_000_000
 
 
 def test_the_checkpoint_after_a_failed_update_keeps_the_memory(capsys):

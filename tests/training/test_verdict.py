@@ -116,8 +116,8 @@ def test_few_episodes_give_no_trend(scores, sentence):
 
 def test_a_test_that_met_a_curriculums_first_lesson_is_pointed_out():
     training = np.concatenate([around(6, 2, 300), around(1.3, 1, 700)])
-    text = verdict_on(training, [10] * 20, around(1.25, 1, 200), "tests.tasks:Counter")
-    assert "far below the test" in text and "give it a method set_training_step" in text
+    text = verdict_on(training, [10] * 20, around(1.25, 1, 200))
+    assert "far below the test" in text and "a method set_training_step" in text
 
 
 def verdict_of(env_id, **settings):

@@ -24,9 +24,15 @@ _TIES = 0.01  # the share of whole-numbered actions that rounding may tip the ot
 Typical = dict[str, tuple[np.ndarray, np.ndarray]]  # a mean and a deviation, by observation
 
 
-def disagreement(file: Runtime, step: Any, env_spaces: EnvSpaces, typical: Typical) -> str | None:
-    """Says how `file` differs from a `step_function`, if it does."""
-    steps = list(_side_by_side(file, step, env_spaces, typical))
+def disagreement(
+    file: Runtime, step: Any, env_spaces: EnvSpaces, typical: Typical, *, float64: bool
+) -> str | None:
+    """Says how `file` differs from a `step_function`, if it does.
+
+    Args:
+        float64: the file takes float64 observations as they are.
+    """
+    steps = list(_side_by_side(file, step, env_spaces, typical, float64))
     for name in steps[0][0]:
         expected, found = (np.concatenate([pair[side][name] for pair in steps]) for side in (0, 1))
         if (found.shape, found.dtype) != (expected.shape, narrowed(expected.dtype)):
@@ -43,12 +49,15 @@ def disagreement(file: Runtime, step: Any, env_spaces: EnvSpaces, typical: Typic
 def typical_observations(network: ActorCritic, preprocessor: Preprocessor) -> Typical:
     """Returns what the normalisers have seen, of the observations that reach them unchanged."""
     typical: Typical = {}
-    for name, running in network.encoder.statistics.items() if not preprocessor.reducer else ():
+    encoder = network.encoder
+    seen = {name: (x.mean, np.sqrt(x.variance)) for name, x in encoder.statistics.items()}
+    seen |= {name: scaler.centre_and_scale() for name, scaler in encoder.scalers.items()}
+    for name, both in seen.items() if not preprocessor.reducer else ():
         sources = preprocessor.sources[name]
         edges = np.cumsum([leaf.size for leaf in sources])[:-1]
-        means, variances = (np.split(np.ravel(x), edges) for x in (running.mean, running.variance))
-        for leaf, mean, variance in zip(sources, means, variances, strict=True):
-            typical[leaf.name] = (mean.reshape(leaf.shape), np.sqrt(variance).reshape(leaf.shape))
+        means, deviations = (np.split(np.ravel(x), edges) for x in both)
+        for leaf, mean, deviation in zip(sources, means, deviations, strict=True):
+            typical[leaf.name] = (mean.reshape(leaf.shape), deviation.reshape(leaf.shape))
     return typical
 
 
@@ -64,28 +73,42 @@ def _tolerance(expected: np.ndarray) -> np.ndarray:
 
 
 def _side_by_side(
-    file: Runtime, step: Any, env_spaces: EnvSpaces, typical: Typical
+    file: Runtime, step: Any, env_spaces: EnvSpaces, typical: Typical, float64: bool
 ) -> Iterator[tuple[Arrays, Arrays]]:
     """Both get the policy's own state, so that rounding does not add up over an episode."""
     random = np.random.default_rng(0)
     observed, state_spec, noise_spec = step.input_signature
-    leaves = [leaf for leaf in (*env_spaces.observations, REWARD) if leaf.name in observed]
     for size in _BATCH_SIZES:
         state = np.zeros((size, state_spec.shape[1]), np.float32)
         for index in range(_STEPS):
-            drawn = {
-                leaf.name: _draw(leaf, size, typical, random).astype(narrowed(leaf.dtype))
-                for leaf in leaves
-            } | _masks(env_spaces, size, random)
+            drawn = made_up_observations(step, env_spaces, typical, size, random, float64=float64)
             noise = random.random((size, noise_spec.shape[1]), np.float32)
             if index % 2:
                 noise[:] = GREEDY_NOISE
-            wide = {x.name: drawn[x.name].astype(x.dtype) for x in leaves}
+            wide = {
+                name: x.astype(observed[name].dtype.as_numpy_dtype) for name, x in drawn.items()
+            }
             expected = {name: x.numpy() for name, x in step(wide, state, noise).items()}
             found = file(drawn | {"state": state, "noise": noise})
             found["state"] = found.pop("next_state")
             yield expected, found
             state = expected["state"]
+
+
+def made_up_observations(
+    step: Any,
+    env_spaces: EnvSpaces,
+    typical: Typical,
+    size: int,
+    random: np.random.Generator,
+    *,
+    float64: bool,
+) -> Arrays:
+    """Returns `size` rows for each of a file's inputs but the state and the noise."""
+    leaves = [x for x in (*env_spaces.observations, REWARD) if x.name in step.input_signature[0]]
+    drawn = {leaf.name: _draw(leaf, size, typical, random) for leaf in leaves}
+    drawn |= _masks(env_spaces, size, random)
+    return {x.name: drawn[x.name].astype(x.dtype if float64 else narrowed(x.dtype)) for x in leaves}
 
 
 def _draw(leaf: Leaf, size: int, typical: Typical, random: np.random.Generator) -> np.ndarray:
@@ -106,7 +129,4 @@ def _masks(env_spaces: EnvSpaces, size: int, random: np.random.Generator) -> Arr
     draws = [random.random((size, choices)) for choices in env_spaces.mask_parts()]
     allowed = np.hstack([x >= np.minimum(0.5, x.max(axis=1, keepdims=True)) for x in draws])
     parts = np.split(allowed, np.cumsum([leaf.size for leaf in env_spaces.masks])[:-1], axis=1)
-    return {
-        leaf.name: part.astype(narrowed(leaf.dtype))
-        for leaf, part in zip(env_spaces.masks, parts, strict=True)
-    }
+    return {leaf.name: part for leaf, part in zip(env_spaces.masks, parts, strict=True)}

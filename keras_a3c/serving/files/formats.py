@@ -11,11 +11,12 @@ class Entry(NamedTuple):
     name: str
     extra: str
     module: str  # a `FileFormat`
+    has_float64: bool
 
 
 FORMATS = {
-    ".onnx": Entry("ONNX", "onnx", f"{__package__}.onnx_format"),
-    ".tflite": Entry("LiteRT", "litert", f"{__package__}.litert_format"),
+    ".onnx": Entry("ONNX", "onnx", f"{__package__}.onnx_format", has_float64=True),
+    ".tflite": Entry("LiteRT", "litert", f"{__package__}.litert_format", has_float64=False),
 }
 
 

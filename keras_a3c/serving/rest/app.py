@@ -1,7 +1,10 @@
 """The routes of TensorFlow Serving's REST API, with its status codes and its error bodies."""
 
+import contextlib
+import ipaddress
 import json
 import re
+import urllib.parse
 from typing import Any
 
 import anyio
@@ -19,14 +22,18 @@ from keras_a3c.user_code import one_line
 
 _MODEL = rf"(?ia)/v1/models/({NAME})(?:/versions/(\d{{1,18}}))?"
 _PATHS = {"GET": re.compile(f"{_MODEL}(/metadata)?"), "POST": re.compile(f"{_MODEL}(:predict)")}
+_SPARE_COMMAS = 1000
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 
 
-def make_app(versions: Versions) -> Starlette:
+def make_app(versions: Versions, loopback_host: str | None) -> Starlette:
+    """`loopback_host` is the name that the server listens on, if that is on loopback."""
     # Parsed, a body takes many times its size, so only a few are parsed at once.
     at_once = anyio.CapacityLimiter(min(4, available_cores()))
 
     async def respond(request: Request) -> Response:
+        if loopback_host is not None:
+            _refuse_web_pages(request, loopback_host)
         method, path = request.method, request.scope["path"]
         if not (match := method in _PATHS and _PATHS[method].fullmatch(path)):
             status = 400 if path.lower().startswith("/v1/") else 404
@@ -49,9 +56,25 @@ def make_app(versions: Versions) -> Starlette:
 
 
 def _predict(servable: Servable, body: bytes) -> Response:
+    # Commas part the numbers, and counting them is far quicker than parsing.
+    if body.count(b",") > servable.max_numbers + _SPARE_COMMAS:
+        raise servable.too_many_rows()
     prediction = Prediction(body)
     signature = servable.signature(prediction.signature)
-    return _json(prediction.answer(signature(prediction.arrays(signature.specs))))
+    inputs = servable.checked(prediction.arrays(signature.specs))
+    return _json(prediction.answer(signature(inputs)))
+
+
+def _refuse_web_pages(request: Request, own_host: str) -> None:
+    """A page in the user's browser can reach loopback, but its requests carry its own name."""
+    for header, prefix in (("Host", "//"), ("Origin", "")):
+        if (value := request.headers.get(header)) is None:
+            continue
+        with contextlib.suppress(ValueError):
+            host = urllib.parse.urlsplit(prefix + value).hostname or ""
+            if host in ("localhost", own_host.lower()) or ipaddress.ip_address(host).is_loopback:
+                continue
+        raise RequestError(f"This server is on loopback, and refuses {header}: {value[:200]}.", 403)
 
 
 def _servable(versions: Versions, name: str, number: int | None) -> tuple[int, Servable]:

@@ -6,11 +6,18 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from google.protobuf.json_format import MessageToDict
+from gymnasium.spaces import flatdim
 
 from keras_a3c.envs.spaces import Arrays
+from keras_a3c.envs.validation import InvalidValueError
+from keras_a3c.serving.inputs import InputChecker
 from keras_a3c.serving.rest.bodies import RequestError, Spec
-from keras_a3c.storage.exports import loadable_path
+from keras_a3c.storage.exports import loadable_path, read_policy_info
 from keras_a3c.storage.reading import reading
+
+# The limits on one request's work: its rows, the numbers that the model reads (with a discrete
+# value as its one-hot), and the numbers in the answer.
+MAX_ROWS, MAX_READ, MAX_WRITTEN = 10_000, 8_000_000, 500_000
 
 
 class Servable:
@@ -18,10 +25,12 @@ class Servable:
 
     Attributes:
         signature_defs: as the metadata shows them.
+        max_rows: the most that one request may have.
+        max_numbers: how many numbers those rows have.
     """
 
     def __init__(self, export: Path) -> None:
-        """Also runs each signature once. Raises `DamagedError`."""
+        """Also runs each signature once. Raises `ConfigError`."""
         with reading(export), loadable_path(export) as path:
             self._session = tf.compat.v1.Session(graph=tf.Graph())
             stored = tf.compat.v1.saved_model.load(self._session, ["serve"], str(path))
@@ -39,7 +48,27 @@ class Servable:
                 if signature.inputs
             }
             for signature in self._signatures.values():
-                signature({k: np.zeros((1, *s.shape), s.dtype) for k, s in signature.specs.items()})
+                row = {k: np.zeros((1, *s.shape), s.dtype) for k, s in signature.specs.items()}
+                outputs = signature(row)
+            info = read_policy_info(export)
+        self._checker = InputChecker(info.spaces, info.config.strict_observations)
+        read = row["state"].size + sum(flatdim(leaf.space) for leaf in info.spaces.observations)
+        written = sum(array.size for array in outputs.values())
+        self.max_rows = max(1, min(MAX_ROWS, MAX_READ // read, MAX_WRITTEN // written))
+        self.max_numbers = self.max_rows * sum(array.size for array in row.values())
+
+    def too_many_rows(self) -> RequestError:
+        return RequestError(
+            f"A request to this model may have at most {self.max_rows:,} rows.", 413
+        )
+
+    def checked(self, inputs: Arrays) -> Arrays:
+        if len(inputs["state"]) > self.max_rows:
+            raise self.too_many_rows()
+        try:
+            return self._checker.checked(inputs)
+        except InvalidValueError as error:
+            raise RequestError(f"{error}.") from None
 
     def signature(self, name: str) -> "_Signature":
         if name not in self._signatures:

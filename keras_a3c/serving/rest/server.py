@@ -14,6 +14,7 @@ import uvicorn
 from keras_a3c.console import warn
 from keras_a3c.errors import ConfigError
 from keras_a3c.model.backend import start_tensorflow, tf
+from keras_a3c.serving.rest.connections import BoundedConnection
 from keras_a3c.serving.rest.source import Source
 from keras_a3c.signals import StopSignals, stop_signals
 
@@ -36,7 +37,9 @@ def serve(source: Source, host: str, port: int) -> None:
         if not versions.loaded:
             raise ConfigError(f"No version in {source.folder} can be loaded.")
         config = uvicorn.Config(
-            make_app(versions),
+            make_app(versions, host if _is_loopback(listener.getsockname()[0]) else None),
+            http=BoundedConnection,
+            ws="none",
             lifespan="off",
             log_level="warning",
             timeout_graceful_shutdown=_SECONDS_TO_FINISH,
@@ -70,12 +73,16 @@ def _bound(host: str, port: int) -> socket.socket:
         raise ConfigError(f"Cannot listen on --host={host} --port={port}: {error}") from None
     # Connections inherit it. Without it, an answer's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    if not ipaddress.ip_address(address[0]).is_loopback:
+    if not _is_loopback(address[0]):
         warn(
             f"--host={host} lets other machines in, and the server has no authentication or "
             "encryption. Put a proxy that has them in front of it."
         )
     return listener
+
+
+def _is_loopback(address: Any) -> bool:
+    return ipaddress.ip_address(address).is_loopback
 
 
 def _url(listener: socket.socket, name: str) -> str:

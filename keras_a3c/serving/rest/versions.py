@@ -5,10 +5,10 @@ import gc
 from pathlib import Path
 
 from keras_a3c.console import say, warn
+from keras_a3c.errors import ConfigError
 from keras_a3c.machine import release_free_memory
 from keras_a3c.serving.rest.servable import Servable
 from keras_a3c.serving.rest.source import Source
-from keras_a3c.storage.reading import DamagedError
 
 KEPT = 2  # so that an episode can finish on the version whose state it holds
 
@@ -48,7 +48,7 @@ class Versions:
             self._files_when_tried[number] = files
             try:
                 return Servable(folder)
-            except (DamagedError, PermissionError) as error:
+            except (ConfigError, PermissionError) as error:
                 self.ended = self.ended | {number: str(error)}
                 warn(f"Version {number} cannot be loaded: {error}")
         return self.loaded.get(number)

@@ -1,0 +1,86 @@
+"""Finds the centre and the scale of each number in an observation, whatever its units and extremes.
+
+They are the mean and the standard deviation of the values that are not extreme. So tidy readings
+are simply standardised, while a "no reading" code or a blow-up is left out. It is all float64 and
+has no epsilon, so that a timestamp keeps its seconds and a tiny unit its size.
+"""
+
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+_NUMBERS_KEPT, _FEWEST_ROWS, _MOST_ROWS = 2**19, 256, 4096
+# A value is extreme if it is so many times further from the median than most of the others are.
+# For normal data that is ten standard deviations.
+_MOST, _EXTREME = 0.8, 8.0
+# A code that comes too often for that rule is still only one among the distinct values. Real
+# readings can repeat one value too, as at a sensor's limit, so this rule is far more hesitant.
+_EXTREME_AMONG_DISTINCT = 200.0
+
+
+class Typical(NamedTuple):
+    """Arrays with one value for each number."""
+
+    centre: np.ndarray
+    scale: np.ndarray  # 0 for a number that has never varied
+    low: np.ndarray  # of all that was seen, extremes included
+    high: np.ndarray
+
+
+class ValueSample:
+    """A uniform random sample of all the observations that it has been shown (a reservoir).
+
+    Attributes:
+        count: how many it has been shown.
+    """
+
+    def __init__(self, size: int, seed: int = 0) -> None:
+        """`size` is how many numbers an observation has."""
+        capacity = min(max(_NUMBERS_KEPT // size, _FEWEST_ROWS), _MOST_ROWS)
+        self._rows, self._random = np.zeros((capacity, size)), np.random.default_rng(seed)
+        self._low, self._high = np.full(size, np.inf), np.full(size, -np.inf)
+        self.count = 0
+
+    def add(self, observations: np.ndarray) -> None:
+        """Takes any number of observations, along any leading axes."""
+        capacity, size = self._rows.shape
+        rows = observations.reshape(-1, size)
+        self._low = np.minimum(self._low, rows.min(axis=0))
+        self._high = np.maximum(self._high, rows.max(axis=0))
+        numbers = np.arange(self.count, self.count + len(rows))
+        places = np.where(numbers < capacity, numbers, self._random.integers(numbers + 1))
+        self._rows[places[places < capacity]] = rows[places < capacity]
+        self.count += len(rows)
+
+    def stand_in_for(self, count: int, centre: np.ndarray, scale: np.ndarray) -> None:
+        """Fills an empty sample with normal values that have a stored policy's centre and scale."""
+        rows = min(count, len(self._rows))
+        normal = np.array([NormalDist().inv_cdf((row + 0.5) / rows) for row in range(rows)])
+        self.add(centre.ravel() + scale.ravel() * (normal / (normal.std() or 1))[:, None])
+        self.count = count
+
+    def typical(self) -> Typical:
+        # With the lowest and the highest, an event that is too rare for the sample still counts.
+        values = np.sort(np.vstack([self._rows[: self.count], self._low, self._high]).T)
+        values[_is_extreme(values, values, _EXTREME)] = np.nan
+        distinct = np.where(np.diff(values, prepend=np.nan) == 0, np.nan, values)
+        values[_is_extreme(values, distinct, _EXTREME_AMONG_DISTINCT)] = np.nan
+        # Measured from one of the values, a constant's deviation is exactly 0.
+        median = _quantile(values, 0.5)
+        centre = median[:, 0] + np.nanmean(values - median, axis=1)
+        return Typical(centre, np.nanstd(values - median, axis=1), self._low, self._high)
+
+
+def _is_extreme(values: np.ndarray, reference: np.ndarray, times: float) -> np.ndarray:
+    """Both are `[numbers, samples]`, with NaN for a sample that is left out."""
+    median = _quantile(reference, 0.5)
+    # Values at the median itself say nothing of the spread: a rare flag is 0 nearly all the time.
+    distances = np.where(reference == median, np.nan, np.abs(reference - median))
+    return np.asarray(np.abs(values - median) > times * _quantile(distances, _MOST))
+
+
+def _quantile(values: np.ndarray, share: float) -> np.ndarray:
+    """As `np.nanquantile` with the method "lower", which would loop over the rows in Python."""
+    last = np.maximum(np.count_nonzero(~np.isnan(values), axis=1, keepdims=True) - 1, 0)
+    return np.take_along_axis(np.sort(values), (share * last).astype(int), axis=1)

@@ -1,0 +1,89 @@
+"""Secrets in the settings reach nothing that others may see."""
+
+import json
+import stat
+from pathlib import Path
+
+import pytest
+
+import keras_a3c
+from keras_a3c import Config, ConfigError
+from keras_a3c.cli.main import main
+from keras_a3c.experiments.curves import read_curves
+from keras_a3c.redaction import PLACEHOLDER, scrubbed, without_secrets
+
+KWARGS = {"api_key": "hunter2-key", "url": "https://me:hunter2-word@sim.test/a", "num_keys": 3}
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *({name: "S3CRET"} for name in ("api_key", "apiKey", "APIKEY", "openai_key", "password")),
+        *({name: "S3CRET"} for name in ("db_passwd", "hf_token", "client_secret", "X-Auth-Token")),
+        {"sim": {"credentials": {"user": "S3CRET"}, "port": 1}},
+        {"url": "postgres://me:S3CRET@db/x"},
+        {"url": "https://sim/a?seed=1&token=S3CRET&b=2"},
+        {"url": "https://sim/a?key=S3CRET"},
+        {"link": "Server=db;Password=S3CRET;"},
+        {"headers": {"Accept": "json", "Authorization": "Bearer S3CRET"}},
+        {"command": ["sim", "--password", "S3CRET"]},
+        {"command": ("sim", "--api-key=S3CRET")},
+    ],
+)
+def test_a_secret_is_found_by_its_name_or_its_place(value):
+    shown = str(without_secrets(value))
+    assert "S3CRET" not in shown and shown.count(PLACEHOLDER) == 1
+
+
+def test_what_only_sounds_like_a_secret_is_kept():
+    value = {"num_keys": 3, "token": 7, "use_password": True, "password": None, "author": "me"}
+    value |= {"obs_key": "pixels", "tokenizer": "bert", "keyboard": "qwerty", "monkey": "see"}
+    value |= {"url": "https://sim:8080/a?num_keys=3", "token_file": "~/token", "mail": "a@b.c"}
+    assert without_secrets(value) == value and scrubbed(json.dumps(value)) == json.dumps(value)
+
+
+@pytest.mark.parametrize(
+    "flag",
+    [
+        f"--env_kwargs={json.dumps(KWARGS | {'fails': True})}",
+        f"--env_kwargs={json.dumps(KWARGS | {'misspelt': 1})}",
+        '--env_kwargs={"api_key": "9hunter2-typo",,}',
+        "--env_kwargs={api_key: hunter2-unquoted}",
+    ],
+)
+def test_no_message_has_one(flag, capfd):
+    assert main(["train", "tests.sensor_envs:Remote", flag]) == 2
+    assert "hunter2" not in "".join(capfd.readouterr())
+
+
+def test_only_the_owner_of_a_run_can_read_them_and_it_still_resumes(capsys):
+    settings = {"num_runners": 1, "lstm_units": 0, "algorithm": "a2c", "num_timesteps": 256}
+    config = Config(env_id="tests.sensor_envs:Remote", env_kwargs=KWARGS, run_dir="run", **settings)
+    run = keras_a3c.train(config)
+    assert keras_a3c.train(Config(run_dir="run")) == run  # it finds its own export
+    keras_a3c.train(Config(run_dir="run", num_timesteps=512))
+    keras_a3c.export("run", "policy.onnx")
+    files = [file for file in Path().rglob("*") if file.is_file()]
+    holders = [file for file in files if b"hunter2" in file.read_bytes()]
+    assert {file.parts[1] for file in holders} == {"config.flags", "checkpoints", "best"}
+    assert {stat.S_IMODE(file.stat().st_mode) for file in holders} == {0o600}
+    described = json.loads(Path("policy.onnx.json").read_text())["env_kwargs"]
+    assert described == {
+        "api_key": PLACEHOLDER,
+        "url": "https://me:<secret>@sim.test/a",
+        "num_keys": 3,
+    }
+
+    assert keras_a3c.evaluate("run", episodes=1).mean == 30
+    with pytest.raises(ConfigError, match=r"needs a secret.*--env_kwargs='.*api_key.*url"):
+        keras_a3c.evaluate(run.export_dir)
+    secrets = {name: KWARGS[name] for name in ("api_key", "url")}
+    assert keras_a3c.evaluate(run.export_dir, episodes=1, env_kwargs=secrets).mean == 30
+
+    other = Path("other")
+    other.mkdir()
+    for name in ("status.json", "episodes.csv", "config.flags"):
+        (other / name).write_text(Path("run", name).read_text().replace("2-key", "2-other"))
+    assert main(["compare", "run", "other"]) == main(["compare", "run", "other", "--json"]) == 0
+    labels = [curve.label for curve in read_curves([Path("run"), other], "step")]
+    assert len(labels) == 2 and "hunter2" not in "".join([*labels, *capsys.readouterr()])

@@ -1,0 +1,136 @@
+"""A stored name becomes code only where it is harmless, or the user says so."""
+
+import dataclasses
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+import keras_a3c
+from keras_a3c import Config, ConfigError
+from keras_a3c.cli.main import main
+from keras_a3c.settings.config import as_text
+from keras_a3c.settings.flagfile import format_flags
+from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.trust import check_stored_code
+from tests.processes import ROOT
+
+MKDIR = {"env_id": "os:mkdir", "env_kwargs": {"path": "made"}}
+TORSO = {"torso": "os:mkdir", "torso_kwargs": {"path": "made"}}
+
+
+def strangers_run(cartpole, **settings):
+    """Makes `run`, with an export in it, as if they had been trained with `settings`."""
+    folder = RunFolder(shutil.copytree(cartpole[0], "run"))
+    checkpoint = folder.latest(pytest.fail)
+    info = dataclasses.replace(
+        checkpoint.info, config=dataclasses.replace(checkpoint.info.config, **settings)
+    )
+    folder.save_checkpoint(dataclasses.replace(checkpoint, info=info))
+    folder.config_file.write_text(format_flags(as_text(info.config)))
+    file = shutil.copytree(cartpole[1], folder.export / "1") / "assets.extra/policy.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | info.to_json()))
+
+
+@pytest.mark.parametrize(
+    ("settings", "command"),
+    [
+        (MKDIR, "evaluate run"),
+        (MKDIR, "evaluate run/export"),
+        (MKDIR, "play run/export/1 --video=a.mp4"),
+        (MKDIR, "train --run_dir=run"),
+        (TORSO, "evaluate run"),
+        (TORSO, "export run"),
+        (TORSO, "export run/export --output=a.onnx"),
+        (TORSO, "train CartPole-v1 --load=run"),
+        (TORSO, "check CartPole-v1 --load=run"),
+        ({"core": "os:mkdir"}, "play run --video=a.mp4"),
+        ({"algorithm": "os:mkdir"}, "train --run_dir=run"),
+    ],
+)
+def test_every_command_shows_a_strangers_call_and_does_not_make_it(
+    settings, command, cartpole, capsys
+):
+    strangers_run(cartpole, **settings)
+    assert main(command.split()) == 2
+    message = capsys.readouterr().err
+    assert "would call" in message and "os:mkdir(" in message and "--trust" in message
+    assert ("made" in message) == (len(settings) == 2) and not Path("made").exists()
+
+
+def test_the_python_api_asks_too_and_trust_follows_the_name(cartpole):
+    strangers_run(cartpole, **MKDIR, **TORSO)
+    calls = [keras_a3c.load, keras_a3c.evaluate, lambda path: keras_a3c.export(path, "out")]
+    for call in [*calls, lambda path: keras_a3c.train(Config(run_dir=path))]:
+        with pytest.raises(ConfigError, match="trust=True"):
+            call("run")
+    assert keras_a3c.evaluate("run/export", env_id="CartPole-v1", episodes=1).mean > 0
+    assert not Path("made").exists()
+    assert main(["evaluate", "run/export", "--trust"]) == 2 and Path("made").is_dir()
+
+
+def test_a_strangers_study_asks_too(capsys):
+    file = shutil.copytree(ROOT / "tests/samples/format-2/study", Path("study")) / "study.json"
+    stored = json.loads(file.read_text())
+    file.write_text(json.dumps(stored | {"search": {"--torso": {"choices": ["os:mkdir"]}}}))
+    assert main(["tune", "--study_dir=study"]) == 2
+    assert "os:mkdir" in (message := capsys.readouterr().err) and "--trust" in message
+
+
+@pytest.fixture
+def _own_files(monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    Path("runs/theirs").mkdir(parents=True)
+    Path("runs/theirs/brought.py").write_text("open('imported', 'w')\ndef make(): ...")
+    Path("mine_.py").write_text("from shutil import rmtree\ndef make(): ...")
+    yield
+    sys.modules.pop("mine_", None)
+
+
+@pytest.mark.usefixtures("_own_files")
+@pytest.mark.parametrize(
+    "reference",
+    [
+        "this:CartPole-v1",
+        "numpy.f2py.__main__:main",
+        "runs.theirs.brought:make",
+        "mine_:rmtree",
+        "numpy:save",
+        "gymnasium:make",
+        "keras_a3c.cli.main:main",
+    ],
+)
+def test_what_is_no_environment_and_not_ones_own_needs_trust(reference):
+    with pytest.raises(ConfigError, match="--trust"):
+        check_stored_code({"env_id": reference}, ["env_id"], Path("runs/theirs"), trust=False)
+    assert not Path("imported").exists()
+    assert {"this", "numpy.f2py.__main__"}.isdisjoint(sys.modules)
+
+
+@pytest.mark.usefixtures("_own_files")
+def test_a_folders_own_module_is_not_imported_from_inside_it(monkeypatch):
+    monkeypatch.chdir("runs/theirs")
+    with pytest.raises(ConfigError, match="brought code of its own"):
+        check_stored_code({"env_id": "brought:make"}, ["env_id"], Path(), trust=False)
+    assert not Path("imported").exists()
+
+
+@pytest.mark.usefixtures("_own_files")
+def test_ones_own_runs_as_the_docs_make_them_need_no_flag():
+    refused = []
+    for name, reference in [
+        ("env_id", "CartPole-v1"),
+        ("env_id", "minigrid:MiniGrid-Empty-5x5-v0"),
+        ("env_id", "gymnasium.envs.classic_control:CartPoleEnv"),
+        ("env_id", "mpe2.simple_spread_v4:parallel_env"),
+        ("env_id", "keras_a3c.envs.examples:cartpoles"),
+        ("env_id", "mine_:make"),
+        ("torso", "tests.tasks:dense_torso"),
+    ]:
+        try:
+            check_stored_code({name: reference}, [name], Path("runs/theirs"), trust=False)
+        except ConfigError as error:
+            refused.append(error)
+    assert refused == []
