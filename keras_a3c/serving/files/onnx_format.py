@@ -10,10 +10,14 @@ import tf2onnx
 from keras_a3c.serving.files.interface import Runtime, UnsupportedOps
 
 _OPSET = 17
+# tf2onnx would write `tf.where` as a sum of products, through which a NaN on the other side leaks.
+_AS_WHERE = {"SelectV2": (lambda *_: None, ["Where"])}
 
 
 def convert(function: Any) -> bytes:
-    model, _ = tf2onnx.convert.from_function(function, function.input_signature, opset=_OPSET)
+    model, _ = tf2onnx.convert.from_function(
+        function, function.input_signature, opset=_OPSET, custom_op_handlers=_AS_WHERE
+    )
     # tf2onnx only logs an operation that it does not know, and leaves it in the graph.
     if unknown := [op for op in _operations(model.graph) if not onnx.defs.has(op)]:
         raise UnsupportedOps(unknown)
