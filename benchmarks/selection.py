@@ -105,7 +105,7 @@ def simulate(
     """Episodes have `length` steps. Half of their luck comes from the seed, and half from play."""
 
     def run(weights: Weights) -> RoundResult:
-        stream, first, end = weights.task
+        stream, first, end, _ = weights.task
         of_seed, of_play = (
             np.random.default_rng([seed, stream, key]).normal(size=end)[first:]
             for key in (0, 1 + weights.step)

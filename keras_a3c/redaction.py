@@ -5,32 +5,34 @@ as the password in a URL.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 PLACEHOLDER = "<secret>"
 # Names are matched as lower-case words joined by "_".
 _SECRET_NAME = re.compile(
-    r"(?:^|_)(?:(?:api|access|secret|private)?keys?|\w*tokens?|\w*pass(?:word|wd|phrase)s?|pass|pwd"
-    r"|\w*secrets?|credentials?|auth|authorization|bearer|cookies?|sig|signature)(?:_?\d+)?$"
+    r"(?:(?:api|app|access|secret|private|licen[cs]e|auth)_?key|token|pass(?:word|wd|phrase)|secret"
+    r"|credential|(?:^|_)(?:pass|pwd|auth|authorization|bearer|cookie|sig|signature))s?"
+    r"(?:_?\d+|_value)?$"
 )
-# In reinforcement learning, these keys pick an entry of a dictionary or a table.
-_HARMLESS_KEY = re.compile(
-    r"(?:^|_)(?:obs|observation|action|reward|goal|state|info|mask|image|pixel|feature|column|sort"
-    r"|index|primary)_keys?$"
-)
-# Each has a `secret`, which is one only if its `name`, where it has one, says so.
-_IN_TEXT = [
-    re.compile(r"://[^\s/:@]*:(?P<secret>[^\s/]+)@"),  # scheme://user:password@host
+# Any other key may just pick an entry, as in obs_key="pixels". So its value has to look generated.
+_OTHER_KEY = re.compile(r"(?:^|_)keys?$")
+_LOOKS_GENERATED = re.compile(r"(?![a-z_]+_\d{1,3}$)(?=.*\d)\S{6,}$|[^\s_]{20,}$")
+_NO_TEXT = re.compile(r"(?i)(?:-?[\d.]{1,4}|true|false|null|none)\W*")  # as in max_tokens=300
+
+_BY_FORM = [
+    re.compile(r"://[^\s/:@]*:(?!\d+/)(?P<secret>[^\s\"']{1,256})@"),  # scheme://user:password@host
     re.compile(r"://(?P<secret>[^\s/:@]{16,})@"),  # scheme://token@host
-    re.compile(r"\b(?:Bearer|Basic) (?P<secret>[\w.~+/=-]{8,})"),
-    # These look ahead, so that the value of a harmless name is searched too.
-    re.compile(r"""(?<![\w-])(?=(?P<name>[\w-]{1,64})=(?P<secret>[^\s&;,"']{1,4096}))"""),
-    re.compile(  # JSON, also as a shell or a typing error has mangled it
-        r"""[{,"']\s?(?=(?P<name>[\w-]{1,64})["']?\s*:\s*["']?(?P<secret>[^\s"',{}\[][^"',}]{0,4096}))"""
-    ),
+    re.compile(r"\b(?:Bearer|Basic|Token) (?![A-Za-z][a-z]*\b)(?P<secret>[\w.~+/=-]{6,})"),
 ]
-_NO_TEXT = re.compile(r"(?i)(?:-?[\d.]{1,5}|true|false|null|none)\W*")  # as in num_keys=3
+# What comes before a value: `name=`, `--name `, `Header-Name: `, or JSON's `"name": `. The JSON may
+# have lost its quotes to a shell.
+_BEFORE_A_VALUE = re.compile(
+    r"""(?<![\w-])(?:(?P<a>[\w-]{1,64})=|--(?P<b>[\w-]{1,64}) (?!-)"""
+    r"""|(?P<c>[A-Z]\w*-[\w-]{1,60}): )"""
+    r"""|(?<=[{,"'])\s?(?P<d>[\w-]{1,64})["']?\s*:\s*"""
+)
+_VALUE = re.compile(r"""\\?"([^"\\]{1,4096})|'([^']{1,4096})|([^\s&;,"'{}\[]{1,4096})""")
 _SHORTEST_SEARCHED_FOR = 4  # characters. Hiding a shorter text everywhere would garble messages
 
 _known: set[str] = set()  # every secret that this process has found in settings
@@ -38,7 +40,7 @@ _known: set[str] = set()  # every secret that this process has found in settings
 
 def without_secrets(value: Any) -> Any:
     """Returns a JSON-like value with `PLACEHOLDER` for each secret in it."""
-    return _replaced(value, False, lambda _: PLACEHOLDER)
+    return _replaced(value, (), lambda _: PLACEHOLDER)
 
 
 def has_secrets(value: Any) -> bool:
@@ -52,7 +54,7 @@ def remember_secrets(value: Any) -> None:
         _known.add(secret)
         return secret
 
-    _replaced(value, False, remember)
+    _replaced(value, (), remember)
 
 
 def scrubbed(message: str) -> str:
@@ -63,35 +65,51 @@ def scrubbed(message: str) -> str:
     return _replaced_in_text(message, lambda _: PLACEHOLDER)
 
 
-def _replaced(value: Any, is_secret: bool, replace: Callable[[str], str]) -> Any:
+def _replaced(value: Any, names: Sequence[object], replace: Callable[[str], str]) -> Any:
+    """`names` are the keys that lead to `value`."""
     if isinstance(value, dict):
-        return {k: _replaced(v, is_secret or _is_secret_name(k), replace) for k, v in value.items()}
+        return {key: _replaced(item, (*names, key), replace) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        # A command line has a flag before its value, as in ["--password", "..."].
-        flags = [None, *(item if str(item).startswith("-") else None for item in value)]
-        pairs = zip(flags, value, strict=False)
-        return type(value)(_replaced(v, is_secret or _is_secret_name(k), replace) for k, v in pairs)
-    if isinstance(value, str) and value:
-        return replace(value) if is_secret else _replaced_in_text(value, replace)
-    return value
+        # An item is named by a flag or a header before it, as in ["--password", "..."].
+        before = [None, *(item if _is_flag_or_header(item) else None for item in value)]
+        pairs = zip(before, value, strict=False)
+        return type(value)(_replaced(item, (*names, name), replace) for name, item in pairs)
+    if not (isinstance(value, str) and value):
+        return value
+    if any(_is_secret(name, value) for name in names):
+        return replace(value)
+    return _replaced_in_text(value, replace)
+
+
+def _is_flag_or_header(item: object) -> bool:
+    return isinstance(item, str) and bool(re.fullmatch(r"[\w]*-[\w-]*|Authorization|Cookie", item))
 
 
 def _replaced_in_text(text: str, replace: Callable[[str], str]) -> str:
-    for pattern in _IN_TEXT:
-        pieces, end = [], 0
-        for match in pattern.finditer(text):
-            is_secret = "name" not in pattern.groupindex or (
-                _is_secret_name(match["name"]) and not _NO_TEXT.fullmatch(match["secret"])
-            )
-            if is_secret and match.start("secret") >= end:
-                pieces += [text[end : match.start("secret")], replace(match["secret"])]
-                end = match.end("secret")
-        text = "".join([*pieces, text[end:]])
-    return text
+    pieces, done = [], 0
+    for start, end in sorted(_places_of_secrets(text)):
+        if start >= done:
+            pieces += [text[done:start], replace(text[start:end])]
+            done = end
+    return "".join([*pieces, text[done:]])
 
 
-def _is_secret_name(name: object) -> bool:
+def _places_of_secrets(text: str) -> Iterator[tuple[int, int]]:
+    for pattern in _BY_FORM:
+        yield from (match.span("secret") for match in pattern.finditer(text))
+    for match in _BEFORE_A_VALUE.finditer(text):
+        name = match[match.lastindex or 0]
+        # First the name alone, with a value that would count. Reading every value would be slow.
+        if _is_secret(name, "x1" * 8) and (value := _VALUE.match(text, match.end())):
+            found = value[group := value.lastindex or 0]
+            if _is_secret(name, found) and not _NO_TEXT.fullmatch(found):
+                yield value.span(group)
+
+
+def _is_secret(name: object, text: str) -> bool:
     if not isinstance(name, str):
         return False
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W+", "_", name[-64:]).lower()
-    return bool(_SECRET_NAME.search(words)) and not _HARMLESS_KEY.search(words)
+    return bool(
+        _SECRET_NAME.search(words) or (_OTHER_KEY.search(words) and _LOOKS_GENERATED.match(text))
+    )

@@ -20,7 +20,13 @@ from keras_a3c.errors import ConfigError
 from keras_a3c.user_code import import_user_module, search_working_directory
 
 # By setting that can name code: the setting that holds its arguments.
-CODE_SETTINGS = {"env_id": "env_kwargs", "torso": "torso_kwargs", "core": "", "algorithm": ""}
+CODE_SETTINGS = {
+    "env_id": "env_kwargs",
+    "torso": "torso_kwargs",
+    "core": "",
+    "algorithm": "",
+    "ray_address": "",
+}
 # By setting: the classes whose subclasses it may name, from any package.
 _BASE_CLASSES = {
     "env_id": {
@@ -34,6 +40,7 @@ _BASE_CLASSES = {
     "algorithm": {"keras_a3c.Algorithm"},
 }
 _PETTINGZOO_FACTORIES = ("parallel_env", "env", "raw_env")
+_BROUGHT_CODE = "the folder has brought code of its own"
 _OUR_EXAMPLES = "keras_a3c.envs.examples"
 
 
@@ -48,7 +55,15 @@ def check_stored_code(
     """
     for name in () if trust else names:
         reference = str(settings.get(name))
-        if ":" in reference and (objection := _objection(name, reference, folder)):
+        if (
+            name == "ray_address"
+        ):  # a cluster is sent the environment, and its answers are unpickled
+            if ":" in reference and settings.get("runtime") != "local":
+                raise ConfigError(
+                    f"{folder} would connect to the Ray cluster at {reference}, which can run code "
+                    f"here. If that is yours, pass --ray_address={reference} again, or --trust."
+                )
+        elif ":" in reference and (objection := _objection(name, reference, folder)):
             arguments = settings.get(CODE_SETTINGS[name]) or {}
             call = f"{reference}(**{arguments})" if arguments else f"{reference}()"
             raise ConfigError(
@@ -66,11 +81,13 @@ def _objection(setting: str, reference: str, folder: Path) -> str | None:
         return "that is in Python's standard library"
     if parts[0] == __package__:
         return None if module_name == _OUR_EXAMPLES else "that is a part of keras-a3c itself"
-    search_working_directory()
     # With the working directory inside the folder, any import at all might be met by its files.
-    nearby = list(Path.cwd().glob("*.py")) if _is_within(Path.cwd(), folder) else []
-    if any(_is_within(place, folder) for place in [*_places(parts), *nearby]):
-        return "the folder has brought code of its own"
+    files = Path.cwd().rglob("*") if _is_within(Path.cwd(), folder) else ()
+    if any(inspect.getmodulename(file) for file in files):
+        return _BROUGHT_CODE
+    search_working_directory()
+    if any(_is_within(place, folder) for place in _places(parts)):
+        return _BROUGHT_CODE
     module, name = import_user_module(setting, reference)
     found = getattr(module, name, None)
     if not callable(found) or _is_subclass(found, _BASE_CLASSES[setting]):

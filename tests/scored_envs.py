@@ -76,6 +76,20 @@ class Year(Counter):
         return observation, 100.0 * over, over, *rest
 
 
+class Bills(Year):
+    """Recorded days that all look alike, and show which they are only in the bill at their end."""
+
+    day = -1
+
+    def reset(self, **kwargs):
+        self.day += 1
+        return super().reset(**kwargs)
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        return observation, reward * PRICES[self.day % 10], *rest
+
+
 class Lottery(Counter):
     """Pays what its generator draws first."""
 

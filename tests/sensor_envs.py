@@ -104,6 +104,18 @@ class OneSimulator(Quiz):
         return float(action == OneSimulator.question)
 
 
+class OneConnection(Quiz):
+    """Only the copy that was reset last may be stepped."""
+
+    def reset(self, **kwargs):
+        OneConnection.owner = self
+        return super().reset(**kwargs)
+
+    def mark(self, action):
+        assert self.owner is self, "a stale handle"
+        return 0.5
+
+
 def one_object_as_a_vector(num_envs):
     return SyncVectorEnv([one_object] * num_envs)
 

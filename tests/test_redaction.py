@@ -27,6 +27,13 @@ KWARGS = {"api_key": "hunter2-key", "url": "https://me:hunter2-word@sim.test/a",
         {"link": "Server=db;Password=S3CRET;"},
         {"headers": {"Accept": "json", "Authorization": "Bearer S3CRET"}},
         {"command": ["sim", "--password", "S3CRET"]},
+        {"command": "sim --password S3CRET --seed 1"},
+        {"link": "host=a password='S3CRET'"},
+        {"headers": ["X-Api-Key: S3CRET"]},
+        {"headers": [["X-Api-Key", "S3CRET"]]},
+        {"header": "Authorization: Token S3CRET"},
+        {"url": "postgres://me:a/S3CRET@db"},
+        {"licensekey": "S3CRET"},
         {"command": ("sim", "--api-key=S3CRET")},
     ],
 )
@@ -39,6 +46,8 @@ def test_what_only_sounds_like_a_secret_is_kept():
     value = {"num_keys": 3, "token": 7, "use_password": True, "password": None, "author": "me"}
     value |= {"obs_key": "pixels", "tokenizer": "bert", "keyboard": "qwerty", "monkey": "see"}
     value |= {"url": "https://sim:8080/a?num_keys=3", "token_file": "~/token", "mail": "a@b.c"}
+    value |= {"sensor_keys": ["observation", "camera_0"], "key": "left", "mode": "Basic training"}
+    value |= {"page": "https://sim:8080/people/a@b", "code": "sorted(x, key=len)"}
     assert without_secrets(value) == value and scrubbed(json.dumps(value)) == json.dumps(value)
 
 

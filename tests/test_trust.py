@@ -1,8 +1,10 @@
 """A stored name becomes code only where it is harmless, or the user says so."""
 
+import contextlib
 import dataclasses
 import json
 import shutil
+import sqlite3
 import sys
 from pathlib import Path
 
@@ -71,12 +73,31 @@ def test_the_python_api_asks_too_and_trust_follows_the_name(cartpole):
     assert main(["evaluate", "run/export", "--trust"]) == 2 and Path("made").is_dir()
 
 
+def test_a_stored_run_joins_no_cluster_unasked(cartpole, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    strangers_run(cartpole, runtime="ray", ray_address="127.0.0.1:9")
+    with pytest.raises(ConfigError, match=r"pass --ray_address=127\.0\.0\.1:9 again"):
+        keras_a3c.train(Config(run_dir="run"))
+    with pytest.raises(ConfigError, match="pip install ray"):
+        keras_a3c.train(Config(run_dir="run", ray_address="127.0.0.1:9"))
+
+
 def test_a_strangers_study_asks_too(capsys):
     file = shutil.copytree(ROOT / "tests/samples/format-2/study", Path("study")) / "study.json"
     stored = json.loads(file.read_text())
     file.write_text(json.dumps(stored | {"search": {"--torso": {"choices": ["os:mkdir"]}}}))
     assert main(["tune", "--study_dir=study"]) == 2
     assert "os:mkdir" in (message := capsys.readouterr().err) and "--trust" in message
+
+
+def test_a_strangers_study_cannot_hide_a_call_among_its_trials(capsys):
+    study = shutil.copytree(ROOT / "tests/samples/format-2/study", Path("study"))
+    shutil.rmtree(study / "repeats")
+    with contextlib.closing(sqlite3.connect(study / "study.sqlite")) as database, database:
+        command = "UPDATE trial_user_attributes SET value_json = ? WHERE key = 'settings'"
+        database.execute(command, [json.dumps(MKDIR)])
+    assert main(["tune", "--study_dir=study"]) == 2
+    assert "study.sqlite is damaged" in capsys.readouterr().err and not Path("made").exists()
 
 
 @pytest.fixture

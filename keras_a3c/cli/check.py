@@ -18,7 +18,7 @@ from keras_a3c.settings.variants import TORSOS
 if TYPE_CHECKING:
     from keras_a3c.training.plan import Plan
 
-_MOST_RANGES, _FAR_OUT = 40, 10  # numbers that get a line; scales from the centre
+_MOST_RANGES = 40  # numbers that get a line
 USAGE = "check ENV_ID [flags]"
 OPTIONS = {"json": Option(parsers.boolean, False, "Print the report as JSON.")} | {
     name: option for name, option in (TRAIN_OPTIONS | TRUST).items() if name != "run_dir"
@@ -87,7 +87,7 @@ def _ranges(plan: "Plan") -> dict[str, dict[str, float]]:
 def _range_lines(ranges: dict[str, dict[str, float]]) -> list[str]:
     lines = []
     for name, seen in itertools.islice(ranges.items(), _MOST_RANGES):
-        centre, scale, low, high = seen.values()
+        centre, scale, low, high, extreme_distance = seen.values()
         text = (
             f"{low:.12g} to {high:.12g}"
             if f"{low:.3g}" == f"{high:.3g}"
@@ -95,7 +95,7 @@ def _range_lines(ranges: dict[str, dict[str, float]]) -> list[str]:
         )
         if not scale:
             text = f"always {centre:.7g}"
-        elif max(high - centre, centre - low) > _FAR_OUT * scale:
+        elif extreme_distance:
             text += f", but usually {centre:.4g} +/- {scale:.3g}"
         lines.append(f"  {name}: {text}")
     if len(ranges) > _MOST_RANGES:

@@ -51,6 +51,7 @@ class Findings:
     seed_repeats: bool | None = None  # None: it was too slow to try
     offered_mask: str | None = None
     has_curriculum: bool = False  # the environment has `set_training_step`
+    is_playing_two: bool = False  # the play of one copy is over, and two are being tried
     has_lives: bool | None = None  # in its `info`. None: it has not been played
     readings: dict[str, Typical] = dataclasses.field(default_factory=dict)  # by Box, not pictures
     warnings: Warnings = dataclasses.field(default_factory=dict)
@@ -77,17 +78,23 @@ def play_at_random(
     yield findings
 
 
-def check_copies_are_apart(
-    envs: EnvBatch, seed: int, effort: Effort, timeout: float | None, findings: Findings
-) -> None:
+def check_copies_are_apart(envs: EnvBatch, seed: int, timeout: float | None) -> None:
     """Takes a batch of two, and raises `ConfigError` if they cannot share a process."""
-    with _failures_noted(envs, findings, effort):
-        seeds = range(seed, seed + SEEDS_TO_REPLAY)
-        if copies_interfere(envs, seeds, _random_actor(envs, seed), timeout):
-            raise ConfigError(
-                f"Copies of {envs.spec.factory.name} in one process affect each other: they are "
-                f"one object, or share a simulator or a class attribute. {ONE_COPY}"
-            )
+    name, seeds = envs.spec.factory.name, range(seed, seed + SEEDS_TO_REPLAY)
+    for is_last_try in (False, True):  # an environment may also fail now and then by itself
+        try:
+            if copies_interfere(envs, seeds, _random_actor(envs, seed), timeout and 2 * timeout):
+                break
+            return
+        except (Exception, Overdue) as error:
+            if is_last_try:
+                raise UserCodeError(
+                    f"{name} fails where two copies share a process: {one_line(error)}. {ONE_COPY}"
+                ) from error
+    raise ConfigError(
+        f"Copies of {name} in one process affect each other: they are one object, or share a "
+        f"simulator or a class attribute. {ONE_COPY}"
+    )
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ where two copies share their state, and the other is being played.
 
 import time
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,14 +17,28 @@ from keras_a3c.envs.spaces import Arrays
 from keras_a3c.seeds import seed_globals, seeded_globals
 
 SEEDS_TO_REPLAY = 16  # at most
-_STEPS_IN_AN_OPENING = 25
-_MOST_STEPS, _MOST_SECONDS = 150, 0.25  # over all the openings, before their replays
 _TOLERANCE = 1e-3  # as a share of how much a value changes in the course of the opening
 # A physics engine may keep traces of one episode for the next, which a collision can magnify. So
 # the observations of a few replays may drift apart, in an environment that is right to call seeded.
 _MOST_DRIFTING = 0.7
+_TRIES = (
+    5  # that all have to show copies interfering. A rare unseeded event may spoil one by chance
+)
 
 Act = Callable[[np.ndarray], Arrays]  # from the last step's rewards to the next actions
+
+
+class Extent(NamedTuple):
+    """How much to play, before the replays."""
+
+    steps_in_an_opening: int
+    steps: int
+    seconds: float
+
+
+QUICK = Extent(steps_in_an_opening=25, steps=150, seconds=0.25)
+# For evaluation. Recorded days may all begin alike, as solar panels' do, or pay only at their end.
+THOROUGH = Extent(steps_in_an_opening=200, steps=500, seconds=10.0)
 
 
 def seeds_repeat(
@@ -32,6 +47,7 @@ def seeds_repeat(
     act: Act,
     timeout: float | None = None,
     *,
+    extent: Extent = QUICK,
     beside_another: bool = False,
 ) -> bool:
     """Plays the openings of a few episodes twice each, on one copy, and compares them.
@@ -40,9 +56,11 @@ def seeds_repeat(
         timeout: for one step or reset.
         beside_another: a second copy plays an episode of its own during each replay.
     """
-    deadline, steps, drifts = time.monotonic() + _MOST_SECONDS, 0, []
+    deadline, steps, drifts = time.monotonic() + extent.seconds, 0, []
     for seed in seeds:
-        actions, results = _play_opening(envs, seed, act, timeout, deadline)
+        actions, results = _play_opening(
+            envs, seed, act, timeout, extent.steps_in_an_opening, deadline
+        )
         step, differing = _first_difference(
             envs, seed, actions, results, timeout, act if beside_another else None
         )
@@ -50,7 +68,7 @@ def seeds_repeat(
             return False  # another start, or another reward for the same thing: that is no drift
         drifts.append(bool(differing))
         steps += len(actions)
-        if steps >= _MOST_STEPS or time.monotonic() >= deadline:
+        if steps >= extent.steps or time.monotonic() >= deadline:
             break
     return sum(drifts) <= _MOST_DRIFTING * len(drifts)
 
@@ -59,19 +77,21 @@ def copies_interfere(envs: EnvBatch, seeds: Sequence[int], act: Act, timeout: fl
     """Whether playing one of a batch's copies changes what happens in another."""
     if len({id(copy.unwrapped) for copy in envs.copies}) < len(envs.copies):
         return True
-    if not (envs.steps_copies_apart and seeds_repeat(envs, seeds, act, timeout)):
-        return False  # there is no telling
-    return not seeds_repeat(envs, seeds, act, timeout, beside_another=True)
+    return envs.steps_copies_apart and all(
+        seeds_repeat(envs, seeds, act, timeout)  # or else there is no telling
+        and not seeds_repeat(envs, seeds, act, timeout, beside_another=True)
+        for _ in range(_TRIES)
+    )
 
 
 def _play_opening(
-    envs: EnvBatch, seed: int, act: Act, timeout: float | None, deadline: float
+    envs: EnvBatch, seed: int, act: Act, timeout: float | None, most_steps: int, deadline: float
 ) -> tuple[list[Arrays], list[Arrays]]:
     """Returns the actions, and the results of the reset and of each step."""
     actions: list[Arrays] = []
     with seeded_globals(seed):
         results = [_first_copy(envs, rewards := _advance(envs, [seed], seed, timeout))]
-        while envs.playing.any() and len(actions) < _STEPS_IN_AN_OPENING:
+        while envs.playing.any() and len(actions) < most_steps:
             actions.append(act(rewards))
             results.append(
                 _first_copy(

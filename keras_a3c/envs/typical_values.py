@@ -12,20 +12,25 @@ import numpy as np
 
 _NUMBERS_KEPT, _FEWEST_ROWS, _MOST_ROWS = 2**19, 256, 4096
 # A value is extreme if it is so many times further from the median than most of the others are.
-# For normal data that is ten standard deviations.
-_MOST, _EXTREME = 0.8, 8.0
+# For normal data that is 13 standard deviations.
+_EXTREME = 8.0
+# "Most" is this share of all values. Values at the median itself say nothing of the spread, as a
+# rare flag is 0 nearly all the time, so it is also the second share of those that are not there.
+_MOST, _MOST_OFF_THE_MEDIAN = 0.9, 0.8
 # A code that comes too often for that rule is still only one among the distinct values. Real
-# readings can repeat one value too, as at a sensor's limit, so this rule is far more hesitant.
-_EXTREME_AMONG_DISTINCT = 200.0
+# readings can repeat one value too, as at a sensor's limit, so this rule is more hesitant.
+_EXTREME_AMONG_DISTINCT = 20.0
+_ROUNDING_STEPS = 2  # a spread of so few steps of its dtype is a constant's rounding error
 
 
 class Typical(NamedTuple):
     """Arrays with one value for each number."""
 
     centre: np.ndarray
-    scale: np.ndarray  # 0 for a number that has never varied
+    scale: np.ndarray  # 0 for a number that has never varied, but for rounding
     low: np.ndarray  # of all that was seen, extremes included
     high: np.ndarray
+    extreme_distance: np.ndarray  # the median one from the centre. 0 if no value was extreme
 
 
 class ValueSample:
@@ -40,6 +45,7 @@ class ValueSample:
         capacity = min(max(_NUMBERS_KEPT // size, _FEWEST_ROWS), _MOST_ROWS)
         self._rows, self._random = np.zeros((capacity, size)), np.random.default_rng(seed)
         self._low, self._high = np.full(size, np.inf), np.full(size, -np.inf)
+        self._dtype = np.dtype(np.float64)  # in which the values were rounded
         self.count = 0
 
     def add(self, observations: np.ndarray) -> None:
@@ -48,6 +54,7 @@ class ValueSample:
         rows = observations.reshape(-1, size)
         self._low = np.minimum(self._low, rows.min(axis=0))
         self._high = np.maximum(self._high, rows.max(axis=0))
+        self._dtype = rows.dtype if rows.dtype.kind == "f" else self._dtype
         numbers = np.arange(self.count, self.count + len(rows))
         places = np.where(numbers < capacity, numbers, self._random.integers(numbers + 1))
         self._rows[places[places < capacity]] = rows[places < capacity]
@@ -63,21 +70,30 @@ class ValueSample:
     def typical(self) -> Typical:
         # With the lowest and the highest, an event that is too rare for the sample still counts.
         values = np.sort(np.vstack([self._rows[: self.count], self._low, self._high]).T)
+        everything = values.copy()
         values[_is_extreme(values, values, _EXTREME)] = np.nan
         distinct = np.where(np.diff(values, prepend=np.nan) == 0, np.nan, values)
         values[_is_extreme(values, distinct, _EXTREME_AMONG_DISTINCT)] = np.nan
         # Measured from one of the values, a constant's deviation is exactly 0.
         median = _quantile(values, 0.5)
         centre = median[:, 0] + np.nanmean(values - median, axis=1)
-        return Typical(centre, np.nanstd(values - median, axis=1), self._low, self._high)
+        scale, step = (
+            np.nanstd(values - median, axis=1),
+            np.spacing(abs(centre).astype(self._dtype)),
+        )
+        scale[(scale <= _ROUNDING_STEPS * step) & (step < 1)] = 0  # whole numbers are not rounded
+        extremes = np.where(np.isnan(values), np.abs(everything - centre[:, None]), np.nan)
+        extreme_distance = np.nan_to_num(_quantile(extremes, 0.5)[:, 0])
+        return Typical(centre, scale, self._low, self._high, extreme_distance)
 
 
 def _is_extreme(values: np.ndarray, reference: np.ndarray, times: float) -> np.ndarray:
     """Both are `[numbers, samples]`, with NaN for a sample that is left out."""
     median = _quantile(reference, 0.5)
-    # Values at the median itself say nothing of the spread: a rare flag is 0 nearly all the time.
-    distances = np.where(reference == median, np.nan, np.abs(reference - median))
-    return np.asarray(np.abs(values - median) > times * _quantile(distances, _MOST))
+    distances = np.abs(reference - median)
+    off_the_median = _quantile(np.where(distances == 0, np.nan, distances), _MOST_OFF_THE_MEDIAN)
+    reach = np.maximum(_quantile(distances, _MOST), off_the_median)
+    return np.asarray(np.abs(values - median) > times * reach)
 
 
 def _quantile(values: np.ndarray, share: float) -> np.ndarray:

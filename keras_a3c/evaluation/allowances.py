@@ -6,7 +6,8 @@ from keras_a3c.evaluation.schedule import fixed_interval
 from keras_a3c.settings.config import Config
 
 # Shares of the training so far. A run waits for at most one evaluation that was under way, two
-# final comparisons and the test, which together take under a tenth.
+# final comparisons and the test, which get under a tenth together. The fewest episodes that each
+# has to play come on top, where they cost more than that.
 _SHARE_DURING_TRAINING, _SHARE_OF_A_FINAL_COMPARISON, _SHARE_OF_THE_TEST = 0.01, 0.02, 0.04
 _SHARE_OF_AN_INTERVAL = 0.1  # where evaluations come at fixed steps, which may be close together
 # A short run's test gets this much all the same, and its comparisons get their shares of it.
@@ -14,11 +15,16 @@ _SECONDS_OF_A_SHORT_TEST, _STEPS_OF_A_SHORT_TEST = 1.0, 2000
 
 
 class Allowances:
-    """Only the training since the run last resumed counts, so that a short resume stays short."""
+    """Only the training since the run last resumed counts, so that a short resume stays short.
 
-    def __init__(self, config: Config, first_step: int) -> None:
+    But a run that resumes only to finish its test gets what its whole training has earned.
+    """
+
+    def __init__(self, config: Config, first_step: int, first_second: float) -> None:
         self._in_steps, self._has_interval = config.synchronous, fixed_interval(config) is not None
         self._start = self._last_evaluation = self._now(first_step)
+        if first_step >= config.num_timesteps:
+            self._start -= first_step if self._in_steps else first_second
 
     def during_training(self, step: int) -> float:
         """Call it once for each evaluation, as that begins."""

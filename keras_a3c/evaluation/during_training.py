@@ -47,7 +47,7 @@ class TrainingEvaluation:
         self._unaveraged = unaveraged
         self._config, self._evaluator, self._best, self._hooks = config, evaluator, best, hooks
         self._schedule = EvaluationSchedule(config, initial.weights.step)
-        self._allowances = Allowances(config, initial.weights.step)
+        self._allowances = Allowances(config, initial.weights.step, initial.seconds)
         self._selection = Selection(config, resumed_best, whole=bool(fixed_interval(config)))
         self._latest, self._saved = initial, resumed_best
         self._procedure: Procedure[None] | None = None  # while it has rounds left to play

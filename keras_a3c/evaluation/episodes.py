@@ -1,6 +1,6 @@
 """Plays whole episodes with a trained policy, on a batch of environments."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 
 import numpy as np
 
@@ -26,7 +26,7 @@ def play_episodes(
     *,
     greedy: bool,
     step_cap: int | None = None,
-) -> Iterator[Episode]:
+) -> Generator[Episode, None, None]:
     """Plays one episode for each seed, and yields them as they end.
 
     A seed fixes both the environment and the sampling, and every episode that starts is

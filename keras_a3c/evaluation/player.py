@@ -8,7 +8,8 @@ from collections.abc import Generator, Iterator, Sequence
 from keras_a3c.envs.batch import EnvBatch, Episode
 from keras_a3c.envs.batch_kinds import open_batch
 from keras_a3c.envs.closing import NewChildren
-from keras_a3c.envs.repeatability import SEEDS_TO_REPLAY, seeds_repeat
+from keras_a3c.envs.repeatability import SEEDS_TO_REPLAY, THOROUGH, seeds_repeat
+from keras_a3c.evaluation import episodes
 from keras_a3c.evaluation.episodes import BatchActor, play_episodes
 from keras_a3c.seeds import seeded_globals
 from keras_a3c.serving.policy import Stepper
@@ -30,14 +31,15 @@ class EpisodePlayer:
         """`seed` is what the global generators had when `envs` was made."""
         self.envs, self._seed, self._is_open = envs, seed, True
         self.in_sequence = False
-        self._has_tried_a_long_episode = False
-        self._step_cap: int | None = None
+        self._step_cap: int | None = None  # until an episode has shown whether long ones end
 
     def find_order(self, stepper: Stepper, seeds: Sequence[int], *, greedy: bool) -> None:
         """Sets `in_sequence`, by letting the policy play the openings of a few episodes twice."""
+        if self.envs.spec.factory.is_built_in:
+            return
         tried = list(itertools.islice(itertools.cycle(seeds), SEEDS_TO_REPLAY))
         self.in_sequence = not seeds_repeat(
-            self.envs, tried, BatchActor(stepper, self.envs, greedy)
+            self.envs, tried, BatchActor(stepper, self.envs, greedy), extent=THOROUGH
         )
         if self.in_sequence:
             self.rewind()
@@ -52,38 +54,45 @@ class EpisodePlayer:
     def play(self, stepper: Stepper, seeds: Sequence[int], *, greedy: bool) -> Iterator[Episode]:
         """Plays one episode for each seed, and yields them as they end.
 
-        The first time that an episode is cut, it is played again alone, for up to
-        `LONGEST_EPISODE` steps. If it then ends, episodes are long but not endless, and from then
-        on all get so many steps.
+        The first episode to reach `STEP_CAP` is played alone, for up to `LONGEST_EPISODE` steps.
+        If it then ends, episodes are long but not endless, and from then on all get so many steps.
         """
         unplayed = dict(enumerate(seeds))
         while unplayed:
-            with contextlib.closing(self._play(stepper, unplayed, greedy, self._step_cap)) as games:
-                for episode in games:
-                    if episode.cut and not self._has_tried_a_long_episode:
-                        break
-                    del unplayed[episode.number]
-                    yield episode
-            if unplayed:
-                self._has_tried_a_long_episode = True
-                alone = {episode.number: unplayed[episode.number]}
-                [episode] = self._play(stepper, alone, greedy, LONGEST_EPISODE)
-                if not episode.cut:
-                    self._step_cap = LONGEST_EPISODE
-                    del unplayed[episode.number]
-                    yield episode
+            if not self.in_sequence:
+                with contextlib.closing(
+                    self._play(stepper, unplayed, greedy, self._step_cap)
+                ) as games:
+                    for episode in games:
+                        if episode.cut and self._step_cap is None:
+                            break  # the others that are under way will begin again
+                        del unplayed[episode.number]
+                        yield episode
+                number = episode.number
+            else:
+                number = next(iter(unplayed))
+            if unplayed and (alone := self._play_alone(stepper, number, unplayed[number], greedy)):
+                del unplayed[number]
+                yield alone
 
     def close(self) -> None:
         if self._is_open:
             self._is_open = False
             self.envs.close()
 
+    def _play_alone(self, stepper: Stepper, number: int, seed: int, greedy: bool) -> Episode | None:
+        """Returns None if it has shown that episodes are endless, and has to be played again."""
+        [episode] = self._play(stepper, {number: seed}, greedy, self._step_cap or LONGEST_EPISODE)
+        if self._step_cap is None and episode.length >= episodes.STEP_CAP:
+            self._step_cap = episodes.STEP_CAP if episode.cut else LONGEST_EPISODE
+            return None if episode.cut else episode
+        return episode
+
     def _play(
         self, stepper: Stepper, seeds: dict[int, int], greedy: bool, step_cap: int | None
     ) -> Generator[Episode, None, None]:
         """`seeds` are by the number that each episode is to have."""
-        together = [[pair] for pair in seeds.items()] if self.in_sequence else [list(seeds.items())]
-        for pairs in together:
-            numbers, own_seeds = zip(*pairs, strict=True)
-            played = play_episodes(stepper, self.envs, own_seeds, greedy=greedy, step_cap=step_cap)
+        numbers, own_seeds = list(seeds), list(seeds.values())
+        played = play_episodes(stepper, self.envs, own_seeds, greedy=greedy, step_cap=step_cap)
+        with contextlib.closing(played):
             yield from (episode._replace(number=numbers[episode.number]) for episode in played)

@@ -21,6 +21,7 @@ class Round(NamedTuple):
     stream: Stream
     first: int
     end: int
+    fixed_so_far: int = 0  # the most fixed episodes that any policy has played
 
 
 class RoundResult(NamedTuple):
@@ -44,6 +45,7 @@ class Budget:
     def __init__(self, *, in_steps: bool) -> None:
         self.left, self._in_steps = 0.0, in_steps
         self._cost_of_an_episode = math.inf  # in the latest round
+        self._most_fixed = 0
 
     def play(
         self, weights: Weights, stream: Stream, episodes: list[Episode], total: int
@@ -51,7 +53,9 @@ class Budget:
         """Adds to `episodes` until there are `total`, whatever that costs."""
         if len(episodes) >= total:
             return
-        result = yield weights._replace(task=Round(stream, len(episodes), total))
+        result = yield weights._replace(task=Round(stream, len(episodes), total, self._most_fixed))
+        if stream == Stream.EVALUATION:
+            self._most_fixed = max(self._most_fixed, total)
         episodes += result.episodes
         cost = sum(e.length for e in result.episodes) if self._in_steps else result.seconds
         self.left -= cost

@@ -127,6 +127,8 @@ class Selection:
             total = next_total(total, min(affordable, (affordable + known) // 2))
         if lead.lower_bound >= 0:
             self._leader = candidate
+        if len(candidate.episodes) < _FIRST_LOOK:  # a t-test on so few would find nothing worse
+            return lead.upper_bound >= 0
         return lead.value >= 0 or lead.p_value > _CLEARLY_WORSE
 
     def _reach(

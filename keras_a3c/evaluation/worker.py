@@ -61,20 +61,21 @@ class Evaluator:
             seeds = self._seeds(Stream.EVALUATION, SEEDS_TO_REPLAY)
             self._player.find_order(self._stepper, seeds, greedy=self._config.greedy)
             self._knows_order = True
+        stream, first, end, fixed_so_far = weights.task
+        is_fixed = stream == Stream.EVALUATION
+        if self._player.in_sequence and not is_fixed and self._position < fixed_so_far:
+            self._wind_to(fixed_so_far)  # fresh episodes take the data that follows the fixed ones
         started, cpu_started = time.monotonic(), time.process_time()
-        stream, first, end = weights.task
+        if self._player.in_sequence and is_fixed:
+            self._wind_to(first)
         # A policy that failed to confirm must not make the same episodes the bar for the next.
         seeds = self._seeds(stream, end, *([weights.step] if stream == Stream.CONFIRMATION else []))
-        if self._player.in_sequence and stream == Stream.EVALUATION:
-            self._wind_to(first, seeds)
         episodes = [e._replace(number=first + e.number) for e in self._play(seeds[first:])]
-        # Fresh episodes take the recorded data that follows the fixed ones.
-        self._position = end if stream == Stream.EVALUATION else math.inf
-        return RoundResult(
-            sorted(episodes), time.monotonic() - started, time.process_time() - cpu_started
-        )
+        self._position = end if is_fixed else math.inf
+        seconds, cpu_seconds = time.monotonic() - started, time.process_time() - cpu_started
+        return RoundResult(sorted(episodes), seconds, cpu_seconds)
 
-    def _wind_to(self, first: int, seeds: list[int]) -> None:
+    def _wind_to(self, first: int) -> None:
         """Brings recorded data to a fixed episode, so that every policy meets the same ones.
 
         Episodes on the way are played and not just reset, since the data may move with each step.
@@ -82,7 +83,7 @@ class Evaluator:
         if self._position > first:
             self._player.rewind()
             self._position = 0
-        self._play(seeds[int(self._position) : first])
+        self._play(self._seeds(Stream.EVALUATION, first)[int(self._position) :])
 
     def _play(self, seeds: list[int]) -> list[Episode]:
         return list(self._player.play(self._stepper, seeds, greedy=self._config.greedy))

@@ -3,6 +3,7 @@
 import functools
 import statistics
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from keras_a3c.console import figure, say
 from keras_a3c.experiments.scheduler import Job
@@ -14,6 +15,7 @@ from keras_a3c.seeds import Stream, derive_seeds
 from keras_a3c.storage.run_folder import RunFolder
 
 _SMALL_STUDY = 10  # trials
+_DIVERGED = "diverged"  # an empty file. Unlike any other failure, that is a result, and not retried
 
 
 class Repeats:
@@ -47,11 +49,12 @@ class Repeats:
         """
         for seed in self.seeds if len(self.scores) > 1 else ():
             run_dirs = {index: self._folder.repeat(index, seed) for index in self.scores}
-            if all(RunFolder(run_dir).ran_to_its_end() for run_dir in run_dirs.values()):
+            if all(map(_has_ended, run_dirs.values())):
                 for index, run_dir in run_dirs.items():
                     score = RunFolder(run_dir).read_score()
                     self.scores[index][seed] = score and score.mean
                     self.has_untested_runs |= score is not None and score.episodes is None
+                self._start_diverged += (run_dirs[START] / _DIVERGED).exists()
                 continue
             self._folder.set_repeats_aside(seed)
             for index, run_dir in run_dirs.items():
@@ -86,6 +89,12 @@ class Repeats:
     def _note(self, index: int, seed: int, outcome: Outcome) -> None:
         self.scores[index][seed] = outcome.score
         self._start_diverged += index == START and outcome.state == "diverged"
+        if outcome.state == "diverged":
+            (self._folder.repeat(index, seed) / _DIVERGED).touch()
         done, total = sum(map(len, self.scores.values())), len(self.scores) * len(self.seeds)
         result = outcome.cause if outcome.score is None else f"score {figure(outcome.score)}."
         say(f"{done}/{total} on fresh seeds: trial {index}, {result}")
+
+
+def _has_ended(run_dir: Path) -> bool:
+    return RunFolder(run_dir).ran_to_its_end() or (run_dir / _DIVERGED).exists()

@@ -21,7 +21,7 @@ from keras_a3c.redaction import scrubbed
 from keras_a3c.seeds import Stream, derive_seeds
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.parsers import to_text
-from keras_a3c.storage.reading import reading
+from keras_a3c.storage.reading import DamagedError, reading
 
 START = 0  # the index of the trial that has the settings as given
 _STAGES_BEFORE_PRUNING, _TRIALS_BEFORE_PRUNING, _RANDOM_TRIALS = 5, 3, 8
@@ -55,7 +55,8 @@ class Search:
         voided = self._voided()
         self.ended = {
             trial.user_attrs["index"]: Ended(
-                trial.user_attrs["settings"], Outcome(**trial.user_attrs["outcome"])
+                self._within_space(trial.user_attrs["settings"]),
+                Outcome(**trial.user_attrs["outcome"]),
             )
             for trial in self._study.trials
             if "outcome" in trial.user_attrs and trial.number not in voided
@@ -111,6 +112,17 @@ class Search:
         worked = [settings for settings, outcome in self.ended.values() if outcome.state in _WORKED]
         for settings in worked[:1]:
             yield Job(self._given | settings, run_dir, on_end, lambda _: True)
+
+    def _within_space(self, stored: dict[str, Any]) -> dict[str, Any]:
+        """Stored trials are run again, and only the space's choices have been checked for code."""
+        for name, value in stored.items():
+            choices = getattr(self._space.get(name), "choices", ())
+            if name not in self._space or (isinstance(value, str) and value not in choices):
+                raise DamagedError(
+                    f"{self._folder.database} is damaged (a trial has --{name}={value!r:.200}, "
+                    "which the study does not search)."
+                )
+        return stored
 
     def _voided(self) -> list[int]:
         return list(self._study.user_attrs.get("voided", []))

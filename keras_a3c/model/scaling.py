@@ -7,9 +7,13 @@ import numpy as np
 import tensorflow as tf
 
 from keras_a3c.envs.typical_values import ValueSample
-from keras_a3c.model.normalizers import CLIP
 
-_LINEAR = 5.0  # scales from the centre. Beyond, a logarithm keeps extremes apart from each other
+# Up to so many scales from the centre, a value is shown as it is. What lies beyond is squeezed
+# into two further stretches, which bring the total to 10. The near one is for an ordinary tail, and
+# the far one keeps extremes apart from each other, in case they are what matters.
+_LINEAR, _NEAR, _FAR = 4.0, 1.5, 4.5
+_NEAREST_EXTREMES = 20.0  # in scales: where the far stretch is half used, if none has been seen
+_LARGEST = 1e30  # in scales, so that the sums stay finite
 _GROWTH_BETWEEN_FITS = 1.04  # of the count. A fit sorts the sample, so it is not done every time
 _SMALLEST_SCALE = 1e-36  # whose inverse float32 can still hold
 
@@ -24,6 +28,7 @@ class ReadingScaler(keras.layers.Layer):
         count: the observations behind the other weights.
         centre_parts: `[3, ...]`. Weights are float32, so a float64 centre is the sum of three.
         inverse_scale: 0 for a number that has never varied.
+        extreme_distance: in scales, how far out an extreme value usually is.
     """
 
     def __init__(self, shape: tuple[int, ...], **kwargs: Any) -> None:
@@ -31,6 +36,8 @@ class ReadingScaler(keras.layers.Layer):
         self.count = self.add_weight(shape=(), initializer="zeros", trainable=False)
         self.centre_parts = self.add_weight(shape=(3, *shape), initializer="zeros", trainable=False)
         self.inverse_scale = self.add_weight(shape=shape, initializer="ones", trainable=False)
+        nearest = keras.initializers.Constant(_NEAREST_EXTREMES)
+        self.extreme_distance = self.add_weight(shape=shape, initializer=nearest, trainable=False)
         self.built = True
 
     def standardize(self, values: tf.Tensor) -> tf.Tensor:
@@ -40,10 +47,11 @@ class ReadingScaler(keras.layers.Layer):
         inverse = tf.cast(self.inverse_scale, dtype)
         # Two products, or a graph optimiser would add the parts up first, and round their sum.
         scaled = (tf.cast(values, dtype) - coarse) * inverse - (fine + finest) * inverse
-        scaled = tf.cast(scaled, tf.float32)
+        scaled = tf.clip_by_value(tf.cast(scaled, tf.float32), -_LARGEST, _LARGEST)
         linear = tf.clip_by_value(scaled, -_LINEAR, _LINEAR)
-        tail = tf.math.log(1 + 2 * tf.abs(scaled - linear)) / 2
-        return tf.clip_by_value(linear * (1 + tail / _LINEAR), -CLIP, CLIP)
+        beyond = scaled - linear
+        size = tf.abs(beyond)
+        return linear + beyond * (_NEAR / (_NEAR + size) + _FAR / (self.extreme_distance + size))
 
     def centre_and_scale(self) -> tuple[np.ndarray, np.ndarray]:
         inverse = np.asarray(self.inverse_scale.numpy(), np.float64)
@@ -67,7 +75,7 @@ class ScalerFitter:
             self._sample.add(batch)
         if self._sample.count < _GROWTH_BETWEEN_FITS * self._fitted_at:
             return False
-        rest, scale, *_ = self._sample.typical()
+        rest, scale, _, _, extreme_distance = self._sample.typical()
         parts = []
         for _ in range(3):
             parts.append(rest.astype(np.float32))
@@ -77,4 +85,9 @@ class ScalerFitter:
         self._scaler.count.assign(np.float32(self._fitted_at))
         self._scaler.centre_parts.assign(np.reshape(parts, (3, *self._shape)))
         self._scaler.inverse_scale.assign(inverse.astype(np.float32).reshape(self._shape))
+        # A sample that stands in for a stored policy's has no extremes, and must not erase them.
+        distance = np.clip(extreme_distance * inverse, _NEAREST_EXTREMES, _LARGEST)
+        known = np.ravel(self._scaler.extreme_distance.numpy())
+        distance = np.where(extreme_distance > 0, distance, known)
+        self._scaler.extreme_distance.assign(distance.astype(np.float32).reshape(self._shape))
         return True

@@ -72,10 +72,10 @@ def rounding_warnings(
             dtype, remedy = leaf.dtype, "Declare a float64 Box, or subtract an offset"
         else:
             continue
-        centre, scale, *_ = readings[leaf.name]
+        centre, scale, low, high, _ = readings[leaf.name]
         steps = np.spacing(np.abs(centre).astype(dtype))
         # Of a number that never varied, all the variation may have been rounded away.
-        for index in np.flatnonzero(np.where(scale > 0, steps > _COARSE * scale, steps > 1))[:1]:
+        for index in np.flatnonzero(np.where(high > low, steps > _COARSE * scale, steps > 1))[:1]:
             warnings[f"rounding of {leaf.name}"] = (
                 f"{list(number_names(leaf))[index]} is about {centre[index]:.4g}, where {dtype} "
                 f"cannot show a change of less than {steps[index]:g}. {remedy}."

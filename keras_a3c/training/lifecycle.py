@@ -69,6 +69,8 @@ def finished_earlier(plan: Plan, status: RunStatus) -> Run | None:
     folder, solved = status.folder, status.best.solves
     if folder.read_status().get("state") != "finished":
         return None
+    if plan.config.eval_episodes and status.best.policy and not status.best.score:
+        return None  # a setting of the test has changed
     if not solved and status.step < plan.config.num_timesteps:
         return None
     if not (

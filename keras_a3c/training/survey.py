@@ -55,6 +55,8 @@ class Survey:
                 f"{self._name} failed after at least {findings.steps:,} steps of random play: its "
                 f"process {crash}."
             )
+            if findings.is_playing_two:
+                failure += f" That was with two copies. If they cannot share one: {check.ONE_COPY}"
             if findings.steps < self._effort.steps_to_prove_itself:
                 raise ConfigError(failure) from None
             findings.warnings[check.FAILURE] = failure
@@ -89,14 +91,15 @@ def _steps(
         yield from check.play_at_random(envs, seed, effort, timeout, findings)
     if not side_by_side or factory.is_built_in or check.FAILURE in findings.warnings:
         return
+    findings.is_playing_two = True
+    yield findings
     with contextlib.ExitStack() as cleanup:
         try:
             envs = cleanup.enter_context(_opened(BatchSpec(factory, size=2), seed))
         except ConfigError as error:
             message = f"{str(error).rstrip('.')}. That was for two copies at once. {check.ONE_COPY}"
             raise type(error)(message) from error.__cause__
-        check.check_copies_are_apart(envs, seed, effort, timeout, findings)
-    yield findings
+        check.check_copies_are_apart(envs, seed, timeout)
 
 
 @contextlib.contextmanager

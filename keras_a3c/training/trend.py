@@ -33,26 +33,27 @@ class TrainingScores:
     """Holds the episodes since the run began or last resumed.
 
     Attributes:
+        steps: how many have been played.
         episodes: how many have ended.
         frequencies: how often each score came, of the first few distinct ones.
     """
 
     def __init__(self, first_step: int) -> None:
-        self._first_step, self._steps, self._bin_width = first_step, 0, 1
+        self._first_step, self.steps, self._bin_width = first_step, 0, 1
         self._counts, self._totals = np.zeros((2, _BINS))
         self.episodes = 0
         self.frequencies: collections.Counter[float] = collections.Counter()
 
     def add(self, step: int, scores: Sequence[float]) -> None:
-        self._steps = step - self._first_step
-        while self._steps >= self._bin_width * _BINS:
+        self.steps = step - self._first_step
+        while self.steps >= self._bin_width * _BINS:
             self._bin_width *= 2
             self._counts, self._totals = (
                 np.pad(bins[::2] + bins[1::2], (0, _BINS // 2))
                 for bins in (self._counts, self._totals)
             )
-        self._counts[self._steps // self._bin_width] += len(scores)
-        self._totals[self._steps // self._bin_width] += sum(scores)
+        self._counts[self.steps // self._bin_width] += len(scores)
+        self._totals[self.steps // self._bin_width] += sum(scores)
         self.episodes += len(scores)
         has_room = len(self.frequencies) < _MOST_DISTINCT_SCORES
         self.frequencies.update(s for s in scores if has_room or s in self.frequencies)
@@ -87,12 +88,12 @@ class TrainingScores:
         means = np.array([self._mean(group) for group in groups])
         part = max(1, len(groups) // (5 if share == 1 else 2))
         early, late = (self._mean(np.concatenate(end)) for end in (groups[:part], groups[-part:]))
-        return Trend(round(share * self._steps), Estimate.of_slope(places, means), early, late)
+        return Trend(round(share * self.steps), Estimate.of_slope(places, means), early, late)
 
     def _groups(self, share: float) -> list[np.ndarray]:
         """Divides the bins of the last `share` of the steps, those with episodes, into groups."""
         filled = np.flatnonzero(self._counts)
-        filled = filled[(filled + 0.5) * self._bin_width > (1 - share) * self._steps]
+        filled = filled[(filled + 0.5) * self._bin_width > (1 - share) * self.steps]
         return np.array_split(filled, min(len(filled), _MOST_GROUPS)) if len(filled) else []
 
     def _mean(self, bins: np.ndarray) -> float:

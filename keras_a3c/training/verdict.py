@@ -1,5 +1,6 @@
 """The few plain lines with which a run ends. Each states something that was measured."""
 
+import math
 import statistics
 
 from keras_a3c.console import figure
@@ -15,6 +16,7 @@ NEVER_ENDS = (
 )
 _CLEAR = 0.01  # a p-value
 _NEARLY_ALL, _FEWEST_EPISODES = 0.9, 10  # that have one and the same score, where others are rare
+_FEW = 5  # episodes of random play, below which their noise is unknown
 _WIDE_GAP = 0.5  # between training and the test, of how far either is from random play
 
 
@@ -39,12 +41,13 @@ def _against_random_play(test: Evaluation | None, scores: list[float]) -> str | 
     played = f"{figure(mean)} over {len(scores):,} episode{'s' * (len(scores) > 1)}"
     if test is None:
         return f"Random play scored {played}."
-    if figure(test.mean) == figure(mean):
+    if math.isclose(test.mean, mean):
         return f"That is the same as random play ({played})."
     side = "ahead of" if test.mean > mean else "behind"
     if p_value_of_difference(test.scores, scores) < _CLEAR:
         return f"That is clearly {side} random play ({played})."
-    return f"That is {side} random play ({played}), but by no more than the noise."
+    doubt = "by no more than the noise" if len(scores) >= _FEW else "so few are only a rough guide"
+    return f"That is {side} random play ({played}), but {doubt}."
 
 
 def _rarity(training: TrainingScores) -> str | None:
@@ -55,10 +58,14 @@ def _rarity(training: TrainingScores) -> str | None:
         return None
     others = f"only {episodes - count:,}" if count < episodes else "none"
     fact = f"{others} of the last {episodes:,} training episodes scored anything but {usual:g}."
-    return f"Rewards were rare: {fact}" if usual == 0 else fact.capitalize()
+    # Where the other scores are below 0, it is the penalties that were rare.
+    is_sparse = usual == 0 and sum(training.means(1)) >= 0
+    return f"Rewards were rare: {fact}" if is_sparse else fact.capitalize()
 
 
-def _trend(training: TrainingScores, *, may_never_end: bool) -> str:
+def _trend(training: TrainingScores, *, may_never_end: bool) -> str | None:
+    if not training.steps:  # it resumed only to finish its test
+        return None
     if not training.episodes:
         return "No training episode ended." + (f" {NEVER_ENDS}" if may_never_end else "")
     if (trend := training.trend()) is None:
@@ -66,7 +73,11 @@ def _trend(training: TrainingScores, *, may_never_end: bool) -> str:
     means, steps = (figure(trend.early), figure(trend.late)), f"the last {trend.steps:,} steps"
     if not trend.is_clear:
         return "Training scores had no clear trend over {}: {}, and then {}.".format(steps, *means)
-    way = "still improving" if trend.slope.value > 0 else "getting worse"
+    way = "improving" if trend.slope.value > 0 else "getting worse"
+    if trend.steps == training.steps:
+        overall = "Training scores were {} overall, from {} to {}.".format(way, *means)
+        return f"{overall} The end alone shows no clear trend."
+    way = f"still {way}" if trend.slope.value > 0 else way
     return "Training scores were {}: from {} to {} over {}.".format(way, *means, steps)
 
 
@@ -75,8 +86,8 @@ def _gap(plan: Plan, training: TrainingScores, test: Evaluation, run_dir: str) -
     if plan.config.eval_env_kwargs or not (latest := training.means(0.2)):
         return None
     late, floor = statistics.fmean(latest), statistics.fmean(plan.random_scores or [0])
-    wide = _WIDE_GAP * max(abs(test.mean - floor), abs(late - floor))
-    if abs(test.mean - late) <= wide or p_value_of_difference(test.scores, latest) >= _CLEAR:
+    is_wide = abs(test.mean - late) > _WIDE_GAP * max(abs(test.mean - floor), abs(late - floor))
+    if not is_wide or p_value_of_difference(test.scores, latest) >= _CLEAR:
         return None
     side = "above" if late > test.mean else "below"
     fact = f"The last training episodes scored {figure(late)}, far {side} the test."
@@ -86,11 +97,5 @@ def _gap(plan: Plan, training: TrainingScores, test: Evaluation, run_dir: str) -
         return (
             f"{fact} They sample their actions, and the export is greedy. To score a policy that "
             f"samples: keras-a3c evaluate {run_dir} --checkpoint=latest --nogreedy"
-        )
-    if late < test.mean and (peak := max(training.means(1))) - late > wide / 2:
-        return (
-            f"{fact} Earlier ones scored {figure(peak)}. If that is because the environment gets "
-            "harder as it is played, the test met an easier task: give the environment a method "
-            "set_training_step."
         )
     return fact

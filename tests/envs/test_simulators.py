@@ -33,9 +33,11 @@ def plan_for(name, **settings):
     return make_plan(config, None, None, check.ON_REQUEST)
 
 
-@pytest.mark.parametrize("name", ["one_object", "OneSimulator", "one_object_as_a_vector"])
+@pytest.mark.parametrize(
+    "name", ["one_object", "OneSimulator", "OneConnection", "one_object_as_a_vector"]
+)
 def test_copies_that_share_their_state_are_refused_unless_each_has_a_process(name):
-    with pytest.raises(ConfigError, match=r"affect each other.*--envs_per_runner=1"):
+    with pytest.raises(ConfigError, match=r"(affect each other|stale handle).*--envs_per_runner=1"):
         plan_for(name)
     assert not plan_for(name, envs_per_runner=1).findings.warnings
 

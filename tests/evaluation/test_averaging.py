@@ -40,5 +40,7 @@ def test_the_best_policy_is_the_average_of_the_checkpoints(horizon, counted, tmp
     checkpoints = [read_checkpoint(path) for path in sorted(folder.path.glob("checkpoints/*"))]
     assert [checkpoint.info.step for checkpoint in checkpoints] == [32, 64, 96]
     for name, best in read_checkpoint(folder.best_file).weights.items():
-        expected = np.mean([checkpoint.weights[name] for checkpoint in checkpoints[counted]], 0)
+        # The observation's scaler is not averaged, since its centre would lose its precision.
+        own = checkpoints[-1:] if name.startswith("encoder.") else checkpoints[counted]
+        expected = np.mean([checkpoint.weights[name] for checkpoint in own], 0)
         np.testing.assert_allclose(best, expected, atol=1e-5)

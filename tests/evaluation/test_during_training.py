@@ -19,7 +19,7 @@ def scoring(score_of, seconds=5.0, length=10**6):
     """An evaluator whose every round takes `seconds`."""
 
     def run(weights):
-        _, first, end = weights.task
+        _, first, end, _ = weights.task
         episodes = [
             Episode(n, score_of(weights.step), length, False, {}) for n in range(first, end)
         ]
@@ -76,7 +76,7 @@ def test_all_that_follows_training_takes_under_a_tenth_of_its_time(monkeypatch):
 
     def run(weights):
         """An episode takes 0.05 s. The last policy is a little worse, which takes long to show."""
-        _, first, end = weights.task
+        _, first, end, _ = weights.task
         clock[0] += (seconds := 0.05 * (end - first))
         scores = {n: (n * weights.step % 7) - 0.1 * weights.step for n in range(first, end)}
         return RoundResult([Episode(*pair, 1, False, {}) for pair in scores.items()], seconds, 0)
@@ -121,7 +121,7 @@ def test_only_the_fixed_episodes_are_played_again_and_a_replacement_takes_others
 @pytest.mark.parametrize("name", ["Days", "Tape", "days"])
 def test_policies_meet_the_same_recorded_days_and_the_test_the_days_after(name):
     play = evaluator_of(f"tests.scored_envs:{name}")
-    for step, first, end in [(1, 0, 4), (2, 0, 4), (2, 4, 7), (1, 4, 7)]:
+    for step, first, end in [(1, 0, 4), (2, 0, 4), (2, 4, 7), (1, 4, 7), (3, 0, 4)]:
         scores = [episode.score for episode in play(step, Stream.EVALUATION, first, end)]
         assert scores == pytest.approx(PRICES[first:end])
-    assert [e.score for e in play(2, Stream.TEST, 0, 3)] == pytest.approx(PRICES[7:])
+    assert [e.score for e in play(2, Stream.TEST, 0, 3, 7)] == pytest.approx(PRICES[7:])

@@ -35,6 +35,12 @@ def test_recorded_data_is_told_from_the_drift_of_a_physics_engine(name, repeats)
     assert plan.findings.seed_repeats is repeats
 
 
+def test_long_recorded_days_that_differ_only_at_their_end_are_each_played_once(monkeypatch):
+    monkeypatch.setattr("keras_a3c.evaluation.episodes.STEP_CAP", 30)
+    run = untrained("scored_envs:Bills", env_kwargs={"length": 96})
+    assert keras_a3c.evaluate(run, episodes=4).scores == [100 * price for price in PRICES[:4]]
+
+
 def test_identical_episodes_give_no_interval(capsys):
     run = untrained("tasks:Counter")
     assert keras_a3c.evaluate(run).interval is None

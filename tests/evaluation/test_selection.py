@@ -52,7 +52,7 @@ class Script:
         try:
             while True:
                 request = procedure.send(result)
-                stream, first, end = request.task
+                stream, first, end, _ = request.task
                 self.played += [(request.step, stream)] * (end - first)
                 scores = {n: self.score_of(request.step, stream, n) for n in range(first, end)}
                 episodes = [Episode(n, score, 1, False, {}) for n, score in scores.items()]
@@ -135,6 +135,15 @@ def test_a_lucky_episode_does_not_make_a_policy_the_one_to_beat():
     for step in range(3):
         script.evaluate(step)
     assert script.selection.bar == 5 and script.best != 2
+
+
+@pytest.mark.parametrize("episodes", [1, 2])
+def test_one_or_two_episodes_still_keep_a_collapse_out(episodes):
+    script = Script(
+        lambda step, _, number: [[500, 500], [9, 300]][step][number], eval_episodes=episodes
+    )
+    script.evaluate(0), script.evaluate(1)
+    assert script.best == 0
 
 
 def test_small_steps_down_do_not_add_up():

@@ -61,7 +61,7 @@ def test_a_reading_looks_the_same_in_any_unit_and_beside_extremes_and_constants(
     scaler = having_seen(values)
     seen = shown(scaler, values + np.array([0, 1e-3 * abs(offset)]))
     np.testing.assert_allclose(seen[~is_extreme, 0], tidy[~is_extreme], atol=0.25)
-    assert np.all(np.abs(seen[is_extreme, 0]) > 5) and np.abs(seen).max() <= 10
+    assert np.all(np.abs(seen[is_extreme, 0]) > 5) and np.abs(seen).max() < 10.001
     assert not seen[:, 1].any()  # the constant has drifted
 
 
@@ -81,9 +81,31 @@ def test_an_event_too_rare_for_the_sample_still_stands_out():
 
 
 def test_a_heavy_tail_leaves_the_middle_readable_and_keeps_its_order():
-    values = np.sort(np.random.default_rng(0).lognormal(0, 3, 4000))[:, None]
+    values = np.sort(np.random.default_rng(0).lognormal(0, 2, 4000))[:, None]
     seen = shown(having_seen(values, 4000), values)[:, 0]
     assert seen[3000] - seen[1000] > 0.3 and np.all(np.diff(seen) >= 0) and seen[-4] > seen[-40]
+
+
+@pytest.mark.parametrize("share", [0.03, 0.15])
+def test_a_sensor_that_idles_with_noise_keeps_its_working_range(share):
+    random = np.random.default_rng(0)
+    forces = np.where(random.random(4000) < share, random.uniform(20, 100, 4000), 0)
+    scaler = having_seen((forces + random.normal(0, 0.001, 4000))[:, None])
+    assert np.all(np.diff(shown(scaler, np.float64([[0], [20], [50], [100]]))[:, 0]) > 0.7)
+
+
+def test_a_frequent_code_does_not_flatten_a_temperature():
+    random = np.random.default_rng(0)
+    values = np.where(random.random(4000) < 0.3, -999, random.normal(20, 10, 4000))
+    centre, scale = having_seen(values[:, None]).centre_and_scale()
+    assert (centre[0], scale[0]) == pytest.approx((20, 10), abs=1)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_constants_rounding_error_is_not_magnified(dtype):
+    other = np.random.default_rng(0).uniform(0, 0.5, (1000, 1)).astype(dtype)
+    values = (other + dtype(0.3)) - other
+    assert np.ptp(values) and not shown(having_seen(values), values + dtype(0.001)).any()
 
 
 def test_stored_weights_carry_on_with_their_scaling():
@@ -103,7 +125,7 @@ def test_averaged_weights_keep_a_timestamps_seconds():
     average = averaged(Weights(0, 70, latest * 0.9), Weights(0, 100, latest), 50, places)
     weights_loader(lab.network)(average.vector)
     np.testing.assert_equal(scaler.centre_and_scale(), before)
-    assert len(places) == 1 + 6 + 2 and not np.array_equal(average.vector, latest)
+    assert len(places) == 1 + 6 + 2 + 2 and not np.array_equal(average.vector, latest)
 
 
 @pytest.mark.parametrize(

@@ -57,5 +57,7 @@ def test_a_curriculum_is_judged_on_the_real_task_and_survives_a_resume(capsys):
 def test_a_resumed_run_plays_its_best_policy_again_under_todays_settings():
     config = Config(env_id="tests.tasks:Endless", num_timesteps=256, max_episode_length=9, **SMALL)
     assert keras_a3c.train(config).best_score == 9
+    retested = keras_a3c.train(Config(run_dir="run", max_episode_length=7))
+    assert retested.best_score == 7 and "training" not in retested.verdict.lower()
     run = keras_a3c.train(Config(run_dir="run", num_timesteps=512, max_episode_length=4))
     assert (run.best_score, RunFolder("run").best().info.step) == (4, 512)

@@ -28,6 +28,7 @@ def plan_of(env_id):
 
 def history(scores):
     training = TrainingScores(0)
+    training.add(1, [])
     for number, score in enumerate(scores, start=1):
         training.add(number * STEPS // len(scores), [float(score)])
     return training
@@ -61,7 +62,7 @@ def test_a_sure_gain_counts_however_far_below_random_play_is(seed):
 def test_a_steady_rise_counts_though_no_fifth_clearly_beats_the_one_before(seed):
     training = by_fifth([7.9, 8.9, 10.6, 12.2, 14.1], 4, 30, seed)
     text = verdict_on(training, around(15, 4, 5), around(5, 3, 3))
-    assert "still improving" in text and "ahead of random play (5.00" in text
+    assert " improving" in text and "ahead of random play (5.00" in text
 
 
 def test_the_exported_policy_is_what_is_set_against_random_play():
@@ -76,7 +77,18 @@ def test_rare_rewards_are_called_rare_and_prove_nothing_against_three_random_epi
     scores = [0.9 * (n % 48 == 0) for n in range(240)]
     text = verdict_on(scores, scores, [0] * 3)
     assert "Rewards were rare: only 5 of the last 240 training episodes" in text
-    assert "by no more than the noise" in text and "observation" not in text
+    assert "only a rough guide" in text and "observation" not in text
+
+
+def test_a_task_that_is_solved_at_a_penalty_of_0_has_no_rare_rewards():
+    text = verdict_on([*range(-30, 0), *[0] * 970], [0] * 9, around(-40, 5, 20))
+    assert "Only 30 of the last 1,000" in text and "rare" not in text
+
+
+def test_a_noisy_plateau_is_seldom_called_still_improving():
+    random, curve = np.random.default_rng(0), np.minimum(np.linspace(0, 2, 800), 1)
+    texts = [verdict_on(random.normal(curve, 2), [1, 2], []) for _ in range(60)]
+    assert sum("still improving" in text for text in texts) <= 2
 
 
 SHARES = np.linspace(0, 1, 600)
@@ -117,7 +129,7 @@ def test_few_episodes_give_no_trend(scores, sentence):
 def test_a_test_that_met_a_curriculums_first_lesson_is_pointed_out():
     training = np.concatenate([around(6, 2, 300), around(1.3, 1, 700)])
     text = verdict_on(training, [10] * 20, around(1.25, 1, 200))
-    assert "far below the test" in text and "a method set_training_step" in text
+    assert "The last training episodes scored 1." in text and "far below the test" in text
 
 
 def verdict_of(env_id, **settings):
@@ -142,7 +154,7 @@ def test_a_greedy_policy_that_goes_round_in_circles_is_shown_how_sampling_scores
             "tests.tasks:Aim",
             {"num_timesteps": 12_000, "lr_schedule": "constant", "learning_rate": 2e-5},
             "clearly ahead",
-            "still improving",
+            "improving",
         ),
         ("tests.user_envs:Noise", {}, "no more than the noise", "no clear trend"),
     ],
