@@ -5,7 +5,7 @@ from setuptools import find_packages, setup
 
 ROOT = Path(__file__).parent
 SERVING = {
-    "litert": ["ai-edge-litert>=2"],
+    "litert": ["ai-edge-litert>=2.2"],
     "onnx": ["onnxruntime>=1.20", "tf2onnx>=1.17"],
     "serve": ["anyio>=4.2", "starlette>=1", "uvicorn>=0.30"],
 }

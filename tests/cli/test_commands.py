@@ -70,7 +70,7 @@ def test_a_user_trains_cartpole_watches_it_exports_it_and_extends_it(capsys):
         shlex.split(line) for line in done.stdout.splitlines() if "keras-a3c evaluate" in line
     ]
     assert suggested[2] == f"{AWKWARD}/export/1"
-    assert main(suggested[1:]) == 0 and "95% interval" in capsys.readouterr().out
+    assert main(suggested[1:]) == 0 and "Mean score" in capsys.readouterr().out
     assert main(["export", AWKWARD, "--checkpoint=latest"]) == 0
     assert capsys.readouterr().out == f"saved_models/{AWKWARD}/1\n"
 

@@ -136,7 +136,9 @@ def test_a_study_of_format_2_opens_whole_and_is_extended(capsys):
     assert main(["tune", "--study_dir=study"]) == 0
     shown = capsys.readouterr().out
     assert "93.22 +/- 226.25" in shown and "stored without a test" in shown
-    assert kept == {name: (study / name).read_text() for name in kept}
+    assert (study / "trials.csv").read_text() == kept["trials.csv"]
+    added = set((study / "best.flags").read_text().split()) ^ set(kept["best.flags"].split())
+    assert added == {"--robust_scaling=false"}  # which is what its runs had
     assert [(row.seeds, row.scored_by) for row in compare([study])] == [(3, "best evaluation")] * 2
     assert main(["tune", "--study_dir=study", "--trials=3"]) == 0
     assert "stored without a test" not in capsys.readouterr().out
