@@ -19,7 +19,7 @@ from typing import Any
 from keras_a3c.errors import ConfigError
 from keras_a3c.user_code import import_user_module, search_working_directory
 
-# By setting that can name code: the setting that holds its arguments.
+# Each setting that can lead to code, with the setting that holds that code's arguments, if any.
 CODE_SETTINGS = {
     "env_id": "env_kwargs",
     "torso": "torso_kwargs",
@@ -55,9 +55,8 @@ def check_stored_code(
     """
     for name in () if trust else names:
         reference = str(settings.get(name))
-        if (
-            name == "ray_address"
-        ):  # a cluster is sent the environment, and its answers are unpickled
+        # A cluster is sent the environment, and what it sends back is unpickled.
+        if name == "ray_address":
             if ":" in reference and settings.get("runtime") != "local":
                 raise ConfigError(
                     f"{folder} would connect to the Ray cluster at {reference}, which can run code "

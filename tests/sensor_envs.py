@@ -2,7 +2,8 @@
 
 import os
 import signal
-from multiprocessing import shared_memory
+import stat
+from multiprocessing import resource_tracker, shared_memory
 
 import gymnasium
 import numpy as np
@@ -140,9 +141,13 @@ class Segfault(Quiz):
 
 
 class InSharedMemory(Quiz):
-    """Makes and removes a block at each reset, each of which is told to the resource tracker."""
+    """Makes and removes a block at each reset, which Python tells its resource tracker of.
+
+    It fails if that message would go into a file, as it would into the weights buffer.
+    """
 
     def reset(self, **kwargs):
+        assert not stat.S_ISREG(os.fstat(resource_tracker.getfd()).st_mode)
         block = shared_memory.SharedMemory(create=True, size=8)
         block.close()
         block.unlink()

@@ -21,9 +21,9 @@ _TOLERANCE = 1e-3  # as a share of how much a value changes in the course of the
 # A physics engine may keep traces of one episode for the next, which a collision can magnify. So
 # the observations of a few replays may drift apart, in an environment that is right to call seeded.
 _MOST_DRIFTING = 0.7
-_TRIES = (
-    5  # that all have to show copies interfering. A rare unseeded event may spoil one by chance
-)
+# So many tries all have to show copies interfering, as an unseeded event may spoil one by chance.
+_TRIES = 5
+_MOST_NUMBERS = 10_000  # of one entry that are compared, so that an opening's pictures stay small
 
 Act = Callable[[np.ndarray], Arrays]  # from the last step's rewards to the next actions
 
@@ -93,11 +93,8 @@ def _play_opening(
         results = [_first_copy(envs, rewards := _advance(envs, [seed], seed, timeout))]
         while envs.playing.any() and len(actions) < most_steps:
             actions.append(act(rewards))
-            results.append(
-                _first_copy(
-                    envs, rewards := _advance(envs, actions[-1], seed + len(actions), timeout)
-                )
-            )
+            rewards = _advance(envs, actions[-1], seed + len(actions), timeout)
+            results.append(_first_copy(envs, rewards))
             if time.monotonic() >= deadline:
                 break
     return actions, results
@@ -127,11 +124,8 @@ def _first_difference(
         rewards = _advance(envs, [seed, seed + 1] if other else [seed], seed, timeout)
         for step, before in enumerate(expected):
             if step:
-                move = (
-                    _with_others(envs, actions[step - 1], other(rewards))
-                    if other
-                    else actions[step - 1]
-                )
+                move = actions[step - 1]
+                move = _with_others(envs, move, other(rewards)) if other else move
                 rewards = _advance(envs, move, seed + step, timeout)
             now = _first_copy(envs, rewards)
             gaps = {name: _largest_gap([now[name], before[name]]) for name in now}
@@ -170,8 +164,10 @@ def _first_copy(envs: EnvBatch, rewards: np.ndarray) -> Arrays:
 
     A row that is not playing shows another row's observation, so it gets NaN instead.
     """
-    told = envs.observations | {"rewards": rewards, "playing": envs.playing}
-    own = {name: array[: envs.description.agents].astype(float) for name, array in told.items()}
+    own, rows = {}, envs.description.agents
+    for name, array in (envs.observations | {"rewards": rewards, "playing": envs.playing}).items():
+        numbers = array[:rows].reshape(rows, -1)
+        own[name] = numbers[:, :: 1 + numbers.shape[1] // _MOST_NUMBERS].astype(float)
     for name in envs.observations:
-        own[name][own["playing"] == 0] = np.nan
+        own[name][~envs.playing[:rows]] = np.nan
     return own

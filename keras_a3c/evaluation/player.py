@@ -59,26 +59,35 @@ class EpisodePlayer:
         """
         unplayed = dict(enumerate(seeds))
         while unplayed:
+            number: int | None = next(iter(unplayed))
             if not self.in_sequence:
-                with contextlib.closing(
-                    self._play(stepper, unplayed, greedy, self._step_cap)
-                ) as games:
-                    for episode in games:
-                        if episode.cut and self._step_cap is None:
-                            break  # the others that are under way will begin again
-                        del unplayed[episode.number]
-                        yield episode
-                number = episode.number
-            else:
-                number = next(iter(unplayed))
-            if unplayed and (alone := self._play_alone(stepper, number, unplayed[number], greedy)):
+                number = yield from self._play_side_by_side(stepper, unplayed, greedy)
+            if number is None:
+                return
+            if episode := self._play_alone(stepper, number, unplayed[number], greedy):
                 del unplayed[number]
-                yield alone
+                yield episode
 
     def close(self) -> None:
         if self._is_open:
             self._is_open = False
             self.envs.close()
+
+    def _play_side_by_side(
+        self, stepper: Stepper, unplayed: dict[int, int], greedy: bool
+    ) -> Generator[Episode, None, int | None]:
+        """Takes each episode that ends out of `unplayed`.
+
+        If one is cut before it is known whether long episodes end, it stops, and returns that
+        one's number. Any others that were under way have to begin again.
+        """
+        with contextlib.closing(self._play(stepper, unplayed, greedy, self._step_cap)) as played:
+            for episode in played:
+                if episode.cut and self._step_cap is None:
+                    return episode.number
+                del unplayed[episode.number]
+                yield episode
+        return None
 
     def _play_alone(self, stepper: Stepper, number: int, seed: int, greedy: bool) -> Episode | None:
         """Returns None if it has shown that episodes are endless, and has to be played again."""

@@ -28,6 +28,8 @@ _UNSEARCHABLE = NOT_LEARNING | {
     "eval_env_kwargs",
     "max_episode_length",
     "num_timesteps",
+    "runtime",
+    "ray_address",
 }
 _FORMS = 'expected [low, high] or {"choices": [...]}'
 

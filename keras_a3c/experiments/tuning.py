@@ -122,10 +122,11 @@ def _define(
                 f"--{name}={to_text(now[name])} does not fit {folder.path}, which was begun with "
                 f"{had}. Use another --study_dir."
             )
-    for name, arguments in CODE_SETTINGS.items():
+    given_now = Definition(flags, search, 0, {})
+    for name in CODE_SETTINGS:
         for value in stored.values_of(name):
-            if value not in Definition(flags, search, 0, {}).values_of(name):  # or the user gave it
-                settings = {name: value, arguments: stored.start.get(arguments)}
+            if value not in given_now.values_of(name):
+                settings = stored.flags | stored.start | {name: value}
                 check_stored_code(settings, [name], folder.path, trust=trust)
     return stored._replace(trials=trials or stored.trials)
 

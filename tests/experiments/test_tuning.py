@@ -26,7 +26,7 @@ from keras_a3c.settings.variants import ALGORITHMS
 from keras_a3c.storage.checkpoint import Score
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.plan import make_plan
-from tests.processes import COMMAND, ENVIRONMENT, alive, wait_until
+from tests.processes import COMMAND, ENVIRONMENT, alive, run, wait_until
 
 START = {"env_id": "tests.tasks:Aim", "num_timesteps": 1000}
 
@@ -292,6 +292,13 @@ def test_only_a_positive_range_wider_than_tenfold_is_searched_in_logarithms():
 def test_a_mistake_is_refused_before_anything_is_written(flag, message, capsys):
     assert main(["tune", "tests.tasks:Recall", "--study_dir=study", flag]) == 2
     assert message in capsys.readouterr().err and not Path("study").exists()
+
+
+def test_an_environment_with_shared_memory_writes_into_none_of_a_trials_files():
+    flags = ["--trials=1", "--algorithm=a2c", "--lstm_units=0", "--num_timesteps=1000"]
+    done = run("tune", "tests.sensor_envs:InSharedMemory", "--study_dir=study", *flags)
+    assert done.returncode == 0 and "leaked" not in done.stderr, done.stderr
+    assert [row["state"] for row in trials()] == ["complete"]
 
 
 def test_a_study_that_is_killed_three_times_counts_each_trial_once():

@@ -141,5 +141,12 @@ def test_averaged_weights_keep_a_timestamps_seconds():
 def test_an_agent_learns_from_real_readings(name, kwargs):
     settings = {"lstm_units": 0, "num_timesteps": 8000, "env_kwargs": kwargs}
     lab = Lab(f"tests.sensor_envs:{name}", **settings).train()
-    drifted = {"drift": 0.001} if name == "Settings" else None
-    assert keras_a3c.evaluate(lab.save("run"), env_kwargs=drifted).mean > 9.5
+    assert lab.score(episodes=20) > 9.5
+
+
+def test_a_drift_in_what_never_varied_changes_nothing():
+    run = Lab("tests.sensor_envs:Settings", lstm_units=0).scramble().save("run")
+    steady, drifted = (
+        keras_a3c.evaluate(run, greedy=False, env_kwargs={"drift": drift}) for drift in (0, 0.001)
+    )
+    assert steady == drifted and len(set(steady.scores)) > 1
