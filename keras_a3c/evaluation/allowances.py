@@ -8,7 +8,7 @@ from keras_a3c.settings.config import Config
 # Shares of the training so far. A run waits for at most one evaluation that was under way, two
 # final comparisons and the test, which get under a tenth together. The fewest episodes that each
 # has to play come on top, where they cost more than that.
-_SHARE_DURING_TRAINING, _SHARE_OF_A_FINAL_COMPARISON, _SHARE_OF_THE_TEST = 0.01, 0.02, 0.04
+_SHARE_DURING_TRAINING, _SHARE_OF_A_FINAL_COMPARISON, _SHARE_OF_THE_TEST = 0.01, 0.015, 0.035
 _SHARE_OF_AN_INTERVAL = 0.1  # where evaluations come at fixed steps, which may be close together
 # A short run's test gets this much all the same, and its comparisons get their shares of it.
 _SECONDS_OF_A_SHORT_TEST, _STEPS_OF_A_SHORT_TEST = 1.0, 2000
