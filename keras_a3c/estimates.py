@@ -3,6 +3,7 @@
 SciPy is imported on first use, because `--help` and `check` have no need of it.
 """
 
+import importlib
 import math
 from typing import NamedTuple, Self
 
@@ -69,6 +70,11 @@ class Estimate(NamedTuple):
         from scipy.special import stdtr
 
         return 2 * float(stdtr(self.degrees_of_freedom, -abs(self.value) / self.standard_error))
+
+
+def load_scipy() -> None:
+    """Does the import that the first estimate would otherwise have to wait for."""
+    importlib.import_module("scipy.special")
 
 
 def paired_difference(first: ArrayLike, second: ArrayLike) -> Estimate:

@@ -13,7 +13,7 @@ from keras_a3c.errors import DivergedError
 from keras_a3c.model.moments import Moments, Seen
 from keras_a3c.model.scaling import ScalerFitter
 from keras_a3c.model.tracing import GRADIENTS_BEFORE_XLA, TracedOnce
-from keras_a3c.model.weights import assign_arrays, vector_to_arrays, weights_vector
+from keras_a3c.model.weights import assign_arrays, scaler_weights, vector_to_arrays, weights_vector
 
 _MAX_SKIPPED_IN_A_ROW = 10
 
@@ -24,6 +24,8 @@ class Learner:
     Attributes:
         weights: the network's weights and statistics as one vector, always current.
         updates: how many updates are behind them.
+        scaler_places: where `weights` has the observation's scalers. Those must not be averaged,
+            because float32 would round away the precision of their centres.
         needs_warm_up: the normalisers have seen nothing yet.
     """
 
@@ -50,6 +52,7 @@ class Learner:
         self._metric_names: list[str] = []
         self._skipped_in_a_row = 0
         self.updates = 0
+        self._scaler_weights, self.scaler_places = scaler_weights(self.network)
         self._start_fitters()
         self._read_network()
 
@@ -82,7 +85,10 @@ class Learner:
                 results.append(named)
                 self._check_skipped(skipped > 0, step)
         if self._fit_scalers(moments):  # afterwards, so that the updates see what the runners saw
-            self._read_network()
+            # Reading every weight again would take several milliseconds.
+            self.weights = self.weights.copy()
+            changed = [np.ravel(weight.numpy()) for weight in self._scaler_weights]
+            self.weights[self.scaler_places] = np.concatenate(changed)
         self._check_weights(step)
         return results
 

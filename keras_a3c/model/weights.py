@@ -28,12 +28,13 @@ def arrays_to_vector(network: ActorCritic, arrays: Mapping[str, np.ndarray]) -> 
     return np.concatenate(pieces, dtype=np.float32)
 
 
-def unaveraged_places(network: ActorCritic) -> np.ndarray:
-    """Returns where a `weights_vector` has the scalers' weights, which float32 cannot average."""
+def scaler_weights(network: ActorCritic) -> tuple[list[Any], np.ndarray]:
+    """Returns the weights of the observation's scalers, and their places in a `weights_vector`."""
     own = {id(weight) for scaler in network.encoder.scalers.values() for weight in scaler.weights}
     weights = network.named_weights().values()
     sizes = [int(np.prod(weight.shape)) for weight in weights]
-    return np.flatnonzero(np.repeat([id(weight) in own for weight in weights], sizes))
+    places = np.flatnonzero(np.repeat([id(weight) in own for weight in weights], sizes))
+    return [weight for weight in weights if id(weight) in own], places
 
 
 def weights_loader(network: ActorCritic) -> Any:

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from keras_a3c.algorithms.learner import Learner
 from keras_a3c.console import Progress
+from keras_a3c.estimates import load_scipy
 from keras_a3c.evaluation.during_training import TrainerHooks, TrainingEvaluation
 from keras_a3c.evaluation.scores import collect
 from keras_a3c.evaluation.selection import Candidate
-from keras_a3c.model.weights import unaveraged_places
 from keras_a3c.runtime.collector import Collector
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.runtime.report import Report
@@ -48,7 +48,7 @@ class Trainer:
             initial,
             self._checkpointer.stored_best(),
             hooks,
-            unaveraged_places(learner.network),
+            learner.scaler_places,
         )
 
     def run(self) -> str:
@@ -56,6 +56,8 @@ class Trainer:
         config, status, history = self._config, self._status, self._history
         with self._checkpointer.saving_around():
             self._publish()
+            self._workers.runners.fill(1)
+            load_scipy()  # now, while there is only the runners' first trajectory to wait for
             with Progress(config.num_timesteps, "steps", status.step) as progress:
                 while not (self._stop.reason() or self._goal()):
                     with history.metrics.timing("waiting"):

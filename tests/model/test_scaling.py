@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import keras_a3c
 from keras_a3c.evaluation.averaging import averaged
 from keras_a3c.model.scaling import ReadingScaler, ScalerFitter
-from keras_a3c.model.weights import unaveraged_places, weights_loader
+from keras_a3c.model.weights import weights_loader, weights_vector
 from keras_a3c.runtime.interface import Weights
 from tests.lab import Lab
 
@@ -118,10 +118,18 @@ def test_stored_weights_carry_on_with_their_scaling():
     )
 
 
+def test_the_weights_that_are_published_have_each_new_fit():
+    lab = Lab("tests.tasks:Spaced", env_kwargs={"kind": "many"}, join_entries=False).scramble()
+    before = lab.learner.weights[lab.learner.scaler_places]
+    lab.learn(lab.rollout.play())
+    np.testing.assert_array_equal(lab.learner.weights, weights_vector(lab.network))
+    assert not np.array_equal(before, lab.learner.weights[lab.learner.scaler_places])
+
+
 def test_averaged_weights_keep_a_timestamps_seconds():
     lab = Lab("tests.sensor_envs:Clock", lstm_units=0).scramble()
     [scaler], latest = lab.network.encoder.scalers.values(), lab.learner.weights
-    before, places = scaler.centre_and_scale(), unaveraged_places(lab.network)
+    before, places = scaler.centre_and_scale(), lab.learner.scaler_places
     average = averaged(Weights(0, 70, latest * 0.9), Weights(0, 100, latest), 50, places)
     weights_loader(lab.network)(average.vector)
     np.testing.assert_equal(scaler.centre_and_scale(), before)
