@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
@@ -12,6 +13,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from keras_a3c.settings import parsers
 from keras_a3c.settings.config import FIELDS, Config, shareable
+from keras_a3c.storage import atomic
 
 
 class EventLog:
@@ -20,11 +22,14 @@ class EventLog:
     def __init__(self, folder: Callable[[], Path], config: Config, first_step: int) -> None:
         """`folder` is asked before each write, because a run's folder may be moved."""
         self._folder = folder
+        for file in folder().glob("events.out.tfevents.*"):
+            if re.fullmatch(r"events\.out\.tfevents\.\d+\.\d{6}", file.name):  # one of ours
+                _drop_outdated(file, first_step)
         # TensorBoard reads files in the order of their names.
         self._name = f"events.out.tfevents.{time.time():.6f}"
         self._write(Event(file_version="brain.Event:2"))
-        # With --load_fast=false, this makes TensorBoard drop what a killed run wrote past its last
-        # checkpoint, provided that the first start wrote one too.
+        # A TensorBoard that is already running has read the events that were just dropped. With
+        # --load_fast=false this makes it forget them, provided that the first start wrote one too.
         self._write(Event(step=first_step + 1, session_log=SessionLog(status=SessionLog.START)))
         shown = shareable(config)
         settings = {name: getattr(shown, name) for name in FIELDS}
@@ -50,6 +55,28 @@ class EventLog:
         folder.mkdir(exist_ok=True)
         with (folder / self._name).open("ab") as file:
             RecordWriter(file).write(event.SerializeToString())
+
+
+def _drop_outdated(file: Path, resumed_step: int) -> None:
+    """Removes the settings, and the points past the checkpoint, which are about to be written anew.
+
+    TensorBoard would keep the first settings for good, and a lost point until its tag came again.
+    """
+    content, kept, start = file.read_bytes(), [], 0
+    # A record is its data's length in 8 bytes, a checksum of 4, the data, and another checksum.
+    while (end := start + 16 + int.from_bytes(content[start : start + 8], "little")) <= len(
+        content
+    ):
+        try:
+            event = Event.FromString(content[start + 12 : end - 4])
+        except DecodeError:  # a power cut has damaged it, and TensorBoard stops here too
+            break
+        has_settings = any(value.tag.startswith("_hparams_") for value in event.summary.value)
+        if event.step <= resumed_step and not has_settings:
+            kept.append(content[start:end])
+        start = end
+    if sum(map(len, kept)) < start:
+        atomic.write_bytes(file, b"".join([*kept, content[start:]]))
 
 
 def _tag(name: str) -> str:

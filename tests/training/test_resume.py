@@ -3,6 +3,7 @@ import dataclasses
 import numpy as np
 import pytest
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
 from keras_a3c import Config, ConfigError, train
 from keras_a3c.storage.run_folder import RunFolder
@@ -93,6 +94,17 @@ def test_tensorboards_python_loader_drops_the_steps_that_a_resumed_run_does_agai
         (20, 2),
         (30, 5),
     ]
+
+
+def test_a_resumed_run_leaves_no_lost_point_and_no_old_setting_in_its_event_files(saved, tmp_path):
+    first = EventLog(lambda: tmp_path, dataclasses.replace(saved[0].config, gamma=0.25), 0)
+    first.scalars(20, {"evaluation/score": 1})
+    first.scalars(30, {"evaluation/score": 2})
+    EventLog(lambda: tmp_path, dataclasses.replace(saved[0].config, gamma=0.5), 20)
+    events = EventAccumulator(str(tmp_path), purge_orphaned_data=False).Reload()
+    assert [event.step for event in events.Tensors("evaluation/score")] == [20]
+    [content] = events.PluginTagToContent("hparams").values()
+    assert parse_session_start_info_plugin_data(content).hparams["gamma"].number_value == 0.5
 
 
 @pytest.mark.parametrize(
