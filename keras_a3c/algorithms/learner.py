@@ -16,6 +16,7 @@ from keras_a3c.model.tracing import GRADIENTS_BEFORE_XLA, TracedOnce
 from keras_a3c.model.weights import assign_arrays, scaler_weights, vector_to_arrays, weights_vector
 
 _MAX_SKIPPED_IN_A_ROW = 10
+_SAMPLES = "observation_samples/"  # where a checkpoint has what the scalers are fitted to
 
 
 class Learner:
@@ -53,7 +54,7 @@ class Learner:
         self._skipped_in_a_row = 0
         self.updates = 0
         self._scaler_weights, self.scaler_places = scaler_weights(self.network)
-        self._start_fitters()
+        self._start_fitters({})
         self._read_network()
 
     def warm_up(self, moments: Sequence[Seen]) -> None:
@@ -93,8 +94,10 @@ class Learner:
         return results
 
     def arrays(self) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-        """Returns the network's weights and the algorithm's own variables, by name."""
+        """Returns the network's weights, and what else learning needs to carry on, by name."""
         own = {name: variable.numpy() for name, variable in self.algorithm.variables().items()}
+        for name, fitter in self._fitters.items():
+            own |= {f"{_SAMPLES}{name}/{part}": array for part, array in fitter.arrays().items()}
         return vector_to_arrays(self.network, self.weights), own
 
     def restore(
@@ -103,13 +106,20 @@ class Learner:
         """The inverse of `arrays`. Raises `ValueError` if they do not fit."""
         assign_arrays(self.network.named_weights(), weights)
         if own is not None:
-            assign_arrays(self.algorithm.variables(), own)
-        self._start_fitters()
+            variables = {name: a for name, a in own.items() if not name.startswith(_SAMPLES)}
+            assign_arrays(self.algorithm.variables(), variables)
+        self._start_fitters(own or {})
         self._read_network()
 
-    def _start_fitters(self) -> None:
-        scalers = self.network.encoder.scalers
-        self._fitters = {name: ScalerFitter(scaler) for name, scaler in scalers.items()}
+    def _start_fitters(self, stored: Mapping[str, np.ndarray]) -> None:
+        samples: dict[str, dict[str, np.ndarray]] = {}
+        for key, array in stored.items():
+            folder, _, part = key.rpartition("/")
+            samples.setdefault(folder, {})[part] = array
+        self._fitters = {
+            name: ScalerFitter(scaler, samples.get(_SAMPLES + name))
+            for name, scaler in self.network.encoder.scalers.items()
+        }
 
     def _fit_scalers(self, seen: Sequence[Any]) -> bool:
         """Returns whether any weight has changed."""

@@ -5,6 +5,7 @@ are simply standardised, while a "no reading" code or a blow-up is left out. It 
 has no epsilon, so that a timestamp keeps its seconds and a tiny unit its size.
 """
 
+from collections.abc import Mapping
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -40,10 +41,10 @@ class ValueSample:
         count: how many it has been shown.
     """
 
-    def __init__(self, size: int, seed: int = 0) -> None:
+    def __init__(self, size: int) -> None:
         """`size` is how many numbers an observation has."""
         capacity = min(max(_NUMBERS_KEPT // size, _FEWEST_ROWS), _MOST_ROWS)
-        self._rows, self._random = np.zeros((capacity, size)), np.random.default_rng(seed)
+        self._rows = np.zeros((capacity, size))
         self._low, self._high = np.full(size, np.inf), np.full(size, -np.inf)
         self._dtype = np.dtype(np.float64)  # in which the values were rounded
         self.count = 0
@@ -56,9 +57,24 @@ class ValueSample:
         self._high = np.maximum(self._high, rows.max(axis=0))
         self._dtype = rows.dtype if rows.dtype.kind == "f" else self._dtype
         numbers = np.arange(self.count, self.count + len(rows))
-        places = np.where(numbers < capacity, numbers, self._random.integers(numbers + 1))
+        random = np.random.default_rng(self.count)  # so that a restored sample draws the same
+        places = np.where(numbers < capacity, numbers, random.integers(numbers + 1))
         self._rows[places[places < capacity]] = rows[places < capacity]
         self.count += len(rows)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Returns a copy of all that it holds, for a checkpoint."""
+        return {
+            "rows": self._rows[: self.count].copy(),
+            "range": np.stack([self._low, self._high]),
+            "count": np.array(self.count),
+        }
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """The inverse of `arrays`."""
+        self.count = int(arrays["count"])
+        self._rows[: self.count] = arrays["rows"]
+        self._low, self._high = arrays["range"]
 
     def stand_in_for(self, count: int, centre: np.ndarray, scale: np.ndarray) -> None:
         """Fills an empty sample with normal values that have a stored policy's centre and scale."""

@@ -1,5 +1,6 @@
 """The layer that brings each number of an observation to a size that a network can read."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import keras
@@ -60,14 +61,26 @@ class ReadingScaler(keras.layers.Layer):
 
 
 class ScalerFitter:
-    """The trainer's side of a `ReadingScaler`. It carries on from the weights that it finds."""
+    """The trainer's side of a `ReadingScaler`.
 
-    def __init__(self, scaler: ReadingScaler) -> None:
+    It carries on from a checkpoint's sample. Without one, as after `--load`, it carries on from
+    the weights that it finds.
+    """
+
+    def __init__(
+        self, scaler: ReadingScaler, stored: Mapping[str, np.ndarray] | None = None
+    ) -> None:
         self._scaler, self._shape = scaler, tuple(scaler.inverse_scale.shape)
         self._sample = ValueSample(int(np.prod(self._shape)))
         self._fitted_at = int(scaler.count.numpy())
-        if self._fitted_at:
+        if stored:
+            self._sample.restore(stored)
+        elif self._fitted_at:
             self._sample.stand_in_for(self._fitted_at, *scaler.centre_and_scale())
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Returns the sample of observations, for a checkpoint."""
+        return self._sample.arrays()
 
     def absorb(self, batches: list[np.ndarray]) -> bool:
         """Takes observations `[..., *shape]`, and returns whether the scaler's weights changed."""

@@ -82,7 +82,9 @@ def test_a_stored_run_resumes_and_exports(run):
     folder = RunFolder(shutil.copytree(SAMPLES / run, "run"))
     before, history = folder.latest(pytest.fail), episode_steps("run")
     result = keras_a3c.train(
-        Config(run_dir="run", num_timesteps=before.info.step + 1, eval_episodes=0)
+        Config(
+            run_dir="run", num_timesteps=before.info.step + 1, eval_episodes=0, stop_at_score=None
+        )
     )
     assert result.best_score == status(SAMPLES / run)["best_score"]
     after, steps_in_update = (
