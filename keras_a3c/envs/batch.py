@@ -40,7 +40,7 @@ class Step(NamedTuple):
     # Only an endless batch has to give them.
     final_observations: Arrays | None
     episodes: list[Episode]
-    infos: list[dict[Any, Any]]  # those that are not empty
+    infos: dict[int, dict[Any, Any]]  # by row. An empty one may be left out
 
 
 class Description(NamedTuple):

@@ -159,7 +159,8 @@ def _play(
             findings.steps += 1
             findings.agent_steps += int(playing.sum())
             findings.episodes += step.episodes
-            findings.has_lives = findings.has_lives or any("lives" in info for info in step.infos)
+            infos = step.infos.values()
+            findings.has_lives = findings.has_lives or any("lives" in info for info in infos)
             rewards = step.rewards[playing]
             findings.lowest_reward = min(findings.lowest_reward, float(rewards.min()))
             findings.highest_reward = max(findings.highest_reward, float(rewards.max()))

@@ -82,8 +82,8 @@ class GymnasiumBatch(EnvBatch):
         self.first = terminated | truncated
         final = self._reader.finals(self._latest, terminated, truncated) if episodes else None
         self._reset(np.flatnonzero(self.first).tolist())
-        infos = [outcome[-1] for outcome in outcomes if outcome[-1]]
-        if infos and not self.offered_mask and MASK_KEY in infos[0]:  # reset did not show it
+        infos = {row: info for row, *_, info in outcomes if info}
+        if not self.offered_mask and MASK_KEY in next(iter(infos.values()), ()):  # unlike reset's
             self.offered_mask = gymnasium_api.MASK_IN_INFO
         return Step(rewards, terminated, truncated, life_lost, final, episodes, infos)
 

@@ -76,7 +76,7 @@ class TeamBatch(EnvBatch):
         rows = len(self.first)
         self.first, self.playing = np.zeros(rows, bool), self.playing.copy()
         terminated, truncated, life_lost = np.zeros((3, rows), bool)
-        step = Step(np.zeros(rows, np.float32), terminated, truncated, life_lost, None, [], [])
+        step = Step(np.zeros(rows, np.float32), terminated, truncated, life_lost, None, [], {})
         over = [copy for copy in sorted(self._games) if self._step_copy(copy, actions, step)]
         final = self._reader.finals(self._latest, np.zeros(rows, bool), step.truncated)
         self._reset(over)
@@ -100,7 +100,7 @@ class TeamBatch(EnvBatch):
             self.playing[row] = not (ended or cut or at_limit)
             cut_off |= bool(step.truncated[row])
             game.last_infos[agent] = info = dict(infos.get(agent) or {})
-            step.infos.append(info)
+            step.infos[row] = info
             if not ended:
                 self._observe(row, agent, observations, info if self.playing[row] else None)
         joining = [

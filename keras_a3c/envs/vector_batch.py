@@ -112,7 +112,7 @@ class VectorBatch(EnvBatch):
         if played[0] and not (ended[0] and self._same_step):  # or the frame is the next episode's
             self._show(first=False)
         self._go_on(actions, ended, columns, infos)
-        shown = [own[row] for row in np.flatnonzero(played).tolist() if own[row]] if own else []
+        shown = {row: own[row] for row in np.flatnonzero(played).tolist() if own and own[row]}
         rewards = rewards.astype(np.float32)
         return Step(rewards, terminated, truncated, life_lost, final, episodes, shown)
 

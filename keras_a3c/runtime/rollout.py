@@ -69,7 +69,7 @@ class Rollout:
             self._seen = self._with_reward(envs.observations, step.rewards * ~envs.first)
             episodes += step.episodes
             own_rewards.append(step.rewards)
-            for info in step.infos:
+            for info in step.infos.values():
                 step_means.add(numbers_in(info, "step_info/"))
 
             rewards = np.clip(step.rewards, -1, 1) if self._clip_rewards else step.rewards
@@ -77,7 +77,7 @@ class Rollout:
             discounts = np.float32(gamma) * (playing & ~(died | step.truncated))
             cuts.append(cut := step.truncated & ~died)
             cut_values = np.zeros_like(rewards)
-            if step.final_observations is not None:
+            if step.truncated.any() and step.final_observations is not None:
                 final = self._with_reward(step.final_observations, step.rewards)
                 cut_values = np.where(cut, gamma * actor.value(final, np.zeros_like(first)), 0)
                 finals.append({name: array[cut] for name, array in final.items()})
