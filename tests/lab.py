@@ -8,6 +8,7 @@ from keras_a3c import Config
 from keras_a3c.envs.batch import BatchSpec
 from keras_a3c.envs.batch_kinds import open_batch
 from keras_a3c.evaluation.episodes import play_episodes
+from keras_a3c.evaluation.network_policy import network_policy
 from keras_a3c.evaluation.scores import collect
 from keras_a3c.runtime.rollout import Rollout
 from keras_a3c.serving.graph import step_function
@@ -33,21 +34,12 @@ class Lab:
         self.network = self.learner.network
         batch = self.batch(config.envs_per_runner, envs=envs)
         batch.start([1000 * config.seed + row for row in range(batch.spec.size)], endless=True)
-        self.rollout = Rollout(
-            self.network,
-            batch,
-            config.seed,
-            steps=config.num_local_steps,
-            gamma=config.gamma,
-            clip_rewards=config.clip_rewards,
-            life_loss_ends_return=config.life_loss_ends_return,
-            noise=self.plan.algorithm.exploration(),
-        )
-        self._make_payload = self.plan.algorithm.on_runner(self.network, config)
+        algorithm = self.plan.algorithm
+        self.make_payload, noise = algorithm.on_runner(self.network, config)
+        self.rollout = Rollout(self.network, batch, config, config.seed, algorithm.info_names, noise)
 
     def learn(self, played, step=0):
-        payload = self._make_payload(played.trajectory, played.truncations)
-        return self.learner.update([payload], [played.moments], step)
+        return self.learner.update([self.make_payload(played.steps)], [played.moments], step)
 
     def batch(self, size, raw=False, envs=None):
         factory = self.plan.env_factory
@@ -69,7 +61,7 @@ class Lab:
         self.learner.warm_up([self.rollout.play().moments])
         batch = len(self.rollout.envs.first) * self.config.num_local_steps
         for step in range(batch, self.config.num_timesteps, batch):
-            played = self.rollout.play(untrained=not self.learner.updates)
+            played = self.rollout.play(warming_up=not self.learner.updates)
             self.learn(played, step)
             self.scores.add(step, [episode.score for episode in played.episodes])
             if until and step % every == 0 and until():
@@ -81,9 +73,12 @@ class Lab:
             step_function(self.network, self.network.spaces), self.network.spaces, untraced=True
         )
 
+    def policy(self, greedy=None):
+        greedy = self.config.greedy if greedy is None else greedy
+        return network_policy(self.stepper(), greedy=greedy)
+
     def evaluate(self, episodes=100):
-        envs, greedy = self.batch(10), self.config.greedy
-        return collect(play_episodes(self.stepper(), envs, range(episodes), greedy=greedy))
+        return collect(play_episodes(self.policy(), self.batch(10), range(episodes)))
 
     def score(self, episodes=100):
         return self.evaluate(episodes).mean

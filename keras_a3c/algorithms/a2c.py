@@ -5,31 +5,29 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, ClassVar
 
 from keras_a3c.algorithms.interface import Algorithm, SearchSpace
-from keras_a3c.algorithms.losses import (
-    Metrics,
+from keras_a3c.algorithms.on_policy import learning_rewards, step_weights, unroll
+from keras_a3c.algorithms.optimizer import Metrics, gradient_of
+from keras_a3c.algorithms.policy_gradient import (
+    PolicyGradientSettings,
     actor_critic_loss,
     normalized_advantages,
+    policy_gradient_defaults,
     policy_gradient_losses,
 )
-from keras_a3c.algorithms.optimizer import gradient_of
 from keras_a3c.algorithms.returns import gae
-from keras_a3c.algorithms.trajectory import Trajectory, learning_rewards, step_weights, unroll
+from keras_a3c.algorithms.steps import Steps
 from keras_a3c.model.backend import tf
-from keras_a3c.settings.config import Config
 from keras_a3c.settings.defaults import Defaults, EnvKind
 
 if TYPE_CHECKING:
     from keras_a3c.model.network import ActorCritic, Unrolled
 
+# Shorter returns rely on a value that is still wrong, and the agent can get stuck in a corner.
+_ATARI = {"learning_rate": 7e-4, "num_local_steps": 20, "gae_lambda": 0.97}
+
 
 class A2C(Algorithm):
-    flags = (
-        *Algorithm.flags,
-        "gae_lambda",
-        "normalize_advantages",
-        "value_loss_coef",
-        "entropy_coef",
-    )
+    Settings = PolicyGradientSettings
     search_space: ClassVar[SearchSpace] = {
         **Algorithm.search_space,
         "gae_lambda": {"choices": [0.8, 0.9, 0.95, 1.0]},
@@ -39,42 +37,45 @@ class A2C(Algorithm):
 
     @classmethod
     def defaults(cls, kind: EnvKind) -> Defaults:
-        # With one step on each batch and no clip on it, standardised advantages mostly magnify
-        # noise, and the policy can collapse.
-        defaults = {"num_local_steps": 8, "normalize_advantages": False}
-        # Short traces lean on a critic that is still wrong, which can pin the agent in a corner.
-        atari = {"learning_rate": 7e-4, "num_local_steps": 20, "gae_lambda": 0.97}
-        return {**defaults, **(atari if kind.atari else {})}
+        return {
+            **policy_gradient_defaults(kind),
+            "num_local_steps": 8,
+            # With one unclipped step on each batch, normalised advantages mostly magnify noise,
+            # and the policy can collapse.
+            "normalize_advantages": False,
+            **(_ATARI if kind.atari else {}),
+        }
 
-    def update(self, batch: Trajectory, remaining: tf.Tensor) -> Metrics:
-        gradient, metrics = self.gradient(self.network, self.config, batch)
+    def update(self, batch: Steps, remaining: tf.Tensor) -> Metrics:
+        gradient, metrics = self.gradient(self.network, self.settings, batch)
         return metrics | self.optimizer.apply(gradient, remaining)
 
     @classmethod
     def gradient(
-        cls, network: ActorCritic, config: Config, trajectory: Trajectory
+        cls, network: ActorCritic, settings: PolicyGradientSettings, steps: Steps
     ) -> tuple[tf.Tensor, Metrics]:
-        rewards, weights = learning_rewards(network, trajectory), step_weights(trajectory)
+        """Returns the loss's gradient as one vector, and the loss's terms."""
+        rewards, weights = learning_rewards(network, steps), step_weights(steps)
         with tf.GradientTape() as tape:
-            now = unroll(network, trajectory)
+            outputs = unroll(network, steps)
             with tape.stop_recording():
-                advantages, targets = cls.advantages(rewards, trajectory, now, config.gae_lambda)
-                if config.normalize_advantages:
+                advantages, targets = cls.advantages(rewards, steps, outputs, settings.gae_lambda)
+                if settings.normalize_advantages:
                     advantages = normalized_advantages(advantages, weights)
             metrics = actor_critic_loss(
-                policy_gradient_losses(now.log_probs, advantages),
-                now,
+                policy_gradient_losses(outputs.log_probs, advantages),
+                outputs,
                 targets,
-                trajectory.log_probs,
-                config.value_loss_coef,
-                config.entropy_coef,
+                steps.log_probs,
+                settings.value_loss_coef,
+                settings.entropy_coef,
                 weights,
             )
         return gradient_of(network.named_trainable_weights(), tape, metrics["loss"]), metrics
 
     @staticmethod
     def advantages(
-        rewards: tf.Tensor, trajectory: Trajectory, now: Unrolled, lambda_: float
+        rewards: tf.Tensor, steps: Steps, outputs: Unrolled, lambda_: float
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns the advantages, and the targets for the values."""
-        return gae(rewards, trajectory.discounts, now.values, trajectory.bootstrap_value, lambda_)
+        return gae(rewards, steps.discounts, outputs.values, steps.bootstrap_value[0], lambda_)

@@ -1,4 +1,4 @@
-"""A3C (Mnih et al. 2016): runners compute A2C's gradient, and one optimizer applies each."""
+"""A3C (Mnih et al. 2016): runners compute A2C's gradient, and the trainer applies each in turn."""
 
 from __future__ import annotations
 
@@ -9,35 +9,40 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from keras_a3c.algorithms.a2c import A2C
-from keras_a3c.algorithms.interface import PayloadMaker
-from keras_a3c.algorithms.losses import Metrics
+from keras_a3c.algorithms.interface import RunnerSide, Workload
+from keras_a3c.algorithms.optimizer import Metrics
 from keras_a3c.model.backend import tf
-from keras_a3c.settings.config import Config
+from keras_a3c.settings.defaults import EnvKind
+from keras_a3c.settings.resolved import ResolvedConfig
 
 if TYPE_CHECKING:
     from keras_a3c.model.network import ActorCritic
 
 
 class A3C(A2C):
-    waits_for_every_runner = False
-    plays_during_update = False
+    @classmethod
+    def workload(cls, config: ResolvedConfig, kind: EnvKind) -> Workload:
+        of_a2c = super().workload(config, kind)
+        return of_a2c._replace(
+            trajectories=1, waits_for_every_runner=False, plays_during_update=False
+        )
 
     @classmethod
-    def payloads_per_update(cls, num_runners: int) -> int:
-        return 1
-
-    @classmethod
-    def on_runner(cls, network: ActorCritic, config: Config) -> PayloadMaker:
+    def on_runner(cls, network: ActorCritic, config: ResolvedConfig) -> RunnerSide:
         from keras_a3c.model.tracing import GRADIENTS_BEFORE_XLA, TracedOnce
 
         gradient = TracedOnce(
-            functools.partial(cls.gradient, network, config),
+            functools.partial(cls.gradient, network, cls.Settings(config)),
             jit_compile=network.suits_xla,
             plain_calls=GRADIENTS_BEFORE_XLA,
         )
-        return lambda trajectory, _: tf.nest.map_structure(np.asarray, gradient(trajectory))
+        return RunnerSide(
+            lambda steps: tf.nest.map_structure(
+                np.asarray, gradient(steps.without("final_observations"))
+            )
+        )
 
-    def combine(self, payloads: Sequence[Any]) -> Any:
+    def make_batch(self, payloads: Sequence[Any]) -> Any:
         return payloads[0]
 
     def update(self, batch: Any, remaining: tf.Tensor) -> Metrics:

@@ -5,27 +5,28 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from keras_a3c.algorithms.a2c import A2C
+from keras_a3c.algorithms.interface import Workload
 from keras_a3c.algorithms.returns import vtrace
-from keras_a3c.algorithms.trajectory import Trajectory
+from keras_a3c.algorithms.steps import Steps
 from keras_a3c.model.backend import tf
+from keras_a3c.settings.defaults import EnvKind
+from keras_a3c.settings.resolved import ResolvedConfig
 
 if TYPE_CHECKING:
     from keras_a3c.model.network import Unrolled
 
 
 class IMPALA(A2C):
-    waits_for_every_runner = False
+    @classmethod
+    def workload(cls, config: ResolvedConfig, kind: EnvKind) -> Workload:
+        return super().workload(config, kind)._replace(waits_for_every_runner=False)
 
     @staticmethod
     def advantages(
-        rewards: tf.Tensor, trajectory: Trajectory, now: Unrolled, lambda_: float
+        rewards: tf.Tensor, steps: Steps, outputs: Unrolled, lambda_: float
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        log_ratios = now.log_probs - trajectory.log_probs
+        log_ratios = outputs.log_probs - steps.log_probs
+        bootstrap_value = steps.bootstrap_value[0]
         return vtrace(
-            rewards,
-            trajectory.discounts,
-            now.values,
-            trajectory.bootstrap_value,
-            log_ratios,
-            lambda_,
+            rewards, steps.discounts, outputs.values, bootstrap_value, log_ratios, lambda_
         )

@@ -1,19 +1,18 @@
-"""What runners and the trainer know of an algorithm."""
+"""The base class of algorithms, which is all that runners and the trainer know of one."""
 
 from __future__ import annotations
 
 import abc
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from keras_a3c.algorithms.losses import Metrics
-from keras_a3c.algorithms.optimizer import Optimizer, OptimizerSettings
+from keras_a3c.algorithms.optimizer import Metrics, Optimizer
 from keras_a3c.algorithms.replay import Replay
-from keras_a3c.algorithms.trajectory import Trajectory, Truncations, join
-from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.algorithms.steps import Steps, side_by_side
 from keras_a3c.model.backend import tf
-from keras_a3c.settings.config import Config
+from keras_a3c.settings.algorithm_settings import AlgorithmSettings
 from keras_a3c.settings.defaults import Defaults, EnvKind
+from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.settings.variants import ALGORITHMS
 from keras_a3c.user_code import import_variant
 
@@ -21,92 +20,96 @@ if TYPE_CHECKING:
     from keras_a3c.model.acting import NoiseMaker
     from keras_a3c.model.network import ActorCritic
 
-PayloadMaker = Callable[[Trajectory, Truncations], Any]
-SearchSpace = Mapping[str, Any]  # as `tune --search` takes it
+SearchSpace = Mapping[str, Any]  # in the form that `tune --search` takes
+
+
+class Workload(NamedTuple):
+    """What an algorithm's update takes, from which a run plans its queues, threads and memory.
+
+    Attributes:
+        trajectories: how many one update is given.
+        steps_per_gradient: how many steps are differentiated at once.
+        gradient_steps: how many times one update steps the optimizer, at most.
+        waits_for_every_runner: if not, an update takes from whichever runners are ready.
+        plays_during_update: if not, a runner waits for the weights that its trajectory leads to.
+        steps_kept: how many steps it holds in memory, by a phrase that names the flags for that.
+        fixed_settings: general settings that those steps depend on, so a resume cannot change them.
+    """
+
+    trajectories: int
+    steps_per_gradient: int
+    gradient_steps: int = 1
+    waits_for_every_runner: bool = True
+    plays_during_update: bool = True
+    steps_kept: Mapping[str, int] = {}
+    fixed_settings: Sequence[str] = ()
+
+
+class RunnerSide(NamedTuple):
+    """The part of an algorithm that works in each runner."""
+
+    make_payload: Callable[[Steps], Any]  # from a trajectory to the NumPy arrays that are sent
+    warm_up_noise: NoiseMaker | None = None  # to explore with, until the first update
 
 
 class Algorithm(abc.ABC):
-    """The class plans a run and says what runners send. An instance is the trainer's side.
+    """The class plans a run and says what runners send. An instance learns, in the trainer.
 
-    A subclass has to write `update` alone. By default it gets a trajectory from every runner,
-    side by side, and one optimizer for the network's weights.
+    A subclass only has to write `update`. By default that gets one trajectory from every runner,
+    side by side, and an optimizer for the network's weights.
+
+    Attributes:
+        Settings: declares the algorithm's own flags.
+        settings: the values of those flags in this run.
+        info_names: the numbers of each step's `info` that it reads, from `steps.info`.
+        search_space: what `tune` searches by default.
+        replay: the earlier steps that it keeps, if any. Checkpoints include them.
     """
 
-    # The learning flags that it reads. Giving any other gets a warning.
-    flags: ClassVar[tuple[str, ...]] = OptimizerSettings._fields
-    # If not, an update takes from whichever runners are ready.
-    waits_for_every_runner: ClassVar[bool] = True
-    # If not, a runner's next trajectory starts from the weights that its last one led to.
-    plays_during_update: ClassVar[bool] = True
-    # If so, runners mostly wait, and the trainer's threads take every core.
-    updates_are_the_cost: ClassVar[bool] = False
-    # What `tune` searches by default.
+    Settings: ClassVar[type[AlgorithmSettings]] = AlgorithmSettings
+    settings: Any
+    info_names: ClassVar[Sequence[str]] = ()
     search_space: ClassVar[SearchSpace] = {
         "learning_rate": [1e-4, 5e-3],
         "gamma": {"choices": [0.8, 0.9, 0.95, 0.98, 0.99, 0.995]},
     }
-    # What it keeps of earlier steps. A checkpoint includes it, and writes only what is new.
     replay: Replay | None = None
 
     @classmethod
     def defaults(cls, kind: EnvKind) -> Defaults:
-        """Returns its defaults, for any setting. They go over those of `settings/defaults.py`."""
-        return {}
-
-    @classmethod  # noqa: B027
-    def check(cls, config: Config, kind: EnvKind) -> None:
-        """Raises `ConfigError` for resolved settings, or an environment, that it cannot use."""
-
-    @classmethod
-    def fixed_on_resuming(cls, config: Config) -> tuple[str, ...]:
-        """Returns further settings that what it has stored depends on."""
-        return ()
-
-    @classmethod
-    def payloads_per_update(cls, num_runners: int) -> int:
-        return num_runners
-
-    @classmethod
-    def share_in_one_gradient(cls, config: Config) -> float:
-        """Returns how much of an update's batch is differentiated at once, to estimate memory."""
-        return 1.0
-
-    @classmethod
-    def memory_needed(cls, config: Config, kind: EnvKind, spaces: EnvSpaces) -> dict[str, float]:
-        """Returns the bytes of anything large that it keeps, by purpose."""
+        """Returns its defaults for a kind of environment, for its own and for general settings."""
         return {}
 
     @classmethod
-    def exploration(cls) -> NoiseMaker | None:
-        """Returns its own noise, if any, with which runners explore until the first update."""
-        return None
+    def workload(cls, config: ResolvedConfig, kind: EnvKind) -> Workload:
+        """Says what an update takes. Raises `ConfigError` if the algorithm cannot do this run."""
+        return Workload(config.num_runners, config.num_runners * kind.trajectory_steps(config))
 
     @classmethod
-    def on_runner(cls, network: ActorCritic, config: Config) -> PayloadMaker:
-        """Returns the function that makes what a runner sends, out of NumPy arrays."""
-        return lambda trajectory, _: trajectory
+    def on_runner(cls, network: ActorCritic, config: ResolvedConfig) -> RunnerSide:
+        """By default a runner leaves out the final observations, which double the size."""
+        return RunnerSide(lambda steps: steps.without("final_observations"))
 
-    def __init__(self, network: ActorCritic, config: Config) -> None:
-        self.network, self.config = network, config
-        self.optimizer = Optimizer(network.named_weights(), OptimizerSettings.of(config))
-
-    def gradients_per_update(self) -> int:
-        return 1
+    def __init__(self, network: ActorCritic, config: ResolvedConfig, **for_optimizer: Any) -> None:
+        self.network, self.config, self.settings = network, config, self.Settings(config)
+        self.optimizer = Optimizer(
+            network.named_weights(), config, network.hidden_kernels(), **for_optimizer
+        )
 
     def variables(self) -> dict[str, tf.Variable]:
         """Returns what a checkpoint has to hold beside the network, by name."""
         return self.optimizer.variables
 
-    def combine(self, payloads: Sequence[Any]) -> Any:
-        """Makes `payloads_per_update` payloads into the batch of one update, with NumPy."""
-        return join(payloads)
+    def make_batch(self, payloads: Sequence[Any]) -> Any:
+        """Turns runners' payloads into `update`'s batch, with NumPy. None: no update is due."""
+        return side_by_side(payloads)
 
     @abc.abstractmethod
     def update(self, batch: Any, remaining: tf.Tensor) -> Metrics:
         """Changes the network's weights, and returns scalars for TensorBoard. It is traced once.
 
-        `remaining` is the share of `num_timesteps` that is still to come, for schedules. A call
-        in which no update was due returns a `skipped` of NaN.
+        Args:
+            remaining: the share of `num_timesteps` that is still to come, for schedules.
         """
 
 

@@ -1,13 +1,12 @@
 """Drives an algorithm in the trainer: one compiled update, and the guards around it."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from keras_a3c.algorithms.interface import Algorithm
+from keras_a3c.algorithms.interface import Algorithm, Workload
 from keras_a3c.console import warn
 from keras_a3c.errors import DivergedError
 from keras_a3c.model.moments import Moments, Seen
@@ -35,21 +34,20 @@ class Learner:
     def __init__(
         self,
         algorithm: Algorithm,
-        payloads_per_update: int,
-        num_timesteps: int,
+        workload: Workload,
         device: str = "/CPU:0",
         sure_updates: int = 0,
     ) -> None:
         """`sure_updates` is how many are to come, unless the run is interrupted."""
         self.algorithm, self.network = algorithm, algorithm.network
-        self._payloads_per_update = payloads_per_update
-        self._num_timesteps, self._device = num_timesteps, device
-        plain_calls = GRADIENTS_BEFORE_XLA // algorithm.gradients_per_update()
+        self._payloads_per_update, self._device = workload.trajectories, device
+        plain_calls = GRADIENTS_BEFORE_XLA // workload.gradient_steps
         if sure_updates > plain_calls:
             plain_calls //= 8  # still some, so that first results and first errors come quickly
         self._update = TracedOnce(
             self._update_graph, jit_compile=self.network.suits_xla, plain_calls=plain_calls
         )
+        self._absorb = TracedOnce(self._absorb_graph, jit_compile=False)
         self._metric_names: list[str] = []
         self._skipped_in_a_row = 0
         self.updates = 0
@@ -72,19 +70,21 @@ class Learner:
         Raises:
             DivergedError: if learning has diverged.
         """
-        remaining = np.float32(max(0.0, 1 - step / self._num_timesteps))
+        remaining = np.float32(max(0.0, 1 - step / self.algorithm.config.num_timesteps))
         results = []
         for start in range(0, len(payloads), self._payloads_per_update):
             group = slice(start, start + self._payloads_per_update)
-            batch = self.algorithm.combine(payloads[group])
+            batch, pooled = self.algorithm.make_batch(payloads[group]), self._pooled(moments[group])
             with tf.device(self._device):
-                metrics, weights = self._update(batch, self._pooled(moments[group]), remaining)
-            self.weights = weights.numpy()
-            named = dict(zip(self._metric_names, metrics.numpy().tolist(), strict=True))
-            if not math.isnan(skipped := named.get("skipped", 0.0)):
-                self.updates += 1
-                results.append(named)
-                self._check_skipped(skipped > 0, step)
+                if batch is None:
+                    self.weights = self._absorb(pooled).numpy()
+                    # After a long warm-up the run is long too, so XLA need not wait any further.
+                    self._update.count_call()
+                    continue
+                metrics, weights = self._update(batch, pooled, remaining)
+            self.weights, self.updates = weights.numpy(), self.updates + 1
+            results.append(dict(zip(self._metric_names, metrics.numpy().tolist(), strict=True)))
+            self._check_skipped(results[-1].get("skipped", 0) > 0, step)
         if self._fit_scalers(moments):  # afterwards, so that the updates see what the runners saw
             # Reading every weight again would take several milliseconds.
             self.weights = self.weights.copy()
@@ -142,9 +142,13 @@ class Learner:
         self, batch: Any, moments: Mapping[str, Moments], remaining: tf.Tensor
     ) -> Any:
         metrics = self.algorithm.update(batch, remaining)
-        self.network.absorb(moments)  # afterwards, so that the update sees what the runner saw
         self._metric_names = list(metrics)
-        return tf.stack(list(metrics.values())), weights_vector(self.network)
+        # The statistics change afterwards, so that the update sees what the runners saw.
+        return tf.stack(list(metrics.values())), self._absorb_graph(moments)
+
+    def _absorb_graph(self, moments: Mapping[str, Moments]) -> tf.Tensor:
+        self.network.absorb(moments)
+        return weights_vector(self.network)
 
     def _check_skipped(self, skipped: bool, step: int) -> None:
         self._skipped_in_a_row = self._skipped_in_a_row + 1 if skipped else 0

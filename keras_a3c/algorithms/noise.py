@@ -9,14 +9,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-# Equal parts that each keep so much of their last value add up to a spectrum near 1/f.
-_KEPT = np.array([0.0, 0.75, 0.94, 0.985])[:, None, None]
+# A sum of AR(1) processes with these coefficients approximates pink (1/f) noise.
+_AR_COEFFICIENTS = np.array([0.0, 0.75, 0.94, 0.985])[:, None, None]
 _erf = np.vectorize(math.erf, otypes=[float])
 
 
 def pink_noise(shape: tuple[int, int], random: np.random.Generator) -> Iterator[np.ndarray]:
-    """Each step's noise is still uniform, so each action still has the policy's distribution."""
-    parts = random.standard_normal((len(_KEPT), *shape))
+    """Yields noise that is correlated in time, and uniform on [0, 1] at each step.
+
+    Because it is uniform, each single action still has the policy's distribution.
+    """
+    processes = random.standard_normal((len(_AR_COEFFICIENTS), *shape))
     while True:
-        parts = _KEPT * parts + np.sqrt(1 - _KEPT**2) * random.standard_normal(parts.shape)
-        yield (1 + _erf(parts.sum(axis=0) / math.sqrt(2 * len(_KEPT)))) / 2
+        innovations = np.sqrt(1 - _AR_COEFFICIENTS**2) * random.standard_normal(processes.shape)
+        processes = _AR_COEFFICIENTS * processes + innovations
+        yield (1 + _erf(processes.sum(axis=0) / math.sqrt(2 * len(processes)))) / 2

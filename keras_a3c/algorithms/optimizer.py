@@ -2,29 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping
+from typing import Any
 
-from keras_a3c.algorithms.losses import Metrics
 from keras_a3c.algorithms.muon import orthogonalized
 from keras_a3c.model.backend import tf
 from keras_a3c.model.flat import flatten, unflatten
-from keras_a3c.settings.config import Config
+from keras_a3c.settings.resolved import ResolvedConfig
 
-_BETA_1, _BETA_2 = 0.9, 0.999
-_RHO = 0.99
-_EPSILON = 1e-5
+Metrics = dict[str, Any]  # scalar tensors, by name
 
-
-class OptimizerSettings(NamedTuple):
-    optimizer: str
-    learning_rate: float
-    lr_schedule: str
-    max_grad_norm: float | None
-
-    @classmethod
-    def of(cls, config: Config) -> OptimizerSettings:
-        return cls(*(getattr(config, name) for name in cls._fields))
+_BETA_1, _BETA_2 = 0.9, 0.999  # Adam's decay rates
+_RHO = 0.99  # RMSprop's
 
 
 def scheduled(value: float, schedule: str, remaining: tf.Tensor) -> tf.Tensor:
@@ -51,14 +40,22 @@ class Optimizer:
     """
 
     def __init__(
-        self, weights: Mapping[str, Any], settings: OptimizerSettings, epsilon: float = _EPSILON
+        self,
+        weights: Mapping[str, Any],
+        config: ResolvedConfig,
+        hidden_kernels: Collection[str] = (),
+        epsilon: float = 1e-5,
     ) -> None:
-        """Trains Keras's `weights` where trainable, with their regularisers and constraints."""
+        """Trains those Keras `weights` that are trainable, with their regularisers and constraints.
+
+        Args:
+            hidden_kernels: the names of the weights that Muon steps. It leaves the rest to Adam.
+        """
         trained = {name: weight for name, weight in weights.items() if weight.trainable}
         self._weights = {name: weight.value for name, weight in trained.items()}
         self._regularizers = [(w.value, w.regularizer) for w in trained.values() if w.regularizer]
         self._constraints = [(w.value, w.constraint) for w in trained.values() if w.constraint]
-        self._settings, self._epsilon = settings, epsilon
+        self._config, self._hidden_kernels, self._epsilon = config, hidden_kernels, epsilon
         self.variables = {"iterations": tf.Variable(0, dtype=tf.int64)}
         for name, weight in self._weights.items():
             for slot in ("momentum", "square"):
@@ -81,9 +78,9 @@ class Optimizer:
             metrics["regularization_loss"] = penalty
         norm = tf.norm(gradient)
         finite = tf.math.is_finite(norm)
-        if (limit := self._settings.max_grad_norm) is not None:
+        if (limit := self._config.max_grad_norm) is not None:
             gradient *= limit / tf.maximum(norm, limit)
-        rate = scheduled(self._settings.learning_rate, self._settings.lr_schedule, remaining)
+        rate = scheduled(self._config.learning_rate, self._config.lr_schedule, remaining)
         self._step(tf.where(finite, gradient, 0.0), tf.where(finite & moves, rate, 0.0))
         for weight, constraint in self._constraints:
             weight.assign(constraint(weight))
@@ -100,14 +97,14 @@ class Optimizer:
         corrected_rate = rate * tf.sqrt(1 - _RHO**count)
         pieces = unflatten(gradient, list(self._weights.values()))
         gradients = dict(zip(self._weights, pieces, strict=True))
-        if self._settings.optimizer == "muon":
-            hidden = [n for n, w in self._weights.items() if w.shape.rank > 1 and "_head." not in n]
+        if self._config.optimizer == "muon":
+            hidden = [name for name in gradients if name in self._hidden_kernels]
             self._muon_step({name: gradients.pop(name) for name in hidden}, rate)
         for name, piece in gradients.items():
             weight = self._weights[name]
             momentum = self.variables[f"momentum.{name}"].handle
             square = self.variables[f"square.{name}"].handle
-            if self._settings.optimizer != "rmsprop":
+            if self._config.optimizer != "rmsprop":
                 tf.raw_ops.ResourceApplyAdam(
                     var=weight.handle,
                     m=momentum,

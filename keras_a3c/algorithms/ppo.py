@@ -3,49 +3,65 @@
 from __future__ import annotations
 
 import math
-from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
-from keras_a3c.algorithms.interface import Algorithm, SearchSpace
-from keras_a3c.algorithms.losses import Metrics, actor_critic_loss, normalized_advantages
-from keras_a3c.algorithms.optimizer import scheduled
+from keras_a3c.algorithms.interface import Algorithm, SearchSpace, Workload
+from keras_a3c.algorithms.on_policy import learning_rewards, step_weights
+from keras_a3c.algorithms.optimizer import Metrics, scheduled
+from keras_a3c.algorithms.policy_gradient import (
+    PolicyGradientSettings,
+    actor_critic_loss,
+    normalized_advantages,
+    policy_gradient_defaults,
+)
 from keras_a3c.algorithms.returns import gae
 from keras_a3c.algorithms.shapes import assert_sequences
-from keras_a3c.algorithms.trajectory import Trajectory, learning_rewards, step_weights
+from keras_a3c.algorithms.steps import Steps
 from keras_a3c.errors import ConfigError
 from keras_a3c.model.backend import tf
 from keras_a3c.seeds import Stream, derive_seeds
-from keras_a3c.settings.config import AUTO, Config
-from keras_a3c.settings.defaults import Defaults, EnvKind, plain_default
+from keras_a3c.settings import parsers
+from keras_a3c.settings.defaults import Defaults, EnvKind
+from keras_a3c.settings.option import setting
+from keras_a3c.settings.resolved import ResolvedConfig
+
+_CONTINUOUS: Defaults = {"num_local_steps": 64, "num_epochs": 8, "learning_rate": 5e-4}
+_ATARI: Defaults = {"num_epochs": 3, "learning_rate": 1e-3, "gae_lambda": 0.9}
+# For discrete actions and no images. Normalised advantages rule out, at once and in every state, an
+# action that is mostly punished. Advantages of their natural size leave room for a larger entropy
+# bonus, which then fades so that the final policy is decisive. Their natural size is only known if
+# rewards are normalised.
+_DISCRETE_WITHOUT_IMAGES: Defaults = {
+    "normalize_advantages": lambda config: not config.normalize_rewards,
+    "learning_rate": lambda config: 1e-3 if config.normalize_advantages else 2e-3,
+    "entropy_coef": lambda config: 0.01 if config.normalize_advantages else 0.04,
+    "entropy_schedule": lambda config: "constant" if config.normalize_advantages else "inverse",
+}
 
 
-class _Sequences(NamedTuple):
-    """Sequences side by side, `[T, N, ...]`."""
-
-    inputs: dict[str, Any]
-    first: Any
-    samples: Any
-    log_probs: Any
-    advantages: Any
-    targets: Any
-    weights: Any
+class PPOSettings(PolicyGradientSettings):
+    entropy_schedule: str = setting(
+        parsers.schedule, "constant", "How the entropy bonus falls, as --lr_schedule.", auto=True
+    )
+    clip_range: float = setting(
+        parsers.number(0, above=True), 0.2, "How far a probability ratio may move from 1."
+    )
+    clip_schedule: str = setting(
+        parsers.schedule, "constant", "How the clip range falls, as --lr_schedule."
+    )
+    num_epochs: int = setting(
+        parsers.integer(1, 1000), 4, "How many passes are made over each batch.", auto=True
+    )
+    num_minibatches: int = setting(
+        parsers.integer(1, 65_536), 4, "How many gradient steps each pass takes.", auto=True
+    )
 
 
 class PPO(Algorithm):
-    flags = (
-        *Algorithm.flags,
-        "gae_lambda",
-        "normalize_advantages",
-        "value_loss_coef",
-        "entropy_coef",
-        "entropy_schedule",
-        "clip_range",
-        "clip_schedule",
-        "num_epochs",
-        "num_minibatches",
-    )
+    Settings = PPOSettings
+    settings: PPOSettings
     search_space: ClassVar[SearchSpace] = {
         **Algorithm.search_space,
         "gae_lambda": {"choices": [0.8, 0.9, 0.95, 0.98]},
@@ -56,50 +72,44 @@ class PPO(Algorithm):
 
     @classmethod
     def defaults(cls, kind: EnvKind) -> Defaults:
-        continuous = {"num_local_steps": 64, "num_epochs": 8, "learning_rate": 5e-4}
-        atari = {"num_epochs": 3, "learning_rate": 1e-3, "gae_lambda": 0.9}
         return {
+            **policy_gradient_defaults(kind),
             "num_local_steps": 32,
             "normalize_advantages": True,
-            "num_epochs": 4,
             "num_minibatches": lambda config: min(4, _count_sequences(config, kind)),
-            **(continuous if kind.continuous else {}),
-            **({} if kind.continuous or kind.images or kind.atari else _exploring()),
-            **(atari if kind.atari else {}),
+            **(_CONTINUOUS if kind.continuous else {}),
+            **({} if kind.continuous or kind.images or kind.atari else _DISCRETE_WITHOUT_IMAGES),
+            **(_ATARI if kind.atari else {}),
         }
 
     @classmethod
-    def check(cls, config: Config, kind: EnvKind) -> None:
-        if config.num_minibatches > (sequences := _count_sequences(config, kind)):
+    def workload(cls, config: ResolvedConfig, kind: EnvKind) -> Workload:
+        settings, whole_batch = cls.Settings(config), super().workload(config, kind)
+        if settings.num_minibatches > (sequences := _count_sequences(config, kind)):
             steps = "" if config.lstm_units else " x --num_local_steps"
             raise ConfigError(
-                f"--num_minibatches={config.num_minibatches} is more than the {sequences} "
+                f"--num_minibatches={settings.num_minibatches} is more than the {sequences} "
                 f"sequences in a batch (--num_runners x --envs_per_runner{steps})."
             )
+        return whole_batch._replace(
+            steps_per_gradient=whole_batch.steps_per_gradient // settings.num_minibatches,
+            gradient_steps=settings.num_epochs * settings.num_minibatches,
+        )
 
-    @classmethod
-    def share_in_one_gradient(cls, config: Config) -> float:
-        return 1 / config.num_minibatches
-
-    def gradients_per_update(self) -> int:
-        return self.config.num_epochs * self.config.num_minibatches
-
-    def update(self, batch: Trajectory, remaining: tf.Tensor) -> Metrics:
-        config = self.config
-        sequences, core_states = self._sequences(batch)
-        seed = derive_seeds(config.seed, Stream.MINIBATCHES, 1)[0]
-        rows, weights = minibatches(
+    def update(self, batch: Steps, remaining: tf.Tensor) -> Metrics:
+        sequences = self._sequences(batch)
+        seed = derive_seeds(self.config.seed, Stream.MINIBATCHES, 1)[0]
+        rows, row_weights = minibatches(
             sequences.first.shape[1],
-            config.num_minibatches,
-            config.num_epochs,
+            self.settings.num_minibatches,
+            self.settings.num_epochs,
             tf.stack([tf.constant(seed, tf.int64), self.optimizer.variables["iterations"]]),
         )
         names: list[str] = []
 
         def step(index: tf.Tensor, history: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
-            part = tf.nest.map_structure(lambda x: tf.gather(x, rows[index], axis=1), sequences)
-            states = tf.gather(core_states, rows[index])
-            metrics = self._step(part, states, weights[index], remaining)
+            minibatch = sequences.map(lambda column: tf.gather(column, rows[index], axis=1))
+            metrics = self._step(minibatch, row_weights[index] * minibatch.weights, remaining)
             names[:] = metrics
             return index + 1, history.write(index, tf.stack(list(metrics.values())))
 
@@ -113,59 +123,51 @@ class PPO(Algorithm):
         means = tf.unstack(tf.reduce_mean(history.stack(), axis=0), len(names))
         return dict(zip(names, means, strict=True))
 
-    def _step(
-        self, part: _Sequences, core_states: tf.Tensor, weights: tf.Tensor, remaining: tf.Tensor
-    ) -> Metrics:
-        config = self.config
-        clip_range = scheduled(config.clip_range, config.clip_schedule, remaining)
-        weights = weights * part.weights
+    def _step(self, steps: Steps, weights: tf.Tensor, remaining: tf.Tensor) -> Metrics:
+        """Takes one gradient step on a minibatch."""
+        settings = self.settings
+        clip_range = scheduled(settings.clip_range, settings.clip_schedule, remaining)
         with tf.GradientTape() as tape:
-            now = self.network.unroll(part.inputs, part.first, core_states, part.samples)
-            # Against the runner's probabilities, so that the clip also bounds the effect of lag.
-            log_ratios = now.log_probs - part.log_probs
+            core_state = steps.core_state[0]
+            outputs = self.network.unroll(steps.inputs, steps.first, core_state, steps.samples)
+            # The ratio is to the runner's probabilities, so clipping also bounds the policy lag.
+            log_ratios = outputs.log_probs - steps.log_probs
             metrics = actor_critic_loss(
-                clipped_surrogate_losses(log_ratios, part.advantages, clip_range),
-                now,
-                part.targets,
-                part.log_probs,
-                config.value_loss_coef,
-                scheduled(config.entropy_coef, config.entropy_schedule, remaining),
+                clipped_surrogate_losses(log_ratios, steps.advantages, clip_range),
+                outputs,
+                steps.targets,
+                steps.log_probs,
+                settings.value_loss_coef,
+                scheduled(settings.entropy_coef, settings.entropy_schedule, remaining),
                 weights,
             )
         clipped = tf.cast(tf.abs(tf.math.expm1(log_ratios)) > clip_range, tf.float32)
         metrics["clip_fraction"] = tf.reduce_mean(weights * clipped)
         return metrics | self.optimizer.minimize(tape, metrics["loss"], remaining)
 
-    def _sequences(self, trajectory: Trajectory) -> tuple[_Sequences, tf.Tensor]:
-        """Returns the sequences, and the core's state `[N, ...]` at the start of each."""
-        network = self.network
+    def _sequences(self, steps: Steps) -> Steps:
+        """Returns the sequences to shuffle, with the columns that stay the same in every epoch."""
+        network, state, weights = self.network, steps.initial_state[0], step_weights(steps)
         advantages, targets = gae(
-            learning_rewards(network, trajectory),
-            trajectory.discounts,
-            trajectory.values,
-            trajectory.bootstrap_value,
-            self.config.gae_lambda,
+            learning_rewards(network, steps),
+            steps.discounts,
+            steps.values,
+            steps.bootstrap_value[0],
+            self.settings.gae_lambda,
         )
-        weights = step_weights(trajectory)
-        if self.config.normalize_advantages:
+        if self.settings.normalize_advantages:
             advantages = normalized_advantages(advantages, weights)
-        inputs = network.encode(
-            trajectory.observations, trajectory.first, trajectory.initial_state, trajectory.samples
-        )
-        sequences = _Sequences(
-            inputs,
-            trajectory.first,
-            trajectory.samples,
-            trajectory.log_probs,
-            advantages,
-            targets,
-            weights,
+        sequences = steps.select("first", "samples", "log_probs").with_columns(
+            inputs=network.encode(steps.observations, steps.first, state, steps.samples),
+            advantages=advantages,
+            targets=targets,
+            weights=weights,
         )
         if network.core is not None:
-            return sequences, network.core_state(trajectory.initial_state)
-        # With no core each step stands alone, and shuffling steps mixes minibatches better.
-        steps = tf.nest.map_structure(lambda x: tf.reshape(x, [1, -1, *x.shape[2:]]), sequences)
-        return steps, tf.zeros((steps.first.shape[1], 0))
+            return sequences.with_columns(core_state=network.core_state(state)[None])
+        # Without a core each step is a sequence of its own, which mixes minibatches better.
+        single = sequences.map(lambda column: tf.reshape(column, [1, -1, *column.shape[2:]]))
+        return single.with_columns(core_state=tf.zeros((*single.first.shape, 0)))
 
 
 def clipped_surrogate_losses(
@@ -195,25 +197,7 @@ def minibatches(
     return tf.reshape(rows, [epochs * count, size]), tf.tile(weights, [epochs, 1])
 
 
-def _exploring() -> Defaults:
-    """The defaults for discrete actions and no pictures.
-
-    Standardised advantages rule out, at once and everywhere, an action that is mostly punished. At
-    their own size they leave room for an entropy bonus, which fades so that play ends sharp.
-    """
-
-    def standardises(config: Config) -> bool:
-        given = config.normalize_advantages
-        return not config.normalize_rewards if given is AUTO else given
-
-    def default(name: str, config: Config) -> Any:
-        return plain_default(name, config) if standardises(config) else own[name]
-
-    own = {"learning_rate": 2e-3, "entropy_coef": 0.04, "entropy_schedule": "inverse"}
-    return {"normalize_advantages": standardises} | {name: partial(default, name) for name in own}
-
-
-def _count_sequences(config: Config, kind: EnvKind) -> int:
-    """How many pieces there are to deal out: whole trajectories with a core, else single steps."""
+def _count_sequences(config: Any, kind: EnvKind) -> int:
+    """Returns how many sequences a batch has: its rows with a core, and else its single steps."""
     rows = config.num_runners * config.envs_per_runner * kind.agents
     return rows if config.lstm_units else rows * config.num_local_steps

@@ -1,116 +1,95 @@
 """A replay memory of raw steps, in which each step is linked to its neighbours in time.
 
-A step's successor is always its true next observation: the final one of a truncated episode is
-stored as a row of its own, at which nothing was done. No observation is stored twice.
+The step that follows another always holds its true next observation. For that, the final
+observation of a truncated episode is stored as a step of its own, with `playing` False. No
+observation is stored twice.
+
+A segment is the run of steps that one row played in one trajectory. The recurrent state is stored
+only for the start of each segment.
 """
 
 import bisect
 import math
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 import numpy as np
 
 from keras_a3c.algorithms.ring import Ring
-from keras_a3c.algorithms.trajectory import Trajectory, Truncations
-from keras_a3c.envs.spaces import Arrays
+from keras_a3c.algorithms.steps import Steps
 
-_OBSERVED, _STARTS = "observations/", "starts/"
-_NONE = -1
-_BYTES_IN_A_PIECE = 2**24  # that is saved or restored at once
+Arrays = dict[str, np.ndarray]
 
-
-class Stretches(NamedTuple):
-    """A trajectory as replay holds it: each row's steps in turn, with none that only waited."""
-
-    sender: bytes  # the same for trajectories that carry on from each other
-    steps: Arrays  # [K, ...] by column
-    lengths: np.ndarray  # [B], which add up to K
-    core_states: np.ndarray  # [B, ...], from before each stretch
-
-
-class Windows(NamedTuple):
-    """Steps in a row, `[W, N, ...]`."""
-
-    observations: Arrays
-    first: np.ndarray
-    samples: np.ndarray
-    rewards: np.ndarray
-    continues: np.ndarray  # the return goes on with the next step's value
-    acted: np.ndarray  # False at a final observation
-    known: np.ndarray  # False past either end of what is stored, where the nearest step repeats
-
-
-def to_stretches(
-    sender: bytes, trajectory: Trajectory, cut: Truncations, core_states: np.ndarray
-) -> Stretches:
-    played = {_OBSERVED + name: values for name, values in trajectory.observations.items()} | {
-        "first": trajectory.first,
-        "samples": trajectory.samples,
-        "rewards": trajectory.rewards,
-        "continues": (trajectory.discounts > 0) | cut.where,
-        "acted": trajectory.playing,
-    }
-    finals = {_OBSERVED + name: values for name, values in cut.final_observations.items()}
-    kept = np.stack([trajectory.playing, cut.where], axis=2).swapaxes(0, 1)  # [B, T, 2]
-    steps = {}
-    for name, values in played.items():
-        after = np.zeros_like(values)
-        after[cut.where] = finals.get(name, 0)
-        steps[name] = np.stack([values, after], axis=2).swapaxes(0, 1)[kept]
-    return Stretches(sender, steps, kept.sum(axis=(1, 2)), core_states)
+_STARTS = "starts/"  # the prefix of the segments' columns in a stored piece
+_NO_STEP = -1
+_BYTES_IN_A_PIECE = 2**24  # how much is saved or restored at once
 
 
 class Replay:
-    """Steps are known by their number, counted over the whole run.
+    """Keeps the latest steps. Each is known by its number, which counts over the whole run.
 
     Attributes:
         capacity: the most steps that it holds.
     """
 
-    def __init__(self, capacity: int, stretch: int) -> None:
-        """`stretch` is the usual length of one, and each has a state to keep."""
+    def __init__(self, capacity: int, usual_segment_length: int) -> None:
         self.capacity = capacity
-        self._steps, self._starts = Ring(capacity), Ring(math.ceil(capacity / stretch))
-        self._latest: dict[bytes, np.ndarray] = {}  # each row's last step, by sender
+        self._steps, self._starts = Ring(capacity), Ring(math.ceil(capacity / usual_segment_length))
+        self._last_steps: dict[int, int] = {}  # the number of each stream's latest step
 
     @property
     def end(self) -> int:
         """The number that the next step will get."""
         return self._steps.end
 
-    def add(self, stretches: Stretches) -> None:
-        lengths, used = stretches.lengths, stretches.lengths > 0
-        latest = self._latest.setdefault(stretches.sender, np.full(len(lengths), _NONE))
-        ends = self.end + np.cumsum(lengths)[used]
-        starts = ends - lengths[used]
+    def add(self, steps: Steps) -> None:
+        """Stores every column of the steps that were played, each row's as one segment.
+
+        `truncated`, `final_observations`, `stream` and `initial_state` are not stored as columns.
+        They say where a final observation follows, which earlier step a row continues, and what
+        state to keep for its segment.
+        """
+        played = steps.without("truncated", "final_observations", "stream", "initial_state").flat()
+        finals = Steps(observations=steps.final_observations).flat()
+        # [B, T, 2]: each step, and then the final observation that may follow it.
+        kept = np.stack([steps.playing, steps.truncated], axis=2).swapaxes(0, 1)
+        columns = {}
+        for name, values in played.items():
+            following = finals[name] if name in finals else np.zeros_like(values)
+            columns[name] = np.stack([values, following], axis=2).swapaxes(0, 1)[kept]
+
+        lengths = kept.sum(axis=(1, 2))
+        rows = np.flatnonzero(lengths)
+        ends = self.end + np.cumsum(lengths)[rows]
+        starts, streams = ends - lengths[rows], steps.stream[0, rows].tolist()
         preceding = np.arange(self.end, ends[-1]) - 1
-        preceding[starts - self.end], latest[used] = latest[used], ends - 1
+        preceding[starts - self.end] = [self._last_steps.get(each, _NO_STEP) for each in streams]
+        self._last_steps.update(zip(streams, ends - 1, strict=True))
         self._append(
-            stretches.steps | {"preceding": preceding},
-            {"numbers": starts, "states": stretches.core_states[used]},
+            columns | {"preceding": preceding},
+            {"numbers": starts, "states": steps.initial_state[0, rows]},
         )
 
     def draw_steps(self, count: int, random: np.random.Generator) -> np.ndarray:
+        """Returns the numbers of steps drawn uniformly."""
         return random.integers(self._steps.oldest, self.end, count)
 
     def draw_starts(self, count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Returns steps at which a stretch begins, and the core's state before each."""
+        """Returns the numbers of steps at which a segment starts, and the state before each."""
         drawn = random.integers(self._starts.oldest, self._starts.end, count)
         return self._starts.take("numbers", drawn), self._starts.take("states", drawn)
 
-    def windows(self, steps: np.ndarray, before: int, after: int) -> Windows:
-        """Returns each of `steps`, with so many of its neighbours on either side."""
-        earlier = self._walk(steps, "preceding", before)
-        walked = [*reversed(earlier[1:]), *self._walk(steps, "following", after)]
-        numbers, known = map(np.stack, zip(*walked, strict=True))
-        observations = {
-            name.removeprefix(_OBSERVED): self._steps.take(name, numbers)
-            for name in self._steps.columns
-            if name.startswith(_OBSERVED)
-        }
-        others = {name: self._steps.take(name, numbers) for name in Windows._fields[1:-1]}
-        return Windows(observations, known=known, **others)
+    def windows(self, numbers: np.ndarray, before: int, after: int) -> Steps:
+        """Returns a row for each numbered step, with its neighbours `before` and `after` it.
+
+        The added column `stored` is False past either end of what is stored. The nearest stored
+        step is repeated there.
+        """
+        earlier = self._walk(numbers, "preceding", before)
+        walked = [*reversed(earlier[1:]), *self._walk(numbers, "following", after)]
+        numbers, stored = map(np.stack, zip(*walked, strict=True))
+        names = (name for name in self._steps.columns if name not in ("preceding", "following"))
+        columns = {name: self._steps.take(name, numbers) for name in names}
+        return Steps.from_flat(columns).with_columns(stored=stored)
 
     def pieces_since(self, number: int) -> Iterator[Arrays]:
         """Yields `since(number)` a piece at a time, so that saving needs no second copy of it."""
@@ -144,29 +123,29 @@ class Replay:
     def _append(self, steps: Arrays, starts: Arrays) -> None:
         ring, preceding = self._steps, steps["preceding"]
         numbers = np.arange(ring.end, ring.end + len(preceding))
-        ring.append(steps | {"following": np.full_like(preceding, _NONE)})
+        ring.append(steps | {"following": np.full_like(preceding, _NO_STEP)})
         held = preceding >= ring.oldest
         ring.put("following", preceding[held], numbers[held])
         self._starts.oldest = self._first_start(ring.oldest)
-        # Rows that rest make short stretches, so there can be many more than is usual.
+        # Rows that rest make short segments, so there can be many more than is usual.
         kept = starts["numbers"] >= ring.oldest
         self._starts.make_room(int(kept.sum()))
         self._starts.append({name: values[kept] for name, values in starts.items()})
 
     def _walk(
-        self, steps: np.ndarray, link: str, count: int
+        self, numbers: np.ndarray, link: str, count: int
     ) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Returns `steps` and each next ones along a link, with whether they are known."""
-        walked = [(steps, np.ones(len(steps), bool))]
+        """Follows a link `count` times. Returns the numbers reached, and whether each is stored."""
+        walked = [(numbers, np.ones(len(numbers), bool))]
         for _ in range(count):
-            linked = self._steps.take(link, steps)
-            known = linked >= self._steps.oldest
-            steps = np.where(known, linked, steps)
-            walked.append((steps, known))
+            linked = self._steps.take(link, numbers)
+            stored = linked >= self._steps.oldest
+            numbers = np.where(stored, linked, numbers)
+            walked.append((numbers, stored))
         return walked
 
     def _first_start(self, number: int) -> int:
-        """Returns the row of the first stretch that begins at step `number` or later."""
+        """Returns the row of the first segment that begins at step `number` or later."""
         starts = self._starts
         return bisect.bisect_left(
             range(starts.end), number, starts.oldest, key=lambda r: int(starts.take("numbers", r))

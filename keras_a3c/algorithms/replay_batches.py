@@ -1,90 +1,89 @@
 """Draws minibatches from replay, with their n-step returns. All of it is NumPy."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from keras_a3c.algorithms.replay import Replay, Windows
+from keras_a3c.algorithms.replay import Replay
+from keras_a3c.algorithms.steps import Steps
 
-_FEWEST_SEQUENCES = 4  # in a minibatch, because the steps of one are much alike
-
-
-class Layout(NamedTuple):
-    """The steps of a window, in their order."""
-
-    history: int  # only for the frame stack and the previous action
-    burn_in: int  # only to warm a core up
-    learned: int
-    ahead: int  # only for the last steps' returns
-
-    def windows_for(self, batch_size: int) -> int:
-        return max(_FEWEST_SEQUENCES if self.burn_in else 1, math.ceil(batch_size / self.learned))
+_FEWEST_SEQUENCES = 4  # in a recurrent minibatch, because the steps of one sequence are much alike
 
 
-class Minibatch(NamedTuple):
-    """`N` windows. Arrays are `[W, N, ...]` down to `samples`, and then `[learned, N]`."""
+class WindowLayout(NamedTuple):
+    """A window is a run of consecutive steps from replay. These are the lengths of its parts."""
 
-    observations: dict[str, Any]
-    first: Any
-    forgets: Any  # `first`, or the step before is no longer stored
-    samples: Any
-    rewards: Any  # the discounted sum of up to `ahead` raw rewards
-    discounts: Any  # of the value that follows them
-    later: Any  # that value's place in the window, not counting the history
-    weights: Any  # they average 1, and are 0 where there is nothing to learn from
-    core_states: Any  # [1, N, ...], at the end of the history
+    history: int  # read only for the frame stack and the previous action
+    burn_in: int  # read only to warm up the recurrent state
+    learned: int  # the steps that the loss is taken over
+    ahead: int  # read only for the returns of the last learned steps
+
+    def windows_for(self, steps: int) -> int:
+        """Returns how many windows a minibatch needs to learn from that many steps."""
+        return max(_FEWEST_SEQUENCES if self.burn_in else 1, math.ceil(steps / self.learned))
 
 
-def draw(
-    replay: Replay, layout: Layout, count: int, size: int, gamma: float, random: np.random.Generator
-) -> Minibatch:
-    """Returns `count` minibatches of `size` windows, along a new first axis."""
+def draw_minibatches(
+    replay: Replay,
+    layout: WindowLayout,
+    count: int,
+    size: int,
+    gamma: float,
+    random: np.random.Generator,
+) -> Steps:
+    """Returns `count` minibatches of `size` windows each, along a new first axis.
+
+    Beside `observations`, `first` and `samples`, a minibatch has these columns:
+
+        clears_history: the step is `first`, or the step before it is no longer stored.
+        returns: `[learned, size]`, the discounted sum of up to `ahead` unscaled rewards.
+        discounts: `[learned, size]`, of the value that follows those rewards.
+        bootstrap_index: `[learned, size]`, the step with that value, counted after the history.
+        weights: `[learned, size]`. They average 1, and are 0 where there is nothing to learn from.
+        core_state: `[1, size, ...]`, the recurrent state at the end of the history.
+    """
     if layout.burn_in:
-        steps, states = replay.draw_starts(count * size, random)
+        numbers, states = replay.draw_starts(count * size, random)
     else:
-        steps = replay.draw_steps(count * size, random)
-        states = np.zeros((len(steps), 0), np.float32)
-    windows = replay.windows(steps, layout.history, sum(layout[1:]) - 1)
+        numbers = replay.draw_steps(count * size, random)
+        states = np.zeros((len(numbers), 0), np.float32)
+    windows = replay.windows(numbers, layout.history, sum(layout[1:]) - 1)
     start = layout.history + layout.burn_in
-    rewards, discounts, later = n_step_returns(windows, start, layout.learned, layout.ahead, gamma)
-    forgets = windows.first.copy()
-    forgets[1:] |= ~windows.known[:-1]
-
-    def dealt(array: np.ndarray) -> np.ndarray:
-        return array.reshape(len(array), count, size, *array.shape[2:]).swapaxes(0, 1)
-
-    usable = dealt(later > np.arange(start, start + layout.learned)[:, None])
-    weights = usable / np.maximum(usable.mean(axis=(1, 2), keepdims=True), 1e-9)
-    return Minibatch(
-        {name: dealt(values) for name, values in windows.observations.items()},
-        dealt(windows.first),
-        dealt(forgets),
-        dealt(windows.samples),
-        dealt(rewards.astype(np.float32)),
-        dealt(discounts.astype(np.float32)),
-        dealt((later - layout.history).astype(np.int32)),
-        weights.astype(np.float32),
-        dealt(states[None]),
+    returns, discounts, index = n_step_returns(windows, start, layout.learned, layout.ahead, gamma)
+    clears_history = windows.first.copy()
+    clears_history[1:] |= ~windows.stored[:-1]
+    steps = windows.select("observations", "first", "samples").with_columns(
+        clears_history=clears_history,
+        returns=returns.astype(np.float32),
+        discounts=discounts.astype(np.float32),
+        bootstrap_index=(index - layout.history).astype(np.int32),
+        weights=index > np.arange(start, start + layout.learned)[:, None],
+        core_state=states[None],
     )
+    batches = steps.map(lambda x: x.reshape(len(x), count, size, *x.shape[2:]).swapaxes(0, 1))
+    usable_share = np.maximum(batches.weights.mean(axis=(1, 2), keepdims=True), 1e-9)
+    return batches.with_columns(weights=(batches.weights / usable_share).astype(np.float32))
 
 
 def n_step_returns(
-    windows: Windows, start: int, count: int, n: int, gamma: float
+    windows: Steps, start: int, count: int, n: int, gamma: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For `count` steps from `start`, returns R, d and t' of the target R + d V(t').
+    """Returns R, d and t + k of the target R + d V(s_{t+k}), for `count` steps t from `start`.
 
-    It takes fewer than `n` rewards where the episode or the stored steps end, and t' = t if it
-    can take none.
+        R = r_t + gamma r_{t+1} + ... + gamma^(k-1) r_{t+k-1}
+        d = gamma^k, or 0 if step t + k - 1 is terminated
+
+    k is `n`, or less where the episode or the stored steps end. It is 0 if step t is of no use.
     """
-    going = windows.known[start : start + count]
-    rewards, discounts = np.zeros(going.shape), np.ones(going.shape)
-    later = np.arange(start, start + count)[:, None]
+    unfinished = windows.stored[start : start + count]
+    returns, discounts = np.zeros(unfinished.shape), np.ones(unfinished.shape)
+    bootstrap_index = np.arange(start, start + count)[:, None]
     for offset in range(start, start + n):
-        now, following = slice(offset, offset + count), slice(offset + 1, offset + 1 + count)
-        continues = windows.continues[now]
-        taken = going & windows.acted[now] & (windows.known[following] | ~continues)
-        rewards += taken * discounts * windows.rewards[now]
-        discounts *= np.where(taken, gamma * continues, 1)
-        later, going = later + taken, taken & continues
-    return rewards, discounts, later
+        current, following = slice(offset, offset + count), slice(offset + 1, offset + 1 + count)
+        terminated = windows.terminated[current]
+        counted = unfinished & windows.playing[current] & (windows.stored[following] | terminated)
+        returns += counted * discounts * windows.rewards[current]
+        discounts *= np.where(counted, gamma * ~terminated, 1)
+        bootstrap_index, unfinished = bootstrap_index + counted, counted & ~terminated
+    return returns, discounts, bootstrap_index

@@ -52,6 +52,16 @@ def vtrace(
     return rhos * (rewards + discounts * _next(targets, bootstrap_value) - values), targets
 
 
+def explained_variance(errors: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    """Returns 1 - var(errors) / var(targets), and at least -1: how well values fit targets."""
+
+    def variance(terms: tf.Tensor) -> tf.Tensor:
+        centre = tf.math.divide_no_nan(tf.reduce_sum(weights * terms), tf.reduce_sum(weights))
+        return tf.reduce_mean(weights * tf.square(terms - centre))
+
+    return tf.maximum(1 - variance(errors) / (variance(targets) + 1e-8), -1.0)
+
+
 def _next(values: tf.Tensor, last: tf.Tensor) -> tf.Tensor:
     return tf.concat([values[1:], last[None]], axis=0)
 

@@ -3,54 +3,68 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from keras_a3c.algorithms.interface import Algorithm, PayloadMaker, SearchSpace
-from keras_a3c.algorithms.losses import Metrics
+from keras_a3c.algorithms.interface import Algorithm, RunnerSide, SearchSpace, Workload
 from keras_a3c.algorithms.noise import pink_noise
-from keras_a3c.algorithms.optimizer import Optimizer, OptimizerSettings
-from keras_a3c.algorithms.replay import Replay, Stretches, to_stretches
-from keras_a3c.algorithms.replay_batches import Layout, Minibatch, draw
+from keras_a3c.algorithms.optimizer import Metrics, Optimizer
+from keras_a3c.algorithms.replay import Replay
+from keras_a3c.algorithms.replay_batches import WindowLayout, draw_minibatches
 from keras_a3c.algorithms.sac_losses import soft_losses
-from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.algorithms.steps import Steps
 from keras_a3c.errors import ConfigError
-from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.backend import tf
 from keras_a3c.seeds import Stream, derive_seeds
-from keras_a3c.settings.config import Config
+from keras_a3c.settings import parsers
+from keras_a3c.settings.algorithm_settings import AlgorithmSettings
 from keras_a3c.settings.defaults import Defaults, EnvKind
+from keras_a3c.settings.option import setting
+from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.settings.variants import TORSOS
 
 if TYPE_CHECKING:
-    from keras_a3c.model.acting import NoiseMaker
     from keras_a3c.model.network import ActorCritic
 
-TARGET_RATE = 0.01  # how far the critics' target copies move towards them in each update
-_INITIAL_TEMPERATURE = 0.01  # about a step's reward, once rewards are normalised
-_STEPS_BEFORE_LEARNING = 5000  # or a tenth of the run
-_UPDATES_BEFORE_A_LOADED_POLICY_MOVES = 2000  # new critics would lead it anywhere
-_REPLAY_BYTES = 2e9  # the most that the default `replay_size` takes
-_EPSILON = 1e-8  # an action changes its value little, so the actor's gradients are small
+TAU = 0.01  # how far the target critics move towards the critics in each gradient step
+_INITIAL_TEMPERATURE = 0.01  # about one step's reward, once rewards are normalised
+_WARM_UP_STEPS = 5000  # played before learning starts, or a tenth of the run if that is less
+# A policy from `--load` is frozen for this many gradient steps, while its new critics learn.
+_FROZEN_AFTER_LOADING = 2000
+_REPLAY_BYTES = 2e9  # the most memory that the default `replay_size` takes
+_ADAM_EPSILON = 1e-8  # one action changes the value little, so the actor's gradients are small
+_SENT_COLUMNS = (
+    *("observations", "first", "samples", "rewards", "terminated", "playing"),
+    *("truncated", "final_observations", "stream"),
+)
 
 
-class _Updates(NamedTuple):
-    due: Any  # how many of the minibatches to use
-    minibatches: Minibatch
-    noise: Any  # [minibatches, 2, learned, N, action], for actions now and later
+class SACSettings(AlgorithmSettings):
+    replay_size: int = setting(
+        parsers.integer(1), 1_000_000, "How many of the latest steps are kept.", auto=True
+    )
+    batch_size: int = setting(
+        parsers.integer(1, 1_000_000), 256, "How many steps from replay are in a minibatch."
+    )
+    updates_per_step: float = setting(
+        parsers.number(0, 1000, above=True),
+        1.0,
+        "How many gradient steps are taken for each step played. It may be a fraction.",
+    )
+    return_steps: int = setting(
+        parsers.integer(1, 100), 1, "The n of n-step returns: the rewards in a critic's target."
+    )
 
 
 class SAC(Algorithm):
-    flags = (*Algorithm.flags, "replay_size", "batch_size", "updates_per_step", "return_steps")
+    Settings = SACSettings
+    settings: SACSettings
     search_space: ClassVar[SearchSpace] = {
         **Algorithm.search_space,
         "return_steps": {"choices": [1, 3, 5]},
     }
-    waits_for_every_runner = False
-    updates_are_the_cost = True
     replay: Replay
 
     @classmethod
@@ -70,7 +84,7 @@ class SAC(Algorithm):
         }
 
     @classmethod
-    def check(cls, config: Config, kind: EnvKind) -> None:
+    def workload(cls, config: ResolvedConfig, kind: EnvKind) -> Workload:
         if not kind.bounded_actions:
             remedy = "Give it bounds, or use" if kind.continuous else "Use"
             raise ConfigError(
@@ -81,70 +95,60 @@ class SAC(Algorithm):
             raise ConfigError(
                 "--algorithm=sac needs --squash_actions, also in a run that --load names."
             )
-        if config.replay_size < (least := 4 * _steps_in_payload(config) * kind.agents):
+        settings, played = cls.Settings(config), kind.trajectory_steps(config)
+        if settings.replay_size < 4 * played:
             raise ConfigError(
-                f"--replay_size={config.replay_size} is too small. It has to be at least "
-                f"{least:,}, to hold a few trajectories."
+                f"--replay_size={settings.replay_size} is too small. It has to be at least "
+                f"{4 * played:,}, to hold a few trajectories."
             )
-
-    @classmethod
-    def fixed_on_resuming(cls, config: Config) -> tuple[str, ...]:
-        return ("clip_rewards", *(["num_local_steps"] if config.lstm_units else []))
-
-    @classmethod
-    def payloads_per_update(cls, num_runners: int) -> int:
-        return 1
-
-    @classmethod
-    def memory_needed(cls, config: Config, kind: EnvKind, spaces: EnvSpaces) -> dict[str, float]:
-        step = 24 + spaces.observation_bytes + sum(4 * leaf.size for leaf in spaces.actions)
-        state, layout = 8 * config.lstm_units / config.num_local_steps, _layout(config)
-        updates = math.ceil(config.updates_per_step * _steps_in_payload(config) * kind.agents)
-        rows = layout.windows_for(config.batch_size) * sum(layout)
-        inputs = sum(leaf.size for leaf in spaces.inputs) * config.frame_stack
-        in_update = 4 * (rows * inputs + 16 * config.batch_size * sum(config.hidden_units))
-        return {
-            "the replay memory (--replay_size)": config.replay_size * (step + state),
-            "minibatches (--batch_size, --updates_per_step, --envs_per_runner)": in_update
-            + 2 * updates * rows * step,
-        }
-
-    @classmethod
-    def exploration(cls) -> NoiseMaker:
-        return pink_noise
-
-    @classmethod
-    def on_runner(cls, network: ActorCritic, config: Config) -> PayloadMaker:
-        sender = os.urandom(8)  # a replacement's steps do not carry on from its predecessor's
-        return lambda trajectory, truncations: to_stretches(
-            sender, trajectory, truncations, network.core_state(trajectory.initial_state)
+        layout = _window_layout(config, settings)
+        minibatch_steps = layout.windows_for(settings.batch_size) * sum(layout)
+        gradient_steps = math.ceil(settings.updates_per_step * played)
+        return Workload(
+            trajectories=1,
+            steps_per_gradient=minibatch_steps,
+            gradient_steps=gradient_steps,
+            waits_for_every_runner=False,
+            steps_kept={
+                "the replay memory (--replay_size)": settings.replay_size,
+                "minibatches (--batch_size, --updates_per_step, --envs_per_runner)": (
+                    2 * gradient_steps * minibatch_steps
+                ),
+            },
+            fixed_settings=["clip_rewards", *(["num_local_steps"] if config.lstm_units else [])],
         )
 
-    def __init__(self, network: ActorCritic, config: Config) -> None:
+    @classmethod
+    def on_runner(cls, network: ActorCritic, config: ResolvedConfig) -> RunnerSide:
+        def make_payload(steps: Steps) -> Steps:
+            core_state = network.core_state(steps.initial_state[0])
+            return steps.select(*_SENT_COLUMNS).with_columns(initial_state=core_state[None])
+
+        return RunnerSide(make_payload, pink_noise)
+
+    def __init__(self, network: ActorCritic, config: ResolvedConfig) -> None:
         import keras
 
         from keras_a3c.model.critics import build_critics
 
-        self.network, self.config = network, config
-        self.critics, self.targets = (  # alike, because their seed is
-            build_critics(network, Architecture.of(config), config.seed) for _ in range(2)
-        )
+        super().__init__(network, config, epsilon=_ADAM_EPSILON)
+        # Both are built from one seed, so the target critics start as copies.
+        self.critics, self.targets = build_critics(network, config), build_critics(network, config)
         self.log_temperature = keras.Variable(math.log(_INITIAL_TEMPERATURE), dtype="float32")
-        self._own = self.critics.named_weights() | {"log_temperature": self.log_temperature}
-        settings = OptimizerSettings.of(config)
-        self.optimizer = Optimizer(network.named_weights(), settings, _EPSILON)
-        self._own_optimizer = Optimizer(self._own, settings, _EPSILON)
-        self.replay = Replay(config.replay_size, config.num_local_steps)
-        self._layout, self._owed = _layout(config), 0.0
-
-    def gradients_per_update(self) -> int:
-        return math.ceil(self.config.updates_per_step * _steps_in_payload(self.config))
+        self._critic_weights = self.critics.named_weights()
+        self._critic_weights["log_temperature"] = self.log_temperature
+        self._critic_optimizer = Optimizer(
+            self._critic_weights, config, self.critics.hidden_kernels(), _ADAM_EPSILON
+        )
+        self.replay = Replay(self.settings.replay_size, config.num_local_steps)
+        self._layout = _window_layout(config, self.settings)
+        self._gradient_steps_owed = 0.0
 
     def variables(self) -> dict[str, tf.Variable]:
         groups = {
-            "critics": self._own,
+            "critics": self._critic_weights,
             "targets": self.targets.named_weights(),
-            "critics_optimizer": self._own_optimizer.variables,
+            "critics_optimizer": self._critic_optimizer.variables,
         }
         return self.optimizer.variables | {
             f"{group}.{name}": variable
@@ -152,93 +156,99 @@ class SAC(Algorithm):
             for name, variable in variables.items()
         }
 
-    def combine(self, payloads: Sequence[Stretches]) -> _Updates:
-        """Stores the steps, and draws the minibatches that they have earned."""
-        [stretches], config, replay, layout = payloads, self.config, self.replay, self._layout
-        replay.add(stretches)
-        if len(replay) >= min(_STEPS_BEFORE_LEARNING, config.num_timesteps / 10, replay.capacity):
-            self._owed += config.updates_per_step * int(stretches.steps["acted"].sum())
-        # Shapes are fixed, so there is room for the most that a payload can earn.
-        most = math.ceil(config.updates_per_step * len(stretches.lengths) * config.num_local_steps)
-        due = min(most, int(self._owed + 1e-6))
-        self._owed -= due
+    def make_batch(self, payloads: Sequence[Steps]) -> tuple[np.int32, Steps] | None:
+        """Stores the steps. Returns how many gradient steps are due, and their minibatches."""
+        [steps], config, settings, replay = payloads, self.config, self.settings, self.replay
+        replay.add(steps)
+        if len(replay) >= min(_WARM_UP_STEPS, config.num_timesteps / 10, replay.capacity):
+            self._gradient_steps_owed += settings.updates_per_step * int(steps.playing.sum())
+        # The traced update has fixed shapes, so it always gets the most that a payload can earn.
+        most = math.ceil(settings.updates_per_step * steps.playing.size)
+        if not (due := min(most, int(self._gradient_steps_owed + 1e-6))):
+            return None
+        self._gradient_steps_owed -= due
         random = np.random.default_rng(derive_seeds(config.seed, Stream.MINIBATCHES, 2, replay.end))
-        size = layout.windows_for(config.batch_size)
-        noise_shape = (most, 2, layout.learned, size, self.network.distribution.size)
-        return _Updates(
-            np.int32(due),
-            draw(replay, layout, most, size, config.gamma, random),
-            random.random(noise_shape, np.float32),
-        )
+        size = self._layout.windows_for(settings.batch_size)
+        minibatches = draw_minibatches(replay, self._layout, most, size, config.gamma, random)
+        shape = (most, 2, self._layout.learned, size, self.network.distribution.size)
+        noise = random.random(shape, np.float32)
+        return np.int32(due), minibatches.with_columns(noise=noise[:, 0], next_noise=noise[:, 1])
 
-    def update(self, batch: _Updates, remaining: tf.Tensor) -> Metrics:
-        def arguments(index: tf.Tensor) -> Any:
-            return tf.nest.map_structure(lambda x: tf.gather(x, index), batch[1:])
+    def update(self, batch: tuple[tf.Tensor, Steps], remaining: tf.Tensor) -> Metrics:
+        due, minibatches = batch
 
-        step = tf.function(lambda part, noise: self._step(part, noise, remaining), autograph=False)
-        step = step.get_concrete_function(*arguments(0))
+        def minibatch(index: tf.Tensor) -> Steps:
+            return minibatches.map(lambda column: tf.gather(column, index))
+
+        step = tf.function(lambda steps: self._step(steps, remaining), autograph=False)
+        step = step.get_concrete_function(minibatch(0))
         _, totals = tf.while_loop(
-            lambda index, _: index < batch.due,
+            lambda index, _: index < due,
             lambda index, totals: (
                 index + 1,
-                tf.nest.map_structure(tf.add, totals, step(*arguments(index))),
+                tf.nest.map_structure(tf.add, totals, step(minibatch(index))),
             ),
             (0, dict.fromkeys(step.structured_outputs, 0.0)),
             parallel_iterations=1,
         )
-        return {name: total / tf.cast(batch.due, tf.float32) for name, total in totals.items()}
+        return {name: total / tf.cast(due, tf.float32) for name, total in totals.items()}
 
-    def _step(self, batch: Minibatch, noise: tf.Tensor, remaining: tf.Tensor) -> Metrics:
+    def _step(self, steps: Steps, remaining: tf.Tensor) -> Metrics:
+        """Takes one gradient step for the actor, and one for the critics and the temperature."""
         with tf.GradientTape(persistent=True) as tape:
-            metrics = self.losses(batch, noise)
-            of_actor = metrics["policy_loss"] + metrics["value_loss"]
-            own = metrics["critic_loss"] + metrics["temperature_loss"]
-        wait = _UPDATES_BEFORE_A_LOADED_POLICY_MOVES if self.config.load else 0
-        moves = self.optimizer.variables["iterations"] >= wait
-        moved = self.optimizer.minimize(tape, of_actor, remaining, moves)
-        moved_own = self._own_optimizer.minimize(tape, own, remaining)
+            metrics = self.losses(steps)
+            actor_loss = metrics["policy_loss"] + metrics["value_loss"]
+            critic_loss = metrics["critic_loss"] + metrics["temperature_loss"]
+        frozen_for = _FROZEN_AFTER_LOADING if self.config.load else 0
+        actor_moves = self.optimizer.variables["iterations"] >= frozen_for
+        actor_metrics = self.optimizer.minimize(tape, actor_loss, remaining, actor_moves)
+        critic_metrics = self._critic_optimizer.minimize(tape, critic_loss, remaining)
         targets = self.targets.named_trainable_weights()
         for name, weight in self.critics.named_trainable_weights().items():
-            targets[name].assign_add(TARGET_RATE * (weight - targets[name]))
-        skipped = tf.maximum(moved["skipped"], moved_own["skipped"])
-        return metrics | moved | {"loss": of_actor + own, "skipped": skipped}
+            targets[name].assign_add(TAU * (weight - targets[name]))
+        skipped = tf.maximum(actor_metrics["skipped"], critic_metrics["skipped"])
+        return metrics | actor_metrics | {"loss": actor_loss + critic_loss, "skipped": skipped}
 
-    def losses(self, batch: Minibatch, noise: tf.Tensor) -> Metrics:
-        """Runs the networks over a minibatch's windows, for `soft_losses`."""
+    def losses(self, steps: Steps) -> Metrics:
+        """Runs the networks over a minibatch's windows, and returns `soft_losses`."""
         network, critics, layout = self.network, self.critics, self._layout
-        blank = tf.zeros((batch.first.shape[1], network.state_size))
-        inputs = network.encode(batch.observations, batch.forgets, blank, batch.samples)
+        blank_state = tf.zeros((steps.first.shape[1], network.state_size))
+        inputs = network.encode(
+            steps.observations, steps.clears_history, blank_state, steps.samples
+        )
         inputs, first, samples = tf.nest.map_structure(
-            lambda x: x[layout.history :], (inputs, batch.first, batch.samples)
+            lambda x: x[layout.history :], (inputs, steps.first, steps.samples)
         )
 
-        def now(x: tf.Tensor) -> tf.Tensor:
+        def learned_steps(x: tf.Tensor) -> tf.Tensor:
             return x[layout.burn_in : layout.burn_in + layout.learned]
 
-        def later(x: tf.Tensor) -> tf.Tensor:
-            return tf.stop_gradient(_swap(tf.gather(_swap(x), _swap(batch.later), batch_dims=1)))
+        def bootstrap_steps(x: tf.Tensor) -> tf.Tensor:
+            by_row = tf.gather(_swap_axes(x), _swap_axes(steps.bootstrap_index), batch_dims=1)
+            return tf.stop_gradient(_swap_axes(by_row))
 
-        def run(function: Callable[..., Any], pick: Any, *state: tf.Tensor) -> Any:
-            """Only a core needs the steps around those that are picked."""
+        def outputs_at(pick: Any, model: Callable[..., Any], *state: tf.Tensor) -> Any:
+            """Returns a model's outputs at some steps. Only a core has to see all the others."""
             if network.core is None:
-                return function(*tf.nest.map_structure(pick, (inputs, first)), *state)
-            return tf.nest.map_structure(pick, function(inputs, first, *state))
+                return model(*tf.nest.map_structure(pick, (inputs, first)), *state)
+            return tf.nest.map_structure(pick, model(inputs, first, *state))
 
-        parameters, values = run(network.policy, now, batch.core_states[0])
-        actions, log_probs = self._act(parameters, noise[0])
-        features = run(critics.features, now)
-        later_parameters, _ = run(network.policy, later, batch.core_states[0])
-        later_actions, later_log_probs = self._act(later_parameters, noise[1])
+        parameters, values = outputs_at(learned_steps, network.policy, steps.core_state[0])
+        actions, log_probs = self._act(parameters, steps.noise)
+        features = outputs_at(learned_steps, critics.features)
+        next_parameters, _ = outputs_at(bootstrap_steps, network.policy, steps.core_state[0])
+        next_actions, next_log_probs = self._act(next_parameters, steps.next_noise)
+        next_features = outputs_at(bootstrap_steps, self.targets.features)
         return soft_losses(
-            taken=critics.values(features, tf.tanh(now(samples))),
-            chosen=critics.values(tf.stop_gradient(features), actions),
-            later=self.targets.values(run(self.targets.features, later), later_actions),
+            q_taken=critics.values(features, tf.tanh(learned_steps(samples))),
+            q_policy=critics.values(tf.stop_gradient(features), actions),
+            next_q=self.targets.values(next_features, next_actions),
             log_probs=log_probs,
-            later_log_probs=later_log_probs,
+            next_log_probs=next_log_probs,
             values=values,
-            rewards=network.scale_rewards(batch.rewards),
-            discounts=batch.discounts,
-            weights=batch.weights,
+            rewards=network.scale_rewards(steps.returns),
+            discounts=steps.discounts,
+            weights=steps.weights,
             temperature=tf.exp(self.log_temperature),
             target_entropy=-network.distribution.size,
         )
@@ -252,26 +262,25 @@ class SAC(Algorithm):
         return tf.reshape(tf.tanh(sample), noise.shape), tf.reshape(log_probs, noise.shape[:2])
 
 
-def _default_replay_size(config: Config, kind: EnvKind) -> int:
-    """A frame that is resized is stored as a grey square, at one byte a pixel."""
+def _default_replay_size(config: Any, kind: EnvKind) -> int:
+    # A frame that is resized is stored as a grey square, at one byte a pixel.
     stored_bytes = config.frame_size**2 if config.frame_size else kind.observation_bytes
     return min(1_000_000, int(_REPLAY_BYTES / stored_bytes))
 
 
-def _layout(config: Config) -> Layout:
-    """With a core, a window begins where a trajectory did, because there its state is known.
+def _window_layout(config: ResolvedConfig, settings: SACSettings) -> WindowLayout:
+    """Returns how a window from replay is divided.
 
-    Final observations can double a stretch's length, so it takes twice that to reach every step.
+    With a core, a window starts where a segment does, because only there is the state stored. Final
+    observations can double a segment's length, so twice that is learned from, to reach every step.
     """
     history = max(config.frame_stack - 1, int(config.previous_action))
+    segment = config.num_local_steps
     if not config.lstm_units:
-        return Layout(history, 0, 1, config.return_steps)
-    return Layout(history, config.num_local_steps, 2 * config.num_local_steps, config.return_steps)
+        return WindowLayout(history, 0, 1, settings.return_steps)
+    return WindowLayout(history, segment, 2 * segment, settings.return_steps)
 
 
-def _steps_in_payload(config: Config) -> int:
-    return config.envs_per_runner * config.num_local_steps
-
-
-def _swap(x: tf.Tensor) -> tf.Tensor:
+def _swap_axes(x: tf.Tensor) -> tf.Tensor:
+    """Turns `[T, B, ...]` into `[B, T, ...]`, or back."""
     return tf.transpose(x, [1, 0, *range(2, len(x.shape))])

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 from keras_a3c.cli.options import TRUST, training_config
 from keras_a3c.console import figure, warn
 from keras_a3c.settings import parsers
-from keras_a3c.settings.command_line import TRAIN_OPTIONS, Option
+from keras_a3c.settings.algorithm_settings import built_in_options
+from keras_a3c.settings.option import Option
 from keras_a3c.settings.variants import TORSOS
 
 if TYPE_CHECKING:
@@ -21,8 +22,9 @@ if TYPE_CHECKING:
 _MOST_RANGES = 40  # numbers that get a line
 USAGE = "check ENV_ID [flags]"
 OPTIONS = {"json": Option(parsers.boolean, False, "Print the report as JSON.")} | {
-    name: option for name, option in (TRAIN_OPTIONS | TRUST).items() if name != "run_dir"
+    name: option for name, option in {**built_in_options(), **TRUST}.items() if name != "run_dir"
 }
+COMMON_FLAGS = ("json", "env_kwargs", "action_mask", "max_episode_length", "images", "algorithm")
 
 
 def run(positional: list[str], flags: dict[str, Any]) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from keras_a3c.console import figure, table
 from keras_a3c.errors import ConfigError
 from keras_a3c.settings import parsers
-from keras_a3c.settings.command_line import Option
+from keras_a3c.settings.option import Option
 
 if TYPE_CHECKING:
     from keras_a3c.experiments.comparison import Row

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from keras_a3c.cli.options import PLAYING, single_path, with_defaults
 from keras_a3c.console import figure, say
 from keras_a3c.settings import parsers
-from keras_a3c.settings.command_line import Option
+from keras_a3c.settings.option import Option
 
 if TYPE_CHECKING:
     from keras_a3c.evaluation.scores import Evaluation

@@ -8,7 +8,7 @@ from typing import Any
 from keras_a3c.cli.options import CHECKPOINT, PLAYING, single_path, with_defaults
 from keras_a3c.errors import ConfigError
 from keras_a3c.settings import parsers
-from keras_a3c.settings.command_line import Option
+from keras_a3c.settings.option import Option
 
 USAGE = "export RUN_DIR [flags]"
 OPTIONS = (

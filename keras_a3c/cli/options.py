@@ -1,20 +1,33 @@
 """What several commands have in common."""
 
 import shlex
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from keras_a3c.errors import ConfigError
 from keras_a3c.settings import parsers
-from keras_a3c.settings.command_line import Option
-from keras_a3c.settings.config import AUTO, Config
+from keras_a3c.settings.algorithm_settings import algorithm_options
+from keras_a3c.settings.command_line import canonical_arguments, named_algorithm, parse_arguments
+from keras_a3c.settings.config import Config
+from keras_a3c.settings.option import AUTO, Option
+from keras_a3c.storage.migrations import read_upgraded_flag_file
 
 TRUST = {
     "trust": Option(
         parsers.boolean,
         False,
         "Import and call whatever the module:name settings of a stored run or export name.",
+        section="The run",
     )
 }
+# What `--help` shows of the settings of a run. `--helpfull` shows them all.
+COMMON_SETTINGS = (
+    *("preset", "run_dir", "seed"),
+    *("num_timesteps", "max_seconds", "stop_at_score"),
+    *("env_kwargs", "action_mask", "max_episode_length"),
+    *("num_runners", "envs_per_runner"),
+    *("algorithm", "gamma", "learning_rate", "lstm_units", "hidden_units"),
+)
 CHECKPOINT = TRUST | {
     "checkpoint": Option(
         parsers.choice("best", "latest"), "best", "Of a run folder: best or latest."
@@ -37,6 +50,22 @@ PLAYING = CHECKPOINT | {
         "End episodes here. auto: the run's or the environment's limit, or 27,000 if endless.",
     ),
 }
+
+
+def parse_command_line(
+    options: Mapping[str, Option], arguments: Sequence[str]
+) -> tuple[list[str], dict[str, Any]]:
+    """Returns the positional arguments and the flags, including those of a user's own algorithm."""
+    expanded = list(canonical_arguments(options, arguments, read_upgraded_flag_file))
+    return parse_arguments(with_algorithm(options, expanded), expanded)
+
+
+def with_algorithm(options: Mapping[str, Option], arguments: Sequence[str]) -> Mapping[str, Option]:
+    """Adds the flags of the algorithm that the arguments name, if the command takes one."""
+    if "algorithm" not in options or not (name := named_algorithm(arguments)):
+        return options
+    algorithm = parsers.parse_flag("algorithm", options["algorithm"].parse, name)
+    return {**options, **algorithm_options(algorithm)}
 
 
 def with_defaults(options: dict[str, Option], flags: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from keras_a3c.cli.options import PLAYING, single_path, with_defaults
 from keras_a3c.settings import parsers
-from keras_a3c.settings.command_line import Option
+from keras_a3c.settings.option import Option
 
 USAGE = "play PATH [flags]"
 OPTIONS = {

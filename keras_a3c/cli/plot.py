@@ -6,7 +6,7 @@ from typing import Any
 from keras_a3c.cli.options import with_defaults
 from keras_a3c.errors import ConfigError
 from keras_a3c.settings import parsers
-from keras_a3c.settings.command_line import Option
+from keras_a3c.settings.option import Option
 
 USAGE = "plot RUN_DIR... --output FILE [flags]"
 OPTIONS = {

@@ -3,7 +3,7 @@
 from typing import Any
 
 from keras_a3c.errors import ConfigError
-from keras_a3c.settings.command_line import Option
+from keras_a3c.settings.option import Option
 from keras_a3c.settings.presets import preset_summaries
 
 USAGE = "presets"

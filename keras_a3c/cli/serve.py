@@ -8,7 +8,7 @@ from typing import Any
 from keras_a3c.cli.options import single_path, with_defaults
 from keras_a3c.extras import require
 from keras_a3c.settings import parsers
-from keras_a3c.settings.command_line import Option
+from keras_a3c.settings.option import Option
 
 USAGE = "serve PATH [flags]"
 OPTIONS = {

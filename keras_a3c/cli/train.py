@@ -1,16 +1,25 @@
-"""Trains, then exports the best policy. Given an existing --run_dir, it resumes.
+"""Trains an agent, and exports its best policy. Given an existing --run_dir, it resumes.
 
-Later wins: defaults, then --preset, then --flagfile=FILE and the command line in order.
-A default of `auto` depends on the algorithm and the environment. `none` unsets a flag."""
+Examples:
+  keras-a3c train CartPole-v1
+  keras-a3c train --preset=pong
+  keras-a3c train my_module:make_env --run_dir=runs/mine --num_timesteps=2e6
+  keras-a3c train Pendulum-v1 --algorithm=sac --max_seconds=300
+  keras-a3c train --run_dir=runs/mine
+
+Flags override a --preset, and a later flag overrides an earlier one. --flagfile=FILE reads flags
+from a file. A default of `auto` depends on the algorithm and the environment. The value `none`
+unsets a flag."""
 
 from typing import Any
 
-from keras_a3c.cli.options import TRUST, training_config
+from keras_a3c.cli.options import COMMON_SETTINGS, TRUST, training_config
 from keras_a3c.console import path_argument
-from keras_a3c.settings.command_line import TRAIN_OPTIONS
+from keras_a3c.settings.algorithm_settings import built_in_options
 
 USAGE = "train [ENV_ID] [flags]"
-OPTIONS = TRAIN_OPTIONS | TRUST
+OPTIONS = {**built_in_options(), **TRUST}
+COMMON_FLAGS = COMMON_SETTINGS
 
 
 def run(positional: list[str], flags: dict[str, Any]) -> None:

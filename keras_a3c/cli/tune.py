@@ -12,26 +12,32 @@ from keras_a3c.console import figure, path_argument, table
 from keras_a3c.errors import ConfigError
 from keras_a3c.experiments import DEFAULT_TRIALS
 from keras_a3c.settings import parsers
-from keras_a3c.settings.command_line import TRAIN_OPTIONS, Option
+from keras_a3c.settings.algorithm_settings import built_in_options
+from keras_a3c.settings.option import Option
 
 if TYPE_CHECKING:
     from keras_a3c.experiments.tuning import Findings
 
 USAGE = "tune [ENV_ID] --study_dir DIR [flags]"
-OPTIONS = (
-    {
-        "study_dir": Option(parsers.path, None, "The study's folder."),
-        "trials": Option(
-            parsers.integer(1, 100_000), DEFAULT_TRIALS, "Trials in all. More extend a study."
-        ),
-        "search": Option(
-            parsers.optional(parsers.json_object),
-            None,
-            'JSON from flags to [low, high] or {"choices": [...]}. None: the algorithm\'s own.',
-        ),
-    }
-    | TRAIN_OPTIONS
-    | TRUST
+OPTIONS = {
+    "study_dir": Option(parsers.path, None, "The study's folder."),
+    "trials": Option(
+        parsers.integer(1, 100_000), DEFAULT_TRIALS, "Trials in all. More extend a study."
+    ),
+    "search": Option(
+        parsers.optional(parsers.json_object),
+        None,
+        'JSON from flags to [low, high] or {"choices": [...]}. None: the algorithm\'s own.',
+    ),
+} | {**built_in_options(), **TRUST}
+COMMON_FLAGS = (
+    "study_dir",
+    "trials",
+    "search",
+    "num_timesteps",
+    "max_seconds",
+    "preset",
+    "algorithm",
 )
 
 

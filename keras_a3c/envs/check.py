@@ -2,9 +2,10 @@
 
 import contextlib
 import dataclasses
+import itertools
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from gymnasium import spaces
 
 from keras_a3c.alarm import Overdue, time_limit
 from keras_a3c.envs.batch import EnvBatch, Episode
+from keras_a3c.envs.info import numbers_in
+from keras_a3c.envs.policies import BatchActor
 from keras_a3c.envs.random_policy import RandomPolicy
 from keras_a3c.envs.repeatability import SEEDS_TO_REPLAY, copies_interfere, seeds_repeat
 from keras_a3c.envs.spaces import Arrays, EnvSpaces
@@ -52,7 +55,7 @@ class Findings:
     offered_mask: str | None = None
     has_curriculum: bool = False  # the environment has `set_training_step`
     is_playing_two: bool = False  # the play of one copy is over, and two are being tried
-    has_lives: bool | None = None  # in its `info`. None: it has not been played
+    info_names: set[str] = dataclasses.field(default_factory=set)  # of the numbers in its `info`
     readings: dict[str, Typical] = dataclasses.field(default_factory=dict)  # by Box, not pictures
     warnings: Warnings = dataclasses.field(default_factory=dict)
 
@@ -118,15 +121,16 @@ def _failures_noted(envs: EnvBatch, findings: Findings, effort: Effort) -> Itera
         findings.warnings[FAILURE] = f"{failure}\n{user_traceback(error)}".rstrip()
 
 
-def _random_actor(envs: EnvBatch, seed: int) -> Callable[..., Arrays]:
-    policy, random = RandomPolicy(envs.description.spaces), np.random.default_rng(seed)
-    return lambda *_: policy(envs.observations, len(envs.playing), random)
+def _random_actor(envs: EnvBatch, seed: int) -> BatchActor:
+    """Returns an actor that plays other actions in each episode, even if its seed is the same."""
+    seeds = itertools.count(seed)
+    return BatchActor(RandomPolicy(envs.description.spaces), envs, lambda _: next(seeds))
 
 
 def _play(
     envs: EnvBatch,
     seed: int,
-    act: Callable[[], Arrays],
+    act: BatchActor,
     effort: Effort,
     timeout: float | None,
     findings: Findings,
@@ -149,8 +153,9 @@ def _play(
             if envs.spec.render:
                 envs.render()
         deadline, next_yield = time.monotonic() + effort.seconds, 0.0
+        last_rewards = np.zeros(len(envs.first), np.float32)
         while not findings.steps or (findings.steps < effort.steps and time.monotonic() < deadline):
-            actions, playing = act(), envs.playing.copy()
+            actions, playing = act(last_rewards), envs.playing.copy()
             seen.append(({name: envs.observations[name] for name in samples}, playing))
             with time_limit(timeout):
                 started = time.perf_counter()
@@ -159,9 +164,8 @@ def _play(
             findings.steps += 1
             findings.agent_steps += int(playing.sum())
             findings.episodes += step.episodes
-            infos = step.infos.values()
-            findings.has_lives = findings.has_lives or any("lives" in info for info in infos)
-            rewards = step.rewards[playing]
+            findings.info_names.update(*map(numbers_in, step.infos.values()))
+            last_rewards, rewards = step.rewards, step.rewards[playing]
             findings.lowest_reward = min(findings.lowest_reward, float(rewards.min()))
             findings.highest_reward = max(findings.highest_reward, float(rewards.max()))
             if findings.steps <= _STEPS_TO_PROVE_ITSELF or time.monotonic() >= next_yield:

@@ -17,6 +17,7 @@ from keras_a3c.errors import ConfigError, nearest
 from keras_a3c.redaction import PLACEHOLDER
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.parsers import to_text
+from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.user_code import import_user_module, one_line
 
 EnvFn = Callable[..., Any]  # it returns one of the kinds in `batch_kinds`
@@ -118,7 +119,7 @@ class EnvFactory:
 _EXTRAS = {"box2d": "box2d", "mujoco": '"gymnasium[mujoco]"'}
 
 
-def find_env(config: Config, env_fn: EnvFn | None = None) -> EnvFactory:
+def find_env(config: Config | ResolvedConfig, env_fn: EnvFn | None = None) -> EnvFactory:
     """Returns the factory for `env_fn` if there is one, else for `config.env_id`."""
     factory = _find(config, env_fn)
     if config.max_pool and not factory.is_atari_id:
@@ -127,11 +128,10 @@ def find_env(config: Config, env_fn: EnvFn | None = None) -> EnvFactory:
         factory,
         max_episode_length=config.max_episode_length,
         action_mask=config.action_mask,
-        strict_observations=config.strict_observations,
     )
 
 
-def for_evaluation(config: Config) -> Config:
+def for_evaluation(config: ResolvedConfig) -> ResolvedConfig:
     """Returns the settings of the environment in which policies are scored."""
     return dataclasses.replace(config, env_kwargs=config.env_kwargs | config.eval_env_kwargs)
 
@@ -143,7 +143,7 @@ def importable_name(env_fn: EnvFn) -> str | None:
     return f"{module}:{name}" if found else None
 
 
-def _find(config: Config, env_fn: EnvFn | None) -> EnvFactory:
+def _find(config: Config | ResolvedConfig, env_fn: EnvFn | None) -> EnvFactory:
     if env_fn is not None:
         return EnvFactory(getattr(env_fn, "__name__", "env_fn"), env_fn, config.env_kwargs)
     if config.env_id is None:
@@ -195,7 +195,7 @@ def _takes_render_mode(factory: EnvFn) -> bool:
     return "render_mode" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
 
 
-def client_environment(config: Config) -> dict[str, Any]:
+def client_environment(config: ResolvedConfig) -> dict[str, Any]:
     """Returns what a client passes to a plain `gymnasium.make`, and what more it has to do."""
     env_id, kwargs, notes, is_factory = config.env_id, dict(config.env_kwargs), [], False
     if env_id is None:

@@ -1,4 +1,6 @@
-"""Chooses actions at random."""
+"""The policy that chooses its actions at random."""
+
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -7,7 +9,10 @@ from keras_a3c.envs.spaces import Arrays, EnvSpaces
 
 
 class RandomPolicy:
-    """Uniform over what the mask allows, and over the range that a new policy starts with."""
+    """A `BatchPolicy` that is uniform over the actions that the mask allows.
+
+    For a Box it is uniform over the range that an untrained network starts with.
+    """
 
     def __init__(self, env_spaces: EnvSpaces) -> None:
         self._spaces = env_spaces
@@ -16,19 +21,24 @@ class RandomPolicy:
             for leaf in env_spaces.actions
         ]
 
-    def __call__(self, observations: Arrays, rows: int, random: np.random.Generator) -> Arrays:
+    def __call__(
+        self, observations: Arrays, states: list[Any], generators: list[np.random.Generator]
+    ) -> tuple[Arrays, list[Any]]:
+        def uniform(size: int) -> np.ndarray:
+            return np.array([generator.random(size) for generator in generators])
+
         actions = {}
-        for leaf, (first, second) in zip(self._spaces.actions, self._ranges, strict=True):
+        for leaf, action_range in zip(self._spaces.actions, self._ranges, strict=True):
             if isinstance(leaf.space, spaces.Box):
-                action = random.uniform(first - second, first + second, (rows, leaf.size))
+                centre, radius = action_range
+                action = centre + radius * (2 * uniform(leaf.size) - 1)
                 action = action if leaf.dtype.kind == "f" else action.round()
                 action = np.clip(action, leaf.space.low.ravel(), leaf.space.high.ravel())
             else:
-                action = random.integers(first, size=(rows, leaf.size)) + second
-            actions[leaf.name] = action.astype(leaf.dtype).reshape(rows, *leaf.shape)
+                counts, lowest = action_range
+                action = lowest + (counts * uniform(leaf.size)).astype(int)
+            actions[leaf.name] = action.astype(leaf.dtype).reshape(len(states), *leaf.shape)
         if self._spaces.masks:
             mask = np.concatenate([observations[leaf.name] for leaf in self._spaces.masks], axis=1)
-            actions |= self._spaces.highest_choices(
-                np.where(mask > 0, random.random(mask.shape), -1)
-            )
-        return actions
+            actions |= self._spaces.highest_choices(np.where(mask > 0, uniform(mask.shape[1]), -1))
+        return actions, states

@@ -3,7 +3,7 @@
 import time
 
 from keras_a3c.evaluation.schedule import fixed_interval
-from keras_a3c.settings.config import Config
+from keras_a3c.settings.resolved import ResolvedConfig
 
 # Shares of the training so far. A run waits for at most one evaluation that was under way, two
 # final comparisons and the test, which get under a tenth together. The fewest episodes that each
@@ -20,7 +20,7 @@ class Allowances:
     But a run that resumes only to finish its test gets what its whole training has earned.
     """
 
-    def __init__(self, config: Config, first_step: int, first_second: float) -> None:
+    def __init__(self, config: ResolvedConfig, first_step: int, first_second: float) -> None:
         self._in_steps, self._has_interval = config.synchronous, fixed_interval(config) is not None
         self._start = self._last_evaluation = self._now(first_step)
         if first_step >= config.num_timesteps:

@@ -4,7 +4,7 @@ import dataclasses
 
 from keras_a3c.console import warn
 from keras_a3c.evaluation.scores import Evaluation, as_score
-from keras_a3c.settings.config import Config
+from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.storage.checkpoint import Checkpoint, Score, write_checkpoint
 from keras_a3c.storage.reading import DamagedError
 from keras_a3c.storage.run_folder import RunFolder
@@ -22,7 +22,7 @@ class BestPolicy:
         test: the episodes behind `score`, if they were played since the run last resumed.
     """
 
-    def __init__(self, folder: RunFolder, config: Config) -> None:
+    def __init__(self, folder: RunFolder, config: ResolvedConfig) -> None:
         self._folder, self._config = folder, config
         self.policy: Checkpoint | None = None
         self.score: Score | None = None

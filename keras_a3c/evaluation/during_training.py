@@ -17,7 +17,7 @@ from keras_a3c.evaluation.selection import Candidate, Selection
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.runtime.pool import POLL_SECONDS, Pool
 from keras_a3c.seeds import Stream
-from keras_a3c.settings.config import Config
+from keras_a3c.settings.resolved import ResolvedConfig
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +35,7 @@ class TrainingEvaluation:
 
     def __init__(
         self,
-        config: Config,
+        config: ResolvedConfig,
         evaluator: Pool | None,
         best: BestPolicy,
         initial: Candidate,

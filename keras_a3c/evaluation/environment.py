@@ -18,12 +18,14 @@ from keras_a3c.evaluation.player import EpisodePlayer
 from keras_a3c.redaction import PLACEHOLDER
 from keras_a3c.seeds import seeded_globals
 from keras_a3c.serving.loading import StoredPolicy
-from keras_a3c.settings.config import Config
 from keras_a3c.settings.parsers import json_object, parse_flag, to_text
+from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.storage.formats import PolicyInfo
 
 
-def settings_for_play(stored: StoredPolicy, env_fn: EnvFn | None, **overrides: Any) -> Config:
+def settings_for_play(
+    stored: StoredPolicy, env_fn: EnvFn | None, **overrides: Any
+) -> ResolvedConfig:
     """Returns a stored policy's settings for evaluation, but for `overrides` that are not None."""
     config = for_evaluation(stored.info.config)
     overrides = {name: value for name, value in overrides.items() if value is not None}
@@ -48,7 +50,7 @@ def settings_for_play(stored: StoredPolicy, env_fn: EnvFn | None, **overrides: A
 @contextlib.contextmanager
 def player_for(
     policy: PolicyInfo,
-    config: Config,
+    config: ResolvedConfig,
     env_fn: EnvFn | None,
     seeds: Sequence[int],
     *,

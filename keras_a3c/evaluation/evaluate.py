@@ -7,12 +7,13 @@ from keras_a3c.console import Progress, figure
 from keras_a3c.envs.batch import Episode
 from keras_a3c.envs.factory import EnvFn
 from keras_a3c.evaluation.environment import player_for, settings_for_play
+from keras_a3c.evaluation.network_policy import network_policy
 from keras_a3c.evaluation.scores import Evaluation, collect
 from keras_a3c.seeds import Stream, derive_seeds
 from keras_a3c.serving.loading import PathLike, open_policy
 from keras_a3c.serving.policy import Stepper
 from keras_a3c.settings import parsers
-from keras_a3c.settings.config import FIELDS
+from keras_a3c.settings.resolved import GENERAL_OPTIONS
 
 
 def evaluate(
@@ -82,10 +83,11 @@ def play_stored(
     config = settings_for_play(stored, env_fn, **overrides)
     with player_for(stored.info, config, env_fn, seeds) as player:
         stepper = Stepper(stored.load_step(), stored.info.spaces)
+        policy = network_policy(stepper, greedy=config.greedy)
         if player.envs.description.fixed_copies or player.envs.spec.size > 1:
-            player.find_order(stepper, seeds, greedy=config.greedy)
+            player.find_order(policy, seeds)
         with Progress(len(seeds), "episodes") as progress:
-            played = player.play(stepper, seeds, greedy=config.greedy)
+            played = player.play(policy, seeds)
             for count, episode in enumerate(played, start=1):
                 progress.show(count, f"last score {episode.score:g}")
                 yield episode
@@ -94,5 +96,5 @@ def play_stored(
 def episode_seeds(episodes: int, seed: int) -> list[int]:
     count = parsers.parse_flag("episodes", parsers.integer(1, 1_000_000), episodes)
     return derive_seeds(
-        parsers.parse_flag("seed", FIELDS["seed"].metadata["parse"], seed), Stream.ON_REQUEST, count
+        parsers.parse_flag("seed", GENERAL_OPTIONS["seed"].parse, seed), Stream.ON_REQUEST, count
     )

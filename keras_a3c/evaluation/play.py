@@ -11,6 +11,7 @@ from keras_a3c.envs.video import VIDEO_SUFFIXES, VideoWriter, Window
 from keras_a3c.errors import ConfigError
 from keras_a3c.evaluation.environment import player_for, settings_for_play
 from keras_a3c.evaluation.episodes import play_episodes
+from keras_a3c.evaluation.network_policy import network_policy
 from keras_a3c.serving.loading import StoredPolicy
 from keras_a3c.serving.policy import Stepper
 from keras_a3c.storage.atomic import output_file
@@ -53,4 +54,4 @@ def play(
 
         envs.viewers.append(show)
         with contextlib.suppress(_WindowClosed):
-            yield from play_episodes(stepper, envs, seeds, greedy=config.greedy)
+            yield from play_episodes(network_policy(stepper, greedy=config.greedy), envs, seeds)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from keras_a3c.machine import available_cores
-from keras_a3c.settings.config import Config
+from keras_a3c.settings.resolved import ResolvedConfig
 
 # What an evaluation is to find out: if the policy is the best so far, or reaches `stop_at_score`.
 Question = Literal["best", "target"]
@@ -24,7 +24,7 @@ def crossed(interval: int, before: int, step: int) -> bool:
     return step // interval > before // interval
 
 
-def fixed_interval(config: Config) -> int | None:
+def fixed_interval(config: ResolvedConfig) -> int | None:
     """The steps between evaluations, if they come at fixed steps. Those are played in full."""
     if config.eval_interval is None and config.synchronous:  # the clock would not be reproducible
         return max(1, config.num_timesteps // _SYNCHRONOUS_EVALUATIONS)
@@ -34,7 +34,7 @@ def fixed_interval(config: Config) -> int | None:
 class EvaluationSchedule:
     """Spaces evaluations by a fixed interval, or by their cost and by what training foretells."""
 
-    def __init__(self, config: Config, first_step: int) -> None:
+    def __init__(self, config: ResolvedConfig, first_step: int) -> None:
         self._interval, self._target = fixed_interval(config), config.stop_at_score
         self._earliest_step = min(config.stats_interval, config.num_timesteps // 10)
         self._cores = available_cores()

@@ -15,7 +15,7 @@ from keras_a3c.estimates import Estimate, paired_difference
 from keras_a3c.evaluation.rounds import Budget, Procedure, next_total
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.seeds import Stream
-from keras_a3c.settings.config import Config
+from keras_a3c.settings.resolved import ResolvedConfig
 
 # The fewest episodes that are played for each purpose, however dear they are.
 _FIRST_LOOK, _WHOLE_EVALUATION, _SMALLEST_TEST = 4, 10, 5
@@ -50,7 +50,7 @@ class Candidate:
 class Selection:
     """Each procedure takes an `allowance` for its `Budget`, which its first round may exceed."""
 
-    def __init__(self, config: Config, best: Candidate | None, *, whole: bool) -> None:
+    def __init__(self, config: ResolvedConfig, best: Candidate | None, *, whole: bool) -> None:
         """`best` is a resumed run's. With `whole`, no evaluation ends after a first look."""
         self.best = self._leader = best
         self._target = config.stop_at_score

@@ -10,6 +10,7 @@ from keras_a3c.envs.factory import EnvFactory
 from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.repeatability import SEEDS_TO_REPLAY
 from keras_a3c.evaluation.episodes import batch_size
+from keras_a3c.evaluation.network_policy import network_policy
 from keras_a3c.evaluation.player import EpisodePlayer
 from keras_a3c.evaluation.rounds import RoundResult
 from keras_a3c.model.architecture import Architecture
@@ -19,7 +20,7 @@ from keras_a3c.runtime.interface import Pulse, Weights
 from keras_a3c.seeds import Stream, derive_seeds, seeded_globals
 from keras_a3c.serving.graph import step_function
 from keras_a3c.serving.policy import Stepper
-from keras_a3c.settings.config import Config
+from keras_a3c.settings.resolved import ResolvedConfig
 
 
 class Evaluator:
@@ -28,7 +29,7 @@ class Evaluator:
         pulse: Pulse,
         cleanup: contextlib.ExitStack,
         *,
-        config: Config,
+        config: ResolvedConfig,
         env_factory: EnvFactory,
         preprocessor: Preprocessor,
         generation: int,
@@ -48,9 +49,8 @@ class Evaluator:
         cleanup.callback(self._player.close)
         network = build_network(preprocessor.spaces, Architecture.of(config), config.seed)
         self._load = weights_loader(network)
-        self._stepper = Stepper(
-            step_function(network, network.spaces), network.spaces, untraced=True
-        )
+        stepper = Stepper(step_function(network, network.spaces), network.spaces, untraced=True)
+        self._policy = network_policy(stepper, greedy=config.greedy)
         self._knows_order = False
         self._position: float = 0  # for recorded data: the fixed episode that comes next
 
@@ -59,7 +59,7 @@ class Evaluator:
         self._load(weights.vector)
         if not self._knows_order:
             seeds = self._seeds(Stream.EVALUATION, SEEDS_TO_REPLAY)
-            self._player.find_order(self._stepper, seeds, greedy=self._config.greedy)
+            self._player.find_order(self._policy, seeds)
             self._knows_order = True
         stream, first, end, fixed_so_far = weights.task
         is_fixed = stream == Stream.EVALUATION
@@ -86,7 +86,7 @@ class Evaluator:
         self._play(self._seeds(Stream.EVALUATION, first)[int(self._position) :])
 
     def _play(self, seeds: list[int]) -> list[Episode]:
-        return list(self._player.play(self._stepper, seeds, greedy=self._config.greedy))
+        return list(self._player.play(self._policy, seeds))
 
     def _seeds(self, stream: Stream, count: int, *key: int) -> list[int]:
         """A replacement takes other episodes, in case one of these is what kills an evaluator."""

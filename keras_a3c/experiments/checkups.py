@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from keras_a3c.settings.config import Config
+from keras_a3c.settings.resolved import ResolvedConfig
 
 STAGES = 20  # in a whole trial
 
@@ -16,7 +17,7 @@ class Checkup(NamedTuple):
     score: float  # of the training episodes since the last checkup
 
 
-def share_used(config: Config, steps: float, seconds: float) -> float:
+def share_used(config: Config | ResolvedConfig, steps: float, seconds: float) -> float:
     """Of a run's steps or its time, whichever is nearer its end."""
     of_time = seconds / config.max_seconds if config.max_seconds else 0.0
     return min(1.0, max(steps / config.num_timesteps, of_time))

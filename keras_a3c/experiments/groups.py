@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from keras_a3c.errors import ConfigError
 from keras_a3c.redaction import has_secrets, without_secrets
 from keras_a3c.settings import parsers
-from keras_a3c.settings.config import EARLIER_VALUES
 from keras_a3c.storage.reading import DamagedError
 from keras_a3c.storage.run_folder import RunFolder
 
@@ -64,7 +63,7 @@ def find_groups(paths: Sequence[Path]) -> list[Group]:
         return spellings[identity]
 
     for folder in folders.values():
-        if "env_id" not in (settings := EARLIER_VALUES | folder.read_settings()):
+        if "env_id" not in (settings := folder.read_settings()):
             raise DamagedError(f"{folder.config_file} is damaged (it names no environment).")
         key = tuple((name, text_of(settings[name])) for name in sorted(settings.keys() - ignored))
         groups[key].append(folder)

@@ -19,8 +19,9 @@ from keras_a3c.experiments.study_folder import StudyFolder
 from keras_a3c.experiments.trial import LOG, Outcome
 from keras_a3c.redaction import scrubbed
 from keras_a3c.seeds import Stream, derive_seeds
-from keras_a3c.settings.config import Config
+from keras_a3c.settings.algorithm_settings import setting_values
 from keras_a3c.settings.parsers import to_text
+from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.storage.reading import DamagedError, reading
 
 START = 0  # the index of the trial that has the settings as given
@@ -43,10 +44,15 @@ class Search:
     """
 
     def __init__(
-        self, folder: StudyFolder, given: Mapping[str, str], start: Config, space: Distributions
+        self,
+        folder: StudyFolder,
+        given: Mapping[str, str],
+        start: ResolvedConfig,
+        space: Distributions,
     ) -> None:
         """`start` is `given`, resolved."""
         self._folder, self._start, self._space = folder, start, space
+        self._start_values = setting_values(start)
         often_enough = min(start.stats_interval, max(1, start.num_timesteps // STAGES))
         self._given = {**given, "stats_interval": often_enough}
         optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -80,7 +86,7 @@ class Search:
     def shown(self, index: int) -> dict[str, str]:
         """Returns a trial's searched settings, as flag values."""
         own = self.ended[index].settings
-        values = {name: own.get(name, getattr(self._start, name)) for name in self._space}
+        values = {name: own.get(name, self._start_values.get(name)) for name in self._space}
         return {name: scrubbed(to_text(value)) for name, value in values.items()}
 
     def savings(self) -> str:
@@ -128,7 +134,7 @@ class Search:
         return list(self._study.user_attrs.get("voided", []))
 
     def _ask_for_start(self) -> optuna.Trial:
-        point = point_of(self._start, self._space)
+        point = point_of(self._start_values, self._space)
         if not self._study.get_trials(states=[TrialState.WAITING]):
             self._study.enqueue_trial(point)
         return self._study.ask({name: self._space[name] for name in point})

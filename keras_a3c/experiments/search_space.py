@@ -1,6 +1,6 @@
 """Which settings a study searches, and over what."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from optuna.distributions import (
@@ -10,13 +10,14 @@ from optuna.distributions import (
     IntDistribution,
 )
 
-from keras_a3c.algorithms.interface import Algorithm, SearchSpace
+from keras_a3c.algorithms.interface import SearchSpace, find_algorithm
 from keras_a3c.console import warn
 from keras_a3c.errors import ConfigError, nearest
 from keras_a3c.experiments.groups import NOT_LEARNING
 from keras_a3c.experiments.study_folder import flag_name
 from keras_a3c.settings import parsers
-from keras_a3c.settings.config import FIELDS, Config
+from keras_a3c.settings.algorithm_settings import algorithm_options, run_options
+from keras_a3c.settings.resolved import GENERAL_OPTIONS
 
 Distributions = dict[str, BaseDistribution]
 
@@ -35,17 +36,23 @@ _FORMS = 'expected [low, high] or {"choices": [...]}'
 
 
 def distributions(
-    search: SearchSpace | None, algorithm: type[Algorithm], fixed: Collection[str]
+    search: SearchSpace | None, algorithm: str, fixed: Collection[str]
 ) -> Distributions:
     """Returns `search`, or else the algorithm's own space less the flags that are `fixed`."""
     space = search
     if space is None:
-        space = {name: each for name, each in algorithm.search_space.items() if name not in fixed}
+        default = find_algorithm(algorithm).search_space
+        space = {name: values for name, values in default.items() if name not in fixed}
+    options, effective = run_options(algorithm), GENERAL_OPTIONS | algorithm_options(algorithm)
     found: Distributions = {}
     for spelling, values in space.items():
-        name = flag_name(spelling)
-        _check_name(name, None if "algorithm" in space else algorithm)
-        found[name] = _distribution(name, values)
+        if (name := flag_name(spelling)) not in options:
+            raise ConfigError(f"--search: unknown flag {name!r}.{nearest(name, options)}")
+        if name in _UNSEARCHABLE:
+            raise ConfigError(f"--search: {name} has to be the same in every trial.")
+        if name not in effective and "algorithm" not in space:
+            raise ConfigError(f"--search: {name} has no effect with --algorithm={algorithm}.")
+        found[name] = _distribution(name, options[name].parse, values)
     if not found:
         raise ConfigError(
             "There is nothing to search. A flag that is given is held fixed, unless --search "
@@ -59,11 +66,11 @@ def distributions(
     return found
 
 
-def point_of(config: Config, space: Distributions) -> dict[str, Any]:
-    """Returns those of a resolved config's settings that lie within the space."""
+def point_of(settings: Mapping[str, Any], space: Distributions) -> dict[str, Any]:
+    """Returns those of a run's settings that lie within the space."""
     point = {}
     for name, distribution in space.items():
-        value = getattr(config, name)
+        value = settings.get(name)
         if isinstance(distribution, CategoricalDistribution):
             if parsers.to_text(value) in distribution.choices:
                 point[name] = parsers.to_text(value)
@@ -72,19 +79,10 @@ def point_of(config: Config, space: Distributions) -> dict[str, Any]:
     return point
 
 
-def _check_name(name: str, algorithm: type[Algorithm] | None) -> None:
-    if name not in FIELDS:
-        raise ConfigError(f"--search: unknown flag {name!r}.{nearest(name, FIELDS)}")
-    if name in _UNSEARCHABLE:
-        raise ConfigError(f"--search: {name} has to be the same in every trial.")
-    if algorithm and FIELDS[name].metadata["of_algorithm"] and name not in algorithm.flags:
-        raise ConfigError(f"--search: {name} has no effect with {algorithm.__name__}.")
-
-
-def _distribution(name: str, values: Any) -> BaseDistribution:
+def _distribution(name: str, parse: parsers.Parser, values: Any) -> BaseDistribution:
     def parsed(value: Any) -> Any:
         try:
-            return FIELDS[name].metadata["parse"](value)
+            return parse(value)
         except ValueError as error:
             raise ConfigError(f"--search: {name} cannot be {value!r:.80}: {error}") from None
 

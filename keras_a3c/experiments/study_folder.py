@@ -11,11 +11,12 @@ from typing import Any, BinaryIO, NamedTuple
 
 from keras_a3c.errors import ConfigError, TrainingError
 from keras_a3c.redaction import has_secrets
-from keras_a3c.settings.config import holds_secrets
 from keras_a3c.settings.flagfile import format_flags
+from keras_a3c.settings.resolved import holds_secrets
 from keras_a3c.storage import atomic
 from keras_a3c.storage.claim import LOCK, claim, holds_lock
 from keras_a3c.storage.formats import FORMAT_VERSION, check_version
+from keras_a3c.storage.migrations import upgraded_study
 from keras_a3c.storage.reading import reading
 from keras_a3c.storage.run_folder import new_folder
 
@@ -93,6 +94,7 @@ class StudyFolder:
             return None
         with reading(file):
             check_version(stored := json.loads(file.read_bytes()), file)
+            stored = upgraded_study(stored)
             return Definition(*(stored[name] for name in Definition._fields))
 
     def write_definition(self, definition: Definition) -> None:

@@ -14,16 +14,10 @@ from keras_a3c.experiments.search import START, Search
 from keras_a3c.experiments.search_space import distributions
 from keras_a3c.experiments.study_folder import Definition, StudyFolder
 from keras_a3c.machine import available_cores
-from keras_a3c.settings.config import (
-    EARLIER_VALUES,
-    FIELDS,
-    Config,
-    as_text,
-    given_settings,
-    missing_settings,
-)
+from keras_a3c.settings.config import Config, given_settings, names_every_setting
 from keras_a3c.settings.parsers import json_object, to_text
-from keras_a3c.settings.unused import unused_flags
+from keras_a3c.settings.resolved import GENERAL_OPTIONS, ResolvedConfig
+from keras_a3c.settings.unused import warnings_by_flag
 from keras_a3c.storage.exports import check_export_name
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.plan import Plan, make_plan
@@ -53,12 +47,12 @@ def tune(
     if not plan.config.eval_episodes:
         raise ConfigError("tune scores trials by their evaluations, but --eval_episodes is 0.")
     fixed = _fixed_flags(definition)
-    space = distributions(definition.search, plan.algorithm, fixed)
+    space = distributions(definition.search, plan.config.algorithm, fixed)
     given |= _same_budget(plan.config, fixed)
-    if definition.search:
-        varied = dict.fromkeys(space, True)
-        for sentence in unused_flags(varied, plan.config, plan.kind, FIELDS):
-            warn(sentence)
+    # A flag of another algorithm has its effect in the trials that search that algorithm.
+    for name, warning in warnings_by_flag(plan.config, plan.kind).items():
+        if definition.search and name in space and name in GENERAL_OPTIONS:
+            warn(warning)
     searched = definition.search or {name: plan.algorithm.search_space[name] for name in space}
 
     def prepared(jobs: Iterator[Job]) -> Iterator[Job]:
@@ -67,7 +61,7 @@ def tune(
             yield job._replace(trust=trust)
 
     with folder.claimed(), _saying_how_to_resume(path):
-        folder.write_definition(definition._replace(search=searched, start=as_text(plan.config)))
+        folder.write_definition(definition._replace(search=searched, start=plan.config.as_text()))
         search, room = Search(folder, given, plan.config, space), _runs_at_once(plan)
         # The sampler and the pruner learn only from trials that have ended.
         at_once = min(room, max(2, definition.trials // _FEWEST_ROUNDS))
@@ -133,7 +127,7 @@ def _define(
 
 def _value(name: str, given: Any) -> Any:
     """Parses JSON, so that the order of its keys makes no difference."""
-    is_json = name in FIELDS and FIELDS[name].metadata["parse"] is json_object
+    is_json = name in GENERAL_OPTIONS and GENERAL_OPTIONS[name].parse is json_object
     return json_object(given) if is_json else given
 
 
@@ -143,22 +137,20 @@ def _plan(definition: Definition, trust: bool) -> tuple[dict[str, Any], Plan]:
     Defaults that have changed since the study began, as on another machine, are put back.
     """
     plan = make_plan(Config(**definition.flags), None, None, trust=trust)
-    now = as_text(plan.config)
-    # A study that is older than a setting goes on as it began, just as a run does.
-    earlier = {name: to_text(v) for name, v in EARLIER_VALUES.items() if name in now}
-    start = definition.start and earlier | definition.start
-    changed = {name: value for name, value in start.items() if now[name] != value}
+    now = plan.config.as_text()
+    changed = {
+        name: value for name, value in definition.start.items() if now.get(name, value) != value
+    }
     given: dict[str, Any] = definition.flags | changed
     return given, make_plan(Config(**given), None, None, None, trust=trust) if changed else plan
 
 
 def _fixed_flags(definition: Definition) -> set[str]:
     """A file with every setting, such as `best.flags`, is only the start, as a preset is."""
-    names_all = set(missing_settings(definition.flags)) <= {"run_dir", "export_dir"}
-    return set() if names_all else set(definition.flags)
+    return set() if names_every_setting(definition.flags) else set(definition.flags)
 
 
-def _same_budget(start: Config, fixed: set[str]) -> dict[str, str]:
+def _same_budget(start: ResolvedConfig, fixed: set[str]) -> dict[str, str]:
     """Returns the flags with which every run has the start's steps, and uses them."""
     flags = {"num_timesteps": to_text(start.num_timesteps)}
     if start.stop_at_score is not None and "stop_at_score" in fixed:
@@ -178,10 +170,10 @@ def _runs_at_once(plan: Plan) -> int:
     return max(min(2, cores), cores // config.num_runners)
 
 
-def _flags_of(index: int, folder: StudyFolder, start: Config) -> dict[str, str]:
+def _flags_of(index: int, folder: StudyFolder, start: ResolvedConfig) -> dict[str, str]:
     """Returns every setting, so that the file means the same whatever becomes of the defaults."""
     if index == START:
-        return as_text(start)
+        return start.as_text()
     settings = RunFolder(folder.trial(index)).read_settings()
     settings |= {"stats_interval": start.stats_interval, "stop_at_score": start.stop_at_score}
-    return as_text(Config(**settings))
+    return {name: to_text(value) for name, value in settings.items()}

@@ -1,13 +1,12 @@
 """The settings that shape the model, and what follows from them without TensorFlow."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.errors import ConfigError
-from keras_a3c.settings.config import Config
+from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.settings.variants import CORES, TORSOS
 
 
@@ -38,7 +37,7 @@ class Architecture(NamedTuple):
     torso_kwargs: dict[str, Any]
 
     @classmethod
-    def of(cls, config: Config) -> Self:
+    def of(cls, config: ResolvedConfig) -> Self:
         return cls(*(getattr(config, name) for name in cls._fields))
 
     @property
@@ -51,26 +50,27 @@ class Architecture(NamedTuple):
         return " with ".join(own if self.core in CORES else [*own, f"--core={self.core}"])
 
     def preprocessor(self, env_spaces: EnvSpaces) -> Preprocessor:
-        return Preprocessor(
+        """Returns what reduces the observations, or raises if an image is then too small."""
+        preprocessor = Preprocessor(
             env_spaces,
             frame_size=self.frame_size,
             frame_crop=self.frame_crop,
             images=self.images,
             join_entries=self.join_entries,
         )
+        for leaf in preprocessor.spaces.inputs:
+            if leaf.is_image and self.built_in_torso:
+                self._check_image_size(*leaf.image_shape[:2])
+        return preprocessor
 
-    def feature_maps(self, image: Sequence[int]) -> list[tuple[int, int, int]]:
-        """Returns each convolution's output shape, or raises if the image is too small."""
-        design, (height, width), maps = TORSOS[self.torso], image[:2], []
-        for layer, channels in enumerate(self.conv_filters):
+    def _check_image_size(self, height: int, width: int) -> None:
+        design, side = TORSOS[self.torso], min(height, width)
+        for layer in range(len(self.conv_filters)):
             kernel, stride = design.window(layer)
-            lost = kernel - 1 if design.padding == "valid" else 0
-            height, width = math.ceil((height - lost) / stride), math.ceil((width - lost) / stride)
-            if min(height, width) < 1:
-                raise ConfigError(
-                    f"{image[0]}x{image[1]} images are too small for --torso={self.torso} with "
-                    f"{len(self.conv_filters)} convolutions. Use --torso=default or a larger "
-                    "--frame_size."
-                )
-            maps.append((height, width, channels))
-        return maps
+            side = math.ceil((side - (kernel - 1 if design.padding == "valid" else 0)) / stride)
+        if side < 1:
+            raise ConfigError(
+                f"{height}x{width} images are too small for --torso={self.torso} with "
+                f"{len(self.conv_filters)} convolutions. Use --torso=default or a larger "
+                "--frame_size."
+            )

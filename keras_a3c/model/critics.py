@@ -8,6 +8,7 @@ from keras_a3c.model.encoder import Tensors
 from keras_a3c.model.network import ActorCritic, StoredModel, building, make_core
 from keras_a3c.model.torsos import dense, make_torso
 from keras_a3c.seeds import Stream, derive_seeds
+from keras_a3c.settings.resolved import ResolvedConfig
 
 _WITHOUT_HIDDEN_UNITS = (128, 128)  # as behind the user's torso
 
@@ -63,6 +64,7 @@ def _hidden(stack: list[keras.Layer], x: tf.Tensor) -> tf.Tensor:
     return x
 
 
-def build_critics(network: ActorCritic, architecture: Architecture, seed: int) -> TwinCritics:
-    with building(architecture, derive_seeds(seed, Stream.CRITICS, 1)[0]):
+def build_critics(network: ActorCritic, config: ResolvedConfig) -> TwinCritics:
+    architecture = Architecture.of(config)
+    with building(architecture, derive_seeds(config.seed, Stream.CRITICS, 1)[0]):
         return TwinCritics(network, architecture)

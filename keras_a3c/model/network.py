@@ -35,15 +35,18 @@ class Decision(NamedTuple):
 
 
 class Unrolled(NamedTuple):
-    """The network's outputs for actions that were already taken, each `[T, B]`."""
+    """The network's outputs for actions that were already taken, as `[T, B]`."""
 
     log_probs: tf.Tensor
     entropies: tf.Tensor
     values: tf.Tensor
+    features: tf.Tensor  # [T, B, feature_size]: the policy head's input, for a head of your own
 
 
 class StoredModel(keras.Model):
     """The layers' names, and the order of the weights within each, are the checkpoint format."""
+
+    heads: list[keras.Layer]  # the output layers
 
     def named_weights(self) -> dict[str, keras.Variable]:
         """Every weight and statistic, under a name that does not depend on what else was built."""
@@ -55,6 +58,12 @@ class StoredModel(keras.Model):
 
     def named_trainable_weights(self) -> dict[str, tf.Variable]:
         return {name: w.value for name, w in self.named_weights().items() if w.trainable}
+
+    def hidden_kernels(self) -> set[str]:
+        """Returns the names of the matrices and convolution kernels outside the output layers."""
+        of_heads = {id(weight) for head in self.heads for weight in head.weights}
+        weights = self.named_weights().items()
+        return {name for name, w in weights if len(w.shape) > 1 and id(w) not in of_heads}
 
 
 class ActorCritic(StoredModel):
@@ -104,11 +113,13 @@ class ActorCritic(StoredModel):
         self.policy_head = dense(distribution.parameter_size, gain=0.01, name="policy_head")
         # Near zero on images, where random initial values would dwarf the sparse rewards.
         self.value_head = dense(1, gain=1.0 if is_tanh else 0.01, name="value_head")
+        self.heads = [self.policy_head, self.value_head]
 
         self._core_size = 0 if self.core is None else self.core.state_size
         self.state_size = max(1, self._core_size + self.encoder.state_size + self._action_size)
         blank = {name: tf.zeros((1, 1, *shape)) for name, shape in shapes.items()}
-        self._heads(blank, tf.ones((1, 1), tf.bool), tf.zeros((1, self._core_size)))
+        outputs = self._heads(blank, tf.ones((1, 1), tf.bool), tf.zeros((1, self._core_size)))
+        self.feature_size: int = outputs[2].shape[1]
         self.built = True
         on_weights = sum(weight.regularizer is not None for weight in self.trainable_weights)
         self.has_activity_losses = len(self.losses) > on_weights
@@ -128,7 +139,7 @@ class ActorCritic(StoredModel):
         """Takes one step from observations `[B, ...]`, clearing the state where `first`."""
         sequence = {name: value[None] for name, value in observations.items()}
         inputs, history = self._encode(sequence, first[None], state)
-        parameters, value, core_state = self._heads(inputs, first[None], self.core_state(state))
+        parameters, value, _, core_state = self._heads(inputs, first[None], self.core_state(state))
         # Whatever the input, an action is valid and allowed. A NaN would win against the mask.
         usable = tf.where(tf.abs(parameters) < -1.001 * EXCLUDED, parameters, 0.0)
         sample = self.distribution.sample(usable, noise)
@@ -160,16 +171,17 @@ class ActorCritic(StoredModel):
         self, inputs: Tensors, first: tf.Tensor, core_state: tf.Tensor, samples: tf.Tensor
     ) -> Unrolled:
         """Runs over encoded inputs, and scores `samples`, `[T, B, sample_size]`."""
-        parameters, values, _ = self._heads(inputs, first, core_state)
+        parameters, values, features, _ = self._heads(inputs, first, core_state)
         log_probs = self.distribution.log_prob(parameters, _fold(samples))
         flat = (log_probs, self.distribution.entropy(parameters), values)
-        return Unrolled(*(tf.reshape(part, first.shape) for part in flat))
+        log_probs, entropies, values = (tf.reshape(part, first.shape) for part in flat)
+        return Unrolled(log_probs, entropies, values, tf.reshape(features, [*first.shape, -1]))
 
     def policy(
         self, inputs: Tensors, first: tf.Tensor, core_state: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns parameters `[T, B, P]`, and values `[T, B]` that teach the policy nothing."""
-        parameters, values, _ = self._heads(inputs, first, core_state, shared=tf.stop_gradient)
+        parameters, values, *_ = self._heads(inputs, first, core_state, shared=tf.stop_gradient)
         return tf.reshape(parameters, [*first.shape, -1]), tf.reshape(values, first.shape)
 
     def core_state(self, state: tf.Tensor) -> tf.Tensor:
@@ -218,7 +230,7 @@ class ActorCritic(StoredModel):
         core_state: tf.Tensor,
         shared: Callable[[tf.Tensor], tf.Tensor] = lambda x: x,
     ) -> Any:
-        """Returns parameters `[T * B, P]`, values `[T * B]` and the core's last state.
+        """Returns parameters `[T * B, P]`, values `[T * B]`, features, and the core's last state.
 
         The value reads the policy's layers through `shared`.
         """
@@ -238,7 +250,7 @@ class ActorCritic(StoredModel):
         parameters = self.policy_head(policy_input)
         if MASK_KEY in inputs:
             parameters = self.distribution.mask(parameters, _fold(inputs[MASK_KEY]))
-        return parameters, self.value_head(value_input)[:, 0], core_state
+        return parameters, self.value_head(value_input)[:, 0], policy_input, core_state
 
 
 def build_network(model_spaces: EnvSpaces, architecture: Architecture, seed: int) -> ActorCritic:

@@ -36,8 +36,8 @@ class TracedOnce:
         def flat(*leaves: tf.Tensor) -> Any:
             return self._function(*tf.nest.pack_sequence_as(arguments, leaves))
 
-        compile_now = self._calls_until_compiled == 0
-        self._calls_until_compiled -= 1
+        compile_now = self._calls_until_compiled <= 0
+        self._calls_until_compiled = math.inf if compile_now else self._calls_until_compiled - 1
         if self._graph is not None and not compile_now:
             return self._graph(*tensors)
         function = tf.function(flat, jit_compile=compile_now, autograph=False)
@@ -45,6 +45,10 @@ class TracedOnce:
         results = self._graph(*tensors)
         release_free_memory()
         return results
+
+    def count_call(self) -> None:
+        """Brings XLA's compilation one call nearer, without running the function."""
+        self._calls_until_compiled -= 1
 
 
 class TracedStep:

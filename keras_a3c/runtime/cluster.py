@@ -14,6 +14,7 @@ from keras_a3c.console import say
 from keras_a3c.errors import ConfigError
 from keras_a3c.extras import require
 from keras_a3c.settings.config import Config
+from keras_a3c.settings.resolved import ResolvedConfig
 
 _SECONDS_TO_CONNECT = 5.0
 _SECONDS_TO_JOIN = 20.0
@@ -27,7 +28,7 @@ ENDED_BY_RAY = (
 
 
 @contextlib.contextmanager
-def joined_cluster(config: Config) -> Iterator[None]:
+def joined_cluster(config: ResolvedConfig) -> Iterator[None]:
     """Holds a connection to a cluster with room for the runners. The caller's own is reused."""
     require("ray", "--runtime=ray")
     import ray
@@ -40,7 +41,7 @@ def joined_cluster(config: Config) -> Iterator[None]:
         yield
 
 
-def _address(config: Config) -> str:
+def _address(config: ResolvedConfig) -> str:
     if config.ray_address not in (None, "auto"):
         return str(config.ray_address)
     # Ray would read this itself, and start a cluster if it said "local".

@@ -1,16 +1,13 @@
 """Takes reports from the runners' queues, in the way that the algorithm asks for."""
 
-from keras_a3c.algorithms.interface import Algorithm
+from keras_a3c.algorithms.interface import Workload
 from keras_a3c.runtime.pool import POLL_SECONDS, Pool
 from keras_a3c.runtime.report import Report
 
 
 class Collector:
-    def __init__(
-        self, runners: Pool, algorithm: type[Algorithm], num_runners: int, queue_length: int
-    ) -> None:
-        self._runners, self._algorithm, self._queue_length = runners, algorithm, queue_length
-        self._wanted = algorithm.payloads_per_update(num_runners)
+    def __init__(self, runners: Pool, workload: Workload, queue_length: int) -> None:
+        self._runners, self._workload, self._queue_length = runners, workload, queue_length
         self._taken: list[Report] = []
 
     def take(self, *, lockstep: bool) -> list[Report]:
@@ -21,13 +18,13 @@ class Collector:
         """
         runners = self._runners
         runners.fill(1 if lockstep else self._queue_length)
-        if lockstep or self._algorithm.waits_for_every_runner:
+        if lockstep or self._workload.waits_for_every_runner:
             self._taken = runners.take_from_each(POLL_SECONDS)
         else:
             self._taken += runners.take_any(POLL_SECONDS)
-        if self._algorithm.plays_during_update and not lockstep:
+        if self._workload.plays_during_update and not lockstep:
             runners.fill(self._queue_length)
-        if len(self._taken) < self._wanted:
+        if len(self._taken) < self._workload.trajectories:
             return []
         reports, self._taken = self._taken, []
         return reports

@@ -17,7 +17,7 @@ class Report(NamedTuple):
     moments: Seen
     episodes: list[Episode]
     reward_per_step: float
-    step_means: Means
+    info_means: Means  # of the numbers in each step's `info`
     warnings: Warnings
     recordings: list[Recording]
     seconds: dict[str, float]  # where its time went since the last report

@@ -1,28 +1,32 @@
-"""Plays trajectories: where episode ends, lost lives and time limits become arrays."""
+"""Plays trajectories with the network, and fills the table of steps."""
 
+import secrets
 import time
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_a3c.algorithms.trajectory import Trajectory, Truncations
-from keras_a3c.envs.batch import EnvBatch, Episode
+from keras_a3c.algorithms.steps import Steps
+from keras_a3c.envs.batch import EnvBatch, Episode, Step
 from keras_a3c.envs.info import Means, numbers_in
 from keras_a3c.envs.spaces import REWARD, Arrays
 from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.model.acting import NoiseMaker, StatefulActor
 from keras_a3c.model.moments import RETURNS, Moments, ReturnTracker, Seen
 from keras_a3c.model.network import ActorCritic
+from keras_a3c.settings.resolved import ResolvedConfig
 
 
 class Played(NamedTuple):
-    trajectory: Trajectory
-    truncations: Truncations
+    """A trajectory, and what the trainer's normalisers and logs need to know of it."""
+
+    steps: Steps
     moments: Seen
-    episodes: list[Episode]
+    episodes: list[Episode]  # those that ended
     env_seconds: float
-    reward_per_step: float  # the environment's own
-    step_means: Means  # of the numbers in each step's `info`
+    reward_per_step: float  # the environment's own, before any clipping
+    info_means: Means  # of the numbers in each step's `info`
 
 
 class Rollout:
@@ -32,76 +36,119 @@ class Rollout:
         self,
         network: ActorCritic,
         envs: EnvBatch,
+        config: ResolvedConfig,
         seed: int,
-        *,
-        steps: int,
-        gamma: float,
-        clip_rewards: bool,
-        life_loss_ends_return: bool,
-        noise: NoiseMaker | None,
+        info_names: Sequence[str] = (),
+        warm_up_noise: NoiseMaker | None = None,
     ) -> None:
-        """`envs` has been started, and `seed` is for sampling actions."""
-        self.envs = envs
-        self._steps, self._gamma = steps, gamma
-        self._clip_rewards, self._life_loss_ends_return = clip_rewards, life_loss_ends_return
+        """Takes `envs` that have been started, and a `seed` for sampling actions."""
+        rows = len(envs.first)
+        self.envs, self._config, self._info_names = envs, config, info_names
         self._normalized, self._scaled = list(network.statistics()), list(network.encoder.scalers)
-        self._actor = StatefulActor(network, len(envs.first), seed, noise)
+        self._actor = StatefulActor(network, rows, seed, warm_up_noise)
         self._sees_reward = REWARD in network.beside_observation
-        self._seen = self._with_reward(envs.observations, np.zeros(len(envs.first), np.float32))
-        self._actor.value(self._seen, envs.first)  # traces, while the trainer starts up
-        self._returns = ReturnTracker(len(envs.first))
+        self._observations = self._with_reward(envs.observations, np.zeros(rows, np.float32))
+        self._actor.value(self._observations, envs.first)  # traces, while the trainer starts up
+        self._returns = ReturnTracker(rows)
+        # The ids are random, so that a replaced runner's rows do not continue its predecessor's.
+        self._streams = secrets.randbits(62) + np.arange(rows)
 
-    def play(self, *, untrained: bool = False) -> Played:
-        """An `untrained` policy explores with `noise`."""
-        gamma, envs, actor = self._gamma, self.envs, self._actor
+    def play(self, *, warming_up: bool = False) -> Played:
+        """Plays `num_local_steps` steps of every row."""
+        envs, actor = self.envs, self._actor
         initial_state = actor.state.numpy()
-        observations, rows, episodes, env_seconds = [], [], [], 0.0
-        own_rewards, step_means, cuts, finals = [], Means(), [], []
-        for _ in range(self._steps):
-            observations.append(self._seen)
-            first, playing = envs.first, envs.playing.copy()
-            actions, samples, log_probs, values = actor.act(self._seen, first, exploring=untrained)
+        observations, records, results, env_seconds = [], [], [], 0.0
+        for _ in range(self._config.num_local_steps):
+            observations.append(self._observations)
+            first, playing, episode = envs.first, envs.playing.copy(), envs.episode_numbers.copy()
+            actions, samples, log_probs, values = actor.act(
+                self._observations, first, exploring=warming_up
+            )
             if not np.isfinite(log_probs).all():
                 raise InvalidValueError("the policy's output is not finite")
             started = time.perf_counter()
-            step = envs.step(actions)
+            results.append(step := envs.step(actions))
             env_seconds += time.perf_counter() - started
-            self._seen = self._with_reward(envs.observations, step.rewards * ~envs.first)
-            episodes += step.episodes
-            own_rewards.append(step.rewards)
-            for info in step.infos.values():
-                step_means.add(numbers_in(info, "step_info/"))
+            self._observations = self._with_reward(envs.observations, step.rewards * ~envs.first)
+            final_values = np.zeros_like(values)
+            if step.truncated.any():  # now, while the state is the one from before the reset
+                final_values = actor.value(self._final_observations(step), np.zeros_like(first))
+            records.append((first, playing, episode, samples, log_probs, values, final_values))
 
-            rewards = np.clip(step.rewards, -1, 1) if self._clip_rewards else step.rewards
-            died = step.terminated | (step.life_lost & self._life_loss_ends_return)
-            discounts = np.float32(gamma) * (playing & ~(died | step.truncated))
-            cuts.append(cut := step.truncated & ~died)
-            cut_values = np.zeros_like(rewards)
-            if step.truncated.any() and step.final_observations is not None:
-                final = self._with_reward(step.final_observations, step.rewards)
-                cut_values = np.where(cut, gamma * actor.value(final, np.zeros_like(first)), 0)
-                finals.append({name: array[cut] for name, array in final.items()})
-            rows.append(
-                (first, samples, log_probs, values, rewards, discounts, cut_values, playing)
-            )
+        names = ("first", "playing", "episode", "samples", "log_probs", "values", "final_values")
+        steps = Steps(zip(names, map(np.stack, zip(*records, strict=True)), strict=True))
+        steps["observations"] = {
+            name: np.stack([each[name] for each in observations]) for name in self._observations
+        }
+        own_rewards = np.stack([step.rewards for step in results])
+        steps |= self._outcomes(steps, results, own_rewards)
+        steps["info"], info_means = self._read_infos(results, own_rewards.shape)
+        steps["bootstrap_value"] = actor.value(self._observations, envs.first)[None]
+        steps["initial_state"], steps["stream"] = initial_state[None], self._streams[None]
+        return Played(
+            steps.without("final_values"),
+            self._moments(steps),
+            [episode for step in results for episode in step.episodes],
+            env_seconds,
+            float(np.mean(own_rewards, dtype=np.float64, where=steps.playing)),
+            info_means,
+        )
 
-        frames = {name: np.stack([row[name] for row in observations]) for name in self._seen}
-        columns = [np.stack(column) for column in zip(*rows, strict=True)]
-        bootstrap_value = actor.value(self._seen, envs.first)
-        trajectory = Trajectory._make([frames, *columns, bootstrap_value, initial_state])
-        cut_off = {n: np.concatenate([final[n] for final in finals]) for n in frames if finals}
-        truncations, playing = Truncations(np.stack(cuts), cut_off), trajectory.playing
+    def _outcomes(self, steps: Steps, results: list[Step], rewards: np.ndarray) -> dict[str, Any]:
+        """Returns the columns that say what each step earned, and whether its return goes on."""
+        config, gamma = self._config, np.float32(self._config.gamma)
+        terminated = np.stack([step.terminated for step in results])
+        if config.life_loss_ends_return:
+            terminated |= np.stack([step.life_lost for step in results])
+        truncated = np.stack([step.truncated for step in results]) & ~terminated
+        finals = {name: np.zeros(x.shape, x.dtype) for name, x in steps.observations.items()}
+        for t, step in enumerate(results):
+            if step.final_observations is not None:
+                ended = step.terminated | step.truncated
+                for name, final in self._final_observations(step).items():
+                    finals[name][t, ended] = final[ended]
+        return {
+            "rewards": np.clip(rewards, -1, 1) if config.clip_rewards else rewards,
+            "terminated": terminated,
+            "truncated": truncated,
+            "discounts": gamma * (steps.playing & ~terminated & ~truncated),
+            "truncation_values": np.where(truncated, gamma * steps.final_values, 0),
+            "final_observations": finals,
+        }
+
+    def _read_infos(self, results: list[Step], shape: tuple[int, ...]) -> tuple[Arrays, Means]:
+        """Returns a column for each number that was asked for, and the means of all numbers."""
+        columns, means = {name: np.zeros(shape, np.float32) for name in self._info_names}, Means()
+        for t, step in enumerate(results):
+            for row, info in step.infos.items():
+                means.add(numbers := numbers_in(info))
+                for name, column in columns.items():
+                    if name in info and name not in numbers:
+                        raise InvalidValueError(
+                            f"info[{name!r}] is {info[name]!r:.60}, and not a finite number"
+                        )
+                    column[t, row] = numbers.get(name, 0)
+        return columns, means
+
+    def _moments(self, steps: Steps) -> Seen:
+        """Returns what each of the network's normalisers has to learn of the trajectory."""
+        observations, playing = steps.observations, steps.playing
         moments = {
-            name: self._returns.moments(trajectory.rewards, trajectory.discounts, playing)
+            name: self._returns.moments(steps.rewards, steps.discounts, playing)
             if name == RETURNS
-            else Moments.of(frames[name], playing)
+            else Moments.of(observations[name], playing)
             for name in self._normalized
         }
-        # An array that is also in the trajectory is pickled only once.
-        readings = {n: frames[n] if playing.all() else frames[n][playing] for n in self._scaled}
-        reward = float(np.mean(own_rewards, dtype=np.float64, where=playing))
-        seen: Seen = {**moments, **readings}
-        return Played(trajectory, truncations, seen, episodes, env_seconds, reward, step_means)
+        played = {
+            # The very array that is in `steps` is pickled only once.
+            name: observations[name] if playing.all() else observations[name][playing]
+            for name in self._scaled
+        }
+        return {**moments, **played}
+
+    def _final_observations(self, step: Step) -> Arrays:
+        assert step.final_observations is not None
+        return self._with_reward(step.final_observations, step.rewards)
 
     def _with_reward(self, observations: Arrays, rewards: np.ndarray) -> Arrays:
         return observations | {REWARD.name: rewards} if self._sees_reward else observations

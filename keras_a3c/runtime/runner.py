@@ -17,7 +17,7 @@ from keras_a3c.runtime.interface import Pulse, Weights
 from keras_a3c.runtime.report import Report
 from keras_a3c.runtime.rollout import Rollout
 from keras_a3c.seeds import seeded_globals
-from keras_a3c.settings.config import Config
+from keras_a3c.settings.resolved import ResolvedConfig
 
 
 class Runner:
@@ -26,7 +26,7 @@ class Runner:
         pulse: Pulse,
         cleanup: contextlib.ExitStack,
         *,
-        config: Config,
+        config: ResolvedConfig,
         env_factory: EnvFactory,
         preprocessor: Preprocessor,
         index: int,
@@ -53,17 +53,8 @@ class Runner:
         network = build_network(preprocessor.spaces, Architecture.of(config), config.seed)
         self._load = weights_loader(network)
         algorithm = find_algorithm(config.algorithm)
-        self._rollout = Rollout(
-            network,
-            envs,
-            seeds[-1],
-            steps=config.num_local_steps,
-            gamma=config.gamma,
-            clip_rewards=config.clip_rewards,
-            life_loss_ends_return=config.life_loss_ends_return,
-            noise=algorithm.exploration(),
-        )
-        self._make_payload = algorithm.on_runner(network, config)
+        self._make_payload, noise = algorithm.on_runner(network, config)
+        self._rollout = Rollout(network, envs, config, seeds[-1], algorithm.info_names, noise)
         self._last_report: float | None = None
 
     def run(self, weights: Weights) -> Report:
@@ -71,12 +62,12 @@ class Runner:
         self._load(weights.vector)
         self._rollout.envs.set_training_step(weights.step)
         try:
-            played = self._rollout.play(untrained=weights.version == 0)
+            played = self._rollout.play(warming_up=weights.version == 0)
         except InvalidValueError as error:
             raise InvalidValueError(f"{error}, after step {weights.step:,} of the run") from error
         finished_playing = time.perf_counter()
         self._pulse.prepare()
-        payload = self._make_payload(played.trajectory, played.truncations)
+        payload = self._make_payload(played.steps)
         self._pulse.beat()
         now = time.perf_counter()
         seconds = {
@@ -89,12 +80,12 @@ class Runner:
         return Report(
             self._index,
             weights.version,
-            int(played.trajectory.playing.sum()),
+            int(played.steps.playing.sum()),
             payload,
             played.moments,
             played.episodes,
             played.reward_per_step,
-            played.step_means,
+            played.info_means,
             dict(self._rollout.envs.warnings),
             self._recorder.take() if self._recorder else [],
             seconds,

@@ -1,8 +1,7 @@
 """Parses arguments with absl, on private `FlagValues` so that no global flag is defined."""
 
-import dataclasses
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +9,8 @@ from absl import flags
 
 from keras_a3c.errors import ConfigError, nearest
 from keras_a3c.settings import parsers
-from keras_a3c.settings.config import AUTO, FIELDS
 from keras_a3c.settings.flagfile import read_flag_file
-
-
-@dataclasses.dataclass(frozen=True)
-class Option:
-    """One flag of a command."""
-
-    parse: parsers.Parser
-    default: Any
-    help: str
-
-
-TRAIN_OPTIONS = {
-    name: Option(field.metadata["parse"], field.metadata["default"], field.metadata["help"])
-    for name, field in FIELDS.items()
-}
+from keras_a3c.settings.option import Option
 
 
 def parse_arguments(
@@ -40,7 +24,7 @@ def parse_arguments(
         )
         define(name, None, option.help, flag_values=flag_values)
     try:
-        positional = flag_values(["keras-a3c", *_canonical(options, arguments)])[1:]
+        positional = flag_values(["keras-a3c", *canonical_arguments(options, arguments)])[1:]
     except flags.UnrecognizedFlagError as error:
         hint = nearest(error.flagname, [*options, "flagfile"], prefix="--")
         raise ConfigError(f"Unknown flag --{error.flagname}.{hint}") from None
@@ -53,18 +37,18 @@ def parse_arguments(
     }
 
 
-def describe(options: Mapping[str, Option]) -> str:
-    """Returns the flags' part of `--help`."""
-    lines = []
-    for name, option in options.items():
-        default = "auto" if option.default is AUTO else parsers.to_text(option.default)
-        flag = f"--[no]{name}" if option.parse is parsers.boolean else f"--{name}"
-        lines.append(f"  {flag} (default: {default})\n      {option.help}")
-    return "\n".join(lines)
+def named_algorithm(arguments: Sequence[str]) -> str | None:
+    """Returns the value of the last `--algorithm` among canonical arguments, if there is one."""
+    named = [each.partition("=")[2] for each in arguments if each.startswith("--algorithm=")]
+    return named[-1] if named else None
 
 
-def _canonical(options: Mapping[str, Option], arguments: Sequence[str]) -> Iterator[str]:
-    """Expands flag files, and rewrites what people type into what absl takes."""
+def canonical_arguments(
+    options: Mapping[str, Option],
+    arguments: Sequence[str],
+    read_file: Callable[[Path], list[str]] = read_flag_file,
+) -> Iterator[str]:
+    """Expands flag files, and rewrites each flag from what people type to what absl takes."""
     pending = list(reversed(arguments))
     while pending:
         argument = pending.pop()
@@ -85,7 +69,7 @@ def _canonical(options: Mapping[str, Option], arguments: Sequence[str]) -> Itera
         if value is None:
             yield f"--{name}"
         elif name == "flagfile":
-            pending += reversed(read_flag_file(Path(value).expanduser()))
+            pending += reversed(read_file(Path(value).expanduser()))
         elif is_boolean:
             yield f"--{name}={parsers.parse_flag(name, parsers.boolean, value)}"
         else:

@@ -7,10 +7,14 @@ from typing import Any
 
 from keras_a3c.errors import ConfigError
 from keras_a3c.machine import available_cores
-from keras_a3c.settings.config import FIELDS, Config, chosen_names
+from keras_a3c.settings import parsers
+from keras_a3c.settings.algorithm_settings import algorithm_options
+from keras_a3c.settings.config import Config, chosen_settings
+from keras_a3c.settings.resolved import GENERAL_OPTIONS, ResolvedConfig
 from keras_a3c.settings.variants import TORSOS
 
-# By setting: a value, or a function of the config in which the earlier fields are filled in.
+# Maps a setting to its default, or to a function that computes it from the run's other settings.
+# The function gets an object that has each of them as an attribute.
 Defaults = Mapping[str, Any]
 
 
@@ -33,6 +37,10 @@ class EnvKind:
     episode_limit: int | None = None
     own_mask: bool = False  # the observation has an action mask in it
 
+    def trajectory_steps(self, config: ResolvedConfig) -> int:
+        """Returns how many steps one runner's trajectory holds, over all its copies and agents."""
+        return config.envs_per_runner * self.agents * config.num_local_steps
+
 
 _TOTAL_ENVS, _TOTAL_AGENTS = 16, 64
 _MANY_ENTRIES, _MANY_CATEGORIES = 8, 16
@@ -51,16 +59,8 @@ _BASE: Defaults = {
     "squash_actions": False,
     "conv_filters": lambda config: TORSOS[config.torso].filters if config.torso in TORSOS else (),
     "learning_rate": 1e-3,
-    "gae_lambda": 0.95,
-    "normalize_advantages": False,
-    "entropy_coef": 0.01,
-    "entropy_schedule": "constant",
-    "num_epochs": 1,
-    "num_minibatches": 1,
-    "replay_size": 1_000_000,
     "greedy": True,
 }
-_CONTINUOUS: Defaults = {"entropy_coef": 0.0}
 _ATARI: Defaults = {
     "num_timesteps": 3_000_000,
     "life_loss_ends_return": True,
@@ -72,10 +72,23 @@ _ATARI: Defaults = {
 _ATARI_SCREEN: Defaults = {"frame_size": 42, "frame_stack": 2}
 
 
-def resolve(config: Config, kind: EnvKind, of_algorithm: Defaults) -> Config:
-    """Returns `config` with no `AUTO` left, having checked that its settings fit together."""
+class _LazySettings:
+    """Computes each setting when it is read, so that one default may depend on any other."""
+
+    def __init__(self, chosen: Mapping[str, Any], defaults: Defaults) -> None:
+        vars(self).update(chosen, _defaults=defaults)
+
+    def __getattr__(self, name: str) -> Any:
+        default = self._defaults[name]
+        return default(self) if callable(default) else default
+
+
+def resolve(config: Config, kind: EnvKind, of_algorithm: Defaults) -> ResolvedConfig:
+    """Gives every setting a value, and checks that they fit together."""
+    own_options = algorithm_options(config.algorithm)
     envs = min(_TOTAL_ENVS, _TOTAL_AGENTS / kind.agents)
     defaults = {
+        **{name: option.default for name, option in (GENERAL_OPTIONS | own_options).items()},
         **_BASE,
         "envs_per_runner": lambda config: math.ceil(envs / config.num_runners),
         "images": kind.image_names,
@@ -86,25 +99,23 @@ def resolve(config: Config, kind: EnvKind, of_algorithm: Defaults) -> Config:
             and config.torso in TORSOS
         ),
         "hidden_units": lambda config: _hidden_units(config.torso, config.lstm_units, kind),
-        **(_CONTINUOUS if kind.continuous else {}),
         **(_ATARI if kind.atari else {}),
         **(_ATARI_SCREEN if kind.atari_screen else {}),
         **of_algorithm,
         **({"envs_per_runner": kind.fixed_copies} if kind.fixed_copies else {}),
     }
-    chosen = chosen_names(config)
-    for name in FIELDS:
-        if name in defaults and name not in chosen:
-            default = defaults[name]
-            value = default(config) if callable(default) else default
-            config = dataclasses.replace(config, **{name: value})
-    _check(config, kind)
-    return config
+    settings = _LazySettings(chosen_settings(config), defaults)
+    resolved = ResolvedConfig(
+        **{name: getattr(settings, name) for name in GENERAL_OPTIONS},
+        own_settings={name: parsers.to_text(getattr(settings, name)) for name in own_options},
+    )
+    _check(resolved, kind)
+    return resolved
 
 
-def plain_default(name: str, config: Config) -> Any:
-    """Returns a setting's default where neither the algorithm nor the environment has a say."""
-    default = _BASE.get(name, FIELDS[name].metadata["default"])
+def plain_default(name: str, config: Any) -> Any:
+    """Returns a general setting's default, before the algorithm or the environment changes it."""
+    default = _BASE.get(name, GENERAL_OPTIONS[name].default)
     return default(config) if callable(default) else default
 
 
@@ -118,7 +129,7 @@ def _hidden_units(torso: str, core_units: int, kind: EnvKind) -> tuple[int, ...]
     return (64, 64)
 
 
-def _check(config: Config, kind: EnvKind) -> None:
+def _check(config: ResolvedConfig, kind: EnvKind) -> None:
     if kind.fixed_copies not in (None, config.envs_per_runner):
         raise ConfigError(
             f"--envs_per_runner is {config.envs_per_runner}, but the factory makes a VectorEnv of "

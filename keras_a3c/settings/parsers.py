@@ -87,6 +87,9 @@ def choice(*options: str) -> Parser:
     return parse
 
 
+schedule = choice("linear", "inverse", "constant")
+
+
 def variant(names: Collection[str]) -> Parser:
     """One of `names`, or `module:name` for the user's own."""
     return lambda value: text(value) if ":" in str(value) else choice(*names)(value)

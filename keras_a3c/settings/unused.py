@@ -1,35 +1,40 @@
 """Finds the flags that the user gave and that would have no effect."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from keras_a3c.settings.config import FIELDS, Config, missing_settings
+from keras_a3c.settings.algorithm_settings import built_in_options
 from keras_a3c.settings.defaults import EnvKind, plain_default
+from keras_a3c.settings.resolved import GENERAL_OPTIONS, ResolvedConfig
 from keras_a3c.settings.variants import TORSOS
 
 
 def unused_flags(
-    given: Mapping[str, Any],
-    config: Config,
-    kind: EnvKind,
-    algorithm_flags: Collection[str],
-    *,
-    has_lives: bool | None = None,
+    given: Mapping[str, Any], config: ResolvedConfig, kind: EnvKind, *, has_lives: bool | None
 ) -> list[str]:
-    """Returns a sentence for each flag in `given` that the resolved `config` makes no use of.
+    """Returns a warning for each flag in `given` that has no effect in the run.
+
+    A general flag that only repeats its default gets none, because a stored `config.flags` names
+    every one of them.
+    """
+    return [
+        warning
+        for name, warning in warnings_by_flag(config, kind, has_lives=has_lives).items()
+        if given.get(name) not in (None, ())
+        and (name not in GENERAL_OPTIONS or given[name] != plain_default(name, config))
+    ]
+
+
+def warnings_by_flag(
+    config: ResolvedConfig, kind: EnvKind, *, has_lives: bool | None = None
+) -> dict[str, str]:
+    """Maps each flag that would have no effect in the run to a sentence that says why.
 
     Args:
-        has_lives: whether the environment's `info` has them, if that is known.
+        has_lives: whether the environment's `info` has lives, if that is known.
     """
-    if not missing_settings(given):  # a stored `config.flags` names every flag, used or not
-        given = {
-            name: value for name, value in given.items() if value != plain_default(name, config)
-        }
-    of_other_algorithms = [
-        name
-        for name, field in FIELDS.items()
-        if field.metadata["of_algorithm"] and name not in algorithm_flags
-    ]
+    used = GENERAL_OPTIONS | config.own_settings
+    of_other_algorithms = [name for name in built_in_options() if name not in used]
     cases = [
         (of_other_algorithms, True, f"with --algorithm={config.algorithm}"),
         (["hidden_units", "conv_filters"], config.torso not in TORSOS, "with your own --torso"),
@@ -66,9 +71,8 @@ def unused_flags(
         (["ray_address"], config.runtime != "ray", "without --runtime=ray"),
         (["eval_interval", "average_steps"], not config.eval_episodes, "with --eval_episodes=0"),
     ]
-    sentences: dict[str, str] = {}
+    warnings: dict[str, str] = {}
     for names, applies, reason in cases:
-        for name in names:
-            if applies and given.get(name) not in (None, ()):
-                sentences.setdefault(name, f"--{name} has no effect {reason}.")
-    return list(sentences.values())
+        for name in names if applies else ():
+            warnings.setdefault(name, f"--{name} has no effect {reason}.")
+    return warnings

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_a3c.envs.spaces import Arrays
-from keras_a3c.settings.config import holds_secrets
+from keras_a3c.settings.resolved import holds_secrets
 from keras_a3c.storage.atomic import replacing
-from keras_a3c.storage.formats import PolicyInfo
+from keras_a3c.storage.formats import PolicyInfo, parse_description
 from keras_a3c.storage.reading import reading
 
 
 class Score(NamedTuple):
     """How a policy did in test episodes, which had no part in choosing it.
 
-    Formats 1 and 2 had no test. What they stored is the mean of the evaluation for which the
-    policy was chosen, and that is read as a `Score` whose `episodes` is None.
+    If `episodes` is None, the policy was stored without a test, and `mean` is that of the
+    evaluation for which it was chosen.
     """
 
     mean: float
@@ -59,15 +59,14 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     arrays |= {f"weights/{name}": array for name, array in checkpoint.weights.items()}
     arrays |= {f"optimizer/{name}": array for name, array in checkpoint.optimizer.items()}
     path.parent.mkdir(exist_ok=True)
-    with replacing(path, private=holds_secrets(checkpoint.info.config)) as file:
+    with replacing(path, private=holds_secrets(checkpoint.info.config.as_text())) as file:
         np.savez(file, **arrays)
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
     with reading(path):
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            manifest = json.loads(archive["manifest"].tobytes())
-            info = PolicyInfo.from_json(manifest, path)
+            manifest = parse_description(archive["manifest"].tobytes(), path)
             weights, optimizer = (
                 {
                     name.removeprefix(group): archive[name]
@@ -76,23 +75,13 @@ def read_checkpoint(path: Path) -> Checkpoint:
                 }
                 for group in ("weights/", "optimizer/")
             )
-        if manifest["format_version"] < 3:
-            manifest |= _migrated_rating(manifest["rating"])
         return Checkpoint(
-            info,
+            PolicyInfo.from_json(manifest),
             weights,
             optimizer,
             manifest["seconds"],
             manifest["updates"],
             manifest["score"] and Score.from_json(manifest["score"]),
             manifest["confirmed"],
-            manifest.get("replay_steps", 0),
+            manifest["replay_steps"],
         )
-
-
-def _migrated_rating(rating: dict[str, Any] | None) -> dict[str, Any]:
-    """Returns what today's manifest has in place of the `rating` of formats 1 and 2."""
-    return {
-        "score": rating and {"mean": rating["mean"]},
-        "confirmed": rating and rating["confirmed"],
-    }

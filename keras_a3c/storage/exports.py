@@ -14,7 +14,7 @@ from keras_a3c.envs.spaces import Arrays
 from keras_a3c.errors import ConfigError
 from keras_a3c.storage import atomic
 from keras_a3c.storage.checkpoint import Checkpoint, Score
-from keras_a3c.storage.formats import PolicyInfo
+from keras_a3c.storage.formats import PolicyInfo, parse_description
 from keras_a3c.storage.reading import reading
 
 POLICY_FILE = Path("assets.extra", "policy.json")
@@ -39,12 +39,12 @@ def read_policy_info(export: Path) -> PolicyInfo:
     if not file.is_file():
         raise ConfigError(f"{export} is not an export of keras-a3c: it has no {POLICY_FILE}.")
     with reading(file):
-        return PolicyInfo.from_json(json.loads(file.read_bytes()), file)
+        return PolicyInfo.from_json(parse_description(file.read_bytes(), file))
 
 
 def read_policy_score(export: Path) -> Score | None:
     with reading(file := export / POLICY_FILE):
-        score = json.loads(file.read_bytes()).get("score")
+        score = parse_description(file.read_bytes(), file)["score"]
         return Score.from_json(score) if score else None
 
 
@@ -77,10 +77,9 @@ def find_export_of(policy: Checkpoint, folder: Path) -> Path | None:
     own, digest = policy.info.shareable().to_json(), weights_digest(policy.weights)
     for version in reversed(versions(folder)):
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-            stored = json.loads((version / POLICY_FILE).read_bytes())
-            theirs = PolicyInfo.from_json(stored, version).shareable().to_json()
-            # Format 1 has no digest, so there the rest has to do.
-            same_weights = stored.get("weights_sha256", digest) == digest
+            stored = parse_description((version / POLICY_FILE).read_bytes(), version)
+            theirs = PolicyInfo.from_json(stored).shareable().to_json()
+            same_weights = stored["weights_sha256"] in (digest, None)
             if (same_weights and theirs["step"] == own["step"]) and all(
                 theirs["settings"][name] == own["settings"][name]
                 for name in ("seed", "env_id", "env_kwargs", "greedy")

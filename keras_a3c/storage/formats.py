@@ -1,19 +1,17 @@
 """The format version, and the description that every checkpoint and export carries."""
 
 import dataclasses
+import json
 from pathlib import Path
 from typing import Any
 
 from keras_a3c.envs.space_json import spaces_from_json, spaces_to_json
 from keras_a3c.envs.spaces import EnvSpaces
-from keras_a3c.settings.config import Config, as_text, shareable, stored_config
+from keras_a3c.settings.resolved import ResolvedConfig
+from keras_a3c.storage.migrations import upgraded_description
 from keras_a3c.storage.reading import NewerFormatError
 
-# Raise it when stored files change meaning or layout, migrate older ones where they are read,
-# and add a sample to tests/samples/. Version 2 adds settings that shape the model, which a reader
-# of version 1 would ignore. Older files get them from `EARLIER_VALUES`. In version 3 a run's
-# score is that of test episodes, where before it was the best of the run's evaluations.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 3  # `migrations.py` says when to raise it
 
 
 def check_version(stored: dict[str, Any], path: Path) -> None:
@@ -24,27 +22,32 @@ def check_version(stored: dict[str, Any], path: Path) -> None:
         )
 
 
+def parse_description(content: bytes, path: Path) -> dict[str, Any]:
+    """Returns an export's `policy.json` or a checkpoint's manifest, in today's format."""
+    check_version(stored := json.loads(content), path)
+    return upgraded_description(stored)
+
+
 @dataclasses.dataclass(frozen=True)
 class PolicyInfo:
     """All that it takes to rebuild a network and its environment."""
 
-    config: Config
+    config: ResolvedConfig
     spaces: EnvSpaces  # the environment's own, before frames are reduced
     step: int
 
     def shareable(self) -> "PolicyInfo":
-        return dataclasses.replace(self, config=shareable(self.config))
+        return dataclasses.replace(self, config=self.config.shareable())
 
     def to_json(self) -> dict[str, Any]:
         return {
             "format_version": FORMAT_VERSION,
             "step": self.step,
             "spaces": spaces_to_json(self.spaces),
-            "settings": as_text(self.config),
+            "settings": self.config.as_text(),
         }
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any], path: Path) -> "PolicyInfo":
-        check_version(stored, path)
-        config = stored_config(stored["settings"])
+    def from_json(cls, stored: dict[str, Any]) -> "PolicyInfo":
+        config = ResolvedConfig.from_text(stored["settings"])
         return cls(config, spaces_from_json(stored["spaces"], config.action_mask), stored["step"])

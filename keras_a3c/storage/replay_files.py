@@ -9,6 +9,7 @@ import numpy as np
 
 from keras_a3c.envs.spaces import Arrays
 from keras_a3c.storage.atomic import replacing
+from keras_a3c.storage.migrations import upgraded_replay
 from keras_a3c.storage.reading import DamagedError, reading
 
 _PREFIX = "replay-"
@@ -34,7 +35,7 @@ def read_replay(checkpoints: Path, warn: Callable[[str], None]) -> Iterator[Arra
         try:
             with reading(path), path.open("rb") as file, np.load(file) as archive:
                 for _, names in itertools.groupby(archive, lambda name: name.partition("#")[2]):
-                    yield {name.partition("#")[0]: archive[name] for name in names}
+                    yield upgraded_replay({name.partition("#")[0]: archive[name] for name in names})
         except DamagedError as error:
             warn(str(error))
 

@@ -12,13 +12,16 @@ from typing import Any, BinaryIO
 from keras_a3c.console import warn as warn_user
 from keras_a3c.errors import ConfigError, TrainingError
 from keras_a3c.redaction import scrubbed
-from keras_a3c.settings.command_line import TRAIN_OPTIONS, parse_arguments
-from keras_a3c.settings.config import Config, as_text, holds_secrets
-from keras_a3c.settings.flagfile import MAX_CHARACTERS, format_flags, read_flag_file
+from keras_a3c.settings.algorithm_settings import built_in_options
+from keras_a3c.settings.command_line import named_algorithm, parse_arguments
+from keras_a3c.settings.flagfile import format_flags
+from keras_a3c.settings.option import Option
+from keras_a3c.settings.resolved import GENERAL_OPTIONS, ResolvedConfig, holds_secrets
 from keras_a3c.storage import atomic
 from keras_a3c.storage.checkpoint import Checkpoint, Score, read_checkpoint, write_checkpoint
 from keras_a3c.storage.claim import LOCK, claim, holds_lock
 from keras_a3c.storage.formats import FORMAT_VERSION, check_version
+from keras_a3c.storage.migrations import read_upgraded_flag_file
 from keras_a3c.storage.reading import DamagedError, reading
 from keras_a3c.storage.replay_files import drop_replay
 from keras_a3c.storage.tables import EPISODE_COLUMNS, EVALUATION_COLUMNS, read_rows
@@ -117,7 +120,7 @@ class RunFolder:
                 os.close(self._descriptor)
                 self.lock = self._descriptor = None
 
-    def begin(self, config: Config, step: int) -> None:
+    def begin(self, config: ResolvedConfig, step: int) -> None:
         """Saves the settings, and clears away what a killed trainer left unfinished."""
         for leftover in [
             *self.path.glob(f".*{atomic.PARTIAL}"),
@@ -129,16 +132,22 @@ class RunFolder:
             if int(damaged.stem) > step:
                 damaged.replace(damaged.with_suffix(".damaged"))
         drop_replay(self.checkpoints, lambda written_at: written_at > step)
-        flags = format_flags(as_text(config)).encode()
-        atomic.write_bytes(self.config_file, flags, private=holds_secrets(config))
+        flags = config.as_text()
+        content = format_flags(flags).encode()
+        atomic.write_bytes(self.config_file, content, private=holds_secrets(flags))
         # Room that a last `write_status` gets back, so that it can tell of a full disk.
         self._lock_file.write_bytes(bytes(16_384))
 
     def read_settings(self) -> dict[str, Any]:
+        """Returns the parsed flags of `config.flags`, and imports none of the user's code."""
         with reading(self.config_file):
-            # Format 1 set no limit on what it wrote.
-            limit = max(MAX_CHARACTERS, self.config_file.stat().st_size)
-            return parse_arguments(TRAIN_OPTIONS, read_flag_file(self.config_file, limit))[1]
+            # A run's own file is exempt from the limit on the size of a flag file.
+            arguments = read_upgraded_flag_file(self.config_file, self.config_file.stat().st_size)
+            options = built_in_options()
+            if ":" in (named_algorithm(arguments) or ""):  # the user's own, whose flags stay text
+                names = (each[2:].partition("=")[0] for each in arguments if "=" in each)
+                options = dict.fromkeys(names, Option(str, None, "")) | GENERAL_OPTIONS
+            return parse_arguments(options, arguments)[1]
 
     def read_status(self) -> dict[str, Any]:
         """Returns `status.json`, or {} if it is absent or damaged: checkpoints hold the truth."""
@@ -184,11 +193,9 @@ class RunFolder:
         )
         for old in self._checkpoint_files()[:-CHECKPOINTS_KEPT]:
             old.unlink()
-        # The older checkpoints keep their whole replay memory only if that takes little more room.
-        oldest, newest = int(self._checkpoint_files()[0].stem), checkpoint.info.step
-        size = checkpoint.info.config.replay_size
-        needed_from = (oldest if newest - oldest <= size / 2 else newest) - size
-        drop_replay(self.checkpoints, lambda written_at: written_at <= needed_from)
+
+    def oldest_checkpoint_step(self) -> int:
+        return int(self._checkpoint_files()[0].stem)
 
     def latest(self, warn: Warn) -> Checkpoint | None:
         """Returns the newest checkpoint that is whole, or None if none was ever written."""

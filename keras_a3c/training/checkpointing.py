@@ -15,7 +15,7 @@ from keras_a3c.model.weights import arrays_to_vector, vector_to_arrays
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.formats import PolicyInfo
-from keras_a3c.storage.replay_files import read_replay, write_replay
+from keras_a3c.storage.replay_files import drop_replay, read_replay, write_replay
 from keras_a3c.training.plan import Plan
 from keras_a3c.training.status import RunStatus
 
@@ -100,7 +100,16 @@ class Checkpointer:
                 replay_steps=self._replay_saved.length,
             )
         )
+        if replay is not None:
+            self._drop_unneeded_replay(replay.capacity)
         self._saved_step, self._saved_at = status.step, time.monotonic()
+
+    def _drop_unneeded_replay(self, capacity: int) -> None:
+        """Older checkpoints keep their whole replay memory only if that takes little more room."""
+        folder, newest = self._status.folder, self._status.step
+        oldest = folder.oldest_checkpoint_step()
+        needed_from = (oldest if newest - oldest <= capacity / 2 else newest) - capacity
+        drop_replay(folder.checkpoints, lambda written_at: written_at <= needed_from)
 
     def _restore_replay(self) -> None:
         if (replay := self._learner.algorithm.replay) is None:

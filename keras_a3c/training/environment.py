@@ -10,8 +10,10 @@ from keras_a3c.envs.spaces import EnvSpaces, Leaf
 from keras_a3c.envs.typical_values import Typical
 from keras_a3c.envs.validation import Warnings
 from keras_a3c.errors import ConfigError
-from keras_a3c.settings.config import AUTO, Config
+from keras_a3c.settings.config import Config
 from keras_a3c.settings.defaults import EnvKind
+from keras_a3c.settings.option import AUTO
+from keras_a3c.settings.resolved import ResolvedConfig
 
 _COARSE = 0.25  # of a reading's spread: a dtype whose steps are larger has lost much of it
 
@@ -59,7 +61,7 @@ def check_trainable(name: str, description: Description) -> None:
 
 
 def rounding_warnings(
-    env_spaces: EnvSpaces, readings: Mapping[str, Typical], config: Config
+    env_spaces: EnvSpaces, readings: Mapping[str, Typical], config: ResolvedConfig
 ) -> Warnings:
     """Names the first number of each entry that float32 or float16 is too coarse for."""
     centres_first = config.normalize_observations and config.robust_scaling

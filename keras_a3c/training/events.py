@@ -11,15 +11,17 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from keras_a3c.redaction import without_secrets
 from keras_a3c.settings import parsers
-from keras_a3c.settings.config import FIELDS, Config, shareable
+from keras_a3c.settings.algorithm_settings import setting_values
+from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.storage import atomic
 
 
 class EventLog:
     """One file for each call of `train`. It buffers nothing, so a full disk is an error here."""
 
-    def __init__(self, folder: Callable[[], Path], config: Config, first_step: int) -> None:
+    def __init__(self, folder: Callable[[], Path], config: ResolvedConfig, first_step: int) -> None:
         """`folder` is asked before each write, because a run's folder may be moved."""
         self._folder = folder
         for file in folder().glob("events.out.tfevents.*"):
@@ -31,8 +33,7 @@ class EventLog:
         # A TensorBoard that is already running has read the events that were just dropped. With
         # --load_fast=false this makes it forget them, provided that the first start wrote one too.
         self._write(Event(step=first_step + 1, session_log=SessionLog(status=SessionLog.START)))
-        shown = shareable(config)
-        settings = {name: getattr(shown, name) for name in FIELDS}
+        settings = without_secrets(setting_values(config))
         plain = {
             k: v if isinstance(v, int | float) else parsers.to_text(v)[:1000]
             for k, v in settings.items()

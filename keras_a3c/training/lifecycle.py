@@ -12,17 +12,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from keras_a3c.console import path_argument, say, warn
-from keras_a3c.envs.reading import describe_reading
 from keras_a3c.evaluation.scores import describe_score
 from keras_a3c.machine import available_cores
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.backend import start_tensorflow, tf
 from keras_a3c.runtime.launching import Launcher
-from keras_a3c.settings.variants import TORSOS
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.exports import find_export_of
 from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.training.announcement import announce
 from keras_a3c.training.failure import record_failure
 from keras_a3c.training.plan import Plan
 from keras_a3c.training.status import RunStatus
@@ -35,6 +34,7 @@ if TYPE_CHECKING:
     from keras_a3c.serving.export import Traced
 
 _FINISHED = ("num_timesteps", "stop_at_score")
+_REUSE_AT_WHICH_RUNNERS_WAIT = 16  # how many gradients each step is used in, on average
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,8 +50,8 @@ class Run:
         reason: `num_timesteps`, `stop_at_score`, `max_seconds` or `callback`.
         verdict: a few lines for people, on the score and on how training went.
         score_interval: the 95% interval of `best_score`. None if all episodes scored the same.
-        score_episodes: how many test episodes there were. It is None beside a `best_score` that
-            keras-a3c 0.1 stored, which is the best of the run's evaluations.
+        score_episodes: how many test episodes there were. It is None for a run that was stored
+            without a test, whose `best_score` is the best of its evaluations.
     """
 
     run_dir: Path
@@ -95,11 +95,8 @@ def carry_out(
 
     However the run ends, it ends here. Signals have to be deferred, and are the caller's to raise.
     """
-    config, folder, name = plan.config, status.folder, plan.env_factory.name
-    doing = f"Resuming {name} at step {status.step:,}" if plan.resumed else f"Training {name}"
-    say(f"{doing} with {config.algorithm} in {folder.path}")
-    for entry, reading in describe_reading(plan.preprocessor, config.torso in TORSOS).items():
-        say(f"  {entry}: {reading}")
+    config, folder = plan.config, status.folder
+    announce(plan, folder.path)
     try:
         folder.begin(config, status.step)
         status.write()
@@ -138,9 +135,11 @@ def carry_out(
 
 
 def make_learner(plan: Plan) -> Learner:
-    config, cores = plan.config, available_cores()
-    # Each runner that is on this machine keeps a core, unless it rests during an update.
-    resting = config.synchronous or plan.algorithm.updates_are_the_cost
+    config, workload, cores = plan.config, plan.workload, available_cores()
+    steps_per_update = workload.trajectories * plan.kind.trajectory_steps(config)
+    reuse = workload.gradient_steps * workload.steps_per_gradient / steps_per_update
+    # Each runner that is on this machine keeps a core, unless it mostly waits for updates.
+    resting = config.synchronous or reuse > _REUSE_AT_WHICH_RUNNERS_WAIT
     busy = 0 if resting or config.runtime == "ray" else config.num_runners
     device = start_tensorflow(max(1, cores - busy), config.device)
     from keras_a3c.algorithms.learner import Learner
@@ -149,9 +148,10 @@ def make_learner(plan: Plan) -> Learner:
 
     with tf.device(device):
         network = build_network(plan.preprocessor.spaces, Architecture.of(config), config.seed)
-        payloads = plan.algorithm.payloads_per_update(config.num_runners)
-        algorithm, updates = plan.algorithm(network, config), _sure_updates(plan, payloads)
-        learner = Learner(algorithm, payloads, config.num_timesteps, device, updates)
+        may_end_early = config.stop_at_score is not None or config.max_seconds is not None
+        sure_steps = 0 if may_end_early else config.num_timesteps - plan.first_step
+        algorithm = plan.algorithm(network, config)
+        learner = Learner(algorithm, workload, device, sure_steps // steps_per_update)
     if network.has_activity_losses:
         warn(
             f"{Architecture.of(config).user_code()} has an activity regulariser or calls add_loss, "
@@ -164,14 +164,6 @@ def make_learner(plan: Plan) -> Learner:
         elif plan.loaded:
             learner.restore(plan.loaded.weights)
     return learner
-
-
-def _sure_updates(plan: Plan, payloads_per_update: int) -> int:
-    config = plan.config
-    if config.stop_at_score is not None or config.max_seconds is not None:
-        return 0
-    steps = payloads_per_update * config.envs_per_runner * plan.kind.agents * config.num_local_steps
-    return (config.num_timesteps - plan.first_step) // steps
 
 
 def _export_folder(plan: Plan, folder: RunFolder) -> Path:

@@ -30,7 +30,7 @@ def tensorboard_tag(name: str) -> str:
 class Metrics:
     def __init__(self, step: int) -> None:
         # The environment's own names are kept apart, so that a flood of them cannot crowd ours out.
-        self._means, self._info_means = Means(), Means()
+        self._means, self._info_means, self._step_info_means = Means(), Means(), Means()
         self._recent_rewards: collections.deque[float] = collections.deque(maxlen=_RECENT)
         self.recent_scores: collections.deque[float] = collections.deque(maxlen=_RECENT)
         self.latest_evaluation: float | None = None
@@ -48,7 +48,7 @@ class Metrics:
             self._info_means.add({f"info/{key}": value for key, value in episode.info.items()})
         self._recent_rewards.append(report.reward_per_step)
         self._means.add({"reward_per_step": report.reward_per_step})
-        self._info_means.merge(report.step_means)
+        self._step_info_means.merge(report.info_means)
         self.add_seconds("runner", report.seconds)
 
     def add_seconds(self, who: str, seconds: Mapping[str, float]) -> None:
@@ -77,10 +77,11 @@ class Metrics:
         """Returns the means since the last call."""
         now, (last_step, last_time) = time.monotonic(), self._since
         means = self._means.result() | self._info_means.result()
+        means |= {f"step_info/{key}": mean for key, mean in self._step_info_means.result().items()}
         means["steps_per_second"] = (step - last_step) / (now - last_time)
         for who, seconds in self._window_seconds.items():
             means |= {f"time/{who}_{what}": share for what, share in _shares(seconds).items()}
-        self._means, self._info_means = Means(), Means()
+        self._means, self._info_means, self._step_info_means = Means(), Means(), Means()
         self._since, self._window_seconds = (step, now), _no_seconds()
         return means
 

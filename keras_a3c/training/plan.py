@@ -5,38 +5,34 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from keras_a3c.algorithms.interface import Algorithm, find_algorithm
+from keras_a3c.algorithms.interface import Algorithm, Workload, find_algorithm
 from keras_a3c.console import warn
 from keras_a3c.envs.check import BEFORE_TRAINING, UNUSED_MASK, Effort, Findings
 from keras_a3c.envs.factory import EnvFactory, EnvFn, find_env, for_evaluation, importable_name
 from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.space_json import same_interface
 from keras_a3c.envs.spaces import EnvSpaces
-from keras_a3c.errors import ConfigError
+from keras_a3c.errors import ConfigError, nearest
 from keras_a3c.model.architecture import Architecture
-from keras_a3c.settings.config import (
-    Config,
-    as_text,
-    chosen_names,
-    given_settings,
-    missing_settings,
-)
+from keras_a3c.settings.config import Config, given_settings, names_every_setting
 from keras_a3c.settings.defaults import EnvKind, resolve
 from keras_a3c.settings.flagfile import check_storable
+from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.settings.unused import unused_flags
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.exports import check_export_dir, check_export_name
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.environment import check_trainable, kind_of, rounding_warnings
 from keras_a3c.training.memory_estimate import check_memory
-from keras_a3c.training.resuming import check_code, resumed_config, with_architecture_of
+from keras_a3c.training.resuming import check_unchanged, resumed_config, with_architecture_of
 from keras_a3c.training.survey import Survey
 
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    config: Config  # resolved
+    config: ResolvedConfig
     algorithm: type[Algorithm]
+    workload: Workload
     env_factory: EnvFactory
     eval_env_factory: EnvFactory
     kind: EnvKind
@@ -56,7 +52,7 @@ class Plan:
 
 
 def make_plan(
-    config: Config,
+    asked: Config,
     env_fn: EnvFn | None,
     folder: RunFolder | None,
     effort: Effort | None = BEFORE_TRAINING,
@@ -64,26 +60,28 @@ def make_plan(
     trust: bool = False,
 ) -> Plan:
     """`folder` is the run to carry on, if there is one. `effort` is for random play, if any."""
-    given = given_settings(config)
-    config, resumed, loaded = _settings(config, env_fn, folder, trust)
-    algorithm, factory = find_algorithm(config.algorithm), find_env(config, env_fn)
-    _check_export_place(config, is_new=not resumed)
+    given = given_settings(asked)
+    asked, resumed, loaded = _settings(asked, env_fn, folder, trust)
+    algorithm, factory = find_algorithm(asked.algorithm), find_env(asked, env_fn)
+    _check_export_place(asked, is_new=not resumed)
 
-    with contextlib.closing(Survey(factory, config, effort, shown=True)) as survey:
+    with contextlib.closing(Survey(factory, asked, effort, shown=True)) as survey:
         env_spaces = survey.description.spaces
         if (earlier := resumed or loaded) and not same_interface(env_spaces, earlier.info.spaces):
             flag = "run_dir" if resumed else "load"
             raise ConfigError(
                 f"The spaces of {factory.name} are not those that --{flag} was trained on."
             )
-        kind = kind_of(survey.description, config)
-        config = resolve(config, kind, algorithm.defaults(kind))
-        algorithm.check(config, kind)
-        if not resumed:
+        kind = kind_of(survey.description, asked)
+        config = resolve(asked, kind, algorithm.defaults(kind))
+        workload = algorithm.workload(config, kind)
+        if resumed and folder:
+            check_unchanged(workload.fixed_settings, asked, resumed, folder)
+        else:
             check_trainable(factory.name, survey.description)
-            check_storable(as_text(config))
+            check_storable(config.as_text())
         preprocessor = Architecture.of(config).preprocessor(env_spaces)
-        check_memory(config, kind, preprocessor.spaces, algorithm)
+        check_memory(config, kind, preprocessor.spaces, workload)
         findings = survey.play(side_by_side=config.envs_per_runner > 1)
     findings.warnings |= rounding_warnings(env_spaces, findings.readings, config)
     eval_factory = find_env(for_evaluation(config), env_fn)
@@ -95,12 +93,19 @@ def make_plan(
 
     if given.get("action_mask") is False:  # the user knows of the mask
         findings.warnings.pop(UNUSED_MASK, None)
-    unused = unused_flags(given, config, kind, algorithm.flags, has_lives=findings.has_lives)
+    has_lives = "lives" in findings.info_names if findings.steps else None
+    unused = unused_flags(given, config, kind, has_lives=has_lives)
+    for name in sorted({*algorithm.info_names} - findings.info_names) if findings.steps else ():
+        findings.warnings[f"info {name}"] = (
+            f"--algorithm={config.algorithm} reads info[{name!r}], which no step of random play "
+            f"had. It reads 0 wherever that is missing.{nearest(name, findings.info_names)}"
+        )
     for sentence in [*unused, *findings.warnings.values()]:
         warn(sentence)
     return Plan(
         config,
         algorithm,
+        workload,
         factory,
         eval_factory,
         kind,
@@ -113,7 +118,7 @@ def make_plan(
 
 
 def _play_for_evaluation(
-    factory: EnvFactory, trained_on: EnvSpaces, config: Config, effort: Effort
+    factory: EnvFactory, trained_on: EnvSpaces, config: ResolvedConfig, effort: Effort
 ) -> Findings:
     """Plays the environment that `eval_env_kwargs` makes."""
     factory = dataclasses.replace(factory, name=f"{factory.name} with --eval_env_kwargs")
@@ -143,9 +148,7 @@ def _settings(
     loaded = None
     if config.load and not resumed:
         loaded = RunFolder(config.load).policy("best", warn)
-        stored, donor = {"torso", "core"} - chosen_names(config), Path(config.load)
-        config = with_architecture_of(loaded.info.config, config)
-        check_code(config, sorted(stored), donor, trust=trust)
+        config = with_architecture_of(loaded.info.config, config, trust=trust)
     return config, resumed, loaded
 
 
@@ -170,7 +173,7 @@ def _latest_checkpoint(folder: RunFolder) -> Checkpoint | None:
 
 def _new_config(given: dict[str, Any]) -> Config:
     config = Config(**given)
-    reads_preset = config.preset and missing_settings(given)
+    reads_preset = config.preset and not names_every_setting(given)
     if reads_preset and (tuned := Config(preset=config.preset).algorithm) != config.algorithm:
         warn(f"The preset {config.preset} was tuned for {tuned}, not {config.algorithm}.")
     return config

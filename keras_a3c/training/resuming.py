@@ -1,90 +1,85 @@
-"""The settings of a run that carries on from stored weights: by resuming, or by `--load`."""
+"""The settings of a run that starts from stored weights, by resuming or by `--load`."""
 
-import dataclasses
-import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from keras_a3c.algorithms.interface import find_algorithm
 from keras_a3c.errors import ConfigError
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.backend import import_tensorflow
-from keras_a3c.settings.config import FIELDS, Config, chosen_names, given_settings, shareable
+from keras_a3c.redaction import without_secrets
+from keras_a3c.settings.algorithm_settings import algorithm_options, setting_values
+from keras_a3c.settings.config import Config, chosen_settings, given_settings, on_top_of
 from keras_a3c.settings.parsers import to_text
-from keras_a3c.settings.presets import preset_values
+from keras_a3c.settings.resolved import GENERAL_OPTIONS, ResolvedConfig
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.trust import CODE_SETTINGS, check_stored_code
 
-_FIXED = [
-    name
-    for name, field in FIELDS.items()
-    if field.metadata["fixed"] or name in Architecture._fields
-]
-
 
 def resumed_config(
-    given: dict[str, Any], folder: RunFolder, resumed: Checkpoint | None, *, trust: bool
+    given: Mapping[str, Any], folder: RunFolder, resumed: Checkpoint | None, *, trust: bool
 ) -> Config:
     """Returns the run's stored settings, with what the user has `given` now on top."""
-    saved = given_settings(resumed.info.config) if resumed else {}
+    stored: dict[str, Any] = {}
+    if resumed:
+        stored = vars(resumed.info.config) | resumed.info.config.own_settings
     if folder.config_file.exists():
-        saved |= folder.read_settings()
-    saved["max_seconds"] = None
-    # The same preset changes nothing, even if a later release has retuned it.
-    if (preset := given.get("preset")) and preset != saved.get("preset"):
-        saved |= preset_values(preset)
-    # Format 1 stored a tuple as a list and a number as a text key. That run goes on as it began.
-    given = {
-        name: value
-        for name, value in given.items()
-        if not (isinstance(value, dict) and _same(value, saved.get(name)))
-    }
-    config = Config(**saved | given)
-    stored_code = [name for name in CODE_SETTINGS if name not in given]
-    check_code(config, stored_code, folder.path, trust=trust)
-    if resumed is not None:
-        # A secret may change, as when a key has expired.
-        now, before = shareable(config), shareable(resumed.info.config)
-        _check_unchanged(_FIXED, now, before, folder)
-        _check_unchanged(
-            find_algorithm(now.algorithm).fixed_on_resuming(before), now, before, folder
-        )
+        stored |= folder.read_settings()
+    stored["max_seconds"] = None
+    not_given = [name for name in CODE_SETTINGS if name not in given]
+    _check_code({**stored, **given}, not_given, folder.path, trust=trust)
+    config = on_top_of(stored, given)
+    if resumed:
+        # The algorithm comes first, because the check of the others imports the stored one.
+        if config.algorithm != (before := resumed.info.config.algorithm):
+            raise _cannot_resume("algorithm", config.algorithm, before, folder)
+        options = GENERAL_OPTIONS | algorithm_options(config.algorithm)
+        fixed = [name for name, option in options.items() if option.fixed]
+        check_unchanged([*fixed, *Architecture._fields], config, resumed, folder)
     return config
 
 
-def check_code(config: Config, stored: Sequence[str], folder: Path, *, trust: bool) -> None:
-    """Refuses those of the `stored` settings that name code which needs `trust`."""
-    if Architecture.of(config).user_code():
-        import_tensorflow()  # in our own way, before the module with the user's layers does
-    check_stored_code(vars(config), stored, folder, trust=trust)
-
-
-def _check_unchanged(names: Sequence[str], now: Config, before: Config, folder: RunFolder) -> None:
+def check_unchanged(
+    names: Iterable[str], config: Config, resumed: Checkpoint, folder: RunFolder
+) -> None:
+    """Refuses to resume if any of the named settings differs from the checkpoint's."""
+    # A secret may change, as when a key has expired.
+    now, before = without_secrets([chosen_settings(config), setting_values(resumed.info.config)])
     for name in names:
-        if getattr(now, name) != getattr(before, name):
-            raise ConfigError(
-                f"{_misfit(name, now, before, str(folder.path))} Use another --run_dir, with "
-                "--load to start from these weights."
-            )
+        if name in now and name in before and now[name] != before[name]:
+            raise _cannot_resume(name, now[name], before[name], folder)
 
 
-def with_architecture_of(donor: Config, config: Config) -> Config:
-    """`--load` brings its model along, unless a flag or the preset asks for another."""
-    architecture, chosen = Architecture.of(donor)._asdict(), chosen_names(config)
+def with_architecture_of(loaded: ResolvedConfig, config: Config, *, trust: bool) -> Config:
+    """Returns `config` with the model of the run that `--load` names, or refuses another model."""
+    architecture, chosen = Architecture.of(loaded)._asdict(), chosen_settings(config)
     for name, value in architecture.items():
-        if name in chosen and not _same(getattr(config, name), value):
-            raise ConfigError(_misfit(name, config, donor, f"--load={config.load}"))
-    return dataclasses.replace(config, **architecture)
+        if chosen.get(name, value) != value:
+            raise ConfigError(_mismatch(name, chosen[name], value, f"--load={config.load}"))
+    not_chosen = [name for name in ("core", "torso") if name not in chosen]
+    _check_code(architecture, not_chosen, Path(config.load), trust=trust)
+    return on_top_of(chosen | architecture, given_settings(config))
 
 
-def _same(value: Any, stored: Any) -> bool:
-    return bool(
-        value == stored or (isinstance(value, dict) and json.loads(json.dumps(value)) == stored)
+def _check_code(
+    settings: Mapping[str, Any], names: list[str], folder: Path, *, trust: bool
+) -> None:
+    """Refuses those of the named settings that lead to code which needs `trust`."""
+    if any(":" in settings.get(name, "") for name in ("core", "torso")):
+        import_tensorflow()  # with our configuration, before the user's module imports it
+    check_stored_code(settings, names, folder, trust=trust)
+
+
+def _cannot_resume(name: str, now: Any, before: Any, folder: RunFolder) -> ConfigError:
+    return ConfigError(
+        f"{_mismatch(name, now, before, str(folder.path))} Use another --run_dir, with --load to "
+        "start from these weights."
     )
 
 
-def _misfit(name: str, config: Config, stored: Config, place: str) -> str:
-    now, before = (f"--{name}={to_text(getattr(side, name))}" for side in (config, stored))
-    return f"{now} does not fit {place}, which was trained with {before}."
+def _mismatch(name: str, now: Any, before: Any, place: str) -> str:
+    return (
+        f"--{name}={to_text(now)} does not fit {place}, which was trained with "
+        f"--{name}={to_text(before)}."
+    )

@@ -19,13 +19,19 @@ from keras_a3c.errors import ConfigError
 from keras_a3c.isolation import Conversation, Crashed, isolated
 from keras_a3c.seeds import Stream, derive_seeds, seeded_globals
 from keras_a3c.settings.config import Config
+from keras_a3c.settings.resolved import ResolvedConfig
 
 
 class Survey:
     """Holds one copy of the environment open, as the first runner will make it, until closed."""
 
     def __init__(
-        self, factory: EnvFactory, config: Config, effort: Effort | None, *, shown: bool = False
+        self,
+        factory: EnvFactory,
+        config: Config | ResolvedConfig,
+        effort: Effort | None,
+        *,
+        shown: bool = False,
     ) -> None:
         """With no `effort` it only describes. `shown`: it follows `--display` and `--monitor`."""
         if shown and config.display:
@@ -33,7 +39,8 @@ class Survey:
                 raise ConfigError("--display needs --runtime=local. On a cluster, use --monitor.")
             Window(factory.name).close()
         self._name, self._effort = factory.name, effort
-        render, seed = shown and (config.display or config.monitor), _seed(config)
+        render = shown and (config.display or config.monitor)
+        [seed] = derive_seeds(config.seed, Stream.CHECK, 1)
         steps = functools.partial(_steps, factory, render, seed, effort, config.runner_timeout)
         self._steps = isolated(steps) if effort and not factory.is_built_in else steps()
         try:
@@ -107,7 +114,3 @@ def _opened(spec: BatchSpec, seed: int) -> Iterator[EnvBatch]:
     """Puts back the caller's generators and working directory, which a simulator may change."""
     with contextlib.chdir("."), seeded_globals(seed), open_first_batch(spec) as envs:
         yield envs
-
-
-def _seed(config: Config) -> int:
-    return derive_seeds(config.seed, Stream.CHECK, 1)[0]

@@ -33,9 +33,7 @@ class Trainer:
         self._config = config = plan.config
         self._learner, self._workers, self._history, self._stop = learner, workers, history, stop
         self._status = status = history.status
-        self._collector = Collector(
-            workers.runners, plan.algorithm, config.num_runners, config.queue_length
-        )
+        self._collector = Collector(workers.runners, plan.workload, config.queue_length)
         self._checkpointer = Checkpointer(plan, learner, status)
         initial = Candidate(self._weights(), status.seconds())
         hooks = TrainerHooks(

@@ -13,7 +13,7 @@ from keras_a3c.runtime.launching import Launcher
 from keras_a3c.runtime.local import LocalRuntime
 from keras_a3c.runtime.pool import Pool, Supervisor
 from keras_a3c.seeds import Stream, derive_seeds
-from keras_a3c.settings.config import Config
+from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.signals import StopSignals
 from keras_a3c.training.plan import Plan
 from keras_a3c.user_code import has_imported_user_code
@@ -64,7 +64,7 @@ def start_workers(
         yield Workers(runners, evaluators, supervisor)
 
 
-def _launcher(config: Config, signals: StopSignals) -> Launcher:
+def _launcher(config: ResolvedConfig, signals: StopSignals) -> Launcher:
     """Workers may be copies of this process only if it holds nothing that a simulator has left.
 
     The user's module may have opened a connection or a file, and rendering a display.
@@ -77,7 +77,7 @@ def _launcher(config: Config, signals: StopSignals) -> Launcher:
     return best_launcher(from_here=from_here)
 
 
-def _runners_runtime(config: Config, launcher: Launcher) -> Runtime:
+def _runners_runtime(config: ResolvedConfig, launcher: Launcher) -> Runtime:
     if config.runtime == "local":
         return LocalRuntime(launcher)
     from keras_a3c.runtime.ray_runtime import RayRuntime

@@ -1,16 +1,43 @@
-"""The terms of the actor-critic loss. Arrays are `[T, B]`."""
+"""What PPO, A2C, A3C and IMPALA share: their settings and their loss. Arrays are `[T, B]`."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from keras_a3c.algorithms.optimizer import Metrics
+from keras_a3c.algorithms.returns import explained_variance
 from keras_a3c.algorithms.shapes import assert_sequences
 from keras_a3c.model.backend import tf
+from keras_a3c.settings import parsers
+from keras_a3c.settings.algorithm_settings import AlgorithmSettings
+from keras_a3c.settings.defaults import Defaults, EnvKind
+from keras_a3c.settings.option import setting
 
 if TYPE_CHECKING:
     from keras_a3c.model.network import Unrolled
 
-Metrics = dict[str, Any]  # scalar tensors
+
+class PolicyGradientSettings(AlgorithmSettings):
+    gae_lambda: float = setting(
+        parsers.number(0, 1), 0.95, "The lambda of GAE or V-trace. 1: n-step returns.", auto=True
+    )
+    normalize_advantages: bool = setting(
+        parsers.boolean,
+        False,
+        "Give each batch's advantages a mean of 0 and a standard deviation of 1.",
+        auto=True,
+    )
+    entropy_coef: float = setting(
+        parsers.number(0), 0.01, "The weight of the entropy bonus, for exploration.", auto=True
+    )
+    value_loss_coef: float = setting(
+        parsers.number(0), 0.5, "The weight of the value's squared error in the loss."
+    )
+
+
+def policy_gradient_defaults(kind: EnvKind) -> Defaults:
+    """A normal distribution's entropy has no upper bound, so continuous actions get no bonus."""
+    return {"entropy_coef": 0.0} if kind.continuous else {}
 
 
 def normalized_advantages(advantages: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
@@ -20,16 +47,6 @@ def normalized_advantages(advantages: tf.Tensor, weights: tf.Tensor) -> tf.Tenso
         return advantages
     centred = advantages - tf.reduce_mean(weights * advantages)
     return centred / (tf.sqrt(tf.reduce_mean(weights * tf.square(centred))) + 1e-8)
-
-
-def explained_variance(errors: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-    """1 - var(errors) / var(targets), and at least -1."""
-
-    def variance(terms: tf.Tensor) -> tf.Tensor:
-        centre = tf.math.divide_no_nan(tf.reduce_sum(weights * terms), tf.reduce_sum(weights))
-        return tf.reduce_mean(weights * tf.square(terms - centre))
-
-    return tf.maximum(1 - variance(errors) / (variance(targets) + 1e-8), -1.0)
 
 
 def policy_gradient_losses(log_probs: tf.Tensor, advantages: tf.Tensor) -> tf.Tensor:
@@ -57,7 +74,9 @@ def actor_critic_loss(
         targets=targets,
         runner_log_probs=runner_log_probs,
         weights=weights,
-        **unrolled._asdict(),
+        log_probs=unrolled.log_probs,
+        entropies=unrolled.entropies,
+        values=unrolled.values,
     )
 
     def mean(terms: tf.Tensor) -> tf.Tensor:

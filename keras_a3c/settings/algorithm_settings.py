@@ -1,0 +1,67 @@
+"""The settings that an algorithm declares in its own file, and how the rest finds them."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+from keras_a3c.errors import ConfigError
+from keras_a3c.settings import parsers
+from keras_a3c.settings.option import Option
+from keras_a3c.settings.resolved import GENERAL_OPTIONS, ResolvedConfig
+from keras_a3c.settings.variants import ALGORITHMS
+from keras_a3c.user_code import import_callable
+
+
+class AlgorithmSettings:
+    """A subclass declares each setting with `setting`. An instance holds one run's values.
+
+    A stored run that lacks a setting takes its declared default, so that default must never
+    change. To give new runs another value, return it from `Algorithm.defaults`.
+    """
+
+    def __init__(self, config: ResolvedConfig) -> None:
+        for name, option in self.options().items():
+            setattr(self, name, parsers.parse_flag(name, option.parse, config.own_settings[name]))
+
+    @classmethod
+    def options(cls) -> dict[str, Option]:
+        """Returns the declarations, beginning with those that are inherited."""
+        return {
+            name: attribute
+            for base in reversed(cls.__mro__)
+            for name, attribute in vars(base).items()
+            if isinstance(attribute, Option)
+        }
+
+
+def algorithm_options(algorithm: str) -> dict[str, Option]:
+    """Imports the algorithm that a value of `--algorithm` names, and returns its own settings."""
+    found = import_callable("algorithm", ALGORITHMS.get(algorithm, algorithm))
+    options: dict[str, Option] = getattr(found, "Settings", AlgorithmSettings).options()
+    for name in options.keys() & GENERAL_OPTIONS.keys():
+        raise ConfigError(
+            f"--algorithm={algorithm} declares {name}, which is a setting of every run. Give "
+            "yours another name, or change its default in `defaults`."
+        )
+    return options
+
+
+@functools.cache
+def built_in_options() -> Mapping[str, Option]:
+    """Returns the general settings, and then those of every built-in algorithm."""
+    options = dict(GENERAL_OPTIONS)
+    for algorithm in ALGORITHMS:
+        options |= algorithm_options(algorithm)
+    return options
+
+
+def run_options(algorithm: str) -> dict[str, Option]:
+    """Returns every setting that may be given beside `algorithm`, whether it has effect or not."""
+    return {**built_in_options(), **algorithm_options(algorithm)}
+
+
+def setting_values(config: ResolvedConfig) -> dict[str, Any]:
+    """Returns the parsed value of each of a run's settings, which imports its algorithm."""
+    options = GENERAL_OPTIONS | algorithm_options(config.algorithm)
+    stored = vars(config) | config.own_settings
+    return {name: option.parse(stored[name]) for name, option in options.items() if name in stored}

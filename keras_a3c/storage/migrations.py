@@ -1,0 +1,99 @@
+"""Brings what older releases stored up to today's format, as it is read.
+
+This is the only file that knows of older formats. Nothing on disk is rewritten.
+
+| Format | Differs from the next in that |
+|---|---|
+| 1 | it lacks the settings that were added since, and its exports have no digest of the weights |
+| 2 | a run has no test: its score is the best of its evaluations. Replay has other columns |
+
+When stored files change their meaning or layout, raise `FORMAT_VERSION`, add a step here, and add
+a sample to `tests/samples/`.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from keras_a3c.settings.algorithm_settings import algorithm_options, built_in_options
+from keras_a3c.settings.flagfile import MAX_CHARACTERS, read_flag_file
+from keras_a3c.settings.parsers import to_text
+from keras_a3c.settings.resolved import GENERAL_OPTIONS
+from keras_a3c.settings.variants import ALGORITHMS
+
+# Each setting that format 1 lacks, with the value that reproduces a run that was stored without it.
+_ADDED_SETTINGS = {
+    "eval_env_kwargs": "{}",
+    "action_mask": "false",
+    "images": "all",
+    "join_entries": "false",
+    "robust_scaling": "false",
+    "scale_one_hots": "false",
+    "runtime": "local",
+    "ray_address": "none",
+    "core": "lstm",
+    "previous_action": "false",
+    "previous_reward": "false",
+    "squash_actions": "false",
+    "average_steps": "0",
+}
+_REMOVED_SETTINGS = {"strict_observations"}
+_ALWAYS_STORED = GENERAL_OPTIONS.keys() - _ADDED_SETTINGS.keys() - {"run_dir", "export_dir"}
+
+
+def upgraded_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Takes all of a run's settings as text, and returns those that it would store today.
+
+    Formats 1 and 2 stored the settings of every algorithm, whichever one the run used.
+    """
+    settings = _ADDED_SETTINGS | {k: v for k, v in stored.items() if k not in _REMOVED_SETTINGS}
+    if (algorithm := stored.get("algorithm")) not in ALGORITHMS:
+        return settings  # the user's own algorithm may not be trusted, so it is not imported
+    own = {name: to_text(option.default) for name, option in algorithm_options(algorithm).items()}
+    of_others = built_in_options().keys() - GENERAL_OPTIONS.keys() - own.keys()
+    return own | {name: value for name, value in settings.items() if name not in of_others}
+
+
+def upgraded_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Upgrades flags that may be a whole stored run's, or just a few that the user chose.
+
+    A flag file has no version. One that a release wrote is known by naming all of format 1's.
+    """
+    if flags.keys() >= _ALWAYS_STORED:
+        return upgraded_settings(flags)
+    return {name: value for name, value in flags.items() if name not in _REMOVED_SETTINGS}
+
+
+def read_upgraded_flag_file(path: Path, max_characters: int = MAX_CHARACTERS) -> list[str]:
+    """Reads a flag file, which may be the `config.flags` or `best.flags` of an older release."""
+    arguments = read_flag_file(path, max_characters)
+    flags = dict(each.removeprefix("--").split("=", 1) for each in arguments if "=" in each)
+    upgraded = upgraded_flags(flags)
+    # The file's own lines come last and keep their order, because a later flag overrides.
+    added = [f"--{name}={value}" for name, value in upgraded.items() if name not in flags]
+    dropped = tuple(f"--{name}=" for name in flags if name not in upgraded)
+    return added + [each for each in arguments if not each.startswith(dropped)]
+
+
+def upgraded_description(stored: dict[str, Any]) -> dict[str, Any]:
+    """Upgrades an export's `policy.json`, or a checkpoint's manifest."""
+    upgraded = {"weights_sha256": None, "score": None, "replay_steps": 0} | stored
+    if "rating" in stored:  # of a checkpoint, in formats 1 and 2
+        rating = stored["rating"]
+        upgraded["score"] = rating and {"mean": rating["mean"]}
+        upgraded["confirmed"] = rating and rating["confirmed"]
+    return upgraded | {"settings": upgraded_settings(stored["settings"])}
+
+
+def upgraded_study(stored: dict[str, Any]) -> dict[str, Any]:
+    """Upgrades a `study.json`, so that further trials have the settings of the earlier ones."""
+    start = upgraded_settings(stored["start"])
+    return stored | {"flags": upgraded_flags(stored["flags"]), "start": start}
+
+
+def upgraded_replay(columns: dict[str, Any]) -> dict[str, Any]:
+    """Upgrades a piece of a replay file."""
+    if "acted" not in columns:
+        return columns
+    playing, continues = columns.pop("acted"), columns.pop("continues")
+    return columns | {"playing": playing, "terminated": playing & ~continues}

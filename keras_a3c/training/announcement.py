@@ -1,0 +1,28 @@
+"""What a run says as it starts: what it trains, how it reads the environment, and what it chose."""
+
+from pathlib import Path
+
+from keras_a3c.console import say
+from keras_a3c.envs.reading import describe_reading
+from keras_a3c.settings.parsers import to_text
+from keras_a3c.settings.variants import TORSOS
+from keras_a3c.training.plan import Plan
+
+
+def announce(plan: Plan, run_dir: Path) -> None:
+    config, name = plan.config, plan.env_factory.name
+    doing = f"Resuming {name} at step {plan.first_step:,}" if plan.resumed else f"Training {name}"
+    say(f"{doing} with {config.algorithm} in {run_dir}")
+    for entry, reading in describe_reading(plan.preprocessor, config.torso in TORSOS).items():
+        say(f"  {entry}: {reading}")
+    layers = [f"the torso {config.torso}"]
+    if config.torso in TORSOS:
+        layers = [f"convolutions of {to_text(config.conv_filters)}"] if plan.kind.images else []
+        layers += [f"dense layers of {to_text(config.hidden_units)}"] if config.hidden_units else []
+    layers.append(f"{config.core} of {config.lstm_units}" if config.lstm_units else "no memory")
+    say(f"  model: {'; '.join(layers)}")
+    say(
+        f"  training: {config.num_timesteps:,} steps; {config.num_runners} x "
+        f"{config.envs_per_runner} environments (runners x copies); learning rate "
+        f"{config.learning_rate:g}; gamma {config.gamma:g}. config.flags has every setting"
+    )
