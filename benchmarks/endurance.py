@@ -8,14 +8,15 @@ import psutil
 
 import keras_a3c
 from benchmarks.measuring import tree_gigabytes
-from keras_a3c.settings.command_line import TRAIN_OPTIONS, parse_arguments
+from keras_a3c.cli.options import parse_command_line
+from keras_a3c.settings.algorithm_settings import built_in_options
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to `train`.")
     parser.add_argument("--every", type=int, required=True, help="steps between rows")
     options, flags = parser.parse_known_args()
-    config = keras_a3c.Config(**parse_arguments(TRAIN_OPTIONS, flags)[1])
+    config = keras_a3c.Config(**parse_command_line(built_in_options(), flags)[1])
     points = []
 
     def note(stats: Mapping[str, float]) -> None:

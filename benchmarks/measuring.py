@@ -17,7 +17,8 @@ import psutil
 from ale_py import roms
 
 import keras_a3c
-from keras_a3c.settings.command_line import TRAIN_OPTIONS, parse_arguments
+from keras_a3c.cli.options import parse_command_line
+from keras_a3c.settings.algorithm_settings import built_in_options
 
 COMMAND = [sys.executable, "-m", "keras_a3c"]
 
@@ -113,7 +114,9 @@ def main() -> None:
         own = ["--eval_episodes=0", "--stop_at_score=none", "--num_timesteps=1e9"]
         own.append("--max_seconds=1e9")  # or XLA would compile early, within the timed stretch
         flags = ["--stats_interval=2000", *flags, *own, f"--run_dir={folder}"]
-        keras_a3c.train(keras_a3c.Config(**parse_arguments(TRAIN_OPTIONS, flags)[1]), [note])
+        keras_a3c.train(
+            keras_a3c.Config(**parse_command_line(built_in_options(), flags)[1]), [note]
+        )
     steps, seconds, cpu, traffic = np.subtract(points[-1], points[2])
     print(json.dumps(Speed(steps / seconds, memory, cpu / steps, traffic / steps, points[0][1])))
 

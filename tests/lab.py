@@ -36,7 +36,9 @@ class Lab:
         batch.start([1000 * config.seed + row for row in range(batch.spec.size)], endless=True)
         algorithm = self.plan.algorithm
         self.make_payload, noise = algorithm.on_runner(self.network, config)
-        self.rollout = Rollout(self.network, batch, config, config.seed, algorithm.info_names, noise)
+        self.rollout = Rollout(
+            self.network, batch, config, config.seed, algorithm.info_names, noise
+        )
 
     def learn(self, played, step=0):
         return self.learner.update([self.make_payload(played.steps)], [played.moments], step)

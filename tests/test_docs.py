@@ -15,11 +15,13 @@ import keras_a3c
 from keras_a3c.cli.main import main
 from keras_a3c.evaluation.episodes import play_episodes
 from keras_a3c.serving.export import export_policy
-from keras_a3c.settings.config import FIELDS
+from keras_a3c.settings.algorithm_settings import built_in_options
 from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.training.plan import make_plan
 from tests.lab import Lab
 from tests.processes import ROOT, run, status
 from tests.serving.rest_server import Server
+from tests.tasks import Counter
 
 
 def code_blocks(page, language="python"):
@@ -74,7 +76,7 @@ def test_the_file_clients_play_the_shop_with_its_factory_its_dict_and_its_mask(s
     lab = Lab("shop:Shop", action_mask=True, previous_reward=True, env_kwargs={"days": 9})
     keras_a3c.export(lab.scramble().save("run"), f"shop.{suffix}")
     scores = without_tensorflow(file_client(suffix), f"shop.{suffix}", "3")
-    episodes = play_episodes(lab.stepper(), lab.batch(1), range(3), greedy=True)
+    episodes = play_episodes(lab.policy(greedy=True), lab.batch(1), range(3))
     assert scores == [episode.score for episode in episodes]
 
 
@@ -142,25 +144,58 @@ def test_the_example_core_and_algorithm_learn_from_outside_the_package():
         "--run_dir=run",
         "--num_timesteps=200000",
         "--gae_lambda=1",
+        "--cost_coef",
+        "0.5",
     )
     assert done.returncode == 0, done.stderr
     assert "--gae_lambda has no effect with --algorithm=mine:Reinforce" in done.stderr
-    assert RunFolder("run").read_settings()["num_local_steps"] == 12
+    stored = RunFolder("run").read_settings()
+    assert (stored["num_local_steps"], stored["cost_coef"]) == (12, "0.5")
     assert "update/mean_return" in EventAccumulator("run/tensorboard").Reload().Tags()["tensors"]
     assert status("run")["reason"] == "stop_at_score"
     # Without memory the task scores 0.5.
     assert keras_a3c.evaluate("run", episodes=50).mean == 1
 
 
+class Shortcut(Counter):
+    """One choice: the first pays 1, and the second pays 2 at a cost of 1."""
+
+    def step(self, action):
+        return self.array, 1.0 + action, True, False, {"cost": action}
+
+
+@pytest.mark.parametrize(("cost_coef", "score"), [(0.5, 2), (1.5, 1)])
+def test_the_example_algorithm_weighs_a_number_of_info_by_its_own_flag(cost_coef, score):
+    Path("mine.py").write_text("\n".join(code_blocks("architecture.md")))
+    settings = {"algorithm": "mine:Reinforce", "cost_coef": cost_coef, "lstm_units": 0}
+    lab = Lab(f"{__name__}:Shortcut", num_timesteps=10_000, **settings).train()
+    assert lab.score(episodes=2) == score
+
+
+def test_the_example_algorithms_flag_is_checked_listed_stored_and_changed_on_resuming(capsys):
+    Path("mine.py").write_text("\n".join(code_blocks("architecture.md")))
+    assert main(["train", "CartPole-v1", "--algorithm=mine:Reinforce", "--cost_coef=-1"]) == 2
+    assert "--cost_coef=-1: expected a finite number of at least 0" in capsys.readouterr().err
+    assert main(["train", "--algorithm=mine:Reinforce", "--helpfull"]) == 0
+    assert "--algorithm=mine:Reinforce:\n  --cost_coef (default: 1.0)" in capsys.readouterr().out
+    lab = Lab("CartPole-v1", algorithm="mine:Reinforce", cost_coef=3, lstm_units=0)
+    folder = RunFolder(lab.save("run"))
+    for given, expected in [({}, "3.0"), ({"algorithm": "mine:Reinforce", "cost_coef": 4}, "4.0")]:
+        plan = make_plan(keras_a3c.Config(**given), None, folder, None)
+        assert plan.config.own_settings == {"cost_coef": expected}
+
+
 def test_every_flag_that_the_docs_name_exists():
     commands = [file.read_text() for file in (ROOT / "keras_a3c/cli").glob("*.py")]
     known = {
-        *FIELDS,
+        *built_in_options(),
         *re.findall(r'"(\w+)": Option', "".join(commands)),
         "flagfile",
-        *(f"no{name}" for name in FIELDS),
+        *(f"no{name}" for name in built_in_options()),
         "name",
         "help",
+        "helpfull",
+        "cost_coef",  # of the example algorithm
     }
     of_other_programs = {
         "every",

@@ -13,7 +13,6 @@ import pytest
 import keras_a3c
 from keras_a3c import Config, ConfigError
 from keras_a3c.cli.main import main
-from keras_a3c.settings.config import as_text
 from keras_a3c.settings.flagfile import format_flags
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.trust import check_stored_code
@@ -31,7 +30,7 @@ def strangers_run(cartpole, **settings):
         checkpoint.info, config=dataclasses.replace(checkpoint.info.config, **settings)
     )
     folder.save_checkpoint(dataclasses.replace(checkpoint, info=info))
-    folder.config_file.write_text(format_flags(as_text(info.config)))
+    folder.config_file.write_text(format_flags(info.config.as_text()))
     file = shutil.copytree(cartpole[1], folder.export / "1") / "assets.extra/policy.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | info.to_json()))
 

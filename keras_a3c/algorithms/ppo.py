@@ -151,7 +151,7 @@ class PPO(Algorithm):
         advantages, targets = gae(
             learning_rewards(network, steps),
             steps.discounts,
-            steps.values,
+            steps.state_values,
             steps.bootstrap_value[0],
             self.settings.gae_lambda,
         )

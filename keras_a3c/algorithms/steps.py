@@ -26,7 +26,7 @@ class Steps(dict[str, Any]):
         final_observations: a dict of the last observation of each episode that ends, else zeros.
         info: a dict of the numbers in `Algorithm.info_names`, which are 0 where `info` lacks them.
         log_probs: of `samples`, under the runner's weights, as are all the values.
-        values: of `observations`.
+        state_values: the values of `observations`.
         truncation_values: gamma * V(final observation) where truncated, and else 0.
         bootstrap_value: `[1, B]`, the value of the observation after the last step.
         initial_state: `[1, B, state_size]`, the network's state before the first step.

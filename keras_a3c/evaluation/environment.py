@@ -13,7 +13,7 @@ from keras_a3c.envs.factory import EnvFn, find_env, for_evaluation
 from keras_a3c.envs.space_json import same_interface
 from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.errors import ConfigError
-from keras_a3c.evaluation.episodes import batch_size
+from keras_a3c.evaluation.episodes import copies_to_evaluate
 from keras_a3c.evaluation.player import EpisodePlayer
 from keras_a3c.redaction import PLACEHOLDER
 from keras_a3c.seeds import seeded_globals
@@ -63,7 +63,7 @@ def player_for(
             "recorded. Pass env_fn= again, or --env_id=module:function."
         )
     factory = find_env(config, env_fn)
-    size = 1 if render else batch_size(config.envs_per_runner, len(seeds))
+    size = 1 if render else copies_to_evaluate(config.envs_per_runner, len(seeds))
     spec = BatchSpec(factory, size, render=render)
     with (
         seeded_globals(seeds[0]),

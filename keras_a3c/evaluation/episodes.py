@@ -13,7 +13,7 @@ STEP_CAP = 27_000
 _MAX_ENVS = 10
 
 
-def batch_size(envs_per_runner: int, episodes: int = _MAX_ENVS) -> int:
+def copies_to_evaluate(envs_per_runner: int, episodes: int = _MAX_ENVS) -> int:
     """No process holds more copies than a runner, because some simulators allow only one."""
     return min(episodes, envs_per_runner, _MAX_ENVS)
 

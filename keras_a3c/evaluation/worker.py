@@ -9,7 +9,7 @@ from keras_a3c.envs.batch_kinds import open_batch
 from keras_a3c.envs.factory import EnvFactory
 from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.repeatability import SEEDS_TO_REPLAY
-from keras_a3c.evaluation.episodes import batch_size
+from keras_a3c.evaluation.episodes import copies_to_evaluate
 from keras_a3c.evaluation.network_policy import network_policy
 from keras_a3c.evaluation.player import EpisodePlayer
 from keras_a3c.evaluation.rounds import RoundResult
@@ -38,7 +38,7 @@ class Evaluator:
         asked_for = () if config.eval_episodes == "auto" else (config.eval_episodes,)
         spec = BatchSpec(
             env_factory,
-            batch_size(config.envs_per_runner, *asked_for),
+            copies_to_evaluate(config.envs_per_runner, *asked_for),
             preprocessor,
             heartbeat=pulse,
             first_index=config.num_runners * config.envs_per_runner,

@@ -18,13 +18,13 @@ class StatefulActor:
     """Samples actions for a fixed batch, and carries each row's state from call to call."""
 
     def __init__(
-        self, network: ActorCritic, batch_size: int, seed: int, noise: NoiseMaker | None = None
+        self, network: ActorCritic, rows: int, seed: int, noise: NoiseMaker | None = None
     ) -> None:
         """`noise` is for `act` to explore with. Otherwise each step's is independent."""
-        self.state = tf.zeros((batch_size, network.state_size))
+        self.state = tf.zeros((rows, network.state_size))
         self._random = np.random.default_rng(seed)
-        self._extras_shape = (batch_size, 1 + network.distribution.size)  # `first`, then noise
-        self._noise = noise and noise((batch_size, network.distribution.size), self._random)
+        self._extras_shape = (rows, 1 + network.distribution.size)  # `first`, then noise
+        self._noise = noise and noise((rows, network.distribution.size), self._random)
         self._action_names = [leaf.name for leaf in network.spaces.actions]
         observed = [*network.spaces.observations, *network.beside_observation]
         self._observation_names = [leaf.name for leaf in observed]
@@ -39,7 +39,7 @@ class StatefulActor:
             return [decision.state, packed, *decision.actions.values()]
 
         example = [self.state, tf.zeros(self._extras_shape)] + [
-            tf.zeros((batch_size, *leaf.shape), leaf.dtype) for leaf in observed
+            tf.zeros((rows, *leaf.shape), leaf.dtype) for leaf in observed
         ]
         self._step = TracedStep(step, example, jit_compile=network.suits_xla)
 

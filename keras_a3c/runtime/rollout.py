@@ -73,13 +73,19 @@ class Rollout:
             final_values = np.zeros_like(values)
             if step.truncated.any():  # now, while the state is the one from before the reset
                 final_values = actor.value(self._final_observations(step), np.zeros_like(first))
-            records.append((first, playing, episode, samples, log_probs, values, final_values))
+            records.append(
+                {
+                    "first": first,
+                    "playing": playing,
+                    "episode": episode,
+                    "samples": samples,
+                    "log_probs": log_probs,
+                    "state_values": values,
+                    "final_values": final_values,
+                }
+            )
 
-        names = ("first", "playing", "episode", "samples", "log_probs", "values", "final_values")
-        steps = Steps(zip(names, map(np.stack, zip(*records, strict=True)), strict=True))
-        steps["observations"] = {
-            name: np.stack([each[name] for each in observations]) for name in self._observations
-        }
+        steps = Steps(_stacked(records), observations=_stacked(observations))
         own_rewards = np.stack([step.rewards for step in results])
         steps |= self._outcomes(steps, results, own_rewards)
         steps["info"], info_means = self._read_infos(results, own_rewards.shape)
@@ -152,3 +158,7 @@ class Rollout:
 
     def _with_reward(self, observations: Arrays, rewards: np.ndarray) -> Arrays:
         return observations | {REWARD.name: rewards} if self._sees_reward else observations
+
+
+def _stacked(by_step: list[Arrays]) -> Arrays:
+    return {name: np.stack([arrays[name] for arrays in by_step]) for name in by_step[0]}

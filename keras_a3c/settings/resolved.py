@@ -205,8 +205,7 @@ class ResolvedConfig:
     lstm_units: int = _model(
         parsers.integer(0, 65_536),
         64,
-        "The size of the recurrent layer, whichever --core it is. 0: a feed-forward model.",
-        auto=True,
+        "The size of the recurrent layer, whichever --core it is. 0: feed-forward, as for sac.",
     )
     previous_action: bool = _model(parsers.boolean, False, "The model also sees its last action.")
     previous_reward: bool = _model(

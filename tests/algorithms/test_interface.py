@@ -1,40 +1,96 @@
 """What has to hold for every algorithm in the table."""
 
+import re
 import subprocess
 import sys
 
+import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from keras_a3c import Config
+from keras_a3c.algorithms.a2c import A2C
+from keras_a3c.algorithms.on_policy import unroll
+from keras_a3c.algorithms.optimizer import Optimizer
+from keras_a3c.algorithms.steps import Steps
 from keras_a3c.model.tracing import TracedOnce
-from keras_a3c.settings.config import FIELDS
+from keras_a3c.settings.algorithm_settings import AlgorithmSettings, built_in_options
+from keras_a3c.settings.resolved import GENERAL_OPTIONS
 from keras_a3c.settings.variants import ALGORITHMS
 from keras_a3c.training.lifecycle import make_learner
 from keras_a3c.training.plan import make_plan
 from tests.lab import Lab
-from tests.processes import ENVIRONMENT
+from tests.processes import ENVIRONMENT, ROOT
 
-
-class Watched:
-    def __init__(self, config):
-        self.config, self.read = config, set()
-
-    def __getattr__(self, name):
-        self.read.add(name)
-        return getattr(self.config, name)
+SMALL = {"envs_per_runner": 4, "num_local_steps": 4, "lstm_units": 0, "hidden_units": (2,)}
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
-def test_an_algorithm_lists_exactly_the_learning_flags_that_it_reads(name):
-    lab = Lab("tests.tasks:Aim", algorithm=name, envs_per_runner=4, lstm_units=0, hidden_units=(2,))
-    kind, config = lab.plan.algorithm, Watched(lab.config)
-    played, algorithm = lab.rollout.play(), kind(lab.network, config)
-    payload = kind.on_runner(lab.network, config)(played.trajectory, played.truncations)
-    TracedOnce(algorithm.update, jit_compile=False)(algorithm.combine([payload]), 1.0)
-    assert set(kind.flags) == {
-        flag for flag in config.read if FIELDS[flag].metadata["of_algorithm"]
+def test_an_algorithm_reads_every_setting_that_it_declares(name, monkeypatch):
+    read = set()
+
+    def noting(settings, attribute):
+        read.add(attribute)
+        return object.__getattribute__(settings, attribute)
+
+    monkeypatch.setattr(AlgorithmSettings, "__getattribute__", noting)
+    lab = Lab("tests.tasks:Aim", algorithm=name, num_timesteps=64, **SMALL)
+    algorithm, steps = lab.learner.algorithm, lab.rollout.play().steps
+    assert type(steps) is Steps
+    TracedOnce(algorithm.update, jit_compile=False)(
+        algorithm.make_batch([lab.make_payload(steps)]), 1.0
+    )
+    assert read - {"options"} == set(algorithm.Settings.options())
+
+
+def test_only_the_files_that_declare_a_setting_or_inherit_it_name_it():
+    own = built_in_options().keys() - GENERAL_OPTIONS.keys()
+    naming = {
+        file.relative_to(ROOT / "keras_a3c").as_posix()
+        for file in (ROOT / "keras_a3c").rglob("*.py")
+        if own & set(re.findall(r"\w+", file.read_text()))
     }
+    assert naming == {f"algorithms/{name}.py" for name in ("a2c", "policy_gradient", "ppo", "sac")}
+
+
+class WithAHead(A2C):
+    """Also predicts a number of `info` from the policy's features."""
+
+    info_names = ("is_success",)
+
+    def __init__(self, network, config):
+        super().__init__(network, config)
+        self.head = keras.layers.Dense(1)
+        self.head.build((None, network.feature_size))
+        self.head_weights = {"kernel": self.head.kernel, "bias": self.head.bias}
+        self.optimizer = Optimizer(network.named_weights() | self.head_weights, config)
+
+    def variables(self):
+        return super().variables() | self.head_weights
+
+    def update(self, batch, remaining):
+        with tf.GradientTape() as tape:
+            predicted = self.head(unroll(self.network, batch).features)[..., 0]
+            loss = tf.reduce_mean(tf.square(predicted - batch.info["is_success"]))
+        return {"loss": loss} | self.optimizer.minimize(tape, loss, remaining)
+
+
+def test_an_algorithm_adds_a_head_that_learns_from_info_and_is_checkpointed():
+    settings = {"algorithm": f"{__name__}:WithAHead", "learning_rate": 0.02, "num_timesteps": 4000}
+    lab = Lab("tests.tasks:Counter", **SMALL | settings | {"hidden_units": (8,)}).train()
+    played = lab.rollout.play()
+    assert played.steps.info["is_success"].var() > 0.1
+    assert lab.learn(played)[0]["loss"] < 0.01
+    np.testing.assert_array_equal(
+        lab.checkpoint().optimizer["kernel"], lab.learner.algorithm.head.kernel
+    )
+
+
+def test_a_number_that_random_play_never_finds_in_info_gets_a_warning(capsys):
+    for env_id, warned in (("tests.tasks:Counter", False), ("CartPole-v1", True)):
+        make_plan(Config(env_id=env_id, algorithm=f"{__name__}:WithAHead"), None, None)
+        assert ("reads info['is_success'], which no step" in capsys.readouterr().err) == warned
 
 
 def test_planning_a_run_imports_no_tensorflow():
@@ -51,12 +107,13 @@ print("tensorflow" in sys.modules)
 
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_updates_go_on_alike_once_xla_compiles_them(name, monkeypatch):
-    small = {"envs_per_runner": 4, "num_local_steps": 4, "lstm_units": 0, "hidden_units": (2,)}
-    small["num_minibatches"] = 1  # XLA shuffles otherwise
-    plain = Lab("tests.tasks:Aim", algorithm=name, num_timesteps=64, **small).train().learner
-    gradients = plain.algorithm.gradients_per_update()
+    small = {"algorithm": name, "num_timesteps": 64, **SMALL}
+    if name == "ppo":
+        small["num_minibatches"] = 1  # XLA shuffles otherwise
+    lab = Lab("tests.tasks:Aim", **small).train()
+    plain, gradients = lab.learner, lab.plan.workload.gradient_steps
     monkeypatch.setattr("keras_a3c.algorithms.learner.GRADIENTS_BEFORE_XLA", gradients)
-    switched = Lab("tests.tasks:Aim", algorithm=name, num_timesteps=64, **small).train().learner
+    switched = Lab("tests.tasks:Aim", **small).train().learner
     must_compile = [
         learner._update._graph.function_def.attr["_XlaMustCompile"].b
         for learner in (plain, switched)

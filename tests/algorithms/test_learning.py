@@ -101,4 +101,4 @@ def test_an_endless_task_cut_by_a_time_limit_is_worth_its_whole_sum(algorithm):
         num_local_steps=4,
         num_timesteps=10_000,
     )
-    np.testing.assert_allclose(lab.train().rollout.play().trajectory.values, 5, atol=0.1)
+    np.testing.assert_allclose(lab.train().rollout.play().steps.state_values, 5, atol=0.1)

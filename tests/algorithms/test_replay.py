@@ -4,38 +4,45 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_a3c.algorithms.noise import pink_noise
-from keras_a3c.algorithms.replay import Replay, to_stretches
-from keras_a3c.algorithms.replay_batches import Layout, draw, n_step_returns
-from keras_a3c.algorithms.trajectory import Trajectory, Truncations
+from keras_a3c.algorithms.replay import Replay
+from keras_a3c.algorithms.replay_batches import WindowLayout, draw_minibatches, n_step_returns
+from keras_a3c.algorithms.steps import Steps
 
 GAMMA, T, ROWS = 0.5, 4, 2
 
 
-def play(replay, seed, trajectories, sender=b"a"):
+def play(replay, seed, trajectories, runner=0):
     """Adds steps that observe their own name. Returns (reward, ending, next name) by name."""
     random, steps, names = np.random.default_rng(seed), {}, iter(range(1000 * seed + 1, 10**9))
     now, first = [next(names) for _ in range(ROWS)], [True] * ROWS
     for _ in range(trajectories):
-        seen, rewards, discounts = np.zeros((3, T, ROWS), np.float32)
-        firsts, cut, playing = np.zeros((3, T, ROWS), bool)
-        finals = []
+        seen, finals, rewards = np.zeros((3, T, ROWS), np.float32)
+        firsts, terminated, truncated, playing = np.zeros((4, T, ROWS), bool)
         for t, row in np.ndindex(T, ROWS):
             if first[row] and (t, row) != (0, 0) and random.random() < 0.3:
                 continue  # it rests
             ending = random.choice(["on", "terminated", "truncated"], p=[0.7, 0.15, 0.15])
             seen[t, row], firsts[t, row], playing[t, row] = now[row], first[row], True
-            rewards[t, row], discounts[t, row] = random.normal(), GAMMA * (ending == "on")
+            rewards[t, row] = random.normal()
             steps[now[row]] = (rewards[t, row], ending, following := next(names))
-            if ending == "truncated":
-                cut[t, row] = True
-                finals.append(following)
+            terminated[t, row], truncated[t, row] = ending == "terminated", ending == "truncated"
+            finals[t, row] = following * (ending != "on")
             now[row], first[row] = following if ending == "on" else next(names), ending != "on"
-        trajectory = Trajectory(
-            {"o": seen}, firsts, seen[..., None], 0, 0, rewards, discounts, 0, playing, 0, 0
-        )
-        truncations = Truncations(cut, {"o": np.float32(finals)} if finals else {})
         start = seen[playing.argmax(axis=0), np.arange(ROWS)]
-        replay.add(to_stretches(sender, trajectory, truncations, start[:, None]))
+        replay.add(
+            Steps(
+                observations={"o": seen},
+                final_observations={"o": finals},
+                first=firsts,
+                samples=seen[..., None],
+                rewards=rewards,
+                terminated=terminated,
+                truncated=truncated,
+                playing=playing,
+                stream=ROWS * runner + np.arange(ROWS)[None],
+                initial_state=start[None, :, None],
+            )
+        )
     return steps
 
 
@@ -57,22 +64,24 @@ def slow_return(steps, name, n):
 @given(st.integers(0, 999), st.integers(1, 5), st.sampled_from([32, 50, 1000]))
 def test_returns_follow_each_row_through_endings_rests_and_overwriting(seed, n, capacity):
     replay = Replay(capacity, T)
-    steps = play(replay, seed, 6) | play(replay, seed + 1, 6, b"its replacement")
+    steps = play(replay, seed, 6) | play(replay, seed + 1, 6, runner=1)
     windows = replay.windows(np.arange(replay.end - len(replay), replay.end), 0, n)
     names = windows.observations["o"]
-    [rewards], [discounts], [later] = n_step_returns(windows, 0, 1, n, GAMMA)
+    [rewards], [discounts], [bootstrap_index] = n_step_returns(windows, 0, 1, n, GAMMA)
     for column, name in enumerate(names[0]):
         total, discount, following = slow_return(steps, name, n)
         assert (rewards[column], discounts[column]) == pytest.approx((total, discount), abs=1e-6)
-        assert following in (None, names[later[column], column])
+        assert following in (None, names[bootstrap_index[column], column])
 
 
 def test_a_sequence_begins_with_its_state_and_every_step_is_in_some_sequence():
     replay = Replay(1000, T)
     steps = play(replay, 0, 30)
-    batch = draw(replay, Layout(1, T, 2 * T, 2), 3, 400, GAMMA, np.random.default_rng(0))
+    batch = draw_minibatches(
+        replay, WindowLayout(1, T, 2 * T, 2), 3, 400, GAMMA, np.random.default_rng(0)
+    )
     names = batch.observations["o"]
-    np.testing.assert_array_equal(batch.core_states[:, 0, :, 0], names[:, 1])
+    np.testing.assert_array_equal(batch.core_state[:, 0, :, 0], names[:, 1])
     np.testing.assert_allclose(batch.weights.mean(axis=(1, 2)), 1, rtol=1e-5)
     learned = set(names[:, 1 + T : 1 + 3 * T][batch.weights > 0].tolist())
     # All but each row's first burn-in, and its last step.
@@ -82,13 +91,15 @@ def test_a_sequence_begins_with_its_state_and_every_step_is_in_some_sequence():
 def test_a_history_that_is_no_longer_stored_is_forgotten():
     replay = Replay(32, T)
     steps = play(replay, 3, 20)
-    batch = draw(replay, Layout(1, 0, 1, 1), 1, 500, GAMMA, np.random.default_rng(0))
+    batch = draw_minibatches(
+        replay, WindowLayout(1, 0, 1, 1), 1, 500, GAMMA, np.random.default_rng(0)
+    )
     before, now, _ = batch.observations["o"][0]
     follows = [
         name in steps and steps[name][2] == each for name, each in zip(before, now, strict=True)
     ]
-    np.testing.assert_array_equal(batch.forgets[0, 1], ~np.array(follows))
-    assert (batch.forgets[0, 1] & ~batch.first[0, 1]).any()
+    np.testing.assert_array_equal(batch.clears_history[0, 1], ~np.array(follows))
+    assert (batch.clears_history[0, 1] & ~batch.first[0, 1]).any()
 
 
 @pytest.mark.parametrize("capacity", [40, 1000])
@@ -99,10 +110,10 @@ def test_a_memory_restored_from_its_parts_draws_the_same(capacity):
         restored.restore(whole.since(saved))
         saved = whole.end
     a, b = (
-        draw(each, Layout(1, T, 2 * T, 3), 2, 50, GAMMA, np.random.default_rng(0))
+        draw_minibatches(each, WindowLayout(1, T, 2 * T, 3), 2, 50, GAMMA, np.random.default_rng(0))
         for each in (whole, restored)
     )
-    np.testing.assert_equal(tuple(a), tuple(b))
+    np.testing.assert_equal(a.flat(), b.flat())
 
 
 def test_pink_noise_is_uniform_at_each_step_and_like_the_step_before():

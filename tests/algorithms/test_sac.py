@@ -1,3 +1,4 @@
+import dataclasses
 import math
 
 import numpy as np
@@ -6,7 +7,7 @@ import tensorflow as tf
 from scipy import stats
 
 from keras_a3c import Config, ConfigError
-from keras_a3c.algorithms.sac import TARGET_RATE
+from keras_a3c.algorithms.sac import TAU
 from keras_a3c.settings.variants import CORES
 from keras_a3c.training.plan import make_plan
 from tests.lab import Lab
@@ -21,11 +22,10 @@ def _no_xla(monkeypatch):
 
 def minibatch_of(lab, trajectories=12):
     sac = lab.learner.algorithm
-    make_payload = sac.on_runner(lab.network, lab.config)
+    sac.config = dataclasses.replace(sac.config, num_timesteps=1)  # so that there is no warm-up
     for _ in range(trajectories):
-        played = lab.rollout.play()
-        updates = sac.combine([make_payload(played.trajectory, played.truncations)])
-    return tf.nest.map_structure(lambda x: x[0], updates[1:])
+        _, minibatches = sac.make_batch([lab.make_payload(lab.rollout.play().steps)])
+    return minibatches.map(lambda column: column[0])
 
 
 def scrambled(env_id, **settings):
@@ -38,7 +38,7 @@ def scrambled(env_id, **settings):
     return lab
 
 
-def paper(weights, batch, noise, frozen):
+def paper(weights, batch, frozen):
     """The paper's losses, one transition at a time, in float64. `frozen` gives the targets."""
 
     def layer(w, name, x, index=0):
@@ -58,16 +58,16 @@ def paper(weights, batch, noise, frozen):
     alpha, terms = np.exp(frozen["critics.log_temperature"]), []
     for n in np.flatnonzero(batch.weights[0]):
         (s, following), a = batch.observations["observation"][:, n], np.tanh(batch.samples[0, n])
-        next_action, next_log_prob = policy(frozen, following, noise[1, 0, n])
+        next_action, next_log_prob = policy(frozen, following, batch.next_noise[0, n])
         value = q(frozen, "targets", following, next_action).min() - alpha * next_log_prob
-        target = batch.rewards[0, n] + batch.discounts[0, n] * value
-        action, log_prob = policy(weights, s, noise[0, 0, n])
+        target = batch.returns[0, n] + batch.discounts[0, n] * value
+        action, log_prob = policy(weights, s, batch.noise[0, n])
         terms.append(
             [
                 np.sum((q(weights, "critics", s, a) - target) ** 2) / 2,
                 alpha * log_prob - q(frozen, "critics", s, action).min(),
                 np.exp(weights["critics.log_temperature"])
-                * (-policy(frozen, s, noise[0, 0, n])[1] + len(a)),
+                * (-policy(frozen, s, batch.noise[0, n])[1] + len(a)),
             ]
         )
     return np.mean(terms, axis=0)
@@ -75,20 +75,20 @@ def paper(weights, batch, noise, frozen):
 
 def test_losses_and_gradients_match_a_slow_transcription_of_the_paper():
     lab = scrambled("Reacher-v5", hidden_units=(5,), return_steps=1, max_episode_length=4)
-    sac, (batch, noise) = lab.learner.algorithm, minibatch_of(lab)
+    sac, batch = lab.learner.algorithm, minibatch_of(lab)
     variables = lab.network.named_weights() | sac.variables()
     weights = {name: np.float64(variable.numpy()) for name, variable in variables.items()}
     names = ["critic_loss", "policy_loss", "temperature_loss"]
     with tf.GradientTape(persistent=True) as tape:
-        losses = sac.losses(*tf.nest.map_structure(tf.constant, (batch, noise)))
+        losses = sac.losses(batch.map(tf.constant))
         of_actor = losses["policy_loss"] + losses["value_loss"]
         own = losses["critic_loss"] + losses["temperature_loss"]
-    expected = paper(weights, batch, noise, weights)
+    expected = paper(weights, batch, weights)
     np.testing.assert_allclose([losses[name] for name in names], expected, rtol=1e-4)
     for name in ["torso.0", "policy_head.0", "critics.q1_0.0", "critics.log_temperature"]:
         direction = np.random.default_rng(0).normal(size=weights[name].shape)
         up, down = (
-            paper(weights | {name: weights[name] + step * direction}, batch, noise, weights).sum()
+            paper(weights | {name: weights[name] + step * direction}, batch, weights).sum()
             for step in (1e-6, -1e-6)
         )
         gradient = tape.gradient(own if "critics" in name else of_actor, variables[name].value)
@@ -105,18 +105,18 @@ def test_replay_gives_the_network_what_the_runner_gave_it(core):
 
     def noting():
         played = play()
-        samples, values = played.trajectory.samples.ravel(), played.trajectory.values.ravel()
+        samples, values = played.steps.samples.ravel(), played.steps.state_values.ravel()
         played_values.update(zip(samples.tolist(), values, strict=True))
         return played
 
     lab.rollout.play = noting
-    batch, noise = minibatch_of(lab)
+    batch = minibatch_of(lab)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("keras_a3c.algorithms.sac.soft_losses", dict)
-        values = sac.losses(*tf.nest.map_structure(tf.constant, (batch, noise)))["values"].numpy()
+        values = sac.losses(batch.map(tf.constant))["values"].numpy()
     start = 2 + (lab.config.num_local_steps if core else 0)
     # Where the history was played before replay began, it is rightly missing.
-    used = (batch.weights > 0) & ~(batch.forgets & ~batch.first)[1:3].any(axis=0)
+    used = (batch.weights > 0) & ~(batch.clears_history & ~batch.first)[1:3].any(axis=0)
     samples = batch.samples[start : start + len(values), :, 0][used]
     assert len(samples) > 15
     np.testing.assert_allclose(
@@ -130,7 +130,7 @@ def test_updates_keep_to_their_rate_and_targets_follow_the_critics():
     before = sac.targets.heads[0].kernel.numpy()
     while not lab.learn(lab.rollout.play()):
         pass
-    moved = before + TARGET_RATE * (sac.critics.heads[0].kernel - before)
+    moved = before + TAU * (sac.critics.heads[0].kernel - before)
     np.testing.assert_allclose(sac.targets.heads[0].kernel, moved, atol=1e-6)
     for _ in range(25):
         lab.learn(lab.rollout.play())
@@ -139,8 +139,8 @@ def test_updates_keep_to_their_rate_and_targets_follow_the_critics():
 
 def test_noise_wanders_only_until_the_first_update():
     rollout = Lab("Pendulum-v1", num_local_steps=500, **SMALL).rollout
-    for untrained, likeness in ((True, 0.6), (False, 0.0)):
-        samples = rollout.play(untrained=untrained).trajectory.samples.ravel()
+    for warming_up, likeness in ((True, 0.6), (False, 0.0)):
+        samples = rollout.play(warming_up=warming_up).steps.samples.ravel()
         assert np.corrcoef(samples[1:], samples[:-1])[0, 1] == pytest.approx(likeness, abs=0.2)
 
 
@@ -164,10 +164,10 @@ def test_the_critics_learn_the_value_of_an_endless_task_through_its_time_limit()
         num_timesteps=2000,
         **SMALL,
     ).train()
-    sac, (batch, noise) = lab.learner.algorithm, minibatch_of(lab, 1)
+    sac, batch = lab.learner.algorithm, minibatch_of(lab, 1)
     # 1 / (1 - 0.8), with next to nothing for entropy. Taking the limit for death gives under 2.
-    assert float(sac.losses(batch, noise)["action_value"]) == pytest.approx(5, abs=0.1)
-    np.testing.assert_allclose(lab.rollout.play().trajectory.values, 5, atol=0.1)
+    assert float(sac.losses(batch)["action_value"]) == pytest.approx(5, abs=0.1)
+    np.testing.assert_allclose(lab.rollout.play().steps.state_values, 5, atol=0.1)
 
 
 def test_a_continuous_task_is_learned():

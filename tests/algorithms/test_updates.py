@@ -4,10 +4,11 @@ import pytest
 import tensorflow as tf
 
 from keras_a3c.algorithms.a2c import A2C
-from keras_a3c.algorithms.losses import actor_critic_loss, policy_gradient_losses
+from keras_a3c.algorithms.on_policy import learning_rewards, unroll
+from keras_a3c.algorithms.policy_gradient import actor_critic_loss, policy_gradient_losses
 from keras_a3c.algorithms.ppo import clipped_surrogate_losses, minibatches
 from keras_a3c.algorithms.returns import gae, vtrace
-from keras_a3c.algorithms.trajectory import join, learning_rewards, unroll
+from keras_a3c.algorithms.steps import side_by_side
 from keras_a3c.model.flat import flatten
 from keras_a3c.model.network import Unrolled
 from keras_a3c.storage.checkpoint import read_checkpoint, write_checkpoint
@@ -43,19 +44,19 @@ def test_a2cs_gradient_is_that_of_the_textbook_loss_with_constant_returns():
     lab = Lab(
         "tests.tasks:Recall", algorithm="a2c", normalize_advantages=False, **SMALL, **settings
     ).scramble()
-    trajectory = tf.nest.map_structure(tf.constant, lab.rollout.play().trajectory)
-    returns = [trajectory.bootstrap_value]
-    for reward, discount in zip(trajectory.rewards[::-1], trajectory.discounts[::-1], strict=True):
+    steps = tf.nest.map_structure(tf.constant, lab.rollout.play().steps)
+    returns = [steps.bootstrap_value[0]]
+    for reward, discount in zip(steps.rewards[::-1], steps.discounts[::-1], strict=True):
         returns.insert(0, reward + discount * returns[0])
     with tf.GradientTape() as tape:
-        now = unroll(lab.network, trajectory)
+        now = unroll(lab.network, steps)
         errors = tf.stack(returns[:-1]) - now.values
         loss = tf.reduce_mean(
             -now.log_probs * errors.numpy() + 0.7 * errors**2 - 0.3 * now.entropies
         )
     expected = flatten(tape.gradient(loss, list(lab.network.named_trainable_weights().values())))
     np.testing.assert_allclose(
-        A2C.gradient(lab.network, lab.config, trajectory)[0], expected, atol=1e-5
+        A2C.gradient(lab.network, lab.learner.algorithm.settings, steps)[0], expected, atol=1e-5
     )
 
 
@@ -66,10 +67,10 @@ def test_the_policy_loss_on_a_stale_trajectory_is_the_papers(algorithm, normaliz
     one_step = {"num_epochs": 1, "num_minibatches": 1} if algorithm == "ppo" else {}
     lab = Lab("tests.tasks:Recall", normalize_rewards=False, **SMALL, **settings, **one_step)
     played = lab.scramble().rollout.play()
-    log_pi, values = played.trajectory.log_probs, played.trajectory.values
+    log_pi, values = played.steps.log_probs, played.steps.state_values
     log_mu = log_pi + np.random.default_rng(0).normal(0, 0.5, log_pi.shape).astype(np.float32)
     ratios = np.exp(log_pi - log_mu)
-    advantages = played.trajectory.rewards - values  # gamma is 0
+    advantages = played.steps.rewards - values  # gamma is 0
     if algorithm == "impala":
         advantages *= np.minimum(1, ratios)
     if normalize:
@@ -77,7 +78,7 @@ def test_the_policy_loss_on_a_stale_trajectory_is_the_papers(algorithm, normaliz
     gains = log_pi * advantages
     if algorithm == "ppo":
         gains = np.minimum(ratios * advantages, np.clip(ratios, 0.8, 1.2) * advantages)
-    stale = played.trajectory._replace(log_probs=log_mu)
+    stale = played.steps.with_columns(log_probs=log_mu)
     [metrics] = lab.learner.update([stale], [played.moments], 0)
     assert metrics["policy_loss"] == pytest.approx(-gains.mean(), abs=1e-5)
 
@@ -90,7 +91,7 @@ def test_the_policy_loss_on_a_stale_trajectory_is_the_papers(algorithm, normaliz
         lambda right, wrong: gae(right, right, wrong, right[0], 1.0),
         lambda right, wrong: vtrace(right, right, right, wrong[0], right, 1.0),
         lambda right, wrong: actor_critic_loss(
-            right, Unrolled(*[right] * 3), wrong, right, 1, 1, right
+            right, Unrolled(*[right] * 4), wrong, right, 1, 1, right
         ),
     ],
 )
@@ -126,7 +127,7 @@ def test_the_rate_follows_its_schedule_and_rests_after_the_last_step(schedule, s
     lab = Lab("tests.tasks:Recall", **SMALL, **settings)
     played = lab.rollout.play()
     rates = [
-        lab.learner.update([played.trajectory], [played.moments], step)[0]["learning_rate"]
+        lab.learner.update([played.steps], [played.moments], step)[0]["learning_rate"]
         for step in (0, 500, 1000, 1500)
     ]
     assert rates == pytest.approx([0.01 * share for share in shares], rel=1e-5)
@@ -147,12 +148,12 @@ def test_five_sequences_in_four_minibatches_give_the_loss_of_one_pass():
     settings = {"learning_rate": 0, "num_epochs": 1, "num_minibatches": 4}
     lab = Lab("tests.tasks:Recall", normalize_advantages=False, **SMALL, **settings).scramble()
     played = lab.rollout.play()
-    trajectory = played.trajectory
-    rewards = learning_rewards(lab.network, trajectory)
+    steps = played.steps
+    rewards = learning_rewards(lab.network, steps)
     advantages, _ = gae(
-        rewards, trajectory.discounts, trajectory.values, trajectory.bootstrap_value, 0.95
+        rewards, steps.discounts, steps.state_values, steps.bootstrap_value[0], 0.95
     )
-    [metrics] = lab.learner.update([trajectory], [played.moments], 0)
+    [metrics] = lab.learner.update([steps], [played.moments], 0)
     assert metrics["policy_loss"] == pytest.approx(-np.mean(advantages), rel=1e-4)
     assert metrics["value_loss"] == pytest.approx(np.mean(advantages**2), rel=1e-4)
 
@@ -162,7 +163,9 @@ def test_with_frozen_weights_shuffled_minibatches_match_the_runner(lstm_units, m
     settings = SMALL | {"lstm_units": lstm_units, "num_minibatches": minibatches, "frame_stack": 2}
     lab = Lab("tests.tasks:Recall", learning_rate=0, clip_range=1e-5, **settings).scramble()
     played = [lab.rollout.play() for _ in range(2)]
-    [metrics] = lab.learner.update([join([p.trajectory for p in played])], [played[0].moments], 0)
+    [metrics] = lab.learner.update(
+        [side_by_side([p.steps for p in played])], [played[0].moments], 0
+    )
     assert np.isfinite(list(metrics.values())).all()
     assert metrics["clip_fraction"] == 0  # no ratio is further than 1e-5 from 1
 
@@ -186,12 +189,12 @@ def test_a_torsos_regulariser_and_constraint_are_applied(algorithm, capsys):
 
 def test_joined_trajectories_stand_side_by_side():
     lab = Lab("tests.tasks:Recall", **SMALL)
-    a, b = (lab.rollout.play().trajectory for _ in range(2))
-    joined = join([a, b])
+    a, b = (lab.rollout.play().steps for _ in range(2))
+    joined = side_by_side([a, b])
     np.testing.assert_array_equal(
         joined.observations["observation"][:, 5:], b.observations["observation"]
     )
-    np.testing.assert_array_equal(joined.initial_state[5:], b.initial_state)
+    np.testing.assert_array_equal(joined.initial_state[:, 5:], b.initial_state)
 
 
 @pytest.mark.parametrize(("algorithm", "optimizer"), [("ppo", "adam"), ("a3c", "muon")])
@@ -200,8 +203,8 @@ def test_a_non_finite_loss_never_reaches_the_weights(algorithm, optimizer):
     played = lab.rollout.play()
     lab.learn(played)
     before = trainable(lab)
-    poisoned = played.trajectory._replace(bootstrap_value=np.full(5, np.nan, np.float32))
-    [metrics] = lab.learn(played._replace(trajectory=poisoned))
+    poisoned = played.steps.with_columns(bootstrap_value=np.full((1, 5), np.nan, np.float32))
+    [metrics] = lab.learn(played._replace(steps=poisoned))
     assert metrics["skipped"] == 1
     np.testing.assert_array_equal(trainable(lab), before)
     assert all(np.isfinite(array).all() for array in lab.learner.arrays()[1].values())
@@ -214,7 +217,7 @@ def test_ten_updates_equal_five_a_save_a_load_and_five_more(tmp_path):
     batches = [(30 * n, whole.rollout.play()) for n in range(10)]
 
     def learn(lab, batches):
-        return [lab.learner.update([p.trajectory], [p.moments], step)[0] for step, p in batches]
+        return [lab.learner.update([p.steps], [p.moments], step)[0] for step, p in batches]
 
     learn(whole, batches[:5])
     write_checkpoint(tmp_path / "half.npz", whole.checkpoint())

@@ -9,11 +9,15 @@ from pathlib import Path
 import pytest
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
+from keras_a3c import Config
 from keras_a3c.cli.main import main
-from keras_a3c.settings.config import FIELDS
+from keras_a3c.settings.algorithm_settings import algorithm_options, built_in_options
 from keras_a3c.settings.flagfile import read_flag_file
+from keras_a3c.settings.resolved import GENERAL_OPTIONS
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.storage.tables import read_rows
+from keras_a3c.training.announcement import announce
+from keras_a3c.training.plan import make_plan
 from tests.processes import ROOT, episode_steps, run, status
 
 AWKWARD = "my run; echo $HOME"
@@ -29,7 +33,8 @@ def test_a_user_trains_cartpole_watches_it_exports_it_and_extends_it(capsys):
     assert ended["best_score"] >= 400  # the test is not what passed the bar, and may be below it
     # No start-up noise, and plain lines since this is no terminal.
     ours = re.compile(
-        r"Training |  observation: |  action: |Evaluating the last |Time spent |[\d,/]+ steps, "
+        r"Training |  (observation|action|model|training): |Evaluating the last |Time spent "
+        r"|[\d,/]+ steps, "
     )
     assert [line for line in done.stderr.splitlines() if not ours.match(line)] == []
 
@@ -37,7 +42,10 @@ def test_a_user_trains_cartpole_watches_it_exports_it_and_extends_it(capsys):
     assert folder.episodes_file.read_text().startswith("step,seconds,runner,score,length\n")
     assert folder.evaluations_file.read_text().startswith("step,seconds,mean,std,episodes\n")
     assert max(read_rows(folder.evaluations_file, ["mean"])) >= [475]
-    assert len(read_flag_file(folder.config_file)) == len(FIELDS) - 1
+    assert (
+        len(read_flag_file(folder.config_file))
+        == len(GENERAL_OPTIONS | algorithm_options("ppo")) - 1
+    )
     assert list(folder.videos.glob("*.mp4"))
     events = EventAccumulator(str(folder.tensorboard)).Reload()
     tags = {tag.partition("/")[2] for tag in events.Tags()["tensors"]}
@@ -126,6 +134,30 @@ def test_help_and_refusals_need_no_tensorflow_and_no_scipy(arguments):
 )
 def test_help_is_spelled_as_in_any_absl_program(arguments, capsys):
     assert main(arguments.split()) == 0 and capsys.readouterr().out.startswith("usage: keras-a3c")
+
+
+def test_the_first_help_has_a_few_flags_and_the_full_one_has_all_under_headings(capsys):
+    def shown(flag):
+        assert main(["train", flag]) == 0
+        text = capsys.readouterr().out
+        return text, re.findall(r"^  --(?:\[no\])?(\w+) \(default", text, re.MULTILINE)
+
+    text, common = shown("--help")
+    assert 12 <= len(common) <= 18 and "keras-a3c train CartPole-v1" in text
+    text, every = shown("--helpfull")
+    assert sorted(every) == sorted([*built_in_options(), "trust"])
+    assert "\nWith --algorithm=sac:\n  --replay_size (default: auto)" in text
+    assert "\nWith --algorithm=ppo, a2c, a3c, impala:\n  --gae_lambda" in text
+
+
+def test_a_run_says_what_it_chose(capsys):
+    config = Config(env_id="Pendulum-v1", algorithm="sac", num_runners=2)
+    announce(make_plan(config, None, None, None), Path("run"))
+    assert capsys.readouterr().err.splitlines()[-2:] == [
+        "  model: dense layers of 128,128; no memory",
+        "  training: 100,000 steps; 2 x 1 environments (runners x copies); learning rate 0.001; "
+        "gamma 0.99. config.flags has every setting",
+    ]
 
 
 def test_a_wheel_built_from_a_zip_of_the_repository_carries_the_presets(tmp_path):

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from gymnasium import spaces
+from keras_a3c.algorithms.trajectory import unroll
 
 import keras_a3c
 from keras_a3c import ConfigError
-from keras_a3c.algorithms.trajectory import unroll
 from keras_a3c.cli.main import main
 from keras_a3c.envs.observations import ObservationReader
 from keras_a3c.envs.preprocessing import Preprocessor

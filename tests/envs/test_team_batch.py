@@ -2,10 +2,10 @@ import json
 
 import numpy as np
 import pytest
+from keras_a3c.algorithms.trajectory import learning_rewards
 
 from keras_a3c import Config, ConfigError
 from keras_a3c.algorithms.returns import gae
-from keras_a3c.algorithms.trajectory import learning_rewards
 from keras_a3c.cli.main import main
 from keras_a3c.training.plan import make_plan
 from tests.batched_envs import Shifts

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
+from keras_a3c.algorithms.trajectory import learning_rewards
 
 import keras_a3c
 from keras_a3c import Config, ConfigError
 from keras_a3c.algorithms.returns import gae
-from keras_a3c.algorithms.trajectory import learning_rewards
 from keras_a3c.cli.main import main
 from keras_a3c.envs.batch import BatchSpec
 from keras_a3c.envs.batch_kinds import open_batch

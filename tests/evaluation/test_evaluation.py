@@ -9,9 +9,13 @@ import pytest
 import keras_a3c
 from keras_a3c import ConfigError, Evaluation
 from keras_a3c.cli.main import main
+from keras_a3c.envs.batch import BatchSpec
+from keras_a3c.envs.batch_kinds import open_batch
+from keras_a3c.envs.factory import find_env
 from keras_a3c.evaluation import episodes, player
 from keras_a3c.evaluation.episodes import play_episodes
 from keras_a3c.evaluation.evaluate import episode_seeds
+from keras_a3c.evaluation.player import EpisodePlayer
 from keras_a3c.evaluation.scores import collect
 from tests.lab import Lab
 from tests.serving.session import Served
@@ -24,12 +28,34 @@ def scored(*scores):
 @pytest.mark.parametrize("greedy", [True, False])
 def test_the_number_of_environments_does_not_change_the_episodes(greedy):
     lab = Lab("CartPole-v1", envs_per_runner=4, greedy=greedy).scramble()
-    stepper = lab.stepper()
-    one, four = (
-        collect(play_episodes(stepper, lab.batch(count), range(9), greedy=greedy))
-        for count in (1, 4)
-    )
+    policy = lab.policy()
+    one, four = (collect(play_episodes(policy, lab.batch(count), range(9))) for count in (1, 4))
     assert one == four and len(set(one.lengths)) > 1
+
+
+def test_a_plain_function_plays_through_the_loop_that_evaluates_a_network():
+    def balance(observations, states, generators):
+        """Pushes the way that the pole is falling, which it tells from the last step's angle."""
+        angles = observations["observation"][:, 2]
+        before = [now if last is None else last for now, last in zip(angles, states, strict=True)]
+        return {"action": (angles + 20 * (angles - before) > 0).astype(int)}, list(angles)
+
+    def by_hand(seed):
+        env, length, over = gymnasium.make("CartPole-v1", max_episode_steps=300), 0, False
+        before = (observation := env.reset(seed=seed)[0])[2]
+        while not over:
+            action, before = (
+                int(observation[2] + 20 * (observation[2] - before) > 0),
+                observation[2],
+            )
+            observation, _, terminated, truncated, _ = env.step(action)
+            length, over = length + 1, terminated or truncated
+        return length
+
+    factory = find_env(keras_a3c.Config(env_id="CartPole-v1", max_episode_length=300))
+    player = EpisodePlayer(open_batch(BatchSpec(factory, 3)), seed=0)
+    lengths = collect(player.play(balance, range(7))).lengths
+    assert lengths == [by_hand(seed) for seed in range(7)] and len(set(lengths)) > 1
 
 
 def test_a_run_and_its_export_play_the_same_seeded_episodes(cartpole):

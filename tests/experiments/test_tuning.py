@@ -13,14 +13,14 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 from keras_a3c import Config, ConfigError, TrainingError
 from keras_a3c.algorithms.interface import find_algorithm
 from keras_a3c.cli.main import main
+from keras_a3c.cli.options import parse_command_line
 from keras_a3c.experiments.checkups import Checkup, Checkups
 from keras_a3c.experiments.comparison import compare
 from keras_a3c.experiments.search_space import distributions
 from keras_a3c.experiments.trial import Outcome
 from keras_a3c.experiments.tuning import tune
 from keras_a3c.settings import defaults
-from keras_a3c.settings.command_line import TRAIN_OPTIONS, parse_arguments
-from keras_a3c.settings.config import as_text
+from keras_a3c.settings.algorithm_settings import built_in_options
 from keras_a3c.settings.flagfile import format_flags
 from keras_a3c.settings.variants import ALGORITHMS
 from keras_a3c.storage.checkpoint import Score
@@ -37,7 +37,7 @@ def trials(study="study"):
 
 
 def best_flags():
-    return parse_arguments(TRAIN_OPTIONS, ["--flagfile=study/best.flags"])[1]
+    return parse_command_line(built_in_options(), ["--flagfile=study/best.flags"])[1]
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def simulate(monkeypatch):
             for job in jobs:
                 configs.append(config := make_plan(Config(**job.settings), None, None, None).config)
                 job.run_dir.mkdir(parents=True, exist_ok=True)
-                (job.run_dir / "config.flags").write_text(format_flags(as_text(config)))
+                (job.run_dir / "config.flags").write_text(format_flags(config.as_text()))
                 if not isinstance(outcome := score_of(config), Outcome):
                     stages = (s for s in range(1, 20) if job.should_stop(Checkup(s, outcome)))
                     steps = 50 * next(stages, 20)
@@ -92,7 +92,8 @@ def test_where_settings_make_no_difference_best_flags_is_the_start(simulate, cap
         == 0
     )
     assert "Nothing clearly beats the start" in capsys.readouterr().out
-    assert Config(**best_flags()) == make_plan(Config(**START), None, None, None).config
+    best, start = (make_plan(Config(**f), None, None, None) for f in (best_flags(), START))
+    assert best.config == start.config
 
 
 def test_trials_that_fail_are_recorded_and_the_study_goes_on(simulate):

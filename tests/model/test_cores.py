@@ -4,9 +4,9 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from keras_a3c.algorithms.trajectory import unroll
 
 from keras_a3c import Config
-from keras_a3c.algorithms.trajectory import unroll
 from keras_a3c.model.cores.interface import Core
 from keras_a3c.serving.export import export_policy
 from keras_a3c.settings.variants import CORES

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from keras_a3c.algorithms.trajectory import unroll
 
 from keras_a3c import ConfigError
-from keras_a3c.algorithms.trajectory import unroll
 from keras_a3c.model.tracing import TracedOnce
 from tests.lab import Lab
 from tests.tasks import SPACES, Counter

@@ -5,9 +5,9 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
+from keras_a3c.algorithms.trajectory import unroll
 
 import keras_a3c
-from keras_a3c.algorithms.trajectory import unroll
 from keras_a3c.serving.export import export_policy
 from tests.lab import Lab
 from tests.tasks import SPACES, Counter

@@ -1,8 +1,9 @@
 import pytest
 
-from keras_a3c.algorithms.interface import find_algorithm
+from keras_a3c import Config
 from keras_a3c.runtime.collector import Collector
 from keras_a3c.runtime.pool import Pool, Supervisor
+from keras_a3c.training.plan import make_plan
 from tests.runtime.test_pool import Scripted
 
 
@@ -32,7 +33,8 @@ class Prompt(Scripted):
 def test_how_old_the_weights_behind_an_update_are(algorithm, lockstep, lag):
     runtime, lags = Prompt(), []
     pool = Pool(runtime, Supervisor(None, 0, print), ["a"], lambda *job: job, queue_length=1)
-    collector = Collector(pool, find_algorithm(algorithm), num_runners=1, queue_length=1)
+    config = Config(env_id="CartPole-v1", algorithm=algorithm, num_runners=1)
+    collector = Collector(pool, make_plan(config, None, None, None).workload, queue_length=1)
     for _ in range(5):
         [version] = collector.take(lockstep=lockstep)
         lags.append(runtime.version - version)

@@ -156,7 +156,7 @@ def test_odd_dtypes_many_axes_and_nearly_shut_gates_pass_the_check(suffix, monke
 @pytest.mark.parametrize("dtype", ["float64", "int64"])
 def test_timestamps_keep_their_seconds_or_the_format_is_refused(dtype):
     lab = Lab("tests.sensor_envs:Clock", env_kwargs={"dtype": dtype}, lstm_units=0).scramble()
-    run, seen = lab.save("run"), lab.rollout.play().trajectory.observations["observation"][0]
+    run, seen = lab.save("run"), lab.rollout.play().steps.observations["observation"][0]
     state, noise = np.zeros((len(seen), 1), np.float32), np.full((len(seen), 2), 0.5, np.float32)
     expected = Served(keras_a3c.export(run, "versions"))("greedy", observation=seen, state=state)
     file = runtime(keras_a3c.export(run, "policy.onnx"))

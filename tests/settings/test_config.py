@@ -2,29 +2,34 @@ import dataclasses
 import pickle
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from keras_a3c import Config, ConfigError
 from keras_a3c.algorithms.interface import find_algorithm
+from keras_a3c.cli.options import parse_command_line
 from keras_a3c.machine import available_cores, available_memory
 from keras_a3c.seeds import Stream, derive_seeds
-from keras_a3c.settings.command_line import TRAIN_OPTIONS, parse_arguments
-from keras_a3c.settings.config import AUTO, FIELDS, as_text, given_settings
+from keras_a3c.settings.algorithm_settings import built_in_options, setting_values
+from keras_a3c.settings.config import given_settings
 from keras_a3c.settings.defaults import EnvKind, resolve
 from keras_a3c.settings.flagfile import format_flags
+from keras_a3c.settings.option import AUTO
+from keras_a3c.settings.parsers import to_text
 from keras_a3c.settings.presets import preset_summaries
+from keras_a3c.settings.resolved import ResolvedConfig
 
 
 def parse(*arguments):
-    return Config(**parse_arguments(TRAIN_OPTIONS, arguments)[1])
+    return Config(**parse_command_line(built_in_options(), arguments)[1])
 
 
 def resolved(config, **kind):
     algorithm, kind = find_algorithm(config.algorithm), EnvKind(**kind)
     config = resolve(config, kind, algorithm.defaults(kind))
-    algorithm.check(config, kind)
+    algorithm.workload(config, kind)
     return config
 
 
@@ -84,7 +89,7 @@ def test_a_wrong_flag_is_named_with_what_was_expected(argument, message):
 )
 def test_keyword_arguments_arrive_as_given_also_from_a_stored_flag_file(kwargs):
     config = Config(env_kwargs=kwargs)
-    Path("a.flags").write_text(format_flags({"env_kwargs": as_text(config)["env_kwargs"]}))
+    Path("a.flags").write_text(format_flags({"env_kwargs": to_text(config.env_kwargs)}))
     assert repr(config.env_kwargs) == repr(parse("--flagfile=a.flags").env_kwargs) == repr(kwargs)
 
 
@@ -130,14 +135,21 @@ def test_replacing_fields_is_the_same_as_building_afresh(changes):
 
 
 def test_the_fields_are_the_flags():
-    assert list(dataclasses.asdict(Config())) == list(TRAIN_OPTIONS)
+    for name, option in built_in_options().items():
+        assert getattr(Config(), name) == option.shown_default
+    assert (Config(preset="pong").num_epochs, Config().num_epochs) == (4, AUTO)
+    assert not hasattr(Config(), "gama")
     assert Config(**dataclasses.asdict(Config(preset="pong"))) == Config(preset="pong")
 
 
 def test_an_algorithms_defaults_yield_to_the_preset_and_the_user_alone():
     own = {"gamma": 0.5, "lstm_units": 7, "seed": 9, "num_epochs": lambda c: c.lstm_units + 1}
-    config = resolve(Config(preset="original", seed=0), EnvKind(), own | {"clip_range": 0.7})
-    assert (config.gamma, config.seed, config.num_epochs, config.clip_range) == (0.99, 0, 33, 0.7)
+    config = resolve(
+        Config(preset="original", algorithm="ppo", seed=0), EnvKind(), own | {"clip_range": 0.7}
+    )
+    values = setting_values(config)
+    names = ("gamma", "seed", "num_epochs", "clip_range")
+    assert [values[name] for name in names] == [0.99, 0, 33, 0.7]
 
 
 @pytest.mark.parametrize(
@@ -152,7 +164,7 @@ def test_an_algorithms_defaults_yield_to_the_preset_and_the_user_alone():
     ],
 )
 def test_ppos_entropy_bonus_suits_the_size_of_its_advantages(settings, kind, expected):
-    config = resolved(Config(**settings), **kind)
+    config = SimpleNamespace(**setting_values(resolved(Config(**settings), **kind)))
     assert (config.normalize_advantages, config.entropy_coef, config.entropy_schedule) == expected
     assert (config.learning_rate == 0.002) != config.normalize_advantages
 
@@ -161,8 +173,9 @@ def test_ppos_entropy_bonus_suits_the_size_of_its_advantages(settings, kind, exp
 def test_every_preset_resolves_and_reads_back_from_text(preset):
     kind = dict.fromkeys(["atari", "atari_screen", "images", "bounded_actions"], True)
     config = resolved(Config.from_preset(preset), **kind)
-    assert not [name for name in FIELDS if getattr(config, name) is AUTO]
-    assert Config(**as_text(config)) == config
+    assert AUTO not in setting_values(config).values()
+    assert ResolvedConfig.from_text(config.as_text()) == config
+    assert resolved(Config(**config.as_text()), **kind) == config
 
 
 def test_more_minibatches_than_sequences_names_both_flags():

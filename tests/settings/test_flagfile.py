@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_a3c import ConfigError
-from keras_a3c.settings.command_line import TRAIN_OPTIONS, parse_arguments
+from keras_a3c.cli.options import parse_command_line
+from keras_a3c.settings.algorithm_settings import built_in_options
 from keras_a3c.settings.flagfile import format_flags, read_flag_file
 
 JSON = '{"a": "x #y --z", "b": 1}'
@@ -17,7 +18,7 @@ EXPECTED = {
 
 
 def settings(path):
-    positional, flags = parse_arguments(TRAIN_OPTIONS, ["--flagfile", str(path)])
+    positional, flags = parse_command_line(built_in_options(), ["--flagfile", str(path)])
     assert positional == []
     return flags
 

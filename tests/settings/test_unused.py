@@ -1,7 +1,6 @@
 import pytest
 
 from keras_a3c import Config
-from keras_a3c.settings.config import as_text
 from keras_a3c.training.plan import make_plan
 
 
@@ -48,7 +47,7 @@ def test_a_presets_flags_get_no_warning(capsys):
 
 
 def test_beside_a_stored_flag_file_only_a_change_gets_one(capsys):
-    stored = as_text(make_plan(Config(env_id="CartPole-v1", algorithm="a2c"), None, None).config)
+    stored = make_plan(Config(env_id="CartPole-v1", algorithm="a2c"), None, None).config.as_text()
     assert warnings(capsys, **stored) == []
     assert len(warnings(capsys, **stored | {"clip_range": 0.1, "num_epochs": 3})) == 2
 

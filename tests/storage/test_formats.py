@@ -4,7 +4,6 @@ Beside each run is what its own code computed from it: `<run>.npz` holds three s
 clients, as `in/*`, `noise` and `out/*`. Most runs name the preset `retired`, which does not exist.
 """
 
-import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -14,15 +13,18 @@ import pytest
 
 import keras_a3c
 from keras_a3c import Config, ConfigError
+from keras_a3c.algorithms.interface import find_algorithm
 from keras_a3c.cli.main import main
+from keras_a3c.cli.options import parse_command_line
 from keras_a3c.experiments.comparison import compare
 from keras_a3c.serving.loading import open_policy
 from keras_a3c.settings import config as config_module
-from keras_a3c.settings.command_line import TRAIN_OPTIONS, parse_arguments
+from keras_a3c.settings.algorithm_settings import built_in_options
+from keras_a3c.settings.variants import ALGORITHMS
 from keras_a3c.storage.formats import FORMAT_VERSION
+from keras_a3c.storage.replay_files import read_replay
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.plan import make_plan
-from tests.lab import Lab
 from tests.processes import ROOT, episode_steps, status
 from tests.tasks import Spaced
 
@@ -102,7 +104,7 @@ def test_a_stored_run_resumes_and_exports(run):
 def test_opening_resuming_or_repeating_a_run_reads_no_preset_and_no_default(run, monkeypatch):
     def settings():
         folder = RunFolder(SAMPLES / run)
-        repeated = parse_arguments(TRAIN_OPTIONS, [f"--flagfile={folder.config_file}"])[1]
+        repeated = parse_command_line(built_in_options(), [f"--flagfile={folder.config_file}"])[1]
         return [
             open_policy(folder.path, "best").info.config,
             open_policy(folder.export, "best").info.config,
@@ -114,9 +116,10 @@ def test_opening_resuming_or_repeating_a_run_reads_no_preset_and_no_default(run,
     expected = settings()
     assert expected == [expected[0]] * 4
     monkeypatch.setattr(config_module, "preset_values", pytest.fail)
-    monkeypatch.setattr("keras_a3c.settings.defaults._BASE", dict.fromkeys(TRAIN_OPTIONS, "?"))
-    for field in dataclasses.fields(Config):
-        monkeypatch.setattr(field, "metadata", field.metadata | {"default": "?"})
+    monkeypatch.setattr("keras_a3c.settings.defaults._BASE", dict.fromkeys(built_in_options(), "?"))
+    for algorithm in ALGORITHMS:
+        changed = staticmethod(lambda kind: dict.fromkeys(built_in_options(), "?"))
+        monkeypatch.setattr(find_algorithm(algorithm), "defaults", changed)
     assert settings() == expected
 
 
@@ -139,8 +142,12 @@ def test_a_study_of_format_2_opens_whole_and_is_extended(capsys):
     shown = capsys.readouterr().out
     assert "93.22 +/- 226.25" in shown and "stored without a test" in shown
     assert (study / "trials.csv").read_text() == kept["trials.csv"]
-    added = set((study / "best.flags").read_text().split()) ^ set(kept["best.flags"].split())
-    assert added == {"--robust_scaling=false"}  # which is what its runs had
+    now, before = set((study / "best.flags").read_text().split()), set(kept["best.flags"].split())
+    assert now - before == {"--robust_scaling=false"}  # which is what its runs had
+    assert {flag[2:].partition("=")[0] for flag in before - now} == {
+        "strict_observations",
+        *find_algorithm("sac").Settings.options(),
+    }
     assert [(row.seeds, row.scored_by) for row in compare([study])] == [(3, "best evaluation")] * 2
     assert main(["tune", "--study_dir=study", "--trials=3"]) == 0
     assert "stored without a test" not in capsys.readouterr().out
@@ -148,22 +155,32 @@ def test_a_study_of_format_2_opens_whole_and_is_extended(capsys):
     assert [(row.seeds, row.scored_by) for row in compare([study])] == [(3, "test episodes")] * 3
 
 
-def test_a_policy_of_format_1_goes_on_reading_values_as_it_did():
+def test_a_policy_of_format_1_refuses_a_value_outside_its_space_as_any_other_does():
     policy = keras_a3c.load(SAMPLES / "format-1/run")
-    states = [
-        policy.act({"Camera": np.full((3, 16, 16), grey), "arm joints": ([0, 0], {"grip": 3})})[1]
-        for grey in (7, 7.9)
-    ]
-    np.testing.assert_array_equal(*states)
+    with pytest.raises(ConfigError, match="grip"):
+        policy.act({"Camera": np.full((3, 16, 16), 7), "arm joints": ([0, 0], {"grip": 99})})
 
 
-def test_a_script_that_passes_a_tuple_resumes_the_run_that_stored_it_as_a_list():
-    lab = Lab("tests.tasks:Counter", env_kwargs={"truncate": [1, {"2": 3}]}, lstm_units=0)
-    config = Config(env_kwargs={"truncate": (1, {2: 3})})
-    assert (
-        make_plan(config, None, RunFolder(lab.save("run")), effort=None).config.env_kwargs
-        == lab.config.env_kwargs
-    )
+def test_a_setting_that_format_1_lacks_gets_the_value_that_its_runs_had():
+    settings = RunFolder(SAMPLES / "format-1/muon").read_settings()
+    assert (settings["entropy_schedule"], settings["robust_scaling"]) == ("constant", False)
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_a_stored_flag_file_repeats_its_run_with_no_warning_of_unused_flags(run, capsys):
+    flags = parse_command_line(built_in_options(), [f"--flagfile={SAMPLES / run}/config.flags"])[1]
+    make_plan(Config(**flags), None, None, None)
+    assert "no effect" not in capsys.readouterr().err
+
+
+def test_the_replay_memory_of_format_2_keeps_its_endings():
+    checkpoints = SAMPLES / "format-2/sac/checkpoints"
+    [piece] = read_replay(checkpoints, pytest.fail)
+    with np.load(next(checkpoints.glob("replay-*"))) as stored:
+        acted, continues = stored["acted"], stored["continues"]
+    np.testing.assert_array_equal(piece["playing"], acted)
+    np.testing.assert_array_equal(piece["terminated"][acted], ~continues[acted])
+    assert not piece["terminated"][~acted].any() and 0 < acted.sum() < len(acted)
 
 
 def test_an_export_that_lacks_a_setting_is_damaged_and_gets_no_default():

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import keras_a3c
-from keras_a3c.algorithms.replay import Replay, Stretches
+from keras_a3c.algorithms.replay import Replay
+from keras_a3c.algorithms.steps import Steps
 from keras_a3c.storage.replay_files import read_replay, write_replay
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.checkpointing import Checkpointer
@@ -24,19 +25,31 @@ def saved_run(checkpoints, then_fail=False, **settings):
     """Returns a replay memory that was saved after every 24 steps."""
     lab = Lab("tests.tasks:Trail", **SETTINGS | settings)
     sac, folder = lab.learner.algorithm, RunFolder("run")
-    make_payload, progress = sac.on_runner(lab.network, lab.config), RunStatus(lab.plan, folder, 0)
+    progress = RunStatus(lab.plan, folder, 0)
     with folder.claimed():
         folder.begin(lab.config, 0)
         checkpointer = Checkpointer(lab.plan, lab.learner, progress)
         for _ in range(checkpoints):
             for played in (lab.rollout.play() for _ in range(3)):
-                sac.combine([make_payload(played.trajectory, played.truncations)])
+                sac.make_batch([lab.make_payload(played.steps)])
             progress.step += 24
             checkpointer.save()
         if then_fail:
-            sac.combine([make_payload(played.trajectory, played.truncations)])
+            sac.make_batch([lab.make_payload(played.steps)])
             checkpointer.save()
     return sac.replay
+
+
+def table(frames, states):
+    """Returns steps that all were played, and of which none ends an episode."""
+    return Steps(
+        observations={"frame": frames},
+        final_observations={},
+        playing=np.ones(frames.shape[:2], bool),
+        truncated=np.zeros(frames.shape[:2], bool),
+        stream=np.arange(len(states))[None],
+        initial_state=states[None],
+    )
 
 
 def resumed_replay():
@@ -50,7 +63,7 @@ def resumed_replay():
 def test_each_step_is_written_once_and_kept_only_while_a_checkpoint_needs_it(capsys):
     replay = saved_run(20)
     files = sorted(Path("run/checkpoints").glob("replay-*"))
-    assert [int(np.load(file)["acted"].sum()) for file in files] == [24] * 7  # 100 + 2 x 24 steps
+    assert [int(np.load(file)["playing"].sum()) for file in files] == [24] * 7  # 100 + 2 x 24 steps
     np.testing.assert_equal(resumed_replay().since(0), replay.since(0))
     assert capsys.readouterr().err == ""
 
@@ -62,9 +75,9 @@ def test_a_memory_that_turns_over_between_checkpoints_is_on_the_disk_about_once(
 
 def test_saving_and_restoring_need_little_more_memory_than_the_replay_itself(monkeypatch):
     monkeypatch.setattr("keras_a3c.algorithms.replay._BYTES_IN_A_PIECE", 200_000)
-    steps = {"observations/frame": np.random.default_rng(0).random((1000, 1000))}  # 8 MB
+    frames = np.random.default_rng(0).random((8, 125, 1000))  # 8 MB
     replay, restored = Replay(1000, 8), Replay(1000, 8)
-    replay.add(Stretches(b"", steps, np.full(125, 8), np.zeros((125, 2))))
+    replay.add(table(frames, np.zeros((125, 2))))
     tracemalloc.start()
     write_replay(Path("."), 1, replay.pieces_since(0))
     in_saving = tracemalloc.get_traced_memory()[1]
@@ -76,11 +89,11 @@ def test_saving_and_restoring_need_little_more_memory_than_the_replay_itself(mon
     np.testing.assert_equal(restored.since(0), replay.since(0))
 
 
-def test_every_stretch_can_be_drawn_where_rows_rest_and_stretches_are_short():
+def test_every_segment_can_be_drawn_where_rows_rest_and_segments_are_short():
     replay, random = Replay(96, 8), np.random.default_rng(0)
     for first in range(0, 600, 6):  # three rows play 2 of their 8 steps
         states = first + np.arange(0, 6, 2.0)[:, None]
-        replay.add(Stretches(b"", {"first": np.zeros(6, bool)}, np.full(3, 2), states))
+        replay.add(table(np.zeros((2, 3)), states))
     starts, states = replay.draw_starts(5000, random)
     assert sorted(set(starts)) == list(range(600 - 96, 600, 2)) and all(starts == states[:, 0])
 
@@ -89,12 +102,12 @@ def test_the_default_size_goes_by_the_frame_that_is_stored():
     config = keras_a3c.Config(
         env_id="ALE/Pong-v5", env_kwargs={"continuous": True}, algorithm="sac"
     )
-    assert make_plan(config, None, None, None).config.replay_size == 1_000_000
+    assert make_plan(config, None, None, None).config.own_settings["replay_size"] == "1000000"
 
 
 def test_the_checkpoint_after_a_failed_update_keeps_the_memory(capsys):
     saved_run(2, then_fail=True)
-    assert resumed_replay().since(0)["acted"].sum() == 48 and capsys.readouterr().err == ""
+    assert resumed_replay().since(0)["playing"].sum() == 48 and capsys.readouterr().err == ""
 
 
 def test_a_resumed_run_cannot_change_what_its_memory_was_stored_with():
@@ -115,7 +128,7 @@ def test_an_older_checkpoint_resumes_with_the_memory_that_it_had():
 def test_a_lost_part_of_the_memory_is_told_of_and_the_rest_is_used(harm, capsys):
     saved_run(3)
     harm(Path("run/checkpoints/replay-000000000048.npz"))
-    assert resumed_replay().since(0)["acted"].sum() == 24
+    assert resumed_replay().since(0)["playing"].sum() == 24
     assert "A file of the replay memory is lost" in capsys.readouterr().err
 
 
