@@ -1,4 +1,7 @@
-"""What runners and evaluation know of environments: a batch of rows that step together."""
+"""The interface through which runners and evaluation play environments: a batch of rows.
+
+A row is one agent in one copy of the environment. All the rows of a batch step together.
+"""
 
 import abc
 import dataclasses
@@ -10,61 +13,42 @@ import numpy as np
 
 from keras_a3c.envs.closing import NewChildren, close_all
 from keras_a3c.envs.factory import EnvFactory
+from keras_a3c.envs.ledger import Episode as Episode
+from keras_a3c.envs.ledger import Ledger
+from keras_a3c.envs.ledger import Step as Step
 from keras_a3c.envs.observations import ObservationReader
 from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.spaces import Arrays, EnvSpaces
-from keras_a3c.envs.validation import Warnings, blaming
+from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.envs.video import opengl_advice
 from keras_a3c.errors import ConfigError
 from keras_a3c.user_code import one_line
 
 
-class Episode(NamedTuple):
-    number: int  # counted in the order in which the batch began them
-    score: float  # the environment's own: a whole game, unclipped and unscaled
-    length: int
-    truncated: bool  # it ended at a limit on its length
-    info: dict[str, float]  # the numbers in its last `info`
-    seed: int | None = None  # what its `reset` was given. Only known for whole, seeded episodes
-    cut: bool = False  # it had no limit, and evaluation ended it in case it is endless
-
-
-class Step(NamedTuple):
-    """What one step did to each row, as arrays `[B]`."""
-
-    rewards: np.ndarray
-    terminated: np.ndarray
-    truncated: np.ndarray
-    life_lost: np.ndarray
-    # `[B, ...]`: for each truncated row, its observation from before the reset. None if none is.
-    # Only an endless batch has to give them.
-    final_observations: Arrays | None
-    episodes: list[Episode]
-    infos: dict[int, dict[Any, Any]]  # by row. An empty one may be left out
-
-
 class Description(NamedTuple):
-    """What a batch finds out about its environment."""
+    """What a batch has found out about its environment."""
 
-    spaces: EnvSpaces  # its own, before any preprocessing
-    episode_limit: int | None = None
-    frame_rate: float | None = None  # None unless it renders images
+    spaces: EnvSpaces  # the environment's own, before any preprocessing
+    episode_limit: int | None = None  # the length at which episodes are truncated, if it is known
+    frame_rate: float | None = None  # None unless the environment renders images
     atari: bool = False
-    atari_screen: bool = False  # it observes the raw screen
-    agents: int = 1  # rows for each copy
-    fixed_copies: int | None = None  # where the factory decides how many, and not `BatchSpec.size`
-    running_normalizer: str | None = None  # a wrapper that keeps statistics of its own
+    atari_screen: bool = False  # whether the observation is the emulator's raw screen
+    agents: int = 1  # the number of rows for each copy
+    fixed_copies: int | None = None  # the number of copies, if the factory ignores `BatchSpec.size`
+    running_normalizer: str | None = None  # the name of a wrapper that keeps running statistics
 
 
 class Heartbeat(Protocol):
+    """Receives signs of life from a batch, so that a supervisor can notice a hung environment."""
+
     def beat(self) -> None:
-        """A step or a reset begins."""
+        """Reports that a step or a reset begins."""
 
     def prepare(self) -> None:
-        """Something slower begins, such as making an environment."""
+        """Reports that something slower begins, such as making an environment."""
 
 
-class _Unwatched:
+class _NoHeartbeat:
     def beat(self) -> None: ...
 
     def prepare(self) -> None: ...
@@ -72,112 +56,141 @@ class _Unwatched:
 
 @dataclasses.dataclass(frozen=True)
 class BatchSpec:
-    """What a batch is to be."""
+    """Everything that is needed to make a batch."""
 
     factory: EnvFactory
-    size: int = 1  # copies of the environment
-    preprocessor: Preprocessor | None = None  # None: the observations that a client would send
-    render: bool = False  # the first row
-    heartbeat: Heartbeat = dataclasses.field(default_factory=_Unwatched)
-    first_index: int = 0  # the first row's `env_index`
+    size: int = 1  # the number of copies of the environment
+    preprocessor: Preprocessor | None = None  # with None, observations are left as they are
+    render: bool = False  # whether the first copy is made to render images
+    heartbeat: Heartbeat = dataclasses.field(default_factory=_NoHeartbeat)
+    first_index: int = 0  # the first copy's `env_index`
     children: NewChildren = dataclasses.field(default_factory=NewChildren)
 
-    def create(self, row: int) -> Any:
-        """Returns what the factory makes for a row, with no wrapper of ours."""
+    def create(self, copy: int) -> Any:
+        """Calls the factory for one copy, and returns the result without any wrapper of ours."""
         self.heartbeat.prepare()
         preprocessor = self.preprocessor
-        screen = (
+        screen_shape = (
             preprocessor.env_spaces.inputs[0].shape
             if preprocessor and preprocessor.reducer
             else None
         )
         return self.factory.create(
-            self.first_index + row,
+            self.first_index + copy,
             copies=self.size,
-            render=self.render and row == 0,
-            to_be_made_grey=screen,
+            render=self.render and copy == 0,
+            to_be_made_grey=screen_shape,
         )
 
-    def close(self, made: Sequence[Any]) -> None:
-        """Closes what `create` made, within a time limit."""
-        close_all(made, self.factory.name, self.children)
+    def close(self, envs: Sequence[Any]) -> None:
+        """Closes environments that `create` made, within a time limit."""
+        close_all(envs, self.factory.name, self.children)
 
 
 class EnvBatch(abc.ABC):
-    """Rows of environments. One whose episode ends begins the next at once, or after a rest.
+    """Copies of an environment that step together, and are reset when their episodes end.
 
-    A subclass is made from a `BatchSpec` and the result of its `create(0)`. See `batch_kinds`.
+    A subclass makes, steps and resets one kind of environment, and reports what happened to the
+    `Ledger`, which does the bookkeeping. `batch_kinds` picks the subclass, and passes it a
+    `BatchSpec` and the result of the spec's `create(0)`.
 
     Attributes:
-        observations: `[B, ...]`, new arrays after each step.
-        first: `[B]`, whether each observation begins an episode.
-        playing: `[B]`. A row that is not playing ignores its action, reports nothing, and shows a
-            valid observation. It comes back with `first`. Some row plays while episodes are left.
-        episode_numbers: `[B]`, the episode that each row is in.
-        offered_mask: where the environment has a mask beside the observation, used or not. It is
-            known once the batch has started.
-        curriculum_methods: every `set_training_step` of its environments and their wrappers.
-        steps_copies_apart: whether a copy that is not playing is really left alone.
-        warnings: of what the environment has done that training can live with.
-        viewers: each is called with `first` whenever the first row has a new frame to `render`.
+        envs: what the factory has made, with our wrappers on.
+        observations: `[B, ...]` by name. Each step makes new arrays.
+        offered_mask: where the environment offers an action mask outside its observation, whether
+            or not the mask is used. This is known once the batch has started.
+        curriculum_methods: every `set_training_step` of the environments and their wrappers.
+        steps_copies_apart: whether each copy is stepped by a call of its own, so that a copy with
+            no episode to play is left alone.
+        warnings: about faults of the environment that do not prevent training.
+        viewers: functions to call whenever the first copy has a new frame to `render`. Their
+            argument says whether the frame begins an episode.
     """
 
-    description: Description
     observations: Arrays
-    first: np.ndarray
-    playing: np.ndarray
-    episode_numbers: np.ndarray
     offered_mask: str | None = None
     curriculum_methods: Sequence[Callable[[int], object]] = ()
     steps_copies_apart = True
-    warnings: Warnings
 
-    def __init__(self, spec: BatchSpec, made: Any) -> None:
-        self.spec = spec
+    def __init__(self, spec: BatchSpec, first_env: Any) -> None:
+        self.spec, self.envs, self._steps = spec, [first_env], 0
         self.viewers: list[Callable[[bool], None]] = []
-        self._steps = 0
-
-    def start(self, seeds: Sequence[int], *, endless: bool, step_cap: int | None = None) -> None:
-        """Begins an episode for each seed, as rows come free. One that starts is finished.
-
-        Args:
-            endless: after the last seed, rows go on with unseeded episodes. If not, they rest.
-            step_cap: truncate episodes here.
-        """
-        with blaming(self.spec.factory.name, self._steps):
-            self._seeds, self._endless, self._step_cap = seeds, endless, step_cap or math.inf
-            self._begun = 0  # episodes
-            self._start()
-
-    def step(self, actions: Mapping[str, np.ndarray]) -> Step:
-        """Takes actions `[B, ...]` by name. Raises `InvalidValueError` for an unusable value."""
-        self._steps += 1
-        with blaming(self.spec.factory.name, self._steps):
-            return self._step(actions)
+        try:
+            self.description = self._describe()
+            preprocessor = spec.preprocessor or Preprocessor(self.description.spaces)
+            self._reader = ObservationReader(preprocessor, spec.factory.strict_observations)
+            self.warnings = self._reader.warnings
+            self._set_up()
+        except BaseException:
+            self.close()
+            raise
 
     @property
-    @abc.abstractmethod
+    def first(self) -> np.ndarray:
+        """`[B]`: whether each row's observation is its first of an episode."""
+        return self._ledger.first
+
+    @property
+    def playing(self) -> np.ndarray:
+        """`[B]`: whether each row acts in the next step. Some row does while episodes are left.
+
+        A row that is not playing ignores its action, and shows some valid observation. If it is
+        between episodes, steps report nothing for it, and it comes back with `first`. If it is
+        waiting in mid-episode, steps may pay it or end it, and it comes back without `first`.
+        """
+        return self._ledger.playing
+
+    @property
+    def episode_numbers(self) -> np.ndarray:
+        """`[B]`: the episode that each playing or waiting row is in."""
+        return self._ledger.episode_numbers
+
+    @property
     def copies(self) -> Sequence[Any]:
         """The single environments behind the rows, as far as they are in this process."""
+        return self.envs
+
+    def start(self, seeds: Sequence[int], *, endless: bool, step_cap: int | None = None) -> None:
+        """Begins an episode for each seed: as many as fit now, and the rest as copies come free.
+
+        Args:
+            endless: whether copies go on with unseeded episodes after the last seed, as in
+                training. Otherwise each copy finishes its episode and then stops playing.
+            step_cap: the length at which episodes are truncated.
+        """
+        copies, agents = self.description.fixed_copies or self.spec.size, self.description.agents
+        limit = min(step_cap or math.inf, self.spec.factory.max_episode_length or math.inf)
+        self._ledger = Ledger(copies, agents, seeds, endless=endless, step_cap=limit)
+        try:
+            self._start()
+        except InvalidValueError as error:
+            raise self._with_context(error) from None
+
+    def step(self, actions: Mapping[str, np.ndarray]) -> Step:
+        """Plays one step with `actions`, which are arrays `[B, ...]` by name.
+
+        Raises:
+            InvalidValueError: if the environment returns a value that cannot be used.
+        """
+        self._steps += 1
+        self._ledger.begin_step()
+        try:
+            return self._step(actions)
+        except InvalidValueError as error:
+            raise self._with_context(error) from None
 
     def set_training_step(self, step: int) -> None:
-        """Tells a curriculum how far the run has come, if the environment has one."""
+        """Tells the environment's curriculum, if it has one, how far the run has come."""
         for method in self.curriculum_methods:
             self.spec.heartbeat.beat()
             method(step)
 
     def seed_of(self, episode_number: int) -> int:
-        """Returns what `reset` was given for an episode of a batch that is not endless."""
-        return self._seeds[episode_number]
-
-    @abc.abstractmethod
-    def _start(self) -> None: ...
-
-    @abc.abstractmethod
-    def _step(self, actions: Mapping[str, np.ndarray]) -> Step: ...
+        """Returns the seed that `reset` was given for an episode of a batch that is not endless."""
+        return self._ledger.seeds[episode_number]
 
     def render(self) -> np.ndarray:
-        """Returns the first row's frame."""
+        """Returns the first copy's frame."""
         try:
             return np.asarray(self._render())
         except Exception as error:
@@ -186,22 +199,8 @@ class EnvBatch(abc.ABC):
                 raise ConfigError(f"{name} cannot render: {one_line(error)}{advice}") from error
             raise
 
-    @abc.abstractmethod
-    def _render(self) -> Any: ...
-
-    def _show(self, *, first: bool) -> None:
-        for viewer in self.viewers:
-            viewer(first)
-
-    def _make_reader(self) -> ObservationReader:
-        """Needs `description`, and sets `warnings`."""
-        preprocessor = self.spec.preprocessor or Preprocessor(self.description.spaces)
-        reader = ObservationReader(preprocessor, self.spec.factory.strict_observations)
-        self.warnings = reader.warnings
-        return reader
-
-    @abc.abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        self.spec.close(self.envs)
 
     def __enter__(self) -> Self:
         return self
@@ -209,9 +208,37 @@ class EnvBatch(abc.ABC):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @abc.abstractmethod
+    def _describe(self) -> Description:
+        """Examines `envs[0]`, and raises `ConfigError` if it cannot be played."""
+
+    @abc.abstractmethod
+    def _set_up(self) -> None:
+        """Makes any further copies, and sets `curriculum_methods`."""
+
+    @abc.abstractmethod
+    def _start(self) -> None:
+        """Resets the copies for their first episodes, and sets `observations`."""
+
+    @abc.abstractmethod
+    def _step(self, actions: Mapping[str, np.ndarray]) -> Step:
+        """Steps the copies, calls `Ledger.end_step`, begins new episodes, sets `observations`."""
+
+    def _render(self) -> Any:
+        return self.envs[0].render()
+
+    def _notify_viewers(self, *, first: bool) -> None:
+        for viewer in self.viewers:
+            viewer(first)
+
+    def _with_context(self, error: InvalidValueError) -> InvalidValueError:
+        """Adds to an error which environment gave the value, and when."""
+        when = f"at its step {self._steps:,}" if self._steps else "at its first reset"
+        return InvalidValueError(f"{self.spec.factory.name} gave a bad value {when}: {error}")
+
 
 def frame_rate_of(env: Any) -> float | None:
-    """Returns None unless it renders images."""
+    """Returns the frames per second of an environment that renders images, and otherwise None."""
     if getattr(env, "render_mode", None) != "rgb_array":
         return None
     return float(getattr(env, "metadata", {}).get("render_fps") or 30)

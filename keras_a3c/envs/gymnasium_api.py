@@ -55,12 +55,6 @@ def reset(env: Any, seed: int | None) -> Any:
     return result
 
 
-def mask_source(env: gymnasium.Env, info: Mapping[Any, Any]) -> str | None:
-    if env.has_wrapper_attr("action_masks"):
-        return MASK_METHOD
-    return MASK_IN_INFO if MASK_KEY in info else None
-
-
 def mask(env: gymnasium.Env, info: Mapping[Any, Any], source: str | None) -> Any:
     found = env.get_wrapper_attr("action_masks") if source == MASK_METHOD else info.get(MASK_KEY)
     return required_mask(found() if callable(found) else found)

@@ -12,7 +12,7 @@ _MOST_NAMES = 1000
 
 def lives_in(info: Mapping[Any, Any]) -> int:
     lives = info.get("lives")
-    return int(lives) if isinstance(lives, int | np.integer) else 0
+    return int(lives) if isinstance(lives, (int, np.integer)) else 0
 
 
 def numbers_in(info: Mapping[Any, Any], prefix: str = "") -> dict[str, float]:

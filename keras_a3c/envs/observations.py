@@ -79,10 +79,6 @@ class ObservationReader:
                     row[0] = self._reducer(row[0].pixels)
         return self.checked(list(zip(*rows, strict=True)), final=final, unseen=unseen)
 
-    def stack_playing(self, rows: Sequence[Row], playing: np.ndarray) -> Arrays:
-        """As `stack`. A resting row's own may allow no action, so it shows another row's."""
-        return self.stack(rows if playing.all() else [rows[row] for row in stand_ins(playing)])
-
     def finals(
         self, rows: Sequence[Row], terminated: np.ndarray, truncated: np.ndarray
     ) -> Arrays | None:

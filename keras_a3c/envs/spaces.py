@@ -145,7 +145,6 @@ class EnvSpaces:
         self.inputs = [leaf for leaf in self.observations if MASK_KEY not in leaf.path]
         if not self.inputs or not self.actions:
             raise ConfigError("The environment has nothing to observe, or no action to take.")
-        self._action_names = {leaf.path: leaf.name for leaf in self.actions}
         self.given_mask = None
         if self.masks:
             self._check_masks()
@@ -206,14 +205,12 @@ class EnvSpaces:
     def __str__(self) -> str:
         return " ".join(f"{self.observation_space} and {self.action_space}".split())
 
-    def action_at(self, actions: Mapping[str, np.ndarray], row: int) -> Any:
-        """Returns one row of batched action arrays in the form that `env.step` takes."""
-
-        def pick(path: Path, space: spaces.Space) -> Any:
-            batch = actions[self._action_names[path]]
-            return batch[row] if isinstance(space, spaces.Discrete) else batch[row, ...]
-
-        return map_structure(pick, self.action_space)
+    def action_at(self, actions: Mapping[str, np.ndarray], row: int | slice) -> Any:
+        """Returns a row, or a slice of rows, of batched actions in the form that `step` takes."""
+        if not self.actions[0].path:  # the usual action is one array, which needs no nesting
+            return _action_rows(self.actions[0], actions, row)
+        parts = (_action_rows(leaf, actions, row) for leaf in self.actions)
+        return map_structure(lambda *_: next(parts), self.action_space)
 
     def _check_masks(self) -> None:
         """Puts masks that have the action's keys in the action's order, and checks their sizes."""
@@ -245,6 +242,12 @@ def map_structure(
     if isinstance(space, spaces.Tuple):
         return tuple(map_structure(function, part, (*path, i)) for i, part in enumerate(space))
     return function(path, space)
+
+
+def _action_rows(leaf: Leaf, actions: Mapping[str, np.ndarray], row: int | slice) -> Any:
+    """A Discrete action is a NumPy integer. Any other is an array, even if it has no axes."""
+    batch = actions[leaf.name]
+    return batch[row] if isinstance(leaf.space, spaces.Discrete) else batch[row, ...]
 
 
 def _leaves(role: str, space: spaces.Space) -> list[Leaf]:

@@ -3,8 +3,7 @@
 These run at every step, so each takes a quick look first, and works out a message only if needed.
 """
 
-import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,16 +19,6 @@ Warnings = dict[str, str]
 
 class InvalidValueError(ValueError):
     """A value that is not finite, or does not fit its space. Trying again would not help."""
-
-
-@contextlib.contextmanager
-def blaming(env_name: str, step: int) -> Iterator[None]:
-    """Adds to an `InvalidValueError` which environment gave the value, and when."""
-    try:
-        yield
-    except InvalidValueError as error:
-        when = f"at its step {step:,}" if step else "at its first reset"
-        raise InvalidValueError(f"{env_name} gave a bad value {when}: {error}") from None
 
 
 class LeafChecker:
@@ -50,7 +39,9 @@ class LeafChecker:
             array = self._cast(values, None)
         except InvalidValueError:
             return None
-        return array if self._inside is None or self._inside(array).all() else None
+        # For a small array, counting is several times quicker than `all`.
+        fits = self._inside is None or np.count_nonzero(self._inside(array)) == array.size
+        return array if fits else None
 
     def thorough(self, values: Sequence[Any], warnings: Warnings, strict: bool) -> np.ndarray:
         """As `quick`, but it raises `InvalidValueError` or adds a warning, with the cause.
