@@ -111,6 +111,8 @@ class EnvBatch(abc.ABC):
     offered_mask: str | None = None
     curriculum_methods: Sequence[Callable[[int], object]] = ()
     steps_copies_apart = True
+    # The faults that are only a warning in the observation that comes with `terminated`.
+    _tolerated_at_termination: type[InvalidValueError] = InvalidValueError
 
     def __init__(self, spec: BatchSpec, first_env: Any) -> None:
         self.spec, self.envs, self._steps = spec, [first_env], 0
@@ -226,6 +228,37 @@ class EnvBatch(abc.ABC):
 
     def _render(self) -> Any:
         return self.envs[0].render()
+
+    def _with_final_observations(
+        self, step: Step, rows: list[int], stack: Callable[[np.ndarray], Arrays]
+    ) -> Step:
+        """Adds the last observations of `rows` to a step. Call it before `observations` changes.
+
+        Args:
+            stack: returns the checked last observations `[K, ...]` of any `K` of those rows.
+        """
+        final = {name: array.copy() for name, array in self.observations.items()}
+        # All the rows are checked at once. After a fault each is checked alone, to find the cause.
+        groups = [np.array(rows)] if rows else []
+        while groups:
+            try:
+                for name, array in stack(group := groups.pop()).items():
+                    final[name][group] = array
+            except InvalidValueError as error:
+                if len(group) == 1:
+                    self._tolerate_or_raise(group[0], error)
+                else:
+                    groups = np.split(group, len(group))
+        return step._replace(final_observations=final)
+
+    def _tolerate_or_raise(self, row: int, error: InvalidValueError) -> None:
+        """Raises the fault of an observation, unless the row has terminated, and then warns."""
+        if not (self._ledger.terminated[row] and isinstance(error, self._tolerated_at_termination)):
+            raise error
+        self.warnings.setdefault(
+            "terminal observation",
+            f"{error}. The episode terminated there, so the previous observation takes its place.",
+        )
 
     def _notify_viewers(self, *, first: bool) -> None:
         for viewer in self.viewers:

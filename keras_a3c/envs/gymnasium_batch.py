@@ -11,11 +11,14 @@ from keras_a3c.envs.batch import Description, frame_rate_of
 from keras_a3c.envs.factory import EnvFactory
 from keras_a3c.envs.serial_batch import SerialBatch
 from keras_a3c.envs.spaces import EnvSpaces
-from keras_a3c.envs.validation import undeclared_entries
+from keras_a3c.envs.validation import OutsideSpaceError, undeclared_entries
 
 
 class GymnasiumBatch(SerialBatch):
     """Each copy has one agent, so a row and a copy are the same thing."""
+
+    # Gymnasium's API promises a last observation, so one that is malformed or not finite is a bug.
+    _tolerated_at_termination = OutsideSpaceError
 
     def _describe(self) -> Description:
         env = self.envs[0] = _wrapped(self.envs[0], self.spec.factory)

@@ -34,8 +34,10 @@ class Step(NamedTuple):
     terminated: np.ndarray
     truncated: np.ndarray  # never true where `terminated` is
     life_lost: np.ndarray
-    # `[B, ...]`: for each truncated row, its observation from before the reset. None if none is.
-    # Only an endless batch has to give them.
+    # `[B, ...]`: the last observation of each terminated or truncated row, from before its reset.
+    # Other rows hold some valid observation. If a terminated row's is absent or unusable, the one
+    # that the row last acted on stands in. It is None if no row ended, and may always be None in a
+    # batch that is not endless.
     final_observations: Arrays | None
     episodes: list[Episode]  # those that ended in this step
     infos: dict[int, dict[Any, Any]]  # the `info` by row. Empty ones are left out

@@ -57,6 +57,8 @@ class ObservationReader:
                 row: Row = [self._screen(observation)]
             else:
                 row = [copy(observation) for copy in self._copiers]
+        except InvalidValueError:
+            raise
         except (LookupError, TypeError, ValueError) as error:
             for leaf in self._entries:
                 _name_the_fault(leaf, observation)
@@ -66,36 +68,21 @@ class ObservationReader:
             row.append(everything if mask is None else flat_mask(mask, self.spaces.action_space))
         return row
 
-    def stack(self, rows: Sequence[Row], *, final: bool = False, unseen: bool = False) -> Arrays:
+    def stack(self, rows: Sequence[Row], *, final: bool = False) -> Arrays:
         """Returns new arrays `[B, ...]`.
 
         Args:
             final: no action follows, so none has to be allowed.
-            unseen: the model will not see them, so it cannot misread them.
         """
         if self._reducer is not None:
             for row in rows:
                 if isinstance(row[0], _Screen):
                     row[0] = self._reducer(row[0].pixels)
-        return self.checked(list(zip(*rows, strict=True)), final=final, unseen=unseen)
+        return self.checked(list(zip(*rows, strict=True)), final=final)
 
-    def finals(
-        self, rows: Sequence[Row], terminated: np.ndarray, truncated: np.ndarray
-    ) -> Arrays | None:
-        """Checks the last observations of episodes, and returns `Step.final_observations`."""
-        if terminated.any():
-            self.stack(
-                [rows[row] for row in np.flatnonzero(terminated).tolist()], final=True, unseen=True
-            )
-        if not truncated.any():
-            return None
-        return self.stack([rows[row] for row in stand_ins(truncated)], final=True)
-
-    def checked(
-        self, columns: Sequence[Any], *, final: bool = False, unseen: bool = False
-    ) -> Arrays:
+    def checked(self, columns: Sequence[Any], *, final: bool = False) -> Arrays:
         """As `stack`, from all the rows' values of each of the model's leaves."""
-        batch, strict = {}, self._strict and not unseen
+        batch, strict = {}, self._strict
         for checker, sources, values in zip(self._checkers, self._sources, columns, strict=True):
             array = checker.quick(values)
             if array is None:
@@ -134,11 +121,6 @@ class ObservationReader:
         for leaf, part in zip(leaves, parts, strict=True):
             LeafChecker(leaf).thorough(list(part.reshape(-1, *leaf.shape)), found, strict)
         self.warnings.update(list(found.items())[:1])
-
-
-def stand_ins(wanted: np.ndarray) -> np.ndarray:
-    """Returns each row's index if it is `wanted`, and else that of the first that is."""
-    return np.where(wanted, np.arange(len(wanted)), wanted.argmax())
 
 
 def _copier(leaves: list[Leaf]) -> Callable[[Any], np.ndarray]:

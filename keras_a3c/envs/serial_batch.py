@@ -9,8 +9,8 @@ import numpy as np
 from keras_a3c.envs import gymnasium_api
 from keras_a3c.envs.batch import EnvBatch, Step
 from keras_a3c.envs.observations import Row
-from keras_a3c.envs.spaces import MASK_KEY
-from keras_a3c.envs.validation import checked_flag, checked_reward
+from keras_a3c.envs.spaces import MASK_KEY, Arrays
+from keras_a3c.envs.validation import InvalidValueError, checked_flag, checked_reward
 
 
 class SerialBatch(EnvBatch):
@@ -41,12 +41,14 @@ class SerialBatch(EnvBatch):
         self._step_copies(actions)
         step = ledger.end_step()
         if ledger.ended_rows:
-            final = self._reader.finals(self._latest, step.terminated, step.truncated)
-            step = step._replace(final_observations=final)
+            step = self._with_final_observations(step, ledger.ended_rows, self._stack_finals)
             for row in ledger.ended_rows:
                 self._latest[row] = []
         self._begin_and_observe(ledger.ended_copies)
         return step
+
+    def _stack_finals(self, rows: np.ndarray) -> Arrays:
+        return self._reader.stack([self._latest[row] for row in rows], final=True)
 
     def _begin_and_observe(self, copies: Iterable[int]) -> None:
         """Begins the next episodes in `copies`, and sets `observations`."""
@@ -81,4 +83,7 @@ class SerialBatch(EnvBatch):
         if self._reader.spaces.given_mask and not final:
             env = self.envs[row // self.description.agents]
             mask = gymnasium_api.mask(env, info, self.offered_mask)
-        self._latest[row] = self._reader.read(observation, mask)
+        try:
+            self._latest[row] = self._reader.read(observation, mask)
+        except InvalidValueError as error:
+            self._tolerate_or_raise(row, error)

@@ -69,7 +69,10 @@ class TeamBatch(SerialBatch):
             ended = self._record(row, reward, *flags, info)
             if not ended and agent not in present:
                 ended = ledger.terminated[row] = True
-            if not ledger.terminated[row]:
+            # An agent that has terminated need not be given a last observation.
+            if not ledger.terminated[row] or (
+                isinstance(observations, Mapping) and agent in observations
+            ):
                 observation = _entry_for(agent, "observations", observations)
                 self._observe(row, observation, info, final=ended or at_cap)
         for agent in [] if at_cap else env.agents:

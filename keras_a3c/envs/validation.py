@@ -21,6 +21,10 @@ class InvalidValueError(ValueError):
     """A value that is not finite, or does not fit its space. Trying again would not help."""
 
 
+class OutsideSpaceError(InvalidValueError):
+    """A well-formed value that its Discrete space does not have, or its dtype cannot hold."""
+
+
 class LeafChecker:
     """Checks batches `[B, ...]` of one leaf."""
 
@@ -87,7 +91,7 @@ class LeafChecker:
 
     def _misread(self, sentence: str, tolerated: Warnings | None) -> None:
         if tolerated is None or self.leaf.name == MASK_KEY:
-            raise InvalidValueError(sentence)
+            raise OutsideSpaceError(sentence)
         tolerated.setdefault(f"reading of {self.leaf.name}", f"{sentence}.")
 
     def _cast(self, values: Sequence[Any], tolerated: Warnings | None) -> np.ndarray:

@@ -4,6 +4,7 @@ A `VectorEnv` resets its copies automatically, and takes a seed only when all ar
 Seeded episodes are therefore played in rounds: one reset, and then each copy's first episode.
 """
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,7 +15,6 @@ from keras_a3c.envs import gymnasium_api, vector_copies
 from keras_a3c.envs.batch import Description, EnvBatch, Step, frame_rate_of
 from keras_a3c.envs.gymnasium_api import MASK_IN_INFO, MASK_METHOD, required_mask
 from keras_a3c.envs.info import by_row
-from keras_a3c.envs.observations import stand_ins
 from keras_a3c.envs.spaces import MASK_KEY, Arrays, EnvSpaces
 from keras_a3c.envs.validation import InvalidValueError, checked_reward, checked_rows, flat_mask
 from keras_a3c.errors import ConfigError
@@ -95,8 +95,12 @@ class VectorBatch(EnvBatch):
         ledger, first_copy_played = self._ledger, self.playing[0]
         columns, infos = self._step_env(actions)
         step, ended = ledger.end_step(), ledger.ended_copies
-        if ledger.endless and ended and step.truncated.any():
-            step = step._replace(final_observations=self._finals(columns, step.truncated))
+        if ledger.endless and ended:
+            absent = self._same_step and self._final_obs is None
+            if absent and step.truncated.any():
+                raise InvalidValueError("truncation needs info['final_obs'] in same-step mode")
+            stack = functools.partial(self._stack_finals, columns)
+            step = self._with_final_observations(step, [] if absent else ended, stack)
         # In same-step mode, a copy that has just ended already shows its next episode.
         if first_copy_played and not (self._same_step and 0 in ended):
             self._notify_viewers(first=False)
@@ -129,7 +133,8 @@ class VectorBatch(EnvBatch):
         if np.count_nonzero(self.playing) < self._size:
             if spaces.masks and not ledger.endless:
                 self._idle_masks = np.concatenate(columns[-len(spaces.masks) :], axis=1)
-            rows = stand_ins(self.playing)
+            # A row that is not playing may allow no action, so it shows a playing row's values.
+            rows = np.where(self.playing, np.arange(self._size), self.playing.argmax())
             columns = [column.take(rows, axis=0) for column in columns]
         self.observations = self._reader.checked(columns)
         if self.first[0]:
@@ -165,22 +170,19 @@ class VectorBatch(EnvBatch):
         others = {key: value for key, value in infos.items() if key not in _FINAL_OBSERVATION_KEYS}
         return by_row(others, self._size) if others else []
 
-    def _finals(self, columns: list[np.ndarray], truncated: np.ndarray) -> Arrays:
-        places, finals = stand_ins(truncated), self._final_obs
+    def _stack_finals(self, columns: list[np.ndarray], rows: np.ndarray) -> Arrays:
+        """Returns the last observations of `rows`. In next-step mode they are in `columns`."""
+        reader, finals = self._reader, self._final_obs
         if self._same_step:
-            if finals is None:
-                raise InvalidValueError(
-                    "a truncated episode needs info['final_obs'] in same-step mode"
-                )
-            if isinstance(finals, list) or getattr(finals, "dtype", None) == np.dtype(object):
-                return self._reader.stack(
-                    [self._reader.read(finals[r]) for r in places], final=True
-                )
-            columns = self._reader.columns(finals, self._size)
-        seen = [column[places] for column in columns]
-        if mask := self._reader.spaces.given_mask:
-            seen.append(np.ones((self._size, *mask.shape), bool))
-        return self._reader.checked(seen, final=True)
+            # `final_obs` holds an object for each copy, or is batched as the observations are.
+            by_copy = isinstance(finals, list) or getattr(finals, "dtype", None) == np.dtype(object)
+            if by_copy and len(finals) == self._size:
+                return reader.stack([reader.read(finals[row]) for row in rows], final=True)
+            columns = reader.columns(finals, self._size)
+        columns = [column.take(rows, axis=0) for column in columns]
+        if mask := reader.spaces.given_mask:
+            columns.append(np.ones((len(rows), *mask.shape), bool))
+        return reader.checked(columns, final=True)
 
     def _masks(self, infos: list[Any], width: int) -> np.ndarray:
         """Returns the action masks `[B, width]`. A row that is not playing need not have one."""
