@@ -14,8 +14,7 @@ import numpy as np
 from keras_a3c.envs.closing import NewChildren, close_all
 from keras_a3c.envs.factory import EnvFactory
 from keras_a3c.envs.ledger import Episode as Episode
-from keras_a3c.envs.ledger import Ledger
-from keras_a3c.envs.ledger import Step as Step
+from keras_a3c.envs.ledger import Ledger, Step
 from keras_a3c.envs.observations import ObservationReader
 from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.spaces import Arrays, EnvSpaces
@@ -120,7 +119,7 @@ class EnvBatch(abc.ABC):
         try:
             self.description = self._describe()
             preprocessor = spec.preprocessor or Preprocessor(self.description.spaces)
-            self._reader = ObservationReader(preprocessor, spec.factory.strict_observations)
+            self._reader = ObservationReader(preprocessor)
             self.warnings = self._reader.warnings
             self._set_up()
         except BaseException:

@@ -34,9 +34,7 @@ class ObservationReader:
         warnings: of values that are outside their bounds, but can be used.
     """
 
-    def __init__(self, preprocessor: Preprocessor, strict: bool = True) -> None:
-        """Unless `strict`, a value that would be misread is a warning, and is read as it is."""
-        self._strict = strict
+    def __init__(self, preprocessor: Preprocessor) -> None:
         self.spaces, self._reducer = preprocessor.spaces, preprocessor.reducer
         self.warnings: Warnings = {}
         self._checkers = [LeafChecker(leaf) for leaf in self.spaces.observations]
@@ -61,7 +59,7 @@ class ObservationReader:
             raise
         except (LookupError, TypeError, ValueError) as error:
             for leaf in self._entries:
-                _name_the_fault(leaf, observation)
+                LeafChecker(leaf).check([_entry(leaf, observation)], {})
             raise InvalidValueError(f"observation cannot be read: {error!r}") from None
         if self._given_mask:
             everything = np.ones(self._given_mask.shape, bool)
@@ -82,14 +80,12 @@ class ObservationReader:
 
     def checked(self, columns: Sequence[Any], *, final: bool = False) -> Arrays:
         """As `stack`, from all the rows' values of each of the model's leaves."""
-        batch, strict = {}, self._strict
+        batch = {}
         for checker, sources, values in zip(self._checkers, self._sources, columns, strict=True):
-            array = checker.quick(values)
-            if array is None:
-                if len(sources) > 1:
-                    self._check_each(sources, np.array(values), strict)
-                array = checker.thorough(values, {} if len(sources) > 1 else self.warnings, strict)
-            batch[checker.leaf.name] = array
+            if len(sources) == 1:
+                batch[checker.leaf.name] = checker.check(values, self.warnings)
+            else:
+                batch[checker.leaf.name] = self._check_joined(checker, sources, values)
         if self._mask_parts is not None and not final:
             masks = [batch[leaf.name] for leaf in self.spaces.masks]
             check_some_action_is_allowed(masks, self._mask_parts)
@@ -111,16 +107,28 @@ class ObservationReader:
         leaf = self._sources[0][0]
         is_bytes = getattr(screen, "dtype", None) == np.uint8
         if not (is_bytes and screen.shape in (leaf.shape, leaf.shape[:2])):  # Atari's may be grey
-            [screen] = LeafChecker(leaf).thorough([screen], self.warnings, self._strict)
+            [screen] = LeafChecker(leaf).check([screen], self.warnings)
         return _Screen(screen.copy())
 
-    def _check_each(self, leaves: list[Leaf], joined: np.ndarray, strict: bool) -> None:
-        """Finds which of the joined entries is at fault, to call it by its own name."""
-        parts = np.split(joined, np.cumsum([leaf.size for leaf in leaves])[:-1], axis=1)
-        found: Warnings = {}
-        for leaf, part in zip(leaves, parts, strict=True):
-            LeafChecker(leaf).thorough(list(part.reshape(-1, *leaf.shape)), found, strict)
-        self.warnings.update(list(found.items())[:1])
+    def _check_joined(self, checker: LeafChecker, sources: list[Leaf], values: Any) -> np.ndarray:
+        """Checks entries that were joined into one vector, and names a fault by its own entry."""
+        warnings: Warnings = {}
+        try:
+            array = checker.check(values, warnings)
+        except InvalidValueError:
+            _check_each_entry(sources, np.array(values))  # raises the same fault, better named
+            raise
+        if warnings:
+            self.warnings.update(list(_check_each_entry(sources, array).items())[:1])
+        return array
+
+
+def _check_each_entry(leaves: list[Leaf], joined: np.ndarray) -> Warnings:
+    parts = np.split(joined, np.cumsum([leaf.size for leaf in leaves])[:-1], axis=1)
+    warnings: Warnings = {}
+    for leaf, part in zip(leaves, parts, strict=True):
+        LeafChecker(leaf).check(list(part.reshape(-1, *leaf.shape)), warnings)
+    return warnings
 
 
 def _copier(leaves: list[Leaf]) -> Callable[[Any], np.ndarray]:
@@ -150,10 +158,6 @@ def _batched(leaf: Leaf, observations: Any, size: int) -> np.ndarray:
     if (values := _entry(leaf, observations)).shape != (size, *leaf.shape):
         raise InvalidValueError(f"{leaf.name} has shape {values.shape}, not {(size, *leaf.shape)}")
     return values
-
-
-def _name_the_fault(leaf: Leaf, observation: Any) -> None:
-    LeafChecker(leaf).thorough([_entry(leaf, observation)], {}, strict=False)
 
 
 def _entry(leaf: Leaf, observation: Any) -> np.ndarray:

@@ -37,64 +37,39 @@ class LeafChecker:
             low, high = start.reshape(leaf.shape), (start + counts - 1).reshape(leaf.shape)
         self._set_bounds(low, high)
 
-    def quick(self, values: Sequence[Any]) -> np.ndarray | None:
-        """Returns `values` as one array of the leaf's dtype, or None if anything is amiss."""
-        try:
-            array = self._cast(values, None)
-        except InvalidValueError:
-            return None
-        # For a small array, counting is several times quicker than `all`.
-        fits = self._inside is None or np.count_nonzero(self._inside(array)) == array.size
-        return array if fits else None
+    def check(self, values: Sequence[Any], warnings: Warnings) -> np.ndarray:
+        """Returns `values` as a new array of the leaf's dtype, or raises `InvalidValueError`.
 
-    def thorough(self, values: Sequence[Any], warnings: Warnings, strict: bool) -> np.ndarray:
-        """As `quick`, but it raises `InvalidValueError` or adds a warning, with the cause.
-
-        Unless `strict`, a value that is misread, and not unreadable, is only a warning.
+        The first value outside a Box's bounds adds a warning, and the bounds are then ignored.
         """
-        leaf, tolerated = self.leaf, None if strict else warnings
-        array = self._cast(values, tolerated)
-        if (
-            leaf.dtype.kind == "f"
-            and not (finite := np.abs(array) <= np.float64(FLOAT32_MAX)).all()
-        ):
+        leaf, array = self.leaf, self._cast(values)
+        # For a small array, counting is several times quicker than `all`.
+        if self._inside is None or np.count_nonzero(inside := self._inside(array)) == array.size:
+            return array
+        if not (finite := np.abs(array) <= np.float64(FLOAT32_MAX)).all():
             raise InvalidValueError(f"{leaf.name} is not finite ({array[~finite][0]})")
-        if self._inside is None or (inside := self._inside(array)).all():
-            return array
         _, *index = where = np.argwhere(~inside)[0].tolist()
-        outside = (
-            f"{leaf.name}{index or ''} is {array[tuple(where)]:g}, outside {_short(leaf.space)}"
-        )
+        fault = f"{leaf.name}{index or ''} is {array[tuple(where)]:g}, outside {_short(leaf.space)}"
         if leaf.is_categorical:
-            self._misread(outside, tolerated)
-            return array
-        warnings[f"bounds of {leaf.name}"] = f"{outside}. It is used as it is."
-        self.stop_checking_bounds()
+            raise OutsideSpaceError(fault)
+        warnings[f"bounds of {leaf.name}"] = f"{fault}. It is used as it is."
+        self._set_bounds(np.array(-np.inf), np.array(np.inf))
         return array
 
-    def stop_checking_bounds(self) -> None:
-        if not self.leaf.is_categorical:
-            self._set_bounds(np.array(-np.inf), np.array(np.inf))
-
     def _set_bounds(self, low: np.ndarray, high: np.ndarray) -> None:
+        """Sets `_inside`, which is None if every value of the dtype is within the bounds."""
         dtype = self.leaf.dtype
         if dtype.kind == "f":  # finite bounds also keep out NaN and infinity
             limit = min(FLOAT32_MAX, float(np.finfo(dtype).max))
             low, high = (np.clip(bound, -limit, limit).astype(dtype) for bound in (low, high))
         self._inside: Any = lambda array: (low <= array) & (array <= high)
         if dtype.kind != "f":
-            least, most = (
-                (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-            )
-            if np.all(low <= least) and np.all(high >= most):
+            lowest = 0 if dtype.kind == "b" else np.iinfo(dtype).min
+            highest = 1 if dtype.kind == "b" else np.iinfo(dtype).max
+            if np.all(low <= lowest) and np.all(high >= highest):
                 self._inside = None
 
-    def _misread(self, sentence: str, tolerated: Warnings | None) -> None:
-        if tolerated is None or self.leaf.name == MASK_KEY:
-            raise OutsideSpaceError(sentence)
-        tolerated.setdefault(f"reading of {self.leaf.name}", f"{sentence}.")
-
-    def _cast(self, values: Sequence[Any], tolerated: Warnings | None) -> np.ndarray:
+    def _cast(self, values: Sequence[Any]) -> np.ndarray:
         leaf = self.leaf
         try:
             found = unboxed(np.array(values))
@@ -117,10 +92,9 @@ class LeafChecker:
             remedy = "Return whole numbers in its range, or declare a float32 Box"
             if leaf.name == MASK_KEY:
                 remedy = "A mask holds true or 1 for what is allowed, and false or 0 for the rest"
-            self._misread(
+            raise OutsideSpaceError(
                 f"{leaf.name} holds {found[changed][0]:g}, which {leaf.dtype} would turn into "
-                f"{array[changed][0]}. {remedy}",
-                tolerated,
+                f"{array[changed][0]}. {remedy}"
             )
         return array
 

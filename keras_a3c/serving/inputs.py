@@ -13,8 +13,8 @@ from keras_a3c.envs.validation import InvalidValueError
 class InputChecker:
     """Raises `InvalidValueError` for what training would have refused of the environment."""
 
-    def __init__(self, env_spaces: EnvSpaces, strict: bool) -> None:
-        self._reader = ObservationReader(Preprocessor(env_spaces), strict)
+    def __init__(self, env_spaces: EnvSpaces) -> None:
+        self._reader = ObservationReader(Preprocessor(env_spaces))
         self._names = [leaf.name for leaf in env_spaces.observations]
 
     def one_row(self, observation: Any, action_mask: Any) -> dict[str, Any]:

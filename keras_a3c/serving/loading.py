@@ -40,8 +40,7 @@ def load(path: PathLike, *, checkpoint: str = "best", trust: bool = False) -> Po
             code that needs `trust`.
     """
     stored = open_policy(path, checkpoint, trust=trust)
-    config = stored.info.config
-    return Policy(stored.load_step(), stored.info.spaces, config.greedy, config.strict_observations)
+    return Policy(stored.load_step(), stored.info.spaces, stored.info.config.greedy)
 
 
 @dataclasses.dataclass(frozen=True)

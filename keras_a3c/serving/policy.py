@@ -24,9 +24,9 @@ class Policy:
         state_size: the length of a state.
     """
 
-    def __init__(self, step: Any, env_spaces: EnvSpaces, greedy: bool, strict: bool = True) -> None:
+    def __init__(self, step: Any, env_spaces: EnvSpaces, greedy: bool) -> None:
         self._stepper = Stepper(step, env_spaces)
-        self._checker = InputChecker(env_spaces, strict)
+        self._checker = InputChecker(env_spaces)
         self._random = np.random.default_rng()
         self.greedy = greedy
         self.state_size = self._stepper.state_size

@@ -104,11 +104,7 @@ def test_the_rest_of_a_step_is_checked_too(change, message):
             {"terminated": True},
             "observation is 3, outside Discrete(3).",
         ),
-        (
-            (BYTES, [0, 0], [0.5, 0]),
-            {"settings": {"strict_observations": False}},
-            "observation holds 0.5",
-        ),
+        ((BYTES, [0, 0], [0.5, 0]), {"terminated": True}, "observation holds 0.5"),
         (
             (BOX, ZEROS),
             {"info": {"action_mask": [1, 1]}},

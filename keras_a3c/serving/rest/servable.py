@@ -51,7 +51,7 @@ class Servable:
                 row = {k: np.zeros((1, *s.shape), s.dtype) for k, s in signature.specs.items()}
                 outputs = signature(row)
             info = read_policy_info(export)
-        self._checker = InputChecker(info.spaces, info.config.strict_observations)
+        self._checker = InputChecker(info.spaces)
         read = row["state"].size + sum(flatdim(leaf.space) for leaf in info.spaces.observations)
         written = sum(array.size for array in outputs.values())
         self.max_rows = max(1, min(MAX_ROWS, MAX_READ // read, MAX_WRITTEN // written))
