@@ -36,7 +36,6 @@ class EnvFactory:
     kwargs: dict[str, Any]
     max_episode_length: int | None = None
     action_mask: bool = False
-    strict_observations: bool = True
     # For an Atari id. A game from the user's factory has the user's wrappers, and none of ours.
     noop_max: int | None = None
     pooled_skip: int | None = None

@@ -12,7 +12,7 @@ from keras_a3c.model.backend import start_tensorflow, tf
 from keras_a3c.redaction import PLACEHOLDER
 from keras_a3c.serving.policy import Policy
 from keras_a3c.settings import parsers
-from keras_a3c.settings.config import Config
+from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.storage.checkpoint import Checkpoint, Score
 from keras_a3c.storage.exports import (
     find_export,
@@ -58,7 +58,7 @@ class StoredPolicy:
             read_policy_score(self.origin) if isinstance(self.origin, Path) else self.origin.score
         )
 
-    def check_code(self, config: Config, *names: str) -> None:
+    def check_code(self, config: ResolvedConfig, *names: str) -> None:
         """Call it before using settings of `config` that may be the stored ones, and name code."""
         check_stored_code(vars(config), names, self.folder, trust=self.trust)
 
