@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install train test test-cluster lint peers
+.PHONY: install train test test-slow test-cluster lint peers
 
 # A stamp file for each set of packages, so that they are installed once.
 $(VENV)/installed: setup.py
@@ -19,8 +19,15 @@ install: $(VENV)/installed
 train: $(VENV)/installed
 	$(BIN)/keras-a3c train --preset=pong $(FLAGS)
 
+PYTEST := $(BIN)/pytest --numprocesses=2 --dist=worksteal --ignore=tests/cluster
+
+# The quick tests, of every package.
 test: $(VENV)/installed-dev
-	$(BIN)/pytest --numprocesses=2 --dist=worksteal --ignore=tests/cluster $(FLAGS)
+	$(PYTEST) -m "not slow" $(FLAGS)
+
+# Whole runs, kills, and convergence.
+test-slow: $(VENV)/installed-dev
+	$(PYTEST) -m slow $(FLAGS)
 
 # A Ray head and worker in network namespaces. Skips, and says why, where those cannot be made.
 test-cluster: $(VENV)/installed-dev

@@ -30,6 +30,7 @@ def code_blocks(page, language="python"):
     )
 
 
+@pytest.mark.slow
 def test_the_client_wins_at_pong_without_keras_a3c():
     client = code_blocks("serving.md")[0]
     Path("client.py").write_text("import sys; sys.modules['keras_a3c'] = None\n" + client)
@@ -61,6 +62,7 @@ def file_client(suffix):
     return client.replace("def batch_of_one", f"{load_for_litert}\ndef batch_of_one")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["onnx", "tflite"])
 def test_one_file_wins_at_pong_without_tensorflow(suffix, monkeypatch):
     monkeypatch.setattr("keras_a3c.serving.files.agreement._STEPS", 10)
@@ -88,6 +90,7 @@ def test_the_saved_models_client_plays_a_factorys_policy(capsys, monkeypatch):
     assert capsys.readouterr().out == "5.0\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["CartPole-v1", "pole:make"])
 def test_the_http_client_balances_the_pole(name):
     Path("pole.py").write_text("import gymnasium\ndef make(): return gymnasium.make('CartPole-v1')")
@@ -96,6 +99,7 @@ def test_the_http_client_balances_the_pole(name):
         assert without_tensorflow(client, server.url, name, "1") == [500]
 
 
+@pytest.mark.slow
 def test_the_shop_goes_from_an_empty_file_to_a_served_policy(capsys):
     shop, client, *_ = code_blocks("environments.md")
     Path("shop.py").write_text(shop)
@@ -127,6 +131,7 @@ def test_the_example_torso_builds():
     assert Lab("CartPole-v1", torso="layers:wide").network.shortcut.kernel.shape[0] == 256
 
 
+@pytest.mark.slow
 def test_the_example_core_and_algorithm_learn_from_outside_the_package():
     Path("mine.py").write_text("\n".join(code_blocks("architecture.md")))
     flags = [

@@ -105,6 +105,7 @@ print("tensorflow" in sys.modules)
     assert subprocess.check_output([sys.executable, "-c", program], env=ENVIRONMENT) == b"False\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_updates_go_on_alike_once_xla_compiles_them(name, monkeypatch):
     small = {"algorithm": name, "num_timesteps": 64, **SMALL}

@@ -12,6 +12,7 @@ def test_the_lstm_solves_a_memory_task(algorithm):
     assert Lab("tests.tasks:Recall", algorithm=algorithm, num_timesteps=25_000).train().score() == 1
 
 
+@pytest.mark.slow
 def test_the_larger_of_two_rare_rewards_is_preferred():
     lab = Lab("tests.tasks:RareChoice", lstm_units=0, num_timesteps=150_000, greedy=False)
     assert (
@@ -19,6 +20,7 @@ def test_the_larger_of_two_rare_rewards_is_preferred():
     )  # sampling takes the better action over 90% of the time
 
 
+@pytest.mark.slow
 def test_a_dict_of_many_entries_is_learned_as_the_one_vector_that_it_becomes():
     joined, vector = (
         Lab(
@@ -33,14 +35,17 @@ def test_a_dict_of_many_entries_is_learned_as_the_one_vector_that_it_becomes():
     assert joined.score(episodes=20) > 9
 
 
+@pytest.mark.slow
 def test_muon_solves_the_memory_task():
     assert Lab("tests.tasks:Recall", optimizer="muon", num_timesteps=15_000).train().score() == 1
 
 
+@pytest.mark.slow
 def test_without_the_lstm_the_memory_task_stays_a_guess():
     assert Lab("tests.tasks:Recall", lstm_units=0, num_timesteps=25_000).train().score() < 0.65
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "lstm_units"), [("ppo", 0), ("a2c", 16), ("a3c", 0), ("impala", 16)]
 )
@@ -50,6 +55,7 @@ def test_a_continuous_task_is_learned(algorithm, lstm_units):
     assert lab.train().score() > 0.85
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "dtype", "row_axis"),
     [
@@ -72,11 +78,13 @@ def test_every_layout_of_an_image_is_learned(shape, dtype, row_axis):
     assert lab.train().score() == 1
 
 
+@pytest.mark.slow
 def test_minigrid_is_learned_with_the_factory_that_the_refusal_suggests():
     lab = Lab("tests.tasks:minigrid_without_mission", lstm_units=0, num_timesteps=12_000)
     assert lab.train().score(episodes=2) > 0.9
 
 
+@pytest.mark.slow
 def test_a_users_torso_learns():
     assert (
         Lab("tests.tasks:Recall", torso="tests.tasks:dense_torso", num_timesteps=15_000)

@@ -153,6 +153,7 @@ def test_a_loaded_policy_waits_for_its_new_critics():
     assert (lab.learner.algorithm.critics.heads[0].kernel.numpy() != before).any()
 
 
+@pytest.mark.slow
 def test_the_critics_learn_the_value_of_an_endless_task_through_its_time_limit():
     lab = Lab(
         "tests.tasks:EndlessByForce",
@@ -175,6 +176,7 @@ def test_a_continuous_task_is_learned():
     assert lab.train().score() > 0.85  # ignoring the observation scores 0.5 at best
 
 
+@pytest.mark.slow
 def test_a_core_learns_a_memory_task_from_stored_sequences():
     sizes = {"lstm_units": 16, "num_local_steps": 4, "envs_per_runner": 4, "updates_per_step": 0.25}
     lab = Lab(

@@ -23,6 +23,7 @@ from tests.processes import ROOT, episode_steps, run, status
 AWKWARD = "my run; echo $HOME"
 
 
+@pytest.mark.slow
 def test_a_user_trains_cartpole_watches_it_exports_it_and_extends_it(capsys):
     done = run(
         "train", "--preset=cartpole", f"--run_dir={AWKWARD}", "--monitor", "--stats_interval=2000"

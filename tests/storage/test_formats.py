@@ -60,10 +60,16 @@ def test_every_format_version_has_a_sample():
 
 
 @pytest.mark.parametrize("run", RUNS)
-def test_a_stored_run_its_export_and_a_new_export_act_as_they_did(run):
-    assert main(["export", str(SAMPLES / run), "--export_dir=new"]) == 0
-    for path in (SAMPLES / run, SAMPLES / run / "export", "new"):
+def test_a_stored_run_and_its_export_act_as_they_did(run):
+    for path in (SAMPLES / run, SAMPLES / run / "export"):
         assert_acts_as_it_did(path, run)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("run", RUNS)
+def test_a_new_export_of_a_stored_run_acts_as_the_run_did(run):
+    assert main(["export", str(SAMPLES / run), "--export_dir=new"]) == 0
+    assert_acts_as_it_did("new", run)
 
 
 def test_a_stored_policy_acts_and_keeps_its_state_as_it_did():
@@ -79,6 +85,7 @@ def test_a_stored_policy_acts_and_keeps_its_state_as_it_did():
     np.testing.assert_allclose([*action["Move"][0], *state[:4]], expected, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run", RUNS)
 def test_a_stored_run_resumes_and_exports(run):
     folder = RunFolder(shutil.copytree(SAMPLES / run, "run"))
@@ -108,8 +115,8 @@ def test_opening_resuming_or_repeating_a_run_reads_no_preset_and_no_default(run,
         return [
             open_policy(folder.path, "best").info.config,
             open_policy(folder.export, "best").info.config,
-            make_plan(resuming, None, folder).config,
-            make_plan(Config(**repeated), None, None).config,
+            make_plan(resuming, None, folder, None).config,
+            make_plan(Config(**repeated), None, None, None).config,
         ]
 
     resuming = Config()
@@ -123,6 +130,7 @@ def test_opening_resuming_or_repeating_a_run_reads_no_preset_and_no_default(run,
     assert settings() == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run", ["format-1/muon", "format-2/solved"])
 def test_a_run_that_was_stored_without_a_test_says_so_and_gets_one_when_it_trains_on(run):
     shutil.copytree(SAMPLES / run, "run")
@@ -135,6 +143,7 @@ def test_a_run_that_was_stored_without_a_test_says_so_and_gets_one_when_it_train
     assert [row.scored_by for row in compare([Path("run")])] == ["test episodes"]
 
 
+@pytest.mark.slow
 def test_a_study_of_format_2_opens_whole_and_is_extended(capsys):
     study = shutil.copytree(SAMPLES / "format-2/study", Path("study"))
     kept = {name: (study / name).read_text() for name in ("trials.csv", "best.flags")}
