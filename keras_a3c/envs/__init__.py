@@ -1,1 +1,1 @@
-"""Environments and their spaces, without TensorFlow. Private."""
+"""Makes, checks and steps environments. This package is private, and imports no TensorFlow."""

@@ -1,4 +1,4 @@
-"""Atari: ids old and new, frame skip, and no-op starts."""
+"""Atari support: current and retired ids, frame skip, episode limits and no-op starts."""
 
 import contextlib
 import math
@@ -12,12 +12,13 @@ import gymnasium
 from keras_a3c.errors import ConfigError
 
 FRAME_SKIP = 4
-# For screens of this shape, the emulator's grey is `FrameReducer`'s. Taller ones may be PAL, where
-# some frames, as in Air Raid, get the grey of the wrong colour.
+# For screens of this shape, the emulator's grayscale equals what `FrameReducer` computes. Taller
+# screens may be PAL, where the emulator converts some frames (as in Air Raid) with wrong colours.
 EXACT_GREY_SCREEN = (210, 160, 3)
-_FRAMES_A_SECOND = 60
-_CAP, _USUAL_CAP = "max_num_frames_per_episode", 108_000
-_RETIRED = re.compile(
+_FRAMES_PER_SECOND = 60
+_FRAME_LIMIT_KEY = "max_num_frames_per_episode"
+_DEFAULT_LIMIT = 108_000  # frames, which is 30 minutes
+_ID_PATTERN = re.compile(
     r"(?P<namespace>ALE/)?(?P<game>[A-Za-z0-9]+?)(?P<ram>-ram)?"
     r"(?P<skip>Deterministic|NoFrameskip)?-v(?P<version>[045])"
 )
@@ -26,11 +27,11 @@ ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
 
 
 def atari_arguments(env_id: str, env_kwargs: dict[str, Any]) -> tuple[str, dict[str, Any]] | None:
-    """Returns the registered id and arguments that an Atari id stands for; None if it is not one.
+    """Returns the registered id and the arguments that an Atari id means, or None for another id.
 
-    With them, one `env.step` is one agent step: `NoFrameskip` ids get the usual skip of 4.
+    With those arguments one `env.step` is one agent step, so `NoFrameskip` ids get a skip of 4.
     """
-    match = _RETIRED.fullmatch(env_id.removeprefix("ale_py:"))
+    match = _ID_PATTERN.fullmatch(env_id.removeprefix("ale_py:"))
     if match is None:
         return None
     game, skip, version = match["game"], match["skip"], match["version"]
@@ -51,7 +52,7 @@ def atari_arguments(env_id: str, env_kwargs: dict[str, Any]) -> tuple[str, dict[
 
 
 def retired_ids() -> list[str]:
-    """The most used ids that ale-py no longer registers, for spelling hints."""
+    """Returns the commonest ids that ale-py no longer registers, for spelling hints."""
     legacy = [name for name in gymnasium.registry if "NoFrameskip" in name]
     return [
         name.replace("NoFrameskip", kind) for name in legacy for kind in ("Deterministic", "-ram")
@@ -59,7 +60,7 @@ def retired_ids() -> list[str]:
 
 
 def max_pool_arguments(env_id: str, kwargs: dict[str, Any]) -> tuple[dict[str, Any], int]:
-    """Returns arguments for single grey frames, and the skip that a wrapper then has to do."""
+    """Returns arguments for single grey frames, and the frame skip that is left to a wrapper."""
     skip = kwargs.get("frameskip", gymnasium.spec(env_id).kwargs["frameskip"])
     if not isinstance(skip, int) or skip < 2 or kwargs.get("obs_type") == "ram":
         raise ConfigError(
@@ -71,10 +72,10 @@ def max_pool_arguments(env_id: str, kwargs: dict[str, Any]) -> tuple[dict[str, A
 
 @contextlib.contextmanager
 def unclipped_rewards() -> Iterator[None]:
-    """An `AtariVectorEnv` that is made in this block pays the game's own points.
+    """Turns off reward clipping in any `AtariVectorEnv` that is made inside this block.
 
-    By default it clips them, and once it is made nothing shows whether it does. Learning still
-    gets clipped rewards, by `--clip_rewards`.
+    That class clips rewards by default, which would falsify scores, and an instance does not show
+    whether it clips. `--clip_rewards` still clips the rewards that the agent learns from.
     """
     emulator: Any = ale_py.ALEVectorInterface
 
@@ -99,53 +100,53 @@ def observes_screen(env: gymnasium.Env) -> bool:
     return isinstance(game, ale_py.AtariEnv) and shape[:2] == tuple(game.ale.getScreenDims())
 
 
-def own_limit(env: gymnasium.Env) -> int | None:
-    """Returns the steps after which the emulator ends a game, if `env` is one and it does."""
+def episode_limit(env: gymnasium.Env) -> int | None:
+    """Returns the emulator's limit on an episode in steps, or None if `env` has no such limit."""
     game = env.unwrapped
     if not isinstance(game, ale_py.AtariEnv):
         return None
     skip = game._frameskip if isinstance(game._frameskip, int) else game._frameskip[0]
-    return math.ceil(game.ale.getInt(_CAP) / skip) or None
+    return math.ceil(game.ale.getInt(_FRAME_LIMIT_KEY) / skip) or None
 
 
 def frame_rate(env: gymnasium.Env) -> float | None:
-    """Returns the steps in a second of real play, if `env` is a game. Its `render_fps` is not."""
+    """Returns an Atari game's steps per second of real play. `render_fps` ignores frame skip."""
     game = env.unwrapped
     if not isinstance(game, ale_py.AtariEnv):
         return None
     skip = game._frameskip if isinstance(game._frameskip, int) else (sum(game._frameskip) - 1) / 2
-    for name in ("_skip", "frame_skip"):  # of Gymnasium's two wrappers that skip frames
+    for name in ("_skip", "frame_skip"):  # attributes of Gymnasium's frame-skipping wrappers
         skip *= env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else 1
-    return float(_FRAMES_A_SECOND / skip)
+    return float(_FRAMES_PER_SECOND / skip)
 
 
-def lift_cap(env: gymnasium.Env) -> None:
-    """Lets a game go on past the emulator's usual 30 minutes, from its next seeded reset on."""
+def remove_frame_limit(env: gymnasium.Env) -> None:
+    """Removes the emulator's default limit on an episode, as of the game's next seeded reset."""
     game = env.unwrapped
-    if isinstance(game, ale_py.AtariEnv) and game.ale.getInt(_CAP) == _USUAL_CAP:
-        game.ale.setInt(_CAP, 0)
+    if isinstance(game, ale_py.AtariEnv) and game.ale.getInt(_FRAME_LIMIT_KEY) == _DEFAULT_LIMIT:
+        game.ale.setInt(_FRAME_LIMIT_KEY, 0)
 
 
 class NoopStart(gymnasium.Wrapper):
-    """Begins each episode with 0 to `most` no-op steps, whose points still count."""
+    """Begins each episode with 0 to `noop_max` no-ops, whose rewards go to the next step."""
 
-    def __init__(self, env: gymnasium.Env, most: int) -> None:
+    def __init__(self, env: gymnasium.Env, noop_max: int) -> None:
         super().__init__(env)
-        self._most = most
-        self._points = 0.0
+        self._noop_max = noop_max
+        self._noop_reward = 0.0
 
     def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(**kwargs)
-        self._points = 0.0
-        for _ in range(self.np_random.integers(self._most + 1)):
+        self._noop_reward = 0.0
+        for _ in range(self.np_random.integers(self._noop_max + 1)):
             observation, reward, terminated, truncated, info = self.env.step(0)
-            self._points += float(reward)
+            self._noop_reward += float(reward)
             if terminated or truncated:
-                self._points = 0.0
+                self._noop_reward = 0.0
                 return self.env.reset()
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        points, self._points = self._points + float(reward), 0.0
-        return observation, points, terminated, truncated, info
+        total, self._noop_reward = self._noop_reward + float(reward), 0.0
+        return observation, total, terminated, truncated, info

@@ -11,7 +11,7 @@ from keras_a3c.user_code import one_line
 
 
 def rendering_faults(factory: EnvFactory) -> list[str]:
-    """Returns a sentence for each fault. An environment need not render, so none is a refusal."""
+    """Returns a warning for each fault in rendering. These are no errors: rendering is optional."""
     creator = factory.creator()
     if "rgb_array" not in getattr(creator, "metadata", {}).get("render_modes", ["rgb_array"]):
         return []
@@ -27,7 +27,7 @@ def rendering_faults(factory: EnvFactory) -> list[str]:
             finally:
                 spec.close([env])
         except Exception as error:
-            declared = "metadata" in vars(creator)
-            return [f"Rendering failed: {one_line(error)}"] if declared else []
+            claims_to_render = "metadata" in vars(creator)
+            return [f"Rendering failed: {one_line(error)}"] if claims_to_render else []
     texts = [one_line(UserWarning(w.message)).partition("WARN: ")[2] for w in caught]
     return [text for text in texts if "RGB-array" in text]

@@ -1,4 +1,4 @@
-"""Closes environments within a time limit, and leaves nothing of theirs running."""
+"""Closes environments within a time limit, and kills their processes if closing fails."""
 
 import collections
 import contextlib
@@ -16,11 +16,14 @@ from keras_a3c.console import warn
 from keras_a3c.user_code import one_line
 
 SECONDS_TO_CLOSE_ENVS = 4.0
-_SECONDS_IN_TURN = 0.5
+_SECONDS_TO_CLOSE_SERIALLY = 0.5  # after this, the remaining environments are closed in parallel
 
 
 class NewChildren:
-    """The processes that the calling thread starts from now on. Only Linux lists them."""
+    """The child processes that the calling thread starts after this object is made.
+
+    Only Linux lists a thread's children. Elsewhere `kill` does nothing.
+    """
 
     def __init__(self) -> None:
         self._thread = f"self/task/{threading.get_native_id()}"
@@ -32,13 +35,14 @@ class NewChildren:
 
 
 def close_all(envs: Sequence[Any], name: str, children: NewChildren) -> None:
-    """Closes each of `envs`. A failure is a warning, because the results are already there.
+    """Closes each of `envs`. A failure is only a warning, because the work is already done.
 
-    They are closed in turn on this thread, which some simulators insist on. If that is slow, the
-    rest get a thread each. If any fails, `children` are killed.
+    The environments are closed one after another on this thread, as some simulators require. If
+    that is slow, each remaining one gets a thread of its own. If a `close` raises or runs out of
+    time, `children` are killed.
     """
     waiting, closed, errors = collections.deque(envs), [], []
-    over = threading.Event()
+    finished = threading.Event()
 
     def close_next() -> None:
         try:
@@ -52,10 +56,10 @@ def close_all(envs: Sequence[Any], name: str, children: NewChildren) -> None:
             errors.append(error)
 
     def watch() -> None:
-        if not over.wait(_SECONDS_IN_TURN):
+        if not finished.wait(_SECONDS_TO_CLOSE_SERIALLY):
             for _ in range(len(waiting)):
                 threading.Thread(target=close_next, daemon=True).start()
-        over.wait(deadline - time.monotonic())
+        finished.wait(deadline - time.monotonic())
         if len(closed) < len(envs):
             cause = (
                 f"raised {one_line(errors[0])}"
@@ -65,7 +69,7 @@ def close_all(envs: Sequence[Any], name: str, children: NewChildren) -> None:
             warn(f"close() of {name} {cause}. Any process that it started is killed.")
             children.kill()
 
-    # The time limit works only on the main thread. On any other, the watcher still says what hangs.
+    # `time_limit` works only on the main thread. On another, the watcher still reports a hang.
     deadline = time.monotonic() + SECONDS_TO_CLOSE_ENVS
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
@@ -76,12 +80,12 @@ def close_all(envs: Sequence[Any], name: str, children: NewChildren) -> None:
             while len(closed) + len(errors) < len(envs) and time.monotonic() < deadline:
                 time.sleep(0.01)
     finally:
-        over.set()
+        finished.set()
         watcher.join()
 
 
 def _children(threads: str) -> set[int]:
-    """`threads` is a pattern under /proc."""
+    """Returns the child process ids of the threads that match a glob pattern under /proc."""
     children: set[int] = set()
     with contextlib.suppress(OSError):  # the process or a thread has ended
         for file in glob.glob(f"/proc/{threads}/children"):

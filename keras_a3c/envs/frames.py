@@ -14,10 +14,10 @@ _GREY_TOTAL = 10_000
 
 
 class FrameReducer:
-    """Grey, crop and area resize, as matrix products.
+    """Crops a screen, converts it to grey and resizes it by area, all with matrix products.
 
-    The weights are whole numbers and, for screens of up to 65,000 pixels, every sum stays
-    under 2**24. So float32 is exact in any order, and NumPy and TensorFlow agree to the bit.
+    The weights are whole numbers and, for screens of up to 65,000 pixels, every sum stays under
+    2**24. Float32 is then exact in any order of summation, so NumPy and TensorFlow agree exactly.
     """
 
     def __init__(self, screen: spaces.Space, size: int, crop: tuple[int, ...] = ()) -> None:
@@ -33,12 +33,13 @@ class FrameReducer:
             raise ConfigError(
                 f"--frame_crop ends at row {self._bottom}, but the image has {shape[0]}."
             )
-        self._rows = _area_weights(self._bottom - self._top, size)
-        self._columns = _area_weights(shape[1], size).T.copy()
+        self._row_weights = _area_weights(self._bottom - self._top, size)
+        self._column_weights = _area_weights(shape[1], size).T.copy()
         self._size = size
-        # Several pixels to a row, because a product with only three columns is slow.
-        self._grey = np.kron(np.eye(math.gcd(shape[1], 16), dtype=np.float32), _GREY_WEIGHTS)
-        self._total = int(self._rows[0].sum() * self._columns[:, 0].sum())
+        # This converts several pixels at once, because a product with only three columns is slow.
+        identity = np.eye(math.gcd(shape[1], 16), dtype=np.float32)
+        self._grey_weights = np.kron(identity, _GREY_WEIGHTS)
+        self._total_weight = int(self._row_weights[0].sum() * self._column_weights[:, 0].sum())
         self.space = spaces.Box(0, 255, (size, size, 1), np.uint8)
 
     def __call__(self, screen: np.ndarray) -> np.ndarray:
@@ -46,11 +47,12 @@ class FrameReducer:
         cropped = screen[self._top : self._bottom].astype(np.float32)
         if screen.ndim == 3:
             return np.asarray(self.reduce(cropped[None], np)[0], np.uint8)
-        # `reduce` in as few calls as will do, because Atari takes this path at every step.
-        low = self._rows @ cropped.reshape(-1, self._rows.shape[1], screen.shape[1])
-        sums = low.reshape(-1, len(self._columns)) @ self._columns
-        sums += self._total // 2 + 0.5
-        sums *= 1 / self._total
+        # This repeats `reduce` in fewer NumPy calls, because Atari takes this path at every step.
+        rows, columns = self._row_weights, self._column_weights
+        shortened = rows @ cropped.reshape(-1, rows.shape[1], screen.shape[1])
+        sums = shortened.reshape(-1, len(columns)) @ columns
+        sums += self._total_weight // 2 + 0.5
+        sums *= 1 / self._total_weight
         frame: np.ndarray = sums.astype(np.uint8).reshape(self._size, self._size, 1)
         return frame
 
@@ -59,22 +61,26 @@ class FrameReducer:
 
     def reduce(self, screens: Any, ops: Any) -> Any:
         """Reduces a batch of cropped float32 screens. `ops` is `numpy` or `tensorflow`."""
+        grey, rows, columns = self._grey_weights, self._row_weights, self._column_weights
         if len(screens.shape) == 4:
-            weighted = ops.matmul(ops.reshape(screens, (-1, len(self._grey))), self._grey)
+            weighted = ops.matmul(ops.reshape(screens, (-1, len(grey))), grey)
             screens = ops.reshape(_divide(weighted, _GREY_TOTAL, ops), (-1, *screens.shape[1:3]))
-        narrow = ops.matmul(ops.reshape(screens, (-1, len(self._columns))), self._columns)
-        bands = ops.reshape(narrow, (-1, self._rows.shape[1], self._size))
-        sums = ops.reshape(ops.matmul(self._rows, bands), (-1, self._size, self._size))
-        return _divide(sums, self._total, ops)[..., None]
+        narrowed = ops.matmul(ops.reshape(screens, (-1, len(columns))), columns)
+        bands = ops.reshape(narrowed, (-1, rows.shape[1], self._size))
+        sums = ops.reshape(ops.matmul(rows, bands), (-1, self._size, self._size))
+        return _divide(sums, self._total_weight, ops)[..., None]
 
 
 def _divide(sums: Any, total: int, ops: Any) -> Any:
-    """Rounds `sums / total` half up. The added 0.5 keeps exact multiples off the edge."""
+    """Rounds `sums / total` half up. The extra 0.5 absorbs the rounding error of `1 / total`."""
     return ops.floor((sums + np.float32(total // 2 + 0.5)) * np.float32(1 / total))
 
 
 def _area_weights(source: int, target: int) -> np.ndarray:
-    """How much of each source pixel lies in each target pixel, until the pattern repeats."""
+    """Returns how much of each source pixel lies in each target pixel, as whole numbers.
+
+    The pattern repeats `gcd(source, target)` times along the axis, and this is one period of it.
+    """
     repeats = math.gcd(source, target)
     source, target = source // repeats, target // repeats
     target_edges = np.arange(target + 1)[:, None] * source

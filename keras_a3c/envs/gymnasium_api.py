@@ -1,4 +1,4 @@
-"""Calls one Gymnasium environment, and says so plainly if it speaks an older API."""
+"""Calls and inspects environments, and explains the mistake if one uses an older Gym API."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -13,49 +13,54 @@ from keras_a3c.user_code import raised_by_user
 
 MASK_METHOD, MASK_IN_INFO = "action_masks()", f"info['{MASK_KEY}']"
 CURRICULUM_METHOD = "set_training_step"
-RUNNING_ATTRIBUTE = "update_running_mean"  # of Gymnasium's normalising wrappers, unless frozen
-_STEP = (
+RUNNING_ATTRIBUTE = "update_running_mean"  # true in a normalising wrapper that is not frozen
+_BAD_STEP_RESULT = (
     "step has to return five values: (observation, reward, terminated, truncated, info), where "
     "info is a dict. In place of an older `done`, return `terminated, truncated`"
 )
-_RESET = "reset has to return two values: (observation, info), where info is a dict such as {}"
-_INFO_LIST = (
+_BAD_RESET_RESULT = (
+    "reset has to return two values: (observation, info), where info is a dict such as {}"
+)
+_INFO_IS_A_LIST = (
     "a VectorEnv's info has to be one dict of arrays, not a list. If the DictInfoToList wrapper "
     "makes it a list, leave that out"
 )
-_RESET_ARGUMENTS = (
+_BAD_RESET_SIGNATURE = (
     "reset has to take a seed and options: write `def reset(self, *, seed=None, options=None)`, "
     "begin it with `super().reset(seed=seed)`, and return (observation, info)"
 )
 
 
 def step(env: Any, action: Any) -> Any:
+    """Calls `env.step`, and checks that the result has Gymnasium's form."""
     try:
         result = env.step(action)
     except (TypeError, ValueError) as error:
-        _refuse_if_unpacking(error, _STEP)
+        _refuse_if_unpacking(error, _BAD_STEP_RESULT)
         raise
     if not _ends_in_info(result, 5):
-        raise InvalidValueError(_STEP)
+        raise InvalidValueError(_BAD_STEP_RESULT)
     return result
 
 
 def reset(env: Any, seed: int | None) -> Any:
+    """Calls `env.reset`, and checks that the result has Gymnasium's form."""
     try:
         result = env.reset(seed=seed)
     except (TypeError, ValueError) as error:
         if re.search(r"reset\(\) got an unexpected keyword argument '(seed|options)'", str(error)):
-            raise InvalidValueError(_RESET_ARGUMENTS) from None
-        _refuse_if_unpacking(error, _RESET)
+            raise InvalidValueError(_BAD_RESET_SIGNATURE) from None
+        _refuse_if_unpacking(error, _BAD_RESET_RESULT)
         raise
     if not _ends_in_info(result, 2):
         if isinstance(env, VectorEnv) and _ends_in_info(result, 2, list):
-            raise InvalidValueError(_INFO_LIST)
-        raise InvalidValueError(_RESET)
+            raise InvalidValueError(_INFO_IS_A_LIST)
+        raise InvalidValueError(_BAD_RESET_RESULT)
     return result
 
 
 def mask(env: gymnasium.Env, info: Mapping[Any, Any], source: str | None) -> Any:
+    """Returns the current action mask, from the method if `source` says so, else from `info`."""
     found = env.get_wrapper_attr("action_masks") if source == MASK_METHOD else info.get(MASK_KEY)
     return required_mask(found() if callable(found) else found)
 
@@ -80,8 +85,8 @@ def time_limit(env: gymnasium.Env) -> int | None:
 
 
 def curriculum_methods(envs: Iterable[Any]) -> list[Callable[[int], object]]:
-    """Returns each `set_training_step` of some environments of any kind, and of their wrappers."""
-    # PettingZoo's wrappers answer with the method of what they wrap, which is to be called once.
+    """Returns each `set_training_step` of the environments, of any kind, and of their wrappers."""
+    # PettingZoo's wrappers forward attributes, so one method may be found more than once.
     methods = dict.fromkeys(getattr(layer, CURRICULUM_METHOD, None) for layer in _layers(envs))
     return [method for method in methods if callable(method)]
 
@@ -108,6 +113,6 @@ def _ends_in_info(result: Any, length: int, kind: Any = (dict, Mapping)) -> bool
 
 
 def _refuse_if_unpacking(error: Exception, expected: str) -> None:
-    """One of Gymnasium's wrappers meets a wrong result before we do."""
+    """Explains the error of a Gymnasium wrapper that failed to unpack an older API's result."""
     if "unpack" in str(error) and not raised_by_user(error):
         raise InvalidValueError(expected) from None

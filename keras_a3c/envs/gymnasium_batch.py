@@ -25,7 +25,7 @@ class GymnasiumBatch(SerialBatch):
         frame_rate = frame_rate_of(env)
         return Description(
             EnvSpaces(env.observation_space, env.action_space, self.spec.factory.action_mask),
-            episode_limit=gymnasium_api.time_limit(env) or atari.own_limit(env),
+            episode_limit=gymnasium_api.time_limit(env) or atari.episode_limit(env),
             frame_rate=frame_rate and (atari.frame_rate(env) or frame_rate),
             atari=atari.is_atari(env),
             atari_screen=atari.observes_screen(env),
@@ -72,5 +72,5 @@ def _wrapped(env: gymnasium.Env, factory: EnvFactory) -> gymnasium.Env:
     if factory.max_episode_length:
         env = wrappers.TimeLimit(env, factory.max_episode_length)
     if gymnasium_api.time_limit(env):
-        atari.lift_cap(env)
+        atari.remove_frame_limit(env)
     return env

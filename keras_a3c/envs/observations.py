@@ -17,21 +17,27 @@ from keras_a3c.envs.validation import (
     unboxed,
 )
 
-Row = list[Any]  # an array or a `_Screen`, for each of the model's leaves
+Row = list[Any]  # one observation: an array or a `_Screen` for each of the model's leaves
 
 
 class _Screen(NamedTuple):
-    """A screen that `stack` has yet to reduce. Right after a simulator's step, with the CPU's
-    caches cold, reducing costs three times as much as it does for many screens in a row."""
+    """A screen that `stack` has yet to reduce to a small frame.
+
+    Reducing is put off because it costs three times as much right after a simulator's step, when
+    the CPU's caches are cold, as it does for many screens one after another.
+    """
 
     pixels: np.ndarray
 
 
 class ObservationReader:
-    """Raises `InvalidValueError` for a value that would be misread.
+    """Turns observations into the model's inputs, and refuses values that it would misread.
+
+    `read` copies one observation into a row, and `stack` checks rows and makes a batch of them. For
+    a `VectorEnv`, `columns` and `checked` do the same. All four may raise `InvalidValueError`.
 
     Attributes:
-        warnings: of values that are outside their bounds, but can be used.
+        warnings: about values that are outside a Box's bounds, but can be used.
     """
 
     def __init__(self, preprocessor: Preprocessor) -> None:
@@ -46,31 +52,32 @@ class ObservationReader:
         self._entries = [source for leaf in observed for source in preprocessor.sources[leaf.name]]
 
     def read(self, observation: Any, mask: Any = None) -> Row:
-        """Copies one observation. Environments may return one array each time, even a shared one.
+        """Copies one observation, because an environment may reuse its arrays, or share them.
 
-        `mask` is the one that comes beside it, under `--action_mask`. None allows every action.
+        Args:
+            mask: the separate action mask, under `--action_mask`. None allows every action.
         """
         try:
             if self._reducer is not None:
-                row: Row = [self._screen(observation)]
+                row: Row = [self._copy_screen(observation)]
             else:
                 row = [copy(observation) for copy in self._copiers]
         except InvalidValueError:
             raise
         except (LookupError, TypeError, ValueError) as error:
-            for leaf in self._entries:
+            for leaf in self._entries:  # raises an error that names the entry at fault
                 LeafChecker(leaf).check([_entry(leaf, observation)], {})
             raise InvalidValueError(f"observation cannot be read: {error!r}") from None
         if self._given_mask:
-            everything = np.ones(self._given_mask.shape, bool)
-            row.append(everything if mask is None else flat_mask(mask, self.spaces.action_space))
+            all_allowed = np.ones(self._given_mask.shape, bool)
+            row.append(all_allowed if mask is None else flat_mask(mask, self.spaces.action_space))
         return row
 
     def stack(self, rows: Sequence[Row], *, final: bool = False) -> Arrays:
-        """Returns new arrays `[B, ...]`.
+        """Checks rows, and returns them as new arrays `[B, ...]` by name.
 
         Args:
-            final: no action follows, so none has to be allowed.
+            final: whether these observations end episodes, so that masks may allow no action.
         """
         if self._reducer is not None:
             for row in rows:
@@ -79,7 +86,7 @@ class ObservationReader:
         return self.checked(list(zip(*rows, strict=True)), final=final)
 
     def checked(self, columns: Sequence[Any], *, final: bool = False) -> Arrays:
-        """As `stack`, from all the rows' values of each of the model's leaves."""
+        """Does what `stack` does, given a column of `B` values for each of the model's leaves."""
         batch = {}
         for checker, sources, values in zip(self._checkers, self._sources, columns, strict=True):
             if len(sources) == 1:
@@ -92,21 +99,23 @@ class ObservationReader:
         return batch
 
     def columns(self, observations: Any, size: int) -> list[np.ndarray]:
-        """As `read`, for an observation whose entries have `size` rows, and with no mask."""
+        """Copies a batch of `size` observations into a column for each leaf but a separate mask."""
         columns = []
         for sources in self._sources[: len(self._copiers)]:
-            parts = [_batched(leaf, observations, size) for leaf in sources]
+            parts = [_batched_entry(leaf, observations, size) for leaf in sources]
             if self._reducer is not None:
-                parts = [np.stack([self._reducer(self._screen(each).pixels) for each in parts[0]])]
+                parts = [
+                    np.stack([self._reducer(self._copy_screen(each).pixels) for each in parts[0]])
+                ]
             elif len(parts) > 1:
                 parts = [np.concatenate([part.reshape(size, -1) for part in parts], axis=1)]
             columns += parts
         return columns
 
-    def _screen(self, screen: Any) -> _Screen:
+    def _copy_screen(self, screen: Any) -> _Screen:
         leaf = self._sources[0][0]
         is_bytes = getattr(screen, "dtype", None) == np.uint8
-        if not (is_bytes and screen.shape in (leaf.shape, leaf.shape[:2])):  # Atari's may be grey
+        if not (is_bytes and screen.shape in (leaf.shape, leaf.shape[:2])):  # Atari may give grey
             [screen] = LeafChecker(leaf).check([screen], self.warnings)
         return _Screen(screen.copy())
 
@@ -140,7 +149,7 @@ def _copier(leaves: list[Leaf]) -> Callable[[Any], np.ndarray]:
     pick_all = operator.itemgetter(*(leaf.path[0] for leaf in leaves))
 
     def copy(observation: Any) -> np.ndarray:
-        # With hundreds of entries this is a runner's main cost, so the usual forms take short cuts.
+        # With hundreds of entries this is a runner's main cost, so common layouts have fast paths.
         values = pick_all(observation) if top_level else [leaf.pick(observation) for leaf in leaves]
         joined = unboxed(
             np.array(values)
@@ -154,7 +163,7 @@ def _copier(leaves: list[Leaf]) -> Callable[[Any], np.ndarray]:
     return copy
 
 
-def _batched(leaf: Leaf, observations: Any, size: int) -> np.ndarray:
+def _batched_entry(leaf: Leaf, observations: Any, size: int) -> np.ndarray:
     if (values := _entry(leaf, observations)).shape != (size, *leaf.shape):
         raise InvalidValueError(f"{leaf.name} has shape {values.shape}, not {(size, *leaf.shape)}")
     return values

@@ -1,4 +1,4 @@
-"""What happens to an observation before the model: in a runner, and again inside the export."""
+"""Describes how observations are changed before the model, in a runner and in the export alike."""
 
 import collections
 import dataclasses
@@ -13,12 +13,13 @@ from keras_a3c.envs.spaces import EnvSpaces, Leaf
 
 
 class Preprocessor:
-    """Says which of the environment's leaves make up each of the model's. By default, its own.
+    """Maps the leaves of an environment's observation to the model's. By default they are the same.
 
     Attributes:
-        spaces: the model's.
-        sources: the environment's leaves behind each of the model's, by name.
-        reducer: what makes a screen into the model's frame, if `frame_size` is set.
+        env_spaces: the environment's own spaces.
+        spaces: the spaces as the model sees them.
+        sources: for each of the model's leaves, by name, the environment's leaves that make it up.
+        reducer: shrinks a screen to the model's frame. It is None unless `frame_size` is set.
     """
 
     def __init__(
@@ -30,18 +31,19 @@ class Preprocessor:
         images: Collection[str] = (),
         join_entries: bool = False,
     ) -> None:
-        self.env_spaces = seen = env_spaces
+        self.env_spaces = self.spaces = env_spaces
         self.sources = {leaf.name: [leaf] for leaf in env_spaces.observations}
         self.reducer = None
         if frame_size is not None:
             self.reducer = FrameReducer(env_spaces.observation_space, frame_size, frame_crop)
-            seen = seen.with_inputs([dataclasses.replace(seen.inputs[0], space=self.reducer.space)])
-        pictures = seen.image_names(images)
-        inputs = [dataclasses.replace(leaf, is_image=leaf.name in pictures) for leaf in seen.inputs]
-        self.spaces = seen.with_inputs(self._joined(inputs) if join_entries else inputs)
+            frame = dataclasses.replace(env_spaces.inputs[0], space=self.reducer.space)
+            self.spaces = env_spaces.with_inputs([frame])
+        images, inputs = self.spaces.image_names(images), self.spaces.inputs
+        inputs = [dataclasses.replace(leaf, is_image=leaf.name in images) for leaf in inputs]
+        self.spaces = self.spaces.with_inputs(self._joined(inputs) if join_entries else inputs)
 
     def in_graph(self, observations: dict[str, Any], tf: Any) -> dict[str, Any]:
-        """Maps a batch of the environment's tensors to the model's, by name."""
+        """Preprocesses a batch of tensors by name, with TensorFlow operations, for the export."""
         mapped = {}
         for leaf in self.spaces.observations:
             parts = [observations[source.name] for source in self.sources[leaf.name]]
@@ -65,13 +67,14 @@ class Preprocessor:
         joined = []
         for index, group in enumerate(groups.values()):
             joined.append(
-                group[0] if len(group) == 1 else Leaf(f"joined_{index}", (), _join(group))
+                group[0] if len(group) == 1 else Leaf(f"joined_{index}", (), _joined_space(group))
             )
             self.sources[joined[-1].name] = group
         return joined
 
 
-def _join(leaves: Sequence[Leaf]) -> spaces.Space:
+def _joined_space(leaves: Sequence[Leaf]) -> spaces.Space:
+    """Returns the space of one vector that holds all of `leaves`, which are of one kind."""
     dtype = leaves[0].dtype.type
     if isinstance(leaves[0].space, spaces.Box):
         low = np.concatenate([leaf.space.low for leaf in leaves], axis=None)

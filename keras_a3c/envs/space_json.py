@@ -1,4 +1,4 @@
-"""Spaces as JSON, so that a stored policy can be rebuilt without its environment."""
+"""Converts spaces to and from JSON, so that a stored policy loads without its environment."""
 
 from typing import Any
 
@@ -54,7 +54,7 @@ def _encode(space: Any) -> dict[str, Any]:
 
 
 def _bound(bound: np.ndarray) -> list[Any]:
-    """One value if all are equal, else all of them. JSON has no infinity, so that is text."""
+    """Encodes a Box's bound, as one value if all are equal. Infinity becomes a string."""
     values = bound.ravel()[: 1 if np.unique(bound).size == 1 else None].tolist()
     return [value if np.isfinite(float(value)) else str(value) for value in values]
 

@@ -24,12 +24,12 @@ _MIN_IMAGE_SIDE = 16
 
 @dataclasses.dataclass(frozen=True)
 class Leaf:
-    """One array of a space. `name` is its tensor's name in the export."""
+    """One array of a space that may be nested: a Box, Discrete, MultiDiscrete or MultiBinary."""
 
-    name: str
-    path: Path
+    name: str  # its tensor's name in the export
+    path: Path  # the keys and indices that lead to it through Dict and Tuple spaces
     space: Any
-    is_image: bool = False  # the model reads it as a picture
+    is_image: bool = False  # whether the model reads it with convolutions
 
     @functools.cached_property
     def shape(self) -> tuple[int, ...]:
@@ -66,7 +66,10 @@ class Leaf:
 
     @property
     def looks_like_picture(self) -> bool:
-        """A table of readings can have a picture's shape, but seldom its bounds or channels."""
+        """Whether it has an image's shape, and also an image's dtype, bounds or channels.
+
+        The shape alone is not enough, because a table of sensor readings can have it too.
+        """
         if not self.has_picture_shape:
             return False
         low, high = np.unique(self.space.low).tolist(), np.unique(self.space.high).tolist()
@@ -74,7 +77,7 @@ class Leaf:
         return pixels or (len(self.shape) == 3 and self.image_shape[2] in (1, 3))
 
     def choices(self) -> tuple[np.ndarray, np.ndarray]:
-        """For any space but a Box: how many values each number can take, and the first of them."""
+        """Returns, flat, how many values each element can take, and the lowest. Not for a Box."""
         counts = (
             self.space.n
             if isinstance(self.space, spaces.Discrete)
@@ -91,12 +94,15 @@ class Leaf:
         return isinstance(self.space, spaces.Box) and bool(self._bounded().all())
 
     def _bounded(self) -> np.ndarray:
-        """Bounds such as the largest float32 mean "unbounded", and give no useful scale."""
+        """Returns which elements have real bounds. A huge one stands for "unbounded"."""
         bounds = np.array([self.space.low, self.space.high], np.float64).reshape(2, -1)
         return np.abs(bounds).max(axis=0) < 1e15
 
     def centre_and_radius(self) -> tuple[np.ndarray, np.ndarray]:
-        """For a Box: its range, flat. Where it is unbounded, a radius of 1 as near 0 as fits."""
+        """Returns the middle and half the width of each element's range in a Box, flat.
+
+        An unbounded element gets a radius of 1, and the centre nearest to 0 that its bounds allow.
+        """
         low, high = (
             bound.ravel().astype(np.float64) for bound in (self.space.low, self.space.high)
         )
@@ -117,18 +123,19 @@ class Leaf:
         return value
 
 
-# What a policy also takes under `--previous_reward`. It is 0 when an episode starts.
+# The policy's extra input under `--previous_reward`. It is 0 when an episode starts.
 REWARD = Leaf("reward", (), spaces.Box(-np.inf, np.inf, ()))
 
 
 class EnvSpaces:
-    """An environment's two spaces and their leaves.
+    """An environment's observation and action spaces, and their leaves.
 
     Attributes:
         inputs: the observation's leaves that the network sees.
         masks: the leaves that together say which choices of the action are allowed.
-        observations: both, which is all that a policy takes.
-        given_mask: the mask that comes beside the observation, under `--action_mask`.
+        observations: the inputs and the masks together.
+        actions: the action's leaves.
+        given_mask: under `--action_mask`, the mask that is not part of the observation.
 
     Raises:
         ConfigError: if a space is not supported.
@@ -173,7 +180,7 @@ class EnvSpaces:
         return np.concatenate([leaf.choices()[0] for leaf in self.maskable_actions])
 
     def highest_choices(self, preferences: np.ndarray) -> Arrays:
-        """Takes `[B, n]` in the layout of a flat mask, and returns the actions that it favours."""
+        """Returns the argmax of each discrete choice, given `[B, n]` laid out as a flat mask."""
         parts = iter(np.split(preferences, np.cumsum(self.mask_parts())[:-1], axis=1))
         actions = {}
         for leaf in self.maskable_actions:
@@ -183,7 +190,7 @@ class EnvSpaces:
         return actions
 
     def with_inputs(self, inputs: Sequence[Leaf]) -> "EnvSpaces":
-        """Returns these spaces as the model sees them, once its inputs have become `inputs`."""
+        """Returns a copy of these spaces with other input leaves, such as preprocessed ones."""
         changed = copy.copy(self)
         changed.inputs, changed.observations = list(inputs), [*inputs, *self.masks]
         if not self.inputs[0].path:
@@ -215,16 +222,19 @@ class EnvSpaces:
     def _check_masks(self) -> None:
         """Puts masks that have the action's keys in the action's order, and checks their sizes."""
         paths = [leaf.path for leaf in self.maskable_actions]
-        parts, ways = self.mask_parts().tolist(), [[int(self.mask_parts().sum())]]
+        parts, allowed_sizes = self.mask_parts().tolist(), [[int(self.mask_parts().sum())]]
         in_order = [m for path in paths for m in self.masks if m.path[1:][: len(path)] == path]
-        if is_nested_alike := len(in_order) == len(self.masks):
+        if mirrors_action := len(in_order) == len(self.masks):
             self.masks = in_order
-        # Other keys than the action's would leave it open which mask is for which part.
-        if is_nested_alike or all(isinstance(leaf.path[-1], int) for leaf in self.masks):
-            ways += [parts, [int(leaf.choices()[0].sum()) for leaf in self.maskable_actions]]
+        # A Dict of masks needs the action's keys, or it is unclear which mask is for which part.
+        if mirrors_action or all(isinstance(leaf.path[-1], int) for leaf in self.masks):
+            allowed_sizes += [
+                parts,
+                [int(leaf.choices()[0].sum()) for leaf in self.maskable_actions],
+            ]
         top_level = all(leaf.path[0] == MASK_KEY for leaf in self.masks)
         shapes = [leaf.shape for leaf in self.masks]
-        if not top_level or shapes not in [[(size,) for size in sizes] for sizes in ways]:
+        if not top_level or shapes not in [[(size,) for size in sizes] for sizes in allowed_sizes]:
             split = f", or a Tuple of sizes {parts}" if len(parts) > 1 else ""
             split += ", or be nested as the action is" if paths[0] else ""
             raise ConfigError(
@@ -257,7 +267,7 @@ def _leaves(role: str, space: spaces.Space) -> list[Leaf]:
         where = role + "".join(f"[{key!r}]" for key in path)
         if not isinstance(part, _SUPPORTED):
             raise ConfigError(
-                _unsupported(where, part, space, path if role == "observation" else ())
+                _unsupported_message(where, part, space, path if role == "observation" else ())
             )
         name = re.sub(r"\W", "_", "_".join(map(str, (role, *path))), flags=re.ASCII)
         if name in leaves:
@@ -271,7 +281,7 @@ def _leaves(role: str, space: spaces.Space) -> list[Leaf]:
     return list(leaves.values())
 
 
-def _unsupported(where: str, part: spaces.Space, whole: spaces.Space, path: Path) -> str:
+def _unsupported_message(where: str, part: spaces.Space, whole: spaces.Space, path: Path) -> str:
     message = (
         f"{where} is a {type(part).__name__} space. Only Box, Discrete, MultiDiscrete, "
         "MultiBinary, and Dict or Tuple of those are supported."

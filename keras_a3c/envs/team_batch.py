@@ -67,12 +67,11 @@ class TeamBatch(SerialBatch):
             reward, info = _entry_for(agent, "rewards", rewards), infos.get(agent) or {}
             flags = terminations.get(agent, False), truncations.get(agent, False)
             ended = self._record(row, reward, *flags, info)
-            if not ended and agent not in present:
+            if not ended and agent not in present:  # it has left without a flag
                 ended = ledger.terminated[row] = True
             # An agent that has terminated need not be given a last observation.
-            if not ledger.terminated[row] or (
-                isinstance(observations, Mapping) and agent in observations
-            ):
+            is_observed = isinstance(observations, Mapping) and agent in observations
+            if is_observed or not ledger.terminated[row]:
                 observation = _entry_for(agent, "observations", observations)
                 self._observe(row, observation, info, final=ended or at_cap)
         for agent in [] if at_cap else env.agents:
@@ -99,7 +98,7 @@ class TeamBatch(SerialBatch):
         return copy * len(self._indices) + self._indices[agent]
 
 
-def refuse_turns(spec: BatchSpec, env: Any) -> NoReturn:
+def refuse_turn_based(spec: BatchSpec, env: Any) -> NoReturn:
     """Closes a turn-based (AEC) environment, and raises a `ConfigError` that says what to try."""
     spec.close([env])
     remedy = (

@@ -1,8 +1,9 @@
-"""Finds the centre and the scale of each number in an observation, whatever its units and extremes.
+"""Estimates a robust centre and scale for each element of an observation.
 
-They are the mean and the standard deviation of the values that are not extreme. So tidy readings
-are simply standardised, while a "no reading" code or a blow-up is left out. It is all float64 and
-has no epsilon, so that a timestamp keeps its seconds and a tiny unit its size.
+They are the mean and the standard deviation of the values that are not outliers. Well-behaved data
+is therefore simply standardised, while a sentinel for "no reading" or a diverging value is left
+out. The arithmetic is float64 and has no epsilon, so that neither the seconds of a timestamp nor
+values in a tiny unit are lost.
 """
 
 from collections.abc import Mapping
@@ -11,59 +12,62 @@ from typing import NamedTuple
 
 import numpy as np
 
-_NUMBERS_KEPT, _FEWEST_ROWS, _MOST_ROWS = 2**19, 256, 4096
-# A value is extreme if it is so many times further from the median than most of the others are.
-# For normal data that is 13 standard deviations.
-_EXTREME = 8.0
-# "Most" is this share of all values. Values at the median itself say nothing of the spread, as a
-# rare flag is 0 nearly all the time, so it is also the second share of those that are not there.
-_MOST, _MOST_OFF_THE_MEDIAN = 0.9, 0.8
-# A code that comes too often for that rule is still only one among the distinct values. Real
-# readings can repeat one value too, as at a sensor's limit, so this rule is more hesitant.
-_EXTREME_AMONG_DISTINCT = 20.0
-_ROUNDING_STEPS = 2  # a spread of so few steps of its dtype is a constant's rounding error
+# A sample holds about `_SAMPLE_BUDGET` numbers, within these limits on its number of observations.
+_SAMPLE_BUDGET, _MIN_ROWS, _MAX_ROWS = 2**19, 256, 4096
+# A value is an outlier if its distance from the median is more than this factor times the usual
+# distance. For normal data that is 13 standard deviations.
+_OUTLIER_FACTOR = 8.0
+# The usual distance is the larger of two quantiles: of all distances, and of those that are not 0.
+# Without the second, a rare flag, which is nearly always at its median, would be an outlier.
+_DISTANCE_QUANTILE, _NONZERO_DISTANCE_QUANTILE = 0.9, 0.8
+# A sentinel may be too frequent for that rule, so it is applied again to the distinct values, where
+# the sentinel counts once. Real data can repeat a value too, as at a sensor's limit, so the factor
+# is larger.
+_DISTINCT_OUTLIER_FACTOR = 20.0
+# A standard deviation of at most this many units in the last place is a constant's rounding error.
+_ROUNDING_ULPS = 2
 
 
 class Typical(NamedTuple):
-    """Arrays with one value for each number."""
+    """Robust statistics, as arrays with one value for each element of the observation."""
 
     centre: np.ndarray
-    scale: np.ndarray  # 0 for a number that has never varied, but for rounding
-    low: np.ndarray  # of all that was seen, extremes included
+    scale: np.ndarray  # 0 for an element that has never varied, except by rounding
+    low: np.ndarray  # the minimum of all values, outliers included
     high: np.ndarray
-    extreme_distance: np.ndarray  # the median one from the centre. 0 if no value was extreme
+    extreme_distance: np.ndarray  # the outliers' median distance from the centre, or 0 if none
 
 
 class ValueSample:
-    """A uniform random sample of all the observations that it has been shown (a reservoir).
+    """A reservoir sample: a uniform random sample of all the observations that were added.
 
     Attributes:
-        count: how many it has been shown.
+        count: how many observations were added.
     """
 
     def __init__(self, size: int) -> None:
-        """`size` is how many numbers an observation has."""
-        capacity = min(max(_NUMBERS_KEPT // size, _FEWEST_ROWS), _MOST_ROWS)
+        """Starts empty. `size` is the number of elements in an observation."""
+        capacity = min(max(_SAMPLE_BUDGET // size, _MIN_ROWS), _MAX_ROWS)
         self._rows = np.zeros((capacity, size))
         self._low, self._high = np.full(size, np.inf), np.full(size, -np.inf)
-        self._dtype = np.dtype(np.float64)  # in which the values were rounded
+        self._dtype = np.dtype(np.float64)  # the precision to which the values were rounded
         self.count = 0
 
     def add(self, observations: np.ndarray) -> None:
-        """Takes any number of observations, along any leading axes."""
+        """Adds any number of observations, stacked along any leading axes."""
         capacity, size = self._rows.shape
         rows = observations.reshape(-1, size)
         self._low = np.minimum(self._low, rows.min(axis=0))
         self._high = np.maximum(self._high, rows.max(axis=0))
         self._dtype = rows.dtype if rows.dtype.kind == "f" else self._dtype
-        numbers = np.arange(self.count, self.count + len(rows))
-        random = np.random.default_rng(self.count)  # so that a restored sample draws the same
-        places = np.where(numbers < capacity, numbers, random.integers(numbers + 1))
-        self._rows[places[places < capacity]] = rows[places < capacity]
+        indices = np.arange(self.count, self.count + len(rows))
+        random = np.random.default_rng(self.count)  # a restored sample draws the same numbers
+        slots = np.where(indices < capacity, indices, random.integers(indices + 1))
+        self._rows[slots[slots < capacity]] = rows[slots < capacity]
         self.count += len(rows)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """Returns a copy of all that it holds, for a checkpoint."""
+        """Returns a copy of the sample's state, for a checkpoint."""
         return {
             "rows": self._rows[: self.count].copy(),
             "range": np.stack([self._low, self._high]),
@@ -71,7 +75,7 @@ class ValueSample:
         }
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
-        """The inverse of `arrays`."""
+        """Loads the state that `arrays` returned."""
         self.count = int(arrays["count"])
         self._rows[: self.count] = arrays["rows"]
         self._low, self._high = arrays["range"]
@@ -84,35 +88,39 @@ class ValueSample:
         self.count = count
 
     def typical(self) -> Typical:
-        # With the lowest and the highest, an event that is too rare for the sample still counts.
+        """Returns the robust statistics of the observations so far."""
+        # The minimum and maximum are included, so that an event too rare for the sample counts.
         values = np.sort(np.vstack([self._rows[: self.count], self._low, self._high]).T)
-        everything = values.copy()
-        values[_is_extreme(values, values, _EXTREME)] = np.nan
+        with_outliers = values.copy()
+        values[_is_outlier(values, values, _OUTLIER_FACTOR)] = np.nan
         distinct = np.where(np.diff(values, prepend=np.nan) == 0, np.nan, values)
-        values[_is_extreme(values, distinct, _EXTREME_AMONG_DISTINCT)] = np.nan
-        # Measured from one of the values, a constant's deviation is exactly 0.
+        values[_is_outlier(values, distinct, _DISTINCT_OUTLIER_FACTOR)] = np.nan
+        # The median is one of the values, so subtracting it gives a constant a deviation of 0.
         median = _quantile(values, 0.5)
         centre = median[:, 0] + np.nanmean(values - median, axis=1)
-        scale, step = (
-            np.nanstd(values - median, axis=1),
-            np.spacing(abs(centre).astype(self._dtype)),
+        scale = np.nanstd(values - median, axis=1)
+        ulp = np.spacing(abs(centre).astype(self._dtype))
+        scale[(scale <= _ROUNDING_ULPS * ulp) & (ulp < 1)] = 0  # a step of 1 may be a real change
+        outlier_distances = np.where(
+            np.isnan(values), np.abs(with_outliers - centre[:, None]), np.nan
         )
-        scale[(scale <= _ROUNDING_STEPS * step) & (step < 1)] = 0  # whole numbers are not rounded
-        extremes = np.where(np.isnan(values), np.abs(everything - centre[:, None]), np.nan)
-        extreme_distance = np.nan_to_num(_quantile(extremes, 0.5)[:, 0])
+        extreme_distance = np.nan_to_num(_quantile(outlier_distances, 0.5)[:, 0])
         return Typical(centre, scale, self._low, self._high, extreme_distance)
 
 
-def _is_extreme(values: np.ndarray, reference: np.ndarray, times: float) -> np.ndarray:
-    """Both are `[numbers, samples]`, with NaN for a sample that is left out."""
+def _is_outlier(values: np.ndarray, reference: np.ndarray, factor: float) -> np.ndarray:
+    """Returns which `values` are outliers, judged by the median and the spread of `reference`.
+
+    Both arrays are `[elements, samples]`, with NaN for a sample that is left out.
+    """
     median = _quantile(reference, 0.5)
     distances = np.abs(reference - median)
-    off_the_median = _quantile(np.where(distances == 0, np.nan, distances), _MOST_OFF_THE_MEDIAN)
-    reach = np.maximum(_quantile(distances, _MOST), off_the_median)
-    return np.asarray(np.abs(values - median) > times * reach)
+    nonzero = _quantile(np.where(distances == 0, np.nan, distances), _NONZERO_DISTANCE_QUANTILE)
+    usual_distance = np.maximum(_quantile(distances, _DISTANCE_QUANTILE), nonzero)
+    return np.asarray(np.abs(values - median) > factor * usual_distance)
 
 
-def _quantile(values: np.ndarray, share: float) -> np.ndarray:
-    """As `np.nanquantile` with the method "lower", which would loop over the rows in Python."""
+def _quantile(values: np.ndarray, fraction: float) -> np.ndarray:
+    """Equals `np.nanquantile(method="lower")` by row, but without its Python loop over the rows."""
     last = np.maximum(np.count_nonzero(~np.isnan(values), axis=1, keepdims=True) - 1, 0)
-    return np.take_along_axis(np.sort(values), (share * last).astype(int), axis=1)
+    return np.take_along_axis(np.sort(values), (fraction * last).astype(int), axis=1)

@@ -1,6 +1,7 @@
-"""Checks what an environment returns. What would be misread is refused, and the rest is noted.
+"""Checks the values that an environment returns.
 
-These run at every step, so each takes a quick look first, and works out a message only if needed.
+A value that would be misread raises `InvalidValueError`, and a lesser fault adds a warning. The
+checks run at every step, so each tests for the usual case first, and only then builds a message.
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,7 +14,7 @@ from keras_a3c.envs.spaces import MASK_KEY, Leaf
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
-# A sentence for each topic, so that a warning is given once however often its cause comes back.
+# Messages by topic, so that a warning is shown once however often its cause recurs.
 Warnings = dict[str, str]
 
 
@@ -26,7 +27,7 @@ class OutsideSpaceError(InvalidValueError):
 
 
 class LeafChecker:
-    """Checks batches `[B, ...]` of one leaf."""
+    """Checks the shape, dtype and bounds of batches `[B, ...]` of one leaf."""
 
     def __init__(self, leaf: Leaf) -> None:
         self.leaf = leaf
@@ -49,7 +50,8 @@ class LeafChecker:
         if not (finite := np.abs(array) <= np.float64(FLOAT32_MAX)).all():
             raise InvalidValueError(f"{leaf.name} is not finite ({array[~finite][0]})")
         _, *index = where = np.argwhere(~inside)[0].tolist()
-        fault = f"{leaf.name}{index or ''} is {array[tuple(where)]:g}, outside {_short(leaf.space)}"
+        value = array[tuple(where)]
+        fault = f"{leaf.name}{index or ''} is {value:g}, outside {_space_text(leaf.space)}"
         if leaf.is_categorical:
             raise OutsideSpaceError(fault)
         warnings[f"bounds of {leaf.name}"] = f"{fault}. It is used as it is."
@@ -80,7 +82,7 @@ class LeafChecker:
         if found.dtype.kind not in "biuf":
             raise InvalidValueError(
                 f"{leaf.name} is {np.asarray(values[0]).tolist()!r:.80}, which does not fit "
-                f"{_short(leaf.space)}"
+                f"{_space_text(leaf.space)}"
             )
         if found.shape[1:] != leaf.shape:
             raise InvalidValueError(f"{leaf.name} has shape {found.shape[1:]}, not {leaf.shape}")
@@ -100,27 +102,29 @@ class LeafChecker:
 
 
 def unboxed(array: np.ndarray) -> np.ndarray:
-    """Gives an array of Python objects, such as a row of a pandas table, its numbers' own dtype."""
+    """Converts an array of Python objects, such as a row of a pandas table, to a numeric dtype."""
     return np.array(array.tolist()) if array.dtype.kind == "O" else array
 
 
 def flat_mask(mask: Any, action_space: spaces.Space | None = None) -> np.ndarray:
-    """Returns a mask that may be nested as the action is, or split by its parts, as one array.
+    """Flattens an action mask, which may be nested as the action is, or be a sequence of parts.
 
-    In a nested mask, a part of the action that is absent or None is allowed throughout.
+    Where a nested mask has no entry for a part of the action, or None, every choice is allowed.
     """
     if isinstance(action_space, spaces.Dict) and isinstance(mask, Mapping):
         if unknown := mask.keys() - action_space.keys():
             raise InvalidValueError(f"{MASK_KEY} has {unknown.pop()!r}, which the action has not")
-        return np.concatenate([_mask_of(mask.get(key), part) for key, part in action_space.items()])
+        return np.concatenate(
+            [_mask_of_part(mask.get(key), part) for key, part in action_space.items()]
+        )
     if not isinstance(mask, tuple | list) or not mask or np.isscalar(mask[0]):
         return np.array(mask).ravel()
     if isinstance(action_space, spaces.Tuple) and len(mask) == len(action_space):
-        return np.concatenate(list(map(_mask_of, mask, action_space)))
+        return np.concatenate(list(map(_mask_of_part, mask, action_space)))
     return np.concatenate([flat_mask(part) for part in mask])
 
 
-def _mask_of(mask: Any, part: spaces.Space) -> np.ndarray:
+def _mask_of_part(mask: Any, part: spaces.Space) -> np.ndarray:
     if mask is not None:
         return flat_mask(mask, part)
     if isinstance(part, spaces.Dict | spaces.Tuple):
@@ -130,7 +134,12 @@ def _mask_of(mask: Any, part: spaces.Space) -> np.ndarray:
 
 
 def check_some_action_is_allowed(masks: Sequence[np.ndarray], parts: np.ndarray) -> None:
-    """`masks` are `[B, ...]`, and together have `parts[i]` values for part `i` of the action."""
+    """Raises `InvalidValueError` if a row's mask forbids every choice of a part of the action.
+
+    Args:
+        masks: arrays `[B, n]`, which together make the flat mask.
+        parts: the number of choices in each part of the action.
+    """
     allowed = np.concatenate(masks, axis=1) > 0
     possible = np.logical_or.reduceat(allowed, np.cumsum(parts) - parts, axis=1).all(axis=0)
     if not possible.all():
@@ -139,6 +148,7 @@ def check_some_action_is_allowed(masks: Sequence[np.ndarray], parts: np.ndarray)
 
 
 def checked_reward(reward: Any) -> float:
+    """Returns a reward as a float. It has to be one number that is finite in float32."""
     try:
         value = float(reward.item() if isinstance(reward, np.ndarray) else reward)
     except (TypeError, ValueError, OverflowError):
@@ -149,7 +159,7 @@ def checked_reward(reward: Any) -> float:
 
 
 def checked_rows(name: str, values: Any, size: int) -> np.ndarray:
-    """Reads a `VectorEnv`'s rewards or flags."""
+    """Returns a `VectorEnv`'s rewards or flags as an array `[size]`."""
     array = unboxed(np.asarray(values))
     if array.size != size or array.dtype.kind not in "biuf":
         raise InvalidValueError(
@@ -159,7 +169,7 @@ def checked_rows(name: str, values: Any, size: int) -> np.ndarray:
 
 
 def checked_flag(name: str, flag: Any, warnings: Warnings) -> bool:
-    """Reads `terminated` or `truncated`."""
+    """Returns `terminated` or `truncated` as a bool, and warns of a value other than 0 or 1."""
     if isinstance(flag, bool | np.bool_):
         return bool(flag)
     if flag is not None and (np.size(flag) != 1 or np.asarray(flag).dtype.kind not in "biuf"):
@@ -189,6 +199,6 @@ def undeclared_entries(space: spaces.Space, value: Any, name: str = "observation
     ]
 
 
-def _short(space: spaces.Space) -> str:
+def _space_text(space: spaces.Space) -> str:
     text = " ".join(str(space).split())
     return text if len(text) < 120 else f"the bounds of its {type(space).__name__}"

@@ -20,7 +20,7 @@ from keras_a3c.envs.validation import InvalidValueError, checked_reward, checked
 from keras_a3c.errors import ConfigError
 
 _FINAL_OBSERVATION_KEYS = ("final_obs", "_final_obs")
-_DECLARE = "Set metadata['autoreset_mode'] to gymnasium.vector.AutoresetMode."
+_HINT = "Set metadata['autoreset_mode'] to gymnasium.vector.AutoresetMode."
 
 
 class VectorBatch(EnvBatch):
@@ -79,6 +79,7 @@ class VectorBatch(EnvBatch):
         self._begin_round()
 
     def _begin_round(self) -> None:
+        """Resets all the copies with the next seed, and begins as many episodes as are wanted."""
         self.spec.heartbeat.prepare()  # this is slow if the copies reset one after another
         seed: Any = self._ledger.next_seed()
         vector_copies.seed_processes(self.env, seed)
@@ -154,9 +155,7 @@ class VectorBatch(EnvBatch):
         np.copyto(ledger.rewards, checked_rows("reward", rewards, size), where=playing)
         checked_reward(np.abs(ledger.rewards).max())
         if not self._same_step and "final_obs" in infos:
-            raise InvalidValueError(
-                f"info has final_obs, as in same-step mode. {_DECLARE}SAME_STEP"
-            )
+            raise InvalidValueError(f"info has final_obs, as in same-step mode. {_HINT}SAME_STEP")
         ledger.terminated = np.logical_and(checked_rows("terminated", terminated, size), playing)
         ledger.truncated = np.logical_and(checked_rows("truncated", truncated, size), playing)
         self._final_obs, infos = infos.get("final_obs"), self._split_infos(infos)
@@ -203,13 +202,13 @@ class VectorBatch(EnvBatch):
         return np.stack(rows)
 
     def _autoreset_mode(self) -> AutoresetMode:
-        # Gymnasium's own write the mode into a dictionary that every instance shares.
+        # The attribute comes first, because Gymnasium's classes share one `metadata` dictionary.
         mode = getattr(self.env.unwrapped, "autoreset_mode", None)
         if (mode := mode or self.env.metadata.get("autoreset_mode")) is None:
             mode = AutoresetMode.NEXT_STEP
             self.warnings["autoreset"] = (
                 "The VectorEnv does not say when it resets, so it is taken to do so in the step "
-                f"after an episode's end. {_DECLARE}NEXT_STEP or SAME_STEP."
+                f"after an episode's end. {_HINT}NEXT_STEP or SAME_STEP."
             )
         for usable in (AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP):
             if mode in (usable, usable.value):

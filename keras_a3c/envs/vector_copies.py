@@ -1,4 +1,4 @@
-"""Reaches the single environments inside a `VectorEnv`, in this process or in their own."""
+"""Inspects and seeds the copies inside a `VectorEnv`, which may run in processes of their own."""
 
 import functools
 from collections.abc import Callable
@@ -13,11 +13,11 @@ _SEEDING_METHOD = "keras_a3c_seed_globals"
 
 
 def episode_limit(env: VectorEnv) -> int | None:
-    """Returns the steps after which a copy's episode is truncated, if that is known."""
+    """Returns the length at which a copy's episode is truncated, if that is known."""
     inner = env.unwrapped
     if copies := local_copies(env):
         return gymnasium_api.time_limit(copies[0])
-    if isinstance(inner, AsyncVectorEnv):  # its spec has the registered limit, not the given one
+    if isinstance(inner, AsyncVectorEnv):  # its `spec` misses a limit given as an argument
         limited = _copies_have(inner, "_max_episode_steps")  # an attribute of `TimeLimit`
         return inner.get_attr("_max_episode_steps")[0] if limited else None
     limits = (getattr(each, "max_episode_steps", None) for each in (inner, env.spec))
@@ -42,7 +42,7 @@ def running_normalizer(env: VectorEnv) -> str | None:
 
 
 def seed_of_copy(env: VectorEnv, seed: int, index: int) -> int:
-    """Returns what a copy's `reset` is given when the whole environment's is given `seed`."""
+    """Returns the seed that a copy gets when the `VectorEnv` is reset with `seed`."""
     return seed + index if isinstance(env.unwrapped, SyncVectorEnv | AsyncVectorEnv) else seed
 
 
@@ -53,12 +53,12 @@ def seed_processes(env: VectorEnv, seed: int) -> None:
     """
     if isinstance(inner := env.unwrapped, AsyncVectorEnv):
         seeds = (seed_of_copy(env, seed, index) for index in range(inner.num_envs))
-        inner.set_attr(_SEEDING_METHOD, [functools.partial(seed_globals, own) for own in seeds])
+        inner.set_attr(_SEEDING_METHOD, [functools.partial(seed_globals, each) for each in seeds])
         inner.call(_SEEDING_METHOD)
 
 
 def mask_method(env: Any) -> Any:
-    """Returns the environment's own `action_masks`, or one that asks each of its copies."""
+    """Returns a function that gives all the copies' action masks, or None if there is none."""
     while not hasattr(env, "action_masks") and env is not env.unwrapped:
         env = env.env
     if hasattr(env, "action_masks"):
@@ -69,6 +69,7 @@ def mask_method(env: Any) -> Any:
 
 
 def local_copies(env: VectorEnv) -> list[Any]:
+    """Returns the copies if they are objects in this process, and otherwise an empty list."""
     copies = getattr(env.unwrapped, "envs", None)
     return copies if isinstance(copies, list) else []
 

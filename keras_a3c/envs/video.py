@@ -23,7 +23,7 @@ from keras_a3c.errors import ConfigError
 
 _ENCODERS: dict[str, dict[str, Any]] = {
     ".mp4": {"macro_block_size": 2},
-    # A palette for each frame, because one for the whole file would hold every frame in memory.
+    # Each frame gets its own palette, because a shared one would need every frame in memory.
     ".gif": {
         "codec": "gif",
         "pix_fmt_out": "pal8",
@@ -43,7 +43,7 @@ _PREVIEW_SIDE = 240
 def prepare_to_render() -> None:
     """Keeps pygame from printing a greeting, opening a sound card or taking over Ctrl-C.
 
-    With no display, it also tells pygame and MuJoCo to draw without one.
+    If there is no display, it also tells pygame and MuJoCo to draw off screen.
     """
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
@@ -56,7 +56,7 @@ def prepare_to_render() -> None:
 
 
 def opengl_advice(error: BaseException) -> str:
-    """Returns what to install, as a further sentence, if MuJoCo failed for want of OpenGL."""
+    """Returns a sentence to append to the error if MuJoCo lacks OpenGL, and otherwise ""."""
     files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
     if any(re.search(r"/(OpenGL|mujoco/(egl|osmesa))/|mujoco_rendering", file) for file in files):
         return ". With no display, MuJoCo needs OSMesa: apt-get install libosmesa6"
@@ -64,12 +64,12 @@ def opengl_advice(error: BaseException) -> str:
 
 
 class VideoWriter:
-    """Streams frames to an mp4 or gif, so that memory does not grow with its length."""
+    """Streams frames to an mp4 or gif, so that memory use does not grow with the video."""
 
     def __init__(self, path: Path, fps: float) -> None:
         self._path, self._fps = path, fps
         self._encoder: Any = None
-        self._is_blank = True  # every frame so far is of one colour
+        self._is_blank = True  # whether each frame so far has only one colour
 
     def add(self, frame: np.ndarray) -> None:
         if self._encoder is None:
@@ -136,7 +136,7 @@ class Window:
 
 
 class LiveView:
-    """Shows a training environment, at most 30 times a second so that it is hardly slowed."""
+    """Shows a batch in a window, at no more than 30 frames a second so as not to slow training."""
 
     def __init__(self, render: Callable[[], np.ndarray], title: str) -> None:
         self._render, self._window = render, Window(title)
@@ -152,14 +152,14 @@ class LiveView:
 
 
 class Recording(NamedTuple):
-    """One episode, as bytes: the runner that played it may be on another machine."""
+    """An episode's video, as bytes because the runner that played it may be on another machine."""
 
     mp4: bytes
     gif: bytes  # a small preview of its start, for TensorBoard
 
 
 class Recorder:
-    """Records episodes 0, 1, 8, 27, 64 and so on."""
+    """Records the episodes of a batch's first copy whose numbers are cubes: 0, 1, 8, 27, ..."""
 
     def __init__(self, render: Callable[[], np.ndarray], frame_rate: float) -> None:
         self._render, self._frame_rate = render, frame_rate

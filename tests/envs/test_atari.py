@@ -110,7 +110,7 @@ def test_a_limit_past_the_emulators_own_lifts_it(limit, frames, steps):
 
 
 def test_a_lifted_cap_no_longer_ends_the_game(monkeypatch):
-    monkeypatch.setattr("keras_a3c.envs.atari._USUAL_CAP", 40)
+    monkeypatch.setattr("keras_a3c.envs.atari._DEFAULT_LIMIT", 40)
     envs = batch(
         "ALE/Pong-v5", max_episode_length=25, env_kwargs={"max_num_frames_per_episode": 40}
     )
