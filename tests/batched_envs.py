@@ -58,9 +58,10 @@ def masked(num_envs, where, mode):
 
 
 class Shifts(ParallelEnv):
-    """Four steps. Each agent is paid its wage for each step that it works, and sees the time.
+    """A team whose episode has four steps. Each agent sees the time, and earns a wage per step.
 
-    `early` leaves after step 2. `late` joins after step 1. The others are cut off by the end.
+    `early` terminates at step 2, `late` joins after step 1, and `never` does not take part. The
+    agents that remain are truncated at step 4. `odd` names an agent with a different space.
     """
 
     possible_agents = ("early", "all day", "late", "never")
@@ -101,7 +102,7 @@ class Shifts(ParallelEnv):
 
 
 class Recallers(ParallelEnv):
-    """Two agents with a cue each, which they name three steps after they join. One joins late."""
+    """Two agents, one joining late. Each sees a cue, and has to repeat it at its third step."""
 
     possible_agents = ("a", "b")
 

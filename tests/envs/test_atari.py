@@ -13,6 +13,11 @@ from keras_a3c.envs.frames import FrameReducer
 from keras_a3c.envs.preprocessing import Preprocessor
 
 
+def slow(*values):
+    """Marks a case as slow. Loading a game takes a while, so only a few cases are quick."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def batch(env_id, reduce=False, **settings):
     config = Config(env_id=env_id, **{"noop_max": 0} | settings)
     spec = BatchSpec(find_env(config))
@@ -44,12 +49,12 @@ def test_100_steps_are_400_frames(env_id, max_pool):
 @pytest.mark.parametrize(
     ("env_id", "skips", "sticky", "shape"),
     [
-        ("Breakout-v0", {2, 3, 4}, 0.25, (210, 160, 3)),
-        ("BreakoutDeterministic-v4", {4}, 0, (210, 160, 3)),
+        slow("Breakout-v0", {2, 3, 4}, 0.25, (210, 160, 3)),
+        slow("BreakoutDeterministic-v4", {4}, 0, (210, 160, 3)),
         ("BreakoutDeterministic-v0", {4}, 0.25, (210, 160, 3)),
-        ("SpaceInvadersDeterministic-v4", {3}, 0, (210, 160, 3)),
-        ("Asteroids-ram-v0", {2, 3, 4}, 0.25, (128,)),
-        ("Asteroids-ramDeterministic-v4", {4}, 0, (128,)),
+        slow("SpaceInvadersDeterministic-v4", {3}, 0, (210, 160, 3)),
+        slow("Asteroids-ram-v0", {2, 3, 4}, 0.25, (128,)),
+        slow("Asteroids-ramDeterministic-v4", {4}, 0, (128,)),
         ("ALE/Pong-ram-v5", {4}, 0.25, (128,)),
     ],
 )
@@ -69,7 +74,9 @@ def test_episodes_begin_with_0_to_7_no_ops():
     assert {env.reset()[1]["episode_frame_number"] for _ in range(60)} == set(range(0, 32, 4))
 
 
-@pytest.mark.parametrize(("game", "size"), [("Pong", 42), ("SpaceInvaders", 84), ("AirRaid", 42)])
+@pytest.mark.parametrize(
+    ("game", "size"), [("Pong", 42), slow("SpaceInvaders", 84), slow("AirRaid", 42)]
+)
 def test_the_fast_grey_path_equals_reducing_the_colour_screen(game, size):
     settings = {"frame_size": size, "frame_crop": (34, 194)}
     fast, raw = (batch(f"ALE/{game}-v5", reduce, **settings) for reduce in (True, False))
@@ -102,14 +109,14 @@ def test_max_pool_observes_the_brighter_of_the_last_two_frames():
 @pytest.mark.parametrize(
     ("limit", "frames", "steps"), [(None, 108_000, 27_000), (50_000, 0, 50_000)]
 )
-def test_a_limit_past_the_emulators_own_lifts_it(limit, frames, steps):
+def test_a_limit_past_the_emulators_own_removes_that_one(limit, frames, steps):
     envs = batch("ALE/Pong-v5", max_episode_length=limit)
     envs.start([0], endless=True)
     assert envs.envs[0].unwrapped.ale.getInt("max_num_frames_per_episode") == frames
     assert envs.description.episode_limit == steps
 
 
-def test_a_lifted_cap_no_longer_ends_the_game(monkeypatch):
+def test_a_removed_frame_limit_no_longer_ends_the_game(monkeypatch):
     monkeypatch.setattr("keras_a3c.envs.atari._DEFAULT_LIMIT", 40)
     envs = batch(
         "ALE/Pong-v5", max_episode_length=25, env_kwargs={"max_num_frames_per_episode": 40}
@@ -120,7 +127,8 @@ def test_a_lifted_cap_no_longer_ends_the_game(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("env_id", "max_pool"), [("ALE/Pong-v5", False), ("ALE/Pong-v5", True), ("Pong-v4", False)]
+    ("env_id", "max_pool"),
+    [("ALE/Pong-v5", False), slow("ALE/Pong-v5", True), slow("Pong-v4", False)],
 )
 def test_a_video_plays_at_the_consoles_sixty_frames_a_second(env_id, max_pool):
     config = Config(env_id=env_id, max_pool=max_pool, noop_max=0)

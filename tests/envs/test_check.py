@@ -1,4 +1,4 @@
-"""What `check` and the start of `train` say of an environment."""
+"""What `check` and the start of `train` report about an environment."""
 
 import json
 import os
@@ -28,13 +28,16 @@ ALL_GOOD = {key: ZEROS if key[0] == "k" else 0 for key in MANY}
 
 
 @pytest.fixture(autouse=True)
-def _brief(monkeypatch):
+def _short_random_play(monkeypatch):
     monkeypatch.setattr(check, "ON_REQUEST", check.ON_REQUEST._replace(steps=300, seconds=60))
 
 
-def plan_for(*arguments, settings=None, **changes):
-    config = Config(**settings or {})
-    return make_plan(config, lambda: Returning(*arguments, **changes), None, check.ON_REQUEST)
+def plan_for(*arguments, **changes):
+    return make_plan(Config(), lambda: Returning(*arguments, **changes), None, check.ON_REQUEST)
+
+
+def plan_without_play(space, observation, **settings):
+    return make_plan(Config(**settings), lambda: Returning(space, observation), None, None)
 
 
 def checked(capsys, *arguments):
@@ -113,7 +116,9 @@ def test_the_rest_of_a_step_is_checked_too(change, message):
         ((BOX, ZEROS), {"terminated": 0.5}, "terminated is 0.5, which is read as True"),
     ],
 )
-def test_what_training_can_live_with_gets_one_warning(arguments, change, warning, capsys):
+def test_a_fault_that_does_not_prevent_training_gets_one_warning(
+    arguments, change, warning, capsys
+):
     assert len(plan_for(*arguments, **change).findings.episodes) > 10
     [line] = capsys.readouterr().err.splitlines()
     assert line.startswith(f"Warning: {warning}")
@@ -144,7 +149,7 @@ def test_what_is_read_correctly_raises_no_alarm(arguments, change, capsys):
     ],
 )
 def test_a_fault_among_joined_entries_is_named_by_its_own_entry(bad, message):
-    reader = ObservationReader(plan_for(MANY, ALL_GOOD).preprocessor)
+    reader = ObservationReader(plan_without_play(MANY, ALL_GOOD).preprocessor)
     assert len(reader.spaces.inputs) == 2
     if message:
         with pytest.raises(ValueError, match=message):
@@ -166,7 +171,7 @@ def test_the_check_leaves_the_working_directory_as_it_was(tmp_path):
 
 def test_fractions_for_a_screen_that_is_resized_are_refused():
     screen, black = spaces.Box(0, 255, (20, 20, 3), np.uint8), np.zeros((20, 20, 3), np.uint8)
-    reader = ObservationReader(plan_for(screen, black, settings={"frame_size": 16}).preprocessor)
+    reader = ObservationReader(plan_without_play(screen, black, frame_size=16).preprocessor)
     with pytest.raises(ValueError, match=r"observation holds 0\.5, which uint8"):
         reader.read(black + 0.5)
 
@@ -190,9 +195,8 @@ def test_fractions_for_a_screen_that_is_resized_are_refused():
 def test_a_table_is_a_vector_and_a_picture_a_picture_unless_the_flag_says_so(
     space, images, reading
 ):
-    plan = plan_for(
-        space, np.zeros(space.shape, space.dtype), settings=images and {"images": images}
-    )
+    settings = {"images": images} if images else {}
+    plan = plan_without_play(space, np.zeros(space.shape, space.dtype), **settings)
     assert describe_reading(plan.preprocessor, True)["observation"].startswith(reading)
     assert plan.config.images == (("observation",) if "picture with" in reading else ())
 
@@ -246,6 +250,7 @@ def test_what_cannot_be_trained_on_is_refused_in_the_last_line(arguments, messag
     assert message in capsys.readouterr().err.splitlines()[-1]
 
 
+@pytest.mark.usefixtures("child_process")
 @pytest.mark.parametrize(
     ("arguments", "line", "cause"),
     [
@@ -272,6 +277,7 @@ def test_an_exception_shows_the_users_own_lines_and_then_the_cause(arguments, li
     assert "keras_a3c/" not in "".join(traceback)
 
 
+@pytest.mark.usefixtures("child_process")
 def test_a_simulator_that_crashes_now_and_then_fails_check_but_may_still_train(capsys):
     kwargs = {"fault": "raise", "anywhere": True}
     assert main(["check", "tests.tasks:Faulty", f"--env_kwargs={json.dumps(kwargs)}"]) == 2
@@ -337,7 +343,7 @@ def test_frames_that_play_could_not_use_get_a_warning(capsys):
         "MountainCarContinuous-v0",
         "Blackjack-v1",
         "CliffWalking-v1",
-        "ALE/Breakout-v5",
+        pytest.param("ALE/Breakout-v5", marks=pytest.mark.slow),
     ],
 )
 def test_gymnasiums_own_environments_raise_no_alarm(env_id, capsys):

@@ -16,6 +16,7 @@ from tests.tasks import Recall
 from tests.user_envs import SlowToClose
 
 
+@pytest.mark.slow
 def test_eight_environments_that_each_take_two_seconds_are_all_closed(capsys):
     with open_batch(BatchSpec(EnvFactory("Slow", SlowToClose, {"seconds": 2}), 8)) as batch:
         pass
@@ -23,7 +24,10 @@ def test_eight_environments_that_each_take_two_seconds_are_all_closed(capsys):
     assert capsys.readouterr().err == ""
 
 
-@pytest.mark.parametrize(("seconds", "cause"), [(3600, "took over 1 s"), ("?", "raised TypeError")])
+@pytest.mark.parametrize(
+    ("seconds", "cause"),
+    [pytest.param(3600, "took over 1 s", marks=pytest.mark.slow), ("?", "raised TypeError")],
+)
 def test_a_close_that_fails_is_named_and_loses_no_score_and_leaves_no_process(
     seconds, cause, capsys, monkeypatch
 ):
@@ -42,14 +46,14 @@ def test_a_close_that_fails_is_named_and_loses_no_score_and_leaves_no_process(
 
 
 def test_on_any_thread_an_environment_is_closed_there_and_other_threads_keep_their_processes():
-    class Particular(Recall):
+    class NotingItsThread(Recall):
         def close(self):
             self.closed_on = threading.current_thread()
             raise RuntimeError
 
     with ThreadPoolExecutor(1) as pool:
         batch = pool.submit(
-            lambda: open_batch(BatchSpec(EnvFactory("Mine", Particular, {})))
+            lambda: open_batch(BatchSpec(EnvFactory("Mine", NotingItsThread, {})))
         ).result()
         with psutil.Popen(["cat"], stdin=subprocess.PIPE) as bystander:
             pool.submit(batch.close).result()

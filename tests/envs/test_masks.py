@@ -1,4 +1,4 @@
-"""`Board` fails on an illegal move, so each of these shows that none is played."""
+"""`Board` fails on an illegal move, so each of these tests shows that none is played."""
 
 import numpy as np
 import pytest
@@ -18,7 +18,12 @@ from tests.user_envs import Board
 
 
 @pytest.mark.parametrize(
-    ("by", "form"), [("info", "single"), ("method", "flat"), ("info", "tuple")]
+    ("by", "form"),
+    [
+        ("info", "tuple"),
+        pytest.param("info", "single", marks=pytest.mark.slow),
+        pytest.param("method", "flat", marks=pytest.mark.slow),
+    ],
 )
 def test_a_mask_holds_in_training_evaluation_play_act_and_the_export(by, form, tmp_path):
     kwargs = {"by": by, "form": form}

@@ -1,4 +1,4 @@
-"""What real simulators and their wrappers do, and what `check` and `train` make of it."""
+"""How `check` and `train` handle the quirks of real simulators and their wrappers."""
 
 import json
 import os
@@ -20,7 +20,7 @@ from tests.processes import ENVIRONMENT, run
 
 
 @pytest.fixture(autouse=True)
-def _brief(monkeypatch):
+def _short_random_play(monkeypatch):
     monkeypatch.setattr(check, "ON_REQUEST", check.ON_REQUEST._replace(steps=600, seconds=60))
 
 
@@ -42,20 +42,24 @@ def test_copies_that_share_their_state_are_refused_unless_each_has_a_process(nam
     assert not plan_for(name, envs_per_runner=1).findings.warnings
 
 
+@pytest.mark.usefixtures("child_process")
 def test_a_simulator_that_allows_one_copy_in_a_process_is_told_the_flag():
     config = Config(env_id="tests.user_envs:Simulator", env_kwargs={"year": 1})
     with pytest.raises(ConfigError, match=r"a second copy in one process.*--envs_per_runner=1"):
         make_plan(config, None, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("at", "when"), [(0, "Cannot make"), (9, "8 steps"), (99, "steps of")])
 def test_check_names_a_native_crash(at, when):
-    done = run("check", *arguments("Segfault", at=at))  # its child is a fork, and ours is not
+    done = run("check", *arguments("Segfault", at=at))  # a new process, which forks its child
     last = done.stderr.splitlines()[-1]
     assert done.returncode == 2 and when in last and "killed by SIGSEGV" in last
     assert "sensor_envs.py" in done.stderr
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("child_process")
 def test_a_run_outlives_a_simulator_that_crashes_before_training_and_again_in_it(capsys):
     flags = ["--num_runners=1", "--envs_per_runner=1", "--eval_episodes=0", "--algorithm=a2c"]
     flags += ["--lstm_units=0", "--num_timesteps=300", "--run_dir=run"]
@@ -104,10 +108,23 @@ def test_check_shows_each_range_and_names_what_cannot_be_read_well(given, lines,
     assert all(line in shown for line in lines), shown
 
 
-@pytest.mark.parametrize(
-    ("name", "form"),
-    [("Order", "flat"), ("Order", "nested"), ("Order", "observed"), ("orders", "nested")],
-)
+NESTED_MASKS = [("Order", "flat"), ("Order", "nested"), ("Order", "observed"), ("orders", "nested")]
+
+
+@pytest.mark.parametrize(("name", "form"), NESTED_MASKS)
+def test_random_play_obeys_the_mask_of_a_nested_action(name, form):
+    """The environment pays 1 for the only allowed choice, and raises at any other."""
+    config = Config(
+        env_id=f"tests.sensor_envs:{name}",
+        env_kwargs={"form": form},
+        action_mask=form != "observed",
+    )
+    findings = make_plan(config, None, None, check.ON_REQUEST._replace(steps=30)).findings
+    assert {episode.score for episode in findings.episodes} == {10}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "form"), NESTED_MASKS)
 def test_the_discrete_parts_of_a_nested_action_are_masked(name, form):
     """The environment raises at any choice but the one that is allowed."""
     settings = {"action_mask": form != "observed", "lstm_units": 0, "envs_per_runner": 3}

@@ -7,6 +7,7 @@ from keras_a3c import Config, ConfigError
 from keras_a3c.algorithms.returns import gae
 from keras_a3c.algorithms.trajectory import learning_rewards
 from keras_a3c.cli.main import main
+from keras_a3c.envs import check
 from keras_a3c.training.plan import make_plan
 from tests.batched_envs import Shifts
 from tests.lab import Lab
@@ -23,7 +24,7 @@ def test_agents_that_leave_early_and_join_late_get_their_own_returns():
     steps = played.trajectory
     rewards = learning_rewards(lab.network, steps)
     returns = gae(rewards, steps.discounts, steps.values, steps.bootstrap_value, 1.0)[1].numpy()
-    # Backwards from the end, each is the wage and half of the next.
+    # Working backwards, each return is the agent's wage plus half of the next return.
     by_hand = [[1.5, 1, 0, 0], [19.75, 19.5, 19, 18], [0, 177, 154, 108], [0, 0, 0, 0]]
     np.testing.assert_allclose(returns.T, np.tile(by_hand, 2))
     np.testing.assert_array_equal(steps.playing, returns > 0)
@@ -48,10 +49,12 @@ def test_a_limit_on_the_length_truncates_every_living_agent():
     assert played.episodes[0][1:4] == ((2 + 30 + 200) / 3, 3, True)
 
 
+@pytest.mark.slow
 def test_each_agent_has_its_own_memory():
     assert Lab("tests.batched_envs:Recallers", num_timesteps=35_000).train().score() == 1
 
 
+@pytest.mark.slow
 def test_sac_keeps_only_the_steps_of_living_agents():
     kwargs = {"continuous_actions": True, "max_cycles": 4}
     settings = {"algorithm": "sac", "hidden_units": (4,), "batch_size": 4, "num_timesteps": 72}
@@ -61,7 +64,8 @@ def test_sac_keeps_only_the_steps_of_living_agents():
     assert int(lab.learner.algorithm.optimizer.variables["iterations"]) == 48
 
 
-def test_check_counts_each_living_agents_action_as_a_step(capsys):
+def test_check_counts_each_living_agents_action_as_a_step(capsys, monkeypatch):
+    monkeypatch.setattr(check, "ON_REQUEST", check.ON_REQUEST._replace(steps=100, seconds=60))
     assert main(["check", "tests.batched_envs:Shifts", "--json"]) == 0
     report = json.loads(capsys.readouterr().out)
     assert (report["agents"], report["random_score"], report["mask"]) == (

@@ -20,8 +20,15 @@ MODES = ["NextStep", "SameStep"]
 SMALL = {"lstm_units": 4, "hidden_units": (4,), "normalize_rewards": False, "gamma": 0.9}
 
 
-@pytest.mark.parametrize("rows", [1, 3])
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    ("mode", "rows"),
+    [
+        ("NextStep", 3),
+        pytest.param("NextStep", 1, marks=pytest.mark.slow),
+        pytest.param("SameStep", 3, marks=pytest.mark.slow),
+        pytest.param("SameStep", 1, marks=pytest.mark.slow),
+    ],
+)
 def test_trajectories_returns_and_episodes_are_those_of_single_environments(mode, rows):
     settings = SMALL | {"envs_per_runner": rows, "num_local_steps": 60, "num_minibatches": 1}
     labs = [
@@ -48,9 +55,10 @@ def test_trajectories_returns_and_episodes_are_those_of_single_environments(mode
     assert all(episode in others for episode in own) and len(own) >= 8 * rows
     assert {truncated for _, _, truncated, _ in own} == {False, True}
     assert vector.moments["observation"].size / 2 == vector.trajectory.playing.sum()
-    assert vector.step_means.result()["step_info/phase"] >= 1  # a reset's is -1
+    assert vector.step_means.result()["step_info/phase"] >= 1  # the `info` of a reset has -1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["ppo", "a2c", "a3c", "impala"])
 def test_a_step_that_only_resets_gives_no_gradient(algorithm):
     settings = SMALL | {"envs_per_runner": 4, "normalize_advantages": True, "num_local_steps": 12}
@@ -73,7 +81,7 @@ def test_a_step_that_only_resets_gives_no_gradient(algorithm):
     np.testing.assert_allclose(*results, rtol=1e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", ["NextStep", pytest.param("SameStep", marks=pytest.mark.slow)])
 def test_evaluation_plays_each_copys_first_episode_whole(mode):
     lab = Lab("tests.batched_envs:trails", env_kwargs={"mode": mode}, **SMALL)
     seeds = [10, 0, 0, 20, 0, 0, 30]
@@ -122,7 +130,7 @@ def test_info_is_split_by_row():
 
 def test_a_factory_that_decides_the_number_of_copies_sets_envs_per_runner():
     config = Config(env_id="tests.batched_envs:three_trails")
-    assert make_plan(config, None, None).config.envs_per_runner == 3
+    assert make_plan(config, None, None, None).config.envs_per_runner == 3
 
 
 @pytest.mark.parametrize(
@@ -140,6 +148,8 @@ def test_what_cannot_be_used_is_refused_with_the_reason(factory, settings, messa
         make_plan(Config(env_id=f"tests.batched_envs:{factory}", **settings), None, None)
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("child_process")
 def test_gymnasiums_vectorised_cartpole_is_solved_evaluated_and_played():
     config = Config.from_preset(
         "cartpole", env_id="keras_a3c.envs.examples:cartpoles", run_dir="run"
