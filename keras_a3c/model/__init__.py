@@ -1,1 +1,1 @@
-"""The Keras network: layers, action distributions and normalisers. Private."""
+"""The Keras network: its layers, action distributions and normalisers. The package is private."""

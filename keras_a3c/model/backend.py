@@ -1,6 +1,8 @@
-"""Starts TensorFlow. Call `start_tensorflow` before importing a module that imports it.
+"""Imports and configures TensorFlow and Keras.
 
-A module that has to load without TensorFlow takes `tf` from here instead.
+Call `start_tensorflow` before importing any module that imports TensorFlow, because some settings
+have no effect after that import. A module that must be importable without loading TensorFlow uses
+this module's `tf`, which defers the import until its first use.
 """
 
 import contextlib
@@ -13,10 +15,12 @@ from typing import TYPE_CHECKING, Any
 
 from keras_a3c.errors import ConfigError
 
-_claimed = False
+_owns_process = False  # set by `claim_process`
 
 
 class _DeferredTensorFlow:
+    """A proxy for the `tensorflow` module, which imports it when an attribute is first read."""
+
     def __getattr__(self, name: str) -> Any:
         import tensorflow
 
@@ -30,24 +34,28 @@ else:
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Decorates a function of tensors so that XLA compiles it, from its first call on."""
-    made = functools.cache(lambda: tf.function(function, jit_compile=True, autograph=False))
-    return functools.wraps(function)(lambda *arguments: made()(*arguments))
+    """Decorates a function for XLA compilation, without importing TensorFlow until it is called."""
+    jitted = functools.cache(lambda: tf.function(function, jit_compile=True, autograph=False))
+    return functools.wraps(function)(lambda *arguments: jitted()(*arguments))
 
 
 def start_tensorflow(threads: int | None = None, device: str = "auto") -> str:
     """Imports TensorFlow quietly, and returns the name of the device to compute on.
 
-    Without `threads`, or where TensorFlow has already run, as in a notebook, the process
-    keeps the threads that it has.
+    The number of threads is left unchanged if `threads` is None. It is also left unchanged if
+    TensorFlow has already run an operation in this process, as it may have in a notebook.
+
+    Raises:
+        ConfigError: if `device` is "gpu" and TensorFlow finds none.
     """
     import_tensorflow()
     with standard_error_hidden():
         gpus = [] if device == "cpu" else tf.config.list_physical_devices("GPU")
-        with contextlib.suppress(RuntimeError):  # it is too late, once TensorFlow has run
+        # TensorFlow refuses to change devices or threads once it has run an operation.
+        with contextlib.suppress(RuntimeError):
             if device == "cpu":
                 tf.config.set_visible_devices([], "GPU")
-            for gpu in gpus:  # or TensorFlow takes nearly all its memory at once
+            for gpu in gpus:  # by default, TensorFlow reserves nearly all of a GPU's memory
                 tf.config.experimental.set_memory_growth(gpu, True)
         if threads is not None:
             with contextlib.suppress(RuntimeError):
@@ -62,25 +70,26 @@ def start_tensorflow(threads: int | None = None, device: str = "auto") -> str:
 
 
 def import_tensorflow() -> None:
-    """Imports TensorFlow and Keras quietly. That starts no thread, and opens no device."""
+    """Imports TensorFlow and Keras quietly, without starting a thread or opening a device."""
     check_keras_backend()
     if "keras" in sys.modules:
         return
-    os.environ["KERAS_BACKEND"] = "tensorflow"  # whatever ~/.keras/keras.json says
+    os.environ["KERAS_BACKEND"] = "tensorflow"  # overrides ~/.keras/keras.json
     if "tensorflow" not in sys.modules:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
         # TensorFlow leaves oneDNN off on older CPUs, where it still halves a convolution's cost.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    with standard_error_hidden(), _hurried() if _claimed else contextlib.nullcontext():
+    with standard_error_hidden(), _fast_import() if _owns_process else contextlib.nullcontext():
         import keras  # noqa: F401
 
 
 def is_untouched() -> bool:
-    """Whether this process is ours alone, and nothing in it has imported TensorFlow."""
-    return _claimed and "tensorflow" not in sys.modules
+    """Returns whether `claim_process` was called and TensorFlow has not been imported yet."""
+    return _owns_process and "tensorflow" not in sys.modules
 
 
 def check_keras_backend() -> None:
+    """Raises `ConfigError` if Keras is set to use a backend other than TensorFlow."""
     keras = sys.modules.get("keras")
     backend = keras.backend.backend() if keras else os.environ.get("KERAS_BACKEND")
     if backend not in (None, "", "tensorflow"):
@@ -90,34 +99,44 @@ def check_keras_backend() -> None:
 
 
 def start_tensorflow_alone() -> None:
-    """Starts TensorFlow for a worker: one thread, and no GPU."""
+    """Starts TensorFlow in a worker process, with one thread and no GPU."""
     claim_process_for_worker()
     start_tensorflow(1, "cpu")
 
 
 def claim_process_for_worker() -> None:
-    # Importing TensorFlow sets this to 1, which a worker then inherits from the trainer.
+    """Calls `claim_process`, after dropping the log level that a worker inherits from the trainer.
+
+    Importing TensorFlow sets `TF_CPP_MIN_LOG_LEVEL` to 1. `import_tensorflow` would mistake that
+    value for the user's choice, and keep it.
+    """
     if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "1":
         del os.environ["TF_CPP_MIN_LOG_LEVEL"]
     claim_process()
 
 
 def claim_process() -> None:
-    """Sets Keras and NumPy up for a process that is ours alone, before they are imported."""
-    global _claimed
-    _claimed = True
+    """Declares that keras-a3c owns this process, so that it may change process-wide settings.
+
+    The command line and the workers call this before they import Keras and NumPy. It is not called
+    in a user's script or notebook.
+    """
+    global _owns_process
+    _owns_process = True
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads would rule out a fork
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # a process with threads is never forked
 
 
 @contextlib.contextmanager
-def _hurried() -> Iterator[None]:
-    """Keeps Keras from importing pyplot and SciPy, and the collector from searching the imports.
+def _fast_import() -> Iterator[None]:
+    """Speeds up importing Keras, by hiding matplotlib and SciPy and pausing garbage collection.
 
-    Keras uses the two for plots and audio files, and they take over a second to import.
+    Keras uses those two libraries only for plots and audio files, and they take over a second to
+    import. The imported objects are frozen afterwards, so that later collections skip them.
     """
     hidden = [name for name in ("matplotlib", "scipy") if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]  # None: ImportError
+    # Importing a name that `sys.modules` maps to None raises ImportError.
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     gc.disable()
     try:
         yield
@@ -130,11 +149,14 @@ def _hurried() -> Iterator[None]:
 
 @contextlib.contextmanager
 def standard_error_hidden() -> Iterator[None]:
-    """TensorFlow's libraries print as they load, before any log level applies."""
+    """Discards everything that is written to standard error, including by native code.
+
+    TensorFlow's libraries print messages as they load, before any log level applies.
+    """
     sys.stderr.flush()
     original = os.dup(2)
-    with open(os.devnull, "wb") as nowhere:
-        os.dup2(nowhere.fileno(), 2)
+    with open(os.devnull, "wb") as devnull:
+        os.dup2(devnull.fileno(), 2)
     try:
         yield
     finally:

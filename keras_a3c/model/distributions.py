@@ -1,7 +1,11 @@
 """The policy's distribution over an action space of any supported kind.
 
-Randomness comes in as uniform noise, so the graph is a pure function: a seed fixes an
-episode whatever else is in the batch. Noise of 0.5 gives the most likely action.
+The caller supplies the randomness, as uniform noise between 0 and 1. Sampling is therefore a pure
+function, and a seed fixes an episode whatever else is in the batch. Noise of 0.5 gives the greedy
+action.
+
+A *sample* is a float32 vector in the distribution's own terms: the index of each choice, or a
+normal variate. An *action* is a sample converted to the space's shape, dtype and bounds.
 """
 
 import math
@@ -16,29 +20,34 @@ from keras_a3c.envs.spaces import EnvSpaces, Leaf
 from keras_a3c.model import portable
 from keras_a3c.model.normalizers import CLIP
 
-_NOISE_MARGIN = 1e-7  # keeps noise off 0 and 1, where the inverse distributions are infinite
-# Of half the range. At 1 so many samples are clipped that the mean is driven past the bounds.
-_INITIAL_DEVIATION = 0.5
-_LOG_DEVIATIONS = (-5.0, 2.0)  # the range of a squashed normal's
-EXCLUDED = -1e9  # a finite logit, so that 0 * log(0) is 0
+_NOISE_MARGIN = 1e-7  # keeps noise away from 0 and 1, where the inverse CDFs are infinite
+# In units in which the action's bounds are ±1. With a standard deviation of 1, so many samples are
+# clipped that learning drives the mean past the bounds.
+_INITIAL_STD = 0.5
+_LOG_STD_RANGE = (-5.0, 2.0)  # of the squashed Gaussian
+_UNIT_NORMAL_ENTROPY = 0.5 * math.log(2 * math.pi * math.e)
+EXCLUDED = -1e9  # the logit of a masked choice. With -inf, the entropy's p log(p) would be NaN.
 
 
 class _Categorical:
-    """Discrete, MultiDiscrete or MultiBinary: independent choices, padded to one width."""
+    """Independent categorical choices, for a Discrete, MultiDiscrete or MultiBinary space.
+
+    Every choice has as many logits as the widest one. The surplus logits are padding, and are never
+    sampled.
+    """
 
     def __init__(self, leaf: Leaf) -> None:
         sizes, self._start = leaf.choices()
         self._leaf = leaf
-        self._padding = np.where(np.arange(sizes.max()) < sizes[:, None], 0, EXCLUDED).astype(
-            np.float32
-        )
-        self.sample_size, self.size = len(sizes), self._padding.size
-        self.parameter_size = self.size
+        is_real = np.arange(sizes.max()) < sizes[:, None]
+        self._padding = np.where(is_real, 0, EXCLUDED).astype(np.float32)  # [choices, widest]
+        self.sample_size = len(sizes)
+        self.size = self.parameter_size = self._padding.size
 
     def mask(self, parameters: tf.Tensor, allowed: tf.Tensor) -> tf.Tensor:
-        if self._padding.any():  # the mask has no padding, so it is spread out to match
-            places = np.cumsum(self._padding.ravel() == 0) - 1
-            allowed = tf.gather(allowed, places, axis=1)
+        if self._padding.any():  # `allowed` has no padding, so align its columns with the logits
+            columns = np.cumsum(self._padding.ravel() == 0) - 1
+            allowed = tf.gather(allowed, columns, axis=1)
         return tf.where(allowed > 0, parameters, EXCLUDED)
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
@@ -46,8 +55,8 @@ class _Categorical:
         return tf.cast(tf.argmax(self._logits(parameters + gumbel), axis=-1), tf.float32)
 
     def log_prob(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
-        chosen = tf.one_hot(tf.cast(sample, tf.int32), self._padding.shape[1])
-        return tf.reduce_sum(chosen * tf.nn.log_softmax(self._logits(parameters)), axis=[1, 2])
+        one_hot = tf.one_hot(tf.cast(sample, tf.int32), self._padding.shape[1])
+        return tf.reduce_sum(one_hot * tf.nn.log_softmax(self._logits(parameters)), axis=[1, 2])
 
     def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
         log_probs = tf.nn.log_softmax(self._logits(parameters))
@@ -58,8 +67,8 @@ class _Categorical:
         return tf.reshape(action, [-1, *self._leaf.shape])
 
     def as_input(self, sample: tf.Tensor) -> tf.Tensor:
-        chosen = tf.equal(sample[..., None], np.arange(self._padding.shape[1], dtype=np.float32))
-        return tf.reshape(tf.cast(chosen, tf.float32), [-1, self.size])
+        one_hot = tf.equal(sample[..., None], np.arange(self._padding.shape[1], dtype=np.float32))
+        return tf.reshape(tf.cast(one_hot, tf.float32), [-1, self.size])
 
     def _logits(self, parameters: tf.Tensor) -> tf.Tensor:
         logits = tf.reshape(parameters, [-1, *self._padding.shape])
@@ -67,7 +76,7 @@ class _Categorical:
 
 
 class _Box:
-    """Stretches a sample's [-1, 1] over a Box's bounds, and clips it to them."""
+    """The base of the distributions over a Box. It maps [-1, 1] to the Box's bounds, and clips."""
 
     def __init__(self, leaf: Leaf) -> None:
         self._leaf = leaf
@@ -76,20 +85,25 @@ class _Box:
         self.sample_size = self.size = self.parameter_size = leaf.size
 
     def to_action(self, sample: tf.Tensor) -> tf.Tensor:
-        wide, dtype = np.dtype(np.float64), self._leaf.dtype
+        precision, dtype = np.dtype(np.float64), self._leaf.dtype
         if portable.is_on():
-            wide, dtype = portable.narrowed(wide), portable.narrowed(dtype)
-        action = tf.cast(sample, wide) * self._radius.astype(wide) + self._centre.astype(wide)
+            precision, dtype = portable.narrowed(precision), portable.narrowed(dtype)
+        radius, centre = self._radius.astype(precision), self._centre.astype(precision)
+        action = tf.cast(sample, precision) * radius + centre
         if dtype.kind != "f":
             action = tf.round(action)
-        # The bounds are exact in the space's dtype, so the cast cannot round past them.
-        action = tf.maximum(action, _rounded_up(self._low, wide))
-        action = tf.minimum(action, -_rounded_up(-self._high.astype(np.float64), wide))
+        # The bounds are rounded inwards to `precision`. They are exact in the space's dtype, so the
+        # final cast cannot round an action past them either.
+        action = tf.maximum(action, _cast_rounding_up(self._low, precision))
+        action = tf.minimum(action, -_cast_rounding_up(-self._high.astype(np.float64), precision))
         return tf.reshape(tf.cast(action, dtype), [-1, *self._leaf.shape])
 
 
 class _Gaussian(_Box):
-    """A normal with a learned deviation. Probabilities are those of the sample before clipping."""
+    """A diagonal Gaussian whose standard deviation is learned, but does not depend on the state.
+
+    Log-probabilities and the entropy are those of the sample before it is clipped to the bounds.
+    """
 
     def __init__(self, leaf: Leaf, log_std: keras.Variable) -> None:
         super().__init__(leaf)
@@ -102,11 +116,11 @@ class _Gaussian(_Box):
         return tf.reduce_sum(_normal_log_density(parameters, self._log_std, sample), axis=1)
 
     def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
-        each = self._log_std + 0.5 * math.log(2 * math.pi * math.e)
-        return tf.zeros_like(parameters[:, 0]) + tf.reduce_sum(each)
+        entropies = self._log_std + _UNIT_NORMAL_ENTROPY
+        return tf.zeros_like(parameters[:, 0]) + tf.reduce_sum(entropies)
 
     def as_input(self, sample: tf.Tensor) -> tf.Tensor:
-        """The sample, clipped where the action is."""
+        """Returns the sample clipped to the bounds of the action, and to at most ±`CLIP`."""
         radius = np.where(self._radius > 0, self._radius, 1)
         low, high = (
             np.clip(bound - self._centre, -CLIP * radius, CLIP * radius) / radius
@@ -116,9 +130,10 @@ class _Gaussian(_Box):
 
 
 class _SquashedGaussian(_Box):
-    """The tanh of a normal, whose mean and deviation both come from the network.
+    """The tanh of a diagonal Gaussian, whose mean and standard deviation come from the network.
 
-    A sample is the value before the tanh. Probabilities are those of the value after it.
+    A sample is the value before the tanh. Log-probabilities and the entropy are those of the value
+    after the tanh.
     """
 
     def __init__(self, leaf: Leaf) -> None:
@@ -126,19 +141,22 @@ class _SquashedGaussian(_Box):
         self.parameter_size = 2 * leaf.size
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
-        return _normal_sample(*self._normal(parameters), noise)
+        return _normal_sample(*self._mean_and_log_std(parameters), noise)
 
     def log_prob(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
-        density = _normal_log_density(*self._normal(parameters), sample)
-        return tf.reduce_sum(density - _log_tanh_slope(sample), axis=1)
+        log_density = _normal_log_density(*self._mean_and_log_std(parameters), sample)
+        return tf.reduce_sum(log_density - _log_tanh_derivative(sample), axis=1)
 
     def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
-        """The tanh's share has no closed form, so it is found by Gauss-Hermite quadrature."""
-        mean, log_std = self._normal(parameters)
-        points, weights = np.array(np.polynomial.hermite_e.hermegauss(16), np.float32)
-        slopes = _log_tanh_slope(mean[..., None] + tf.exp(log_std)[..., None] * points)
-        squashing = tf.reduce_sum(slopes * weights / weights.sum(), axis=2)
-        return tf.reduce_sum(log_std + 0.5 * math.log(2 * math.pi * math.e) + squashing, axis=1)
+        """Returns the Gaussian's entropy plus the expected log-derivative of the tanh.
+
+        That expectation has no closed form, so it is computed by Gauss-Hermite quadrature.
+        """
+        mean, log_std = self._mean_and_log_std(parameters)
+        nodes, weights = np.array(np.polynomial.hermite_e.hermegauss(16), np.float32)
+        at_nodes = _log_tanh_derivative(mean[..., None] + tf.exp(log_std)[..., None] * nodes)
+        correction = tf.reduce_sum(at_nodes * weights / weights.sum(), axis=2)
+        return tf.reduce_sum(log_std + _UNIT_NORMAL_ENTROPY + correction, axis=1)
 
     def to_action(self, sample: tf.Tensor) -> tf.Tensor:
         return super().to_action(tf.tanh(sample))
@@ -146,9 +164,12 @@ class _SquashedGaussian(_Box):
     def as_input(self, sample: tf.Tensor) -> tf.Tensor:
         return tf.tanh(sample)
 
-    def _normal(self, parameters: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Parameters of 0 give a deviation of 1, which spreads actions almost evenly."""
-        (mean, raw), (low, high) = tf.split(parameters, 2, axis=1), _LOG_DEVIATIONS
+    def _mean_and_log_std(self, parameters: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Splits the parameters, and confines the log standard deviation to `_LOG_STD_RANGE`.
+
+        A parameter of 0 gives a standard deviation of 1, which makes actions nearly uniform.
+        """
+        (mean, raw), (low, high) = tf.split(parameters, 2, axis=1), _LOG_STD_RANGE
         return mean, low + (high - low) * tf.sigmoid(raw + math.log(-low / high))
 
 
@@ -161,27 +182,34 @@ def _normal_log_density(mean: tf.Tensor, log_std: tf.Tensor, sample: tf.Tensor) 
     return -0.5 * z * z - log_std - 0.5 * math.log(2 * math.pi)
 
 
-def _log_tanh_slope(x: tf.Tensor) -> tf.Tensor:
-    """log(1 - tanh(x)^2), in a form that stays finite where the tanh rounds to 1."""
+def _log_tanh_derivative(x: tf.Tensor) -> tf.Tensor:
+    """Returns log(1 - tanh(x)^2), in a form that stays finite where the tanh rounds to 1."""
     return 2 * (math.log(2) - x - tf.math.softplus(-2 * x))
 
 
-def _rounded_up(bounds: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def _cast_rounding_up(bounds: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Returns the smallest values of `dtype` that are not below `bounds`."""
     with np.errstate(over="ignore"):
-        near = bounds.astype(dtype)
-    return np.where(near < bounds, np.nextafter(near, dtype.type(np.inf)), near)
+        nearest = bounds.astype(dtype)
+    return np.where(nearest < bounds, np.nextafter(nearest, dtype.type(np.inf)), nearest)
 
 
 class ActionDistribution(keras.layers.Layer):
-    """The product of one distribution for each leaf of the action space.
+    """The product of independent distributions, one for each leaf of the action space.
 
-    Parameters are `[N, parameter_size]`, noise `[N, size]`, and a sample `[N, sample_size]`.
+    The layer is stateless apart from a Gaussian's standard deviation: each method takes the policy
+    head's output as `parameters`. With `squash`, a Box gets a tanh-squashed Gaussian.
+
+    Attributes:
+        parameter_size: the width of `parameters`, which are `[N, parameter_size]`.
+        sample_size: the width of a sample, which is `[N, sample_size]`.
+        size: the width of the noise, and of what `as_input` returns.
     """
 
     def __init__(self, env_spaces: EnvSpaces, squash: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._names = tuple(leaf.name for leaf in env_spaces.actions)
-        self._parts = tuple(self._part(leaf, squash) for leaf in env_spaces.actions)
+        self._parts = tuple(self._make_part(leaf, squash) for leaf in env_spaces.actions)
         self._mask_sizes = tuple(
             int(leaf.choices()[0].sum()) if leaf.is_categorical else 0
             for leaf in env_spaces.actions
@@ -197,8 +225,8 @@ class ActionDistribution(keras.layers.Layer):
         pieces = zip(self._parts, self._split(parameters), self._mask_sizes, strict=True)
         return tf.concat(
             [
-                part.mask(own, next(masks)) if size and isinstance(part, _Categorical) else own
-                for part, own, size in pieces
+                part.mask(p, next(masks)) if size and isinstance(part, _Categorical) else p
+                for part, p, size in pieces
             ],
             axis=1,
         )
@@ -223,17 +251,17 @@ class ActionDistribution(keras.layers.Layer):
         return {name: part.to_action(s) for name, part, s in pieces}
 
     def as_input(self, sample: tf.Tensor) -> tf.Tensor:
-        """Returns `[N, size]`, for a network to see what it did: one-hot, or scaled to [-1, 1]."""
+        """Encodes a sample as a network's input: choices one-hot, and a Box's bounds at ±1."""
         pieces = zip(self._parts, self._split_sample(sample), strict=True)
         return tf.concat([part.as_input(s) for part, s in pieces], axis=1)
 
-    def _part(self, leaf: Leaf, squash: bool) -> _Categorical | _Gaussian | _SquashedGaussian:
+    def _make_part(self, leaf: Leaf, squash: bool) -> _Categorical | _Gaussian | _SquashedGaussian:
         if not isinstance(leaf.space, spaces.Box):
             return _Categorical(leaf)
         if squash:
             return _SquashedGaussian(leaf)
-        initial = keras.initializers.Constant(math.log(_INITIAL_DEVIATION))
-        return _Gaussian(leaf, self.add_weight((math.prod(leaf.shape),), initial))
+        initial = keras.initializers.Constant(math.log(_INITIAL_STD))
+        return _Gaussian(leaf, self.add_weight((leaf.size,), initial))
 
     def _split(self, parameters: tf.Tensor) -> Any:
         return tf.split(parameters, [part.parameter_size for part in self._parts], axis=1)

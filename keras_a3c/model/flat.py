@@ -1,4 +1,4 @@
-"""Many tensors as one float32 vector, and back."""
+"""Packs a list of tensors into one float32 vector, and unpacks it."""
 
 from __future__ import annotations
 
@@ -14,5 +14,6 @@ def flatten(tensors: Sequence[Any]) -> tf.Tensor:
 
 
 def unflatten(vector: tf.Tensor, like: Sequence[Any]) -> list[tf.Tensor]:
+    """Splits `vector` into tensors that have the shapes of the tensors in `like`."""
     pieces = tf.split(vector, [math.prod(tensor.shape) for tensor in like])
     return [tf.reshape(piece, tensor.shape) for piece, tensor in zip(pieces, like, strict=True)]

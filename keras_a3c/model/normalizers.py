@@ -1,4 +1,8 @@
-"""Running statistics. They are weights of the model, so they travel wherever it goes."""
+"""Normalises observations and rewards by their running mean and variance.
+
+The statistics are non-trainable weights of the model, so runners, checkpoints and exports get them
+together with the other weights.
+"""
 
 from typing import Any
 
@@ -7,12 +11,12 @@ import tensorflow as tf
 
 from keras_a3c.model.moments import Moments
 
-CLIP = 10.0
+CLIP = 10.0  # the largest magnitude of a standardised value
 _EPSILON = 1e-8
 
 
 class RunningMoments(keras.layers.Layer):
-    """The mean and variance of everything that it has absorbed."""
+    """Tracks the mean and variance of a stream of samples, and normalises values by them."""
 
     def __init__(self, shape: tuple[int, ...], **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -22,47 +26,55 @@ class RunningMoments(keras.layers.Layer):
         self.built = True
 
     def absorb(self, moments: Moments) -> None:
+        """Merges a batch's moments into the running statistics, computing in float64."""
         count, mean, variance = (
             tf.cast(w, tf.float64) for w in (self.count, self.mean, self.variance)
         )
         batch_mean = moments.total / moments.samples
         batch_variance = tf.nn.relu(moments.squares / moments.samples - batch_mean**2)
-        share, shift = moments.samples / (count + moments.samples), batch_mean - mean
-        variance = (1 - share) * (variance + share * shift**2) + share * batch_variance
+        fraction, delta = moments.samples / (count + moments.samples), batch_mean - mean
+        variance = (1 - fraction) * (variance + fraction * delta**2) + fraction * batch_variance
         self.count.assign(tf.cast(count + moments.samples, tf.float32))
-        self.mean.assign(tf.cast(mean + share * shift, tf.float32))
+        self.mean.assign(tf.cast(mean + fraction * delta, tf.float32))
         self.variance.assign(tf.cast(variance, tf.float32))
 
     def standardize(self, values: tf.Tensor) -> tf.Tensor:
-        return _clip((values - self.mean) * tf.math.rsqrt(self.variance + _EPSILON))
+        """Returns the z-scores of `values`, clipped to ±`CLIP`."""
+        return tf.clip_by_value(self._z_scores(values), -CLIP, CLIP)
 
     def compress(self, values: tf.Tensor) -> tf.Tensor:
-        """Standardises, then takes a logarithm in place of the clip, so that rare sizes differ."""
-        standard = (values - self.mean) * tf.math.rsqrt(self.variance + _EPSILON)
-        size = tf.math.log(1 + tf.abs(standard))
-        return tf.where(standard < 0, -size, size)
+        """Returns the symlog of the z-scores, sign(z) log(1 + |z|).
+
+        Unlike clipping, the logarithm keeps rare large values distinct from each other.
+        """
+        z = self._z_scores(values)
+        magnitude = tf.math.log(1 + tf.abs(z))
+        return tf.where(z < 0, -magnitude, magnitude)
 
     def subtract_background(self, images: tf.Tensor) -> tf.Tensor:
-        """Centres each pixel, and divides by its own variance plus the image's mean variance.
+        """Returns (pixel - mean) / (2 sqrt(variance + mean variance of all pixels)), clipped.
 
-        So a small thing that moves, such as a ball, stands out from a large one that
-        flickers, while a pixel that has never changed is not magnified without limit.
+        The pixel's own variance makes a small moving object, such as a ball, stand out from a large
+        flickering one. The mean variance limits the gain of a pixel that has never changed.
         """
         variance = self.variance + tf.reduce_mean(self.variance)
-        return _clip((images - self.mean) * (0.5 * tf.math.rsqrt(variance + _EPSILON)))
+        scaled = (images - self.mean) * (0.5 * tf.math.rsqrt(variance + _EPSILON))
+        return tf.clip_by_value(scaled, -CLIP, CLIP)
 
     def scale(self, rewards: tf.Tensor) -> tf.Tensor:
-        """Divides by the deviation. Centring or clipping would change which policy is best.
+        """Divides rewards by the running standard deviation, which is that of the returns.
 
-        Two floors under the deviation keep the result in range instead. One is the share that
-        these rewards are about to add, for the first reward after a long wait. The other is a
-        tenth of the mean, for returns that hardly vary.
+        Centring or clipping the rewards would change which policy is best. Two lower bounds on the
+        standard deviation keep the result in range instead:
+
+        - The variance that this batch is about to add to the statistics. This bound applies to the
+          first reward after a long run of zeros.
+        - A tenth of the mean. This bound applies when the returns hardly vary.
         """
         size = tf.cast(tf.size(rewards), tf.float32)
-        incoming = tf.math.reduce_variance(rewards) * size / (self.count + size)
-        variance = tf.maximum(self.variance, tf.maximum(incoming, tf.square(self.mean / CLIP)))
+        from_batch = tf.math.reduce_variance(rewards) * size / (self.count + size)
+        variance = tf.maximum(self.variance, tf.maximum(from_batch, tf.square(self.mean / CLIP)))
         return rewards * tf.where(variance > 0, tf.math.rsqrt(variance), 1.0)
 
-
-def _clip(values: tf.Tensor) -> tf.Tensor:
-    return tf.clip_by_value(values, -CLIP, CLIP)
+    def _z_scores(self, values: tf.Tensor) -> tf.Tensor:
+        return (values - self.mean) * tf.math.rsqrt(self.variance + _EPSILON)

@@ -1,4 +1,8 @@
-"""Where the network is traced otherwise for ONNX and LiteRT, which lack some operations."""
+"""Replaces the operations that ONNX and LiteRT lack, while the network is traced for those formats.
+
+The exporter traces the network inside `tracing()`. A layer that has to compute differently there
+asks `is_on()` or `has_float64()`.
+"""
 
 import contextlib
 import contextvars
@@ -11,11 +15,12 @@ import tensorflow as tf
 _PORTABLE = contextvars.ContextVar("portable", default=False)
 _FLOAT64 = contextvars.ContextVar("float64", default=True)
 # The single-precision polynomials of Giles 2010, "Approximating the erfinv function".
-_CENTRE = (
+# The coefficient of the highest power comes first.
+_ERFINV_CENTRAL = (
     *(2.81022636e-08, 3.43273939e-07, -3.5233877e-06, -4.39150654e-06, 0.00021858087),
     *(-0.00125372503, -0.00417768164, 0.246640727, 1.50140941),
 )
-_TAILS = (
+_ERFINV_TAILS = (
     *(-0.000200214257, 0.000100950558, 0.00134934322, -0.00367342844, 0.00573950773),
     *(-0.0076224613, 0.00943887047, 1.00167406, 2.83297682),
 )
@@ -23,34 +28,41 @@ _TAILS = (
 
 @contextlib.contextmanager
 def tracing(*, float64: bool = False) -> Iterator[None]:
-    """With `float64`, observations are still centred in that precision."""
-    token, precision = _PORTABLE.set(True), _FLOAT64.set(float64)
+    """Makes the code inside the block use only operations that ONNX and LiteRT have.
+
+    Float32 then replaces float64 everywhere, with one exception: if `float64` is set, observations
+    that float32 would round are still centred in float64.
+    """
+    portable_token, float64_token = _PORTABLE.set(True), _FLOAT64.set(float64)
     try:
         yield
     finally:
-        _PORTABLE.reset(token)
-        _FLOAT64.reset(precision)
+        _PORTABLE.reset(portable_token)
+        _FLOAT64.reset(float64_token)
 
 
 def is_on() -> bool:
+    """Returns whether the network is being traced for ONNX or LiteRT."""
     return _PORTABLE.get()
 
 
 def has_float64() -> bool:
+    """Returns whether observations may be centred in float64, as they may outside `tracing()`."""
     return _FLOAT64.get()
 
 
 def narrowed(dtype: np.dtype) -> np.dtype:
-    """Returns the dtype that stands for `dtype` in such a graph."""
+    """Returns float32 in place of float64, and any other dtype unchanged."""
     return np.dtype(np.float32) if dtype == np.float64 else dtype
 
 
 def erfinv(x: tf.Tensor) -> tf.Tensor:
+    """Returns the inverse error function, from a polynomial approximation inside `tracing()`."""
     if not is_on():
         return tf.math.erfinv(x)
     w = -tf.math.log((1 - x) * (1 + x))
-    tails = _polynomial(_TAILS, tf.sqrt(tf.maximum(w, 5.0)) - 3)
-    return x * tf.where(w < 5, _polynomial(_CENTRE, w - 2.5), tails)
+    tails = _polynomial(_ERFINV_TAILS, tf.sqrt(tf.maximum(w, 5.0)) - 3)
+    return x * tf.where(w < 5, _polynomial(_ERFINV_CENTRAL, w - 2.5), tails)
 
 
 def _polynomial(coefficients: Sequence[float], x: tf.Tensor) -> tf.Tensor:

@@ -1,4 +1,8 @@
-"""The layer that brings each number of an observation to a size that a network can read."""
+"""Robust scaling: standardises observations that have outliers, or very large or small units.
+
+`envs/typical_values.py` estimates each feature's centre and scale. This module has the layer that
+applies those estimates, and the class that keeps them up to date during training.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,27 +13,31 @@ import tensorflow as tf
 
 from keras_a3c.envs.typical_values import ValueSample
 
-# Up to so many scales from the centre, a value is shown as it is. What lies beyond is squeezed
-# into two further stretches, which bring the total to 10. The near one is for an ordinary tail, and
-# the far one keeps extremes apart from each other, in case they are what matters.
-_LINEAR, _NEAR, _FAR = 4.0, 1.5, 4.5
-_NEAREST_EXTREMES = 20.0  # in scales: where the far stretch is half used, if none has been seen
-_LARGEST = 1e30  # in scales, so that the sums stay finite
-_GROWTH_BETWEEN_FITS = 1.04  # of the count. A fit sorts the sample, so it is not done every time
-_SMALLEST_SCALE = 1e-36  # whose inverse float32 can still hold
+# A standardised value within ±_LINEAR_RANGE passes unchanged. The excess beyond that goes through
+# two saturating terms, which add at most _TAIL_RANGE and _OUTLIER_RANGE, for a total of 10. The
+# first term resolves an ordinary tail. The second saturates much later, and keeps outliers distinct
+# from each other in case they matter to the task.
+_LINEAR_RANGE, _TAIL_RANGE, _OUTLIER_RANGE = 4.0, 1.5, 4.5
+_MIN_EXTREME_DISTANCE = 20.0  # also the initial `extreme_distance`, before any outlier is seen
+_MAX_Z_SCORE = 1e30  # keeps the float32 arithmetic finite
+_MIN_SCALE = 1e-36  # keeps the inverse of the scale finite in float32
+# A fit sorts the whole sample, so it waits until the observation count has grown by this factor.
+_REFIT_GROWTH = 1.04
 
 
 class ReadingScaler(keras.layers.Layer):
-    """Subtracts each number's typical value, and divides by its typical spread.
+    """Standardises each feature by a robust centre and scale, and softly limits the result to ±10.
 
-    A number that has never varied comes out as 0 whatever it is, because the network has had no
-    chance to learn what a change in it means.
+    A feature that has never varied comes out as 0 whatever its value, because the network has had
+    no chance to learn what a change in that feature means.
 
     Attributes:
-        count: the observations behind the other weights.
-        centre_parts: `[3, ...]`. Weights are float32, so a float64 centre is the sum of three.
-        inverse_scale: 0 for a number that has never varied.
-        extreme_distance: in scales, how far out an extreme value usually is.
+        count: how many observations had been seen when the other weights were fitted.
+        centre_parts: `[3, *shape]`. Weights are float32, so each float64 centre is stored as three
+            float32 numbers that add up to it.
+        inverse_scale: 1 / scale, or 0 for a feature that has never varied.
+        extreme_distance: the median distance of outliers from the centre, in units of the scale.
+            The term for outliers reaches half of its range when the excess is this large.
     """
 
     def __init__(self, shape: tuple[int, ...], **kwargs: Any) -> None:
@@ -37,34 +45,41 @@ class ReadingScaler(keras.layers.Layer):
         self.count = self.add_weight(shape=(), initializer="zeros", trainable=False)
         self.centre_parts = self.add_weight(shape=(3, *shape), initializer="zeros", trainable=False)
         self.inverse_scale = self.add_weight(shape=shape, initializer="ones", trainable=False)
-        nearest = keras.initializers.Constant(_NEAREST_EXTREMES)
-        self.extreme_distance = self.add_weight(shape=shape, initializer=nearest, trainable=False)
+        initial = keras.initializers.Constant(_MIN_EXTREME_DISTANCE)
+        self.extreme_distance = self.add_weight(shape=shape, initializer=initial, trainable=False)
         self.built = True
 
     def standardize(self, values: tf.Tensor) -> tf.Tensor:
-        """Takes any dtype, and returns float32 from -10 to 10. It centres before it narrows."""
+        """Scales values of any dtype to float32 values between -10 and 10.
+
+        Float64 values are centred before they are cast, so that a large offset costs no precision.
+        """
         dtype = tf.float64 if values.dtype == tf.float64 else tf.float32
         coarse, fine, finest = tf.unstack(tf.cast(self.centre_parts, dtype))
         inverse = tf.cast(self.inverse_scale, dtype)
-        # Two products, or a graph optimiser would add the parts up first, and round their sum.
+        # With a single product, a graph optimiser would add up the centre's parts first, and
+        # rounding that sum would lose the fine parts.
         scaled = (tf.cast(values, dtype) - coarse) * inverse - (fine + finest) * inverse
-        scaled = tf.clip_by_value(tf.cast(scaled, tf.float32), -_LARGEST, _LARGEST)
-        linear = tf.clip_by_value(scaled, -_LINEAR, _LINEAR)
-        beyond = scaled - linear
-        size = tf.abs(beyond)
-        return linear + beyond * (_NEAR / (_NEAR + size) + _FAR / (self.extreme_distance + size))
+        scaled = tf.clip_by_value(tf.cast(scaled, tf.float32), -_MAX_Z_SCORE, _MAX_Z_SCORE)
+        linear = tf.clip_by_value(scaled, -_LINEAR_RANGE, _LINEAR_RANGE)
+        excess = scaled - linear
+        distance = tf.abs(excess)
+        tail_gain = _TAIL_RANGE / (_TAIL_RANGE + distance)
+        return linear + excess * (tail_gain + _OUTLIER_RANGE / (self.extreme_distance + distance))
 
     def centre_and_scale(self) -> tuple[np.ndarray, np.ndarray]:
+        """Returns each feature's centre and scale in float64. A constant feature has scale 0."""
         inverse = np.asarray(self.inverse_scale.numpy(), np.float64)
         scale = np.divide(1, inverse, out=np.zeros_like(inverse), where=inverse > 0)
         return np.asarray(self.centre_parts.numpy().sum(axis=0, dtype=np.float64)), scale
 
 
 class ScalerFitter:
-    """The trainer's side of a `ReadingScaler`.
+    """Keeps a reservoir sample of observations in the trainer, and fits a `ReadingScaler` to it.
 
-    It carries on from a checkpoint's sample. Without one, as after `--load`, it carries on from
-    the weights that it finds.
+    A resumed run passes the checkpoint's sample as `stored`. If the scaler has been fitted but no
+    sample is stored, as after `--load`, the fitter starts from a synthetic sample that has the
+    scaler's centre and scale.
     """
 
     def __init__(
@@ -72,35 +87,36 @@ class ScalerFitter:
     ) -> None:
         self._scaler, self._shape = scaler, tuple(scaler.inverse_scale.shape)
         self._sample = ValueSample(int(np.prod(self._shape)))
-        self._fitted_at = int(scaler.count.numpy())
+        self._count_at_last_fit = int(scaler.count.numpy())
         if stored:
             self._sample.restore(stored)
-        elif self._fitted_at:
-            self._sample.stand_in_for(self._fitted_at, *scaler.centre_and_scale())
+        elif self._count_at_last_fit:
+            self._sample.stand_in_for(self._count_at_last_fit, *scaler.centre_and_scale())
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Returns the sample of observations, for a checkpoint."""
         return self._sample.arrays()
 
     def absorb(self, batches: list[np.ndarray]) -> bool:
-        """Takes observations `[..., *shape]`, and returns whether the scaler's weights changed."""
+        """Adds observations `[..., *shape]`, and returns whether the scaler was fitted again."""
         for batch in batches:
             self._sample.add(batch)
-        if self._sample.count < _GROWTH_BETWEEN_FITS * self._fitted_at:
+        if self._sample.count < _REFIT_GROWTH * self._count_at_last_fit:
             return False
-        rest, scale, _, _, extreme_distance = self._sample.typical()
-        parts = []
+        centre, scale, _, _, extreme_distance = self._sample.typical()
+        parts, residual = [], centre
         for _ in range(3):
-            parts.append(rest.astype(np.float32))
-            rest = rest - parts[-1]
-        inverse = (scale > 0) / np.maximum(scale, _SMALLEST_SCALE)
-        self._fitted_at = self._sample.count
-        self._scaler.count.assign(np.float32(self._fitted_at))
+            parts.append(residual.astype(np.float32))
+            residual = residual - parts[-1]
+        inverse = (scale > 0) / np.maximum(scale, _MIN_SCALE)
+        self._count_at_last_fit = self._sample.count
+        self._scaler.count.assign(np.float32(self._count_at_last_fit))
         self._scaler.centre_parts.assign(np.reshape(parts, (3, *self._shape)))
         self._scaler.inverse_scale.assign(inverse.astype(np.float32).reshape(self._shape))
-        # A sample that stands in for a stored policy's has no extremes, and must not erase them.
-        distance = np.clip(extreme_distance * inverse, _NEAREST_EXTREMES, _LARGEST)
-        known = np.ravel(self._scaler.extreme_distance.numpy())
-        distance = np.where(extreme_distance > 0, distance, known)
+        # A feature with no outliers in the sample keeps its previous distance. Otherwise the
+        # synthetic sample, which has no outliers, would erase the distances of a loaded policy.
+        distance = np.clip(extreme_distance * inverse, _MIN_EXTREME_DISTANCE, _MAX_Z_SCORE)
+        previous = np.ravel(self._scaler.extreme_distance.numpy())
+        distance = np.where(extreme_distance > 0, distance, previous)
         self._scaler.extreme_distance.assign(distance.astype(np.float32).reshape(self._shape))
         return True

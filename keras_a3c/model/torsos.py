@@ -1,4 +1,4 @@
-"""The layers between the encoded observation and the core: built in, or the user's."""
+"""The torso, built-in or the user's: the layers between the encoder and the recurrent core."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -21,6 +21,7 @@ Shapes = Mapping[str, tuple[int, ...]]
 def dense(
     units: int, activation: str | None = None, gain: float = math.sqrt(2), name: str | None = None
 ) -> keras.Layer:
+    """Returns a dense layer whose kernel starts as an orthogonal matrix times `gain`."""
     initializer = keras.initializers.Orthogonal(gain)
     return keras.layers.Dense(units, activation, kernel_initializer=initializer, name=name)
 
@@ -28,7 +29,7 @@ def dense(
 def make_torso(
     shapes: Shapes, env_spaces: EnvSpaces, architecture: Architecture, name: str
 ) -> keras.Layer:
-    """Returns a layer from inputs `[T, B, ...]` by name to features `[T, B, F]`."""
+    """Returns a layer that maps a dict of inputs `[T, B, ...]` to features `[T, B, F]`."""
     if architecture.built_in_torso:
         return FoldedTimeDistributed(BuiltInTorso(shapes, architecture), name=name)
     return FoldedTimeDistributed(UserTorso(shapes, env_spaces, architecture), name=name)
@@ -37,16 +38,20 @@ def make_torso(
 class FoldedTimeDistributed(keras.layers.TimeDistributed):
     """Applies a layer to `[T, B, ...]` in one call, by folding time into the batch.
 
-    The stock layer loops over time in Python, which makes an update several times slower.
+    Keras's `TimeDistributed` loops over time in Python, which makes an update several times slower.
     """
 
     def build(self, input_shape: Any) -> None:
-        """The wrapped layer builds itself on its first call, also for nested inputs."""
+        """Does nothing, because the wrapped layer builds itself on its first call.
+
+        The inherited method would not accept nested inputs.
+        """
 
     def call(self, inputs: Any) -> tf.Tensor:
         steps = tf.nest.flatten(inputs)[0].shape[0]
         folded = tf.nest.map_structure(lambda x: tf.reshape(x, [-1, *x.shape[2:]]), inputs)
-        # Never in training mode: runners, the trainer and the export must compute one function.
+        # Training mode stays off, because the runners, the trainer and the export must all compute
+        # the same function.
         outputs = self.layer(folded, training=False)
         return tf.reshape(outputs, [steps, -1, *outputs.shape[1:]])
 
@@ -57,19 +62,19 @@ class BuiltInTorso(keras.layers.Layer):
     def __init__(self, shapes: Shapes, architecture: Architecture, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._names = tuple(shapes)
+        design = TORSOS[architecture.torso]
         self.convolutions = {
-            name: _convolutions(TORSOS[architecture.torso], architecture.conv_filters)
+            name: _conv_layers(design, architecture.conv_filters)
             for name, shape in shapes.items()
             if len(shape) == 3
         }
-        is_tanh = TORSOS[architecture.torso].tanh_for_vectors and not self.convolutions
-        activation = "tanh" if is_tanh else "relu"
+        activation = "tanh" if design.tanh_for_vectors and not self.convolutions else "relu"
         self.hidden = [dense(units, activation) for units in architecture.hidden_units]
         self.built = True
 
     def call(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
         parts = [
-            _convolved(inputs[name], self.convolutions[name])
+            _apply_conv_layers(inputs[name], self.convolutions[name])
             if name in self.convolutions
             else inputs[name]
             for name in self._names
@@ -80,26 +85,33 @@ class BuiltInTorso(keras.layers.Layer):
         return features
 
 
-def _convolved(images: tf.Tensor, layers: Sequence[keras.Layer]) -> tf.Tensor:
-    # For a batch of exactly one, oneDNN falls back to reference code on CPUs without AVX-512,
-    # which is ten times slower. So a lone image goes through twice.
-    may_be_alone = images.shape[0] in (None, 1) and not portable.is_on()
-    count = tf.shape(images)[0] if may_be_alone else None
-    if count is not None:
-        images = tf.concat([images, images[: tf.cast(count == 1, tf.int32)]], axis=0)
+def _apply_conv_layers(images: tf.Tensor, layers: Sequence[keras.Layer]) -> tf.Tensor:
+    """Applies `layers` in order. A batch of one image is duplicated into a batch of two.
+
+    On CPUs without AVX-512, oneDNN convolves a batch of exactly one with its reference code, which
+    is ten times slower. The batch size may be unknown until the graph runs.
+    """
+    may_be_single = images.shape[0] in (None, 1) and not portable.is_on()
+    batch_size = tf.shape(images)[0] if may_be_single else None
+    if batch_size is not None:
+        images = tf.concat([images, images[: tf.cast(batch_size == 1, tf.int32)]], axis=0)
     for layer in layers:
         images = layer(images)
-    return images if count is None else images[:count]
+    return images if batch_size is None else images[:batch_size]
 
 
 @tf.custom_gradient
 def _elu(x: tf.Tensor) -> Any:
-    """ELU with a gradient that needs only its output, so that it fuses with the convolution."""
+    """Applies ELU, with a gradient that is computed from the output alone.
+
+    Nothing else then reads the input, so TensorFlow can fuse the ELU with the convolution.
+    """
     y = tf.nn.elu(x)
     return y, lambda upstream: tf.raw_ops.EluGrad(gradients=upstream, outputs=y)
 
 
-def _convolutions(design: TorsoDesign, conv_filters: Sequence[int]) -> list[keras.Layer]:
+def _conv_layers(design: TorsoDesign, conv_filters: Sequence[int]) -> list[keras.Layer]:
+    """Returns the layers that turn one image input into a flat vector."""
     layers = []
     for index, filters in enumerate(conv_filters):
         kernel, stride = design.window(index)
@@ -119,40 +131,40 @@ def _convolutions(design: TorsoDesign, conv_filters: Sequence[int]) -> list[kera
 
 
 class UserTorso(keras.layers.Layer):
-    """Calls the layer that `--torso=module:function` makes, with inputs nested like the space."""
+    """Wraps the layer from `--torso=module:function`, and nests its inputs like the space."""
 
     def __init__(
         self, shapes: Shapes, env_spaces: EnvSpaces, architecture: Architecture, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        self._names = tuple((leaf.path, leaf.name) for leaf in env_spaces.inputs)
-        # The previous action and reward, which go around the user's layer.
-        self._others = tuple(name for name in shapes if name not in dict(self._names).values())
+        self._paths_and_names = tuple((leaf.path, leaf.name) for leaf in env_spaces.inputs)
+        names = dict(self._paths_and_names)
+        # The previous action and reward bypass the user's layer, and are appended to its output.
+        self._extra_names = tuple(name for name in shapes if name not in names.values())
         space = env_spaces.observation_space
         if env_spaces.masks and isinstance(space, spaces.Dict):
             space = spaces.Dict([(key, part) for key, part in space.items() if key != MASK_KEY])
         if architecture.frame_stack > 1:
-            space = _stacked(space, {path: shapes[name] for path, name in self._names})
+            space = _stacked(space, {path: shapes[name] for path, name in names.items()})
         self._space = space
-        self.layer = import_callable("torso", architecture.torso)(
-            space, **architecture.torso_kwargs
-        )
+        make_layer = import_callable("torso", architecture.torso)
+        self.layer = make_layer(space, **architecture.torso_kwargs)
         if not isinstance(self.layer, keras.Layer):
             raise TypeError(f"it returned {type(self.layer).__name__}, not a Keras layer")
         self.built = True
 
     def call(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        names = dict(self._names)
+        names = dict(self._paths_and_names)
         nested = map_structure(lambda path, _: inputs[names[path]], self._space)
         features = self.layer(nested, training=False)
         if len(features.shape) != 2:
             raise ValueError(f"its layer returned shape {features.shape}, not [N, features]")
-        others = [tf.cast(inputs[name], features.dtype) for name in self._others]
-        return tf.concat([features, *others], axis=1)
+        extras = [tf.cast(inputs[name], features.dtype) for name in self._extra_names]
+        return tf.concat([features, *extras], axis=1)
 
 
 def _stacked(space: spaces.Space, shapes: Mapping[Path, tuple[int, ...]], path: Path = ()) -> Any:
-    """`space` with the shapes that frame stacking gives it."""
+    """Returns `space` with each leaf replaced by an unbounded Box of its frame-stacked shape."""
     if isinstance(space, spaces.Dict):
         return spaces.Dict(
             [(key, _stacked(part, shapes, (*path, key))) for key, part in space.items()]

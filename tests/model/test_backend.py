@@ -1,3 +1,5 @@
+"""Starting TensorFlow: oneDNN, devices, and the user's own Keras settings."""
+
 import platform
 import subprocess
 import sys
@@ -12,7 +14,7 @@ from keras_a3c.serving.export import export_policy
 from tests.lab import Lab
 from tests.processes import ENVIRONMENT
 
-_PROGRAM = """
+_PRINT_ONEDNN_STATUS = """
 import os
 from keras_a3c.model.backend import start_tensorflow
 start_tensorflow()
@@ -22,15 +24,18 @@ print(os.environ["TF_ENABLE_ONEDNN_OPTS"], IsMklEnabled())
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="other builds may lack oneDNN")
-@pytest.mark.parametrize(("chosen", "expected"), [(None, "1 True"), ("0", "0 False")])
-def test_onednn_is_on_for_any_cpu_unless_the_user_turns_it_off(monkeypatch, chosen, expected):
+@pytest.mark.parametrize(("setting", "expected"), [(None, "1 True"), ("0", "0 False")])
+def test_onednn_is_on_for_any_cpu_unless_the_user_turns_it_off(monkeypatch, setting, expected):
     monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS", raising=False)
-    if chosen:
-        monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", chosen)
-    assert subprocess.check_output([sys.executable, "-c", _PROGRAM], text=True).strip() == expected
+    if setting:
+        monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", setting)
+    assert (
+        subprocess.check_output([sys.executable, "-c", _PRINT_ONEDNN_STATUS], text=True).strip()
+        == expected
+    )
 
 
-def test_keras_precision_settings_leave_the_network_in_float32_and_are_put_back():
+def test_keras_precision_settings_leave_the_network_in_float32_and_are_restored():
     expected = Lab("CartPole-v1", num_timesteps=64, num_local_steps=2, algorithm="a2c").train()
     try:
         keras.config.set_floatx("float64")
@@ -47,8 +52,8 @@ def test_keras_precision_settings_leave_the_network_in_float32_and_are_put_back(
     np.testing.assert_array_equal(lab.learner.weights, expected.learner.weights)
 
 
-def test_another_keras_backend_is_named_in_a_script_and_replaced_in_our_own_processes():
-    # A caller that has imported TensorFlow hands its workers that log level.
+def test_another_keras_backend_is_refused_in_a_script_and_overridden_in_a_worker():
+    # Importing TensorFlow sets the log level to 1, and workers inherit that from their parent.
     environment = ENVIRONMENT | {"KERAS_BACKEND": "torch", "TF_CPP_MIN_LOG_LEVEL": "1"}
     program = """
 import os, keras_a3c
@@ -72,13 +77,14 @@ print(keras.backend.backend(), os.environ["TF_CPP_MIN_LOG_LEVEL"])
     ("device", "calls", "name"),
     [("auto", [("growth", "a GPU", True)], "/GPU:0"), ("cpu", [("visible", [], "GPU")], "/CPU:0")],
 )
-def test_a_gpus_memory_grows_as_needed_and_cpu_hides_it(device, calls, name, monkeypatch):
-    made = []
+def test_gpu_memory_grows_on_demand_and_device_cpu_hides_the_gpu(device, calls, name, monkeypatch):
+    recorded = []
     monkeypatch.setattr("tensorflow.config.list_physical_devices", lambda _: ["a GPU"])
     monkeypatch.setattr(
-        "tensorflow.config.set_visible_devices", lambda *a: made.append(("visible", *a))
+        "tensorflow.config.set_visible_devices", lambda *a: recorded.append(("visible", *a))
     )
     monkeypatch.setattr(
-        "tensorflow.config.experimental.set_memory_growth", lambda *a: made.append(("growth", *a))
+        "tensorflow.config.experimental.set_memory_growth",
+        lambda *a: recorded.append(("growth", *a)),
     )
-    assert (start_tensorflow(device=device), made) == (name, calls)
+    assert (start_tensorflow(device=device), recorded) == (name, calls)

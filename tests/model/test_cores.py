@@ -1,4 +1,4 @@
-"""What has to hold for every core in the table."""
+"""The behaviour that every core in `CORES` must have."""
 
 import keras
 import numpy as np
@@ -21,7 +21,7 @@ from tests.serving.session import Served
 T, B, FEATURES, UNITS = 6, 3, 5, 4
 
 
-def built(name):
+def random_core(name):
     core = import_variant("core", name, CORES, Core)(UNITS)
     core.build((T, B, FEATURES))
     core.set_weights([0.5 * normal(*w.shape, seed=9 + i) for i, w in enumerate(core.weights)])
@@ -32,41 +32,45 @@ def built(name):
 @pytest.mark.parametrize(
     ("name", "layer"), [("lstm", keras.layers.LSTM), ("gru", keras.layers.GRU)]
 )
-def test_a_core_equals_the_stock_stateful_layer(name, layer, chunk):
-    ours, stock = built(name), layer(UNITS, return_sequences=True, stateful=True)
-    stock.build((B, chunk, FEATURES))
-    stock.set_weights(ours.get_weights())
-    state = tf.zeros((B, ours.state_size))
+def test_a_core_equals_the_stateful_keras_layer(name, layer, chunk):
+    core, keras_layer = random_core(name), layer(UNITS, return_sequences=True, stateful=True)
+    keras_layer.build((B, chunk, FEATURES))
+    keras_layer.set_weights(core.get_weights())
+    state = tf.zeros((B, core.state_size))
     for inputs in tf.split(normal(T, B, FEATURES), T // chunk):
-        outputs, state = ours(inputs, tf.zeros((chunk, B), tf.bool), state)
+        outputs, state = core(inputs, tf.zeros((chunk, B), tf.bool), state)
         np.testing.assert_allclose(
-            outputs, np.swapaxes(stock(tf.transpose(inputs, [1, 0, 2])), 0, 1), atol=1e-6
+            outputs, np.swapaxes(keras_layer(tf.transpose(inputs, [1, 0, 2])), 0, 1), atol=1e-6
         )
 
 
 @pytest.mark.parametrize("name", CORES)
 def test_the_unroll_equals_single_steps_across_resets_in_values_and_gradients(name):
-    core = built(name)
-    inputs, start = normal(T, B, FEATURES), abs(normal(B, core.state_size, seed=1))
+    core = random_core(name)
+    inputs, initial_state = normal(T, B, FEATURES), abs(normal(B, core.state_size, seed=1))
     first = normal(T, B, seed=3) < -0.5
     assert 0 < np.mean(first) < 1
 
-    def by_steps(inputs, first, state):
+    def step_by_step(inputs, first, state):
         outputs = []
-        for now, starts in zip(inputs, first, strict=True):
-            output, state = core.step(now, tf.where(starts[:, None], 0.0, state))
+        for input_t, first_t in zip(inputs, first, strict=True):
+            output, state = core.step(input_t, tf.where(first_t[:, None], 0.0, state))
             outputs.append(output)
         return tf.stack(outputs), state
 
     def results(function):
         with tf.GradientTape() as tape:
-            tape.watch([inputs, start])
-            outputs, state = function(inputs, first, start)
+            tape.watch([inputs, initial_state])
+            outputs, state = function(inputs, first, initial_state)
             loss = tf.reduce_sum(outputs * normal(T, B, UNITS, seed=4)) + tf.reduce_sum(state**2)
-        return [outputs, state, *tape.gradient(loss, [inputs, start, *core.trainable_weights])]
+        return [
+            outputs,
+            state,
+            *tape.gradient(loss, [inputs, initial_state, *core.trainable_weights]),
+        ]
 
-    for ours, expected in zip(results(core.unroll), results(by_steps), strict=True):
-        np.testing.assert_allclose(ours, expected, atol=1e-5 * max(1, np.abs(expected).max()))
+    for actual, expected in zip(results(core.unroll), results(step_by_step), strict=True):
+        np.testing.assert_allclose(actual, expected, atol=1e-5 * max(1, np.abs(expected).max()))
 
 
 @pytest.mark.parametrize("name", CORES)
@@ -84,8 +88,8 @@ def test_the_runner_the_trainer_and_the_export_agree(name, tmp_path):
         outputs = served(
             "greedy", observation=observation, state=state * ~trajectory.first[t, :, None]
         )
-        taken = outputs["probabilities"][range(4), trajectory.samples[t, :, 0].astype(int)]
-        np.testing.assert_allclose(np.log(taken), trajectory.log_probs[t], atol=1e-5)
+        action_probs = outputs["probabilities"][range(4), trajectory.samples[t, :, 0].astype(int)]
+        np.testing.assert_allclose(np.log(action_probs), trajectory.log_probs[t], atol=1e-5)
         np.testing.assert_allclose(outputs["value"], trajectory.values[t], atol=1e-5)
         state = outputs["state"]
 

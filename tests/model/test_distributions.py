@@ -1,3 +1,5 @@
+"""Sampling, log-probabilities and entropies of the action distributions."""
+
 import itertools
 import math
 from statistics import NormalDist
@@ -30,7 +32,7 @@ def draw(distribution, parameters):
 def test_choices_are_drawn_and_scored_with_their_probabilities():
     distribution = distribution_for(spaces.MultiDiscrete([2, 3]))
     first, second = [0.3, 0.7], [0.1, 0.6, 0.3]
-    parameters = [*np.log(first), 5.0, *np.log(second) + 2]  # the 5 is padding
+    parameters = [*np.log(first), 5.0, *np.log(second) + 2]  # the 5 fills a padding logit
     samples, entropy = draw(distribution, parameters), 0.0
     for a, b in itertools.product(range(2), range(3)):
         probability = first[a] * second[b]
@@ -45,15 +47,15 @@ def test_choices_are_drawn_and_scored_with_their_probabilities():
 
 def test_continuous_samples_are_normal():
     distribution = distribution_for(spaces.Box(-1, 1, (2,)))
-    means, deviations = [0.5, -2.0], [0.3, 1.5]
-    distribution.weights[0].assign(np.log(deviations))
+    means, stds = [0.5, -2.0], [0.3, 1.5]
+    distribution.weights[0].assign(np.log(stds))
     samples = draw(distribution, means)
     np.testing.assert_allclose(
-        [samples.mean(axis=0), samples.std(axis=0)], [means, deviations], atol=0.03
+        [samples.mean(axis=0), samples.std(axis=0)], [means, stds], atol=0.03
     )
     log_probs = distribution.log_prob(np.float32([means]), samples).numpy()
     density = math.prod(
-        NormalDist(*pair).pdf(x) for *pair, x in zip(means, deviations, samples[0], strict=True)
+        NormalDist(*pair).pdf(x) for *pair, x in zip(means, stds, samples[0], strict=True)
     )
     assert math.exp(log_probs[0]) == pytest.approx(density, rel=1e-4)
     assert float(distribution.entropy(np.float32([means]))[0]) == pytest.approx(

@@ -1,3 +1,5 @@
+"""The torso's faster replacements for Keras layers, compared with the originals."""
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -11,19 +13,19 @@ def normal(*shape, seed=0):
     return tf.constant(np.random.default_rng(seed).normal(size=shape), tf.float32)
 
 
-def test_folding_time_equals_the_stock_time_distributed():
+def test_folding_time_equals_keras_time_distributed():
     convolution = keras.layers.Conv2D(4, 3, 2, "same", activation="elu")
     frames = normal(T, B, 9, 9, 2)
-    stock = keras.layers.TimeDistributed(convolution)(tf.transpose(frames, [1, 0, 2, 3, 4]))
+    expected = keras.layers.TimeDistributed(convolution)(tf.transpose(frames, [1, 0, 2, 3, 4]))
     np.testing.assert_allclose(
-        FoldedTimeDistributed(convolution)(frames), np.swapaxes(stock, 0, 1), atol=1e-6
+        FoldedTimeDistributed(convolution)(frames), np.swapaxes(expected, 0, 1), atol=1e-6
     )
 
 
-def test_the_fusable_elu_has_the_stock_values_and_gradient():
+def test_the_fusable_elu_has_the_values_and_gradient_of_keras_elu():
     x = normal(50)
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(x)
-        ours, stock = _elu(x) ** 2, keras.activations.elu(x) ** 2
-    np.testing.assert_array_equal(ours, stock)
-    np.testing.assert_allclose(tape.gradient(ours, x), tape.gradient(stock, x), atol=1e-6)
+        actual, expected = _elu(x) ** 2, keras.activations.elu(x) ** 2
+    np.testing.assert_array_equal(actual, expected)
+    np.testing.assert_allclose(tape.gradient(actual, x), tape.gradient(expected, x), atol=1e-6)

@@ -1,3 +1,5 @@
+"""The whole network: resets, frame stacking, input encoding, torsos and seeding."""
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -13,9 +15,9 @@ def test_each_episode_starts_from_a_zero_state_and_leaves_the_other_environment_
     lab = Lab(
         "tests.tasks:Counter", [Counter(3), Counter(5)], num_local_steps=8, frame_stack=2
     ).scramble()
-    for _ in range(2):  # until both episodes under way began with the final weights
+    for _ in range(2):  # by then, both current episodes began after the weights were scrambled
         trajectory = lab.rollout.play().trajectory
-    # A network that starts from zeros and is never reset, shown 0, 1, 2, 3, 4.
+    # The reference starts from a zero state, is never reset, and observes 0, 1, 2, 3, 4.
     state, expected = tf.zeros((1, lab.network.state_size)), []
     for count in range(5):
         observation = {"observation": tf.constant([[float(count)]])}
@@ -28,20 +30,20 @@ def test_each_episode_starts_from_a_zero_state_and_leaves_the_other_environment_
 
 
 @pytest.mark.parametrize("kind", SPACES)
-def test_the_trainer_replays_what_the_runner_did(kind):
+def test_the_trainers_unroll_reproduces_the_runners_log_probs_and_values(kind):
     settings = {"env_kwargs": {"kind": kind}, "envs_per_runner": 4, "num_local_steps": 8} | SPACES[
         kind
     ][2]
     lab = Lab("tests.tasks:Spaced", **settings).scramble()
     trajectory = lab.rollout.play().trajectory
     assert not trajectory.first[0].all() and trajectory.first[1:].any()
-    now = TracedOnce(lambda t: unroll(lab.network, t), jit_compile=lab.network.suits_xla)(
+    unrolled = TracedOnce(lambda t: unroll(lab.network, t), jit_compile=lab.network.suits_xla)(
         trajectory
     )
-    # A deviation as small as e^-5 magnifies the rounding of the mean.
+    # A squashed Gaussian's standard deviation can be e^-5, which magnifies rounding errors.
     tolerance = 1e-4 if lab.config.squash_actions else 1e-5
-    np.testing.assert_allclose(now.log_probs, trajectory.log_probs, atol=tolerance)
-    np.testing.assert_allclose(now.values, trajectory.values, atol=1e-5)
+    np.testing.assert_allclose(unrolled.log_probs, trajectory.log_probs, atol=tolerance)
+    np.testing.assert_allclose(unrolled.values, trajectory.values, atol=1e-5)
 
 
 def test_stacked_frames_are_oldest_first_and_never_cross_episodes():
@@ -74,25 +76,25 @@ def test_images_lose_their_background_and_vectors_are_standardised(kind, name, m
 
 
 @pytest.mark.parametrize(
-    ("env_id", "settings", "heights"),
+    ("env_id", "settings", "scales"),
     [
         ("Blackjack-v1", {}, [32**0.5, 11**0.5, 2**0.5]),
         ("Blackjack-v1", {"normalize_observations": False}, [1, 1, 1]),
         ("FrozenLake-v1", {}, [1]),
     ],
 )
-def test_one_of_many_discrete_values_is_shown_at_a_mean_square_of_one(env_id, settings, heights):
+def test_one_hot_inputs_are_scaled_to_a_mean_square_of_one(env_id, settings, scales):
     lab = Lab(env_id, envs_per_runner=2, num_local_steps=2, **settings)
     played = lab.rollout.play().trajectory
     inputs = lab.network.encode(
         played.observations, played.first, played.initial_state, played.samples
     )
-    for (name, shown), height in zip(inputs.items(), heights, strict=True):
-        expected = height * np.eye(shown.shape[-1])[played.observations[name]]
-        np.testing.assert_allclose(shown, expected, rtol=1e-6)
+    for (name, encoded), scale in zip(inputs.items(), scales, strict=True):
+        expected = scale * np.eye(encoded.shape[-1])[played.observations[name]]
+        np.testing.assert_allclose(encoded, expected, rtol=1e-6)
 
 
-def test_the_original_preset_builds_the_originals_network():
+def test_the_original_preset_builds_four_convolutions_and_an_lstm_of_32():
     network = Lab("PongDeterministic-v4", preset="original").network
     convolutions = [(3, 3, 1, 32), (3, 3, 32, 32), (3, 3, 32, 32), (3, 3, 32, 64)]
     lstm, heads = [(3 * 3 * 64, 4 * 32), (32, 4 * 32)], [(32, 6), (32, 1)]
@@ -126,7 +128,7 @@ def test_a_users_torso_gets_floats_in_the_spaces_structure_without_the_mask():
         ("builtins:str", "not a Keras layer"),
     ],
 )
-def test_a_wrong_torso_is_named(torso, message):
+def test_an_invalid_torso_is_refused_with_the_reason(torso, message):
     with pytest.raises(ConfigError, match=message):
         Lab("CartPole-v1", torso=torso)
 
@@ -138,7 +140,7 @@ def test_the_seed_alone_fixes_the_initial_weights():
     assert np.array_equal(a, b) and not np.array_equal(a, c)
 
 
-def test_a_hot_function_is_traced_once():
+def test_repeated_calls_trace_a_function_only_once():
     traces = []
     function = TracedOnce(lambda x: traces.append(x) or x["a"] + 1, jit_compile=False)
     assert [float(function({"a": np.float32(n)})) for n in range(3)] == [1, 2, 3]

@@ -1,3 +1,5 @@
+"""Running statistics, and the scaling of rewards and images by them."""
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +9,7 @@ from keras_a3c.model.moments import Moments, ReturnTracker
 from keras_a3c.model.normalizers import RunningMoments
 
 
-def having_seen(values):
+def fitted_moments(values):
     running = RunningMoments(values.shape[2:])
     running.absorb(Moments.of(values))
     return running
@@ -29,7 +31,7 @@ def test_running_moments_are_those_of_all_the_batches_together(sizes, offset):
 def test_rare_rewards_keep_their_ratio_at_any_scale_and_in_separate_batches(unit, gap):
     returns = np.zeros((gap, 8))
     returns[-1] = unit
-    running, scaled = having_seen(returns), []
+    running, scaled = fitted_moments(returns), []
     for size in (1, 2):
         rewards = np.zeros((32, 4), np.float32)
         rewards[5, 0] = size * unit
@@ -39,7 +41,7 @@ def test_rare_rewards_keep_their_ratio_at_any_scale_and_in_separate_batches(unit
 
 def test_the_first_reward_ever_is_scaled_as_if_it_had_been_seen():
     rewards = np.zeros((32, 4), np.float32)
-    running = having_seen(np.zeros((1000, 4)))
+    running = fitted_moments(np.zeros((1000, 4)))
     assert not running.scale(rewards).numpy().any()
     rewards[5, 0] = 3
     together = np.concatenate([np.zeros((1000, 4)), rewards])
@@ -48,7 +50,7 @@ def test_the_first_reward_ever_is_scaled_as_if_it_had_been_seen():
 
 def test_returns_that_never_vary_are_scaled_to_ten():
     rewards = np.full((8, 4), -250.0, np.float32)
-    np.testing.assert_allclose(having_seen(rewards).scale(rewards), -10, rtol=1e-5)
+    np.testing.assert_allclose(fitted_moments(rewards).scale(rewards), -10, rtol=1e-5)
 
 
 def test_background_subtraction_is_the_documented_formula():
@@ -59,17 +61,17 @@ def test_background_subtraction_is_the_documented_formula():
         (images - seen.mean((0, 1))) / np.sqrt(seen.var((0, 1)) + seen.var((0, 1)).mean()) / 2
     )
     np.testing.assert_allclose(
-        having_seen(seen).subtract_background(images), np.clip(expected, -10, 10), atol=1e-5
+        fitted_moments(seen).subtract_background(images), np.clip(expected, -10, 10), atol=1e-5
     )
 
 
 @pytest.mark.parametrize("step", [300, 499])
-def test_a_rare_reward_counts_as_much_at_an_episodes_end_as_the_values_feel_it(step):
+def test_a_rare_reward_adds_the_variance_of_its_values_even_at_an_episodes_end(step):
     rewards, discounts = np.zeros((500, 1)), np.full((500, 1), 0.99)
     rewards[step], discounts[-1] = 2, 0
     values = 2 * 0.99 ** np.arange(step + 1)
     tracker = ReturnTracker(1)
-    for _ in range(2):  # nothing carries over from the episode before
+    for _ in range(2):  # the second episode shows that nothing carries over from the first
         squares = [
             tracker.moments(*half).squares
             for half in zip(np.split(rewards, 2), np.split(discounts, 2), strict=True)

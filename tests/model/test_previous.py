@@ -1,4 +1,4 @@
-"""`--previous_action` and `--previous_reward`."""
+"""The inputs that `--previous_action` and `--previous_reward` add to the network."""
 
 from pathlib import Path
 
@@ -16,53 +16,56 @@ BOTH = {"previous_action": True, "previous_reward": True}
 
 
 class Bandit(gymnasium.Env):
-    """One of two arms pays 5, for six pulls. Who sees pulls and pay misses at most one."""
+    """A two-armed bandit with six pulls per episode, in which one random arm always pays 5.
+
+    An agent that sees its previous action and reward needs at most one pull to find that arm.
+    """
 
     observation_space = gymnasium.spaces.Discrete(1)
     action_space = gymnasium.spaces.Discrete(2)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.arm, self.left = self.np_random.integers(2), 6
+        self.arm, self.pulls_left = self.np_random.integers(2), 6
         return 0, {}
 
     def step(self, action):
-        self.left -= 1
-        return 0, 5.0 * (action == self.arm), self.left == 0, False, {}
+        self.pulls_left -= 1
+        return 0, 5.0 * (action == self.arm), self.pulls_left == 0, False, {}
 
 
 @pytest.mark.parametrize(
     ("kind", "torso"),
     [("two_axes", "default"), ("box", "default"), ("nested", "tests.tasks:dense_torso")],
 )
-def test_the_trainer_replays_what_the_runner_did(kind, torso):
+def test_the_trainers_unroll_reproduces_the_runners_log_probs_and_values(kind, torso):
     settings = {"envs_per_runner": 4, "num_local_steps": 8, "torso": torso} | SPACES[kind][2]
     lab = Lab("tests.tasks:Spaced", env_kwargs={"kind": kind}, **settings, **BOTH).scramble()
     trajectory = lab.rollout.play().trajectory
     assert not trajectory.first[0].all() and trajectory.first[1:].any()
-    now = unroll(lab.network, trajectory)
-    np.testing.assert_allclose(now.log_probs, trajectory.log_probs, rtol=2e-5, atol=1e-5)
-    np.testing.assert_allclose(now.values, trajectory.values, rtol=2e-5, atol=1e-4)
+    unrolled = unroll(lab.network, trajectory)
+    np.testing.assert_allclose(unrolled.log_probs, trajectory.log_probs, rtol=2e-5, atol=1e-5)
+    np.testing.assert_allclose(unrolled.values, trajectory.values, rtol=2e-5, atol=1e-4)
 
 
-def test_the_model_sees_the_step_before_unclipped_and_nothing_of_another_episode():
+def test_the_previous_step_is_seen_unclipped_and_only_within_an_episode():
     envs = [Counter(3, reward=7.0, truncate=True)]
     lab = Lab("tests.tasks:Counter", envs, num_local_steps=4, clip_rewards=True, **BOTH).scramble()
     before, played = (lab.rollout.play().trajectory for _ in range(2))
     inputs = lab.network.encode(
         before.observations, before.first, before.initial_state, before.samples
     )
-    goes_on = ~before.first[1:, 0]
-    expected = np.eye(2)[before.samples[:-1, 0, 0].astype(int)] * goes_on[:, None]
+    continues = ~before.first[1:, 0]
+    expected = np.eye(2)[before.samples[:-1, 0, 0].astype(int)] * continues[:, None]
     np.testing.assert_array_equal(inputs["previous_action"][1:, 0], expected)
     np.testing.assert_array_equal(played.observations["reward"][:, 0], [0, 7, 7, 0])
 
-    # The value that the time limit cut off is of the final observation, reward and action.
+    # A truncated episode bootstraps from its final observation, its last reward and last action.
     state = np.zeros((1, lab.network.state_size), np.float32)
     for count, reward in enumerate([0, 7, 7, 7]):
-        seen = {"observation": np.float32([[count]]), "reward": np.float32([reward])}
-        noise = np.float32(np.eye(2)[played.samples[count, :, 0].astype(int)])  # forces that action
-        decision = lab.network.decide(seen, np.array([False]), state, noise)
+        observations = {"observation": np.float32([[count]]), "reward": np.float32([reward])}
+        noise = np.float32(np.eye(2)[played.samples[count, :, 0].astype(int)])  # forces the action
+        decision = lab.network.decide(observations, np.array([False]), state, noise)
         state = decision.state
     assert played.truncation_values[2, 0] == pytest.approx(
         0.99 * float(decision.value[0]), abs=1e-5
@@ -71,11 +74,8 @@ def test_the_model_sees_the_step_before_unclipped_and_nothing_of_another_episode
 
 def test_a_box_action_is_seen_as_it_was_clipped():
     distribution = Lab("tests.tasks:Aim", lstm_units=0).network.distribution
-    assert distribution.as_input(np.float32([[-3], [0.5], [9]])).numpy().tolist() == [
-        [-1],
-        [0.5],
-        [1],
-    ]
+    inputs = distribution.as_input(np.float32([[-3], [0.5], [9]]))
+    assert inputs.numpy().tolist() == [[-1], [0.5], [1]]
 
 
 def test_a_bandit_is_solved_in_evaluation_and_through_act():

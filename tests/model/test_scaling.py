@@ -1,4 +1,4 @@
-"""What the network sees of readings that are not tidy."""
+"""Robust scaling of observations that have outliers, constants, large offsets or tiny units."""
 
 import numpy as np
 import pytest
@@ -14,7 +14,7 @@ from keras_a3c.runtime.interface import Weights
 from tests.lab import Lab
 
 
-def having_seen(values, batch=256):
+def fitted_scaler(values, batch=256):
     scaler = ReadingScaler(values.shape[1:])
     fitter = ScalerFitter(scaler)
     for start in range(0, len(values), batch):
@@ -22,53 +22,53 @@ def having_seen(values, batch=256):
     return scaler
 
 
-def shown(scaler, values):
+def standardize(scaler, values):
     return scaler.standardize(tf.constant(values)).numpy()
 
 
-USEFUL = {
+SIGNALS = {
     "normal": lambda random, n: random.normal(size=n),
     "two levels": lambda random, n: 2.0 * random.integers(2, size=n) - 1,
     "uniform": lambda random, n: random.uniform(-(3**0.5), 3**0.5, n),
 }
-EXTREMES = {
-    "a code": lambda random, n: np.full(n, 65_535.0),
-    "two codes": lambda random, n: random.choice([-9999, 1e9], n),
+OUTLIERS = {
+    "one error code": lambda random, n: np.full(n, 65_535.0),
+    "two error codes": lambda random, n: random.choice([-9999, 1e9], n),
     "blow-ups": lambda random, n: 10 ** random.uniform(2, 12, n) * random.choice([-1, 1], n),
 }
-POWERS = st.floats(-12, 12).map(lambda power: 10**power)
+MAGNITUDES = st.floats(-12, 12).map(lambda power: 10**power)
 
 
 @given(
-    st.sampled_from(sorted(USEFUL)),
-    st.sampled_from(sorted(EXTREMES)),
+    st.sampled_from(sorted(SIGNALS)),
+    st.sampled_from(sorted(OUTLIERS)),
     st.sampled_from([0, 0.001, 0.02, 0.08]),
-    POWERS,
-    POWERS,
+    MAGNITUDES,
+    MAGNITUDES,
     st.sampled_from([-1, 1]),
 )
-@example("two levels", "a code", 0.4, 1.0, 1.0, 1)
+@example("two levels", "one error code", 0.4, 1.0, 1.0, 1)
 @example("normal", "blow-ups", 0.02, 1.0, 1e12, 1)
-@example("normal", "a code", 0.02, 1e-12, 1e-12, -1)
-def test_a_reading_looks_the_same_in_any_unit_and_beside_extremes_and_constants(
-    useful, extremes, share, unit, shift, sign
+@example("normal", "one error code", 0.02, 1e-12, 1e-12, -1)
+def test_a_feature_is_scaled_alike_in_any_unit_and_despite_outliers_and_constants(
+    signal, outliers, fraction, unit, shift, sign
 ):
     random, count = np.random.default_rng(0), 1024
-    tidy, is_extreme = USEFUL[useful](random, count), random.random(count) < share
-    offset = sign * min(shift, 1e13 * unit)  # beyond that, float64 itself loses the reading
-    raw = offset + unit * np.where(is_extreme, EXTREMES[extremes](random, count), tidy)
+    clean, is_outlier = SIGNALS[signal](random, count), random.random(count) < fraction
+    offset = sign * min(shift, 1e13 * unit)  # a larger offset would round the signal away
+    raw = offset + unit * np.where(is_outlier, OUTLIERS[outliers](random, count), clean)
     values = np.column_stack([raw, np.full(count, offset)])
-    scaler = having_seen(values)
-    seen = shown(scaler, values + np.array([0, 1e-3 * abs(offset)]))
-    np.testing.assert_allclose(seen[~is_extreme, 0], tidy[~is_extreme], atol=0.25)
-    assert np.all(np.abs(seen[is_extreme, 0]) > 5) and np.abs(seen).max() < 10.001
-    assert not seen[:, 1].any()  # the constant has drifted
+    scaler = fitted_scaler(values)
+    scaled = standardize(scaler, values + np.array([0, 1e-3 * abs(offset)]))
+    np.testing.assert_allclose(scaled[~is_outlier, 0], clean[~is_outlier], atol=0.25)
+    assert np.all(np.abs(scaled[is_outlier, 0]) > 5) and np.abs(scaled).max() < 10.001
+    assert not scaled[:, 1].any()  # the constant feature stays 0, although its value has drifted
 
 
-def test_tidy_readings_are_standardised_by_all_that_was_seen_and_not_only_the_latest():
+def test_the_centre_and_scale_reflect_all_observations_and_not_only_the_latest():
     random = np.random.default_rng(0)
     values = random.normal(np.linspace(0, 6, 40_000)[:, None], [1, 20], (40_000, 2))
-    centre, scale = having_seen(values).centre_and_scale()
+    centre, scale = fitted_scaler(values).centre_and_scale()
     np.testing.assert_allclose((centre - values.mean(0)) / values.std(0), 0, atol=0.08)
     np.testing.assert_allclose(scale, values.std(0), rtol=0.05)
 
@@ -76,28 +76,32 @@ def test_tidy_readings_are_standardised_by_all_that_was_seen_and_not_only_the_la
 def test_an_event_too_rare_for_the_sample_still_stands_out():
     flags = np.zeros((100_000, 1), np.float32)
     flags[50_000] = 1
-    off, on = shown(having_seen(flags, 5000), np.float32([[0], [1]]))[:, 0]
+    off, on = standardize(fitted_scaler(flags, 5000), np.float32([[0], [1]]))[:, 0]
     assert abs(off) < 0.1 and on > 5
 
 
-def test_a_heavy_tail_leaves_the_middle_readable_and_keeps_its_order():
+def test_a_heavy_tail_does_not_flatten_the_middle_values_and_keeps_its_order():
     values = np.sort(np.random.default_rng(0).lognormal(0, 2, 4000))[:, None]
-    seen = shown(having_seen(values, 4000), values)[:, 0]
-    assert seen[3000] - seen[1000] > 0.3 and np.all(np.diff(seen) >= 0) and seen[-4] > seen[-40]
+    scaled = standardize(fitted_scaler(values, 4000), values)[:, 0]
+    assert (
+        scaled[3000] - scaled[1000] > 0.3
+        and np.all(np.diff(scaled) >= 0)
+        and scaled[-4] > scaled[-40]
+    )
 
 
-@pytest.mark.parametrize("share", [0.03, 0.15])
-def test_a_sensor_that_idles_with_noise_keeps_its_working_range(share):
+@pytest.mark.parametrize("fraction", [0.03, 0.15])
+def test_a_sensor_that_idles_with_noise_keeps_its_working_range(fraction):
     random = np.random.default_rng(0)
-    forces = np.where(random.random(4000) < share, random.uniform(20, 100, 4000), 0)
-    scaler = having_seen((forces + random.normal(0, 0.001, 4000))[:, None])
-    assert np.all(np.diff(shown(scaler, np.float64([[0], [20], [50], [100]]))[:, 0]) > 0.7)
+    forces = np.where(random.random(4000) < fraction, random.uniform(20, 100, 4000), 0)
+    scaler = fitted_scaler((forces + random.normal(0, 0.001, 4000))[:, None])
+    assert np.all(np.diff(standardize(scaler, np.float64([[0], [20], [50], [100]]))[:, 0]) > 0.7)
 
 
-def test_a_frequent_code_does_not_flatten_a_temperature():
+def test_a_frequent_error_code_does_not_flatten_a_temperature():
     random = np.random.default_rng(0)
     values = np.where(random.random(4000) < 0.3, -999, random.normal(20, 10, 4000))
-    centre, scale = having_seen(values[:, None]).centre_and_scale()
+    centre, scale = fitted_scaler(values[:, None]).centre_and_scale()
     assert (centre[0], scale[0]) == pytest.approx((20, 10), abs=1)
 
 
@@ -105,20 +109,19 @@ def test_a_frequent_code_does_not_flatten_a_temperature():
 def test_a_constants_rounding_error_is_not_magnified(dtype):
     other = np.random.default_rng(0).uniform(0, 0.5, (1000, 1)).astype(dtype)
     values = (other + dtype(0.3)) - other
-    assert np.ptp(values) and not shown(having_seen(values), values + dtype(0.001)).any()
+    assert np.ptp(values) and not standardize(fitted_scaler(values), values + dtype(0.001)).any()
 
 
-def test_stored_weights_carry_on_with_their_scaling():
+def test_a_fitter_without_a_stored_sample_continues_from_the_scalers_weights():
     random = np.random.default_rng(0)
-    scaler = having_seen(np.column_stack([1.7e9 + random.normal(0, 3, 9000), np.full(9000, 0.1)]))
+    scaler = fitted_scaler(np.column_stack([1.7e9 + random.normal(0, 3, 9000), np.full(9000, 0.1)]))
     assert ScalerFitter(scaler).absorb([np.tile([1.7e9, 0.1], (400, 1))])
     centre, scale = scaler.centre_and_scale()
-    assert centre == pytest.approx([1.7e9, 0.1], abs=0.2) and scale == pytest.approx(
-        [3, 0], rel=0.08
-    )
+    assert centre == pytest.approx([1.7e9, 0.1], abs=0.2)
+    assert scale == pytest.approx([3, 0], rel=0.08)
 
 
-def test_the_weights_that_are_published_have_each_new_fit():
+def test_the_published_weights_include_each_new_fit():
     lab = Lab("tests.tasks:Spaced", env_kwargs={"kind": "many"}, join_entries=False).scramble()
     before = lab.learner.weights[lab.learner.scaler_places]
     lab.learn(lab.rollout.play())
@@ -126,7 +129,7 @@ def test_the_weights_that_are_published_have_each_new_fit():
     assert not np.array_equal(before, lab.learner.weights[lab.learner.scaler_places])
 
 
-def test_averaged_weights_keep_a_timestamps_seconds():
+def test_averaging_weights_leaves_the_scalers_centre_exact():
     lab = Lab("tests.sensor_envs:Clock", lstm_units=0).scramble()
     [scaler], latest = lab.network.encoder.scalers.values(), lab.learner.weights
     before, places = scaler.centre_and_scale(), lab.learner.scaler_places
@@ -146,13 +149,13 @@ def test_averaged_weights_keep_a_timestamps_seconds():
         ("Settings", {}),
     ],
 )
-def test_an_agent_learns_from_real_readings(name, kwargs):
+def test_an_agent_learns_from_badly_scaled_observations(name, kwargs):
     settings = {"lstm_units": 0, "num_timesteps": 8000, "env_kwargs": kwargs}
     lab = Lab(f"tests.sensor_envs:{name}", **settings).train()
     assert lab.score(episodes=20) > 9.5
 
 
-def test_a_drift_in_what_never_varied_changes_nothing():
+def test_a_drift_in_a_feature_that_never_varied_changes_no_score():
     run = Lab("tests.sensor_envs:Settings", lstm_units=0).scramble().save("run")
     steady, drifted = (
         keras_a3c.evaluate(run, greedy=False, env_kwargs={"drift": drift}) for drift in (0, 0.001)

@@ -1,1 +1,1 @@
-"""The recurrent cores: `interface.py`, and a file for each. Private."""
+"""The recurrent cores. `interface.py` has their base class, and each core has its own file."""

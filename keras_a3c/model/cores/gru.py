@@ -9,7 +9,7 @@ from keras_a3c.model.cores.interface import Core, project, scan
 
 
 class GRU(Core):
-    """Its state is its output. Its weights are those of `keras.layers.GRU`."""
+    """A GRU core, with the same weights as `keras.layers.GRU`. Its state is also its output."""
 
     def __init__(self, units: int, **kwargs: Any) -> None:
         super().__init__(units, **kwargs)
@@ -35,7 +35,10 @@ class GRU(Core):
 
 
 def _transition(projected: tf.Tensor, h: tf.Tensor, kernel: Any, bias: tf.Tensor) -> tf.Tensor:
-    """h' = z h + (1 - z) tanh(x_n + r h_n), where z and r are the update and reset gates."""
+    """Returns the next state, z h + (1 - z) tanh(x_n + r h_n), for update gate z and reset gate r.
+
+    The x terms are the projected input, and the h terms are the projected state.
+    """
     x_z, x_r, x_n = tf.split(projected, 3, axis=-1)
     h_z, h_r, h_n = tf.split(h @ kernel + bias, 3, axis=-1)
     update, reset = tf.sigmoid(x_z + h_z), tf.sigmoid(x_r + h_r)

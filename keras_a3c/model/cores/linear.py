@@ -1,12 +1,14 @@
 """A diagonal complex linear recurrence, after the LRU (Orvieto et al. 2023) and S5.
 
-Each unit is h' = λ h + u, where only u depends on the features. There are two kinds:
+Each unit has a complex state h, and computes h' = λ h + u. The input u depends on the features x,
+but the eigenvalue λ does not. There are two kinds of unit:
 
-- A filter has u = sqrt(1 - |λ|²) W x, and λ turns as it decays. Together, filters tell how long
-  ago something happened, and how often.
-- An average has a real λ, and u = g (v + i) for a gate g and a value v. The ratio of its two parts
-  is then a weighted mean of the values. It does not fade, so it holds a cue until a gate opens.
-  Its imaginary part counts how often the gate has opened.
+- A *filter* is an LRU unit: u = sqrt(1 - |λ|²) W x, and λ rotates the state as it decays. Together,
+  the filters encode how long ago something happened, and how often.
+- An *average* has a real λ, and u = g (v + i), for a gate g, a value v and the imaginary unit i.
+  The real part of h is then a weighted sum of the values, and the imaginary part is the sum of the
+  weights, which counts how often the gate has opened. Their ratio is a weighted mean of the values.
+  Both parts decay at the same rate, so the mean holds a cue until the gate opens again.
 """
 
 import math
@@ -19,25 +21,31 @@ import tensorflow as tf
 from keras_a3c.model.cores.interface import Core, keep_mask
 from keras_a3c.model.torsos import dense
 
-# The ranges of the first time constants, in steps. Counters are filters that do not turn.
-_FILTERS, _COUNTERS, _AVERAGES = (8, 256), (64, 4096), (32, 2048)
-# Gates begin nearly shut, and steep, so that one step can soon outweigh hundreds.
+# The ranges of the initial time constants, in steps. A counter is a filter whose angle starts at 0.
+_FILTER_TIME_CONSTANTS = (8, 256)
+_COUNTER_TIME_CONSTANTS = (64, 4096)
+_AVERAGE_TIME_CONSTANTS = (32, 2048)
+# Gates start nearly closed and have a steep slope, so that learning can soon make one step outweigh
+# hundreds of others.
 _GATE_SLOPE, _GATE_OFFSET = 4.0, -4.0
-_AVERAGES_GAIN = 4.0  # a mean of many steps varies little, beside the normalised filters
+_AVERAGES_GAIN = 4.0  # a mean over many steps varies little, compared with the normalised filters
 _EPSILON = 1e-6
 
 
 class LinearRecurrence(Core):
-    """Its state is the real parts, then the imaginary ones. In each, half are filters."""
+    """A core of linear recurrent units, half filters and half averages, read by two dense layers.
+
+    Its state is the real parts followed by the imaginary parts. In each, the filters come first.
+    """
 
     def __init__(self, units: int, **kwargs: Any) -> None:
         super().__init__(units, **kwargs)
-        self._averages = units // 2
-        self._filters = units - self._averages
+        self._num_averages = units // 2
+        self._num_filters = units - self._num_averages
         self.project = dense(2 * units, gain=1.0)
-        self.read = [dense(units, "relu"), dense(units, "relu")]
-        # It scales what was read, so that a question asked now can pick from the memory.
-        self.pick = dense(units, gain=1.0)
+        self.readout = [dense(units, "relu"), dense(units, "relu")]
+        # The query multiplies the readout, so that the current input can select from the memory.
+        self.query = dense(units, gain=1.0)
 
     @property
     def state_size(self) -> int:
@@ -45,24 +53,25 @@ class LinearRecurrence(Core):
 
     def build(self, features_shape: tuple[int, ...]) -> None:
         self.project.build((None, features_shape[-1]))
-        self.pick.build((None, features_shape[-1]))
-        self.read[0].build((None, 2 * self.units + features_shape[-1]))
-        self.read[1].build((None, self.units))
-        counters = self._filters // 8
-        turning = self._filters - counters
-        steps = np.concatenate(
+        self.query.build((None, features_shape[-1]))
+        self.readout[0].build((None, 2 * self.units + features_shape[-1]))
+        self.readout[1].build((None, self.units))
+        counters = self._num_filters // 8
+        rotating = self._num_filters - counters
+        tau = np.concatenate(  # each unit's time constant, so that |λ| = exp(-1 / tau)
             [
-                np.geomspace(*_COUNTERS, counters),
-                np.random.permutation(np.geomspace(*_FILTERS, turning)),
-                np.geomspace(*_AVERAGES, self._averages),
+                np.geomspace(*_COUNTER_TIME_CONSTANTS, counters),
+                np.random.permutation(np.geomspace(*_FILTER_TIME_CONSTANTS, rotating)),
+                np.geomspace(*_AVERAGE_TIME_CONSTANTS, self._num_averages),
             ]
         )
-        angles = np.concatenate([np.zeros(counters), np.linspace(0, math.pi, turning)])
-        self.log_rate = self.add_weight(steps.shape, keras.initializers.Constant(-np.log(steps)))
+        angles = np.concatenate([np.zeros(counters), np.linspace(0, math.pi, rotating)])
+        self.log_rate = self.add_weight(tau.shape, keras.initializers.Constant(-np.log(tau)))
         self.angle = self.add_weight(angles.shape, keras.initializers.Constant(angles))
 
     def step(self, features: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         real, imaginary = tf.split(state, 2, axis=1)
+        # h' = (a + ib) h + (u + iv), written in real arithmetic so that every export format has it.
         (a, b), (u, v) = self._eigenvalues(), self._inputs(features)
         real, imaginary = a * real - b * imaginary + u, a * imaginary + b * real + v
         return self._outputs(features, real, imaginary), tf.concat([real, imaginary], axis=1)
@@ -84,67 +93,80 @@ class LinearRecurrence(Core):
         return tf.reshape(outputs, shape), tf.concat([real[-1], imaginary[-1]], axis=1)
 
     def _eigenvalues(self) -> tuple[tf.Tensor, tf.Tensor]:
-        """|λ| is under 1 for any weights, which is what keeps the state finite."""
-        turning, still = tf.split(tf.exp(-tf.exp(self.log_rate)), [self._filters, self._averages])
-        # Joined last, or XLA works out the sines and cosines again for every row of the batch.
+        """Returns the real and imaginary parts of λ, each `[units]`.
+
+        |λ| = exp(-exp(log_rate)) cannot exceed 1 for any weights, which keeps the state finite.
+        """
+        moduli = tf.exp(-tf.exp(self.log_rate))
+        filters, averages = tf.split(moduli, [self._num_filters, self._num_averages])
+        # Concatenating comes last. Otherwise XLA recomputes the sines and cosines for every row.
         return (
-            tf.concat([turning * tf.cos(self.angle), still], axis=0),
-            tf.concat([turning * tf.sin(self.angle), 0 * still], axis=0),
+            tf.concat([filters * tf.cos(self.angle), averages], axis=0),
+            tf.concat([filters * tf.sin(self.angle), 0 * averages], axis=0),
         )
 
     def _inputs(self, features: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        sizes = [self._filters, self._filters, self._averages, self._averages]
+        """Returns the real and imaginary parts of u, each `[N, units]`."""
+        sizes = [self._num_filters, self._num_filters, self._num_averages, self._num_averages]
         real, imaginary, values, gates = tf.split(self.project(features), sizes, axis=1)
-        gain = tf.sqrt(1 + _EPSILON - tf.exp(-2 * tf.exp(self.log_rate[: self._filters])))
-        # A sigmoid. That of onnxruntime is too coarse near 0 for the ratio of two gates.
+        gain = tf.sqrt(1 + _EPSILON - tf.exp(-2 * tf.exp(self.log_rate[: self._num_filters])))
+        # The sigmoid is written out, because onnxruntime's is too imprecise for outputs near 0,
+        # and an average depends on the ratios between such small gates.
         gates = 1 / (1 + tf.exp(tf.minimum(-_GATE_SLOPE * gates - _GATE_OFFSET, 40.0)))
         return tf.concat([gain * real, gates * values], 1), tf.concat([gain * imaginary, gates], 1)
 
     def _outputs(self, features: tf.Tensor, real: tf.Tensor, imaginary: tf.Tensor) -> tf.Tensor:
-        (real, totals), (imaginary, weights) = (
-            tf.split(x, [self._filters, self._averages], axis=1) for x in (real, imaginary)
-        )
-        filtered = _normalized(tf.concat([real, imaginary], axis=1))
-        averaged, counts = _AVERAGES_GAIN * totals / (weights + _EPSILON), tf.math.log(1 + weights)
-        read = self.read[0](tf.concat([filtered, averaged, counts, features], axis=1))
-        return self.read[1](_normalized(read * (1 + self.pick(features))))
+        """Reads the outputs `[N, units]` from the state and the current features."""
+        sizes = [self._num_filters, self._num_averages]
+        real, weighted_sums = tf.split(real, sizes, axis=1)
+        imaginary, gate_sums = tf.split(imaginary, sizes, axis=1)
+        filtered = _rms_normalize(tf.concat([real, imaginary], axis=1))
+        means = _AVERAGES_GAIN * weighted_sums / (gate_sums + _EPSILON)
+        log_counts = tf.math.log(1 + gate_sums)
+        hidden = self.readout[0](tf.concat([filtered, means, log_counts, features], axis=1))
+        return self.readout[1](_rms_normalize(hidden * (1 + self.query(features))))
 
 
-def _normalized(rows: tf.Tensor) -> tf.Tensor:
+def _rms_normalize(rows: tf.Tensor) -> tf.Tensor:
     return rows * tf.math.rsqrt(tf.reduce_mean(tf.square(rows), 1, keepdims=True) + _EPSILON)
 
 
 def linear_scan(
     factor: tf.Tensor, inputs: tf.Tensor, keep: tf.Tensor, initial: tf.Tensor
 ) -> tf.Tensor:
-    """Returns every h_t = keep_t factor h_{t-1} + inputs_t, complex `[T, B, U]`."""
+    """Returns every state h_t = keep_t factor h_{t-1} + inputs_t, as complex `[T, B, units]`."""
     keep = tf.complex(keep, 0.0)
 
     @tf.custom_gradient
-    def scanned(factor: tf.Tensor, inputs: tf.Tensor, initial: tf.Tensor) -> Any:
+    def differentiable(factor: tf.Tensor, inputs: tf.Tensor, initial: tf.Tensor) -> Any:
         start = inputs[:1] + keep[:1] * factor * initial
-        states = _by_halving(factor, tf.concat([start, inputs[1:]], axis=0), keep)
+        states = _parallel_scan(factor, tf.concat([start, inputs[1:]], axis=0), keep)
 
         def gradient(d_states: tf.Tensor) -> Any:
-            """The same recurrence, backwards in time and with the conjugate factor."""
-            back = tf.math.conj(factor)
-            d_inputs = _by_halving(back, d_states[::-1], tf.roll(keep, -1, 0)[::-1])[::-1]
-            before, d_kept = tf.concat([initial[None], states[:-1]], axis=0), d_inputs * keep
-            return tf.reduce_sum(d_kept * tf.math.conj(before), [0, 1]), d_inputs, back * d_kept[0]
+            """Runs the same recurrence backwards in time, with the conjugate factor."""
+            conjugate, keep_next = tf.math.conj(factor), tf.roll(keep, -1, 0)
+            d_inputs = _parallel_scan(conjugate, d_states[::-1], keep_next[::-1])[::-1]
+            previous, d_kept = tf.concat([initial[None], states[:-1]], axis=0), d_inputs * keep
+            d_factor = tf.reduce_sum(d_kept * tf.math.conj(previous), [0, 1])
+            return d_factor, d_inputs, conjugate * d_kept[0]
 
         return states, gradient
 
-    return scanned(factor, inputs, initial)
+    return differentiable(factor, inputs, initial)
 
 
-def _by_halving(factor: tf.Tensor, inputs: tf.Tensor, keep: tf.Tensor) -> tf.Tensor:
-    """Scans pairs of steps as a sequence of half the length, and then fills in the others."""
+def _parallel_scan(factor: tf.Tensor, inputs: tf.Tensor, keep: tf.Tensor) -> tf.Tensor:
+    """Computes the recurrence from a zero state, in about log2(T) levels of recursion.
+
+    Each pair of steps is merged into one step. Scanning that sequence, which is half as long, gives
+    the states at the odd steps. The state at each even step then follows from the one before it.
+    """
     if (steps := inputs.shape[0]) == 1:
         return inputs
     even, odd, keep_even, keep_odd = inputs[::2], inputs[1::2], keep[::2], keep[1::2]
-    pairs, rest = steps // 2, (steps - 1) // 2
-    joined = odd + keep_odd * (factor * even[:pairs])
-    odd = _by_halving(factor * factor, joined, keep_odd * keep_even[:pairs])
-    even = tf.concat([even[:1], even[1:] + keep_even[1:] * (factor * odd[:rest])], axis=0)
-    woven = tf.reshape(tf.stack([even[:pairs], odd], axis=1), [2 * pairs, *inputs.shape[1:]])
-    return tf.concat([woven, even[pairs:]], axis=0) if steps % 2 else woven
+    pairs, later_evens = steps // 2, (steps - 1) // 2
+    merged = odd + keep_odd * (factor * even[:pairs])
+    odd = _parallel_scan(factor * factor, merged, keep_odd * keep_even[:pairs])
+    even = tf.concat([even[:1], even[1:] + keep_even[1:] * (factor * odd[:later_evens])], axis=0)
+    interleaved = tf.reshape(tf.stack([even[:pairs], odd], axis=1), [2 * pairs, *inputs.shape[1:]])
+    return tf.concat([interleaved, even[pairs:]], axis=0) if steps % 2 else interleaved

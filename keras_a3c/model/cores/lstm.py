@@ -1,4 +1,4 @@
-"""The LSTM (Hochreiter and Schmidhuber 1997), with a reset for each row."""
+"""The LSTM (Hochreiter and Schmidhuber 1997), whose state can be reset in each row at any step."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from keras_a3c.model.cores.interface import Core, keep_mask, previous_states, pr
 
 
 class LSTM(Core):
-    """Its state is h, then c. Its weights are those of `keras.layers.LSTM`."""
+    """An LSTM core, with the same weights as `keras.layers.LSTM`. Its state is h followed by c."""
 
     def __init__(self, units: int, **kwargs: Any) -> None:
         super().__init__(units, **kwargs)
@@ -41,19 +41,23 @@ class LSTM(Core):
 
 
 def _step(projected: tf.Tensor, h: tf.Tensor, c: tf.Tensor, recurrent: tf.Tensor) -> Any:
+    """Returns the next h, the next c, and the input, forget, candidate and output gates."""
     i, f, g, o = tf.split(projected + h @ recurrent, 4, axis=-1)
     i, f, g, o = tf.sigmoid(i), tf.sigmoid(f), tf.tanh(g), tf.sigmoid(o)
     c = f * c + i * g
     return o * tf.tanh(c), c, (i, f, g, o)
 
 
-# As `interface.scan`, but with the backward loop written out, so that it reuses the forward
-# loop's gates in place of computing them again.
 @tf.custom_gradient
 def _unroll(
     projected: tf.Tensor, keep: tf.Tensor, h: tf.Tensor, c: tf.Tensor, recurrent: tf.Tensor
 ) -> Any:
-    # Hidden from the tape, which would otherwise trace a gradient of its own for the loop.
+    """Returns every h, `[T, B, units]`, and the last c.
+
+    This does the job of `interface.scan`, but its backward pass is written by hand, so that it
+    reuses the gates of the forward pass instead of computing them again.
+    """
+    # Without `stop_gradient`, the tape would also trace its own gradient of the loop.
     hs, cs, gates = _forward(*map(tf.stop_gradient, (projected, keep, h, c, recurrent)))
 
     def gradient(d_hs: tf.Tensor, d_last_c: tf.Tensor) -> Any:
@@ -72,10 +76,12 @@ def _unroll(
 def _forward(
     projected: tf.Tensor, keep: tf.Tensor, h: tf.Tensor, c: tf.Tensor, recurrent: tf.Tensor
 ) -> Any:
-    def advance(last: Any, now: Any) -> Any:
-        return _step(now[0], last[0] * now[1], last[1] * now[1], recurrent)
+    def forward_step(carry: Any, step: Any) -> Any:
+        (h, c, _), (projected_t, keep_t) = carry, step
+        return _step(projected_t, h * keep_t, c * keep_t, recurrent)
 
-    return tf.scan(advance, (projected, keep), (h, c, (h, h, h, h)))
+    # The initial gates are never read. They only give `tf.scan` the shapes of its results.
+    return tf.scan(forward_step, (projected, keep), (h, c, (h, h, h, h)))
 
 
 @tf.function(jit_compile=True, autograph=False)
@@ -83,36 +89,40 @@ def _backward(
     d_hs: tf.Tensor,
     d_last_c: tf.Tensor,
     keep: tf.Tensor,
-    first_c: tf.Tensor,
+    initial_c: tf.Tensor,
     cs: tf.Tensor,
     gates: Any,
     recurrent: tf.Tensor,
 ) -> Any:
+    """Backpropagates through time. `d_x` stands for the gradient of the loss with respect to `x`.
+
+    Returns the gradients of the projected inputs, of the initial h and of the initial c.
+    """
     i, f, g, o = gates
-    squashed = tf.tanh(cs)
-    # Each gate's input moves c (or h, for the last) by these factors.
-    slopes = tf.concat(
+    tanh_c = tf.tanh(cs)
+    # The derivatives of c with respect to the pre-activations of i, f and g, then of h for o's.
+    derivatives = tf.concat(
         [
             g * i * (1 - i),
-            previous_states(first_c, cs, keep) * f * (1 - f),
+            previous_states(initial_c, cs, keep) * f * (1 - f),
             i * (1 - g * g),
-            squashed * o * (1 - o),
+            tanh_c * o * (1 - o),
         ],
         axis=-1,
     )
     transposed = tf.transpose(recurrent)
 
-    def retreat(later: Any, now: Any) -> Any:
-        d_output, slope, h_by_c, forget, kept = now
-        d_h = later[1] + d_output
-        d_c = later[2] + d_h * h_by_c
-        d_gates = slope * tf.concat([d_c, d_c, d_c, d_h], axis=-1)
-        return d_gates, (d_gates @ transposed) * kept, d_c * forget * kept
+    def backward_step(carry: Any, step: Any) -> Any:
+        d_output, derivatives_t, dh_dc, forget, keep_t = step
+        d_h = carry[1] + d_output
+        d_c = carry[2] + d_h * dh_dc
+        d_gates = derivatives_t * tf.concat([d_c, d_c, d_c, d_h], axis=-1)
+        return d_gates, (d_gates @ transposed) * keep_t, d_c * forget * keep_t
 
     d_projected, d_h, d_c = tf.scan(
-        retreat,
-        (d_hs, slopes, o * (1 - squashed * squashed), f, keep),
-        (tf.zeros_like(slopes[0]), tf.zeros_like(d_last_c), d_last_c),
+        backward_step,
+        (d_hs, derivatives, o * (1 - tanh_c * tanh_c), f, keep),
+        (tf.zeros_like(derivatives[0]), tf.zeros_like(d_last_c), d_last_c),
         reverse=True,
     )
     return d_projected, d_h[0], d_c[0]
