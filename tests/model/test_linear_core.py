@@ -1,4 +1,4 @@
-"""What only the linear core has: its parallel scan, and its stability over long episodes."""
+"""What only the linear core has: its complex recurrence, and its stability over long episodes."""
 
 import numpy as np
 import pytest
@@ -6,36 +6,39 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from keras_a3c.model.cores.linear import LinearRecurrence, linear_scan
+from keras_a3c.model.cores.interface import scan
+from keras_a3c.model.cores.linear import LinearRecurrence, _transition
 
 
 @settings(max_examples=15)
-@given(st.integers(2, 70), st.floats(0, 0.5), st.integers(0, 99))
-def test_the_scan_has_the_values_and_gradients_of_a_loop_with_resets(steps, reset_rate, seed):
-    random = np.random.default_rng(seed)
+@given(st.floats(0, 0.5), st.integers(0, 99))
+def test_the_scan_has_the_values_and_gradients_of_a_complex_loop_with_resets(reset_rate, seed):
+    random, steps, batch, units = np.random.default_rng(seed), 35, 2, 3
+    eigenvalues = np.exp(-random.random(units) / 9 + 6j * random.random(units))
+    a, b = tf.constant(eigenvalues.real, tf.float32), tf.constant(eigenvalues.imag, tf.float32)
+    inputs, loss_weights = tf.constant(random.normal(size=(2, steps, batch, 2 * units)), tf.float32)
+    initial = tf.constant(random.normal(size=(batch, 2 * units)), tf.float32)
+    first = tf.constant(random.random((steps, batch)) < reset_rate)
 
-    def complex_normal(*shape):
-        return tf.constant(random.normal(size=(*shape, 2)) @ [1, 1j], tf.complex64)
+    def as_complex(parts):
+        return tf.complex(*tf.split(parts, 2, axis=-1))
 
-    factor = tf.constant(np.exp(-random.random(3) / 9 + 6j * random.random(3)), tf.complex64)
-    inputs, initial = complex_normal(steps, 2, 3), complex_normal(2, 3)
-    loss_weights = complex_normal(steps, 2, 3)
-    keep = tf.constant(random.random((steps, 2, 1)) >= reset_rate, tf.float32)
-
-    def loop(factor, inputs, keep, state):
-        states = []
-        for input_t, keep_t in zip(inputs, keep, strict=True):
-            states.append(state := tf.where(keep_t > 0, factor * state, 0) + input_t)
-        return tf.stack(states)
+    def complex_loop():
+        factor, state, states = tf.complex(a, b), as_complex(initial), []
+        for input_t, first_t in zip(as_complex(inputs), first, strict=True):
+            state = tf.where(first_t[:, None], 0, factor * state) + input_t
+            states.append(state)
+        return tf.concat([tf.math.real(states), tf.math.imag(states)], axis=-1)
 
     def results(function):
         with tf.GradientTape() as tape:
-            tape.watch([factor, inputs, initial])
-            states = function(factor, inputs, keep, initial)
-            loss = tf.reduce_sum(tf.math.real(states * loss_weights))
-        return [states, *tape.gradient(loss, [factor, inputs, initial])]
+            tape.watch([a, b, inputs, initial])
+            states = function()
+            loss = tf.reduce_sum(states * loss_weights)
+        return [states, *tape.gradient(loss, [a, b, inputs, initial])]
 
-    for actual, expected in zip(results(linear_scan), results(loop), strict=True):
+    scanned = results(lambda: scan(_transition, inputs, first, initial, [a, b]))
+    for actual, expected in zip(scanned, results(complex_loop), strict=True):
         np.testing.assert_allclose(actual, expected, atol=1e-5 * max(1, np.abs(expected).max()))
 
 

@@ -18,7 +18,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_a3c.model.cores.interface import Core, keep_mask
+from keras_a3c.model.cores.interface import Core, scan
 from keras_a3c.model.torsos import dense
 
 # The ranges of the initial time constants, in steps. A counter is a filter whose angle starts at 0.
@@ -70,27 +70,17 @@ class LinearRecurrence(Core):
         self.angle = self.add_weight(angles.shape, keras.initializers.Constant(angles))
 
     def step(self, features: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        real, imaginary = tf.split(state, 2, axis=1)
-        # h' = (a + ib) h + (u + iv), written in real arithmetic so that every export format has it.
-        (a, b), (u, v) = self._eigenvalues(), self._inputs(features)
-        real, imaginary = a * real - b * imaginary + u, a * imaginary + b * real + v
-        return self._outputs(features, real, imaginary), tf.concat([real, imaginary], axis=1)
+        state = _transition(self._inputs(features), state, *self._eigenvalues())
+        return self._outputs(features, state), state
 
     def unroll(
         self, features: tf.Tensor, first: tf.Tensor, state: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        shape = [features.shape[0], -1, self.units]
-        features = tf.reshape(features, [-1, features.shape[-1]])
-        inputs = tf.complex(*self._inputs(features))
-        states = linear_scan(
-            tf.complex(*self._eigenvalues()),
-            tf.reshape(inputs, shape),
-            keep_mask(first),
-            tf.complex(*tf.split(state, 2, axis=1)),
-        )
-        real, imaginary = tf.math.real(states), tf.math.imag(states)
-        outputs = self._outputs(features, *(tf.reshape(x, shape[1:]) for x in (real, imaginary)))
-        return tf.reshape(outputs, shape), tf.concat([real[-1], imaginary[-1]], axis=1)
+        steps, rows = features.shape[0], tf.reshape(features, [-1, features.shape[-1]])
+        inputs = tf.reshape(self._inputs(rows), [steps, -1, self.state_size])
+        states = scan(_transition, inputs, first, state, self._eigenvalues())
+        outputs = self._outputs(rows, tf.reshape(states, [-1, self.state_size]))
+        return tf.reshape(outputs, [steps, -1, self.units]), states[-1]
 
     def _eigenvalues(self) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns the real and imaginary parts of λ, each `[units]`.
@@ -105,21 +95,20 @@ class LinearRecurrence(Core):
             tf.concat([filters * tf.sin(self.angle), 0 * averages], axis=0),
         )
 
-    def _inputs(self, features: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Returns the real and imaginary parts of u, each `[N, units]`."""
+    def _inputs(self, features: tf.Tensor) -> tf.Tensor:
+        """Returns u, `[N, state_size]`, laid out like the state."""
         sizes = [self._num_filters, self._num_filters, self._num_averages, self._num_averages]
         real, imaginary, values, gates = tf.split(self.project(features), sizes, axis=1)
         gain = tf.sqrt(1 + _EPSILON - tf.exp(-2 * tf.exp(self.log_rate[: self._num_filters])))
         # The sigmoid is written out, because onnxruntime's is too imprecise for outputs near 0,
         # and an average depends on the ratios between such small gates.
         gates = 1 / (1 + tf.exp(tf.minimum(-_GATE_SLOPE * gates - _GATE_OFFSET, 40.0)))
-        return tf.concat([gain * real, gates * values], 1), tf.concat([gain * imaginary, gates], 1)
+        return tf.concat([gain * real, gates * values, gain * imaginary, gates], axis=1)
 
-    def _outputs(self, features: tf.Tensor, real: tf.Tensor, imaginary: tf.Tensor) -> tf.Tensor:
+    def _outputs(self, features: tf.Tensor, state: tf.Tensor) -> tf.Tensor:
         """Reads the outputs `[N, units]` from the state and the current features."""
-        sizes = [self._num_filters, self._num_averages]
-        real, weighted_sums = tf.split(real, sizes, axis=1)
-        imaginary, gate_sums = tf.split(imaginary, sizes, axis=1)
+        sizes = [self._num_filters, self._num_averages] * 2
+        real, weighted_sums, imaginary, gate_sums = tf.split(state, sizes, axis=1)
         filtered = _rms_normalize(tf.concat([real, imaginary], axis=1))
         means = _AVERAGES_GAIN * weighted_sums / (gate_sums + _EPSILON)
         log_counts = tf.math.log(1 + gate_sums)
@@ -131,42 +120,7 @@ def _rms_normalize(rows: tf.Tensor) -> tf.Tensor:
     return rows * tf.math.rsqrt(tf.reduce_mean(tf.square(rows), 1, keepdims=True) + _EPSILON)
 
 
-def linear_scan(
-    factor: tf.Tensor, inputs: tf.Tensor, keep: tf.Tensor, initial: tf.Tensor
-) -> tf.Tensor:
-    """Returns every state h_t = keep_t factor h_{t-1} + inputs_t, as complex `[T, B, units]`."""
-    keep = tf.complex(keep, 0.0)
-
-    @tf.custom_gradient
-    def differentiable(factor: tf.Tensor, inputs: tf.Tensor, initial: tf.Tensor) -> Any:
-        start = inputs[:1] + keep[:1] * factor * initial
-        states = _parallel_scan(factor, tf.concat([start, inputs[1:]], axis=0), keep)
-
-        def gradient(d_states: tf.Tensor) -> Any:
-            """Runs the same recurrence backwards in time, with the conjugate factor."""
-            conjugate, keep_next = tf.math.conj(factor), tf.roll(keep, -1, 0)
-            d_inputs = _parallel_scan(conjugate, d_states[::-1], keep_next[::-1])[::-1]
-            previous, d_kept = tf.concat([initial[None], states[:-1]], axis=0), d_inputs * keep
-            d_factor = tf.reduce_sum(d_kept * tf.math.conj(previous), [0, 1])
-            return d_factor, d_inputs, conjugate * d_kept[0]
-
-        return states, gradient
-
-    return differentiable(factor, inputs, initial)
-
-
-def _parallel_scan(factor: tf.Tensor, inputs: tf.Tensor, keep: tf.Tensor) -> tf.Tensor:
-    """Computes the recurrence from a zero state, in about log2(T) levels of recursion.
-
-    Each pair of steps is merged into one step. Scanning that sequence, which is half as long, gives
-    the states at the odd steps. The state at each even step then follows from the one before it.
-    """
-    if (steps := inputs.shape[0]) == 1:
-        return inputs
-    even, odd, keep_even, keep_odd = inputs[::2], inputs[1::2], keep[::2], keep[1::2]
-    pairs, later_evens = steps // 2, (steps - 1) // 2
-    merged = odd + keep_odd * (factor * even[:pairs])
-    odd = _parallel_scan(factor * factor, merged, keep_odd * keep_even[:pairs])
-    even = tf.concat([even[:1], even[1:] + keep_even[1:] * (factor * odd[:later_evens])], axis=0)
-    interleaved = tf.reshape(tf.stack([even[:pairs], odd], axis=1), [2 * pairs, *inputs.shape[1:]])
-    return tf.concat([interleaved, even[pairs:]], axis=0) if steps % 2 else interleaved
+def _transition(inputs: tf.Tensor, state: tf.Tensor, a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+    """Returns λ h + u for λ = a + ib. It uses real arithmetic, which every export format has."""
+    real, imaginary = tf.split(state, 2, axis=1)
+    return tf.concat([a * real - b * imaginary, a * imaginary + b * real], axis=1) + inputs

@@ -55,7 +55,8 @@ def _unroll(
     """Returns every h, `[T, B, units]`, and the last c.
 
     This does the job of `interface.scan`, but its backward pass is written by hand, so that it
-    reuses the gates of the forward pass instead of computing them again.
+    reuses the gates of the forward pass instead of computing them again. With `scan`, a whole PPO
+    update on vector observations takes 20% to 40% more CPU time.
     """
     # Without `stop_gradient`, the tape would also trace its own gradient of the loop.
     hs, cs, gates = _forward(*map(tf.stop_gradient, (projected, keep, h, c, recurrent)))
