@@ -16,13 +16,15 @@ from tests.processes import ENVIRONMENT
 
 _PRINT_ONEDNN_STATUS = """
 import os
-from keras_a3c.model.backend import start_tensorflow
+from keras_a3c.model.backend import claim_process, start_tensorflow
+claim_process()  # makes the import of Keras faster
 start_tensorflow()
 from tensorflow.python.util._pywrap_util_port import IsMklEnabled
 print(os.environ["TF_ENABLE_ONEDNN_OPTS"], IsMklEnabled())
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="other builds may lack oneDNN")
 @pytest.mark.parametrize(("setting", "expected"), [(None, "1 True"), ("0", "0 False")])
 def test_onednn_is_on_for_any_cpu_unless_the_user_turns_it_off(monkeypatch, setting, expected):
@@ -35,6 +37,7 @@ def test_onednn_is_on_for_any_cpu_unless_the_user_turns_it_off(monkeypatch, sett
     )
 
 
+@pytest.mark.slow
 def test_keras_precision_settings_leave_the_network_in_float32_and_are_restored():
     expected = Lab("CartPole-v1", num_timesteps=64, num_local_steps=2, algorithm="a2c").train()
     try:
@@ -52,6 +55,7 @@ def test_keras_precision_settings_leave_the_network_in_float32_and_are_restored(
     np.testing.assert_array_equal(lab.learner.weights, expected.learner.weights)
 
 
+@pytest.mark.slow
 def test_another_keras_backend_is_refused_in_a_script_and_overridden_in_a_worker():
     # Importing TensorFlow sets the log level to 1, and workers inherit that from their parent.
     environment = ENVIRONMENT | {"KERAS_BACKEND": "torch", "TF_CPP_MIN_LOG_LEVEL": "1"}

@@ -94,6 +94,7 @@ def test_the_runner_the_trainer_and_the_export_agree(name, tmp_path):
         state = outputs["state"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CORES)
 def test_cartpole_without_velocities_is_solved_and_the_run_resumes(name):
     lab = Lab(

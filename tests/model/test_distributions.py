@@ -73,6 +73,11 @@ def test_noise_of_a_half_gives_the_most_likely_action():
     assert (int(actions["action_0"][0]), float(actions["action_1"][0, 0])) == (-1, 5.0)
 
 
+def test_a_box_action_is_fed_back_to_the_network_as_it_was_clipped():
+    inputs = distribution_for(spaces.Box(2, 6, (1,))).as_input(np.float32([[-3], [0.5], [9]]))
+    assert inputs.numpy().tolist() == [[-1], [0.5], [1]]
+
+
 @given(
     st.sampled_from(list(SPACES)),
     st.sampled_from([0.1, 10.0, 1e6]),

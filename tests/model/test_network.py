@@ -4,11 +4,17 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from keras_a3c import ConfigError
+from keras_a3c import Config, ConfigError
 from keras_a3c.algorithms.trajectory import unroll
 from keras_a3c.model.tracing import TracedOnce
+from keras_a3c.training.lifecycle import make_learner
+from keras_a3c.training.plan import make_plan
 from tests.lab import Lab
 from tests.tasks import SPACES, Counter
+
+# Each kind of space costs a trace and a compilation. These kinds overlap most with the others.
+SLOW_KINDS = ("binary", "masked", "many", "readings")
+KINDS = [pytest.param(k, marks=pytest.mark.slow) if k in SLOW_KINDS else k for k in SPACES]
 
 
 def test_each_episode_starts_from_a_zero_state_and_leaves_the_other_environment_alone():
@@ -29,7 +35,7 @@ def test_each_episode_starts_from_a_zero_state_and_leaves_the_other_environment_
     np.testing.assert_allclose(trajectory.values, np.take(expected, counts), atol=1e-5)
 
 
-@pytest.mark.parametrize("kind", SPACES)
+@pytest.mark.parametrize("kind", KINDS)
 def test_the_trainers_unroll_reproduces_the_runners_log_probs_and_values(kind):
     settings = {"env_kwargs": {"kind": kind}, "envs_per_runner": 4, "num_local_steps": 8} | SPACES[
         kind
@@ -134,9 +140,8 @@ def test_an_invalid_torso_is_refused_with_the_reason(torso, message):
 
 
 def test_the_seed_alone_fixes_the_initial_weights():
-    a, b, c = (
-        Lab("CartPole-v1", seed=seed, envs_per_runner=1).learner.weights for seed in (1, 1, 2)
-    )
+    configs = [Config(env_id="CartPole-v1", seed=seed) for seed in (1, 1, 2)]
+    a, b, c = (make_learner(make_plan(config, None, None)).weights for config in configs)
     assert np.array_equal(a, b) and not np.array_equal(a, c)
 
 

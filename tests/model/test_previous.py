@@ -72,12 +72,7 @@ def test_the_previous_step_is_seen_unclipped_and_only_within_an_episode():
     )
 
 
-def test_a_box_action_is_seen_as_it_was_clipped():
-    distribution = Lab("tests.tasks:Aim", lstm_units=0).network.distribution
-    inputs = distribution.as_input(np.float32([[-3], [0.5], [9]]))
-    assert inputs.numpy().tolist() == [[-1], [0.5], [1]]
-
-
+@pytest.mark.slow
 def test_a_bandit_is_solved_in_evaluation_and_through_act():
     lab = Lab(f"{__name__}:Bandit", lstm_units=0, num_timesteps=20_000, **BOTH).train()
     export = export_policy(lab.network, lab.checkpoint().info, Path("export"))

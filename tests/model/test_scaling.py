@@ -122,7 +122,8 @@ def test_a_fitter_without_a_stored_sample_continues_from_the_scalers_weights():
 
 
 def test_the_published_weights_include_each_new_fit():
-    lab = Lab("tests.tasks:Spaced", env_kwargs={"kind": "many"}, join_entries=False).scramble()
+    settings = {"algorithm": "a2c", "lstm_units": 0, "envs_per_runner": 2, "join_entries": False}
+    lab = Lab("tests.tasks:Spaced", env_kwargs={"kind": "many"}, **settings).scramble()
     before = lab.learner.weights[lab.learner.scaler_places]
     lab.learn(lab.rollout.play())
     np.testing.assert_array_equal(lab.learner.weights, weights_vector(lab.network))
@@ -139,6 +140,7 @@ def test_averaging_weights_leaves_the_scalers_centre_exact():
     assert len(places) == 1 + 6 + 2 + 2 and not np.array_equal(average.vector, latest)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "kwargs"),
     [
