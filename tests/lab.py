@@ -1,6 +1,7 @@
 """Runs the real rollout, learner and evaluation in one process, which is quick and repeatable."""
 
 import dataclasses
+import functools
 
 import numpy as np
 
@@ -32,13 +33,16 @@ class Lab:
         limited = dataclasses.replace(config, max_seconds=1e9)
         self.learner = make_learner(dataclasses.replace(self.plan, config=limited))
         self.network = self.learner.network
-        batch = self.batch(config.envs_per_runner, envs=envs)
+        self.make_payload, self._noise = self.plan.algorithm.on_runner(self.network, config)
+        self._envs = envs
+
+    @functools.cached_property
+    def rollout(self):
+        """Made on first use, because tracing its step is most of the cost of a `Lab`."""
+        config, info_names = self.config, self.plan.algorithm.info_names
+        batch = self.batch(config.envs_per_runner, envs=self._envs)
         batch.start([1000 * config.seed + row for row in range(batch.spec.size)], endless=True)
-        algorithm = self.plan.algorithm
-        self.make_payload, noise = algorithm.on_runner(self.network, config)
-        self.rollout = Rollout(
-            self.network, batch, config, config.seed, algorithm.info_names, noise
-        )
+        return Rollout(self.network, batch, config, config.seed, info_names, self._noise)
 
     def learn(self, played, step=0):
         return self.learner.update([self.make_payload(played.steps)], [played.moments], step)

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from gymnasium import spaces
-from keras_a3c.algorithms.trajectory import unroll
 
 import keras_a3c
 from keras_a3c import ConfigError
+from keras_a3c.algorithms.on_policy import unroll
 from keras_a3c.cli.main import main
 from keras_a3c.envs.observations import ObservationReader
 from keras_a3c.envs.preprocessing import Preprocessor
@@ -32,7 +32,7 @@ def test_a_mask_holds_in_training_evaluation_play_act_and_the_export(by, form, t
     # A new policy is uniform, over the half of each part that is allowed.
     uniform, trajectory = (
         np.log(np.array(Board(**kwargs).sizes) // 2).sum(),
-        lab.rollout.play().trajectory,
+        lab.rollout.play().steps,
     )
     replayed = unroll(lab.network, trajectory)
     np.testing.assert_allclose(

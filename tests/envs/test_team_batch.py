@@ -2,9 +2,9 @@ import json
 
 import numpy as np
 import pytest
-from keras_a3c.algorithms.trajectory import learning_rewards
 
 from keras_a3c import Config, ConfigError
+from keras_a3c.algorithms.on_policy import learning_rewards
 from keras_a3c.algorithms.returns import gae
 from keras_a3c.cli.main import main
 from keras_a3c.envs import check
@@ -21,9 +21,11 @@ def test_agents_that_leave_early_and_join_late_get_their_own_returns():
     lab = Lab("tests.batched_envs:Shifts", [env], action_mask=True, **PLAIN)
     lab.network.value_head.kernel.assign([[4.0]])  # so the final observation, 4, is worth 16
     played = lab.rollout.play()
-    steps = played.trajectory
+    steps = played.steps
     rewards = learning_rewards(lab.network, steps)
-    returns = gae(rewards, steps.discounts, steps.values, steps.bootstrap_value, 1.0)[1].numpy()
+    returns = gae(rewards, steps.discounts, steps.state_values, steps.bootstrap_value[0], 1.0)[
+        1
+    ].numpy()
     # Working backwards, each return is the agent's wage plus half of the next return.
     by_hand = [[1.5, 1, 0, 0], [19.75, 19.5, 19, 18], [0, 177, 154, 108], [0, 0, 0, 0]]
     np.testing.assert_allclose(returns.T, np.tile(by_hand, 2))
@@ -45,7 +47,7 @@ def test_a_limit_on_the_length_truncates_every_living_agent():
     played = Lab(
         "tests.batched_envs:Shifts", [Shifts()], max_episode_length=3, **PLAIN
     ).rollout.play()
-    assert np.argwhere(played.truncations.where[:3]).tolist() == [[2, 1], [2, 2]]
+    assert np.argwhere(played.steps.truncated[:3]).tolist() == [[2, 1], [2, 2]]
     assert played.episodes[0][1:4] == ((2 + 30 + 200) / 3, 3, True)
 
 

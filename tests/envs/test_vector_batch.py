@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
-from keras_a3c.algorithms.trajectory import learning_rewards
 
 import keras_a3c
 from keras_a3c import Config, ConfigError
+from keras_a3c.algorithms.on_policy import learning_rewards
 from keras_a3c.algorithms.returns import gae
 from keras_a3c.cli.main import main
 from keras_a3c.envs.batch import BatchSpec
 from keras_a3c.envs.batch_kinds import open_batch
 from keras_a3c.envs.info import by_row
+from keras_a3c.envs.policies import BatchActor
 from keras_a3c.envs.random_policy import RandomPolicy
 from keras_a3c.evaluation.episodes import play_episodes
 from keras_a3c.evaluation.scores import collect
@@ -36,17 +37,19 @@ def test_trajectories_returns_and_episodes_are_those_of_single_environments(mode
         Lab("tests.tasks:Trail", **settings),
     ]
     vector, single = (lab.rollout.play() for lab in labs)
-    assert vector.trajectory.playing.all() == (mode == "SameStep" or rows == 1)
+    assert vector.steps.playing.all() == (mode == "SameStep" or rows == 1)
 
     def of_row(lab, played, row):
         """The steps of a row's first 8 episodes."""
-        steps = played.trajectory
+        steps = played.steps
         rewards = learning_rewards(lab.network, steps)
-        returns = gae(rewards, steps.discounts, steps.values, steps.bootstrap_value, 0.9)[1].numpy()
+        returns = gae(rewards, steps.discounts, steps.state_values, steps.bootstrap_value[0], 0.9)[
+            1
+        ].numpy()
         kept = steps.playing[:, row] & (np.cumsum(steps.first[:, row]) <= 8)
         seen = steps.observations["observation"]
         columns = (steps.first, steps.rewards, steps.discounts, steps.truncation_values, returns)
-        return np.column_stack([x[kept, row] for x in (seen, *columns, played.truncations.where)])
+        return np.column_stack([x[kept, row] for x in (seen, *columns, played.steps.truncated)])
 
     for row in range(rows):
         expected = of_row(labs[1], single, row)
@@ -54,7 +57,7 @@ def test_trajectories_returns_and_episodes_are_those_of_single_environments(mode
     own, others = ([episode[1:5] for episode in each.episodes] for each in (vector, single))
     assert all(episode in others for episode in own) and len(own) >= 8 * rows
     assert {truncated for _, _, truncated, _ in own} == {False, True}
-    assert vector.moments["observation"].size / 2 == vector.trajectory.playing.sum()
+    assert vector.moments["observation"].size / 2 == vector.steps.playing.sum()
     assert vector.step_means.result()["step_info/phase"] >= 1  # the `info` of a reset has -1
 
 
@@ -64,18 +67,18 @@ def test_a_step_that_only_resets_gives_no_gradient(algorithm):
     settings = SMALL | {"envs_per_runner": 4, "normalize_advantages": True, "num_local_steps": 12}
     lab = Lab("tests.batched_envs:trails", algorithm=algorithm, **settings).scramble()
     played, start = lab.rollout.play(), lab.learner.arrays()
-    steps, resting = played.trajectory, ~played.trajectory.playing
-    spoiled = steps._replace(
+    steps, resting = played.steps, ~played.steps.playing
+    spoiled = steps.with_columns(
         observations={
             "observation": steps.observations["observation"] + 99 * resting[..., None].astype("f")
         },
         samples=steps.samples + resting[..., None],
-        values=steps.values + resting,
+        state_values=steps.state_values + resting,
     )
     results = []
     for trajectory in (steps, spoiled):
         lab.learner.restore(*start)
-        [metrics] = lab.learn(played._replace(trajectory=trajectory))
+        [metrics] = lab.learn(played._replace(steps=trajectory))
         results.append([*metrics.values(), *lab.learner.weights])
     assert resting.any()
     np.testing.assert_allclose(*results, rtol=1e-5, atol=1e-6)
@@ -85,7 +88,7 @@ def test_a_step_that_only_resets_gives_no_gradient(algorithm):
 def test_evaluation_plays_each_copys_first_episode_whole(mode):
     lab = Lab("tests.batched_envs:trails", env_kwargs={"mode": mode}, **SMALL)
     seeds = [10, 0, 0, 20, 0, 0, 30]
-    found = collect(play_episodes(lab.stepper(), lab.batch(3), seeds, greedy=False))
+    found = collect(play_episodes(lab.policy(greedy=False), lab.batch(3), seeds))
     singles = [Trail() for _ in seeds]
     for env, seed in zip(singles, [10, 11, 12, 20, 21, 22, 30], strict=True):
         env.reset(seed=seed)
@@ -112,14 +115,14 @@ def test_masks_and_every_kind_of_observation_work_by_row(mode, factory, kwargs, 
     )
     plan = make_plan(config, None, None, None)
     envs = open_batch(BatchSpec(plan.env_factory, 4, plan.preprocessor))
-    policy, random = RandomPolicy(plan.env_spaces), np.random.default_rng(0)
+    act = BatchActor(RandomPolicy(plan.env_spaces), envs, seed_of=int)
     for endless, seeds in ((True, [1]), (False, range(6))):
         envs.start(seeds, endless=endless)
         episodes = []
         while envs.playing.any() and len(episodes) < 12:
             for leaf in plan.preprocessor.spaces.observations:
                 assert envs.observations[leaf.name].shape == (4, *leaf.shape)
-            episodes += envs.step(policy(envs.observations, 4, random)).episodes
+            episodes += envs.step(act(np.zeros(4))).episodes
     assert sorted(episode.number for episode in episodes) == list(range(6))
 
 

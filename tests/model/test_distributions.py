@@ -1,3 +1,5 @@
+"""Sampling, log-probabilities and entropies of the action distributions."""
+
 import itertools
 import math
 from statistics import NormalDist
@@ -30,7 +32,7 @@ def draw(distribution, parameters):
 def test_choices_are_drawn_and_scored_with_their_probabilities():
     distribution = distribution_for(spaces.MultiDiscrete([2, 3]))
     first, second = [0.3, 0.7], [0.1, 0.6, 0.3]
-    parameters = [*np.log(first), 5.0, *np.log(second) + 2]  # the 5 is padding
+    parameters = [*np.log(first), 5.0, *np.log(second) + 2]  # the 5 fills a padding logit
     samples, entropy = draw(distribution, parameters), 0.0
     for a, b in itertools.product(range(2), range(3)):
         probability = first[a] * second[b]
@@ -45,15 +47,15 @@ def test_choices_are_drawn_and_scored_with_their_probabilities():
 
 def test_continuous_samples_are_normal():
     distribution = distribution_for(spaces.Box(-1, 1, (2,)))
-    means, deviations = [0.5, -2.0], [0.3, 1.5]
-    distribution.weights[0].assign(np.log(deviations))
+    means, stds = [0.5, -2.0], [0.3, 1.5]
+    distribution.weights[0].assign(np.log(stds))
     samples = draw(distribution, means)
     np.testing.assert_allclose(
-        [samples.mean(axis=0), samples.std(axis=0)], [means, deviations], atol=0.03
+        [samples.mean(axis=0), samples.std(axis=0)], [means, stds], atol=0.03
     )
     log_probs = distribution.log_prob(np.float32([means]), samples).numpy()
     density = math.prod(
-        NormalDist(*pair).pdf(x) for *pair, x in zip(means, deviations, samples[0], strict=True)
+        NormalDist(*pair).pdf(x) for *pair, x in zip(means, stds, samples[0], strict=True)
     )
     assert math.exp(log_probs[0]) == pytest.approx(density, rel=1e-4)
     assert float(distribution.entropy(np.float32([means]))[0]) == pytest.approx(
@@ -69,6 +71,11 @@ def test_noise_of_a_half_gives_the_most_likely_action():
         distribution.sample(np.float32([[0.2, 0.1, 0.0, 0.5]]), tf.fill((1, 4), 0.5))
     )
     assert (int(actions["action_0"][0]), float(actions["action_1"][0, 0])) == (-1, 5.0)
+
+
+def test_a_box_action_is_fed_back_to_the_network_as_it_was_clipped():
+    inputs = distribution_for(spaces.Box(2, 6, (1,))).as_input(np.float32([[-3], [0.5], [9]]))
+    assert inputs.numpy().tolist() == [[-1], [0.5], [1]]
 
 
 @given(
