@@ -6,12 +6,11 @@ from collections.abc import Sequence
 
 from keras_a3c import __version__
 from keras_a3c.cli.help_text import help_text
-from keras_a3c.cli.options import parse_command_line, with_algorithm
+from keras_a3c.cli.options import parse_command_line
 from keras_a3c.console import outlive_readers
 from keras_a3c.errors import ConfigError, ExportError, TrainingError, UserCodeError, nearest
 from keras_a3c.model.backend import claim_process
 from keras_a3c.redaction import scrubbed
-from keras_a3c.settings.command_line import named_algorithm
 from keras_a3c.signals import stop_signals
 from keras_a3c.user_code import one_line, user_traceback
 
@@ -81,13 +80,11 @@ def _dispatch(arguments: list[str]) -> None:
     else:
         claim_process()
         command = importlib.import_module(f"keras_a3c.cli.{name}")
-        rest = [argument for argument in arguments[1:] if argument not in _HELP]
         if asked := _HELP.intersection(arguments):
-            algorithm = named_algorithm(rest) if "algorithm" in command.OPTIONS else None
             full = any(spelling.endswith("full") for spelling in asked)
-            print(help_text(command, with_algorithm(command.OPTIONS, rest), algorithm, full=full))
+            print(help_text(command, arguments[1:], full=full))
         else:
-            command.run(*parse_command_line(command.OPTIONS, rest))
+            command.run(*parse_command_line(command.OPTIONS, arguments[1:]))
 
 
 def _overview() -> str:

@@ -1,5 +1,6 @@
 """What several commands have in common."""
 
+import functools
 import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from keras_a3c.errors import ConfigError
 from keras_a3c.settings import parsers
 from keras_a3c.settings.algorithm_settings import algorithm_options
-from keras_a3c.settings.command_line import canonical_arguments, named_algorithm, parse_arguments
+from keras_a3c.settings.command_line import named_algorithm, parse_arguments
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.option import AUTO, Option
 from keras_a3c.storage.migrations import read_upgraded_flag_file
@@ -56,16 +57,10 @@ def parse_command_line(
     options: Mapping[str, Option], arguments: Sequence[str]
 ) -> tuple[list[str], dict[str, Any]]:
     """Returns the positional arguments and the flags, including those of a user's own algorithm."""
-    expanded = list(canonical_arguments(options, arguments, read_upgraded_flag_file))
-    return parse_arguments(with_algorithm(options, expanded), expanded)
-
-
-def with_algorithm(options: Mapping[str, Option], arguments: Sequence[str]) -> Mapping[str, Option]:
-    """Adds the flags of the algorithm that the arguments name, if the command takes one."""
-    if "algorithm" not in options or not (name := named_algorithm(arguments)):
-        return options
-    algorithm = parsers.parse_flag("algorithm", options["algorithm"].parse, name)
-    return {**options, **algorithm_options(algorithm)}
+    read_file = functools.cache(read_upgraded_flag_file)  # a pipe can be read only once
+    if "algorithm" in options and (algorithm := named_algorithm(arguments, read_file)):
+        options = {**options, **algorithm_options(algorithm)}
+    return parse_arguments(options, arguments, read_file)
 
 
 def with_defaults(options: dict[str, Option], flags: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The settings that an algorithm declares in its own file, and how the rest finds them."""
 
 import functools
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,9 @@ from keras_a3c.settings.option import Option
 from keras_a3c.settings.resolved import GENERAL_OPTIONS, ResolvedConfig
 from keras_a3c.settings.variants import ALGORITHMS
 from keras_a3c.user_code import import_callable
+
+# The flags that `train` and `tune` have beside a run's settings, and the method below.
+_RESERVED = {"flagfile", "help", "helpfull", "trust", "study_dir", "trials", "search", "options"}
 
 
 class AlgorithmSettings:
@@ -37,12 +41,19 @@ class AlgorithmSettings:
 def algorithm_options(algorithm: str) -> dict[str, Option]:
     """Imports the algorithm that a value of `--algorithm` names, and returns its own settings."""
     found = import_callable("algorithm", ALGORITHMS.get(algorithm, algorithm))
-    options: dict[str, Option] = getattr(found, "Settings", AlgorithmSettings).options()
-    for name in options.keys() & GENERAL_OPTIONS.keys():
-        raise ConfigError(
-            f"--algorithm={algorithm} declares {name}, which is a setting of every run. Give "
-            "yours another name, or change its default in `defaults`."
-        )
+    settings = getattr(found, "Settings", AlgorithmSettings)
+    if not (isinstance(settings, type) and issubclass(settings, AlgorithmSettings)):
+        raise ConfigError(f"--algorithm={algorithm}: Settings has to subclass Algorithm.Settings.")
+    for name in (options := settings.options()):
+        if (
+            name in GENERAL_OPTIONS
+            or name in _RESERVED
+            or not re.fullmatch(r"[a-z][a-z0-9_]*", name)
+        ):
+            raise ConfigError(
+                f"--algorithm={algorithm} cannot declare {name}. A setting needs a name in lower "
+                "case that is not taken. To change a general setting's default, use `defaults`."
+            )
     return options
 
 

@@ -11,10 +11,13 @@ from keras_a3c.errors import ConfigError, nearest
 from keras_a3c.settings import parsers
 from keras_a3c.settings.flagfile import read_flag_file
 from keras_a3c.settings.option import Option
+from keras_a3c.settings.resolved import GENERAL_OPTIONS
+
+FileReader = Callable[[Path], list[str]]  # from a flag file's path to its arguments
 
 
 def parse_arguments(
-    options: Mapping[str, Option], arguments: Sequence[str]
+    options: Mapping[str, Option], arguments: Sequence[str], read_file: FileReader = read_flag_file
 ) -> tuple[list[str], dict[str, Any]]:
     """Returns the positional arguments, and the parsed values of the flags that were given."""
     flag_values = flags.FlagValues()
@@ -24,11 +27,11 @@ def parse_arguments(
         )
         define(name, None, option.help, flag_values=flag_values)
     try:
-        positional = flag_values(["keras-a3c", *canonical_arguments(options, arguments)])[1:]
+        positional = flag_values(["keras-a3c", *_canonical(options, arguments, read_file)])[1:]
     except flags.UnrecognizedFlagError as error:
         hint = nearest(error.flagname, [*options, "flagfile"], prefix="--")
         raise ConfigError(f"Unknown flag --{error.flagname}.{hint}") from None
-    except flags.Error as error:
+    except (flags.Error, ValueError) as error:  # absl raises ValueError for --noflag=value
         raise ConfigError(str(error)) from None
     return positional, {
         name: parsers.parse_flag(name, option.parse, flag_values[name].value)
@@ -37,16 +40,19 @@ def parse_arguments(
     }
 
 
-def named_algorithm(arguments: Sequence[str]) -> str | None:
-    """Returns the value of the last `--algorithm` among canonical arguments, if there is one."""
-    named = [each.partition("=")[2] for each in arguments if each.startswith("--algorithm=")]
-    return named[-1] if named else None
+def named_algorithm(arguments: Sequence[str], read_file: FileReader = read_flag_file) -> str | None:
+    """Returns the value of the last `--algorithm` among the arguments, if there is one.
+
+    It looks at no other flag, because the algorithm decides which other flags there are.
+    """
+    option = GENERAL_OPTIONS["algorithm"]
+    canonical = _canonical({"algorithm": option}, arguments, read_file)
+    named = [each.partition("=")[2] for each in canonical if each.startswith("--algorithm=")]
+    return parsers.parse_flag("algorithm", option.parse, named[-1]) if named else None
 
 
-def canonical_arguments(
-    options: Mapping[str, Option],
-    arguments: Sequence[str],
-    read_file: Callable[[Path], list[str]] = read_flag_file,
+def _canonical(
+    options: Mapping[str, Option], arguments: Sequence[str], read_file: FileReader
 ) -> Iterator[str]:
     """Expands flag files, and rewrites each flag from what people type to what absl takes."""
     pending = list(reversed(arguments))

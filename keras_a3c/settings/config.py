@@ -60,6 +60,9 @@ class Config:
                 return copy.copy(option.shown_default)
         raise AttributeError(f"Config has no setting {name!r}")
 
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *run_options(self.algorithm)]
+
     def __repr__(self) -> str:
         return f"Config({', '.join(f'{name}={value!r}' for name, value in self._given.items())})"
 

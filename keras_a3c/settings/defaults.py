@@ -5,10 +5,10 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from keras_a3c.errors import ConfigError
+from keras_a3c.errors import ConfigError, nearest
 from keras_a3c.machine import available_cores
 from keras_a3c.settings import parsers
-from keras_a3c.settings.algorithm_settings import algorithm_options
+from keras_a3c.settings.algorithm_settings import algorithm_options, run_options
 from keras_a3c.settings.config import Config, chosen_settings
 from keras_a3c.settings.resolved import GENERAL_OPTIONS, ResolvedConfig
 from keras_a3c.settings.variants import TORSOS
@@ -85,7 +85,12 @@ class _LazySettings:
 
 def resolve(config: Config, kind: EnvKind, of_algorithm: Defaults) -> ResolvedConfig:
     """Gives every setting a value, and checks that they fit together."""
-    own_options = algorithm_options(config.algorithm)
+    own_options, known = algorithm_options(config.algorithm), run_options(config.algorithm)
+    for name in of_algorithm.keys() - known.keys():
+        raise ConfigError(
+            f"--algorithm={config.algorithm} has a default for {name!r}, which is not a setting."
+            f"{nearest(name, known)}"
+        )
     envs = min(_TOTAL_ENVS, _TOTAL_AGENTS / kind.agents)
     defaults = {
         **{name: option.default for name, option in (GENERAL_OPTIONS | own_options).items()},
@@ -105,10 +110,12 @@ def resolve(config: Config, kind: EnvKind, of_algorithm: Defaults) -> ResolvedCo
         **({"envs_per_runner": kind.fixed_copies} if kind.fixed_copies else {}),
     }
     settings = _LazySettings(chosen_settings(config), defaults)
-    resolved = ResolvedConfig(
-        **{name: getattr(settings, name) for name in GENERAL_OPTIONS},
-        own_settings={name: parsers.to_text(getattr(settings, name)) for name in own_options},
-    )
+    own_settings = {
+        name: parsers.to_text(parsers.parse_flag(name, option.parse, getattr(settings, name)))
+        for name, option in own_options.items()
+    }
+    general = {name: getattr(settings, name) for name in GENERAL_OPTIONS}
+    resolved = ResolvedConfig(**general, own_settings=own_settings)
     _check(resolved, kind)
     return resolved
 

@@ -131,7 +131,6 @@ def json_object(value: Any) -> dict[str, Any]:
         raise ValueError(f"{expected} ({error}).") from None
     if not isinstance(result, dict) or not all(isinstance(key, str) for key in result):
         raise ValueError(f"{expected}.")
-    remember_secrets(result)
     return result
 
 
@@ -183,11 +182,16 @@ def to_text(value: Any) -> str:
 
 
 def parse_flag(name: str, parse: Parser, value: Any) -> Any:
-    """Parses `value`, or raises a `ConfigError` that names the flag."""
+    """Parses `value`, or raises a `ConfigError` that names the flag.
+
+    From then on, messages hide any secret that the value holds.
+    """
     try:
-        return parse(value)
+        parsed = parse(value)
     except ValueError as error:
         raise ConfigError(f"--{name}={str(value)[:200]}: {error}") from None
+    remember_secrets({name: parsed})
+    return parsed
 
 
 def _is_none(value: Any) -> bool:

@@ -71,6 +71,7 @@ def test_flags_are_understood_as_people_type_them(arguments, name, value):
         ("--ray_address=ray://head:10001", "expected HOST:PORT"),
         ("--ray_address=head:70000", "expected HOST:PORT"),
         ("--seed", "--seed needs a value"),
+        ("--nosynchronous=true", "--nosynchronous=true does not take an argument"),
     ],
 )
 def test_a_wrong_flag_is_named_with_what_was_expected(argument, message):
@@ -139,6 +140,7 @@ def test_the_fields_are_the_flags():
         assert getattr(Config(), name) == option.shown_default
     assert (Config(preset="pong").num_epochs, Config().num_epochs) == (4, AUTO)
     assert not hasattr(Config(), "gama")
+    assert built_in_options().keys() <= set(dir(Config()))  # for completion in a notebook
     assert Config(**dataclasses.asdict(Config(preset="pong"))) == Config(preset="pong")
 
 
