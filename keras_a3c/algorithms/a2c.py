@@ -8,10 +8,10 @@ from keras_a3c.algorithms.interface import Algorithm, SearchSpace
 from keras_a3c.algorithms.on_policy import learning_rewards, step_weights, unroll
 from keras_a3c.algorithms.optimizer import Metrics, gradient_of
 from keras_a3c.algorithms.policy_gradient import (
+    CONTINUOUS_DEFAULTS,
     PolicyGradientSettings,
     actor_critic_loss,
     normalized_advantages,
-    policy_gradient_defaults,
     policy_gradient_losses,
 )
 from keras_a3c.algorithms.returns import gae
@@ -38,11 +38,7 @@ class A2C(Algorithm):
     @classmethod
     def defaults(cls, kind: EnvKind) -> Defaults:
         return {
-            **policy_gradient_defaults(kind),
-            "num_local_steps": 8,
-            # With one unclipped step on each batch, normalised advantages mostly magnify noise,
-            # and the policy can collapse.
-            "normalize_advantages": False,
+            **(CONTINUOUS_DEFAULTS if kind.continuous else {}),
             **(_ATARI if kind.atari else {}),
         }
 

@@ -11,6 +11,7 @@ import numpy as np
 from keras_a3c.algorithms.a2c import A2C
 from keras_a3c.algorithms.interface import RunnerSide, Workload
 from keras_a3c.algorithms.optimizer import Metrics
+from keras_a3c.algorithms.steps import Steps
 from keras_a3c.model.backend import tf
 from keras_a3c.settings.defaults import EnvKind
 from keras_a3c.settings.resolved import ResolvedConfig
@@ -36,11 +37,11 @@ class A3C(A2C):
             jit_compile=network.suits_xla,
             plain_calls=GRADIENTS_BEFORE_XLA,
         )
-        return RunnerSide(
-            lambda steps: tf.nest.map_structure(
-                np.asarray, gradient(steps.without("final_observations"))
-            )
-        )
+
+        def make_payload(steps: Steps) -> Any:
+            return tf.nest.map_structure(np.asarray, gradient(steps.without("final_observations")))
+
+        return RunnerSide(make_payload)
 
     def make_batch(self, payloads: Sequence[Any]) -> Any:
         return payloads[0]

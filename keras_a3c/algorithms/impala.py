@@ -25,8 +25,5 @@ class IMPALA(A2C):
     def advantages(
         rewards: tf.Tensor, steps: Steps, outputs: Unrolled, lambda_: float
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        log_ratios = outputs.log_probs - steps.log_probs
-        bootstrap_value = steps.bootstrap_value[0]
-        return vtrace(
-            rewards, steps.discounts, outputs.values, bootstrap_value, log_ratios, lambda_
-        )
+        log_ratios, bootstrap = outputs.log_probs - steps.log_probs, steps.bootstrap_value[0]
+        return vtrace(rewards, steps.discounts, outputs.values, bootstrap, log_ratios, lambda_)

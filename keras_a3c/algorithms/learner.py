@@ -132,11 +132,8 @@ class Learner:
 
     def _read_network(self) -> None:
         self.weights = weights_vector(self.network).numpy()
-        statistics: list[Any] = [
-            *self.network.statistics().values(),
-            *self.network.encoder.scalers.values(),
-        ]
-        self.needs_warm_up = any(float(running.count) == 0 for running in statistics)
+        normalizers: dict[str, Any] = self.network.statistics() | self.network.encoder.scalers
+        self.needs_warm_up = any(float(each.count) == 0 for each in normalizers.values())
 
     def _update_graph(
         self, batch: Any, moments: Mapping[str, Moments], remaining: tf.Tensor

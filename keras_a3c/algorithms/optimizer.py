@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from keras_a3c.algorithms.muon import orthogonalized
@@ -30,6 +30,18 @@ def gradient_of(
     variables = list(weights.values())
     gradients = tape.gradient(loss, variables, unconnected_gradients=tf.UnconnectedGradients.ZERO)
     return flatten(gradients) + tf.where(tf.math.is_finite(loss), 0.0, float("nan"))
+
+
+def repeat_steps(step: Callable[[tf.Tensor], Metrics], count: tf.Tensor | int) -> Metrics:
+    """Calls `step(index)` `count` times in a loop inside the graph. Returns the metrics' means."""
+    traced = tf.function(step, autograph=False).get_concrete_function(tf.constant(0))
+    _, totals = tf.while_loop(
+        lambda index, _: index < count,
+        lambda index, totals: (index + 1, tf.nest.map_structure(tf.add, totals, traced(index))),
+        (0, dict.fromkeys(traced.structured_outputs, 0.0)),
+        parallel_iterations=1,
+    )
+    return {name: total / tf.cast(count, tf.float32) for name, total in totals.items()}
 
 
 class Optimizer:
@@ -71,9 +83,7 @@ class Optimizer:
         metrics = {}
         if self._regularizers:
             with tf.GradientTape() as tape:
-                penalty = tf.add_n(
-                    [regularizer(weight) for weight, regularizer in self._regularizers]
-                )
+                penalty = tf.add_n([penalize(weight) for weight, penalize in self._regularizers])
             gradient += gradient_of(self._weights, tape, penalty)
             metrics["regularization_loss"] = penalty
         norm = tf.norm(gradient)

@@ -10,17 +10,21 @@ from keras_a3c.algorithms.shapes import assert_sequences
 from keras_a3c.model.backend import tf
 from keras_a3c.settings import parsers
 from keras_a3c.settings.algorithm_settings import AlgorithmSettings
-from keras_a3c.settings.defaults import Defaults, EnvKind
 from keras_a3c.settings.option import setting
 
 if TYPE_CHECKING:
     from keras_a3c.model.network import Unrolled
+
+# A normal distribution's entropy has no upper bound, so continuous actions get no entropy bonus.
+CONTINUOUS_DEFAULTS = {"entropy_coef": 0.0}
 
 
 class PolicyGradientSettings(AlgorithmSettings):
     gae_lambda: float = setting(
         parsers.number(0, 1), 0.95, "The lambda of GAE or V-trace. 1: n-step returns.", auto=True
     )
+    # Off by default: with one unclipped gradient step on each batch, as in A2C, normalised
+    # advantages mostly magnify noise, and the policy can collapse.
     normalize_advantages: bool = setting(
         parsers.boolean,
         False,
@@ -33,11 +37,6 @@ class PolicyGradientSettings(AlgorithmSettings):
     value_loss_coef: float = setting(
         parsers.number(0), 0.5, "The weight of the value's squared error in the loss."
     )
-
-
-def policy_gradient_defaults(kind: EnvKind) -> Defaults:
-    """A normal distribution's entropy has no upper bound, so continuous actions get no bonus."""
-    return {"entropy_coef": 0.0} if kind.continuous else {}
 
 
 def normalized_advantages(advantages: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:

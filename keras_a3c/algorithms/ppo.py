@@ -9,12 +9,12 @@ import numpy as np
 
 from keras_a3c.algorithms.interface import Algorithm, SearchSpace, Workload
 from keras_a3c.algorithms.on_policy import learning_rewards, step_weights
-from keras_a3c.algorithms.optimizer import Metrics, scheduled
+from keras_a3c.algorithms.optimizer import Metrics, repeat_steps, scheduled
 from keras_a3c.algorithms.policy_gradient import (
+    CONTINUOUS_DEFAULTS,
     PolicyGradientSettings,
     actor_critic_loss,
     normalized_advantages,
-    policy_gradient_defaults,
 )
 from keras_a3c.algorithms.returns import gae
 from keras_a3c.algorithms.shapes import assert_sequences
@@ -27,7 +27,7 @@ from keras_a3c.settings.defaults import Defaults, EnvKind
 from keras_a3c.settings.option import setting
 from keras_a3c.settings.resolved import ResolvedConfig
 
-_CONTINUOUS: Defaults = {"num_local_steps": 64, "num_epochs": 8, "learning_rate": 5e-4}
+_CONTINUOUS = {"num_local_steps": 64, "num_epochs": 8, "learning_rate": 5e-4}
 _ATARI: Defaults = {"num_epochs": 3, "learning_rate": 1e-3, "gae_lambda": 0.9}
 # For discrete actions and no images. Normalised advantages rule out, at once and in every state, an
 # action that is mostly punished. Advantages of their natural size leave room for a larger entropy
@@ -73,11 +73,10 @@ class PPO(Algorithm):
     @classmethod
     def defaults(cls, kind: EnvKind) -> Defaults:
         return {
-            **policy_gradient_defaults(kind),
             "num_local_steps": 32,
             "normalize_advantages": True,
             "num_minibatches": lambda config: min(4, _count_sequences(config, kind)),
-            **(_CONTINUOUS if kind.continuous else {}),
+            **(CONTINUOUS_DEFAULTS | _CONTINUOUS if kind.continuous else {}),
             **({} if kind.continuous or kind.images or kind.atari else _DISCRETE_WITHOUT_IMAGES),
             **(_ATARI if kind.atari else {}),
         }
@@ -105,23 +104,12 @@ class PPO(Algorithm):
             self.settings.num_epochs,
             tf.stack([tf.constant(seed, tf.int64), self.optimizer.variables["iterations"]]),
         )
-        names: list[str] = []
 
-        def step(index: tf.Tensor, history: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+        def step(index: tf.Tensor) -> Metrics:
             minibatch = sequences.map(lambda column: tf.gather(column, rows[index], axis=1))
-            metrics = self._step(minibatch, row_weights[index] * minibatch.weights, remaining)
-            names[:] = metrics
-            return index + 1, history.write(index, tf.stack(list(metrics.values())))
+            return self._step(minibatch, row_weights[index] * minibatch.weights, remaining)
 
-        count = rows.shape[0]
-        _, history = tf.while_loop(
-            lambda index, _: index < count,
-            step,
-            (0, tf.TensorArray(tf.float32, count)),
-            parallel_iterations=1,
-        )
-        means = tf.unstack(tf.reduce_mean(history.stack(), axis=0), len(names))
-        return dict(zip(names, means, strict=True))
+        return repeat_steps(step, rows.shape[0])
 
     def _step(self, steps: Steps, weights: tf.Tensor, remaining: tf.Tensor) -> Metrics:
         """Takes one gradient step on a minibatch."""

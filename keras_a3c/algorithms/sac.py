@@ -10,7 +10,7 @@ import numpy as np
 
 from keras_a3c.algorithms.interface import Algorithm, RunnerSide, SearchSpace, Workload
 from keras_a3c.algorithms.noise import pink_noise
-from keras_a3c.algorithms.optimizer import Metrics, Optimizer
+from keras_a3c.algorithms.optimizer import Metrics, Optimizer, repeat_steps
 from keras_a3c.algorithms.replay import Replay
 from keras_a3c.algorithms.replay_batches import WindowLayout, draw_minibatches
 from keras_a3c.algorithms.sac_losses import soft_losses
@@ -72,7 +72,6 @@ class SAC(Algorithm):
         return {
             "num_timesteps": 100_000,
             "envs_per_runner": 1,
-            "num_local_steps": 8,
             "lstm_units": 0,
             "squash_actions": kind.bounded_actions,
             "hidden_units": lambda config: (128, 128) if config.torso in TORSOS else (),
@@ -177,21 +176,10 @@ class SAC(Algorithm):
     def update(self, batch: tuple[tf.Tensor, Steps], remaining: tf.Tensor) -> Metrics:
         due, minibatches = batch
 
-        def minibatch(index: tf.Tensor) -> Steps:
-            return minibatches.map(lambda column: tf.gather(column, index))
+        def step(index: tf.Tensor) -> Metrics:
+            return self._step(minibatches.map(lambda column: tf.gather(column, index)), remaining)
 
-        step = tf.function(lambda steps: self._step(steps, remaining), autograph=False)
-        step = step.get_concrete_function(minibatch(0))
-        _, totals = tf.while_loop(
-            lambda index, _: index < due,
-            lambda index, totals: (
-                index + 1,
-                tf.nest.map_structure(tf.add, totals, step(minibatch(index))),
-            ),
-            (0, dict.fromkeys(step.structured_outputs, 0.0)),
-            parallel_iterations=1,
-        )
-        return {name: total / tf.cast(due, tf.float32) for name, total in totals.items()}
+        return repeat_steps(step, due)
 
     def _step(self, steps: Steps, remaining: tf.Tensor) -> Metrics:
         """Takes one gradient step for the actor, and one for the critics and the temperature."""

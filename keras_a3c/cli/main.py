@@ -1,6 +1,7 @@
 """The entry point: picks a command, and turns errors into a message and an exit status."""
 
 import importlib
+import re
 import sys
 from collections.abc import Sequence
 
@@ -28,11 +29,7 @@ COMMANDS = (
     "plot",
     "presets",
 )
-_HELP = {
-    "-h",
-    "-?",
-    *(f"{dashes}help{kind}" for dashes in ("-", "--") for kind in ("", "short", "full")),
-}
+_HELP = re.compile(r"-h|-\?|--?help(short|full)?")  # every spelling that absl programs take
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -43,11 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with stop_signals():
             _dispatch(list(arguments))
     except (ConfigError, ExportError, TrainingError) as error:
-        cause = error.__cause__ if isinstance(error, UserCodeError) else None
-        notes = "\n".join(
-            getattr(error, "__notes__", ()) if isinstance(error, UserCodeError) else ()
-        )
-        _report(user_traceback(cause) if cause else notes, str(error))
+        _report(_traceback_of(error) if isinstance(error, UserCodeError) else "", str(error))
         return 2 if isinstance(error, ConfigError) else 1
     except Exception as error:
         where = user_traceback(error)
@@ -60,6 +53,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _traceback_of(error: UserCodeError) -> str:
+    """Returns the user's traceback. One from another process has come as notes on the error."""
+    notes = getattr(error, "__notes__", ())
+    return user_traceback(error.__cause__) if error.__cause__ else "\n".join(notes)
+
+
 def _report(traceback: str, cause: str) -> None:
     if traceback:
         print(scrubbed(traceback), file=sys.stderr)
@@ -68,7 +67,7 @@ def _report(traceback: str, cause: str) -> None:
 
 def _dispatch(arguments: list[str]) -> None:
     name = arguments[0] if arguments else ""
-    if name in (*_HELP, "help"):
+    if name == "help" or _HELP.fullmatch(name):
         print(_overview())
     elif name == "--version":
         print(f"keras-a3c {__version__}")
@@ -80,7 +79,7 @@ def _dispatch(arguments: list[str]) -> None:
     else:
         claim_process()
         command = importlib.import_module(f"keras_a3c.cli.{name}")
-        if asked := _HELP.intersection(arguments):
+        if asked := list(filter(_HELP.fullmatch, arguments)):
             full = any(spelling.endswith("full") for spelling in asked)
             print(help_text(command, arguments[1:], full=full))
         else:
@@ -88,11 +87,8 @@ def _dispatch(arguments: list[str]) -> None:
 
 
 def _overview() -> str:
-    summaries = {
-        name: str(importlib.import_module(f"keras_a3c.cli.{name}").__doc__) for name in COMMANDS
-    }
-    lines = "\n".join(
-        f"  {name:9} {summary.splitlines()[0]}" for name, summary in summaries.items()
-    )
-    more = "`keras-a3c COMMAND --help` lists a command's flags."
-    return f"usage: keras-a3c COMMAND [flags]\n\n{lines}\n\n{more}"
+    lines = ["usage: keras-a3c COMMAND [flags]", ""]
+    for name in COMMANDS:
+        description = str(importlib.import_module(f"keras_a3c.cli.{name}").__doc__)
+        lines.append(f"  {name:9} {description.splitlines()[0]}")
+    return "\n".join([*lines, "", "`keras-a3c COMMAND --help` lists a command's flags."])

@@ -21,14 +21,6 @@ TRUST = {
         section="The run",
     )
 }
-# What `--help` shows of the settings of a run. `--helpfull` shows them all.
-COMMON_SETTINGS = (
-    *("preset", "run_dir", "seed"),
-    *("num_timesteps", "max_seconds", "stop_at_score"),
-    *("env_kwargs", "action_mask", "max_episode_length"),
-    *("num_runners", "envs_per_runner"),
-    *("algorithm", "gamma", "learning_rate", "lstm_units", "hidden_units"),
-)
 CHECKPOINT = TRUST | {
     "checkpoint": Option(
         parsers.choice("best", "latest"), "best", "Of a run folder: best or latest."

@@ -13,13 +13,20 @@ unsets a flag."""
 
 from typing import Any
 
-from keras_a3c.cli.options import COMMON_SETTINGS, TRUST, training_config
+from keras_a3c.cli.options import TRUST, training_config
 from keras_a3c.console import path_argument
 from keras_a3c.settings.algorithm_settings import built_in_options
 
 USAGE = "train [ENV_ID] [flags]"
 OPTIONS = {**built_in_options(), **TRUST}
-COMMON_FLAGS = COMMON_SETTINGS
+# The flags that `--help` shows. `--helpfull` shows them all.
+COMMON_FLAGS = (
+    *("preset", "run_dir", "seed"),
+    *("num_timesteps", "max_seconds", "stop_at_score"),
+    *("env_kwargs", "action_mask", "max_episode_length"),
+    *("num_runners", "envs_per_runner"),
+    *("algorithm", "gamma", "learning_rate", "lstm_units", "hidden_units"),
+)
 
 
 def run(positional: list[str], flags: dict[str, Any]) -> None:

@@ -47,9 +47,8 @@ class StatefulActor:
         self, observations: Arrays, first: np.ndarray, *, exploring: bool = False
     ) -> tuple[Arrays, np.ndarray, np.ndarray, np.ndarray]:
         """Advances the state. Returns actions, samples, log-probabilities and values."""
-        self.state, packed, *actions = self._call(
-            observations, first, self._noise if exploring else None
-        )
+        noise = self._noise if exploring else None
+        self.state, packed, *actions = self._call(observations, first, noise)
         packed = packed.numpy()
         named = {
             name: action.numpy() for name, action in zip(self._action_names, actions, strict=True)

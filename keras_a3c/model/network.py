@@ -216,9 +216,8 @@ class ActorCritic(StoredModel):
                 actions = tf.concat([actions, later], axis=0)
             inputs[_PREVIOUS_ACTION] = keep * actions
         if self.reward_statistics is not None:
-            inputs[REWARD.name] = self.reward_statistics.compress(observations[REWARD.name])[
-                ..., None
-            ]
+            rewards = self.reward_statistics.compress(observations[REWARD.name])
+            inputs[REWARD.name] = rewards[..., None]
         if masks := [tf.cast(observations[leaf.name], tf.float32) for leaf in self.spaces.masks]:
             inputs[MASK_KEY] = tf.concat(masks, axis=-1)
         return inputs, history
@@ -244,9 +243,8 @@ class ActorCritic(StoredModel):
             policy_input = tf.add_n(remembered + bypass)
         value_input = shared(policy_input)
         if self.value_torso is not None:
-            value_input = tf.concat(
-                [_fold(self.value_torso(observed)), *map(shared, remembered)], axis=1
-            )
+            value_features = _fold(self.value_torso(observed))
+            value_input = tf.concat([value_features, *map(shared, remembered)], axis=1)
         parameters = self.policy_head(policy_input)
         if MASK_KEY in inputs:
             parameters = self.distribution.mask(parameters, _fold(inputs[MASK_KEY]))

@@ -61,10 +61,9 @@ class TracedStep:
     def __init__(
         self, function: Callable[..., list[tf.Tensor]], example: Sequence[Any], *, jit_compile: bool
     ) -> None:
-        inner = (
-            tf.function(function, jit_compile=True, autograph=False) if jit_compile else function
-        )
-        outer = tf.function(lambda *tensors: inner(*tensors), autograph=False)
+        if jit_compile:
+            function = tf.function(function, jit_compile=True, autograph=False)
+        outer = tf.function(lambda *tensors: function(*tensors), autograph=False)
         # A loop, as in a Keras GRU, runs on that executor only if it was also traced for it.
         with tf.experimental.function_executor_type(_ON_THE_CALLING_THREAD):
             self._graph = outer.get_concrete_function(*example)

@@ -39,13 +39,10 @@ def read_flag_file(path: Path, max_characters: int = MAX_CHARACTERS) -> list[str
 
 def format_flags(values: Mapping[str, str]) -> str:
     """Returns the text of a flag file that reads back as `values`, or raises `ConfigError`."""
-    lines = {name: f"--{name}={_quote(value)}\n" for name, value in values.items()}
-    for name, line in lines.items():
-        if re.search(r"[\ud800-\udfff]", line):
-            raise ConfigError(
-                f"--{name}={values[name]!a} is not UTF-8 text, so no run can store it."
-            )
-    return "".join(lines.values())
+    for name, value in values.items():
+        if re.search(r"[\ud800-\udfff]", value):
+            raise ConfigError(f"--{name}={value!a} is not UTF-8 text, so no run can store it.")
+    return "".join(f"--{name}={_quote(value)}\n" for name, value in values.items())
 
 
 def check_storable(values: Mapping[str, str]) -> None:
