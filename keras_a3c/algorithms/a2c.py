@@ -22,11 +22,13 @@ from keras_a3c.settings.defaults import Defaults, EnvKind
 if TYPE_CHECKING:
     from keras_a3c.model.network import ActorCritic, Unrolled
 
-# Shorter returns rely on a value that is still wrong, and the agent can get stuck in a corner.
+# With shorter returns the agent relies on a value estimate that is still wrong, and can get stuck.
 _ATARI = {"learning_rate": 7e-4, "num_local_steps": 20, "gae_lambda": 0.97}
 
 
 class A2C(Algorithm):
+    """The policy gradient with GAE. A3C and IMPALA are variations on it."""
+
     Settings = PolicyGradientSettings
     search_space: ClassVar[SearchSpace] = {
         **Algorithm.search_space,

@@ -21,10 +21,12 @@ if TYPE_CHECKING:
 
 
 class A3C(A2C):
+    """A runner sends a gradient and its metrics, in place of the trajectory."""
+
     @classmethod
     def workload(cls, config: ResolvedConfig, kind: EnvKind) -> Workload:
-        of_a2c = super().workload(config, kind)
-        return of_a2c._replace(
+        workload = super().workload(config, kind)
+        return workload._replace(
             trajectories=1, waits_for_every_runner=False, plays_during_update=False
         )
 
@@ -35,7 +37,7 @@ class A3C(A2C):
         gradient = TracedOnce(
             functools.partial(cls.gradient, network, cls.Settings(config)),
             jit_compile=network.suits_xla,
-            plain_calls=GRADIENTS_BEFORE_XLA,
+            xla_after=GRADIENTS_BEFORE_XLA,
         )
 
         def make_payload(steps: Steps) -> Any:

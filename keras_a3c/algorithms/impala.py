@@ -1,4 +1,4 @@
-"""IMPALA (Espeholt et al. 2018): A2C's loss, with V-trace correcting the runners' lag."""
+"""IMPALA (Espeholt et al. 2018): A2C's loss, with V-trace to correct for policy lag."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class IMPALA(A2C):
+    """Learns from whichever runners are ready, so a slow runner holds up no update."""
+
     @classmethod
     def workload(cls, config: ResolvedConfig, kind: EnvKind) -> Workload:
         return super().workload(config, kind)._replace(waits_for_every_runner=False)

@@ -1,4 +1,4 @@
-"""The base class of algorithms, which is all that runners and the trainer know of one."""
+"""The base class of algorithms. Runners and the trainer use an algorithm only through it."""
 
 from __future__ import annotations
 
@@ -24,16 +24,20 @@ SearchSpace = Mapping[str, Any]  # in the form that `tune --search` takes
 
 
 class Workload(NamedTuple):
-    """What an algorithm's update takes, from which a run plans its queues, threads and memory.
+    """The size and timing of an update, from which a run plans its queues, threads and memory.
 
     Attributes:
-        trajectories: how many one update is given.
-        steps_per_gradient: how many steps are differentiated at once.
-        gradient_steps: how many times one update steps the optimizer, at most.
-        waits_for_every_runner: if not, an update takes from whichever runners are ready.
-        plays_during_update: if not, a runner waits for the weights that its trajectory leads to.
-        steps_kept: how many steps it holds in memory, by a phrase that names the flags for that.
-        fixed_settings: general settings that those steps depend on, so a resume cannot change them.
+        trajectories: how many trajectories one update is given.
+        steps_per_gradient: how many environment steps go into one gradient.
+        gradient_steps: the most optimizer steps that one update takes.
+        waits_for_every_runner: an update takes one trajectory from each runner. If False, it takes
+            them from whichever runners are ready.
+        plays_during_update: runners start their next trajectory at once. If False, a runner waits
+            until the trainer has learned from its last one, and starts from the new weights.
+        steps_kept: how many steps the algorithm holds in memory, for each purpose. A key describes
+            the purpose and names its flags, for the message that refuses a run that is too large.
+        fixed_settings: the general settings that the kept steps depend on. They cannot change when
+            the run resumes.
     """
 
     trajectories: int
@@ -46,24 +50,27 @@ class Workload(NamedTuple):
 
 
 class RunnerSide(NamedTuple):
-    """The part of an algorithm that works in each runner."""
+    """The part of an algorithm that runs in each runner."""
 
-    make_payload: Callable[[Steps], Any]  # from a trajectory to the NumPy arrays that are sent
-    warm_up_noise: NoiseMaker | None = None  # to explore with, until the first update
+    make_payload: Callable[[Steps], Any]  # turns a trajectory into the NumPy arrays to send
+    warm_up_noise: NoiseMaker | None = None  # the exploration noise until the first update
 
 
 class Algorithm(abc.ABC):
-    """The class plans a run and says what runners send. An instance learns, in the trainer.
+    """A learning algorithm.
 
-    A subclass only has to write `update`. By default that gets one trajectory from every runner,
-    side by side, and an optimizer for the network's weights.
+    The class methods plan a run and decide what runners send. An instance exists only in the
+    trainer, where it updates the network.
+
+    A subclass only has to implement `update`. By default its batch is one trajectory from every
+    runner, joined along the batch axis, and `self.optimizer` trains the network's weights.
 
     Attributes:
-        Settings: declares the algorithm's own flags.
+        Settings: the class that declares the algorithm's own flags.
         settings: the values of those flags in this run.
-        info_names: the numbers of each step's `info` that it reads, from `steps.info`.
+        info_names: the keys of the environment's `info` that become columns of `steps.info`.
         search_space: what `tune` searches by default.
-        replay: the earlier steps that it keeps, if any. Checkpoints include them.
+        replay: the replay memory, if the algorithm has one. Checkpoints include it.
     """
 
     Settings: ClassVar[type[AlgorithmSettings]] = AlgorithmSettings
@@ -77,36 +84,41 @@ class Algorithm(abc.ABC):
 
     @classmethod
     def defaults(cls, kind: EnvKind) -> Defaults:
-        """Returns its defaults for a kind of environment, for its own and for general settings."""
+        """Returns defaults that suit `kind`, for general settings or the algorithm's own."""
         return {}
 
     @classmethod
     def workload(cls, config: ResolvedConfig, kind: EnvKind) -> Workload:
-        """Says what an update takes. Raises `ConfigError` if the algorithm cannot do this run."""
+        """Describes an update. Raises `ConfigError` if the algorithm cannot do this run."""
         return Workload(config.num_runners, config.num_runners * kind.trajectory_steps(config))
 
     @classmethod
     def on_runner(cls, network: ActorCritic, config: ResolvedConfig) -> RunnerSide:
-        """By default a runner leaves out the final observations, which double the size."""
+        """Returns what runners do for this algorithm.
+
+        By default they send every column but `final_observations`, which would double the payload.
+        """
         return RunnerSide(lambda steps: steps.without("final_observations"))
 
-    def __init__(self, network: ActorCritic, config: ResolvedConfig, **for_optimizer: Any) -> None:
+    def __init__(self, network: ActorCritic, config: ResolvedConfig, **optimizer_args: Any) -> None:
         self.network, self.config, self.settings = network, config, self.Settings(config)
         self.optimizer = Optimizer(
-            network.named_weights(), config, network.hidden_kernels(), **for_optimizer
+            network.named_weights(), config, network.hidden_kernels(), **optimizer_args
         )
 
     def variables(self) -> dict[str, tf.Variable]:
-        """Returns what a checkpoint has to hold beside the network, by name."""
+        """Returns the variables that a checkpoint holds beside the network's, by name."""
         return self.optimizer.variables
 
     def make_batch(self, payloads: Sequence[Any]) -> Any:
-        """Turns runners' payloads into `update`'s batch, with NumPy. None: no update is due."""
+        """Builds `update`'s batch from runners' payloads, in NumPy. None skips the update."""
         return side_by_side(payloads)
 
     @abc.abstractmethod
     def update(self, batch: Any, remaining: tf.Tensor) -> Metrics:
-        """Changes the network's weights, and returns scalars for TensorBoard. It is traced once.
+        """Updates the network's weights, and returns float32 scalars for TensorBoard.
+
+        It is traced once as a `tf.function`, without AutoGraph, so every batch has the same shapes.
 
         Args:
             remaining: the share of `num_timesteps` that is still to come, for schedules.
@@ -114,5 +126,6 @@ class Algorithm(abc.ABC):
 
 
 def find_algorithm(name: str) -> type[Algorithm]:
+    """Imports the class that a value of `--algorithm` names."""
     found: type[Algorithm] = import_variant("algorithm", name, ALGORITHMS, Algorithm)
     return found

@@ -1,4 +1,4 @@
-"""Drives an algorithm in the trainer: one compiled update, and the guards around it."""
+"""Runs an algorithm's traced update in the trainer, and stops a run that diverges."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,7 +15,8 @@ from keras_a3c.model.tracing import GRADIENTS_BEFORE_XLA, TracedOnce
 from keras_a3c.model.weights import assign_arrays, scaler_weights, vector_to_arrays, weights_vector
 
 _MAX_SKIPPED_IN_A_ROW = 10
-_SAMPLES = "observation_samples/"  # where a checkpoint has what the scalers are fitted to
+# The prefix, in a checkpoint, of the sampled observations that the scalers are fitted to.
+_SAMPLES = "observation_samples/"
 
 
 class Learner:
@@ -23,10 +24,10 @@ class Learner:
 
     Attributes:
         weights: the network's weights and statistics as one vector, always current.
-        updates: how many updates are behind them.
-        scaler_places: where `weights` has the observation's scalers. Those must not be averaged,
-            because float32 would round away the precision of their centres.
-        needs_warm_up: the normalisers have seen nothing yet.
+        updates: how many updates the run has made.
+        scaler_places: the indices in `weights` of the observation scalers' weights. They must not
+            be averaged, because float32 would round away the precision of their centres.
+        needs_warm_up: some normaliser has seen no data yet.
     """
 
     weights: np.ndarray
@@ -36,16 +37,21 @@ class Learner:
         algorithm: Algorithm,
         workload: Workload,
         device: str = "/CPU:0",
-        sure_updates: int = 0,
+        min_updates: int = 0,
     ) -> None:
-        """`sure_updates` is how many are to come, unless the run is interrupted."""
+        """Prepares the update, which is traced at its first call.
+
+        Args:
+            min_updates: how many updates are certain to come, unless the run is interrupted. XLA
+                compiles sooner in a run that is long enough to win the time back.
+        """
         self.algorithm, self.network = algorithm, algorithm.network
         self._payloads_per_update, self._device = workload.trajectories, device
-        plain_calls = GRADIENTS_BEFORE_XLA // workload.gradient_steps
-        if sure_updates > plain_calls:
-            plain_calls //= 8  # still some, so that first results and first errors come quickly
+        xla_after = GRADIENTS_BEFORE_XLA // workload.gradient_steps
+        if min_updates > xla_after:
+            xla_after //= 8  # not 0, so that the first results and errors come quickly
         self._update = TracedOnce(
-            self._update_graph, jit_compile=self.network.suits_xla, plain_calls=plain_calls
+            self._update_graph, jit_compile=self.network.suits_xla, xla_after=xla_after
         )
         self._absorb = TracedOnce(self._absorb_graph, jit_compile=False)
         self._metric_names: list[str] = []
@@ -56,8 +62,8 @@ class Learner:
         self._read_network()
 
     def warm_up(self, moments: Sequence[Seen]) -> None:
-        """Sets the normalisers from first play, and learns nothing."""
-        self.network.absorb(self._pooled(moments))
+        """Initialises the normalisers from the first trajectories, without a gradient step."""
+        self.network.absorb(self._sum_moments(moments))
         self._fit_scalers(moments)
         self._read_network()
         self._check_weights(step=0)
@@ -65,7 +71,9 @@ class Learner:
     def update(
         self, payloads: Sequence[Any], moments: Sequence[Seen], step: int
     ) -> list[dict[str, float]]:
-        """Learns from runners' payloads and their moments. Returns each update's metrics.
+        """Learns from runners' payloads, and updates the normalisers from their moments.
+
+        Returns the metrics of each update that it made.
 
         Raises:
             DivergedError: if learning has diverged.
@@ -74,19 +82,21 @@ class Learner:
         results = []
         for start in range(0, len(payloads), self._payloads_per_update):
             group = slice(start, start + self._payloads_per_update)
-            batch, pooled = self.algorithm.make_batch(payloads[group]), self._pooled(moments[group])
+            batch = self.algorithm.make_batch(payloads[group])
+            summed = self._sum_moments(moments[group])
             with tf.device(self._device):
                 if batch is None:
-                    self.weights = self._absorb(pooled).numpy()
-                    # After a long warm-up the run is long too, so XLA need not wait any further.
+                    self.weights = self._absorb(summed).numpy()
+                    # A long warm-up means a long run, so it counts towards XLA's compilation.
                     self._update.count_call()
                     continue
-                metrics, weights = self._update(batch, pooled, remaining)
+                metrics, weights = self._update(batch, summed, remaining)
             self.weights, self.updates = weights.numpy(), self.updates + 1
             results.append(dict(zip(self._metric_names, metrics.numpy().tolist(), strict=True)))
             self._check_skipped(results[-1].get("skipped", 0) > 0, step)
-        if self._fit_scalers(moments):  # afterwards, so that the updates see what the runners saw
-            # Reading every weight again would take several milliseconds.
+        # The scalers change last, so that the updates scale observations as the runners did.
+        if self._fit_scalers(moments):
+            # Only the scalers' weights are read again. Reading all would take milliseconds.
             self.weights = self.weights.copy()
             changed = [np.ravel(weight.numpy()) for weight in self._scaler_weights]
             self.weights[self.scaler_places] = np.concatenate(changed)
@@ -94,40 +104,42 @@ class Learner:
         return results
 
     def arrays(self) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-        """Returns the network's weights, and what else learning needs to carry on, by name."""
-        own = {name: variable.numpy() for name, variable in self.algorithm.variables().items()}
+        """Returns the network's weights, and the rest of the training state, each by name."""
+        state = {name: variable.numpy() for name, variable in self.algorithm.variables().items()}
         for name, fitter in self._fitters.items():
-            own |= {f"{_SAMPLES}{name}/{part}": array for part, array in fitter.arrays().items()}
-        return vector_to_arrays(self.network, self.weights), own
+            state |= {f"{_SAMPLES}{name}/{part}": array for part, array in fitter.arrays().items()}
+        return vector_to_arrays(self.network, self.weights), state
 
     def restore(
-        self, weights: Mapping[str, np.ndarray], own: Mapping[str, np.ndarray] | None = None
+        self, weights: Mapping[str, np.ndarray], state: Mapping[str, np.ndarray] | None = None
     ) -> None:
-        """The inverse of `arrays`. Raises `ValueError` if they do not fit."""
+        """Loads what `arrays` returned. Raises `ValueError` if a name or a shape differs."""
         assign_arrays(self.network.named_weights(), weights)
-        if own is not None:
-            variables = {name: a for name, a in own.items() if not name.startswith(_SAMPLES)}
+        if state is not None:
+            variables = {name: a for name, a in state.items() if not name.startswith(_SAMPLES)}
             assign_arrays(self.algorithm.variables(), variables)
-        self._start_fitters(own or {})
+        self._start_fitters(state or {})
         self._read_network()
 
     def _start_fitters(self, stored: Mapping[str, np.ndarray]) -> None:
+        """Makes a fitter for each observation scaler, with any samples from a checkpoint."""
         samples: dict[str, dict[str, np.ndarray]] = {}
         for key, array in stored.items():
-            folder, _, part = key.rpartition("/")
-            samples.setdefault(folder, {})[part] = array
+            prefix, _, part = key.rpartition("/")
+            samples.setdefault(prefix, {})[part] = array
         self._fitters = {
             name: ScalerFitter(scaler, samples.get(_SAMPLES + name))
             for name, scaler in self.network.encoder.scalers.items()
         }
 
-    def _fit_scalers(self, seen: Sequence[Any]) -> bool:
-        """Returns whether any weight has changed."""
-        changes = [f.absorb([each[name] for each in seen]) for name, f in self._fitters.items()]
+    def _fit_scalers(self, reports: Sequence[Any]) -> bool:
+        """Shows new observations to the scalers. Returns whether any of their weights changed."""
+        changes = [f.absorb([each[name] for each in reports]) for name, f in self._fitters.items()]
         return any(changes)
 
-    def _pooled(self, seen: Sequence[Seen]) -> Any:
-        moments = [{k: v for k, v in each.items() if k not in self._fitters} for each in seen]
+    def _sum_moments(self, reports: Sequence[Seen]) -> Any:
+        """Adds up several trajectories' `Moments`, for each normaliser that takes them."""
+        moments = [{k: v for k, v in each.items() if k not in self._fitters} for each in reports]
         return tf.nest.map_structure(lambda *parts: sum(parts), *moments)
 
     def _read_network(self) -> None:
@@ -140,7 +152,7 @@ class Learner:
     ) -> Any:
         metrics = self.algorithm.update(batch, remaining)
         self._metric_names = list(metrics)
-        # The statistics change afterwards, so that the update sees what the runners saw.
+        # The statistics change afterwards, so that the update normalises as the runners did.
         return tf.stack(list(metrics.values())), self._absorb_graph(moments)
 
     def _absorb_graph(self, moments: Mapping[str, Moments]) -> tf.Tensor:

@@ -1,7 +1,7 @@
-"""Exploration noise that wanders, so that a run of steps pushes the same way.
+"""Exploration noise that is correlated in time, so that consecutive actions push the same way.
 
 Pink noise is from Eberhard et al. 2023, "Pink Noise Is All You Need". It finds distant rewards,
-but kept on after learning has begun, it slows the learning of a gait.
+but it slows the learning of a gait if it stays on after the first update.
 """
 
 import math

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def learning_rewards(network: ActorCritic, steps: Steps) -> tf.Tensor:
-    """Returns the scaled rewards, plus the value of what a time limit cut off.
+    """Returns the scaled rewards, plus the bootstrap value wherever an episode was truncated.
 
     That value is already on the scale of the network's values, so it is not scaled again.
     """

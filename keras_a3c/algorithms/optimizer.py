@@ -13,11 +13,11 @@ from keras_a3c.settings.resolved import ResolvedConfig
 Metrics = dict[str, Any]  # scalar tensors, by name
 
 _BETA_1, _BETA_2 = 0.9, 0.999  # Adam's decay rates
-_RHO = 0.99  # RMSprop's
+_RHO = 0.99  # RMSprop's decay rate
 
 
 def scheduled(value: float, schedule: str, remaining: tf.Tensor) -> tf.Tensor:
-    """`remaining` is the share of `num_timesteps` that is still to come."""
+    """Returns `value` as its schedule has it when `remaining` of `num_timesteps` is to come."""
     if schedule == "inverse":
         return value / (10 - 9 * remaining)
     return value * remaining if schedule == "linear" else tf.constant(value)
@@ -45,7 +45,10 @@ def repeat_steps(step: Callable[[tf.Tensor], Metrics], count: tf.Tensor | int) -
 
 
 class Optimizer:
-    """Uses TensorFlow's fused kernels: one operation for a variable, where Keras has a dozen.
+    """The optimizer that `--optimizer` names, with gradient clipping and a learning rate schedule.
+
+    It uses TensorFlow's fused kernels, which take one operation for each variable, where a Keras
+    optimizer takes a dozen.
 
     Attributes:
         variables: its state, by the names that a checkpoint stores.
@@ -61,7 +64,7 @@ class Optimizer:
         """Trains those Keras `weights` that are trainable, with their regularisers and constraints.
 
         Args:
-            hidden_kernels: the names of the weights that Muon steps. It leaves the rest to Adam.
+            hidden_kernels: the names of the weights that Muon updates. Adam updates the rest.
         """
         trained = {name: weight for name, weight in weights.items() if weight.trainable}
         self._weights = {name: weight.value for name, weight in trained.items()}
@@ -74,12 +77,18 @@ class Optimizer:
                 self.variables[f"{slot}.{name}"] = tf.Variable(tf.zeros_like(weight))
 
     def minimize(
-        self, tape: tf.GradientTape, loss: tf.Tensor, remaining: tf.Tensor, moves: Any = True
+        self, tape: tf.GradientTape, loss: tf.Tensor, remaining: tf.Tensor, enabled: Any = True
     ) -> Metrics:
-        return self.apply(gradient_of(self._weights, tape, loss), remaining, moves)
+        """Differentiates `loss`, and passes the gradient to `apply`."""
+        return self.apply(gradient_of(self._weights, tape, loss), remaining, enabled)
 
-    def apply(self, gradient: tf.Tensor, remaining: tf.Tensor, moves: Any = True) -> Metrics:
-        """Takes one step. A gradient that is not finite moves nothing, and counts as `skipped`."""
+    def apply(self, gradient: tf.Tensor, remaining: tf.Tensor, enabled: Any = True) -> Metrics:
+        """Takes one step. A gradient that is not finite changes no weight, and counts as `skipped`.
+
+        Args:
+            gradient: of all the trainable weights, as one vector.
+            enabled: if False, the step has a learning rate of 0, and only the moments change.
+        """
         metrics = {}
         if self._regularizers:
             with tf.GradientTape() as tape:
@@ -91,7 +100,7 @@ class Optimizer:
         if (limit := self._config.max_grad_norm) is not None:
             gradient *= limit / tf.maximum(norm, limit)
         rate = scheduled(self._config.learning_rate, self._config.lr_schedule, remaining)
-        self._step(tf.where(finite, gradient, 0.0), tf.where(finite & moves, rate, 0.0))
+        self._step(tf.where(finite, gradient, 0.0), tf.where(finite & enabled, rate, 0.0))
         for weight, constraint in self._constraints:
             weight.assign(constraint(weight))
         return metrics | {
@@ -103,7 +112,7 @@ class Optimizer:
     def _step(self, gradient: tf.Tensor, rate: tf.Tensor) -> None:
         count = tf.cast(self.variables["iterations"].assign_add(1), tf.float32)
         powers = {"beta1_power": _BETA_1**count, "beta2_power": _BETA_2**count}
-        # RMSprop gets Adam's correction for a mean square that starts at 0.
+        # RMSprop gets Adam's bias correction, because its mean square starts at 0 too.
         corrected_rate = rate * tf.sqrt(1 - _RHO**count)
         pieces = unflatten(gradient, list(self._weights.values()))
         gradients = dict(zip(self._weights, pieces, strict=True))
@@ -135,14 +144,14 @@ class Optimizer:
                     lr=corrected_rate,
                     rho=_RHO,
                     momentum=0.0,
-                    epsilon=self._epsilon**2,  # it is added under the root
+                    epsilon=self._epsilon**2,  # this kernel adds it inside the square root
                 )
 
     def _muon_step(self, gradients: dict[str, tf.Tensor], rate: tf.Tensor) -> None:
         directions = []
         for name, gradient in gradients.items():
             momentum = self.variables[f"momentum.{name}"]
-            # Nesterov's form: the gradient counts once more.
+            # Nesterov momentum adds the current gradient a second time.
             directions.append(gradient + _BETA_1 * momentum.assign(_BETA_1 * momentum + gradient))
         for name, step in zip(gradients, orthogonalized(directions), strict=True):
             self._weights[name].assign_sub(rate * step)

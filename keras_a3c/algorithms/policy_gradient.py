@@ -20,6 +20,8 @@ CONTINUOUS_DEFAULTS = {"entropy_coef": 0.0}
 
 
 class PolicyGradientSettings(AlgorithmSettings):
+    """The flags that PPO, A2C, A3C and IMPALA all have."""
+
     gae_lambda: float = setting(
         parsers.number(0, 1), 0.95, "The lambda of GAE or V-trace. 1: n-step returns.", auto=True
     )
@@ -40,7 +42,7 @@ class PolicyGradientSettings(AlgorithmSettings):
 
 
 def normalized_advantages(advantages: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-    """(A - mean(A)) / std(A), under `weights` that average 1. A single one stays as it is."""
+    """Returns (A - mean(A)) / std(A), under `weights` that average 1. A lone A is unchanged."""
     assert_sequences(advantages=advantages, weights=weights)
     if advantages.shape.num_elements() == 1:
         return advantages
@@ -49,7 +51,7 @@ def normalized_advantages(advantages: tf.Tensor, weights: tf.Tensor) -> tf.Tenso
 
 
 def policy_gradient_losses(log_probs: tf.Tensor, advantages: tf.Tensor) -> tf.Tensor:
-    """-A log pi, for each step."""
+    """Returns -A log pi for each step."""
     assert_sequences(log_probs=log_probs, advantages=advantages)
     return -log_probs * tf.stop_gradient(advantages)
 
@@ -65,8 +67,8 @@ def actor_critic_loss(
 ) -> Metrics:
     """Returns `loss` = mean(policy + value_loss_coef * (target - V)^2 - entropy_coef * entropy).
 
-    With it come its terms, and the diagnostics that every algorithm logs. `weights` multiply
-    the steps inside each mean.
+    The result also has the loss's terms, and diagnostics for TensorBoard. Every mean over the
+    steps is weighted by `weights`.
     """
     assert_sequences(
         policy_losses=policy_losses,

@@ -29,10 +29,10 @@ from keras_a3c.settings.resolved import ResolvedConfig
 
 _CONTINUOUS = {"num_local_steps": 64, "num_epochs": 8, "learning_rate": 5e-4}
 _ATARI: Defaults = {"num_epochs": 3, "learning_rate": 1e-3, "gae_lambda": 0.9}
-# For discrete actions and no images. Normalised advantages rule out, at once and in every state, an
-# action that is mostly punished. Advantages of their natural size leave room for a larger entropy
-# bonus, which then fades so that the final policy is decisive. Their natural size is only known if
-# rewards are normalised.
+# With normalised advantages, the policy quickly drops an action that is mostly punished, even in
+# the states that need it. Unnormalised advantages are smaller, so the entropy bonus can keep such
+# an action alive. The bonus then decays, so that the final policy is decisive. This only works if
+# rewards are normalised, because otherwise the advantages could have any size.
 _DISCRETE_WITHOUT_IMAGES: Defaults = {
     "normalize_advantages": lambda config: not config.normalize_rewards,
     "learning_rate": lambda config: 1e-3 if config.normalize_advantages else 2e-3,
@@ -42,24 +42,28 @@ _DISCRETE_WITHOUT_IMAGES: Defaults = {
 
 
 class PPOSettings(PolicyGradientSettings):
+    """PPO's own flags."""
+
     entropy_schedule: str = setting(
-        parsers.schedule, "constant", "How the entropy bonus falls, as --lr_schedule.", auto=True
+        parsers.schedule, "constant", "Like --lr_schedule, for the entropy bonus.", auto=True
     )
     clip_range: float = setting(
         parsers.number(0, above=True), 0.2, "How far a probability ratio may move from 1."
     )
     clip_schedule: str = setting(
-        parsers.schedule, "constant", "How the clip range falls, as --lr_schedule."
+        parsers.schedule, "constant", "Like --lr_schedule, for --clip_range."
     )
     num_epochs: int = setting(
         parsers.integer(1, 1000), 4, "How many passes are made over each batch.", auto=True
     )
     num_minibatches: int = setting(
-        parsers.integer(1, 65_536), 4, "How many gradient steps each pass takes.", auto=True
+        parsers.integer(1, 65_536), 4, "How many gradient steps each epoch takes.", auto=True
     )
 
 
 class PPO(Algorithm):
+    """Computes advantages once from the runners' values, and reuses them in every epoch."""
+
     Settings = PPOSettings
     settings: PPOSettings
     search_space: ClassVar[SearchSpace] = {
@@ -154,14 +158,14 @@ class PPO(Algorithm):
         if network.core is not None:
             return sequences.with_columns(core_state=network.core_state(state)[None])
         # Without a core each step is a sequence of its own, which mixes minibatches better.
-        single = sequences.map(lambda column: tf.reshape(column, [1, -1, *column.shape[2:]]))
-        return single.with_columns(core_state=tf.zeros((*single.first.shape, 0)))
+        single_steps = sequences.map(lambda column: tf.reshape(column, [1, -1, *column.shape[2:]]))
+        return single_steps.with_columns(core_state=tf.zeros((*single_steps.first.shape, 0)))
 
 
 def clipped_surrogate_losses(
     log_ratios: tf.Tensor, advantages: tf.Tensor, clip_range: tf.Tensor
 ) -> tf.Tensor:
-    """-min(r A, clip(r, 1 - e, 1 + e) A) for each step, with r = pi / mu."""
+    """Returns -min(r A, clip(r, 1 - clip_range, 1 + clip_range) A), with r = pi / mu."""
     assert_sequences(log_ratios=log_ratios, advantages=advantages)
     ratios = tf.exp(log_ratios)
     clipped = tf.clip_by_value(ratios, 1 - clip_range, 1 + clip_range)
@@ -171,17 +175,17 @@ def clipped_surrogate_losses(
 def minibatches(
     sequences: int, count: int, epochs: int, seed: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Deals the sequences into `count` minibatches, in a new order for each epoch.
+    """Splits the sequences into `count` minibatches, with a new shuffle for each epoch.
 
-    Returns rows and their weights, each `[epochs * count, size]`. Where `count` does not divide
-    the sequences, some minibatches have a spare place. It is filled with a row of weight 0, and
-    all the others weigh the same, so that each sequence counts once in an epoch.
+    Returns the sequences' indices and their weights, each `[epochs * count, size]`. If `count`
+    does not divide `sequences`, some minibatches are padded with a sequence of weight 0. All the
+    other weights are equal, so that each sequence counts once in an epoch.
     """
     size = math.ceil(sequences / count)
-    places = np.arange(size * count).reshape(size, count).T
-    weights = np.float32((places < sequences) * (places.size / sequences))
+    slots = np.arange(size * count).reshape(size, count).T
+    weights = np.float32((slots < sequences) * (slots.size / sequences))
     orders = tf.argsort(tf.random.stateless_uniform([epochs, sequences], seed))
-    rows = tf.gather(orders, places % sequences, axis=1)
+    rows = tf.gather(orders, slots % sequences, axis=1)
     return tf.reshape(rows, [epochs * count, size]), tf.tile(weights, [epochs, 1])
 
 

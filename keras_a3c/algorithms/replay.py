@@ -1,7 +1,7 @@
 """A replay memory of raw steps, in which each step is linked to its neighbours in time.
 
 The step that follows another always holds its true next observation. For that, the final
-observation of a truncated episode is stored as a step of its own, with `playing` False. No
+observation of a truncated episode is stored as an extra step, with `playing` False. No
 observation is stored twice.
 
 A segment is the run of steps that one row played in one trajectory. The recurrent state is stored
@@ -25,7 +25,7 @@ _BYTES_IN_A_PIECE = 2**24  # how much is saved or restored at once
 
 
 class Replay:
-    """Keeps the latest steps. Each is known by its number, which counts over the whole run.
+    """Keeps the latest steps. A step's number is its index among all the steps ever added.
 
     Attributes:
         capacity: the most steps that it holds.
@@ -42,7 +42,7 @@ class Replay:
         return self._steps.end
 
     def add(self, steps: Steps) -> None:
-        """Stores every column of the steps that were played, each row's as one segment.
+        """Stores the steps that were played. Each row of `steps` becomes one segment.
 
         `truncated`, `final_observations`, `stream` and `initial_state` are not stored as columns.
         They say where a final observation follows, which earlier step a row continues, and what
@@ -74,12 +74,12 @@ class Replay:
         return random.integers(self._steps.oldest, self.end, count)
 
     def draw_starts(self, count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the numbers of steps at which a segment starts, and the state before each."""
+        """Draws segments uniformly. Returns their first steps' numbers, and the states there."""
         drawn = random.integers(self._starts.oldest, self._starts.end, count)
         return self._starts.take("numbers", drawn), self._starts.take("states", drawn)
 
     def windows(self, numbers: np.ndarray, before: int, after: int) -> Steps:
-        """Returns a row for each numbered step, with its neighbours `before` and `after` it.
+        """Returns a window `[before + 1 + after]` of consecutive steps around each numbered step.
 
         The added column `stored` is False past either end of what is stored. The nearest stored
         step is repeated there.
@@ -92,14 +92,14 @@ class Replay:
         return Steps.from_flat(columns).with_columns(stored=stored)
 
     def pieces_since(self, number: int) -> Iterator[Arrays]:
-        """Yields `since(number)` a piece at a time, so that saving needs no second copy of it."""
+        """Yields `since(number)` in pieces, so that saving does not copy the whole memory."""
         row_bytes = sum(column[0].nbytes for column in self._steps.columns.values())
         rows = max(1, _BYTES_IN_A_PIECE // row_bytes)
         for first in range(max(number, self._steps.oldest), self.end, rows):
             yield self.since(first, min(first + rows, self.end))
 
     def since(self, number: int, end: int | None = None) -> Arrays:
-        """Returns the steps from `number` on, or up to `end`, as arrays that `restore` takes."""
+        """Returns the steps from `number` to `end`, or to the latest, in `restore`'s format."""
         end = self.end if end is None else end
         numbers = np.arange(max(number, self._steps.oldest), end)
         starts = np.arange(self._first_start(number), self._first_start(end))
@@ -110,7 +110,7 @@ class Replay:
         )
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
-        """Adds what `since` returned. After a gap, only the steps that follow it are kept."""
+        """Adds what `since` returned. If it leaves a gap, the earlier steps are dropped."""
         steps = dict(arrays)
         if (number := int(steps.pop("first_number")[0])) != self.end:
             self._steps.oldest = self._steps.end = number
@@ -124,10 +124,10 @@ class Replay:
         ring, preceding = self._steps, steps["preceding"]
         numbers = np.arange(ring.end, ring.end + len(preceding))
         ring.append(steps | {"following": np.full_like(preceding, _NO_STEP)})
-        held = preceding >= ring.oldest
-        ring.put("following", preceding[held], numbers[held])
+        still_stored = preceding >= ring.oldest
+        ring.put("following", preceding[still_stored], numbers[still_stored])
         self._starts.oldest = self._first_start(ring.oldest)
-        # Rows that rest make short segments, so there can be many more than is usual.
+        # A row that waits makes a short segment, so the ring of starts may have to grow.
         kept = starts["numbers"] >= ring.oldest
         self._starts.make_room(int(kept.sum()))
         self._starts.append({name: values[kept] for name, values in starts.items()})
@@ -145,7 +145,7 @@ class Replay:
         return walked
 
     def _first_start(self, number: int) -> int:
-        """Returns the row of the first segment that begins at step `number` or later."""
+        """Returns the index of the first segment that begins at step `number` or later."""
         starts = self._starts
         return bisect.bisect_left(
             range(starts.end), number, starts.oldest, key=lambda r: int(starts.take("numbers", r))

@@ -8,7 +8,7 @@ import numpy as np
 from keras_a3c.algorithms.replay import Replay
 from keras_a3c.algorithms.steps import Steps
 
-_FEWEST_SEQUENCES = 4  # in a recurrent minibatch, because the steps of one sequence are much alike
+_MIN_SEQUENCES = 4  # in a recurrent minibatch, because one sequence's steps are highly correlated
 
 
 class WindowLayout(NamedTuple):
@@ -20,8 +20,8 @@ class WindowLayout(NamedTuple):
     ahead: int  # read only for the returns of the last learned steps
 
     def windows_for(self, steps: int) -> int:
-        """Returns how many windows a minibatch needs to learn from that many steps."""
-        return max(_FEWEST_SEQUENCES if self.burn_in else 1, math.ceil(steps / self.learned))
+        """Returns how many windows a minibatch needs to learn from `steps` steps."""
+        return max(_MIN_SEQUENCES if self.burn_in else 1, math.ceil(steps / self.learned))
 
 
 def draw_minibatches(
@@ -38,8 +38,8 @@ def draw_minibatches(
 
         clears_history: the step is `first`, or the step before it is no longer stored.
         returns: `[learned, size]`, the discounted sum of up to `ahead` unscaled rewards.
-        discounts: `[learned, size]`, of the value that follows those rewards.
-        bootstrap_index: `[learned, size]`, the step with that value, counted after the history.
+        discounts: `[learned, size]`, the discount of the bootstrap value after those rewards.
+        bootstrap_index: `[learned, size]`, the step to bootstrap from, counted after the history.
         weights: `[learned, size]`. They average 1, and are 0 where there is nothing to learn from.
         core_state: `[1, size, ...]`, the recurrent state at the end of the history.
     """
@@ -69,12 +69,15 @@ def draw_minibatches(
 def n_step_returns(
     windows: Steps, start: int, count: int, n: int, gamma: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Returns R, d and t + k of the target R + d V(s_{t+k}), for `count` steps t from `start`.
+    """Returns R, d and t + k for the n-step target R + d V(s_{t+k}).
+
+    There is a target for each of the `count` steps t that begin at index `start` of the windows:
 
         R = r_t + gamma r_{t+1} + ... + gamma^(k-1) r_{t+k-1}
         d = gamma^k, or 0 if step t + k - 1 is terminated
 
-    k is `n`, or less where the episode or the stored steps end. It is 0 if step t is of no use.
+    k is `n`, or less where the episode or the stored steps end. It is 0 if step t cannot be
+    learned from, because it is a final observation or its next observation is not stored.
     """
     unfinished = windows.stored[start : start + count]
     returns, discounts = np.zeros(unfinished.shape), np.ones(unfinished.shape)

@@ -1,6 +1,6 @@
 """Advantages and value targets. Arrays are `[T, B]`, and `bootstrap_value` is `[B]`.
 
-A discount of 0 ends a return, so nothing after it can reach the steps before.
+A discount of 0 ends a return, so no later reward or value counts for the steps before it.
 """
 
 from __future__ import annotations
@@ -24,8 +24,8 @@ def gae(
     The targets are A + V. With lambda = 1 they are the n-step returns.
     """
     assert_sequences(bootstrap_value, rewards=rewards, discounts=discounts, values=values)
-    deltas = rewards + discounts * _next(values, bootstrap_value) - values
-    advantages = _accumulate(deltas, discounts * lambda_)
+    deltas = rewards + discounts * _next_values(values, bootstrap_value) - values
+    advantages = _discounted_sums(deltas, discounts * lambda_)
     return advantages, advantages + values
 
 
@@ -39,17 +39,19 @@ def vtrace(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns V-trace's advantages and value targets (Espeholt et al. 2018).
 
-    rho_t = min(1, pi(a_t) / mu(a_t)), with log_ratios = log pi - log mu
-    v_t - V_t = rho_t (r_t + d_t V_{t+1} - V_t) + d_t lambda rho_t (v_{t+1} - V_{t+1})
-    A_t = rho_t (r_t + d_t v_{t+1} - V_t)
+        rho_t = min(1, pi(a_t) / mu(a_t))
+        v_t - V_t = rho_t (r_t + d_t V_{t+1} - V_t) + d_t lambda rho_t (v_{t+1} - V_{t+1})
+        A_t = rho_t (r_t + d_t v_{t+1} - V_t)
+
+    The targets are v. `log_ratios` is log pi - log mu, where mu is the runner's policy.
     """
     assert_sequences(
         bootstrap_value, rewards=rewards, discounts=discounts, values=values, log_ratios=log_ratios
     )
     rhos = tf.exp(tf.minimum(log_ratios, 0.0))
-    deltas = rhos * (rewards + discounts * _next(values, bootstrap_value) - values)
-    targets = values + _accumulate(deltas, discounts * lambda_ * rhos)
-    return rhos * (rewards + discounts * _next(targets, bootstrap_value) - values), targets
+    deltas = rhos * (rewards + discounts * _next_values(values, bootstrap_value) - values)
+    targets = values + _discounted_sums(deltas, discounts * lambda_ * rhos)
+    return rhos * (rewards + discounts * _next_values(targets, bootstrap_value) - values), targets
 
 
 def explained_variance(errors: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
@@ -62,15 +64,15 @@ def explained_variance(errors: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor
     return tf.maximum(1 - variance(errors) / (variance(targets) + 1e-8), -1.0)
 
 
-def _next(values: tf.Tensor, last: tf.Tensor) -> tf.Tensor:
+def _next_values(values: tf.Tensor, last: tf.Tensor) -> tf.Tensor:
     return tf.concat([values[1:], last[None]], axis=0)
 
 
 @compiled
-def _accumulate(terms: tf.Tensor, decays: tf.Tensor) -> tf.Tensor:
-    """x_t = terms_t + decays_t x_{t+1}, from x_T = 0."""
+def _discounted_sums(terms: tf.Tensor, decays: tf.Tensor) -> tf.Tensor:
+    """Returns x_t = terms_t + decays_t x_{t+1}, computed backwards from x_T = 0."""
     return tf.scan(
-        lambda later, now: now[0] + now[1] * later,
+        lambda next_x, term_and_decay: term_and_decay[0] + term_and_decay[1] * next_x,
         (terms, decays),
         tf.zeros_like(terms[0]),
         reverse=True,

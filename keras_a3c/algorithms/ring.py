@@ -1,4 +1,4 @@
-"""A table that keeps its latest rows."""
+"""A ring buffer of named columns."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,7 @@ import numpy as np
 
 
 class Ring:
-    """Rows are numbered as they come. It holds those from `oldest` up to, and without, `end`."""
+    """Keeps the latest `capacity` rows. They are numbered as they arrive: `range(oldest, end)`."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
@@ -24,7 +24,7 @@ class Ring:
         self.oldest = max(self.oldest, self.end - self.capacity)
 
     def make_room(self, count: int) -> None:
-        """Grows, if need be, so that `count` more rows push none out."""
+        """Raises the capacity, if necessary, so that `count` more rows overwrite none."""
         if (needed := self.end - self.oldest + count) <= self.capacity:
             return
         numbers = np.arange(self.oldest, self.end)

@@ -42,8 +42,10 @@ _SENT_COLUMNS = (
 
 
 class SACSettings(AlgorithmSettings):
+    """SAC's own flags."""
+
     replay_size: int = setting(
-        parsers.integer(1), 1_000_000, "How many of the latest steps are kept.", auto=True
+        parsers.integer(1), 1_000_000, "How many steps the replay memory holds.", auto=True
     )
     batch_size: int = setting(
         parsers.integer(1, 1_000_000), 256, "How many steps from replay are in a minibatch."
@@ -59,6 +61,8 @@ class SACSettings(AlgorithmSettings):
 
 
 class SAC(Algorithm):
+    """The run's network is the actor. The critics and the replay memory stay in the trainer."""
+
     Settings = SACSettings
     settings: SACSettings
     search_space: ClassVar[SearchSpace] = {
@@ -94,15 +98,15 @@ class SAC(Algorithm):
             raise ConfigError(
                 "--algorithm=sac needs --squash_actions, also in a run that --load names."
             )
-        settings, played = cls.Settings(config), kind.trajectory_steps(config)
-        if settings.replay_size < 4 * played:
+        settings, trajectory_steps = cls.Settings(config), kind.trajectory_steps(config)
+        if settings.replay_size < 4 * trajectory_steps:
             raise ConfigError(
                 f"--replay_size={settings.replay_size} is too small. It has to be at least "
-                f"{4 * played:,}, to hold a few trajectories."
+                f"{4 * trajectory_steps:,}, to hold a few trajectories."
             )
         layout = _window_layout(config, settings)
         minibatch_steps = layout.windows_for(settings.batch_size) * sum(layout)
-        gradient_steps = math.ceil(settings.updates_per_step * played)
+        gradient_steps = math.ceil(settings.updates_per_step * trajectory_steps)
         return Workload(
             trajectories=1,
             steps_per_gradient=minibatch_steps,
@@ -161,15 +165,16 @@ class SAC(Algorithm):
         replay.add(steps)
         if len(replay) >= min(_WARM_UP_STEPS, config.num_timesteps / 10, replay.capacity):
             self._gradient_steps_owed += settings.updates_per_step * int(steps.playing.sum())
-        # The traced update has fixed shapes, so it always gets the most that a payload can earn.
-        most = math.ceil(settings.updates_per_step * steps.playing.size)
-        if not (due := min(most, int(self._gradient_steps_owed + 1e-6))):
+        # The traced update has fixed shapes, so it always gets as many minibatches as a full
+        # trajectory could need, and uses only the first `due` of them.
+        max_due = math.ceil(settings.updates_per_step * steps.playing.size)
+        if not (due := min(max_due, int(self._gradient_steps_owed + 1e-6))):
             return None
         self._gradient_steps_owed -= due
         random = np.random.default_rng(derive_seeds(config.seed, Stream.MINIBATCHES, 2, replay.end))
         size = self._layout.windows_for(settings.batch_size)
-        minibatches = draw_minibatches(replay, self._layout, most, size, config.gamma, random)
-        shape = (most, 2, self._layout.learned, size, self.network.distribution.size)
+        minibatches = draw_minibatches(replay, self._layout, max_due, size, config.gamma, random)
+        shape = (max_due, 2, self._layout.learned, size, self.network.distribution.size)
         noise = random.random(shape, np.float32)
         return np.int32(due), minibatches.with_columns(noise=noise[:, 0], next_noise=noise[:, 1])
 
@@ -188,8 +193,8 @@ class SAC(Algorithm):
             actor_loss = metrics["policy_loss"] + metrics["value_loss"]
             critic_loss = metrics["critic_loss"] + metrics["temperature_loss"]
         frozen_for = _FROZEN_AFTER_LOADING if self.config.load else 0
-        actor_moves = self.optimizer.variables["iterations"] >= frozen_for
-        actor_metrics = self.optimizer.minimize(tape, actor_loss, remaining, actor_moves)
+        actor_enabled = self.optimizer.variables["iterations"] >= frozen_for
+        actor_metrics = self.optimizer.minimize(tape, actor_loss, remaining, actor_enabled)
         critic_metrics = self._critic_optimizer.minimize(tape, critic_loss, remaining)
         targets = self.targets.named_trainable_weights()
         for name, weight in self.critics.named_trainable_weights().items():
@@ -216,7 +221,7 @@ class SAC(Algorithm):
             return tf.stop_gradient(_swap_axes(by_row))
 
         def outputs_at(pick: Any, model: Callable[..., Any], *state: tf.Tensor) -> Any:
-            """Returns a model's outputs at some steps. Only a core has to see all the others."""
+            """Returns a model's outputs at the picked steps. Only with a core are all computed."""
             if network.core is None:
                 return model(*tf.nest.map_structure(pick, (inputs, first)), *state)
             return tf.nest.map_structure(pick, model(inputs, first, *state))
@@ -259,8 +264,9 @@ def _default_replay_size(config: Any, kind: EnvKind) -> int:
 def _window_layout(config: ResolvedConfig, settings: SACSettings) -> WindowLayout:
     """Returns how a window from replay is divided.
 
-    With a core, a window starts where a segment does, because only there is the state stored. Final
-    observations can double a segment's length, so twice that is learned from, to reach every step.
+    With a core, the burn-in begins at the start of a segment, the only place with a stored state.
+    Final observations can make a segment twice `num_local_steps` long. The learned part has that
+    length too, so that every step is learned from in some window.
     """
     history = max(config.frame_stack - 1, int(config.previous_action))
     segment = config.num_local_steps

@@ -40,6 +40,7 @@ def soft_losses(
         q_taken: each critic's value of the stored action.
         q_policy: each critic's value of an action drawn from the current policy.
         next_q: each target critic's value of the policy's action in the next state.
+        values: the outputs of the network's value head.
     """
     min_q_policy, min_next_q = tf.minimum(*q_policy), tf.minimum(*next_q)
     assert_sequences(

@@ -1,4 +1,4 @@
-"""Checks shapes while tracing, because broadcasting turns a wrong one into a wrong loss."""
+"""Checks shapes while tracing, because broadcasting would silently give a wrong loss."""
 
 from typing import Any
 

@@ -10,13 +10,13 @@ class Steps(dict[str, Any]):
     """`T` consecutive steps of `B` rows, as named columns that can be read as attributes.
 
     A row is one copy of the environment, or one agent in it. A column is an array or a tensor
-    `[T, B, ...]`, or a dict of those. Whoever needs a further column adds it with `with_columns`.
+    `[T, B, ...]`, or a dict of those. An algorithm can add columns with `with_columns`.
     These are the columns that a runner fills:
 
     Attributes:
         observations: a dict of what the policy saw, as single frames.
         first: the observation begins an episode, and clears the network's state.
-        playing: False where a row only waits, and its reward and discount are 0.
+        playing: False where a row takes no step, as for an absent agent. Reward and discount are 0.
         episode: the number of the step's episode, among those of its runner.
         samples: `[T, B, sample_size]`, the actions as the policy drew them, before any bounds.
         rewards: clipped if `--clip_rewards` is set, and not yet scaled.
@@ -25,12 +25,12 @@ class Steps(dict[str, Any]):
         discounts: gamma, or 0 where the step is terminated or truncated.
         final_observations: a dict of the last observation of each episode that ends, else zeros.
         info: a dict of the numbers in `Algorithm.info_names`, which are 0 where `info` lacks them.
-        log_probs: of `samples`, under the runner's weights, as are all the values.
+        log_probs: of `samples`. These and all the values come from the runner's weights.
         state_values: the values of `observations`.
         truncation_values: gamma * V(final observation) where truncated, and else 0.
         bootstrap_value: `[1, B]`, the value of the observation after the last step.
         initial_state: `[1, B, state_size]`, the network's state before the first step.
-        stream: `[1, B]`, an id that a row shares with the steps that come before and after these.
+        stream: `[1, B]`, the row's id. It is the same in the row's earlier and later trajectories.
     """
 
     def __getattr__(self, name: str) -> Any:
@@ -65,7 +65,7 @@ class Steps(dict[str, Any]):
 
     @staticmethod
     def from_flat(arrays: Mapping[str, Any]) -> "Steps":
-        """The inverse of `flat`."""
+        """Rebuilds a table from what `flat` returned."""
         steps = Steps()
         for path, array in arrays.items():
             name, _, key = path.partition("/")
@@ -77,7 +77,7 @@ class Steps(dict[str, Any]):
 
 
 def side_by_side(tables: Sequence[Steps]) -> Steps:
-    """Joins tables of the same length into one that has all their rows."""
+    """Concatenates tables of the same length along the batch axis."""
     if len(tables) == 1:
         return tables[0]
     parts = [table.flat() for table in tables]

@@ -40,7 +40,7 @@ def _by_heading(
 ) -> Mapping[str, dict[str, Option]]:
     """Groups flags by section, and an algorithm's flags by the algorithms that share them."""
     named = None
-    with contextlib.suppress(ConfigError):  # whoever mistypes a flag needs the help all the more
+    with contextlib.suppress(ConfigError):  # a mistyped flag must not withhold the help
         named = named_algorithm(arguments)
     declared = {name: algorithm_options(name).items() for name in [*ALGORITHMS, named] if name}
     sections = collections.defaultdict[str, dict[str, Option]](dict)

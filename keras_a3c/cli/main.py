@@ -15,8 +15,8 @@ from keras_a3c.redaction import scrubbed
 from keras_a3c.signals import stop_signals
 from keras_a3c.user_code import one_line, user_traceback
 
-# Each module has a docstring, USAGE, OPTIONS and `run(positional, flags)`. What it needs
-# beyond that it imports in `run`, so that --help answers at once.
+# Each module has a docstring, USAGE, OPTIONS and `run(positional, flags)`. It does its slow
+# imports inside `run`, so that --help answers at once.
 COMMANDS = (
     "train",
     "check",
@@ -33,6 +33,7 @@ _HELP = re.compile(r"-h|-\?|--?help(short|full)?")  # every spelling that absl p
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs a command line, by default the process's own. Returns the exit status."""
     if arguments is None:
         arguments = sys.argv[1:]
         outlive_readers()
@@ -43,10 +44,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _report(_traceback_of(error) if isinstance(error, UserCodeError) else "", str(error))
         return 2 if isinstance(error, ConfigError) else 1
     except Exception as error:
-        where = user_traceback(error)
-        if not (where or isinstance(error, OSError)):
-            raise  # a fault of ours, for which the whole traceback is what helps
-        _report(where, one_line(error))
+        traceback = user_traceback(error)
+        if not (traceback or isinstance(error, OSError)):
+            raise  # a bug in keras-a3c, so the whole traceback is shown
+        _report(traceback, one_line(error))
         return 1
     except KeyboardInterrupt:
         return 130
@@ -87,6 +88,7 @@ def _dispatch(arguments: list[str]) -> None:
 
 
 def _overview() -> str:
+    """Returns the help that lists the commands."""
     lines = ["usage: keras-a3c COMMAND [flags]", ""]
     for name in COMMANDS:
         description = str(importlib.import_module(f"keras_a3c.cli.{name}").__doc__)

@@ -1,4 +1,4 @@
-"""What several commands have in common."""
+"""The flags and the argument handling that several commands share."""
 
 import functools
 import shlex
@@ -23,19 +23,19 @@ TRUST = {
 }
 CHECKPOINT = TRUST | {
     "checkpoint": Option(
-        parsers.choice("best", "latest"), "best", "Of a run folder: best or latest."
+        parsers.choice("best", "latest"), "best", "Which policy of a run folder: best or latest."
     )
 }
 PLAYING = CHECKPOINT | {
-    "seed": Option(parsers.integer(0), 0, "Fixes the episodes."),
+    "seed": Option(parsers.integer(0), 0, "Seeds the episodes."),
     "greedy": Option(
         parsers.boolean, AUTO, "Take the best action, or sample. auto: as the policy was saved."
     ),
-    "env_id": Option(parsers.text, AUTO, "Another environment with the same spaces."),
+    "env_id": Option(parsers.text, AUTO, "Play another environment, which has the same spaces."),
     "env_kwargs": Option(
         parsers.json_object,
         AUTO,
-        "JSON arguments for the environment. auto: the run's for evaluation.",
+        "JSON arguments for the environment. auto: those that the run's evaluations used.",
     ),
     "max_episode_length": Option(
         parsers.integer(1),
@@ -56,18 +56,21 @@ def parse_command_line(
 
 
 def with_defaults(options: dict[str, Option], flags: dict[str, Any]) -> dict[str, Any]:
+    """Adds the default of each flag that was not given, unless that default is `AUTO`."""
     return {
         name: option.default for name, option in options.items() if option.default is not AUTO
     } | flags
 
 
 def single_path(positional: list[str], usage: str) -> str:
+    """Returns the one positional argument, or raises `ConfigError`."""
     if len(positional) != 1:
         raise ConfigError(f"Expected one path, but got {len(positional)}. Usage: keras-a3c {usage}")
     return positional[0]
 
 
 def training_config(positional: list[str], flags: dict[str, Any]) -> Config:
+    """Returns the `Config` for `train` or `tune`. A positional argument is the `env_id`."""
     if len(positional) > 1:
         raise ConfigError(f"Expected one environment, but got {shlex.join(positional)}.")
     if positional:

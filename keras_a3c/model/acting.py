@@ -1,4 +1,4 @@
-"""The runner's stateful form of the network."""
+"""The network as a runner uses it: one step at a time, with its state kept between steps."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,7 +10,7 @@ from keras_a3c.envs.spaces import Arrays
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.model.tracing import TracedStep, cpu_tensor
 
-# From a shape and a generator to uniform noise of that shape for each step.
+# Takes a shape and a random generator, and yields uniform noise of that shape for each step.
 NoiseMaker = Callable[[tuple[int, int], np.random.Generator], Iterator[np.ndarray]]
 
 
@@ -20,25 +20,25 @@ class StatefulActor:
     def __init__(
         self, network: ActorCritic, rows: int, seed: int, noise: NoiseMaker | None = None
     ) -> None:
-        """`noise` is for `act` to explore with. Otherwise each step's is independent."""
+        """Traces the step. While `act` is `exploring`, `noise` replaces the independent noise."""
         self.state = tf.zeros((rows, network.state_size))
         self._random = np.random.default_rng(seed)
-        self._extras_shape = (rows, 1 + network.distribution.size)  # `first`, then noise
+        self._packed_shape = (rows, 1 + network.distribution.size)  # `first`, then the noise
         self._noise = noise and noise((rows, network.distribution.size), self._random)
         self._action_names = [leaf.name for leaf in network.spaces.actions]
         observed = [*network.spaces.observations, *network.beside_observation]
         self._observation_names = [leaf.name for leaf in observed]
 
-        def step(state: tf.Tensor, extras: tf.Tensor, *leaves: tf.Tensor) -> list[tf.Tensor]:
+        def step(state: tf.Tensor, packed_in: tf.Tensor, *leaves: tf.Tensor) -> list[tf.Tensor]:
             observations = dict(zip(self._observation_names, leaves, strict=True))
-            decision = network.decide(observations, extras[:, 0] > 0, state, extras[:, 1:])
-            # Every tensor that crosses to Python has a cost, so these three cross as one.
+            decision = network.decide(observations, packed_in[:, 0] > 0, state, packed_in[:, 1:])
+            # Every tensor that crosses to Python has a cost, so these three are packed into one.
             packed = tf.concat(
                 [decision.log_prob[:, None], decision.value[:, None], decision.sample], 1
             )
             return [decision.state, packed, *decision.actions.values()]
 
-        example = [self.state, tf.zeros(self._extras_shape)] + [
+        example = [self.state, tf.zeros(self._packed_shape)] + [
             tf.zeros((rows, *leaf.shape), leaf.dtype) for leaf in observed
         ]
         self._step = TracedStep(step, example, jit_compile=network.suits_xla)
@@ -63,9 +63,9 @@ class StatefulActor:
     def _call(
         self, observations: Arrays, first: np.ndarray, noise: Iterator[np.ndarray] | None = None
     ) -> Any:
-        extras = self._random.random(self._extras_shape, np.float32)
-        extras[:, 0] = first
+        packed_in = self._random.random(self._packed_shape, np.float32)
+        packed_in[:, 0] = first
         if noise is not None:
-            extras[:, 1:] = next(noise)
-        arrays = [extras, *(observations[name] for name in self._observation_names)]
+            packed_in[:, 1:] = next(noise)
+        arrays = [packed_in, *(observations[name] for name in self._observation_names)]
         return self._step([self.state, *map(cpu_tensor, arrays)])

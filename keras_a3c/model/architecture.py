@@ -13,7 +13,7 @@ from keras_a3c.settings.variants import CORES, TORSOS
 class Architecture(NamedTuple):
     """The settings that give the weights their shapes and their meaning.
 
-    The model sees no others, so these are what `--load` brings along and a resumed run keeps.
+    The model reads no other setting. `--load` copies these, and a resumed run cannot change them.
     """
 
     images: tuple[str, ...]
@@ -38,6 +38,7 @@ class Architecture(NamedTuple):
 
     @classmethod
     def of(cls, config: ResolvedConfig) -> Self:
+        """Picks the model's settings out of a run's."""
         return cls(*(getattr(config, name) for name in cls._fields))
 
     @property
@@ -45,12 +46,12 @@ class Architecture(NamedTuple):
         return self.torso in TORSOS
 
     def user_code(self) -> str:
-        """Returns the flags that name layers of the user's own, or ""."""
-        own = [] if self.built_in_torso else [f"--torso={self.torso}"]
-        return " with ".join(own if self.core in CORES else [*own, f"--core={self.core}"])
+        """Returns the flags that name the user's own torso and core, for messages, or ""."""
+        flags = [] if self.built_in_torso else [f"--torso={self.torso}"]
+        return " with ".join(flags if self.core in CORES else [*flags, f"--core={self.core}"])
 
     def preprocessor(self, env_spaces: EnvSpaces) -> Preprocessor:
-        """Returns what reduces the observations, or raises if an image is then too small."""
+        """Returns the observations' preprocessor. Raises if an image is too small for the torso."""
         preprocessor = Preprocessor(
             env_spaces,
             frame_size=self.frame_size,

@@ -5,19 +5,19 @@ import tensorflow as tf
 
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.encoder import Tensors
-from keras_a3c.model.network import ActorCritic, StoredModel, building, make_core
+from keras_a3c.model.network import ActorCritic, StoredModel, make_core, seeded_build
 from keras_a3c.model.torsos import dense, make_torso
 from keras_a3c.seeds import Stream, derive_seeds
 from keras_a3c.settings.resolved import ResolvedConfig
 
-_WITHOUT_HIDDEN_UNITS = (128, 128)  # as behind the user's torso
+_DEFAULT_UNITS = (128, 128)  # if the network has no `hidden_units`, as with a user's torso
 
 
 class TwinCritics(StoredModel):
-    """Two stacks of dense layers on the action and on features, which the two share.
+    """Two Q-functions: two stacks of dense layers that read the action and shared features.
 
-    The features are the network's inputs, through convolutions or the user's torso of the critics'
-    own. Where the network has a core, so do they.
+    The features come from the network's encoded inputs, through the critics' own convolutions or
+    their own copy of the user's torso. If the network has a recurrent core, the critics have one.
     """
 
     def __init__(self, network: ActorCritic, architecture: Architecture) -> None:
@@ -27,7 +27,7 @@ class TwinCritics(StoredModel):
         self.torso = make_torso(shapes, network.spaces, without_dense, "torso")
         self.embedding = dense(units, "relu", name="embedding") if units else None
         self.core = make_core(architecture.core, units) if units else None
-        sizes = architecture.hidden_units or _WITHOUT_HIDDEN_UNITS
+        sizes = architecture.hidden_units or _DEFAULT_UNITS
         self.stacks = [
             [dense(size, name=f"q{twin}_{layer}") for layer, size in enumerate(sizes)]
             for twin in (1, 2)
@@ -39,7 +39,7 @@ class TwinCritics(StoredModel):
         self.built = True
 
     def features(self, inputs: Tensors, first: tf.Tensor) -> tf.Tensor:
-        """Returns `[T, B, F]`. The core starts from zeros."""
+        """Returns the shared features `[T, B, F]`. The core's state starts from zeros."""
         features = self.torso(inputs)
         if self.core is None or self.embedding is None:
             return features
@@ -47,7 +47,7 @@ class TwinCritics(StoredModel):
         return tf.concat([features, self.core(self.embedding(features), first, state)[0]], axis=2)
 
     def values(self, features: tf.Tensor, actions: tf.Tensor) -> list[tf.Tensor]:
-        """Takes actions `[T, B, A]` in [-1, 1]. Returns each critic's values `[T, B]`."""
+        """Returns each critic's Q-values `[T, B]` for actions `[T, B, A]` in [-1, 1]."""
         joined = tf.concat([features, actions], axis=2)
         joined = tf.reshape(joined, [-1, joined.shape[2]])
         return [
@@ -57,7 +57,7 @@ class TwinCritics(StoredModel):
 
 
 def _hidden(stack: list[keras.Layer], x: tf.Tensor) -> tf.Tensor:
-    """Normalising each layer bounds the values of actions that replay has not seen."""
+    """Applies dense layers with RMS normalisation, which bounds the values of unseen actions."""
     for layer in stack:
         x = layer(x)
         x = tf.nn.relu(x * tf.math.rsqrt(tf.reduce_mean(x * x, axis=1, keepdims=True) + 1e-5))
@@ -65,6 +65,7 @@ def _hidden(stack: list[keras.Layer], x: tf.Tensor) -> tf.Tensor:
 
 
 def build_critics(network: ActorCritic, config: ResolvedConfig) -> TwinCritics:
+    """Builds the critics, with initial weights fixed by the run's seed."""
     architecture = Architecture.of(config)
-    with building(architecture, derive_seeds(config.seed, Stream.CRITICS, 1)[0]):
+    with seeded_build(architecture, derive_seeds(config.seed, Stream.CRITICS, 1)[0]):
         return TwinCritics(network, architecture)

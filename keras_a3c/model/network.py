@@ -24,11 +24,11 @@ _PREVIOUS_ACTION = "previous_action"
 
 
 class Decision(NamedTuple):
-    """One step of a batch."""
+    """The network's outputs for one step of a batch."""
 
     actions: Tensors  # valid for `env.step`
-    sample: tf.Tensor  # [B, sample_size], what `log_prob` is of
-    log_prob: tf.Tensor  # [B]
+    sample: tf.Tensor  # [B, sample_size]: the action as it was drawn, before any bounds
+    log_prob: tf.Tensor  # [B], of `sample`
     value: tf.Tensor  # [B]
     parameters: tf.Tensor  # [B, distribution.parameter_size]
     state: tf.Tensor  # [B, state_size]
@@ -44,12 +44,15 @@ class Unrolled(NamedTuple):
 
 
 class StoredModel(keras.Model):
-    """The layers' names, and the order of the weights within each, are the checkpoint format."""
+    """A model whose weights go into checkpoints.
+
+    The layers' names, and the order of the weights within each layer, are part of that format.
+    """
 
     heads: list[keras.Layer]  # the output layers
 
     def named_weights(self) -> dict[str, keras.Variable]:
-        """Every weight and statistic, under a name that does not depend on what else was built."""
+        """Returns every weight and statistic, by names that are the same in every process."""
         return {
             f"{layer.name}.{index}": variable
             for layer in self.layers
@@ -61,16 +64,16 @@ class StoredModel(keras.Model):
 
     def hidden_kernels(self) -> set[str]:
         """Returns the names of the matrices and convolution kernels outside the output layers."""
-        of_heads = {id(weight) for head in self.heads for weight in head.weights}
+        head_ids = {id(weight) for head in self.heads for weight in head.weights}
         weights = self.named_weights().items()
-        return {name for name, w in weights if len(w.shape) > 1 and id(w) not in of_heads}
+        return {name for name, w in weights if len(w.shape) > 1 and id(w) not in head_ids}
 
 
 class ActorCritic(StoredModel):
     """Encoder, time-distributed torso, recurrent core, and policy and value heads.
 
     Its state is `[B, state_size]`: the core's, then the frame stack, then the previous action.
-    Zeros begin an episode. A network with none of them has a state of one unused number.
+    An episode starts from zeros. A network with none of the three has one unused number as state.
     """
 
     def __init__(self, model_spaces: EnvSpaces, architecture: Architecture) -> None:
@@ -121,12 +124,12 @@ class ActorCritic(StoredModel):
         outputs = self._heads(blank, tf.ones((1, 1), tf.bool), tf.zeros((1, self._core_size)))
         self.feature_size: int = outputs[2].shape[1]
         self.built = True
-        on_weights = sum(weight.regularizer is not None for weight in self.trainable_weights)
-        self.has_activity_losses = len(self.losses) > on_weights
+        weight_penalties = sum(weight.regularizer is not None for weight in self.trainable_weights)
+        self.has_activity_losses = len(self.losses) > weight_penalties
 
     @property
     def beside_observation(self) -> list[Leaf]:
-        """What it takes among its `observations` that no environment's observation holds."""
+        """The inputs that a caller has to add to the environment's observation: the last reward."""
         return [] if self.reward_statistics is None else [REWARD]
 
     def decide(
@@ -140,13 +143,13 @@ class ActorCritic(StoredModel):
         sequence = {name: value[None] for name, value in observations.items()}
         inputs, history = self._encode(sequence, first[None], state)
         parameters, value, _, core_state = self._heads(inputs, first[None], self.core_state(state))
-        # Whatever the input, an action is valid and allowed. A NaN would win against the mask.
-        usable = tf.where(tf.abs(parameters) < -1.001 * EXCLUDED, parameters, 0.0)
-        sample = self.distribution.sample(usable, noise)
+        # The action has to be valid and allowed for any input, and a NaN would defeat the mask.
+        finite = tf.where(tf.abs(parameters) < -1.001 * EXCLUDED, parameters, 0.0)
+        sample = self.distribution.sample(finite, noise)
         parts = [core_state, history]
         if self._action_size:
             parts.append(self.distribution.as_input(sample))
-        # LiteRT takes a slice that ends at 0 for the whole, so empty parts are left out.
+        # Empty parts are left out, because LiteRT reads the slice [:0] as the whole axis.
         parts = [part for part in parts if part.shape[1]]
         return Decision(
             self.distribution.to_actions(sample),
@@ -164,13 +167,13 @@ class ActorCritic(StoredModel):
         state: tf.Tensor,
         samples: tf.Tensor,
     ) -> Tensors:
-        """The part of an unroll that needs no gradient: observations `[T, B, ...]` to inputs."""
+        """Turns observations `[T, B, ...]` into `unroll`'s inputs. This needs no gradient."""
         return self._encode(observations, first, state, samples[:-1])[0]
 
     def unroll(
         self, inputs: Tensors, first: tf.Tensor, core_state: tf.Tensor, samples: tf.Tensor
     ) -> Unrolled:
-        """Runs over encoded inputs, and scores `samples`, `[T, B, sample_size]`."""
+        """Runs over encoded inputs, and evaluates the actions `samples` `[T, B, sample_size]`."""
         parameters, values, features, _ = self._heads(inputs, first, core_state)
         log_probs = self.distribution.log_prob(parameters, _fold(samples))
         flat = (log_probs, self.distribution.entropy(parameters), values)
@@ -180,22 +183,27 @@ class ActorCritic(StoredModel):
     def policy(
         self, inputs: Tensors, first: tf.Tensor, core_state: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Returns parameters `[T, B, P]`, and values `[T, B]` that teach the policy nothing."""
+        """Returns the action distribution's parameters `[T, B, P]`, and values `[T, B]`.
+
+        The values' gradient does not reach the layers that the policy uses.
+        """
         parameters, values, *_ = self._heads(inputs, first, core_state, shared=tf.stop_gradient)
         return tf.reshape(parameters, [*first.shape, -1]), tf.reshape(values, first.shape)
 
     def core_state(self, state: tf.Tensor) -> tf.Tensor:
+        """Returns the recurrent core's part of the network's state."""
         return state[:, : self._core_size]
 
     def scale_rewards(self, rewards: tf.Tensor) -> tf.Tensor:
         return rewards if self.return_statistics is None else self.return_statistics.scale(rewards)
 
     def statistics(self) -> dict[str, RunningMoments]:
-        """The normalisers that take `Moments`, by observation name or `RETURNS`."""
-        own = {RETURNS: self.return_statistics, REWARD.name: self.reward_statistics}
-        return dict(self.encoder.statistics) | {k: v for k, v in own.items() if v is not None}
+        """Returns the normalisers that take `Moments`, by observation name or `RETURNS`."""
+        rewards = {RETURNS: self.return_statistics, REWARD.name: self.reward_statistics}
+        return dict(self.encoder.statistics) | {k: v for k, v in rewards.items() if v is not None}
 
     def absorb(self, moments: Mapping[str, Moments]) -> None:
+        """Updates the running statistics with the moments of new data."""
         for name, running in self.statistics().items():
             running.absorb(moments[name])
 
@@ -204,16 +212,17 @@ class ActorCritic(StoredModel):
         observations: Mapping[str, tf.Tensor],
         first: tf.Tensor,
         state: tf.Tensor,
-        samples_between: tf.Tensor | None = None,
+        earlier_samples: tf.Tensor | None = None,
     ) -> Any:
+        """Returns the torso's inputs, and the frame stack's state after the last step."""
         keep, end = keep_mask(first), self._core_size + self.encoder.state_size
         inputs, history = self.encoder.encode(observations, keep, state[:, self._core_size : end])
         if self._action_size:
             actions = state[None, :, end:]
             if (steps := first.shape[0]) > 1:
-                later = self.distribution.as_input(_fold(samples_between))
-                later = tf.reshape(later, [steps - 1, -1, self._action_size])
-                actions = tf.concat([actions, later], axis=0)
+                previous = self.distribution.as_input(_fold(earlier_samples))
+                previous = tf.reshape(previous, [steps - 1, -1, self._action_size])
+                actions = tf.concat([actions, previous], axis=0)
             inputs[_PREVIOUS_ACTION] = keep * actions
         if self.reward_statistics is not None:
             rewards = self.reward_statistics.compress(observations[REWARD.name])
@@ -231,20 +240,20 @@ class ActorCritic(StoredModel):
     ) -> Any:
         """Returns parameters `[T * B, P]`, values `[T * B]`, features, and the core's last state.
 
-        The value reads the policy's layers through `shared`.
+        `shared` is applied to whatever the value head reads from the policy's layers.
         """
         observed = {name: x for name, x in inputs.items() if name != MASK_KEY}
         features = self.torso(observed)
-        policy_input, remembered = _fold(features), []
+        policy_input, core_outputs = _fold(features), []
         if self.core is not None:
             outputs, core_state = self.core(features, first, core_state)
-            remembered = [_fold(outputs)]
+            core_outputs = [_fold(outputs)]
             bypass = [] if self.shortcut is None else [self.shortcut(policy_input)]
-            policy_input = tf.add_n(remembered + bypass)
+            policy_input = tf.add_n(core_outputs + bypass)
         value_input = shared(policy_input)
         if self.value_torso is not None:
             value_features = _fold(self.value_torso(observed))
-            value_input = tf.concat([value_features, *map(shared, remembered)], axis=1)
+            value_input = tf.concat([value_features, *map(shared, core_outputs)], axis=1)
         parameters = self.policy_head(policy_input)
         if MASK_KEY in inputs:
             parameters = self.distribution.mask(parameters, _fold(inputs[MASK_KEY]))
@@ -253,13 +262,13 @@ class ActorCritic(StoredModel):
 
 def build_network(model_spaces: EnvSpaces, architecture: Architecture, seed: int) -> ActorCritic:
     """Builds the network, with initial weights fixed by the run's `seed`."""
-    with building(architecture, derive_seeds(seed, Stream.WEIGHTS, 1)[0]):
+    with seeded_build(architecture, derive_seeds(seed, Stream.WEIGHTS, 1)[0]):
         return ActorCritic(model_spaces, architecture)
 
 
 @contextlib.contextmanager
-def building(architecture: Architecture, seed: int) -> Iterator[None]:
-    """Layers that are made inside are float32, and seeded. A failure names the user's code."""
+def seeded_build(architecture: Architecture, seed: int) -> Iterator[None]:
+    """Builds layers in float32 from `seed`. A failure names the user's torso or core, if any."""
     try:
         with seeded_globals(seed), _in_float32():
             yield
@@ -271,7 +280,7 @@ def building(architecture: Architecture, seed: int) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _in_float32() -> Iterator[None]:
-    """Layers keep the precision that they are made with, whatever Keras's settings are later."""
+    """Sets Keras to float32 for a while. Layers keep the precision that they were made with."""
     floatx, policy = keras.config.floatx(), keras.config.dtype_policy()
     keras.config.set_floatx("float32")
     keras.config.set_dtype_policy("float32")
@@ -283,8 +292,10 @@ def _in_float32() -> Iterator[None]:
 
 
 def make_core(name: str, units: int) -> Core:
+    """Makes the recurrent core that a value of `--core` names."""
     return import_variant("core", name, CORES, Core)(units, name=name.rpartition(":")[2].lower())
 
 
 def _fold(sequence: tf.Tensor) -> tf.Tensor:
+    """Folds time into the batch: `[T, B, F]` becomes `[T * B, F]`."""
     return tf.reshape(sequence, [-1, sequence.shape[-1]])

@@ -9,7 +9,8 @@ import tensorflow as tf
 
 from keras_a3c.machine import release_free_memory
 
-GRADIENTS_BEFORE_XLA = 4000  # compiling takes about as long as it saves on so many
+# Compiling takes about as long as XLA then saves on this many gradient steps.
+GRADIENTS_BEFORE_XLA = 4000
 _ALIGNMENT = 64  # in bytes, of the memory that TensorFlow computes on
 _ON_THE_CALLING_THREAD = "SINGLE_THREADED_EXECUTOR"
 
@@ -22,15 +23,15 @@ class TracedOnce:
     """
 
     def __init__(
-        self, function: Callable[..., Any], *, jit_compile: bool, plain_calls: int = 0
+        self, function: Callable[..., Any], *, jit_compile: bool, xla_after: int = 0
     ) -> None:
-        """XLA compiles it only after `plain_calls`, which spares a short run the wait."""
+        """With `jit_compile`, XLA compiles after `xla_after` calls, so a short run is spared."""
         self._function = function
-        self._calls_until_compiled = plain_calls if jit_compile else math.inf
+        self._calls_until_compiled = xla_after if jit_compile else math.inf
         self._graph: Any = None
 
     def __call__(self, *arguments: Any) -> Any:
-        """Takes nested arrays or tensors, and returns what the function does, as tensors."""
+        """Calls the function on nested arrays or tensors, and returns its results as tensors."""
         tensors = [tf.convert_to_tensor(leaf) for leaf in tf.nest.flatten(arguments)]
 
         def flat(*leaves: tf.Tensor) -> Any:
@@ -47,12 +48,12 @@ class TracedOnce:
         return results
 
     def count_call(self) -> None:
-        """Brings XLA's compilation one call nearer, without running the function."""
+        """Counts one call towards `xla_after`, without running the function."""
         self._calls_until_compiled -= 1
 
 
 class TracedStep:
-    """As `TracedOnce`, for a function of flat lists that is called at every step of a runner.
+    """A traced function from tensors to a list of tensors, which a runner calls at every step.
 
     A simulator's step leaves the CPU's caches cold, and then the Python around a call takes as
     long as a small network. So this calls the graph as one operation, and on the calling thread.
@@ -64,7 +65,7 @@ class TracedStep:
         if jit_compile:
             function = tf.function(function, jit_compile=True, autograph=False)
         outer = tf.function(lambda *tensors: function(*tensors), autograph=False)
-        # A loop, as in a Keras GRU, runs on that executor only if it was also traced for it.
+        # A graph with a loop, as in a Keras GRU, has to be traced for the executor that runs it.
         with tf.experimental.function_executor_type(_ON_THE_CALLING_THREAD):
             self._graph = outer.get_concrete_function(*example)
         self._captured = self._graph.captured_inputs

@@ -14,6 +14,7 @@ from keras_a3c.model.tracing import TracedOnce
 
 
 def weights_vector(network: ActorCritic) -> tf.Tensor:
+    """Returns all the weights and statistics, concatenated in the order of `named_weights`."""
     return flatten(list(network.named_weights().values()))
 
 
@@ -29,12 +30,12 @@ def arrays_to_vector(network: ActorCritic, arrays: Mapping[str, np.ndarray]) -> 
 
 
 def scaler_weights(network: ActorCritic) -> tuple[list[Any], np.ndarray]:
-    """Returns the weights of the observation's scalers, and their places in a `weights_vector`."""
-    own = {id(weight) for scaler in network.encoder.scalers.values() for weight in scaler.weights}
+    """Returns the weights of the observation scalers, and their indices in a `weights_vector`."""
+    ids = {id(weight) for scaler in network.encoder.scalers.values() for weight in scaler.weights}
     weights = network.named_weights().values()
     sizes = [int(np.prod(weight.shape)) for weight in weights]
-    places = np.flatnonzero(np.repeat([id(weight) in own for weight in weights], sizes))
-    return [weight for weight in weights if id(weight) in own], places
+    indices = np.flatnonzero(np.repeat([id(weight) in ids for weight in weights], sizes))
+    return [weight for weight in weights if id(weight) in ids], indices
 
 
 def weights_loader(network: ActorCritic) -> Any:
@@ -64,7 +65,10 @@ def assign_arrays(variables: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
 
 @contextlib.contextmanager
 def fitting(torso: str) -> Iterator[None]:
-    """Blames the torso if `assign_arrays` fails, because nothing else can have changed."""
+    """Turns a failure of `assign_arrays` into a `ConfigError` that names the torso.
+
+    The stored settings fix every other layer, so only a user's torso is likely to have changed.
+    """
     try:
         yield
     except ValueError as error:

@@ -1,1 +1,1 @@
-"""The Config, its flags, defaults and presets. Private."""
+"""A run's settings: their flags, defaults and presets. Private."""

@@ -1,4 +1,4 @@
-"""The settings that an algorithm declares in its own file, and how the rest finds them."""
+"""The settings that an algorithm declares in its own file, and how other code looks them up."""
 
 import functools
 import re
@@ -17,10 +17,12 @@ _RESERVED = {"flagfile", "help", "helpfull", "trust", "study_dir", "trials", "se
 
 
 class AlgorithmSettings:
-    """A subclass declares each setting with `setting`. An instance holds one run's values.
+    """The base class of an algorithm's own settings.
 
-    A stored run that lacks a setting takes its declared default, so that default must never
-    change. To give new runs another value, return it from `Algorithm.defaults`.
+    A subclass declares each setting with `setting`. An instance holds one run's values.
+
+    A stored run of a built-in algorithm that lacks a setting takes the declared default, so that
+    default must never change. To give new runs another value, return it from `Algorithm.defaults`.
     """
 
     def __init__(self, config: ResolvedConfig) -> None:
@@ -67,12 +69,12 @@ def built_in_options() -> Mapping[str, Option]:
 
 
 def run_options(algorithm: str) -> dict[str, Option]:
-    """Returns every setting that may be given beside `algorithm`, whether it has effect or not."""
+    """Returns every setting that may be given with `algorithm`, including those it ignores."""
     return {**built_in_options(), **algorithm_options(algorithm)}
 
 
 def setting_values(config: ResolvedConfig) -> dict[str, Any]:
-    """Returns the parsed value of each of a run's settings, which imports its algorithm."""
+    """Returns the parsed value of each of a run's settings. This imports the run's algorithm."""
     options = GENERAL_OPTIONS | algorithm_options(config.algorithm)
     stored = vars(config) | config.own_settings
     return {name: option.parse(stored[name]) for name, option in options.items() if name in stored}

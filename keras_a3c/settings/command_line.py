@@ -54,7 +54,7 @@ def named_algorithm(arguments: Sequence[str], read_file: FileReader = read_flag_
 def _canonical(
     options: Mapping[str, Option], arguments: Sequence[str], read_file: FileReader
 ) -> Iterator[str]:
-    """Expands flag files, and rewrites each flag from what people type to what absl takes."""
+    """Expands flag files, and rewrites each flag from any accepted spelling to absl's."""
     pending = list(reversed(arguments))
     while pending:
         argument = pending.pop()

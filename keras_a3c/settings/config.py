@@ -15,7 +15,7 @@ from keras_a3c.settings.resolved import GENERAL_OPTIONS
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False)
 class Config:
-    """The settings that a run is asked to have, under the names of `keras-a3c train`'s flags.
+    """The settings that you ask a run to have, under the names of `keras-a3c train`'s flags.
 
     Every setting can be read as an attribute. One that is not given has the preset's value, or
     else its default. A default that depends on the algorithm or the environment reads `AUTO`.
@@ -73,7 +73,7 @@ def given_settings(config: Config) -> dict[str, Any]:
 
 
 def chosen_settings(config: Config) -> dict[str, Any]:
-    """Returns the settings that no default may change: given, from the preset, or stored."""
+    """Returns the settings that come from the user, the preset or a stored run: no defaults."""
     return dict(config._chosen)
 
 
@@ -86,7 +86,10 @@ def on_top_of(stored: Mapping[str, Any], given: Mapping[str, Any]) -> Config:
 
 
 def names_every_setting(names: Collection[str]) -> bool:
-    """Whether flags leave nothing to a preset, as those of `config.flags` and `best.flags` do."""
+    """Whether `names` has every general setting, as `config.flags` and `best.flags` do.
+
+    The preset is then not read, so such a file still works after its preset has been removed.
+    """
     return GENERAL_OPTIONS.keys() <= {*names, "run_dir", "export_dir"}
 
 

@@ -20,21 +20,21 @@ Defaults = Mapping[str, Any]
 
 @dataclasses.dataclass(frozen=True)
 class EnvKind:
-    """What the defaults need to know of an environment."""
+    """The facts about an environment that defaults, checks and warnings depend on."""
 
     atari: bool = False
-    atari_screen: bool = False  # it observes the raw screen
-    images: bool = False
-    vectors: bool = True
-    continuous: bool = False
+    atari_screen: bool = False  # the observation is Atari's raw screen
+    images: bool = False  # some entry of the observation is read as an image
+    vectors: bool = True  # some entry is not
+    continuous: bool = False  # some part of the action is a Box
     bounded_actions: bool = False  # every part of the action is a Box with finite bounds
     agents: int = 1  # in one copy of the environment
-    fixed_copies: int | None = None  # in each runner, where the factory decides that
-    image_names: tuple[str, ...] = ()  # the observation's entries that are read as pictures
-    entries: int = 1
+    fixed_copies: int | None = None  # the size of the factory's VectorEnv, if it cannot be chosen
+    image_names: tuple[str, ...] = ()  # the observation's entries that are read as images
+    entries: int = 1  # how many entries the observation has
     categories: int = 0  # the most values that one discrete number of the observation can take
     observation_bytes: int = 4
-    episode_limit: int | None = None
+    episode_limit: int | None = None  # the environment's own time limit, in steps
     own_mask: bool = False  # the observation has an action mask in it
 
     def trajectory_steps(self, config: ResolvedConfig) -> int:
@@ -42,8 +42,8 @@ class EnvKind:
         return config.envs_per_runner * self.agents * config.num_local_steps
 
 
-_TOTAL_ENVS, _TOTAL_AGENTS = 16, 64
-_MANY_ENTRIES, _MANY_CATEGORIES = 8, 16
+_TOTAL_ENVS, _TOTAL_AGENTS = 16, 64  # over all runners. Whichever is reached first sets the default
+_MANY_ENTRIES, _MANY_CATEGORIES = 8, 16  # above these, `join_entries` and `scale_one_hots` are on
 _BASE: Defaults = {
     "num_timesteps": 500_000,
     "frame_size": None,
@@ -53,7 +53,7 @@ _BASE: Defaults = {
     # A user's torso usually does its own scaling.
     "normalize_observations": lambda config: config.torso in TORSOS,
     "normalize_rewards": True,
-    # 1, 2 or 4 runners, so that the batch is the same on every machine.
+    # 1, 2 or 4 runners divide the environments evenly, so the batch is the same on every machine.
     "num_runners": lambda _: min(4, 2 ** int(math.log2(available_cores()))),
     "num_local_steps": 8,
     "squash_actions": False,
@@ -83,10 +83,14 @@ class _LazySettings:
         return default(self) if callable(default) else default
 
 
-def resolve(config: Config, kind: EnvKind, of_algorithm: Defaults) -> ResolvedConfig:
-    """Gives every setting a value, and checks that they fit together."""
+def resolve(config: Config, kind: EnvKind, algorithm_defaults: Defaults) -> ResolvedConfig:
+    """Gives every setting a value, and checks that they fit together.
+
+    What `config` chose comes first, then `algorithm_defaults`, then the defaults for this kind of
+    environment, and last the declared defaults.
+    """
     own_options, known = algorithm_options(config.algorithm), run_options(config.algorithm)
-    for name in of_algorithm.keys() - known.keys():
+    for name in algorithm_defaults.keys() - known.keys():
         raise ConfigError(
             f"--algorithm={config.algorithm} has a default for {name!r}, which is not a setting."
             f"{nearest(name, known)}"
@@ -106,7 +110,7 @@ def resolve(config: Config, kind: EnvKind, of_algorithm: Defaults) -> ResolvedCo
         "hidden_units": lambda config: _hidden_units(config.torso, config.lstm_units, kind),
         **(_ATARI if kind.atari else {}),
         **(_ATARI_SCREEN if kind.atari_screen else {}),
-        **of_algorithm,
+        **algorithm_defaults,
         **({"envs_per_runner": kind.fixed_copies} if kind.fixed_copies else {}),
     }
     settings = _LazySettings(chosen_settings(config), defaults)

@@ -18,7 +18,7 @@ MAX_FILES = 64
 
 _QUOTED = r"""'[^']*'|"(?:[^"\\]|\\.)*\""""
 # A value is shell-quoted, or runs up to a comment, the next flag or the end of the line.
-# Double-quoted stretches inside it, as in JSON, may hold anything.
+# Double-quoted strings inside it, as in JSON, may hold anything.
 _FLAG = re.compile(
     rf"""--?(?P<name>[\w-]+)
     (?: (?: \s*= (?:\s+(?![\s#]|--))? | \s+(?![\s#]|--|\\$) )
@@ -46,6 +46,7 @@ def format_flags(values: Mapping[str, str]) -> str:
 
 
 def check_storable(values: Mapping[str, str]) -> None:
+    """Raises `ConfigError` unless `values` can be written to a flag file and read back."""
     if len(format_flags(values)) > MAX_CHARACTERS:
         raise ConfigError(
             f"--{max(values, key=lambda name: len(values[name]))} is too long to store: a flag "
@@ -61,6 +62,7 @@ def _quote(value: str) -> str:
 
 
 def _expand(path: Path, parents: tuple[Path, ...], opened: list[Path], limit: int) -> Iterator[str]:
+    """Yields a file's flags. `parents` are the files that include it, and `opened` all so far."""
     if path.resolve() in parents:
         chain = " -> ".join(map(str, (*parents, path)))
         raise ConfigError(f"Flag files include each other: {chain}.")

@@ -37,10 +37,13 @@ class Option:
 
     @property
     def shown_default(self) -> Any:
-        """The default as far as it is known before a run is planned."""
+        """The default, or `AUTO` if it is not known until a run is planned."""
         return AUTO if self.auto else self.default
 
 
 def setting(parse: parsers.Parser, default: Any, description: str, **details: Any) -> Any:
-    """Declares a setting as a class attribute, which may be annotated with its value's type."""
+    """Declares a setting as a class attribute. `details` are further fields of `Option`.
+
+    The result is typed `Any`, so that the attribute can be annotated with its value's type.
+    """
     return Option(parse, default, description, **details)

@@ -21,7 +21,7 @@ Parser = Callable[[Any], Any]
 
 
 def integer(low: int, high: int = 10**15) -> Parser:
-    """Whole numbers from `low` to `high`, also written as 1e6 or 1_000_000."""
+    """Returns a parser of whole numbers from `low` to `high`, also written as 1e6 or 1_000_000."""
 
     def parse(value: Any) -> int:
         try:
@@ -36,7 +36,7 @@ def integer(low: int, high: int = 10**15) -> Parser:
 
 
 def number(low: float = -math.inf, high: float = math.inf, *, above: bool = False) -> Parser:
-    """Finite numbers from `low` to `high`; with `above`, not `low` itself."""
+    """Returns a parser of finite numbers from `low` to `high`. `above` excludes `low` itself."""
     expected = "expected a finite number"
     if low > -math.inf:
         expected += f" {'above' if above else 'of at least'} {low:g}"
@@ -76,7 +76,7 @@ def path(value: Any) -> str:
 
 
 def choice(*options: str) -> Parser:
-    """One of `options`, in any case."""
+    """Returns a parser that accepts one of `options`, in upper or lower case."""
 
     def parse(value: Any) -> str:
         word = str(value).strip().lower()
@@ -91,12 +91,12 @@ schedule = choice("linear", "inverse", "constant")
 
 
 def variant(names: Collection[str]) -> Parser:
-    """One of `names`, or `module:name` for the user's own."""
+    """Returns a parser that accepts one of `names`, or `module:name` for the user's own code."""
     return lambda value: text(value) if ":" in str(value) else choice(*names)(value)
 
 
 def integers(low: int, high: int) -> Parser:
-    """Up to 32 whole numbers separated by commas; `none` is the empty list."""
+    """Returns a parser of up to 32 whole numbers, separated by commas. `none` gives ()."""
     parse_item = integer(low, high)
 
     def parse(value: Any) -> tuple[int, ...]:
@@ -113,7 +113,7 @@ def integers(low: int, high: int) -> Parser:
 
 
 def names(value: Any) -> tuple[str, ...]:
-    """Names separated by commas; `none` is the empty list."""
+    """Parses names that are separated by commas. `none` gives ()."""
     if _is_none(value):
         return ()
     items = value if isinstance(value, list | tuple) else re.findall(r"[^\s,]+", str(value))
@@ -121,7 +121,7 @@ def names(value: Any) -> tuple[str, ...]:
 
 
 def json_object(value: Any) -> dict[str, Any]:
-    """Keyword arguments, as JSON. Where JSON would change them, as a Python literal."""
+    """Parses keyword arguments from JSON, or from a Python literal, which keeps tuples."""
     if _is_none(value):
         return {}
     expected = 'expected a JSON object such as {"gravity": 9.8}'
@@ -146,14 +146,14 @@ def _read_object(source: str) -> Any:
 
 
 class _NonFinite(ast.NodeTransformer):
-    """Python writes `inf` and `nan`, and does not read them back."""
+    """Turns the names `inf` and `nan` into floats. `repr` writes them, but they are no literals."""
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
         return ast.Constant(float(node.id)) if node.id in ("inf", "nan") else node
 
 
 def _plain(value: Any) -> Any:
-    """Returns `value` in built-in types, or raises if text could not bring it back as it is."""
+    """Returns `value` in built-in types, or raises if it would not survive being stored as text."""
     if isinstance(value, dict) and not any(isinstance(key, tuple) for key in value):
         return {_plain(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list) or type(value) is tuple:
@@ -166,7 +166,7 @@ def _plain(value: Any) -> Any:
 
 
 def optional(parse: Parser) -> Parser:
-    """What `parse` takes, or `none`."""
+    """Returns a parser that accepts `none`, and whatever `parse` accepts."""
     return lambda value: None if _is_none(value) else parse(value)
 
 

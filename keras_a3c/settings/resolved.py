@@ -130,7 +130,7 @@ class ResolvedConfig:
         "image's shape.",
     )
     join_entries: bool = _inputs(
-        parsers.boolean, AUTO, "Join an observation's many small entries into one, which is faster."
+        parsers.boolean, AUTO, "Join the observation's small entries into one, which is faster."
     )
     frame_size: int | None = _inputs(
         parsers.optional(parsers.integer(16, 512)),
@@ -165,7 +165,7 @@ class ResolvedConfig:
     scale_one_hots: bool = _inputs(
         parsers.boolean,
         AUTO,
-        "Multiply a one-hot input of n values by the square root of n, so that it is not faint.",
+        "Multiply a one-hot input of n values by sqrt(n), to match normalised inputs in size.",
     )
     normalize_rewards: bool = _inputs(
         parsers.boolean, AUTO, "Divide rewards by the running standard deviation of the return."
@@ -298,12 +298,12 @@ class ResolvedConfig:
 
     @classmethod
     def from_text(cls, settings: Mapping[str, str]) -> Self:
-        """The inverse of `as_text`. It reads no preset and no default."""
-        own = {"run_dir": "none", **settings}
-        for name in GENERAL_OPTIONS.keys() - own.keys():
+        """Parses what `as_text` returned. It reads no preset and no default."""
+        remaining = {"run_dir": "none", **settings}
+        for name in GENERAL_OPTIONS.keys() - remaining.keys():
             raise ConfigError(f"The setting {name} is missing.")
-        general: dict[str, Any] = {name: own.pop(name) for name in GENERAL_OPTIONS}
-        return cls(**general, own_settings=own)
+        general: dict[str, Any] = {name: remaining.pop(name) for name in GENERAL_OPTIONS}
+        return cls(**general, own_settings=remaining)
 
     def as_text(self) -> dict[str, str]:
         """Returns the flag values that repeat the run. They leave out its `run_dir`."""
@@ -324,11 +324,11 @@ GENERAL_OPTIONS: dict[str, Option] = {
 
 
 def holds_secrets(flags: Mapping[str, str]) -> bool:
-    """Whether flag values hold a secret, in which case only their owner may read their file."""
+    """Whether flag values hold a secret. A file with one is made readable by its owner alone."""
     json_flags = {
         name: parsers.json_object(flags.get(name))
         for name, option in GENERAL_OPTIONS.items()
         if option.parse is parsers.json_object
     }
-    of_algorithm = {name: text for name, text in flags.items() if name not in GENERAL_OPTIONS}
-    return has_secrets(json_flags | of_algorithm)
+    algorithm_flags = {name: text for name, text in flags.items() if name not in GENERAL_OPTIONS}
+    return has_secrets(json_flags | algorithm_flags)

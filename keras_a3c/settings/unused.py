@@ -14,8 +14,8 @@ def unused_flags(
 ) -> list[str]:
     """Returns a warning for each flag in `given` that has no effect in the run.
 
-    A general flag that only repeats its default gets none, because a stored `config.flags` names
-    every one of them.
+    A general flag that only repeats its default gets no warning, because a stored `config.flags`
+    names every general flag.
     """
     return [
         warning
@@ -34,9 +34,9 @@ def warnings_by_flag(
         has_lives: whether the environment's `info` has lives, if that is known.
     """
     used = GENERAL_OPTIONS | config.own_settings
-    of_other_algorithms = [name for name in built_in_options() if name not in used]
+    other_algorithms_flags = [name for name in built_in_options() if name not in used]
     cases = [
-        (of_other_algorithms, True, f"with --algorithm={config.algorithm}"),
+        (other_algorithms_flags, True, f"with --algorithm={config.algorithm}"),
         (["hidden_units", "conv_filters"], config.torso not in TORSOS, "with your own --torso"),
         (["conv_filters"], not kind.images, "without an image in the observation"),
         (["core"], not config.lstm_units, "with --lstm_units=0"),

@@ -21,15 +21,19 @@ CORES = {
 
 
 class TorsoDesign(NamedTuple):
+    """The layers of a built-in torso."""
+
     filters: tuple[int, ...]  # the default of `conv_filters`
     windows: tuple[tuple[int, int], ...]  # (kernel, stride) by layer; the last repeats
     padding: str
     activation: str
     layer_norm: bool
-    # With no image, dense layers are tanh and the value has its own. If not, they are as with one.
+    # For an observation with no image: the dense layers use tanh, and the value head gets a torso
+    # of its own. If False, such an observation gets the same dense layers as one with an image.
     tanh_for_vectors: bool = True
 
     def window(self, layer: int) -> tuple[int, int]:
+        """Returns a convolution's kernel size and stride."""
         return self.windows[min(layer, len(self.windows) - 1)]
 
 

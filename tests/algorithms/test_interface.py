@@ -30,11 +30,11 @@ SMALL = {"envs_per_runner": 4, "num_local_steps": 4, "lstm_units": 0, "hidden_un
 def test_an_algorithm_reads_every_setting_that_it_declares(name, monkeypatch):
     read = set()
 
-    def noting(settings, attribute):
+    def record_read(settings, attribute):
         read.add(attribute)
         return object.__getattribute__(settings, attribute)
 
-    monkeypatch.setattr(AlgorithmSettings, "__getattribute__", noting)
+    monkeypatch.setattr(AlgorithmSettings, "__getattribute__", record_read)
     lab = Lab("tests.tasks:Aim", algorithm=name, num_timesteps=64, **SMALL)
     algorithm, steps = lab.learner.algorithm, lab.rollout.play().steps
     assert type(steps) is Steps
@@ -107,10 +107,10 @@ print("tensorflow" in sys.modules)
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ALGORITHMS)
-def test_updates_go_on_alike_once_xla_compiles_them(name, monkeypatch):
+def test_updates_give_the_same_weights_once_xla_compiles_them(name, monkeypatch):
     small = {"algorithm": name, "num_timesteps": 64, **SMALL}
     if name == "ppo":
-        small["num_minibatches"] = 1  # XLA shuffles otherwise
+        small["num_minibatches"] = 1  # XLA's random shuffle differs
     lab = Lab("tests.tasks:Aim", **small).train()
     plain, gradients = lab.learner, lab.plan.workload.gradient_steps
     monkeypatch.setattr("keras_a3c.algorithms.learner.GRADIENTS_BEFORE_XLA", gradients)
@@ -124,7 +124,7 @@ def test_updates_go_on_alike_once_xla_compiles_them(name, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("settings", "plain_updates"),
+    ("settings", "updates_before_xla"),
     [
         ({"num_timesteps": 16 * 4000}, 4000),
         ({"num_timesteps": 16 * 4001}, 500),
@@ -132,8 +132,8 @@ def test_updates_go_on_alike_once_xla_compiles_them(name, monkeypatch):
         ({"num_timesteps": 10**6, "max_seconds": 60}, 4000),
     ],
 )
-def test_xla_compiles_early_only_in_a_run_that_is_sure_to_be_long(settings, plain_updates):
+def test_xla_compiles_early_only_in_a_run_that_is_sure_to_be_long(settings, updates_before_xla):
     batch = {"num_runners": 2, "envs_per_runner": 2, "num_local_steps": 4}
     config = Config(env_id="CartPole-v1", algorithm="a2c", lstm_units=0, **batch, **settings)
     learner = make_learner(make_plan(config, None, None, None))
-    assert learner._update._calls_until_compiled == plain_updates
+    assert learner._update._calls_until_compiled == updates_before_xla

@@ -15,9 +15,8 @@ def test_the_lstm_solves_a_memory_task(algorithm):
 @pytest.mark.slow
 def test_the_larger_of_two_rare_rewards_is_preferred():
     lab = Lab("tests.tasks:RareChoice", lstm_units=0, num_timesteps=150_000, greedy=False)
-    assert (
-        lab.train().score(episodes=50) > 1.9
-    )  # sampling takes the better action over 90% of the time
+    # Sampling takes the better action over 90% of the time.
+    assert lab.train().score(episodes=50) > 1.9
 
 
 @pytest.mark.slow
@@ -86,17 +85,13 @@ def test_minigrid_is_learned_with_the_factory_that_the_refusal_suggests():
 
 @pytest.mark.slow
 def test_a_users_torso_learns():
-    assert (
-        Lab("tests.tasks:Recall", torso="tests.tasks:dense_torso", num_timesteps=15_000)
-        .train()
-        .score()
-        == 1
-    )
+    lab = Lab("tests.tasks:Recall", torso="tests.tasks:dense_torso", num_timesteps=15_000)
+    assert lab.train().score() == 1
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "impala"])
 def test_an_endless_task_cut_by_a_time_limit_is_worth_its_whole_sum(algorithm):
-    # A reward of 1 for ever is worth 1 / (1 - 0.8). Taking the limit for death would give under 2.
+    # A reward of 1 for ever is worth 1 / (1 - 0.8). Treating truncation as the end gives under 2.
     lab = Lab(
         "tests.tasks:Endless",
         algorithm=algorithm,

@@ -56,15 +56,15 @@ def test_hidden_kernels_move_as_with_keras_muon_and_the_rest_as_with_adam():
     weights = lab.network.named_trainable_weights()
     ours, copies = lab.learner.algorithm.optimizer, []
     for name, weight in weights.items():
-        stock = keras.optimizers.Adam(0.001, epsilon=1e-5)
+        keras_optimizer = keras.optimizers.Adam(0.001, epsilon=1e-5)
         if weight.shape.rank == 2 and name not in ("policy_head.0", "value_head.0"):
-            stock = keras.optimizers.Muon(0.001, momentum=0.9, weight_decay=None)
-        copies.append((keras.Variable(weight.numpy()), stock))
+            keras_optimizer = keras.optimizers.Muon(0.001, momentum=0.9, weight_decay=None)
+        copies.append((keras.Variable(weight.numpy()), keras_optimizer))
     random = np.random.default_rng(0)
     for _ in range(3):
         gradients = [random.normal(size=w.shape).astype(np.float32) for w in weights.values()]
         ours.apply(flatten(gradients), tf.constant(1.0))
-        for (copy, stock), gradient in zip(copies, gradients, strict=True):
-            stock.apply([tf.constant(gradient)], [copy])
+        for (copy, keras_optimizer), gradient in zip(copies, gradients, strict=True):
+            keras_optimizer.apply([tf.constant(gradient)], [copy])
     for (name, weight), (copy, _) in zip(weights.items(), copies, strict=True):
         np.testing.assert_allclose(weight, copy.numpy(), atol=1e-5, err_msg=name)

@@ -12,7 +12,10 @@ GAMMA, T, ROWS = 0.5, 4, 2
 
 
 def play(replay, seed, trajectories, runner=0):
-    """Adds steps that observe their own name. Returns (reward, ending, next name) by name."""
+    """Adds random steps, each of which observes a unique number, its name.
+
+    Returns each step's (reward, ending, next observation), by its name.
+    """
     random, steps, names = np.random.default_rng(seed), {}, iter(range(1000 * seed + 1, 10**9))
     now, first = [next(names) for _ in range(ROWS)], [True] * ROWS
     for _ in range(trajectories):
@@ -20,7 +23,7 @@ def play(replay, seed, trajectories, runner=0):
         firsts, terminated, truncated, playing = np.zeros((4, T, ROWS), bool)
         for t, row in np.ndindex(T, ROWS):
             if first[row] and (t, row) != (0, 0) and random.random() < 0.3:
-                continue  # it rests
+                continue  # the row waits
             ending = random.choice(["on", "terminated", "truncated"], p=[0.7, 0.15, 0.15])
             seen[t, row], firsts[t, row], playing[t, row] = now[row], first[row], True
             rewards[t, row] = random.normal()
@@ -46,7 +49,7 @@ def play(replay, seed, trajectories, runner=0):
     return steps
 
 
-def slow_return(steps, name, n):
+def reference_return(steps, name, n):
     """Returns the discounted rewards, and the discount and name of the state that follows."""
     total, discount = 0.0, 1.0
     for _ in range(n):
@@ -62,14 +65,14 @@ def slow_return(steps, name, n):
 
 
 @given(st.integers(0, 999), st.integers(1, 5), st.sampled_from([32, 50, 1000]))
-def test_returns_follow_each_row_through_endings_rests_and_overwriting(seed, n, capacity):
+def test_returns_follow_each_row_through_endings_waits_and_overwriting(seed, n, capacity):
     replay = Replay(capacity, T)
     steps = play(replay, seed, 6) | play(replay, seed + 1, 6, runner=1)
     windows = replay.windows(np.arange(replay.end - len(replay), replay.end), 0, n)
     names = windows.observations["o"]
     [rewards], [discounts], [bootstrap_index] = n_step_returns(windows, 0, 1, n, GAMMA)
     for column, name in enumerate(names[0]):
-        total, discount, following = slow_return(steps, name, n)
+        total, discount, following = reference_return(steps, name, n)
         assert (rewards[column], discounts[column]) == pytest.approx((total, discount), abs=1e-6)
         assert following in (None, names[bootstrap_index[column], column])
 
@@ -103,7 +106,7 @@ def test_a_history_that_is_no_longer_stored_is_forgotten():
 
 
 @pytest.mark.parametrize("capacity", [40, 1000])
-def test_a_memory_restored_from_its_parts_draws_the_same(capacity):
+def test_a_memory_restored_in_pieces_draws_the_same_minibatches(capacity):
     whole, restored, saved = Replay(capacity, T), Replay(capacity, T), 0
     for seed, count in enumerate([2, 1, 9, 2]):
         play(whole, seed, count)
@@ -116,7 +119,7 @@ def test_a_memory_restored_from_its_parts_draws_the_same(capacity):
     np.testing.assert_equal(a.flat(), b.flat())
 
 
-def test_pink_noise_is_uniform_at_each_step_and_like_the_step_before():
+def test_pink_noise_is_uniform_at_each_step_and_correlated_with_the_step_before():
     noise = pink_noise((2000, 2), np.random.default_rng(0))
     a, b, *_, late = (next(noise) for _ in range(50))
     for each in (a, late):

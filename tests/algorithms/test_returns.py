@@ -25,7 +25,7 @@ class Case:
         self.end = random.choice(["", "terminated", "truncated"], (T, B), p=[0.6, 0.2, 0.2])
 
     def arrays(self):
-        """As a runner encodes them."""
+        """Returns rewards, discounts, values and the bootstrap value, as an update gets them."""
         rewards = self.rewards + self.gamma * self.final_values * (self.end == "truncated")
         return (
             np.float32(rewards),
@@ -37,14 +37,16 @@ class Case:
     def rest_of_episode(self, t, b):
         return range(t, next((k + 1 for k in range(t, T) if self.end[k, b]), T))
 
-    def after(self, t, b, values):
-        """The worth of what follows step t."""
+    def next_value(self, t, b, values):
+        """Returns the value of the state after step t."""
         return {"terminated": 0, "truncated": self.final_values[t, b], "": values[t + 1, b]}[
             self.end[t, b]
         ]
 
     def delta(self, t, b):
-        return self.rewards[t, b] + self.gamma * self.after(t, b, self.values) - self.values[t, b]
+        return (
+            self.rewards[t, b] + self.gamma * self.next_value(t, b, self.values) - self.values[t, b]
+        )
 
 
 def table(function):
@@ -71,7 +73,7 @@ def test_with_lambda_1_the_targets_are_n_step_returns(seed, gamma, lambda_):
     def n_step(t, b):
         steps = case.rest_of_episode(t, b)
         rewards = sum(gamma ** (k - t) * case.rewards[k, b] for k in steps)
-        return rewards + gamma ** len(steps) * case.after(steps[-1], b, case.values)
+        return rewards + gamma ** len(steps) * case.next_value(steps[-1], b, case.values)
 
     np.testing.assert_allclose(gae(*case.arrays(), 1.0)[1], table(n_step), atol=1e-5)
 
@@ -90,7 +92,7 @@ def test_vtrace_is_the_papers_equation_1(seed, gamma, lambda_):
     vs = np.vstack([table(target), case.values[-1]])
     expected = table(
         lambda s, b: (
-            rho[s, b] * (case.rewards[s, b] + gamma * case.after(s, b, vs) - case.values[s, b])
+            rho[s, b] * (case.rewards[s, b] + gamma * case.next_value(s, b, vs) - case.values[s, b])
         )
     )
     advantages, targets = vtrace(*case.arrays(), case.log_ratios, lambda_)

@@ -21,6 +21,7 @@ def _no_xla(monkeypatch):
 
 
 def minibatch_of(lab, trajectories=12):
+    """Plays trajectories into replay, and returns one minibatch drawn from it."""
     sac = lab.learner.algorithm
     sac.config = dataclasses.replace(sac.config, num_timesteps=1)  # so that there is no warm-up
     for _ in range(trajectories):
@@ -29,6 +30,7 @@ def minibatch_of(lab, trajectories=12):
 
 
 def scrambled(env_id, **settings):
+    """Returns a SAC lab whose policy, critics and targets all have random weights."""
     plain = {"normalize_observations": False, "normalize_rewards": False}
     lab = Lab(env_id, **SMALL | plain | settings).scramble()
     sac, random = lab.learner.algorithm, np.random.default_rng(1)
@@ -38,7 +40,7 @@ def scrambled(env_id, **settings):
     return lab
 
 
-def paper(weights, batch, frozen):
+def reference_losses(weights, batch, frozen):
     """The paper's losses, one transition at a time, in float64. `frozen` gives the targets."""
 
     def layer(w, name, x, index=0):
@@ -81,17 +83,21 @@ def test_losses_and_gradients_match_a_slow_transcription_of_the_paper():
     names = ["critic_loss", "policy_loss", "temperature_loss"]
     with tf.GradientTape(persistent=True) as tape:
         losses = sac.losses(batch.map(tf.constant))
-        of_actor = losses["policy_loss"] + losses["value_loss"]
-        own = losses["critic_loss"] + losses["temperature_loss"]
-    expected = paper(weights, batch, weights)
+        actor_loss = losses["policy_loss"] + losses["value_loss"]
+        critic_loss = losses["critic_loss"] + losses["temperature_loss"]
+    expected = reference_losses(weights, batch, weights)
     np.testing.assert_allclose([losses[name] for name in names], expected, rtol=1e-4)
     for name in ["torso.0", "policy_head.0", "critics.q1_0.0", "critics.log_temperature"]:
         direction = np.random.default_rng(0).normal(size=weights[name].shape)
         up, down = (
-            paper(weights | {name: weights[name] + step * direction}, batch, weights).sum()
+            reference_losses(
+                weights | {name: weights[name] + step * direction}, batch, weights
+            ).sum()
             for step in (1e-6, -1e-6)
         )
-        gradient = tape.gradient(own if "critics" in name else of_actor, variables[name].value)
+        gradient = tape.gradient(
+            critic_loss if "critics" in name else actor_loss, variables[name].value
+        )
         assert np.sum(gradient * direction) == pytest.approx((up - down) / 2e-6, rel=2e-3), name
 
 
@@ -103,13 +109,13 @@ def test_replay_gives_the_network_what_the_runner_gave_it(core):
     sac, played_values = lab.learner.algorithm, {}
     play = lab.rollout.play
 
-    def noting():
+    def play_and_record():
         played = play()
         samples, values = played.steps.samples.ravel(), played.steps.state_values.ravel()
         played_values.update(zip(samples.tolist(), values, strict=True))
         return played
 
-    lab.rollout.play = noting
+    lab.rollout.play = play_and_record
     batch = minibatch_of(lab)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("keras_a3c.algorithms.sac.soft_losses", dict)
@@ -137,11 +143,11 @@ def test_updates_keep_to_their_rate_and_targets_follow_the_critics():
     assert int(sac.optimizer.variables["iterations"]) == lab.learner.updates == 1 + 0.03 * 25 * 8
 
 
-def test_noise_wanders_only_until_the_first_update():
+def test_noise_is_correlated_only_until_the_first_update():
     rollout = Lab("Pendulum-v1", num_local_steps=500, **SMALL).rollout
-    for warming_up, likeness in ((True, 0.6), (False, 0.0)):
+    for warming_up, correlation in ((True, 0.6), (False, 0.0)):
         samples = rollout.play(warming_up=warming_up).steps.samples.ravel()
-        assert np.corrcoef(samples[1:], samples[:-1])[0, 1] == pytest.approx(likeness, abs=0.2)
+        assert np.corrcoef(samples[1:], samples[:-1])[0, 1] == pytest.approx(correlation, abs=0.2)
 
 
 def test_a_loaded_policy_waits_for_its_new_critics():
@@ -166,7 +172,7 @@ def test_the_critics_learn_the_value_of_an_endless_task_through_its_time_limit()
         **SMALL,
     ).train()
     sac, batch = lab.learner.algorithm, minibatch_of(lab, 1)
-    # 1 / (1 - 0.8), with next to nothing for entropy. Taking the limit for death gives under 2.
+    # 1 / (1 - 0.8), plus a little for entropy. Treating truncation as the end gives under 2.
     assert float(sac.losses(batch)["action_value"]) == pytest.approx(5, abs=0.1)
     np.testing.assert_allclose(lab.rollout.play().steps.state_values, 5, atol=0.1)
 
@@ -192,7 +198,7 @@ def test_a_core_learns_a_memory_task_from_stored_sequences():
         {"env_id": "Pendulum-v1", "torso": "tests.tasks:dense_torso"},
     ],
 )
-def test_pictures_dicts_and_a_users_torso_reach_the_critics(settings):
+def test_images_dicts_and_a_users_torso_reach_the_critics(settings):
     lab = Lab(algorithm="sac", batch_size=8, num_timesteps=24, **settings)
     kernel = lab.learner.algorithm.critics.torso.trainable_weights[0]
     before = kernel.numpy()

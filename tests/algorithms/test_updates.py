@@ -106,14 +106,14 @@ def test_a_shape_that_would_broadcast_is_refused_while_tracing(loss):
 def test_the_optimizer_takes_keras_steps_with_clipping_and_a_linear_schedule(name):
     lab = Lab("tests.tasks:Recall", optimizer=name, learning_rate=0.1, max_grad_norm=5, **SMALL)
     ours, variable = lab.learner.algorithm.optimizer, keras.Variable(trainable(lab))
-    stock = keras.optimizers.Adam(epsilon=1e-5, global_clipnorm=5)
+    keras_optimizer = keras.optimizers.Adam(epsilon=1e-5, global_clipnorm=5)
     if name == "rmsprop":
-        stock = keras.optimizers.RMSprop(rho=0.99, epsilon=1e-10, global_clipnorm=5)
+        keras_optimizer = keras.optimizers.RMSprop(rho=0.99, epsilon=1e-10, global_clipnorm=5)
     for step, scale in enumerate([0.1, 3.0, 0.2]):
         gradient = tf.random.stateless_normal(variable.shape, (step, 0)) * scale
         correction = (1 - 0.99 ** (step + 1)) ** 0.5 if name == "rmsprop" else 1
-        stock.learning_rate = 0.1 * (1 - step / 4) * correction
-        stock.apply([gradient], [variable])
+        keras_optimizer.learning_rate = 0.1 * (1 - step / 4) * correction
+        keras_optimizer.apply([gradient], [variable])
         ours.apply(gradient, tf.constant(1 - step / 4))
     np.testing.assert_allclose(trainable(lab), variable.numpy(), atol=1e-5)
 
@@ -122,7 +122,7 @@ def test_the_optimizer_takes_keras_steps_with_clipping_and_a_linear_schedule(nam
     ("schedule", "shares"),
     [("linear", [1, 0.5, 0, 0]), ("inverse", [1, 1 / 5.5, 0.1, 0.1]), ("constant", [1] * 4)],
 )
-def test_the_rate_follows_its_schedule_and_rests_after_the_last_step(schedule, shares):
+def test_the_rate_follows_its_schedule_and_stays_put_after_the_last_step(schedule, shares):
     settings = {"learning_rate": 0.01, "lr_schedule": schedule, "num_timesteps": 1000}
     lab = Lab("tests.tasks:Recall", **SMALL, **settings)
     played = lab.rollout.play()
@@ -135,13 +135,13 @@ def test_the_rate_follows_its_schedule_and_rests_after_the_last_step(schedule, s
 
 @pytest.mark.parametrize(("sequences", "count"), [(8, 4), (5, 4), (7, 2), (3, 3), (9, 6)])
 def test_each_epoch_counts_every_sequence_once_in_a_new_order(sequences, count):
-    (rows, weights), (later, _) = (minibatches(sequences, count, 6, (7, n)) for n in (0, 1))
+    (rows, weights), (next_rows, _) = (minibatches(sequences, count, 6, (7, n)) for n in (0, 1))
     epochs = rows.numpy().reshape(6, -1)
     for epoch, its_weights in zip(epochs, weights.numpy().reshape(6, -1), strict=True):
         shares = np.bincount(epoch, its_weights) / len(epoch)
         np.testing.assert_allclose(shares, np.full(sequences, 1 / sequences), rtol=1e-6)
     assert weights.numpy().any(axis=1).all()  # no minibatch is empty
-    assert len({tuple(epoch) for epoch in epochs}) > 1 and not np.array_equal(rows, later)
+    assert len({tuple(epoch) for epoch in epochs}) > 1 and not np.array_equal(rows, next_rows)
 
 
 def test_five_sequences_in_four_minibatches_give_the_loss_of_one_pass():
@@ -232,7 +232,7 @@ def test_ten_updates_equal_five_a_save_a_load_and_five_more(tmp_path):
 
 
 @pytest.mark.parametrize(("schedule", "weight"), [("constant", 0.3), ("inverse", 0.3 / 5.5)])
-def test_halfway_through_the_entropy_bonus_has_its_scheduled_weight(schedule, weight):
+def test_halfway_through_a_run_the_entropy_bonus_has_its_scheduled_weight(schedule, weight):
     settings = {"entropy_coef": 0.3, "entropy_schedule": schedule, "value_loss_coef": 0}
     lab = Lab("tests.tasks:Recall", num_timesteps=1000, **SMALL, **settings)
     [metrics] = lab.learn(lab.rollout.play(), step=500)

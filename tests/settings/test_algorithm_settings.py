@@ -43,7 +43,7 @@ def parse(*arguments):
         ("--batch_size", "batch_size", True),
     ],
 )
-def test_a_flag_is_parsed_sent_stored_and_read_back(argument, name, value):
+def test_a_flag_is_parsed_pickled_stored_and_read_back(argument, name, value):
     config = pickle.loads(pickle.dumps(parse(*argument.split(), "--algorithm", MINE)))
     stored = resolve(config, EnvKind(), {}).as_text()
     assert getattr(Mine.Settings(ResolvedConfig.from_text(stored)), name) == value

@@ -95,7 +95,7 @@ def test_keyword_arguments_arrive_as_given_also_from_a_stored_flag_file(kwargs):
 
 
 @pytest.mark.parametrize("value", [np.zeros(2), {1, 2}, len])
-def test_an_argument_that_cannot_be_stored_is_refused_with_the_way_round(value):
+def test_an_argument_that_cannot_be_stored_is_refused_with_an_alternative(value):
     with pytest.raises(ConfigError, match=r"cannot store .* pass an env_fn"):
         Config(env_kwargs={"a": [value]})
 
@@ -111,7 +111,7 @@ def test_later_wins_and_flags_beat_the_preset_wherever_it_stands(tmp_path):
     assert (config.seed, config.gamma, config.env_id) == (2, 0.6, "CartPole-v1")
 
 
-def test_a_config_is_frozen_and_can_be_replaced_and_sent():
+def test_a_config_is_frozen_and_can_be_replaced_and_pickled():
     config = Config.from_preset("cartpole", seed=1)
     with pytest.raises(dataclasses.FrozenInstanceError):
         config.seed = 2
@@ -135,7 +135,7 @@ def test_replacing_fields_is_the_same_as_building_afresh(changes):
     assert resolved(replaced, atari_screen=True) == resolved(afresh, atari_screen=True)
 
 
-def test_the_fields_are_the_flags():
+def test_every_flag_is_an_attribute():
     for name, option in built_in_options().items():
         assert getattr(Config(), name) == option.shown_default
     assert (Config(preset="pong").num_epochs, Config().num_epochs) == (4, AUTO)

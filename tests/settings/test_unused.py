@@ -47,12 +47,12 @@ def test_a_presets_flags_get_no_warning(capsys):
     assert warnings(capsys, preset="cartpole", algorithm="a2c") == []
 
 
-def test_beside_a_stored_flag_file_only_a_change_gets_one(capsys):
+def test_beside_a_stored_flag_file_only_a_changed_flag_gets_a_warning(capsys):
     stored = make_plan(Config(env_id="CartPole-v1", algorithm="a2c"), None, None).config.as_text()
     assert warnings(capsys, **stored) == []
     assert len(warnings(capsys, **stored | {"clip_range": 0.1, "num_epochs": 3})) == 2
 
 
-def test_a_limit_past_the_factorys_own_gets_one(capsys):
+def test_a_limit_past_the_factorys_own_gets_a_warning(capsys):
     [warning] = warnings(capsys, env_id="tests.user_envs:limited", max_episode_length=50)
     assert "--max_episode_length" in warning and "own limit of 9 steps" in warning
