@@ -7,7 +7,14 @@ from keras_a3c.settings.variants import ALGORITHMS
 from tests.lab import Lab
 
 
-@pytest.mark.parametrize("algorithm", [name for name in ALGORITHMS if name != "sac"])
+@pytest.mark.parametrize(
+    "algorithm",
+    [
+        pytest.param(name, marks=() if name == "ppo" else pytest.mark.slow)
+        for name in ALGORITHMS
+        if name != "sac"
+    ],
+)
 def test_the_lstm_solves_a_memory_task(algorithm):
     assert Lab("tests.tasks:Recall", algorithm=algorithm, num_timesteps=25_000).train().score() == 1
 

@@ -177,6 +177,7 @@ def test_the_critics_learn_the_value_of_an_endless_task_through_its_time_limit()
     np.testing.assert_allclose(lab.rollout.play().steps.state_values, 5, atol=0.1)
 
 
+@pytest.mark.slow
 def test_a_continuous_task_is_learned():
     lab = Lab("tests.tasks:Aim", num_timesteps=1500, learning_rate=0.003, **SMALL)
     assert lab.train().score() > 0.85  # ignoring the observation scores 0.5 at best

@@ -15,6 +15,8 @@ from keras_a3c.storage.checkpoint import read_checkpoint, write_checkpoint
 from tests.lab import Lab
 
 SMALL = {"envs_per_runner": 5, "num_local_steps": 6, "lstm_units": 4, "hidden_units": (4,)}
+# For tests in which the core plays no part. Tracing and compiling it takes most of their time.
+FEED_FORWARD = SMALL | {"lstm_units": 0}
 
 
 def trainable(lab):
@@ -65,7 +67,7 @@ def test_a2cs_gradient_is_that_of_the_textbook_loss_with_constant_returns():
 def test_the_policy_loss_on_a_stale_trajectory_is_the_papers(algorithm, normalize):
     settings = {"algorithm": algorithm, "normalize_advantages": normalize, "gamma": 0}
     one_step = {"num_epochs": 1, "num_minibatches": 1} if algorithm == "ppo" else {}
-    lab = Lab("tests.tasks:Recall", normalize_rewards=False, **SMALL, **settings, **one_step)
+    lab = Lab("tests.tasks:Recall", normalize_rewards=False, **FEED_FORWARD, **settings, **one_step)
     played = lab.scramble().rollout.play()
     log_pi, values = played.steps.log_probs, played.steps.state_values
     log_mu = log_pi + np.random.default_rng(0).normal(0, 0.5, log_pi.shape).astype(np.float32)
@@ -104,7 +106,9 @@ def test_a_shape_that_would_broadcast_is_refused_while_tracing(loss):
 
 @pytest.mark.parametrize("name", ["adam", "rmsprop"])
 def test_the_optimizer_takes_keras_steps_with_clipping_and_a_linear_schedule(name):
-    lab = Lab("tests.tasks:Recall", optimizer=name, learning_rate=0.1, max_grad_norm=5, **SMALL)
+    lab = Lab(
+        "tests.tasks:Recall", optimizer=name, learning_rate=0.1, max_grad_norm=5, **FEED_FORWARD
+    )
     ours, variable = lab.learner.algorithm.optimizer, keras.Variable(trainable(lab))
     keras_optimizer = keras.optimizers.Adam(epsilon=1e-5, global_clipnorm=5)
     if name == "rmsprop":
@@ -124,7 +128,7 @@ def test_the_optimizer_takes_keras_steps_with_clipping_and_a_linear_schedule(nam
 )
 def test_the_rate_follows_its_schedule_and_stays_put_after_the_last_step(schedule, shares):
     settings = {"learning_rate": 0.01, "lr_schedule": schedule, "num_timesteps": 1000}
-    lab = Lab("tests.tasks:Recall", **SMALL, **settings)
+    lab = Lab("tests.tasks:Recall", **FEED_FORWARD, **settings)
     played = lab.rollout.play()
     rates = [
         lab.learner.update([played.steps], [played.moments], step)[0]["learning_rate"]
@@ -199,8 +203,8 @@ def test_joined_trajectories_stand_side_by_side():
 
 @pytest.mark.parametrize(("algorithm", "optimizer"), [("ppo", "adam"), ("a3c", "muon")])
 def test_a_non_finite_loss_never_reaches_the_weights(algorithm, optimizer):
-    lab = Lab("tests.tasks:Recall", algorithm=algorithm, optimizer=optimizer, **SMALL).scramble()
-    played = lab.rollout.play()
+    lab = Lab("tests.tasks:Recall", algorithm=algorithm, optimizer=optimizer, **FEED_FORWARD)
+    played = lab.scramble().rollout.play()
     lab.learn(played)
     before = trainable(lab)
     poisoned = played.steps.with_columns(bootstrap_value=np.full((1, 5), np.nan, np.float32))
@@ -234,7 +238,7 @@ def test_ten_updates_equal_five_a_save_a_load_and_five_more(tmp_path):
 @pytest.mark.parametrize(("schedule", "weight"), [("constant", 0.3), ("inverse", 0.3 / 5.5)])
 def test_halfway_through_a_run_the_entropy_bonus_has_its_scheduled_weight(schedule, weight):
     settings = {"entropy_coef": 0.3, "entropy_schedule": schedule, "value_loss_coef": 0}
-    lab = Lab("tests.tasks:Recall", num_timesteps=1000, **SMALL, **settings)
+    lab = Lab("tests.tasks:Recall", num_timesteps=1000, **FEED_FORWARD, **settings)
     [metrics] = lab.learn(lab.rollout.play(), step=500)
     bonus = metrics["policy_loss"] - metrics["loss"]
     assert bonus == pytest.approx(weight * metrics["entropy"], rel=1e-3)
