@@ -8,10 +8,10 @@ from keras_a3c.algorithms.interface import Algorithm, SearchSpace
 from keras_a3c.algorithms.on_policy import learning_rewards, step_weights, unroll
 from keras_a3c.algorithms.optimizer import Metrics, gradient_of
 from keras_a3c.algorithms.policy_gradient import (
+    CONTINUOUS_DEFAULTS,
     PolicyGradientSettings,
     actor_critic_loss,
     normalized_advantages,
-    policy_gradient_defaults,
     policy_gradient_losses,
 )
 from keras_a3c.algorithms.returns import gae
@@ -22,11 +22,13 @@ from keras_a3c.settings.defaults import Defaults, EnvKind
 if TYPE_CHECKING:
     from keras_a3c.model.network import ActorCritic, Unrolled
 
-# Shorter returns rely on a value that is still wrong, and the agent can get stuck in a corner.
+# With shorter returns the agent relies on a value estimate that is still wrong, and can get stuck.
 _ATARI = {"learning_rate": 7e-4, "num_local_steps": 20, "gae_lambda": 0.97}
 
 
 class A2C(Algorithm):
+    """The policy gradient with GAE. A3C and IMPALA are variations on it."""
+
     Settings = PolicyGradientSettings
     search_space: ClassVar[SearchSpace] = {
         **Algorithm.search_space,
@@ -38,11 +40,7 @@ class A2C(Algorithm):
     @classmethod
     def defaults(cls, kind: EnvKind) -> Defaults:
         return {
-            **policy_gradient_defaults(kind),
-            "num_local_steps": 8,
-            # With one unclipped step on each batch, normalised advantages mostly magnify noise,
-            # and the policy can collapse.
-            "normalize_advantages": False,
+            **(CONTINUOUS_DEFAULTS if kind.continuous else {}),
             **(_ATARI if kind.atari else {}),
         }
 

@@ -11,6 +11,7 @@ import numpy as np
 from keras_a3c.algorithms.a2c import A2C
 from keras_a3c.algorithms.interface import RunnerSide, Workload
 from keras_a3c.algorithms.optimizer import Metrics
+from keras_a3c.algorithms.steps import Steps
 from keras_a3c.model.backend import tf
 from keras_a3c.settings.defaults import EnvKind
 from keras_a3c.settings.resolved import ResolvedConfig
@@ -20,10 +21,12 @@ if TYPE_CHECKING:
 
 
 class A3C(A2C):
+    """A runner sends a gradient and its metrics, in place of the trajectory."""
+
     @classmethod
     def workload(cls, config: ResolvedConfig, kind: EnvKind) -> Workload:
-        of_a2c = super().workload(config, kind)
-        return of_a2c._replace(
+        workload = super().workload(config, kind)
+        return workload._replace(
             trajectories=1, waits_for_every_runner=False, plays_during_update=False
         )
 
@@ -34,13 +37,13 @@ class A3C(A2C):
         gradient = TracedOnce(
             functools.partial(cls.gradient, network, cls.Settings(config)),
             jit_compile=network.suits_xla,
-            plain_calls=GRADIENTS_BEFORE_XLA,
+            xla_after=GRADIENTS_BEFORE_XLA,
         )
-        return RunnerSide(
-            lambda steps: tf.nest.map_structure(
-                np.asarray, gradient(steps.without("final_observations"))
-            )
-        )
+
+        def make_payload(steps: Steps) -> Any:
+            return tf.nest.map_structure(np.asarray, gradient(steps.without("final_observations")))
+
+        return RunnerSide(make_payload)
 
     def make_batch(self, payloads: Sequence[Any]) -> Any:
         return payloads[0]

@@ -1,4 +1,4 @@
-"""IMPALA (Espeholt et al. 2018): A2C's loss, with V-trace correcting the runners' lag."""
+"""IMPALA (Espeholt et al. 2018): A2C's loss, with V-trace to correct for policy lag."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class IMPALA(A2C):
+    """Learns from whichever runners are ready, so a slow runner holds up no update."""
+
     @classmethod
     def workload(cls, config: ResolvedConfig, kind: EnvKind) -> Workload:
         return super().workload(config, kind)._replace(waits_for_every_runner=False)
@@ -25,8 +27,5 @@ class IMPALA(A2C):
     def advantages(
         rewards: tf.Tensor, steps: Steps, outputs: Unrolled, lambda_: float
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        log_ratios = outputs.log_probs - steps.log_probs
-        bootstrap_value = steps.bootstrap_value[0]
-        return vtrace(
-            rewards, steps.discounts, outputs.values, bootstrap_value, log_ratios, lambda_
-        )
+        log_ratios, bootstrap = outputs.log_probs - steps.log_probs, steps.bootstrap_value[0]
+        return vtrace(rewards, steps.discounts, outputs.values, bootstrap, log_ratios, lambda_)

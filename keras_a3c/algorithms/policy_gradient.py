@@ -10,17 +10,23 @@ from keras_a3c.algorithms.shapes import assert_sequences
 from keras_a3c.model.backend import tf
 from keras_a3c.settings import parsers
 from keras_a3c.settings.algorithm_settings import AlgorithmSettings
-from keras_a3c.settings.defaults import Defaults, EnvKind
 from keras_a3c.settings.option import setting
 
 if TYPE_CHECKING:
     from keras_a3c.model.network import Unrolled
 
+# A normal distribution's entropy has no upper bound, so continuous actions get no entropy bonus.
+CONTINUOUS_DEFAULTS = {"entropy_coef": 0.0}
+
 
 class PolicyGradientSettings(AlgorithmSettings):
+    """The flags that PPO, A2C, A3C and IMPALA all have."""
+
     gae_lambda: float = setting(
         parsers.number(0, 1), 0.95, "The lambda of GAE or V-trace. 1: n-step returns.", auto=True
     )
+    # Off by default: with one unclipped gradient step on each batch, as in A2C, normalised
+    # advantages mostly magnify noise, and the policy can collapse.
     normalize_advantages: bool = setting(
         parsers.boolean,
         False,
@@ -35,13 +41,8 @@ class PolicyGradientSettings(AlgorithmSettings):
     )
 
 
-def policy_gradient_defaults(kind: EnvKind) -> Defaults:
-    """A normal distribution's entropy has no upper bound, so continuous actions get no bonus."""
-    return {"entropy_coef": 0.0} if kind.continuous else {}
-
-
 def normalized_advantages(advantages: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-    """(A - mean(A)) / std(A), under `weights` that average 1. A single one stays as it is."""
+    """Returns (A - mean(A)) / std(A), under `weights` that average 1. A lone A is unchanged."""
     assert_sequences(advantages=advantages, weights=weights)
     if advantages.shape.num_elements() == 1:
         return advantages
@@ -50,7 +51,7 @@ def normalized_advantages(advantages: tf.Tensor, weights: tf.Tensor) -> tf.Tenso
 
 
 def policy_gradient_losses(log_probs: tf.Tensor, advantages: tf.Tensor) -> tf.Tensor:
-    """-A log pi, for each step."""
+    """Returns -A log pi for each step."""
     assert_sequences(log_probs=log_probs, advantages=advantages)
     return -log_probs * tf.stop_gradient(advantages)
 
@@ -66,8 +67,8 @@ def actor_critic_loss(
 ) -> Metrics:
     """Returns `loss` = mean(policy + value_loss_coef * (target - V)^2 - entropy_coef * entropy).
 
-    With it come its terms, and the diagnostics that every algorithm logs. `weights` multiply
-    the steps inside each mean.
+    The result also has the loss's terms, and diagnostics for TensorBoard. Every mean over the
+    steps is weighted by `weights`.
     """
     assert_sequences(
         policy_losses=policy_losses,

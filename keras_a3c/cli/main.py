@@ -1,22 +1,22 @@
 """The entry point: picks a command, and turns errors into a message and an exit status."""
 
 import importlib
+import re
 import sys
 from collections.abc import Sequence
 
 from keras_a3c import __version__
 from keras_a3c.cli.help_text import help_text
-from keras_a3c.cli.options import parse_command_line, with_algorithm
+from keras_a3c.cli.options import parse_command_line
 from keras_a3c.console import outlive_readers
 from keras_a3c.errors import ConfigError, ExportError, TrainingError, UserCodeError, nearest
 from keras_a3c.model.backend import claim_process
 from keras_a3c.redaction import scrubbed
-from keras_a3c.settings.command_line import named_algorithm
 from keras_a3c.signals import stop_signals
 from keras_a3c.user_code import one_line, user_traceback
 
-# Each module has a docstring, USAGE, OPTIONS and `run(positional, flags)`. What it needs
-# beyond that it imports in `run`, so that --help answers at once.
+# Each module has a docstring, USAGE, OPTIONS and `run(positional, flags)`. It does its slow
+# imports inside `run`, so that --help answers at once.
 COMMANDS = (
     "train",
     "check",
@@ -29,14 +29,11 @@ COMMANDS = (
     "plot",
     "presets",
 )
-_HELP = {
-    "-h",
-    "-?",
-    *(f"{dashes}help{kind}" for dashes in ("-", "--") for kind in ("", "short", "full")),
-}
+_HELP = re.compile(r"-h|-\?|--?help(short|full)?")  # every spelling that absl programs take
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs a command line, by default the process's own. Returns the exit status."""
     if arguments is None:
         arguments = sys.argv[1:]
         outlive_readers()
@@ -44,21 +41,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with stop_signals():
             _dispatch(list(arguments))
     except (ConfigError, ExportError, TrainingError) as error:
-        cause = error.__cause__ if isinstance(error, UserCodeError) else None
-        notes = "\n".join(
-            getattr(error, "__notes__", ()) if isinstance(error, UserCodeError) else ()
-        )
-        _report(user_traceback(cause) if cause else notes, str(error))
+        _report(_traceback_of(error) if isinstance(error, UserCodeError) else "", str(error))
         return 2 if isinstance(error, ConfigError) else 1
     except Exception as error:
-        where = user_traceback(error)
-        if not (where or isinstance(error, OSError)):
-            raise  # a fault of ours, for which the whole traceback is what helps
-        _report(where, one_line(error))
+        traceback = user_traceback(error)
+        if not (traceback or isinstance(error, OSError)):
+            raise  # a bug in keras-a3c, so the whole traceback is shown
+        _report(traceback, one_line(error))
         return 1
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _traceback_of(error: UserCodeError) -> str:
+    """Returns the user's traceback. One from another process has come as notes on the error."""
+    notes = getattr(error, "__notes__", ())
+    return user_traceback(error.__cause__) if error.__cause__ else "\n".join(notes)
 
 
 def _report(traceback: str, cause: str) -> None:
@@ -69,7 +68,7 @@ def _report(traceback: str, cause: str) -> None:
 
 def _dispatch(arguments: list[str]) -> None:
     name = arguments[0] if arguments else ""
-    if name in (*_HELP, "help"):
+    if name == "help" or _HELP.fullmatch(name):
         print(_overview())
     elif name == "--version":
         print(f"keras-a3c {__version__}")
@@ -81,21 +80,17 @@ def _dispatch(arguments: list[str]) -> None:
     else:
         claim_process()
         command = importlib.import_module(f"keras_a3c.cli.{name}")
-        rest = [argument for argument in arguments[1:] if argument not in _HELP]
-        if asked := _HELP.intersection(arguments):
-            algorithm = named_algorithm(rest) if "algorithm" in command.OPTIONS else None
+        if asked := list(filter(_HELP.fullmatch, arguments)):
             full = any(spelling.endswith("full") for spelling in asked)
-            print(help_text(command, with_algorithm(command.OPTIONS, rest), algorithm, full=full))
+            print(help_text(command, arguments[1:], full=full))
         else:
-            command.run(*parse_command_line(command.OPTIONS, rest))
+            command.run(*parse_command_line(command.OPTIONS, arguments[1:]))
 
 
 def _overview() -> str:
-    summaries = {
-        name: str(importlib.import_module(f"keras_a3c.cli.{name}").__doc__) for name in COMMANDS
-    }
-    lines = "\n".join(
-        f"  {name:9} {summary.splitlines()[0]}" for name, summary in summaries.items()
-    )
-    more = "`keras-a3c COMMAND --help` lists a command's flags."
-    return f"usage: keras-a3c COMMAND [flags]\n\n{lines}\n\n{more}"
+    """Returns the help that lists the commands."""
+    lines = ["usage: keras-a3c COMMAND [flags]", ""]
+    for name in COMMANDS:
+        description = str(importlib.import_module(f"keras_a3c.cli.{name}").__doc__)
+        lines.append(f"  {name:9} {description.splitlines()[0]}")
+    return "\n".join([*lines, "", "`keras-a3c COMMAND --help` lists a command's flags."])

@@ -1,5 +1,6 @@
-"""What several commands have in common."""
+"""The flags and the argument handling that several commands share."""
 
+import functools
 import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from keras_a3c.errors import ConfigError
 from keras_a3c.settings import parsers
 from keras_a3c.settings.algorithm_settings import algorithm_options
-from keras_a3c.settings.command_line import canonical_arguments, named_algorithm, parse_arguments
+from keras_a3c.settings.command_line import named_algorithm, parse_arguments
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.option import AUTO, Option
 from keras_a3c.storage.migrations import read_upgraded_flag_file
@@ -20,29 +21,21 @@ TRUST = {
         section="The run",
     )
 }
-# What `--help` shows of the settings of a run. `--helpfull` shows them all.
-COMMON_SETTINGS = (
-    *("preset", "run_dir", "seed"),
-    *("num_timesteps", "max_seconds", "stop_at_score"),
-    *("env_kwargs", "action_mask", "max_episode_length"),
-    *("num_runners", "envs_per_runner"),
-    *("algorithm", "gamma", "learning_rate", "lstm_units", "hidden_units"),
-)
 CHECKPOINT = TRUST | {
     "checkpoint": Option(
-        parsers.choice("best", "latest"), "best", "Of a run folder: best or latest."
+        parsers.choice("best", "latest"), "best", "Which policy of a run folder: best or latest."
     )
 }
 PLAYING = CHECKPOINT | {
-    "seed": Option(parsers.integer(0), 0, "Fixes the episodes."),
+    "seed": Option(parsers.integer(0), 0, "Seeds the episodes."),
     "greedy": Option(
         parsers.boolean, AUTO, "Take the best action, or sample. auto: as the policy was saved."
     ),
-    "env_id": Option(parsers.text, AUTO, "Another environment with the same spaces."),
+    "env_id": Option(parsers.text, AUTO, "Play another environment, which has the same spaces."),
     "env_kwargs": Option(
         parsers.json_object,
         AUTO,
-        "JSON arguments for the environment. auto: the run's for evaluation.",
+        "JSON arguments for the environment. auto: those that the run's evaluations used.",
     ),
     "max_episode_length": Option(
         parsers.integer(1),
@@ -56,31 +49,28 @@ def parse_command_line(
     options: Mapping[str, Option], arguments: Sequence[str]
 ) -> tuple[list[str], dict[str, Any]]:
     """Returns the positional arguments and the flags, including those of a user's own algorithm."""
-    expanded = list(canonical_arguments(options, arguments, read_upgraded_flag_file))
-    return parse_arguments(with_algorithm(options, expanded), expanded)
-
-
-def with_algorithm(options: Mapping[str, Option], arguments: Sequence[str]) -> Mapping[str, Option]:
-    """Adds the flags of the algorithm that the arguments name, if the command takes one."""
-    if "algorithm" not in options or not (name := named_algorithm(arguments)):
-        return options
-    algorithm = parsers.parse_flag("algorithm", options["algorithm"].parse, name)
-    return {**options, **algorithm_options(algorithm)}
+    read_file = functools.cache(read_upgraded_flag_file)  # a pipe can be read only once
+    if "algorithm" in options and (algorithm := named_algorithm(arguments, read_file)):
+        options = {**options, **algorithm_options(algorithm)}
+    return parse_arguments(options, arguments, read_file)
 
 
 def with_defaults(options: dict[str, Option], flags: dict[str, Any]) -> dict[str, Any]:
+    """Adds the default of each flag that was not given, unless that default is `AUTO`."""
     return {
         name: option.default for name, option in options.items() if option.default is not AUTO
     } | flags
 
 
 def single_path(positional: list[str], usage: str) -> str:
+    """Returns the one positional argument, or raises `ConfigError`."""
     if len(positional) != 1:
         raise ConfigError(f"Expected one path, but got {len(positional)}. Usage: keras-a3c {usage}")
     return positional[0]
 
 
 def training_config(positional: list[str], flags: dict[str, Any]) -> Config:
+    """Returns the `Config` for `train` or `tune`. A positional argument is the `env_id`."""
     if len(positional) > 1:
         raise ConfigError(f"Expected one environment, but got {shlex.join(positional)}.")
     if positional:

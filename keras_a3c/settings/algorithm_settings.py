@@ -1,6 +1,7 @@
-"""The settings that an algorithm declares in its own file, and how the rest finds them."""
+"""The settings that an algorithm declares in its own file, and how other code looks them up."""
 
 import functools
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,12 +12,17 @@ from keras_a3c.settings.resolved import GENERAL_OPTIONS, ResolvedConfig
 from keras_a3c.settings.variants import ALGORITHMS
 from keras_a3c.user_code import import_callable
 
+# The flags that `train` and `tune` have beside a run's settings, and the method below.
+_RESERVED = {"flagfile", "help", "helpfull", "trust", "study_dir", "trials", "search", "options"}
+
 
 class AlgorithmSettings:
-    """A subclass declares each setting with `setting`. An instance holds one run's values.
+    """The base class of an algorithm's own settings.
 
-    A stored run that lacks a setting takes its declared default, so that default must never
-    change. To give new runs another value, return it from `Algorithm.defaults`.
+    A subclass declares each setting with `setting`. An instance holds one run's values.
+
+    A stored run of a built-in algorithm that lacks a setting takes the declared default, so that
+    default must never change. To give new runs another value, return it from `Algorithm.defaults`.
     """
 
     def __init__(self, config: ResolvedConfig) -> None:
@@ -37,12 +43,19 @@ class AlgorithmSettings:
 def algorithm_options(algorithm: str) -> dict[str, Option]:
     """Imports the algorithm that a value of `--algorithm` names, and returns its own settings."""
     found = import_callable("algorithm", ALGORITHMS.get(algorithm, algorithm))
-    options: dict[str, Option] = getattr(found, "Settings", AlgorithmSettings).options()
-    for name in options.keys() & GENERAL_OPTIONS.keys():
-        raise ConfigError(
-            f"--algorithm={algorithm} declares {name}, which is a setting of every run. Give "
-            "yours another name, or change its default in `defaults`."
-        )
+    settings = getattr(found, "Settings", AlgorithmSettings)
+    if not (isinstance(settings, type) and issubclass(settings, AlgorithmSettings)):
+        raise ConfigError(f"--algorithm={algorithm}: Settings has to subclass Algorithm.Settings.")
+    for name in (options := settings.options()):
+        if (
+            name in GENERAL_OPTIONS
+            or name in _RESERVED
+            or not re.fullmatch(r"[a-z][a-z0-9_]*", name)
+        ):
+            raise ConfigError(
+                f"--algorithm={algorithm} cannot declare {name}. A setting needs a name in lower "
+                "case that is not taken. To change a general setting's default, use `defaults`."
+            )
     return options
 
 
@@ -56,12 +69,12 @@ def built_in_options() -> Mapping[str, Option]:
 
 
 def run_options(algorithm: str) -> dict[str, Option]:
-    """Returns every setting that may be given beside `algorithm`, whether it has effect or not."""
+    """Returns every setting that may be given with `algorithm`, including those it ignores."""
     return {**built_in_options(), **algorithm_options(algorithm)}
 
 
 def setting_values(config: ResolvedConfig) -> dict[str, Any]:
-    """Returns the parsed value of each of a run's settings, which imports its algorithm."""
+    """Returns the parsed value of each of a run's settings. This imports the run's algorithm."""
     options = GENERAL_OPTIONS | algorithm_options(config.algorithm)
     stored = vars(config) | config.own_settings
     return {name: option.parse(stored[name]) for name, option in options.items() if name in stored}

@@ -18,7 +18,7 @@ MAX_FILES = 64
 
 _QUOTED = r"""'[^']*'|"(?:[^"\\]|\\.)*\""""
 # A value is shell-quoted, or runs up to a comment, the next flag or the end of the line.
-# Double-quoted stretches inside it, as in JSON, may hold anything.
+# Double-quoted strings inside it, as in JSON, may hold anything.
 _FLAG = re.compile(
     rf"""--?(?P<name>[\w-]+)
     (?: (?: \s*= (?:\s+(?![\s#]|--))? | \s+(?![\s#]|--|\\$) )
@@ -39,16 +39,14 @@ def read_flag_file(path: Path, max_characters: int = MAX_CHARACTERS) -> list[str
 
 def format_flags(values: Mapping[str, str]) -> str:
     """Returns the text of a flag file that reads back as `values`, or raises `ConfigError`."""
-    lines = {name: f"--{name}={_quote(value)}\n" for name, value in values.items()}
-    for name, line in lines.items():
-        if re.search(r"[\ud800-\udfff]", line):
-            raise ConfigError(
-                f"--{name}={values[name]!a} is not UTF-8 text, so no run can store it."
-            )
-    return "".join(lines.values())
+    for name, value in values.items():
+        if re.search(r"[\ud800-\udfff]", value):
+            raise ConfigError(f"--{name}={value!a} is not UTF-8 text, so no run can store it.")
+    return "".join(f"--{name}={_quote(value)}\n" for name, value in values.items())
 
 
 def check_storable(values: Mapping[str, str]) -> None:
+    """Raises `ConfigError` unless `values` can be written to a flag file and read back."""
     if len(format_flags(values)) > MAX_CHARACTERS:
         raise ConfigError(
             f"--{max(values, key=lambda name: len(values[name]))} is too long to store: a flag "
@@ -64,6 +62,7 @@ def _quote(value: str) -> str:
 
 
 def _expand(path: Path, parents: tuple[Path, ...], opened: list[Path], limit: int) -> Iterator[str]:
+    """Yields a file's flags. `parents` are the files that include it, and `opened` all so far."""
     if path.resolve() in parents:
         chain = " -> ".join(map(str, (*parents, path)))
         raise ConfigError(f"Flag files include each other: {chain}.")

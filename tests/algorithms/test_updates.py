@@ -15,6 +15,8 @@ from keras_a3c.storage.checkpoint import read_checkpoint, write_checkpoint
 from tests.lab import Lab
 
 SMALL = {"envs_per_runner": 5, "num_local_steps": 6, "lstm_units": 4, "hidden_units": (4,)}
+# For tests in which the core plays no part. Tracing and compiling it takes most of their time.
+FEED_FORWARD = SMALL | {"lstm_units": 0}
 
 
 def trainable(lab):
@@ -65,7 +67,7 @@ def test_a2cs_gradient_is_that_of_the_textbook_loss_with_constant_returns():
 def test_the_policy_loss_on_a_stale_trajectory_is_the_papers(algorithm, normalize):
     settings = {"algorithm": algorithm, "normalize_advantages": normalize, "gamma": 0}
     one_step = {"num_epochs": 1, "num_minibatches": 1} if algorithm == "ppo" else {}
-    lab = Lab("tests.tasks:Recall", normalize_rewards=False, **SMALL, **settings, **one_step)
+    lab = Lab("tests.tasks:Recall", normalize_rewards=False, **FEED_FORWARD, **settings, **one_step)
     played = lab.scramble().rollout.play()
     log_pi, values = played.steps.log_probs, played.steps.state_values
     log_mu = log_pi + np.random.default_rng(0).normal(0, 0.5, log_pi.shape).astype(np.float32)
@@ -104,16 +106,18 @@ def test_a_shape_that_would_broadcast_is_refused_while_tracing(loss):
 
 @pytest.mark.parametrize("name", ["adam", "rmsprop"])
 def test_the_optimizer_takes_keras_steps_with_clipping_and_a_linear_schedule(name):
-    lab = Lab("tests.tasks:Recall", optimizer=name, learning_rate=0.1, max_grad_norm=5, **SMALL)
+    lab = Lab(
+        "tests.tasks:Recall", optimizer=name, learning_rate=0.1, max_grad_norm=5, **FEED_FORWARD
+    )
     ours, variable = lab.learner.algorithm.optimizer, keras.Variable(trainable(lab))
-    stock = keras.optimizers.Adam(epsilon=1e-5, global_clipnorm=5)
+    keras_optimizer = keras.optimizers.Adam(epsilon=1e-5, global_clipnorm=5)
     if name == "rmsprop":
-        stock = keras.optimizers.RMSprop(rho=0.99, epsilon=1e-10, global_clipnorm=5)
+        keras_optimizer = keras.optimizers.RMSprop(rho=0.99, epsilon=1e-10, global_clipnorm=5)
     for step, scale in enumerate([0.1, 3.0, 0.2]):
         gradient = tf.random.stateless_normal(variable.shape, (step, 0)) * scale
         correction = (1 - 0.99 ** (step + 1)) ** 0.5 if name == "rmsprop" else 1
-        stock.learning_rate = 0.1 * (1 - step / 4) * correction
-        stock.apply([gradient], [variable])
+        keras_optimizer.learning_rate = 0.1 * (1 - step / 4) * correction
+        keras_optimizer.apply([gradient], [variable])
         ours.apply(gradient, tf.constant(1 - step / 4))
     np.testing.assert_allclose(trainable(lab), variable.numpy(), atol=1e-5)
 
@@ -122,9 +126,9 @@ def test_the_optimizer_takes_keras_steps_with_clipping_and_a_linear_schedule(nam
     ("schedule", "shares"),
     [("linear", [1, 0.5, 0, 0]), ("inverse", [1, 1 / 5.5, 0.1, 0.1]), ("constant", [1] * 4)],
 )
-def test_the_rate_follows_its_schedule_and_rests_after_the_last_step(schedule, shares):
+def test_the_rate_follows_its_schedule_and_stays_put_after_the_last_step(schedule, shares):
     settings = {"learning_rate": 0.01, "lr_schedule": schedule, "num_timesteps": 1000}
-    lab = Lab("tests.tasks:Recall", **SMALL, **settings)
+    lab = Lab("tests.tasks:Recall", **FEED_FORWARD, **settings)
     played = lab.rollout.play()
     rates = [
         lab.learner.update([played.steps], [played.moments], step)[0]["learning_rate"]
@@ -135,13 +139,13 @@ def test_the_rate_follows_its_schedule_and_rests_after_the_last_step(schedule, s
 
 @pytest.mark.parametrize(("sequences", "count"), [(8, 4), (5, 4), (7, 2), (3, 3), (9, 6)])
 def test_each_epoch_counts_every_sequence_once_in_a_new_order(sequences, count):
-    (rows, weights), (later, _) = (minibatches(sequences, count, 6, (7, n)) for n in (0, 1))
+    (rows, weights), (next_rows, _) = (minibatches(sequences, count, 6, (7, n)) for n in (0, 1))
     epochs = rows.numpy().reshape(6, -1)
     for epoch, its_weights in zip(epochs, weights.numpy().reshape(6, -1), strict=True):
         shares = np.bincount(epoch, its_weights) / len(epoch)
         np.testing.assert_allclose(shares, np.full(sequences, 1 / sequences), rtol=1e-6)
     assert weights.numpy().any(axis=1).all()  # no minibatch is empty
-    assert len({tuple(epoch) for epoch in epochs}) > 1 and not np.array_equal(rows, later)
+    assert len({tuple(epoch) for epoch in epochs}) > 1 and not np.array_equal(rows, next_rows)
 
 
 def test_five_sequences_in_four_minibatches_give_the_loss_of_one_pass():
@@ -199,8 +203,8 @@ def test_joined_trajectories_stand_side_by_side():
 
 @pytest.mark.parametrize(("algorithm", "optimizer"), [("ppo", "adam"), ("a3c", "muon")])
 def test_a_non_finite_loss_never_reaches_the_weights(algorithm, optimizer):
-    lab = Lab("tests.tasks:Recall", algorithm=algorithm, optimizer=optimizer, **SMALL).scramble()
-    played = lab.rollout.play()
+    lab = Lab("tests.tasks:Recall", algorithm=algorithm, optimizer=optimizer, **FEED_FORWARD)
+    played = lab.scramble().rollout.play()
     lab.learn(played)
     before = trainable(lab)
     poisoned = played.steps.with_columns(bootstrap_value=np.full((1, 5), np.nan, np.float32))
@@ -232,9 +236,9 @@ def test_ten_updates_equal_five_a_save_a_load_and_five_more(tmp_path):
 
 
 @pytest.mark.parametrize(("schedule", "weight"), [("constant", 0.3), ("inverse", 0.3 / 5.5)])
-def test_halfway_through_the_entropy_bonus_has_its_scheduled_weight(schedule, weight):
+def test_halfway_through_a_run_the_entropy_bonus_has_its_scheduled_weight(schedule, weight):
     settings = {"entropy_coef": 0.3, "entropy_schedule": schedule, "value_loss_coef": 0}
-    lab = Lab("tests.tasks:Recall", num_timesteps=1000, **SMALL, **settings)
+    lab = Lab("tests.tasks:Recall", num_timesteps=1000, **FEED_FORWARD, **settings)
     [metrics] = lab.learn(lab.rollout.play(), step=500)
     bonus = metrics["policy_loss"] - metrics["loss"]
     assert bonus == pytest.approx(weight * metrics["entropy"], rel=1e-3)
