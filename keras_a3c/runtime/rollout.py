@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,8 @@ from keras_a3c.model.acting import NoiseMaker, StatefulActor
 from keras_a3c.model.moments import RETURNS, Moments, ReturnTracker, Seen
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.settings.resolved import ResolvedConfig
+
+_ABSENT = object()
 
 
 class Played(NamedTuple):
@@ -57,7 +59,8 @@ class Rollout:
         """Plays `num_local_steps` steps of every row."""
         envs, actor = self.envs, self._actor
         initial_state = actor.state.numpy()
-        observations, records, results, env_seconds = [], [], [], 0.0
+        observations, records, results, infos = [], [], [], []
+        info_means, env_seconds = Means(), 0.0
         for _ in range(self._config.num_local_steps):
             observations.append(self._observations)
             first, playing, episode = envs.first, envs.playing.copy(), envs.episode_numbers.copy()
@@ -70,6 +73,7 @@ class Rollout:
             results.append(step := envs.step(actions))
             env_seconds += time.perf_counter() - started
             self._observations = self._with_reward(envs.observations, step.rewards * ~envs.first)
+            infos.append(self._read_infos(step, info_means))
             final_values = np.zeros_like(values)
             if step.truncated.any():  # now, while the state is the one from before the reset
                 final_values = actor.value(self._final_observations(step), np.zeros_like(first))
@@ -85,10 +89,9 @@ class Rollout:
                 }
             )
 
-        steps = Steps(_stacked(records), observations=_stacked(observations))
+        steps = Steps(_stacked(records), observations=_stacked(observations), info=_stacked(infos))
         own_rewards = np.stack([step.rewards for step in results])
         steps |= self._outcomes(steps, results, own_rewards)
-        steps["info"], info_means = self._read_infos(results, own_rewards.shape)
         steps["bootstrap_value"] = actor.value(self._observations, envs.first)[None]
         steps["initial_state"], steps["stream"] = initial_state[None], self._streams[None]
         return Played(
@@ -122,19 +125,22 @@ class Rollout:
             "final_observations": finals,
         }
 
-    def _read_infos(self, results: list[Step], shape: tuple[int, ...]) -> tuple[Arrays, Means]:
-        """Returns a column for each number that was asked for, and the means of all numbers."""
-        columns, means = {name: np.zeros(shape, np.float32) for name in self._info_names}, Means()
-        for t, step in enumerate(results):
-            for row, info in step.infos.items():
-                means.add(numbers := numbers_in(info))
-                for name, column in columns.items():
-                    if name in info and name not in numbers:
-                        raise InvalidValueError(
-                            f"info[{name!r}] is {info[name]!r:.60}, and not a finite number"
-                        )
-                    column[t, row] = numbers.get(name, 0)
-        return columns, means
+    def _read_infos(self, step: Step, means: Means) -> Arrays:
+        """Returns `[B]` for each of `info_names`, and adds every number in `info` to `means`.
+
+        This cannot wait until the trajectory is over, because an environment may reuse the arrays
+        and dictionaries inside its `info`.
+        """
+        columns = {name: np.zeros_like(step.rewards) for name in self._info_names}
+        for row, info in step.infos.items():
+            means.add(numbers := numbers_in(info))
+            for name, column in columns.items():
+                if name not in numbers and (value := _look_up(info, name)) is not _ABSENT:
+                    raise InvalidValueError(
+                        f"info[{name!r}] is {value!r:.60}, and not a finite number"
+                    )
+                column[row] = numbers.get(name, 0)
+        return columns
 
     def _moments(self, steps: Steps) -> Seen:
         """Returns what each of the network's normalisers has to learn of the trajectory."""
@@ -158,6 +164,14 @@ class Rollout:
 
     def _with_reward(self, observations: Arrays, rewards: np.ndarray) -> Arrays:
         return observations | {REWARD.name: rewards} if self._sees_reward else observations
+
+
+def _look_up(info: Mapping[Any, Any], name: str) -> Any:
+    """Returns an entry of `info`, or `_ABSENT`. In `name`, a `/` joins the keys of nested dicts."""
+    key, _, rest = name.partition("/")
+    if name not in info and isinstance(info.get(key), Mapping):
+        return _look_up(info[key], rest)
+    return info.get(name, _ABSENT)
 
 
 def _stacked(by_step: list[Arrays]) -> Arrays:

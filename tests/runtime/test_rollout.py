@@ -103,6 +103,29 @@ def test_a_number_of_info_that_is_asked_for_is_a_column_and_has_to_be_finite(cos
             rollout.play()
 
 
+class Gauged(Counter):
+    """Reports `readings` in turn, through one nested dictionary that it changes in place."""
+
+    def __init__(self, readings):
+        super().__init__(99)
+        self.readings, self.gauges = iter(readings), {}
+
+    def step(self, action):
+        self.gauges["heat"] = next(self.readings)
+        return *super().step(action)[:4], {"gauges": self.gauges}
+
+
+def test_a_nested_number_of_info_is_read_at_its_own_step_and_has_to_be_finite(monkeypatch):
+    monkeypatch.setattr("keras_a3c.algorithms.ppo.PPO.info_names", ("gauges/heat",))
+    envs = [Gauged([1, 2, 6, float("nan"), 0, 0])]
+    rollout = Lab("tests.tasks:Counter", envs, num_local_steps=3, lstm_units=0).rollout
+    played = rollout.play()
+    assert played.steps.info["gauges/heat"][:, 0].tolist() == [1, 2, 6]
+    assert played.info_means.result() == {"gauges/heat": (1 + 2 + 6) / 3}
+    with pytest.raises(InvalidValueError, match=r"info\['gauges/heat'\] is nan"):
+        rollout.play()
+
+
 def test_observations_stay_distinct_when_the_environment_reuses_its_array():
     played = Lab("tests.tasks:Counter", [Counter(3)], num_local_steps=5).rollout.play()
     assert played.steps.observations["observation"].ravel().tolist() == [0, 1, 2, 0, 1]
