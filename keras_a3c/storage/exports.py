@@ -76,7 +76,7 @@ def find_export_of(policy: Checkpoint, folder: Path) -> Path | None:
     """Returns the highest version that serves `policy`, in a folder that other runs may share."""
     own, digest = policy.info.shareable().to_json(), weights_digest(policy.weights)
     for version in reversed(versions(folder)):
-        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+        with contextlib.suppress(ConfigError, PermissionError), reading(version):
             stored = parse_description((version / POLICY_FILE).read_bytes(), version)
             theirs = PolicyInfo.from_json(stored).shareable().to_json()
             same_weights = stored["weights_sha256"] in (digest, None)

@@ -54,21 +54,15 @@ def upgraded_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
     return own | {name: value for name, value in settings.items() if name not in of_others}
 
 
-def upgraded_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """Upgrades flags that may be a whole stored run's, or just a few that the user chose.
-
-    A flag file has no version. One that a release wrote is known by naming all of format 1's.
-    """
-    if flags.keys() >= _ALWAYS_STORED:
-        return upgraded_settings(flags)
-    return {name: value for name, value in flags.items() if name not in _REMOVED_SETTINGS}
-
-
 def read_upgraded_flag_file(path: Path, max_characters: int = MAX_CHARACTERS) -> list[str]:
-    """Reads a flag file, which may be the `config.flags` or `best.flags` of an older release."""
+    """Reads a flag file, and upgrades it if it is the `config.flags` or `best.flags` of a run.
+
+    A flag file has no format version, so a run's file is recognised by naming every setting that
+    all releases have stored. Any other file is the user's own, and is returned as it is.
+    """
     arguments = read_flag_file(path, max_characters)
     flags = dict(each.removeprefix("--").split("=", 1) for each in arguments if "=" in each)
-    upgraded = upgraded_flags(flags)
+    upgraded = upgraded_settings(flags) if flags.keys() >= _ALWAYS_STORED else flags
     # The file's own lines come last and keep their order, because a later flag overrides.
     added = [f"--{name}={value}" for name, value in upgraded.items() if name not in flags]
     dropped = tuple(f"--{name}=" for name in flags if name not in upgraded)
@@ -87,8 +81,10 @@ def upgraded_description(stored: dict[str, Any]) -> dict[str, Any]:
 
 def upgraded_study(stored: dict[str, Any]) -> dict[str, Any]:
     """Upgrades a `study.json`, so that further trials have the settings of the earlier ones."""
-    start = upgraded_settings(stored["start"])
-    return stored | {"flags": upgraded_flags(stored["flags"]), "start": start}
+    flags = {name: v for name, v in stored["flags"].items() if name not in _REMOVED_SETTINGS}
+    if flags.keys() >= _ALWAYS_STORED:  # the study began from a run's flag file
+        flags = upgraded_settings(flags)
+    return stored | {"flags": flags, "start": upgraded_settings(stored["start"])}
 
 
 def upgraded_replay(columns: dict[str, Any]) -> dict[str, Any]:

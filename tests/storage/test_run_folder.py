@@ -9,7 +9,8 @@ import pytest
 from keras_a3c import Config, ConfigError, load, train
 from keras_a3c.evaluation.best import BestPolicy
 from keras_a3c.settings.flagfile import read_flag_file
-from keras_a3c.storage import formats
+from keras_a3c.storage import exports, formats
+from keras_a3c.storage.migrations import read_upgraded_flag_file
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.storage.tables import Table
 from tests.lab import Lab
@@ -151,6 +152,22 @@ def test_resuming_names_a_stored_file_that_is_bad_and_changes_nothing(
     with pytest.raises(ConfigError, match=f"{name} is damaged.*{message}"):
         train(Config(run_dir=folder.path))
     assert not folder.status_file.exists()
+
+
+def test_a_removed_flag_is_dropped_from_a_stored_run_but_not_from_the_users_own_file(tmp_path):
+    removed, stored = "--strict_observations=true", ROOT / "tests/samples/format-2/gru/config.flags"
+    assert removed in read_flag_file(stored) and removed not in read_upgraded_flag_file(stored)
+    (own := tmp_path / "own.flags").write_text(removed)
+    assert read_upgraded_flag_file(own) == [removed]
+
+
+def test_an_export_is_found_behind_a_later_version_that_is_damaged(tmp_path):
+    run = ROOT / "tests/samples/format-2/gru"
+    export = shutil.copytree(run / "export/1", tmp_path / "1")
+    damaged = shutil.copytree(export, tmp_path / "2") / exports.POLICY_FILE
+    damaged.write_text('{"format_version": 2, "settings": null}')
+    policy = RunFolder(run).policy("best", pytest.fail)
+    assert exports.find_export_of(policy, tmp_path) == export
 
 
 def test_the_latest_policy_never_stands_in_for_the_best_in_silence(capsys):
