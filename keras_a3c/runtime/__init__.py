@@ -1,1 +1,1 @@
-"""Runners, the weights buffer, queues and supervision. Private."""
+"""Runners, and the processes, queues and supervision that keep them playing. Private."""

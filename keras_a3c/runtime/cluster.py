@@ -29,7 +29,7 @@ ENDED_BY_RAY = (
 
 @contextlib.contextmanager
 def joined_cluster(config: ResolvedConfig) -> Iterator[None]:
-    """Holds a connection to a cluster with room for the runners. The caller's own is reused."""
+    """Connects to a cluster, unless the caller already has, and waits for a CPU per runner."""
     require("ray", "--runtime=ray")
     import ray
 
@@ -37,14 +37,14 @@ def joined_cluster(config: ResolvedConfig) -> Iterator[None]:
         if not ray.is_initialized():
             _join(_address(config))
             cleanup.callback(ray.shutdown)
-        _wait_for_room(config.num_runners)
+        _wait_for_cpus(config.num_runners)
         yield
 
 
 def _address(config: ResolvedConfig) -> str:
     if config.ray_address not in (None, "auto"):
         return str(config.ray_address)
-    # Ray would read this itself, and start a cluster if it said "local".
+    # Check the variable here, because Ray would start a cluster if its value were "local".
     try:
         return str(Config(ray_address=os.environ.get("RAY_ADDRESS") or "auto").ray_address)
     except ConfigError as error:
@@ -69,7 +69,7 @@ def _join(address: str) -> None:
         except Exception as error:
             joined.set_exception(error)
 
-    # On a thread, because `ray.init` has no time limit.
+    # Join on a thread, because `ray.init` has no time limit.
     threading.Thread(target=join, daemon=True).start()
     try:
         joined.result(_SECONDS_TO_JOIN)
@@ -82,26 +82,26 @@ def _join(address: str) -> None:
         raise ConfigError(f"{refusal}: {' '.join(str(error).split())}") from error
     finally:
         if not joined.done():
-            atexit.unregister(ray.shutdown)  # it would wait for that thread
+            atexit.unregister(ray.shutdown)  # at exit, it would wait for the stuck thread
 
 
-def _wait_for_room(runners: int) -> None:
+def _wait_for_cpus(runners: int) -> None:
     import ray
 
-    def free() -> int:
+    def free_cpus() -> int:
         return int(ray.available_resources().get("CPU", 0))
 
     def shortage() -> str:
         return (
-            f"--num_runners={runners} needs a CPU each, and the Ray cluster has {free()} free of "
-            f"{ray.cluster_resources().get('CPU', 0):g}."
+            f"--num_runners={runners} needs a CPU each, and the Ray cluster has {free_cpus()} "
+            f"free of {ray.cluster_resources().get('CPU', 0):g}."
         )
 
-    if free() >= runners:
+    if free_cpus() >= runners:
         return
-    seconds = _SECONDS_TO_SCALE_UP if _may_grow() else _SECONDS_FOR_NODES_TO_JOIN
+    seconds = _SECONDS_TO_SCALE_UP if _can_scale_up() else _SECONDS_FOR_NODES_TO_JOIN
     say(f"{shortage()} Waiting up to {seconds:g} s for more.")
-    # An autoscaler adds nodes only for work that is waiting, so this stands in for the runners.
+    # An autoscaler adds nodes only for pending work, so a placement group asks for the CPUs.
     demand = ray.util.placement_group([{"CPU": 1}] * runners)
     try:
         ready, deadline = demand.ready(), time.monotonic() + seconds
@@ -110,16 +110,16 @@ def _wait_for_room(runners: int) -> None:
                 raise ConfigError(f"{shortage()} Add nodes, or use fewer runners.")
     finally:
         ray.util.remove_placement_group(demand)
-    # The runtime counts the CPUs that others hold, so these have to show as free again.
+    # `RayRuntime` takes every busy CPU for another program's, so wait until the group's are free.
     deadline = time.monotonic() + _SECONDS_TO_JOIN
-    while free() < runners and time.monotonic() < deadline:
+    while free_cpus() < runners and time.monotonic() < deadline:
         time.sleep(0.1)
 
 
-def _may_grow() -> bool:
+def _can_scale_up() -> bool:
     """Whether the cluster has an autoscaler that may add CPUs. Ray has no public way to ask."""
     import ray
     from ray._private.state import state
 
-    most = (state.get_max_resources_from_cluster_config() or {}).get("CPU", 0)
-    return bool(most > ray.cluster_resources().get("CPU", 0))
+    max_cpus = (state.get_max_resources_from_cluster_config() or {}).get("CPU", 0)
+    return bool(max_cpus > ray.cluster_resources().get("CPU", 0))

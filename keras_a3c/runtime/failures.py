@@ -1,4 +1,4 @@
-"""How a worker's end is told to the trainer, whichever runtime it ran in."""
+"""The exception that tells the trainer of a failed worker, in either runtime."""
 
 import traceback
 
@@ -7,13 +7,13 @@ from keras_a3c.errors import ConfigError
 
 
 class WorkerFailure(Exception):
-    """A worker is gone.
+    """A worker has raised an exception, died or hung.
 
     Attributes:
-        cause: one line.
-        details: its traceback, if it left one.
-        fatal: a replacement would fail the same way.
-        node: its machine in a cluster, if that machine may be what failed.
+        cause: one line that follows the worker's name in a message, such as "was lost".
+        details: the worker's traceback, if there is one.
+        fatal: whether a replacement would fail the same way.
+        node: the worker's machine in a cluster, if that machine may be what failed.
     """
 
     def __init__(
@@ -24,7 +24,7 @@ class WorkerFailure(Exception):
 
 
 def describe_failure(error: BaseException, place: str = "") -> WorkerFailure:
-    """`place`, such as "on 10.0.0.2 ", begins the cause."""
+    """Converts a job's exception. `place`, such as "on 10.0.0.2 ", is a prefix for the cause."""
     if isinstance(error, InvalidValueError | ConfigError):
         return WorkerFailure(f"{place}stopped: {error}", fatal=True)
     cause = " ".join(f"{place}raised {type(error).__name__}: {error}".split())

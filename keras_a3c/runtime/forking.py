@@ -15,26 +15,31 @@ from typing import NoReturn
 
 from keras_a3c.machine import has_one_thread
 from keras_a3c.runtime import fork_server
-from keras_a3c.runtime.fork_server import NEWS
+from keras_a3c.runtime.fork_server import STATUS_MESSAGE
 from keras_a3c.runtime.launching import Launcher, Process, Spawner, spawn, worker_environment
 
 
 def best_launcher(*, from_here: bool) -> Launcher:
-    """`from_here`: this process has imported TensorFlow, and run neither it nor users' code."""
+    """Returns the fastest launcher that is safe on this platform.
+
+    Args:
+        from_here: whether the fork server may be a fork of this process. That is safe if it has
+            imported TensorFlow, but has run neither TensorFlow nor the user's code.
+    """
     if sys.platform != "linux":
         return Spawner()
     return Forker(from_here=from_here and has_one_thread())
 
 
 class ForkedProcess:
-    """A worker that is the server's child, and so is known only by its news."""
+    """A forked worker. The fork server is its parent, so its pid and exit status come by pipe."""
 
-    def __init__(self, news: int) -> None:
-        os.set_blocking(news, False)
-        self._news = news
-        self._numbers: list[int] = []
-        self._status: int | None = None
-        weakref.finalize(self, os.close, news)
+    def __init__(self, status_pipe: int) -> None:
+        os.set_blocking(status_pipe, False)
+        self._status_pipe = status_pipe
+        self._numbers: list[int] = []  # the pid, and then the exit status
+        self._exit_status: int | None = None
+        weakref.finalize(self, os.close, status_pipe)
 
     @property
     def pid(self) -> int | None:
@@ -43,17 +48,21 @@ class ForkedProcess:
 
     def poll(self) -> int | None:
         with contextlib.suppress(BlockingIOError):
-            while self._status is None:
-                if not (news := os.read(self._news, NEWS.size)):
-                    self._status = -signal.SIGKILL  # with the server, which would have said more
+            while self._exit_status is None:
+                if not (message := os.read(self._status_pipe, STATUS_MESSAGE.size)):
+                    # The worker has ended, and the server died before it could report how.
+                    self._exit_status = -signal.SIGKILL
                     break
-                self._numbers += NEWS.unpack(news)
+                self._numbers += STATUS_MESSAGE.unpack(message)
                 if len(self._numbers) == 2:
-                    self._status = self._numbers[1]
-        return self._status
+                    self._exit_status = self._numbers[1]
+        return self._exit_status
 
     def wait(self, timeout: float | None = None) -> None:
-        """Does not wait for a worker yet to be forked, which ends as it finds its lifeline cut."""
+        """Waits for the worker to exit, unless the server has yet to fork it.
+
+        Such a worker finds its shutdown pipe closed as soon as it starts, and ends itself.
+        """
         started = time.monotonic()
         while self.pid and self.poll() is None:
             if timeout is not None and time.monotonic() - started >= timeout:
@@ -62,17 +71,17 @@ class ForkedProcess:
 
 
 class Forker:
-    """Has workers forked, and starts another server if the first is killed."""
+    """The launcher that asks a fork server for workers, and replaces the server if it dies."""
 
     def __init__(self, *, from_here: bool) -> None:
         self._cleanup = contextlib.ExitStack()
         self._start(from_here)
 
     def launch(self, descriptors: Sequence[int]) -> Process:
-        ours, theirs = os.pipe()
-        process = ForkedProcess(ours)
+        read_end, write_end = os.pipe()
+        process = ForkedProcess(read_end)
         try:
-            socket.send_fds(self._requests, [b"."], [theirs, *descriptors])
+            socket.send_fds(self._requests, [b"."], [write_end, *descriptors])
         except ConnectionError:
             self.close()
             self._start(from_here=False)
@@ -82,63 +91,65 @@ class Forker:
                 raise
             return Spawner().launch(descriptors)
         finally:
-            os.close(theirs)
+            os.close(write_end)
         return process
 
     def close(self) -> None:
         self._cleanup.close()
 
     def _start(self, from_here: bool) -> None:
-        self._requests, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._requests, server_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._cleanup.enter_context(self._requests)
-        with theirs:
+        with server_end:
             if from_here:
-                self._fork(theirs)
+                self._fork(server_end)
             else:
-                self._spawn(theirs)
+                self._spawn(server_end)
 
     def _fork(self, requests: socket.socket) -> None:
-        """The trainer then shares TensorFlow's memory too."""
+        """Forks the server from this process, so that the trainer shares its memory too."""
         for stream in filter(None, (sys.stdout, sys.stderr)):
             stream.flush()
         if not (pid := os.fork()):
             _become_server(requests)
-        self._cleanup.callback(_end, pid)
+        self._cleanup.callback(_kill_and_reap, pid)
 
     def _spawn(self, requests: socket.socket) -> None:
-        lifeline, ours = os.pipe()
-        self._cleanup.callback(os.close, ours)
-        process = spawn(fork_server.__name__, [requests.fileno(), lifeline])
+        """Starts the server as a new interpreter."""
+        shutdown, write_end = os.pipe()
+        self._cleanup.callback(os.close, write_end)
+        process = spawn(fork_server.__name__, [requests.fileno(), shutdown])
         self._cleanup.enter_context(process)
         self._cleanup.callback(process.kill)
-        # While it imports, it cannot look out for the trainer's death. So that sends it SIGIO.
-        fcntl.fcntl(lifeline, fcntl.F_SETOWN, process.pid)
-        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-        os.close(lifeline)
+        # The server cannot watch for the trainer's death while it imports TensorFlow. With these
+        # flags, the kernel ends the server with SIGIO when the trainer's end of the pipe closes.
+        fcntl.fcntl(shutdown, fcntl.F_SETOWN, process.pid)
+        fcntl.fcntl(shutdown, fcntl.F_SETFL, os.O_ASYNC)
+        os.close(shutdown)
 
 
 def _become_server(requests: socket.socket) -> NoReturn:
-    """Leaves this copy of the trainer as `spawn` would have left a new process."""
+    """Gives this fork of the trainer the state of a process from `spawn`, and runs the server."""
     try:
         os.setpgid(0, 0)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, signal.SIG_DFL)
-        os.dup2(nowhere := os.open(os.devnull, os.O_RDWR), 0)
+        os.dup2(devnull := os.open(os.devnull, os.O_RDWR), 0)
         os.dup2(2, 1)
-        # Lets go of every file, above all the claim on the run folder, which has to end with the
-        # trainer. Their numbers stay taken, because a library may still write to one that it
-        # remembers, as Python's resource tracker does, and would hit whatever had the number next.
-        kept = {0, 1, 2, nowhere, requests.fileno()}
+        # Release every inherited file, above all the run folder's lock, which has to end with the
+        # trainer. The descriptors are redirected rather than closed: a library may still write to
+        # one, as Python's resource tracker does, and would hit the next file to get that number.
+        kept = {0, 1, 2, devnull, requests.fileno()}
         for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - kept:
-            os.dup2(nowhere, descriptor, inheritable=False)
+            os.dup2(devnull, descriptor, inheritable=False)
         os.environ.update(worker_environment())
         fork_server.serve(requests)
     finally:
         os._exit(0)
 
 
-def _end(pid: int) -> None:
+def _kill_and_reap(pid: int) -> None:
     with contextlib.suppress(ProcessLookupError, ChildProcessError):
         os.kill(pid, signal.SIGKILL)
         os.waitpid(pid, 0)

@@ -1,4 +1,4 @@
-"""How a local worker's process comes to be, and the way that works anywhere: a new interpreter."""
+"""The interface for starting a local worker, and the launcher that starts a new interpreter."""
 
 import json
 import os
@@ -14,11 +14,11 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 
 
 class Process(Protocol):
-    """The part of `subprocess.Popen` that is needed. The process leads its own group."""
+    """The part of `subprocess.Popen` that the runtime uses. The process leads its own group."""
 
     @property
     def pid(self) -> int | None:
-        """None until it exists."""
+        """The process id, or None while the process is still to be forked."""
 
     def poll(self) -> int | None: ...
 
@@ -26,6 +26,8 @@ class Process(Protocol):
 
 
 class Launcher(Protocol):
+    """Starts worker processes."""
+
     def launch(self, descriptors: Sequence[int]) -> Process:
         """Starts `worker.main` on copies of `descriptors`. Never blocks."""
 
@@ -33,7 +35,7 @@ class Launcher(Protocol):
 
 
 class Spawner:
-    """Each worker imports TensorFlow for itself."""
+    """Starts each worker as a new interpreter, which has to import TensorFlow for itself."""
 
     def launch(self, descriptors: Sequence[int]) -> Process:
         return spawn("keras_a3c.runtime.worker", descriptors)
@@ -43,12 +45,13 @@ class Spawner:
 
 
 def spawn(module: str, descriptors: Sequence[int]) -> subprocess.Popen[bytes]:
+    """Runs a module in a new interpreter, which inherits `descriptors`."""
     return subprocess.Popen(
         command(module, descriptors),
         stdin=subprocess.DEVNULL,
         stdout=2,  # standard output is for results
         pass_fds=descriptors,
-        process_group=0,  # Ctrl-C is the trainer's to handle
+        process_group=0,  # so that Ctrl-C reaches only the trainer
         env=worker_environment(),
     )
 

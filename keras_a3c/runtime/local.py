@@ -23,75 +23,78 @@ RESULT, FAILURE = b".", b"!"
 
 
 class Channels(NamedTuple):
-    """The descriptors that a worker inherits, before those of its slots."""
+    """The file descriptors that a worker inherits. Those of its queue's slots follow these."""
 
     requests: int  # pipe: a byte for each result wanted
     notices: int  # pipe: RESULT or FAILURE
-    lifeline: int  # pipe: never written. It closes when the trainer stops the worker, or dies
-    weights: int
-    job: int
-    pulse: int
-    failure: int
-    stack: int  # where a worker that hangs writes its traceback, on SIGUSR1
+    shutdown: int  # pipe: never written. It closes when the trainer stops the worker, or dies
+    weights: int  # the `WeightsBuffer`
+    job: int  # the pickled `JobSpec`
+    heartbeat: int  # the counters of a `Pulse`
+    failure: int  # the pickled `WorkerFailure`, once FAILURE has been sent
+    stack: int  # the worker writes its traceback here if it crashes, or on SIGUSR1
 
 
 class LocalWorker:
+    """Starts a worker process, and holds the trainer's end of its channels."""
+
     node: str | None = None
 
     def __init__(self, job: JobSpec, queue_length: int, weights: int, launcher: Launcher) -> None:
         pickled_job = job.pickled()
-        their_requests, self._requests = os.pipe()
-        self.notices, their_notices = os.pipe()
-        their_lifeline, self._lifeline = os.pipe()
-        theirs = (their_requests, their_notices, their_lifeline)
+        worker_requests, self._requests = os.pipe()
+        self.notices, worker_notices = os.pipe()
+        worker_shutdown, self._shutdown = os.pipe()
+        worker_ends = (worker_requests, worker_notices, worker_shutdown)
         self._files = [shared_memory.new_file() for _ in range(4 + queue_length)]
-        self._channels = Channels(*theirs, weights, *self._files[:4])
+        self._channels = Channels(*worker_ends, weights, *self._files[:4])
         self._slots = self._files[4:]
         self._received = 0
-        self._pulse = Pulse(shared_memory.counters(self._channels.pulse))
+        self._heartbeat = Pulse(shared_memory.counters(self._channels.heartbeat))
         shared_memory.put(self._channels.job, pickled_job)
         os.set_blocking(self.notices, False)
         self._process = launcher.launch([*self._channels, *self._slots])
-        for descriptor in theirs:
+        for descriptor in worker_ends:
             os.close(descriptor)
 
     def request(self) -> None:
-        with contextlib.suppress(BrokenPipeError):  # `receive` reports the death
+        with contextlib.suppress(BrokenPipeError):  # `receive` will report that the worker died
             os.write(self._requests, b".")
 
     def receive(self) -> list[Any]:
-        status = self._process.poll()
+        exit_status = self._process.poll()
         try:
             notices = os.read(self.notices, 4096)
         except BlockingIOError:
             notices = b""
         if FAILURE in notices:
             raise shared_memory.get(self._channels.failure)
-        if status is not None:
-            raise WorkerFailure(how_it_ended(status), self._stack())
+        if exit_status is not None:
+            raise WorkerFailure(how_it_ended(exit_status), self._read_stack())
         first, self._received = self._received, self._received + len(notices)
         return [
             shared_memory.get(self._slots[n % len(self._slots)])
             for n in range(first, self._received)
         ]
 
-    def pulse(self) -> tuple[int, bool]:
-        return self._pulse.read()
+    def heartbeat(self) -> tuple[int, bool]:
+        return self._heartbeat.read()
 
-    def where(self) -> str:
+    def stack_trace(self) -> str:
         if self._process.poll() is None and (pid := self._process.pid):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGUSR1)
         time.sleep(0.1)
-        return self._stack()
+        return self._read_stack()
 
     def ask_to_end(self) -> None:
-        os.close(self._lifeline)
+        os.close(self._shutdown)
 
     def end(self, deadline: float) -> None:
+        """Waits until `deadline` for the worker to exit, kills it, and closes its channels."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(max(0.0, deadline - time.monotonic()))
-        # The whole group, so that a simulator that an environment started goes too.
+        # Kill the whole process group, which includes any simulator that an environment started.
         if pid := self._process.pid:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(pid, signal.SIGKILL)
@@ -100,11 +103,13 @@ class LocalWorker:
         for descriptor in (self._requests, self.notices, *self._files):
             os.close(descriptor)
 
-    def _stack(self) -> str:
+    def _read_stack(self) -> str:
         return os.pread(self._channels.stack, 20_000, 0).decode(errors="replace")
 
 
 class LocalRuntime:
+    """The `Runtime` whose workers are local processes, all reading one weights buffer."""
+
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
         self._weights_file = shared_memory.new_file()

@@ -25,17 +25,19 @@ from keras_a3c.runtime.interface import (
 
 
 class Status(NamedTuple):
+    """An actor's heartbeat, and where the actor runs."""
+
     beat: int
-    timed: bool
-    node: str  # its address
+    timeout_applies: bool
+    node: str  # the machine's address
 
 
 class _Closing(BaseException):
-    """Not an `Exception`, so that an environment's own handlers let it pass."""
+    """Raised to end the job. An environment's `except Exception` does not catch it."""
 
 
-class _InterruptingPulse(Pulse):
-    """Ends a job at its next step, because a thread cannot be sent a signal."""
+class _InterruptingHeartbeat(Pulse):
+    """A heartbeat that can end the job at its next beat, as a thread cannot be sent a signal."""
 
     closing = False
 
@@ -52,45 +54,45 @@ class JobHost:
         os.environ[WORKER_VARIABLE] = "1"
         os.dup2(2, 1)  # Ray forwards both to the trainer, whose standard output is for results
         self._node = ray.util.get_node_ip_address()
-        self._pulse = _InterruptingPulse([0, 0])
+        self._heartbeat = _InterruptingHeartbeat([0, 0])
         self._cleanup = contextlib.ExitStack()
-        self._newest: Weights | None = None
+        self._newest_weights: Weights | None = None
         self._thread = ThreadPoolExecutor(1)
         self._thread_id = self._thread.submit(threading.get_ident).result()
         self._job = self._thread.submit(self._create, pickled_job)
 
     async def run(self, weights: Weights) -> Any:
         """Returns the job's result, or its `WorkerFailure`."""
-        self._offer(weights)
+        self._keep_newest(weights)
         return await asyncio.wrap_future(self._thread.submit(self._run))
 
     async def status(self, weights: Weights | None) -> Status | WorkerFailure:
-        self._offer(weights)
+        self._keep_newest(weights)
         if self._job.done() and isinstance(failure := self._job.result(), WorkerFailure):
             return failure
-        return Status(*self._pulse.read(), self._node)
+        return Status(*self._heartbeat.read(), self._node)
 
-    async def where(self) -> str:
+    async def stack_trace(self) -> str:
         return "".join(traceback.format_stack(sys._current_frames()[self._thread_id]))
 
     async def close(self) -> None:
-        self._pulse.closing = True
+        self._heartbeat.closing = True
         closing = asyncio.wrap_future(self._thread.submit(self._cleanup.close))
         await asyncio.wait([closing], timeout=1)
         if not closing.done():  # the job may be in a long step
             await asyncio.to_thread(self._cleanup.close)
             await asyncio.wait([closing], timeout=SECONDS_TO_CLOSE_ENVS)
 
-    def _offer(self, weights: Weights | None) -> None:
-        """Requests that still wait their turn also get the newest weights."""
-        if weights and (self._newest is None or weights.step > self._newest.step):
-            self._newest = weights
+    def _keep_newest(self, weights: Weights | None) -> None:
+        """Remembers the newest weights, so that requests that are already queued use them too."""
+        if weights and (self._newest_weights is None or weights.step > self._newest_weights.step):
+            self._newest_weights = weights
 
     def _create(self, pickled_job: bytes) -> Job | WorkerFailure:
         try:
             start_tensorflow_alone()
             spec: JobSpec = pickle.loads(pickled_job)
-            return spec.create(self._pulse, self._cleanup)
+            return spec.create(self._heartbeat, self._cleanup)
         except ModuleNotFoundError as error:
             cause = f"on {self._node} cannot import {error.name!r}. Install it on every node"
             return WorkerFailure(cause, fatal=True)
@@ -101,8 +103,8 @@ class JobHost:
         if isinstance(job := self._job.result(), WorkerFailure):
             return job
         try:
-            self._pulse.beat()
-            assert self._newest is not None
-            return job.run(self._newest)
+            self._heartbeat.beat()
+            assert self._newest_weights is not None
+            return job.run(self._newest_weights)
         except BaseException as error:
             return describe_failure(error, f"on {self._node} ")

@@ -1,4 +1,4 @@
-"""Workers as actors of a Ray cluster, which places them and carries what they exchange."""
+"""Workers as actors of a Ray cluster, which schedules them and carries weights and results."""
 
 import contextlib
 import itertools
@@ -19,19 +19,19 @@ _Actor: Any = ray.remote(JobHost)
 
 
 class RayWorker:
-    """The trainer's end of an actor.
+    """The trainer's handle on one actor.
 
     Attributes:
-        calls: the results and the status that have been asked for, and not yet received.
+        calls: references to the pending calls, for results and for the actor's status.
     """
 
     def __init__(self, runtime: "RayRuntime", job: JobSpec) -> None:
         self._runtime, self._pickled_job = runtime, job.pickled()
-        self.node: str | None = None  # until it first answers
-        self._received, self._beat, self._timed = 0, 0, False
+        self.node: str | None = None  # unknown until the actor first answers
+        self._received, self._beat, self._timeout_applies = 0, 0, False
         self._lost = False
-        self._next_look = 1.0  # in seconds without a first answer
-        self._place("SPREAD", cpus=1)
+        self._next_cpu_check = 1.0  # after this many seconds without a first answer
+        self._start_actor("SPREAD", cpus=1)
 
     def request(self) -> None:
         self.calls.append(self.actor.run.remote(self._runtime.weights))
@@ -40,45 +40,48 @@ class RayWorker:
         results = []
         for call in [call for call in self.calls if call in self._runtime.answered]:
             self.calls.remove(call)
-            self._heard_at = time.monotonic()
+            self._last_answer_at = time.monotonic()
             answer = self._get(call)
             if isinstance(answer, Status):
-                self._beat, self._timed, self.node = answer
+                self._beat, self._timeout_applies, self.node = answer
                 self._status_call = None
             else:
                 results.append(answer)
-                self._received, self._timed = self._received + 1, True
-        quiet = time.monotonic() - self._heard_at
-        if self._status_call is None and quiet > self._runtime.seconds_between_pulses:
+                self._received, self._timeout_applies = self._received + 1, True
+        seconds_silent = time.monotonic() - self._last_answer_at
+        if self._status_call is None and seconds_silent > self._runtime.seconds_between_heartbeats:
             self._ask_status()
-        if self.node is None and self.cpus and quiet > self._next_look:
-            self._next_look = quiet + 1
-            if self._runtime.is_full(quiet):
+        if self.node is None and self.cpus and seconds_silent > self._next_cpu_check:
+            self._next_cpu_check = seconds_silent + 1
+            if self._runtime.is_full(seconds_silent):
                 self._share_a_cpu()
         return results
 
-    def pulse(self) -> tuple[int, bool]:
-        return self._received + self._beat, self._timed
+    def heartbeat(self) -> tuple[int, bool]:
+        return self._received + self._beat, self._timeout_applies
 
-    def where(self) -> str:
+    def stack_trace(self) -> str:
         with contextlib.suppress(ray.exceptions.RayError):
-            return str(ray.get(self.actor.where.remote(), timeout=1))
+            return str(ray.get(self.actor.stack_trace.remote(), timeout=1))
         self._lost = True
         return ""
 
     def ask_to_end(self) -> list[Any]:
-        """Returns the calls to wait for."""
+        """Asks the actor to close its environments, and returns the calls to wait for."""
         return [] if self._lost or self.node is None else [self.actor.close.remote()]
 
-    def _place(self, strategy: Any, cpus: int) -> None:
+    def _start_actor(self, strategy: Any, cpus: int) -> None:
         options = _Actor.options(num_cpus=cpus, scheduling_strategy=strategy)
         self.actor, self.cpus = options.remote(self._pickled_job), cpus
         self.calls: list[Any] = []
-        self._heard_at = time.monotonic()
+        self._last_answer_at = time.monotonic()
         self._ask_status()
 
     def _share_a_cpu(self) -> None:
-        """Sharing beats stopping. A node that offers no CPU, such as a small head, is spared."""
+        """Replaces an actor that finds no free CPU with one that reserves none, so the run goes on.
+
+        It never goes to a node that offers no CPU, such as a small head.
+        """
         nodes = [n["NodeID"] for n in ray.nodes() if n["Alive"] and n["Resources"].get("CPU")]
         if not nodes:
             raise WorkerFailure("has nowhere to run: no node that is left offers a CPU", fatal=True)
@@ -86,12 +89,12 @@ class RayWorker:
         requests = len(self.calls) - 1
         ray.kill(self.actor)
         node = nodes[self._runtime.next_turn() % len(nodes)]
-        self._place(NodeAffinitySchedulingStrategy(node, soft=False), cpus=0)
+        self._start_actor(NodeAffinitySchedulingStrategy(node, soft=False), cpus=0)
         for _ in range(requests):
             self.request()
 
     def _ask_status(self) -> None:
-        # A request that waits its turn behind a slow trajectory should not start from old weights.
+        # Send the weights too, so that a request queued behind a slow one does not use stale ones.
         weights = self._runtime.weights if len(self.calls) > 1 else None
         self._status_call = self.actor.status.remote(weights)
         self.calls.append(self._status_call)
@@ -108,15 +111,17 @@ class RayWorker:
 
 
 class RayRuntime:
-    """Needs `joined_cluster`. Ray ends the actors if this process dies.
+    """The `Runtime` whose workers are Ray actors. Use it inside `joined_cluster`.
+
+    Ray ends the actors if this process dies.
 
     Attributes:
-        weights: the newest version's place in the object store.
-        answered: the calls whose answers were here at the last `wait`.
+        weights: a reference to the newest weights in the object store.
+        answered: the calls that had finished at the last `wait`.
     """
 
     def __init__(self, runner_timeout: float | None) -> None:
-        self.seconds_between_pulses = min(1.0, (runner_timeout or 4.0) / 4)
+        self.seconds_between_heartbeats = min(1.0, (runner_timeout or 4.0) / 4)
         self.weights: Any = None
         self.answered: set[Any] = set()
         self.next_turn = itertools.count().__next__

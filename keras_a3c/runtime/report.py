@@ -10,9 +10,11 @@ from keras_a3c.model.moments import Seen
 
 
 class Report(NamedTuple):
-    runner: int
-    version: int  # of the weights that it played with
-    steps: int  # agent steps, over all its rows
+    """One trajectory's data for learning, and its statistics for the logs."""
+
+    runner: int  # the runner's index
+    version: int  # of the weights that the runner played with
+    steps: int  # agent steps, summed over the rows
     payload: Any  # a trajectory, or what the algorithm made of it
     moments: Seen
     episodes: list[Episode]
@@ -20,4 +22,4 @@ class Report(NamedTuple):
     info_means: Means  # of the numbers in each step's `info`
     warnings: Warnings
     recordings: list[Recording]
-    seconds: dict[str, float]  # where its time went since the last report
+    seconds: dict[str, float]  # the runner's time by activity, since the last report

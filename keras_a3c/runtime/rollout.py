@@ -21,18 +21,18 @@ _ABSENT = object()
 
 
 class Played(NamedTuple):
-    """A trajectory, and what the trainer's normalisers and logs need to know of it."""
+    """A trajectory, and the statistics of it that the trainer's normalisers and logs need."""
 
     steps: Steps
     moments: Seen
-    episodes: list[Episode]  # those that ended
+    episodes: list[Episode]  # the episodes that ended during the trajectory
     env_seconds: float
-    reward_per_step: float  # the environment's own, before any clipping
+    reward_per_step: float  # the mean of the environment's rewards, before any clipping
     info_means: Means  # of the numbers in each step's `info`
 
 
 class Rollout:
-    """Carries the environments and the network's state from one trajectory to the next."""
+    """Plays one trajectory after another. Episodes and the network's state carry over."""
 
     def __init__(
         self,
@@ -43,16 +43,23 @@ class Rollout:
         info_names: Sequence[str] = (),
         warm_up_noise: NoiseMaker | None = None,
     ) -> None:
-        """Takes `envs` that have been started, and a `seed` for sampling actions."""
+        """Traces the network's step, so that the first trajectory does not have to.
+
+        Args:
+            envs: a batch that has been started.
+            seed: for sampling actions.
+            info_names: the numbers of `info` that become columns of `steps.info`.
+            warm_up_noise: replaces independent sampling noise in `play(warming_up=True)`.
+        """
         rows = len(envs.first)
         self.envs, self._config, self._info_names = envs, config, info_names
         self._normalized, self._scaled = list(network.statistics()), list(network.encoder.scalers)
         self._actor = StatefulActor(network, rows, seed, warm_up_noise)
         self._sees_reward = REWARD in network.beside_observation
         self._observations = self._with_reward(envs.observations, np.zeros(rows, np.float32))
-        self._actor.value(self._observations, envs.first)  # traces, while the trainer starts up
+        self._actor.value(self._observations, envs.first)
         self._returns = ReturnTracker(rows)
-        # The ids are random, so that a replaced runner's rows do not continue its predecessor's.
+        # The ids are random, so that replay does not link a new runner's steps to a dead one's.
         self._streams = secrets.randbits(62) + np.arange(rows)
 
     def play(self, *, warming_up: bool = False) -> Played:
@@ -75,7 +82,8 @@ class Rollout:
             self._observations = self._with_reward(envs.observations, step.rewards * ~envs.first)
             infos.append(self._read_infos(step, info_means))
             final_values = np.zeros_like(values)
-            if step.truncated.any():  # now, while the state is the one from before the reset
+            # The next `act` resets the recurrent state, which the bootstrap value depends on.
+            if step.truncated.any():
                 final_values = actor.value(self._final_observations(step), np.zeros_like(first))
             records.append(
                 {
@@ -90,8 +98,8 @@ class Rollout:
             )
 
         steps = Steps(_stacked(records), observations=_stacked(observations), info=_stacked(infos))
-        own_rewards = np.stack([step.rewards for step in results])
-        steps |= self._outcomes(steps, results, own_rewards)
+        raw_rewards = np.stack([step.rewards for step in results])
+        steps |= self._outcomes(steps, results, raw_rewards)
         steps["bootstrap_value"] = actor.value(self._observations, envs.first)[None]
         steps["initial_state"], steps["stream"] = initial_state[None], self._streams[None]
         return Played(
@@ -99,7 +107,7 @@ class Rollout:
             self._moments(steps),
             [episode for step in results for episode in step.episodes],
             env_seconds,
-            float(np.mean(own_rewards, dtype=np.float64, where=steps.playing)),
+            float(np.mean(raw_rewards, dtype=np.float64, where=steps.playing)),
             info_means,
         )
 
@@ -143,7 +151,7 @@ class Rollout:
         return columns
 
     def _moments(self, steps: Steps) -> Seen:
-        """Returns what each of the network's normalisers has to learn of the trajectory."""
+        """Returns the update for each normaliser: moments, or for a scaler the observations."""
         observations, playing = steps.observations, steps.playing
         moments = {
             name: self._returns.moments(steps.rewards, steps.discounts, playing)
@@ -151,18 +159,19 @@ class Rollout:
             else Moments.of(observations[name], playing)
             for name in self._normalized
         }
-        played = {
-            # The very array that is in `steps` is pickled only once.
+        for_scalers = {
+            # Avoid a copy where possible: pickle sends an array that `steps` shares only once.
             name: observations[name] if playing.all() else observations[name][playing]
             for name in self._scaled
         }
-        return {**moments, **played}
+        return {**moments, **for_scalers}
 
     def _final_observations(self, step: Step) -> Arrays:
         assert step.final_observations is not None
         return self._with_reward(step.final_observations, step.rewards)
 
     def _with_reward(self, observations: Arrays, rewards: np.ndarray) -> Arrays:
+        """Adds the previous step's rewards to the observations, if the network takes them."""
         return observations | {REWARD.name: rewards} if self._sees_reward else observations
 
 

@@ -21,9 +21,11 @@ from keras_a3c.settings.resolved import ResolvedConfig
 
 
 class Runner:
+    """The job of a runner. It owns a batch of environments and a copy of the network."""
+
     def __init__(
         self,
-        pulse: Pulse,
+        heartbeat: Pulse,
         cleanup: contextlib.ExitStack,
         *,
         config: ResolvedConfig,
@@ -33,11 +35,18 @@ class Runner:
         seeds: list[int],
         first_step: int,
     ) -> None:
-        """`seeds` has one for each environment, and a last one for sampling."""
-        self._pulse, self._index = pulse, index
+        """Makes and resets the environments, and builds the network.
+
+        Args:
+            seeds: one for each environment, and a last one for sampling actions.
+            first_step: the step at which the run starts or resumes.
+        """
+        self._heartbeat, self._index = heartbeat, index
         display, monitor = config.display and index == 0, config.monitor and index == 0
         size = config.envs_per_runner
-        spec = BatchSpec(env_factory, size, preprocessor, display or monitor, pulse, index * size)
+        spec = BatchSpec(
+            env_factory, size, preprocessor, display or monitor, heartbeat, index * size
+        )
         cleanup.enter_context(seeded_globals(seeds[-1]))
         envs = cleanup.enter_context(open_batch(spec))
         self._recorder = None
@@ -47,36 +56,37 @@ class Runner:
         if monitor and envs.description.frame_rate:
             self._recorder = Recorder(envs.render, envs.description.frame_rate)
             envs.viewers.append(cleanup.enter_context(contextlib.closing(self._recorder)))
-        envs.set_training_step(first_step)  # so that a resumed run's first episodes are not easy
+        # Before the first reset, so that a resumed run does not restart its curriculum.
+        envs.set_training_step(first_step)
         envs.start(seeds[:-1], endless=True)
-        pulse.prepare()
+        heartbeat.prepare()
         network = build_network(preprocessor.spaces, Architecture.of(config), config.seed)
-        self._load = weights_loader(network)
+        self._load_weights = weights_loader(network)
         algorithm = find_algorithm(config.algorithm)
         self._make_payload, noise = algorithm.on_runner(network, config)
         self._rollout = Rollout(network, envs, config, seeds[-1], algorithm.info_names, noise)
-        self._last_report: float | None = None
+        self._last_report_at: float | None = None
 
     def run(self, weights: Weights) -> Report:
         started = time.perf_counter()
-        self._load(weights.vector)
+        self._load_weights(weights.vector)
         self._rollout.envs.set_training_step(weights.step)
         try:
             played = self._rollout.play(warming_up=weights.version == 0)
         except InvalidValueError as error:
             raise InvalidValueError(f"{error}, after step {weights.step:,} of the run") from error
         finished_playing = time.perf_counter()
-        self._pulse.prepare()
+        self._heartbeat.prepare()
         payload = self._make_payload(played.steps)
-        self._pulse.beat()
+        self._heartbeat.beat()
         now = time.perf_counter()
         seconds = {
             "environment": played.env_seconds,
             "acting": finished_playing - started - played.env_seconds,
             "gradients": now - finished_playing,
-            "waiting": started - (self._last_report or started),
+            "waiting": started - (self._last_report_at or started),
         }
-        self._last_report = now
+        self._last_report_at = now
         return Report(
             self._index,
             weights.version,

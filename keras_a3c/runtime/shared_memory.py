@@ -14,12 +14,12 @@ import numpy as np
 
 from keras_a3c.runtime.interface import Weights
 
-_HEADER = 64
-_LABEL = 256  # bytes before each vector of weights, for its version, step and task
+_HEADER_BYTES = 64  # the counters at the start of a file
+_METADATA_BYTES = 256  # before each vector of weights, for its version, step and task
 
 
 def new_file() -> int:
-    """Returns a descriptor that a child process can be given."""
+    """Creates an empty file in memory, and returns a descriptor to pass to child processes."""
     if hasattr(os, "memfd_create"):
         return os.memfd_create("keras-a3c")
     with tempfile.TemporaryFile() as file:
@@ -27,18 +27,19 @@ def new_file() -> int:
 
 
 def counters(descriptor: int) -> memoryview:
-    """Maps the start of a file as 64-bit integers, each read and written whole."""
+    """Maps the start of a file as 64-bit integers, each read and written atomically."""
     if os.fstat(descriptor).st_size == 0:
-        _write(descriptor, bytes(_HEADER), 0)
-    return memoryview(mmap.mmap(descriptor, _HEADER)).cast("q")
+        _write(descriptor, bytes(_HEADER_BYTES), 0)
+    return memoryview(mmap.mmap(descriptor, _HEADER_BYTES)).cast("q")
 
 
 def put(descriptor: int, pickled: bytes) -> None:
-    """Fills a slot. The reader must not look until it has been told to."""
+    """Writes a pickle to a file. There is no lock, so notify the reader only afterwards."""
     _write(descriptor, pickled, 0)
 
 
 def get(descriptor: int) -> Any:
+    """Unpickles the object at the start of a file."""
     with mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) as view:
         return pickle.loads(view)
 
@@ -46,21 +47,21 @@ def get(descriptor: int) -> Any:
 class WeightsBuffer:
     """The latest weights, for one writer and any number of readers, with no lock.
 
-    Versions go round a ring, and a counter names the newest whole one. A reader copies it,
-    and tries again if the writer could have come round to it meanwhile. So a process killed
-    at any moment holds nobody up, and nobody sees half a version.
+    Versions are written to a ring of slots, and a counter names the newest complete version. A
+    reader copies that slot, and tries again if the writer may have begun to overwrite it meanwhile.
+    So a process that is killed at any moment blocks no other, and no reader sees half a version.
     """
 
-    _RING = 4
+    _SLOTS = 4
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
-        self._header = counters(descriptor)  # publications so far, bytes in each
+        self._header = counters(descriptor)  # [versions published, bytes in a version]
 
     def publish(self, weights: Weights) -> None:
-        label = pickle.dumps((weights.version, weights.step, weights.task))
-        assert len(label) <= _LABEL
-        record = label.ljust(_LABEL) + weights.vector.tobytes()
+        metadata = pickle.dumps((weights.version, weights.step, weights.task))
+        assert len(metadata) <= _METADATA_BYTES
+        record = metadata.ljust(_METADATA_BYTES) + weights.vector.tobytes()
         self._header[1] = len(record)
         _write(self._descriptor, record, self._offset(self._header[0] + 1))
         self._header[0] += 1
@@ -70,13 +71,13 @@ class WeightsBuffer:
             newest = self._header[0]
             record = bytearray(self._header[1])
             os.preadv(self._descriptor, [record], self._offset(newest))
-            if self._header[0] < newest + self._RING - 1:
-                version, step, task = pickle.loads(record[:_LABEL])
-                vector = np.frombuffer(record, np.float32, offset=_LABEL)
+            if self._header[0] < newest + self._SLOTS - 1:
+                version, step, task = pickle.loads(record[:_METADATA_BYTES])
+                vector = np.frombuffer(record, np.float32, offset=_METADATA_BYTES)
                 return Weights(version, step, vector, task)
 
     def _offset(self, publication: int) -> int:
-        return _HEADER + publication % self._RING * self._header[1]
+        return _HEADER_BYTES + publication % self._SLOTS * self._header[1]
 
 
 def _write(descriptor: int, data: bytes, offset: int) -> None:

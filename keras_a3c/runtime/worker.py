@@ -21,6 +21,7 @@ from keras_a3c.runtime.local import FAILURE, RESULT, Channels
 
 
 def main(descriptors: Sequence[int]) -> None:
+    """Runs the job for each request, until it fails or the trainer stops it. Never returns."""
     count = len(Channels._fields)
     channels, slots = Channels(*descriptors[:count]), descriptors[count:]
     for descriptor in descriptors:
@@ -28,12 +29,12 @@ def main(descriptors: Sequence[int]) -> None:
     outlive_readers()
     faulthandler.enable(channels.stack, all_threads=False)
     faulthandler.register(signal.SIGUSR1, channels.stack, all_threads=False)
-    threading.Thread(target=_follow_trainer, args=(channels.lifeline,), daemon=True).start()
+    threading.Thread(target=_await_shutdown, args=(channels.shutdown,), daemon=True).start()
     with contextlib.ExitStack() as cleanup:
-        cleanup.callback(_end)
+        cleanup.callback(_kill_process_group)
         try:
             start_tensorflow_alone()
-            signal.signal(signal.SIGTERM, _interrupt)  # until here there was nothing to close
+            signal.signal(signal.SIGTERM, _interrupt)  # before this, there is nothing to close
             _serve(channels, slots, cleanup)
         except BaseException as error:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -44,32 +45,33 @@ def main(descriptors: Sequence[int]) -> None:
 
 def _serve(channels: Channels, slots: Sequence[int], cleanup: contextlib.ExitStack) -> None:
     weights = shared_memory.WeightsBuffer(channels.weights)
-    pulse = Pulse(shared_memory.counters(channels.pulse))
-    job = shared_memory.get(channels.job).create(pulse, cleanup)
+    heartbeat = Pulse(shared_memory.counters(channels.heartbeat))
+    job = shared_memory.get(channels.job).create(heartbeat, cleanup)
     for slot in itertools.cycle(slots):
         if not os.read(channels.requests, 1):
-            signal.pause()  # the trainer is gone, and `_follow_trainer` is about to say so
-        pulse.beat()
+            signal.pause()  # the trainer is gone, so `_await_shutdown` is about to send SIGTERM
+        heartbeat.beat()
         shared_memory.put(slot, pickle.dumps(job.run(weights.pull()), pickle.HIGHEST_PROTOCOL))
         os.write(channels.notices, RESULT)
 
 
 class _Terminated(BaseException):
-    """Not an `Exception`, so that an environment's own handlers let it pass."""
+    """Raised on SIGTERM. An environment's `except Exception` does not catch it."""
 
 
 def _interrupt(*_: object) -> None:
     raise _Terminated("SIGTERM")
 
 
-def _follow_trainer(lifeline: int) -> None:
-    os.read(lifeline, 1)
+def _await_shutdown(shutdown: int) -> None:
+    """Waits for the trainer to close the pipe, then interrupts the job, and later kills it."""
+    os.read(shutdown, 1)
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
     time.sleep(SECONDS_TO_CLOSE)
     os.killpg(0, signal.SIGKILL)
 
 
-def _end() -> None:
+def _kill_process_group() -> None:
     """Ends this process and whatever it started, without TensorFlow's slow teardown."""
     with contextlib.suppress(OSError):
         sys.stdout.flush()

@@ -13,9 +13,10 @@ PARTIAL = ".partial"
 
 @contextlib.contextmanager
 def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
-    """Yields a file that takes the place of `path` once it is safely on the disk.
+    """Yields a temporary file, which replaces `path` once it is complete and synced to the disk.
 
-    Only its owner can read a `private` one.
+    Args:
+        private: whether only the file's owner may read it.
     """
     partial = path.with_name(f".{path.name}{PARTIAL}")
     try:
@@ -31,7 +32,7 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
 
 
 def make_private(path: Path) -> None:
-    """Leaves a file, which it creates if need be, readable by its owner alone."""
+    """Makes a file readable only by its owner, and creates it if it does not exist."""
     path.touch(0o600)
     path.chmod(0o600)
 
@@ -52,7 +53,7 @@ def sync(path: Path) -> None:
 
 @contextlib.contextmanager
 def output_file(flag: str, path: Path) -> Iterator[Path]:
-    """Yields a name for another library to write to, which becomes `path` if all goes well."""
+    """Yields a temporary path for another library to write to, which on success becomes `path`."""
     partial = path.with_name(f".{path.stem}{PARTIAL}{path.suffix}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

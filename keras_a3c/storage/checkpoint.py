@@ -24,7 +24,7 @@ class Score(NamedTuple):
     mean: float
     interval: tuple[float, float] | None = None  # at 95%. None if all episodes scored the same
     episodes: int | None = None
-    cut_episodes: int = 0  # that seemed to be endless, and were ended after `cut_at` steps
+    cut_episodes: int = 0  # how many seemed endless, and were ended after `cut_at` steps
     cut_at: int | None = None
 
     @classmethod
@@ -35,7 +35,15 @@ class Score(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
-    """A policy. A full checkpoint adds the algorithm's variables, and the best one a score."""
+    """A stored policy, with what is needed to resume its run or to report its score.
+
+    Attributes:
+        optimizer: the algorithm's variables. The best policy is stored without them.
+        seconds: the training time so far.
+        score: only the best policy has one.
+        confirmed: the highest `stop_at_score` that the policy has been shown to reach.
+        replay_steps: how many steps the replay files beside the checkpoint hold.
+    """
 
     info: PolicyInfo
     weights: Arrays
@@ -43,8 +51,8 @@ class Checkpoint:
     seconds: float = 0.0
     updates: int = 0
     score: Score | None = None
-    confirmed: float | None = None  # the highest `stop_at_score` that it has been shown to reach
-    replay_steps: int = 0  # that the files beside it hold
+    confirmed: float | None = None
+    replay_steps: int = 0
 
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:

@@ -1,4 +1,4 @@
-"""Keeps a folder to one process. The kernel ends a claim when its process ends."""
+"""Locks a folder for one process. The kernel releases the lock when that process ends."""
 
 import contextlib
 import fcntl
@@ -14,7 +14,12 @@ LOCK = ".lock"
 
 @contextlib.contextmanager
 def claim(folder: Path, flag: str, holder: str) -> Iterator[BinaryIO]:
-    """Makes the folder if need be, and yields its open lock file."""
+    """Locks a folder, which it makes if need be, and yields the open lock file.
+
+    Args:
+        flag: the flag that named the folder, for error messages.
+        holder: what kind of process locks such a folder, such as "trainer", for error messages.
+    """
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock = (folder / LOCK).open("ab")

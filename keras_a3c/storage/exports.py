@@ -18,7 +18,7 @@ from keras_a3c.storage.formats import PolicyInfo, parse_description
 from keras_a3c.storage.reading import reading
 
 POLICY_FILE = Path("assets.extra", "policy.json")
-_PATTERN = re.compile(r"[\[\\]")
+_GLOB_CHARACTER = re.compile(r"[\[\\]")
 
 
 def versions(folder: Path) -> list[Path]:
@@ -54,7 +54,7 @@ def write_policy_file(export: Path, description: dict[str, Any]) -> None:
 
 
 def strict_json(description: dict[str, Any]) -> bytes:
-    """Strict JSON has no NaN, and in it 1e999 is how to say infinity."""
+    """Encodes JSON that any parser accepts: NaN becomes null, and infinity becomes 1e999."""
     strict = {"Infinity": "1e999", "NaN": "null"}
     text = re.sub(
         r'"(?:[^"\\]|\\.)*+"|Infinity|NaN',
@@ -74,14 +74,15 @@ def weights_digest(weights: Arrays) -> str:
 
 def find_export_of(policy: Checkpoint, folder: Path) -> Path | None:
     """Returns the highest version that serves `policy`, in a folder that other runs may share."""
-    own, digest = policy.info.shareable().to_json(), weights_digest(policy.weights)
+    wanted, digest = policy.info.shareable().to_json(), weights_digest(policy.weights)
     for version in reversed(versions(folder)):
         with contextlib.suppress(ConfigError, PermissionError), reading(version):
             stored = parse_description((version / POLICY_FILE).read_bytes(), version)
-            theirs = PolicyInfo.from_json(stored).shareable().to_json()
+            exported = PolicyInfo.from_json(stored).shareable().to_json()
+            # Some exports have no digest. Then the step and the settings have to suffice.
             same_weights = stored["weights_sha256"] in (digest, None)
-            if (same_weights and theirs["step"] == own["step"]) and all(
-                theirs["settings"][name] == own["settings"][name]
+            if (same_weights and exported["step"] == wanted["step"]) and all(
+                exported["settings"][name] == wanted["settings"][name]
                 for name in ("seed", "env_id", "env_kwargs", "greedy")
             ):
                 return version
@@ -90,8 +91,8 @@ def find_export_of(policy: Checkpoint, folder: Path) -> Path | None:
 
 @contextlib.contextmanager
 def loadable_path(export: Path) -> Iterator[Path]:
-    """Yields a name for `export` that TensorFlow does not mistake for a pattern."""
-    if not _PATTERN.search(str(export)):
+    """Yields a path to `export` that TensorFlow does not mistake for a glob pattern."""
+    if not _GLOB_CHARACTER.search(str(export)):
         yield export
         return
     with tempfile.TemporaryDirectory(prefix="keras-a3c-") as scratch:
@@ -100,7 +101,8 @@ def loadable_path(export: Path) -> Iterator[Path]:
 
 
 def check_export_name(flag: str, folder: str) -> None:
-    if found := _PATTERN.search(folder):
+    """Refuses a folder whose name TensorFlow would read as a glob pattern."""
+    if found := _GLOB_CHARACTER.search(folder):
         raise ConfigError(
             f"--{flag}={folder}: TensorFlow reads the {found[0]} in a path as a pattern, and could "
             "not load an export from there. Choose another name, or another --export_dir."
@@ -116,12 +118,12 @@ def staging(folder: Path) -> Iterator[Path]:
 
 
 def publish_version(staged: Path, folder: Path) -> Path:
-    """Moves a finished export to the next free number in one step, and returns it."""
+    """Renames a finished export to the next free version number, and returns its new path."""
     for entry in staged.rglob("*"):
         atomic.sync(entry)
     while True:
-        taken = [int(entry.name) for entry in folder.iterdir() if entry.name.isdecimal()]
-        version = folder / str(max(taken, default=0) + 1)
+        used = [int(entry.name) for entry in folder.iterdir() if entry.name.isdecimal()]
+        version = folder / str(max(used, default=0) + 1)
         try:
             staged.rename(version)
         except OSError:
@@ -133,6 +135,7 @@ def publish_version(staged: Path, folder: Path) -> Path:
 
 
 def check_export_dir(folder: Path) -> None:
+    """Refuses a folder that could not be made or written to, without making it."""
     existing = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise ConfigError(

@@ -15,6 +15,7 @@ FORMAT_VERSION = 3  # `migrations.py` says when to raise it
 
 
 def check_version(stored: dict[str, Any], path: Path) -> None:
+    """Refuses a file that a later release stored in a newer format."""
     if stored["format_version"] > FORMAT_VERSION:
         raise NewerFormatError(
             f"{path} has format version {stored['format_version']}, but this keras-a3c reads up to "
@@ -30,13 +31,14 @@ def parse_description(content: bytes, path: Path) -> dict[str, Any]:
 
 @dataclasses.dataclass(frozen=True)
 class PolicyInfo:
-    """All that it takes to rebuild a network and its environment."""
+    """Everything that is needed to rebuild a network and its environment."""
 
     config: ResolvedConfig
     spaces: EnvSpaces  # the environment's own, before frames are reduced
     step: int
 
     def shareable(self) -> "PolicyInfo":
+        """Returns a copy whose settings hold no secrets."""
         return dataclasses.replace(self, config=self.config.shareable())
 
     def to_json(self) -> dict[str, Any]:

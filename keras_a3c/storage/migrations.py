@@ -5,7 +5,7 @@ This is the only file that knows of older formats. Nothing on disk is rewritten.
 | Format | Differs from the next in that |
 |---|---|
 | 1 | it lacks the settings that were added since, and its exports have no digest of the weights |
-| 2 | a run has no test: its score is the best of its evaluations. Replay has other columns |
+| 2 | its score is the best evaluation, not a test. Replay has `acted` and `continues` |
 
 When stored files change their meaning or layout, raise `FORMAT_VERSION`, add a step here, and add
 a sample to `tests/samples/`.
@@ -21,7 +21,7 @@ from keras_a3c.settings.parsers import to_text
 from keras_a3c.settings.resolved import GENERAL_OPTIONS
 from keras_a3c.settings.variants import ALGORITHMS
 
-# Each setting that format 1 lacks, with the value that reproduces a run that was stored without it.
+# The general settings added since format 1, each with the value that reproduces a run without it.
 _ADDED_SETTINGS = {
     "eval_env_kwargs": "{}",
     "action_mask": "false",
@@ -88,7 +88,7 @@ def upgraded_study(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def upgraded_replay(columns: dict[str, Any]) -> dict[str, Any]:
-    """Upgrades a piece of a replay file."""
+    """Upgrades a piece of a replay file to the column names of `Steps`."""
     if "acted" not in columns:
         return columns
     playing, continues = columns.pop("acted"), columns.pop("continues")

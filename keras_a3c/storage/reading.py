@@ -1,4 +1,4 @@
-"""Reading a stored file: whatever is wrong with it becomes one error that names it."""
+"""The errors for stored files that cannot be read."""
 
 import contextlib
 from collections.abc import Iterator
@@ -13,15 +13,16 @@ class DamagedError(ConfigError):
 
 
 class NewerFormatError(ConfigError):
-    """Stored by a later release. Unlike damage, it is no reason to fall back to an older file."""
+    """A file from a later release. Unlike damage, this never makes us use an older checkpoint."""
 
 
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[None]:
+    """Turns any failure to read or parse `path` into a `DamagedError` that names the file."""
     try:
         yield
     except (NewerFormatError, DamagedError, PermissionError):
         raise
-    except Exception as error:  # each library that reads has several ways to say so
+    except Exception as error:  # each parser raises several types of exception for bad input
         cause = str(error) if isinstance(error, ConfigError) else one_line(error)
         raise DamagedError(f"{path} is damaged ({cause[:300].rstrip('.')}).") from error

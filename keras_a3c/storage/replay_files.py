@@ -16,7 +16,7 @@ _PREFIX = "replay-"
 
 
 def write_replay(checkpoints: Path, step: int, pieces: Iterable[Arrays]) -> None:
-    """Writes one `.npz`, a piece at a time. The names of the second end in `#1`, and so on."""
+    """Writes one `.npz`, a piece at a time. The second piece's names end in `#1`, and so on."""
     checkpoints.mkdir(exist_ok=True)
     with (
         replacing(checkpoints / f"{_PREFIX}{step:012d}.npz") as file,
@@ -30,7 +30,7 @@ def write_replay(checkpoints: Path, step: int, pieces: Iterable[Arrays]) -> None
 
 
 def read_replay(checkpoints: Path, warn: Callable[[str], None]) -> Iterator[Arrays]:
-    """Yields each piece of each file, oldest first."""
+    """Yields each piece of each file, oldest first. Warns of a damaged file, and goes on."""
     for path in _files(checkpoints).values():
         try:
             with reading(path), path.open("rb") as file, np.load(file) as archive:
@@ -41,7 +41,7 @@ def read_replay(checkpoints: Path, warn: Callable[[str], None]) -> Iterator[Arra
 
 
 def drop_replay(checkpoints: Path, unwanted: Callable[[int], bool]) -> None:
-    """Deletes files, by the step of the checkpoint that each was written with."""
+    """Deletes each file for whose checkpoint's step `unwanted` returns True."""
     for step, path in _files(checkpoints).items():
         if unwanted(step):
             path.unlink()

@@ -1,4 +1,4 @@
-"""A run folder: where everything of one run lives, and who may write to it."""
+"""The folder that holds a run's settings, status, history, checkpoints and exports."""
 
 import contextlib
 import itertools
@@ -39,17 +39,24 @@ Warn = Callable[[str], None]
 
 
 class FolderLostError(TrainingError):
+    """The run folder was deleted during the run, or moved where we cannot follow it."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(f"The run folder {path} was deleted, or moved out of reach, in mid-run.")
         self.path = path
 
 
 def _entry(name: str) -> Any:
+    """Returns a property that gives the current path of an entry in the run folder."""
     return property(lambda folder: folder.path / name)
 
 
 class RunFolder:
-    """While it is claimed, its paths lead to the folder that was claimed. So do not keep one."""
+    """Reads and writes the files of one run.
+
+    The user may move the folder while a trainer has claimed it, and the path properties follow
+    such a move. So read a property each time that you need the path, and do not store its value.
+    """
 
     config_file: Path = _entry("config.flags")
     status_file: Path = _entry("status.json")
@@ -64,12 +71,12 @@ class RunFolder:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._path = Path(path)
-        self.lock: BinaryIO | None = None  # while it is claimed
-        self._descriptor: int | None = None  # likewise
+        self.lock: BinaryIO | None = None  # the open lock file, while the folder is claimed
+        self._descriptor: int | None = None  # of the folder itself, while it is claimed
 
     @property
     def path(self) -> Path:
-        """Follows a claimed folder that has been moved, or else raises `FolderLostError`."""
+        """The folder's current path. Raises `FolderLostError` if a claimed one cannot be found."""
         if self.lock is None or holds_lock(self._path, self.lock):
             return self._path
         # Linux says where an open file is now.
@@ -81,7 +88,7 @@ class RunFolder:
         return moved
 
     def pinned(self, entry: Path) -> Path:
-        """Returns a name for a slow write, which on Linux stays true if the folder is moved."""
+        """Returns a path to `entry` that, on Linux, stays valid if the folder moves mid-write."""
         anchor = Path(f"/proc/self/fd/{self._descriptor}")
         return anchor / entry.relative_to(self._path) if anchor.is_dir() else entry
 
@@ -94,7 +101,7 @@ class RunFolder:
         return self.episodes_file.exists() and any(read_rows(self.episodes_file, ["step"]))
 
     def check_tables(self) -> None:
-        """Refuses a history that resuming could not carry on whole."""
+        """Raises `DamagedError` if a CSV file has a row that a resumed run could not keep."""
         tables = {self.episodes_file: EPISODE_COLUMNS, self.evaluations_file: EVALUATION_COLUMNS}
         for file, columns in tables.items():
             for _ in read_rows(file, columns) if file.exists() else ():
@@ -111,7 +118,7 @@ class RunFolder:
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
-        """Keeps other trainers out. The kernel ends the claim when this process ends."""
+        """Locks the folder against other trainers, until the block or this process ends."""
         with claim(self.path, "run_dir", "trainer") as lock:
             self.lock, self._descriptor = lock, os.open(self._path, os.O_RDONLY)
             try:
@@ -127,7 +134,7 @@ class RunFolder:
             *self.path.glob(f"*/.*{atomic.PARTIAL}"),
         ]:
             shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
-        # Checkpoints past the one that resumes are damaged, and must not push good ones out.
+        # A checkpoint later than the resumed one is damaged, and must not count among those kept.
         for damaged in self._checkpoint_files():
             if int(damaged.stem) > step:
                 damaged.replace(damaged.with_suffix(".damaged"))
@@ -135,7 +142,7 @@ class RunFolder:
         flags = config.as_text()
         content = format_flags(flags).encode()
         atomic.write_bytes(self.config_file, content, private=holds_secrets(flags))
-        # Room that a last `write_status` gets back, so that it can tell of a full disk.
+        # Reserve space that the last `write_status` frees, so that it can report a full disk.
         self._lock_file.write_bytes(bytes(16_384))
 
     def read_settings(self) -> dict[str, Any]:
@@ -144,13 +151,15 @@ class RunFolder:
             # A run's own file is exempt from the limit on the size of a flag file.
             arguments = read_upgraded_flag_file(self.config_file, self.config_file.stat().st_size)
             options = built_in_options()
-            if ":" in (named_algorithm(arguments) or ""):  # the user's own, whose flags stay text
+            if ":" in (
+                named_algorithm(arguments) or ""
+            ):  # the user's algorithm: its flags stay text
                 names = (each[2:].partition("=")[0] for each in arguments if "=" in each)
                 options = dict.fromkeys(names, Option(str, None, "")) | GENERAL_OPTIONS
             return parse_arguments(options, arguments)[1]
 
     def read_status(self) -> dict[str, Any]:
-        """Returns `status.json`, or {} if it is absent or damaged: checkpoints hold the truth."""
+        """Returns `status.json`, or {} if it is absent or damaged. Checkpoints hold the state."""
         try:
             status: dict[str, Any] = json.loads(self.status_file.read_bytes())
             check_version(status, self.status_file)
@@ -159,7 +168,7 @@ class RunFolder:
         return status
 
     def ran_to_its_end(self) -> bool:
-        """Whether it used up its steps or its time, or reached its score."""
+        """Whether the run used up its steps or its time, or reached its score."""
         status = self.read_status()
         return status.get("state") == "finished" or status.get("reason") == "max_seconds"
 
@@ -198,7 +207,7 @@ class RunFolder:
         return int(self._checkpoint_files()[0].stem)
 
     def latest(self, warn: Warn) -> Checkpoint | None:
-        """Returns the newest checkpoint that is whole, or None if none was ever written."""
+        """Returns the newest undamaged checkpoint, or None if none was ever written."""
         files = self._checkpoint_files()
         for file in reversed(files):
             try:
@@ -215,8 +224,8 @@ class RunFolder:
     def policy(self, which: str, warn: Warn) -> Checkpoint:
         """Returns the `best` policy or the `latest`. Before any evaluation, they are the same."""
         # `best/` is made along with the first best policy, and a score comes only after that.
-        had_one = self.best_file.parent.exists() or self.read_score() is not None
-        if which == "best" and had_one and not self.best_file.exists():
+        had_best = self.best_file.parent.exists() or self.read_score() is not None
+        if which == "best" and had_best and not self.best_file.exists():
             warn(f"{self.best_file} is missing, so this is the latest policy and not the best.")
         try:
             checkpoint = (self.best() if which == "best" else None) or self.latest(warn)

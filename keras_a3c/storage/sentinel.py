@@ -12,7 +12,11 @@ from keras_a3c.user_code import search_path
 
 @contextlib.contextmanager
 def sentinel(folder: RunFolder, cause: str) -> Iterator[None]:
-    """`folder` has been claimed. The sentinel shares the claim, so no resumed run gets its mark."""
+    """Runs a process that writes `cause` to `status.json` if this process dies inside the block.
+
+    `folder` has to be claimed. The sentinel inherits its lock, so that the run cannot be resumed
+    before the sentinel has written, and a resumed run is never marked as failed by mistake.
+    """
     assert folder.lock is not None
     with subprocess.Popen(
         [sys.executable, "-P", "-m", __name__, cause],

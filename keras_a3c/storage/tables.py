@@ -21,7 +21,7 @@ class Table:
     def __init__(self, path: Callable[[], Path], columns: Sequence[str], resumed_step: int) -> None:
         """Drops the rows past `resumed_step`, whose work is about to be done again.
 
-        `path` is asked before each write, because a run's folder may be moved.
+        `path` is called before each write, because a run's folder may be moved.
         """
         self._path, self._columns = path, columns
         rows = _rows(path(), columns) if path().exists() else iter(())
@@ -41,18 +41,20 @@ class Table:
             ",".join(row.get(name, "") for name in self._header) + "\n" for row in named
         )
         with self._path().open("a+b") as file:
-            if not (size := file.tell()):  # it has been deleted
+            if not (size := file.tell()):  # the file has been deleted
                 csv.writer(header := io.StringIO(), lineterminator="\n").writerow(self._header)
                 lines = header.getvalue() + lines
-            elif (
-                os.pread(file.fileno(), 1, size - 1) not in b"\r\n"
-            ):  # as a spreadsheet may leave it
+            elif os.pread(file.fileno(), 1, size - 1) not in b"\r\n":
+                # A spreadsheet may save the file without a final newline.
                 file.write(b"\n")
             file.write(lines.encode())
 
 
 def read_rows(path: Path, columns: Sequence[str]) -> Iterator[list[float]]:
-    """Yields `columns` of each row. Raises `ConfigError` rather than leave one out."""
+    """Yields `columns` of each row.
+
+    A half-written last row is skipped. Any other bad row raises `DamagedError`.
+    """
     return (numbers for _, numbers in _rows(path, columns) if numbers)
 
 
@@ -72,15 +74,22 @@ def _rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[list[str], list[
                 "commas"
             )
         yield header, []
-        places = [header.index(name) for name in columns]
+        indices = [header.index(name) for name in columns]
         for cells in rows:
             try:
-                numbers = [float(cells[place]) for place in places]
+                numbers = [float(cells[index]) for index in indices]
                 if any(cells[len(header) :]) or not all(map(math.isfinite, numbers)):
                     raise ValueError
             except (IndexError, ValueError):
-                line, may_be_torn = reader.line_num, len(cells) < len(header) or not cells[-1]
-                if may_be_torn and not text.endswith(("\r", "\n")) and next(rows, None) is None:
+                line, may_be_half_written = (
+                    reader.line_num,
+                    len(cells) < len(header) or not cells[-1],
+                )
+                if (
+                    may_be_half_written
+                    and not text.endswith(("\r", "\n"))
+                    and next(rows, None) is None
+                ):
                     return
                 raise ConfigError(
                     f"line {line}: expected plain numbers, not {cells!r:.100}"

@@ -21,7 +21,7 @@ ADDRESS = f"{HEAD}:6379"
 _OBJECT_STORE_BYTES = 200_000_000
 _AS_ROOT = ["unshare", "--user", "--map-root-user"]
 # `cat` is the first process, so everything in the namespace ends when it or its input does.
-_HOLD = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
+_NEW_NAMESPACES = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
 # `ray start --address` does not run with RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0, which has to stay.
 # So the worker is made as Ray's own test clusters make theirs.
 _WORKER_NODE = f"""
@@ -43,13 +43,16 @@ def why_impossible():
     for program in ("unshare", "nsenter", "ip"):
         if not shutil.which(program):
             return f"there is no `{program}` (util-linux, iproute2)"
-    command = [*_AS_ROOT, *_HOLD, "ip", "link", "add", "type", "veth"]
+    command = [*_AS_ROOT, *_NEW_NAMESPACES, "ip", "link", "add", "type", "veth"]
     trial = subprocess.run(command, capture_output=True, text=True)
     return f"cannot make network namespaces: {trial.stderr.strip()}" if trial.returncode else None
 
 
 class Host:
-    """Has its own network, processes and mounts. `prefix` runs a command on it."""
+    """A simulated machine with its own network, processes and mounts.
+
+    To run a command there, put `prefix` before it.
+    """
 
     def __init__(self, cleanup, token, beside=None):
         self._cleanup = cleanup
@@ -58,15 +61,16 @@ class Host:
         (self.home / "ray_bootstrap_config.yaml").write_text("{}")
         user = _enter(beside.pid, "--user") if beside else _AS_ROOT
         holder = subprocess.Popen(
-            [*user, *_HOLD, "sh", "-c", "echo; exec cat"],
+            [*user, *_NEW_NAMESPACES, "sh", "-c", "echo; exec cat"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
         cleanup.enter_context(holder)
         assert holder.stdout.readline(), "the namespace was not made"
-        [self._first] = psutil.Process(holder.pid).children()
-        self.pid = self._first.pid
-        # Keeps the network after `kill`. Else the veth pair would go, with the other's address.
+        [self._init_process] = psutil.Process(holder.pid).children()
+        self.pid = self._init_process.pid
+        # Keep the network namespace alive after `kill`. Otherwise the veth pair would vanish, and
+        # the other host's address with it.
         cleanup.enter_context(open(f"/proc/{self.pid}/ns/net"))  # noqa: SIM115
         settings = {
             "HOME": self.home,
@@ -112,16 +116,16 @@ class Host:
     def runners(self):
         """The processes of this host's actors."""
         found = []
-        for process in self._members():
+        for process in self._processes():
             with contextlib.suppress(psutil.Error):
                 if "ray::JobHost" in " ".join(process.cmdline()):
                     found.append(process)
         return found
 
     def kill(self):
-        """Ends every process at once."""
+        """Kills every process of the host at once, as a power cut would."""
         with contextlib.suppress(psutil.NoSuchProcess):
-            self._first.kill()
+            self._init_process.kill()
 
     def kill_ray(self):
         """Ends the node's own processes, and leaves the host and its other commands."""
@@ -129,12 +133,14 @@ class Host:
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()
 
-    def _members(self):
-        roots = [self._first, psutil.Process(self._node.pid)]
+    def _processes(self):
+        roots = [self._init_process, psutil.Process(self._node.pid)]
         return [child for root in roots if root.is_running() for child in root.children(True)]
 
 
 class Cluster:
+    """A head and a worker host on one link. With `worker_cpus=None`, no worker node starts."""
+
     def __init__(self, cleanup, head_cpus, worker_cpus):
         token = secrets.token_hex(32)
         self.head = head = Host(cleanup, token)

@@ -27,7 +27,7 @@ def _shared_cluster():
 
 @pytest.fixture
 def cluster(_shared_cluster):
-    """One CPU on each node, so that two runners are one on each."""
+    """A cluster with one CPU on each node, so that two runners land on different nodes."""
     yield _shared_cluster
     wait_until(lambda: not _shared_cluster.runners(), 30)  # however the trainer ended
 
@@ -122,7 +122,7 @@ def test_a_module_that_a_node_lacks_is_named(cluster, tmp_path):
         (f"--ray_address={HEAD}:6380", f"--ray_address={HEAD}:6380: Connection refused"),
     ],
 )
-def test_a_cluster_that_cannot_serve_is_refused_before_anything_is_made(
+def test_an_unusable_cluster_is_refused_before_the_run_folder_is_made(
     cluster, tmp_path, flag, message
 ):
     result = train(cluster.head, tmp_path / "run", "CartPole-v1", *RAY, flag)

@@ -4,10 +4,10 @@ from keras_a3c import Config
 from keras_a3c.runtime.collector import Collector
 from keras_a3c.runtime.pool import Pool, Supervisor
 from keras_a3c.training.plan import make_plan
-from tests.runtime.test_pool import Scripted
+from tests.runtime.test_pool import FakeWorker
 
 
-class Prompt(Scripted):
+class InstantRuntime(FakeWorker):
     """A runtime of one worker, which pulls the weights as soon as it is asked, and sends them."""
 
     def __init__(self):
@@ -30,8 +30,8 @@ class Prompt(Scripted):
 @pytest.mark.parametrize(
     ("algorithm", "lockstep", "lag"), [("a3c", False, 0), ("ppo", False, 1), ("ppo", True, 0)]
 )
-def test_how_old_the_weights_behind_an_update_are(algorithm, lockstep, lag):
-    runtime, lags = Prompt(), []
+def test_the_policy_lag_is_one_update_only_if_runners_play_during_updates(algorithm, lockstep, lag):
+    runtime, lags = InstantRuntime(), []
     pool = Pool(runtime, Supervisor(None, 0, print), ["a"], lambda *job: job, queue_length=1)
     config = Config(env_id="CartPole-v1", algorithm=algorithm, num_runners=1)
     collector = Collector(pool, make_plan(config, None, None, None).workload, queue_length=1)

@@ -1,4 +1,4 @@
-"""Each way that a worker's process comes to be, with real processes."""
+"""Each way to start a worker, with real processes."""
 
 import contextlib
 import os
@@ -20,9 +20,9 @@ from tests.processes import ENVIRONMENT, TINY, Training, alive, wait_until
 
 
 class Probe:
-    """A job that says what its process is like, or else exits with the status that it is sent."""
+    """A job that describes its process. If the weights' `step` is not 0, it exits with that."""
 
-    def __init__(self, pulse, cleanup):
+    def __init__(self, heartbeat, cleanup):
         pass
 
     def run(self, weights):
@@ -48,11 +48,11 @@ def local_runtime():
         yield runtime
 
 
-def probe(runtime):
+def start_probe(runtime):
     return runtime.start(JobSpec(f"{__name__}:Probe", {}), 1)
 
 
-def answer(worker):
+def run_once(worker):
     worker.request()
     return wait_until(worker.receive)[0]
 
@@ -60,8 +60,8 @@ def answer(worker):
 def test_workers_share_a_server_outlive_it_and_report_how_they_ended():
     before = psutil.Process().children(recursive=True)
     with local_runtime() as runtime:
-        first, second = probe(runtime), probe(runtime)
-        one, other = answer(first), answer(second)
+        first, second = start_probe(runtime), start_probe(runtime)
+        one, other = run_once(first), run_once(second)
         assert (one["module"], one["sum"]) == ("fork_server", 3)
         assert one["process"][1] == other["process"][1] != os.getpid()
         assert one["draw"] != other["draw"]
@@ -69,14 +69,14 @@ def test_workers_share_a_server_outlive_it_and_report_how_they_ended():
         server = psutil.Process(one["process"][1])
         server.kill()
         wait_until(lambda: not alive(server))
-        assert answer(first)["sum"] == 3
+        assert run_once(first)["sum"] == 3
         os.kill(other["process"][0], signal.SIGKILL)
         with pytest.raises(WorkerFailure, match="killed by SIGKILL"):
-            answer(second)
+            run_once(second)
 
         runtime.publish(Weights(0, 7, np.ones(3, np.float32)))
         with pytest.raises(WorkerFailure, match="exited with status 7"):
-            answer(probe(runtime))
+            run_once(start_probe(runtime))
         survivor = psutil.Process(one["process"][0])
     assert not alive(survivor) and psutil.Process().children(recursive=True) == before
 
@@ -84,17 +84,17 @@ def test_workers_share_a_server_outlive_it_and_report_how_they_ended():
 def test_on_macos_each_worker_is_a_new_interpreter(monkeypatch):
     monkeypatch.setattr(forking, "sys", type("macos", (), {"platform": "darwin"}))
     with local_runtime() as runtime:
-        found = answer(probe(runtime))
+        found = run_once(start_probe(runtime))
     assert (found["module"], found["process"][1], found["sum"]) == ("worker", os.getpid(), 3)
 
 
-def test_a_server_that_has_other_threads_starts_its_workers_afresh(monkeypatch):
+def test_a_server_that_has_other_threads_starts_workers_as_new_interpreters(monkeypatch):
     Path("sitecustomize.py").write_text(
         "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()"
     )
     monkeypatch.syspath_prepend(os.getcwd())
     with local_runtime() as runtime:
-        assert answer(probe(runtime))["module"] == "worker"
+        assert run_once(start_probe(runtime))["module"] == "worker"
 
 
 def test_a_trainer_that_has_other_threads_is_never_forked(monkeypatch):
@@ -120,12 +120,12 @@ def test_a_server_that_is_still_importing_dies_with_its_trainer():
     wait_until(lambda: not alive(server), 10)
 
 
-@pytest.mark.parametrize(("env_id", "copied"), [("CartPole-v1", True), ("tests.tasks:Aim", False)])
-def test_the_command_is_copied_unless_it_has_run_the_users_code(env_id, copied):
+@pytest.mark.parametrize(("env_id", "forked"), [("CartPole-v1", True), ("tests.tasks:Aim", False)])
+def test_the_server_is_a_fork_of_the_trainer_unless_that_has_run_user_code(env_id, forked):
     with Training("run", env_id, *TINY, "--num_timesteps=1e9") as training:
         training.wait_for_progress()
         [server], [runner] = training.servers(), training.workers()
-        assert ("--run_dir=run" in server.cmdline()) == copied
+        assert ("--run_dir=run" in server.cmdline()) == forked
         held = [file.path for process in (server, runner) for file in process.open_files()]
         assert not [path for path in held if Path(path).parent.name == "run"]
     wait_until(lambda: not (alive(server) or alive(runner)), 10)

@@ -1,4 +1,4 @@
-"""The pool's logic with scripted workers, and the shared memory with real processes."""
+"""The pool's logic with fake workers, and the shared memory with real processes."""
 
 import os
 import subprocess
@@ -15,7 +15,9 @@ from keras_a3c.runtime.interface import Weights
 from keras_a3c.runtime.pool import Pool, Supervisor
 
 
-class Scripted:
+class FakeWorker:
+    """A worker that answers each request at once with its job, unless it is `stuck`."""
+
     node = None
 
     def __init__(self, job):
@@ -28,15 +30,15 @@ class Scripted:
         count, self.requests = (0, self.requests) if self.stuck else (self.requests, 0)
         return [self.job] * count
 
-    def pulse(self):
+    def heartbeat(self):
         return 1, True
 
-    def where(self):
+    def stack_trace(self):
         return ""
 
 
-class Stage:
-    """A runtime of scripted workers, on a clock that moves only while the trainer waits."""
+class FakeRuntime:
+    """A runtime of fake workers, on a clock that moves only while the trainer waits."""
 
     def __init__(self, monkeypatch, timeout=5, max_restarts=10):
         self.now, self.workers, self.warnings = 0.0, [], []
@@ -45,7 +47,7 @@ class Stage:
         self.pool = Pool(self, self.supervisor, ["a", "b"], lambda *job: job, queue_length=2)
 
     def start(self, job, queue_length):
-        self.workers.append(Scripted(job))
+        self.workers.append(FakeWorker(job))
         return self.workers[-1]
 
     def wait(self, timeout):
@@ -56,45 +58,45 @@ class Stage:
 
 
 def test_a_worker_gets_no_further_ahead_than_its_queue_and_a_slow_one_holds_nobody_up(monkeypatch):
-    stage = Stage(monkeypatch)
-    stage.workers[1].stuck = True
+    runtime = FakeRuntime(monkeypatch)
+    runtime.workers[1].stuck = True
     for _ in range(5):
-        stage.pool.fill(99)
-        assert stage.pool.take_from_each(0.1) == []
-    assert [stage.pool.take_any(0.1) for _ in range(3)] == [[(0, 0)], [(0, 0)], []]
+        runtime.pool.fill(99)
+        assert runtime.pool.take_from_each(0.1) == []
+    assert [runtime.pool.take_any(0.1) for _ in range(3)] == [[(0, 0)], [(0, 0)], []]
 
 
-def test_a_hang_is_replaced_but_sleeping_and_waiting_are_no_hang(monkeypatch):
-    stage = Stage(monkeypatch)
+def test_a_hung_worker_is_replaced_but_not_an_idle_one_or_after_the_machine_slept(monkeypatch):
+    runtime = FakeRuntime(monkeypatch)
     for _ in range(100):  # nothing was asked for
-        stage.pool.take_any(0.1)
-    stage.workers[1].stuck = True
-    stage.pool.fill(1)
-    stage.pool.take_from_each(8 * 3600)  # the laptop's lid is closed
+        runtime.pool.take_any(0.1)
+    runtime.workers[1].stuck = True
+    runtime.pool.fill(1)
+    runtime.pool.take_from_each(8 * 3600)  # the laptop's lid is closed
     for _ in range(40):
-        stage.pool.take_from_each(0.1)
-    assert stage.warnings == []
-    taken = [stage.pool.take_from_each(0.1) for _ in range(20)]
-    assert stage.warnings == ["b hung for longer than --runner_timeout=5 s. Replacing it."]
+        runtime.pool.take_from_each(0.1)
+    assert runtime.warnings == []
+    taken = [runtime.pool.take_from_each(0.1) for _ in range(20)]
+    assert runtime.warnings == ["b hung for longer than --runner_timeout=5 s. Replacing it."]
     assert [(0, 0), (1, 1)] in taken
 
 
 def test_only_failures_within_ten_minutes_count(monkeypatch):
-    stage = Stage(monkeypatch, max_restarts=2)
+    runtime = FakeRuntime(monkeypatch, max_restarts=2)
     for now in (0, 400, 800, 1200):
-        stage.now = now
-        stage.supervisor.report("a", WorkerFailure("died"))
+        runtime.now = now
+        runtime.supervisor.report("a", WorkerFailure("died"))
     with pytest.raises(TrainingError, match=r"--max_restarts=2 .* a died"):
-        stage.supervisor.report("a", WorkerFailure("died"))
+        runtime.supervisor.report("a", WorkerFailure("died"))
 
 
 def test_a_lost_node_counts_once_however_many_runners_it_had(monkeypatch):
-    stage = Stage(monkeypatch, max_restarts=2)
+    runtime = FakeRuntime(monkeypatch, max_restarts=2)
     for node in ["10.0.0.1"] * 16 + ["10.0.0.2"] * 16:
-        stage.supervisor.report("a", WorkerFailure("was lost", node=node))
-    stage.now = 60
+        runtime.supervisor.report("a", WorkerFailure("was lost", node=node))
+    runtime.now = 60
     with pytest.raises(TrainingError, match=r"a on 10\.0\.0\.1 was lost"):
-        stage.supervisor.report("a", WorkerFailure("was lost", node="10.0.0.1"))
+        runtime.supervisor.report("a", WorkerFailure("was lost", node="10.0.0.1"))
 
 
 WRITER = """

@@ -10,11 +10,11 @@ from tests.tasks import Counter, ThreeLives
 PLAIN = {"normalize_observations": False, "normalize_rewards": False, "gamma": 0.9}
 
 
-def targets(lab, steps):
+def value_targets(lab, steps):
+    """Returns the discounted returns `[T, B]` that the value head would be trained towards."""
     rewards = learning_rewards(lab.network, steps)
-    return gae(rewards, steps.discounts, steps.state_values, steps.bootstrap_value[0], 1.0)[
-        1
-    ].numpy()
+    _, returns = gae(rewards, steps.discounts, steps.state_values, steps.bootstrap_value[0], 1.0)
+    return returns.numpy()
 
 
 @pytest.mark.parametrize("clip_rewards", [False, True])
@@ -29,7 +29,7 @@ def test_truncation_bootstraps_from_the_final_observation_and_termination_from_z
     lab = Lab("tests.tasks:Counter", envs, **PLAIN, **settings)
     lab.network.value_head.kernel.assign([[5.0]])  # so the final observation, 2, is worth 10
     np.testing.assert_allclose(
-        targets(lab, lab.rollout.play().steps)[1], [1 + 0.9 * 10, 1], rtol=1e-6
+        value_targets(lab, lab.rollout.play().steps)[1], [1 + 0.9 * 10, 1], rtol=1e-6
     )
 
 
@@ -43,7 +43,7 @@ def test_scaling_rewards_leaves_the_truncation_value_alone():
     lab = Lab("tests.tasks:Counter", [Counter(2, truncate=True)], **settings)
     lab.network.value_head.kernel.assign([[5.0]])
     lab.network.return_statistics.variance.assign(16.0)
-    assert targets(lab, lab.rollout.play().steps)[1, 0] == pytest.approx(1 / 4 + 0.9 * 10)
+    assert value_targets(lab, lab.rollout.play().steps)[1, 0] == pytest.approx(1 / 4 + 0.9 * 10)
 
 
 def test_bootstraps_use_the_state_from_before_the_reset_and_do_not_advance_it():
@@ -82,6 +82,8 @@ def test_the_table_has_each_endings_final_observation_and_each_steps_episode():
 
 
 class Costly(Counter):
+    """Reports a cost in the `info` of each episode's second step only."""
+
     def __init__(self, cost=0.5):
         super().__init__(3)
         self.cost = cost

@@ -30,7 +30,7 @@ def folder(lab, tmp_path):
     return folder
 
 
-def files(folder):
+def checkpoint_files(folder):
     return sorted(folder.checkpoints.iterdir())
 
 
@@ -40,14 +40,14 @@ def flip_a_bit(content):
 
 
 def test_the_last_three_checkpoints_are_kept_and_none_needs_pickle(folder):
-    assert [int(file.stem) for file in files(folder)] == [3, 4, 5]
-    with np.load(files(folder)[0], allow_pickle=False) as archive:
+    assert [int(file.stem) for file in checkpoint_files(folder)] == [3, 4, 5]
+    with np.load(checkpoint_files(folder)[0], allow_pickle=False) as archive:
         assert all(archive[name].dtype != object for name in archive)
 
 
 @pytest.mark.parametrize("damage", [lambda _: b"", lambda content: content[:-100], flip_a_bit])
-def test_a_damaged_checkpoint_gives_way_to_the_one_before_with_a_warning(folder, lab, damage):
-    newest, warnings = files(folder)[-1], []
+def test_a_damaged_checkpoint_is_skipped_for_the_previous_one_with_a_warning(folder, lab, damage):
+    newest, warnings = checkpoint_files(folder)[-1], []
     newest.write_bytes(damage(newest.read_bytes()))
     assert folder.latest(warnings.append).info.step == 4
     assert len(warnings) == 1 and f"{newest} is damaged" in warnings[0]
@@ -56,7 +56,7 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before_with_a_warning(folder,
 
 
 def test_a_folder_whose_checkpoints_are_all_damaged_is_refused_not_restarted(folder):
-    for file in files(folder):
+    for file in checkpoint_files(folder):
         file.write_bytes(b"?")
     with pytest.raises(ConfigError, match=r"Every checkpoint .* is damaged"):
         folder.latest(lambda _: None)
@@ -75,12 +75,12 @@ def test_a_write_that_fails_halfway_leaves_the_folder_as_it_was(folder, lab):
         def __array__(self, *_, **__):
             raise OSError(errno.ENOSPC, "No space left on device")
 
-    before = files(folder)
+    before = checkpoint_files(folder)
     with pytest.raises(OSError):
         folder.save_checkpoint(
             dataclasses.replace(lab.checkpoint(6), optimizer={"x": Unwritable()})
         )
-    assert files(folder) == before
+    assert checkpoint_files(folder) == before
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_a_write_that_fails_halfway_leaves_the_folder_as_it_was(folder, lab):
         "a,b\n1,0.5\n2,-3\n\0\0",
     ],
 )
-def test_a_resumed_table_is_one_clean_history(tmp_path, content):
+def test_a_resumed_table_drops_later_and_half_written_rows(tmp_path, content):
     file = tmp_path / "table.csv"
     file.write_bytes(content.encode())
     Table(lambda: file, ["a", "b"], resumed_step=2).append([(3, 123456789.25)])
@@ -170,7 +170,7 @@ def test_an_export_is_found_behind_a_later_version_that_is_damaged(tmp_path):
     assert exports.find_export_of(policy, tmp_path) == export
 
 
-def test_the_latest_policy_never_stands_in_for_the_best_in_silence(capsys):
+def test_a_damaged_or_missing_best_policy_is_reported(capsys):
     folder = RunFolder(shutil.copytree(ROOT / "tests/samples/format-1/muon", "run"))
     folder.best_file.write_bytes(b"?")
     assert BestPolicy(folder, None).score is None
