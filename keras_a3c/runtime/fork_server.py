@@ -6,7 +6,6 @@ Two numbers go back through the status pipe: the worker's process id, and later 
 
 import contextlib
 import gc
-import json
 import os
 import select
 import socket
@@ -81,5 +80,5 @@ def _send_status(pipe: int, number: int) -> None:
 
 
 if __name__ == "__main__":
-    serve(socket.socket(fileno=json.loads(sys.argv[1])[0]))
+    serve(socket.socket(fileno=int(sys.argv[1])))
     os._exit(0)

@@ -6,7 +6,6 @@ import fcntl
 import os
 import signal
 import socket
-import subprocess
 import sys
 import time
 import weakref
@@ -38,7 +37,6 @@ class ForkedProcess:
         os.set_blocking(status_pipe, False)
         self._status_pipe = status_pipe
         self._numbers: list[int] = []  # the pid, and then the exit status
-        self._exit_status: int | None = None
         weakref.finalize(self, os.close, status_pipe)
 
     @property
@@ -48,25 +46,21 @@ class ForkedProcess:
 
     def poll(self) -> int | None:
         with contextlib.suppress(BlockingIOError):
-            while self._exit_status is None:
+            while len(self._numbers) < 2:
                 if not (message := os.read(self._status_pipe, STATUS_MESSAGE.size)):
                     # The worker has ended, and the server died before it could report how.
-                    self._exit_status = -signal.SIGKILL
-                    break
+                    return -signal.SIGKILL
                 self._numbers += STATUS_MESSAGE.unpack(message)
-                if len(self._numbers) == 2:
-                    self._exit_status = self._numbers[1]
-        return self._exit_status
+            return self._numbers[1]
+        return None
 
-    def wait(self, timeout: float | None = None) -> None:
-        """Waits for the worker to exit, unless the server has yet to fork it.
+    def wait(self, timeout: float) -> None:
+        """Waits up to `timeout` for the worker to exit, unless the server has yet to fork it.
 
         Such a worker finds its shutdown pipe closed as soon as it starts, and ends itself.
         """
-        started = time.monotonic()
-        while self.pid and self.poll() is None:
-            if timeout is not None and time.monotonic() - started >= timeout:
-                raise subprocess.TimeoutExpired("worker", timeout)
+        deadline = time.monotonic() + timeout
+        while self.pid and self.poll() is None and time.monotonic() < deadline:
             time.sleep(0.005)
 
 

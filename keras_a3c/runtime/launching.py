@@ -1,6 +1,5 @@
 """The interface for starting a local worker, and the launcher that starts a new interpreter."""
 
-import json
 import os
 import subprocess
 import sys
@@ -22,7 +21,8 @@ class Process(Protocol):
 
     def poll(self) -> int | None: ...
 
-    def wait(self, timeout: float | None = None) -> object: ...
+    def wait(self, timeout: float) -> object:
+        """Waits for the exit. After `timeout`, it returns or raises `TimeoutExpired`."""
 
 
 class Launcher(Protocol):
@@ -57,7 +57,7 @@ def spawn(module: str, descriptors: Sequence[int]) -> subprocess.Popen[bytes]:
 
 
 def command(module: str, descriptors: Sequence[int]) -> list[str]:
-    return [sys.executable, "-P", "-m", module, json.dumps(descriptors)]
+    return [sys.executable, "-P", "-m", module, *map(str, descriptors)]
 
 
 def worker_environment() -> dict[str, str]:

@@ -27,7 +27,7 @@ class Supervisor:
         self._max_restarts = max_restarts
         self._warn = warn
         self._failure_times: collections.deque[float] = collections.deque()
-        self._incident_ends: dict[str, float] = {}  # by node
+        self._incident_ends: dict[str | None, float] = {}  # by node
 
     def report(self, name: str, failure: WorkerFailure) -> None:
         """Returns if the worker is to be replaced, and raises `TrainingError` if not."""
@@ -37,10 +37,8 @@ class Supervisor:
         if failure.fatal:
             raise TrainingError(message)
         now = time.monotonic()
-        if failure.node is None:
-            self._failure_times.append(now)
-        elif now >= self._incident_ends.get(failure.node, now):
-            # A lost node counts once, however many runners it had.
+        # A lost node counts once, however many runners it had.
+        if failure.node is None or now >= self._incident_ends.get(failure.node, now):
             self._incident_ends[failure.node] = now + _SECONDS_OF_ONE_INCIDENT
             self._failure_times.append(now)
         while self._failure_times[0] < now - _RESTART_WINDOW_SECONDS:
@@ -88,9 +86,8 @@ class Pool:
         self.runtime = runtime
         self._supervisor, self._names, self._job = supervisor, names, job
         self._queue_length = queue_length
-        self._states = [
-            _WorkerState(runtime.start(job(i, 0), queue_length)) for i in range(len(names))
-        ]
+        workers = (runtime.start(job(index, 0), queue_length) for index in range(len(names)))
+        self._states = [_WorkerState(worker) for worker in workers]
         self._turn = 0
         self._last_poll = time.monotonic()
 
@@ -103,23 +100,23 @@ class Pool:
 
     def take_from_each(self, timeout: float) -> list[Any]:
         """Returns one result from every worker, in their order, or none."""
-        self._receive(lambda: all(state.queue for state in self._states), timeout)
+        self._receive(0.0 if all(state.queue for state in self._states) else timeout)
         if not all(state.queue for state in self._states):
             return []
         return [state.queue.popleft() for state in self._states]
 
     def take_any(self, timeout: float) -> list[Any]:
         """Returns one result, or none. Workers that are ready take turns."""
-        self._receive(lambda: any(state.queue for state in self._states), timeout)
+        self._receive(0.0 if any(state.queue for state in self._states) else timeout)
         for _ in self._states:
             self._turn = (self._turn + 1) % len(self._states)
             if queue := self._states[self._turn].queue:
                 return [queue.popleft()]
         return []
 
-    def _receive(self, ready: Callable[[], bool], timeout: float) -> None:
+    def _receive(self, timeout: float) -> None:
         """Queues the results that have arrived, and replaces workers that have failed."""
-        self.runtime.wait(0.0 if ready() else timeout)
+        self.runtime.wait(timeout)
         now = time.monotonic()
         # A long gap between polls may mean that the machine slept, so it must not count as a hang.
         elapsed = min(now - self._last_poll, 0.25, (self._supervisor.timeout or 1) / 2)

@@ -15,13 +15,7 @@ import ray
 from keras_a3c.envs.closing import SECONDS_TO_CLOSE_ENVS
 from keras_a3c.model.backend import start_tensorflow_alone
 from keras_a3c.runtime.failures import WorkerFailure, describe_failure
-from keras_a3c.runtime.interface import (
-    WORKER_VARIABLE,
-    Job,
-    JobSpec,
-    Pulse,
-    Weights,
-)
+from keras_a3c.runtime.interface import WORKER_VARIABLE, Job, JobSpec, Pulse, Weights
 
 
 class Status(NamedTuple):

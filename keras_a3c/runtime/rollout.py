@@ -71,6 +71,7 @@ class Rollout:
         for _ in range(self._config.num_local_steps):
             observations.append(self._observations)
             first, playing, episode = envs.first, envs.playing.copy(), envs.episode_numbers.copy()
+            record = {"first": first, "playing": playing, "episode": episode}
             actions, samples, log_probs, values = actor.act(
                 self._observations, first, exploring=warming_up
             )
@@ -85,17 +86,8 @@ class Rollout:
             # The next `act` resets the recurrent state, which the bootstrap value depends on.
             if step.truncated.any():
                 final_values = actor.value(self._final_observations(step), np.zeros_like(first))
-            records.append(
-                {
-                    "first": first,
-                    "playing": playing,
-                    "episode": episode,
-                    "samples": samples,
-                    "log_probs": log_probs,
-                    "state_values": values,
-                    "final_values": final_values,
-                }
-            )
+            record |= {"samples": samples, "log_probs": log_probs, "state_values": values}
+            records.append(record | {"final_values": final_values})
 
         steps = Steps(_stacked(records), observations=_stacked(observations), info=_stacked(infos))
         raw_rewards = np.stack([step.rewards for step in results])

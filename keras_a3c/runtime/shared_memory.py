@@ -29,13 +29,15 @@ def new_file() -> int:
 def counters(descriptor: int) -> memoryview:
     """Maps the start of a file as 64-bit integers, each read and written atomically."""
     if os.fstat(descriptor).st_size == 0:
-        _write(descriptor, bytes(_HEADER_BYTES), 0)
+        put(descriptor, bytes(_HEADER_BYTES))
     return memoryview(mmap.mmap(descriptor, _HEADER_BYTES)).cast("q")
 
 
-def put(descriptor: int, pickled: bytes) -> None:
-    """Writes a pickle to a file. There is no lock, so notify the reader only afterwards."""
-    _write(descriptor, pickled, 0)
+def put(descriptor: int, data: bytes, offset: int = 0) -> None:
+    """Writes all of `data` to a file. There is no lock, so notify the reader only afterwards."""
+    view, done = memoryview(data), 0
+    while done < len(view):
+        done += os.pwrite(descriptor, view[done:], offset + done)
 
 
 def get(descriptor: int) -> Any:
@@ -63,7 +65,7 @@ class WeightsBuffer:
         assert len(metadata) <= _METADATA_BYTES
         record = metadata.ljust(_METADATA_BYTES) + weights.vector.tobytes()
         self._header[1] = len(record)
-        _write(self._descriptor, record, self._offset(self._header[0] + 1))
+        put(self._descriptor, record, self._offset(self._header[0] + 1))
         self._header[0] += 1
 
     def pull(self) -> Weights:
@@ -78,9 +80,3 @@ class WeightsBuffer:
 
     def _offset(self, publication: int) -> int:
         return _HEADER_BYTES + publication % self._SLOTS * self._header[1]
-
-
-def _write(descriptor: int, data: bytes, offset: int) -> None:
-    view, done = memoryview(data), 0
-    while done < len(view):
-        done += os.pwrite(descriptor, view[done:], offset + done)

@@ -3,7 +3,6 @@
 import contextlib
 import faulthandler
 import itertools
-import json
 import os
 import pickle
 import signal
@@ -79,4 +78,4 @@ def _kill_process_group() -> None:
 
 
 if __name__ == "__main__":
-    main(json.loads(sys.argv[1]))
+    main([int(argument) for argument in sys.argv[1:]])

@@ -72,24 +72,19 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
-    with reading(path):
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            manifest = parse_description(archive["manifest"].tobytes(), path)
-            weights, optimizer = (
-                {
-                    name.removeprefix(group): archive[name]
-                    for name in archive
-                    if name.startswith(group)
-                }
-                for group in ("weights/", "optimizer/")
-            )
+    with reading(path), path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+        manifest = parse_description(archive["manifest"].tobytes(), path)
         return Checkpoint(
             PolicyInfo.from_json(manifest),
-            weights,
-            optimizer,
+            _arrays_under("weights/", archive),
+            _arrays_under("optimizer/", archive),
             manifest["seconds"],
             manifest["updates"],
             manifest["score"] and Score.from_json(manifest["score"]),
             manifest["confirmed"],
             manifest["replay_steps"],
         )
+
+
+def _arrays_under(prefix: str, archive: Arrays) -> Arrays:
+    return {name.removeprefix(prefix): archive[name] for name in archive if name.startswith(prefix)}

@@ -74,19 +74,21 @@ def weights_digest(weights: Arrays) -> str:
 
 def find_export_of(policy: Checkpoint, folder: Path) -> Path | None:
     """Returns the highest version that serves `policy`, in a folder that other runs may share."""
-    wanted, digest = policy.info.shareable().to_json(), weights_digest(policy.weights)
+    digest = weights_digest(policy.weights)
     for version in reversed(versions(folder)):
         with contextlib.suppress(ConfigError, PermissionError), reading(version):
             stored = parse_description((version / POLICY_FILE).read_bytes(), version)
-            exported = PolicyInfo.from_json(stored).shareable().to_json()
             # Some exports have no digest. Then the step and the settings have to suffice.
             same_weights = stored["weights_sha256"] in (digest, None)
-            if (same_weights and exported["step"] == wanted["step"]) and all(
-                exported["settings"][name] == wanted["settings"][name]
-                for name in ("seed", "env_id", "env_kwargs", "greedy")
-            ):
+            if same_weights and _identity(PolicyInfo.from_json(stored)) == _identity(policy.info):
                 return version
     return None
+
+
+def _identity(info: PolicyInfo) -> list[object]:
+    """Returns the step and the settings that tell a policy apart from those of other runs."""
+    settings = info.config.shareable().as_text()
+    return [info.step, *(settings[name] for name in ("seed", "env_id", "env_kwargs", "greedy"))]
 
 
 @contextlib.contextmanager

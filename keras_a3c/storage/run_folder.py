@@ -129,10 +129,8 @@ class RunFolder:
 
     def begin(self, config: ResolvedConfig, step: int) -> None:
         """Saves the settings, and clears away what a killed trainer left unfinished."""
-        for leftover in [
-            *self.path.glob(f".*{atomic.PARTIAL}"),
-            *self.path.glob(f"*/.*{atomic.PARTIAL}"),
-        ]:
+        unfinished = f".*{atomic.PARTIAL}"
+        for leftover in [*self.path.glob(unfinished), *self.path.glob(f"*/{unfinished}")]:
             shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
         # A checkpoint later than the resumed one is damaged, and must not count among those kept.
         for damaged in self._checkpoint_files():
@@ -192,14 +190,12 @@ class RunFolder:
             "seconds": round(seconds, 2),
             **{key: getattr(score, field, None) for field, key in _SCORE_KEYS.items()},
         }
-        atomic.write_bytes(
-            self.pinned(self.status_file), json.dumps(status, indent=2).encode() + b"\n"
-        )
+        content = json.dumps(status, indent=2).encode() + b"\n"
+        atomic.write_bytes(self.pinned(self.status_file), content)
 
     def save_checkpoint(self, checkpoint: Checkpoint) -> None:
-        write_checkpoint(
-            self.pinned(self.checkpoints) / f"{checkpoint.info.step:012d}.npz", checkpoint
-        )
+        name = f"{checkpoint.info.step:012d}.npz"
+        write_checkpoint(self.pinned(self.checkpoints) / name, checkpoint)
         for old in self._checkpoint_files()[:-CHECKPOINTS_KEPT]:
             old.unlink()
 

@@ -34,20 +34,17 @@ class Table:
     def append(self, rows: Sequence[Sequence[float]]) -> None:
         if not rows:
             return
-        named = (
-            {name: f"{n:.15g}" for name, n in zip(self._columns, row, strict=True)} for row in rows
-        )
-        lines = "".join(
-            ",".join(row.get(name, "") for name in self._header) + "\n" for row in named
-        )
+        text = io.StringIO()  # all the rows go to the file in one write
+        writer = csv.DictWriter(text, self._header, lineterminator="\n")
         with self._path().open("a+b") as file:
             if not (size := file.tell()):  # the file has been deleted
-                csv.writer(header := io.StringIO(), lineterminator="\n").writerow(self._header)
-                lines = header.getvalue() + lines
+                writer.writeheader()
             elif os.pread(file.fileno(), 1, size - 1) not in b"\r\n":
-                # A spreadsheet may save the file without a final newline.
-                file.write(b"\n")
-            file.write(lines.encode())
+                text.write("\n")  # a spreadsheet may save the file without a final newline
+            for row in rows:
+                cells = (f"{number:.15g}" for number in row)
+                writer.writerow(dict(zip(self._columns, cells, strict=True)))
+            file.write(text.getvalue().encode())
 
 
 def read_rows(path: Path, columns: Sequence[str]) -> Iterator[list[float]]:

@@ -101,6 +101,14 @@ def test_a_resumed_table_drops_later_and_half_written_rows(tmp_path, content):
     assert file.read_bytes() == b"a,b\n1,0.5\n2,-3\n3,123456789.25\n"
 
 
+def test_a_table_that_is_deleted_during_the_run_gets_its_header_again(tmp_path):
+    file = tmp_path / "table.csv"
+    table = Table(lambda: file, ["a", "b"], resumed_step=0)
+    file.unlink()
+    table.append([(1, 2), (3, 4)])
+    assert file.read_text() == "a,b\n1,2\n3,4\n"
+
+
 def test_columns_that_the_user_added_or_moved_are_kept(tmp_path):
     file = tmp_path / "table.csv"
     file.write_text('b,note,a\n0.5,"good, so far",1\n')
