@@ -57,6 +57,7 @@ def run_once(worker):
     return wait_until(worker.receive)[0]
 
 
+@pytest.mark.slow
 def test_workers_share_a_server_outlive_it_and_report_how_they_ended():
     before = psutil.Process().children(recursive=True)
     with local_runtime() as runtime:
@@ -88,6 +89,7 @@ def test_on_macos_each_worker_is_a_new_interpreter(monkeypatch):
     assert (found["module"], found["process"][1], found["sum"]) == ("worker", os.getpid(), 3)
 
 
+@pytest.mark.slow
 def test_a_server_that_has_other_threads_starts_workers_as_new_interpreters(monkeypatch):
     Path("sitecustomize.py").write_text(
         "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()"
@@ -120,6 +122,7 @@ def test_a_server_that_is_still_importing_dies_with_its_trainer():
     wait_until(lambda: not alive(server), 10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("env_id", "forked"), [("CartPole-v1", True), ("tests.tasks:Aim", False)])
 def test_the_server_is_a_fork_of_the_trainer_unless_that_has_run_user_code(env_id, forked):
     with Training("run", env_id, *TINY, "--num_timesteps=1e9") as training:

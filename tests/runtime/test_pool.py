@@ -109,6 +109,7 @@ for n in itertools.count(1):
 """
 
 
+@pytest.mark.slow
 def test_a_reader_sees_whole_versions_while_they_are_written_and_after_the_writer_is_killed():
     file = shared_memory.new_file()
     buffer = shared_memory.WeightsBuffer(file)

@@ -128,17 +128,23 @@ def test_a_nested_number_of_info_is_read_at_its_own_step_and_has_to_be_finite(mo
         rollout.play()
 
 
-def test_observations_stay_distinct_when_the_environment_reuses_its_array():
-    played = Lab("tests.tasks:Counter", [Counter(3)], num_local_steps=5).rollout.play()
+@pytest.fixture(scope="module")
+def played():
+    """Five steps of episodes that last three, with a reward of 1 for each step."""
+    lab = Lab("tests.tasks:Counter", [Counter(3)], num_local_steps=5, gamma=0.5, lstm_units=0)
+    return lab.rollout.play()
+
+
+def test_observations_stay_distinct_when_the_environment_reuses_its_array(played):
     assert played.steps.observations["observation"].ravel().tolist() == [0, 1, 2, 0, 1]
     assert played.episodes[0].info == {"is_success": 1, "<b>odd key</b>": 2}
 
 
-def test_reward_statistics_are_those_of_the_discounted_return():
-    played = Lab("tests.tasks:Counter", [Counter(3)], num_local_steps=4, gamma=0.5).rollout.play()
-    assert played.moments["returns"].total == 1 + 1.5 + 1.75 + 1
+def test_reward_statistics_are_those_of_the_discounted_return(played):
+    assert played.moments["returns"].total == (1 + 1.5 + 1.75) + (1 + 1.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env_id", ["Breakout-v0", "BreakoutDeterministic-v4", "Asteroids-ram-v0"])
 def test_a_retired_atari_id_trains(env_id):
     lab = Lab(

@@ -8,7 +8,7 @@ import pytest
 
 from keras_a3c import Config, ConfigError, load, train
 from keras_a3c.evaluation.best import BestPolicy
-from keras_a3c.settings.flagfile import read_flag_file
+from keras_a3c.settings.flagfile import MAX_CHARACTERS, read_flag_file
 from keras_a3c.storage import exports, formats
 from keras_a3c.storage.migrations import read_upgraded_flag_file
 from keras_a3c.storage.run_folder import RunFolder
@@ -141,7 +141,9 @@ def test_a_table_that_cannot_be_read_whole_is_named_and_left_alone(tmp_path, con
 
 
 def test_settings_of_any_length_that_were_written_can_be_read(folder, lab):
-    for length, read in [(500_000, read_flag_file), (3_000_000, lambda _: folder.read_settings())]:
+    # Only `read_settings` is exempt from the limit on the size of a flag file.
+    readers = {500_000: read_flag_file, MAX_CHARACTERS + 1: lambda _: folder.read_settings()}
+    for length, read in readers.items():
         folder.begin(dataclasses.replace(lab.config, env_kwargs={"data": "x" * length}), 5)
         assert "x" * length in str(read(folder.config_file))
 
