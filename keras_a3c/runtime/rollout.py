@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,20 +17,22 @@ from keras_a3c.model.moments import RETURNS, Moments, ReturnTracker, Seen
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.settings.resolved import ResolvedConfig
 
+_ABSENT = object()
+
 
 class Played(NamedTuple):
-    """A trajectory, and what the trainer's normalisers and logs need to know of it."""
+    """A trajectory, and the statistics of it that the trainer's normalisers and logs need."""
 
     steps: Steps
     moments: Seen
-    episodes: list[Episode]  # those that ended
+    episodes: list[Episode]  # the episodes that ended during the trajectory
     env_seconds: float
-    reward_per_step: float  # the environment's own, before any clipping
+    reward_per_step: float  # the mean of the environment's rewards, before any clipping
     info_means: Means  # of the numbers in each step's `info`
 
 
 class Rollout:
-    """Carries the environments and the network's state from one trajectory to the next."""
+    """Plays one trajectory after another. Episodes and the network's state carry over."""
 
     def __init__(
         self,
@@ -41,26 +43,35 @@ class Rollout:
         info_names: Sequence[str] = (),
         warm_up_noise: NoiseMaker | None = None,
     ) -> None:
-        """Takes `envs` that have been started, and a `seed` for sampling actions."""
+        """Traces the network's step, so that the first trajectory does not have to.
+
+        Args:
+            envs: a batch that has been started.
+            seed: for sampling actions.
+            info_names: the numbers of `info` that become columns of `steps.info`.
+            warm_up_noise: replaces independent sampling noise in `play(warming_up=True)`.
+        """
         rows = len(envs.first)
         self.envs, self._config, self._info_names = envs, config, info_names
         self._normalized, self._scaled = list(network.statistics()), list(network.encoder.scalers)
         self._actor = StatefulActor(network, rows, seed, warm_up_noise)
         self._sees_reward = REWARD in network.beside_observation
         self._observations = self._with_reward(envs.observations, np.zeros(rows, np.float32))
-        self._actor.value(self._observations, envs.first)  # traces, while the trainer starts up
+        self._actor.value(self._observations, envs.first)
         self._returns = ReturnTracker(rows)
-        # The ids are random, so that a replaced runner's rows do not continue its predecessor's.
+        # The ids are random, so that replay does not link a new runner's steps to a dead one's.
         self._streams = secrets.randbits(62) + np.arange(rows)
 
     def play(self, *, warming_up: bool = False) -> Played:
         """Plays `num_local_steps` steps of every row."""
         envs, actor = self.envs, self._actor
         initial_state = actor.state.numpy()
-        observations, records, results, env_seconds = [], [], [], 0.0
+        observations, records, results, infos = [], [], [], []
+        info_means, env_seconds = Means(), 0.0
         for _ in range(self._config.num_local_steps):
             observations.append(self._observations)
             first, playing, episode = envs.first, envs.playing.copy(), envs.episode_numbers.copy()
+            record = {"first": first, "playing": playing, "episode": episode}
             actions, samples, log_probs, values = actor.act(
                 self._observations, first, exploring=warming_up
             )
@@ -70,25 +81,17 @@ class Rollout:
             results.append(step := envs.step(actions))
             env_seconds += time.perf_counter() - started
             self._observations = self._with_reward(envs.observations, step.rewards * ~envs.first)
+            infos.append(self._read_infos(step, info_means))
             final_values = np.zeros_like(values)
-            if step.truncated.any():  # now, while the state is the one from before the reset
+            # The next `act` resets the recurrent state, which the bootstrap value depends on.
+            if step.truncated.any():
                 final_values = actor.value(self._final_observations(step), np.zeros_like(first))
-            records.append(
-                {
-                    "first": first,
-                    "playing": playing,
-                    "episode": episode,
-                    "samples": samples,
-                    "log_probs": log_probs,
-                    "state_values": values,
-                    "final_values": final_values,
-                }
-            )
+            record |= {"samples": samples, "log_probs": log_probs, "state_values": values}
+            records.append(record | {"final_values": final_values})
 
-        steps = Steps(_stacked(records), observations=_stacked(observations))
-        own_rewards = np.stack([step.rewards for step in results])
-        steps |= self._outcomes(steps, results, own_rewards)
-        steps["info"], info_means = self._read_infos(results, own_rewards.shape)
+        steps = Steps(_stacked(records), observations=_stacked(observations), info=_stacked(infos))
+        raw_rewards = np.stack([step.rewards for step in results])
+        steps |= self._outcomes(steps, results, raw_rewards)
         steps["bootstrap_value"] = actor.value(self._observations, envs.first)[None]
         steps["initial_state"], steps["stream"] = initial_state[None], self._streams[None]
         return Played(
@@ -96,7 +99,7 @@ class Rollout:
             self._moments(steps),
             [episode for step in results for episode in step.episodes],
             env_seconds,
-            float(np.mean(own_rewards, dtype=np.float64, where=steps.playing)),
+            float(np.mean(raw_rewards, dtype=np.float64, where=steps.playing)),
             info_means,
         )
 
@@ -122,22 +125,25 @@ class Rollout:
             "final_observations": finals,
         }
 
-    def _read_infos(self, results: list[Step], shape: tuple[int, ...]) -> tuple[Arrays, Means]:
-        """Returns a column for each number that was asked for, and the means of all numbers."""
-        columns, means = {name: np.zeros(shape, np.float32) for name in self._info_names}, Means()
-        for t, step in enumerate(results):
-            for row, info in step.infos.items():
-                means.add(numbers := numbers_in(info))
-                for name, column in columns.items():
-                    if name in info and name not in numbers:
-                        raise InvalidValueError(
-                            f"info[{name!r}] is {info[name]!r:.60}, and not a finite number"
-                        )
-                    column[t, row] = numbers.get(name, 0)
-        return columns, means
+    def _read_infos(self, step: Step, means: Means) -> Arrays:
+        """Returns `[B]` for each of `info_names`, and adds every number in `info` to `means`.
+
+        This cannot wait until the trajectory is over, because an environment may reuse the arrays
+        and dictionaries inside its `info`.
+        """
+        columns = {name: np.zeros_like(step.rewards) for name in self._info_names}
+        for row, info in step.infos.items():
+            means.add(numbers := numbers_in(info))
+            for name, column in columns.items():
+                if name not in numbers and (value := _look_up(info, name)) is not _ABSENT:
+                    raise InvalidValueError(
+                        f"info[{name!r}] is {value!r:.60}, and not a finite number"
+                    )
+                column[row] = numbers.get(name, 0)
+        return columns
 
     def _moments(self, steps: Steps) -> Seen:
-        """Returns what each of the network's normalisers has to learn of the trajectory."""
+        """Returns the update for each normaliser: moments, or for a scaler the observations."""
         observations, playing = steps.observations, steps.playing
         moments = {
             name: self._returns.moments(steps.rewards, steps.discounts, playing)
@@ -145,19 +151,28 @@ class Rollout:
             else Moments.of(observations[name], playing)
             for name in self._normalized
         }
-        played = {
-            # The very array that is in `steps` is pickled only once.
+        for_scalers = {
+            # Avoid a copy where possible: pickle sends an array that `steps` shares only once.
             name: observations[name] if playing.all() else observations[name][playing]
             for name in self._scaled
         }
-        return {**moments, **played}
+        return {**moments, **for_scalers}
 
     def _final_observations(self, step: Step) -> Arrays:
         assert step.final_observations is not None
         return self._with_reward(step.final_observations, step.rewards)
 
     def _with_reward(self, observations: Arrays, rewards: np.ndarray) -> Arrays:
+        """Adds the previous step's rewards to the observations, if the network takes them."""
         return observations | {REWARD.name: rewards} if self._sees_reward else observations
+
+
+def _look_up(info: Mapping[Any, Any], name: str) -> Any:
+    """Returns an entry of `info`, or `_ABSENT`. In `name`, a `/` joins the keys of nested dicts."""
+    key, _, rest = name.partition("/")
+    if name not in info and isinstance(info.get(key), Mapping):
+        return _look_up(info[key], rest)
+    return info.get(name, _ABSENT)
 
 
 def _stacked(by_step: list[Arrays]) -> Arrays:

@@ -21,7 +21,7 @@ class Table:
     def __init__(self, path: Callable[[], Path], columns: Sequence[str], resumed_step: int) -> None:
         """Drops the rows past `resumed_step`, whose work is about to be done again.
 
-        `path` is asked before each write, because a run's folder may be moved.
+        `path` is called before each write, because a run's folder may be moved.
         """
         self._path, self._columns = path, columns
         rows = _rows(path(), columns) if path().exists() else iter(())
@@ -34,25 +34,24 @@ class Table:
     def append(self, rows: Sequence[Sequence[float]]) -> None:
         if not rows:
             return
-        named = (
-            {name: f"{n:.15g}" for name, n in zip(self._columns, row, strict=True)} for row in rows
-        )
-        lines = "".join(
-            ",".join(row.get(name, "") for name in self._header) + "\n" for row in named
-        )
+        text = io.StringIO()  # all the rows go to the file in one write
+        writer = csv.DictWriter(text, self._header, lineterminator="\n")
         with self._path().open("a+b") as file:
-            if not (size := file.tell()):  # it has been deleted
-                csv.writer(header := io.StringIO(), lineterminator="\n").writerow(self._header)
-                lines = header.getvalue() + lines
-            elif (
-                os.pread(file.fileno(), 1, size - 1) not in b"\r\n"
-            ):  # as a spreadsheet may leave it
-                file.write(b"\n")
-            file.write(lines.encode())
+            if not (size := file.tell()):  # the file has been deleted
+                writer.writeheader()
+            elif os.pread(file.fileno(), 1, size - 1) not in b"\r\n":
+                text.write("\n")  # a spreadsheet may save the file without a final newline
+            for row in rows:
+                cells = (f"{number:.15g}" for number in row)
+                writer.writerow(dict(zip(self._columns, cells, strict=True)))
+            file.write(text.getvalue().encode())
 
 
 def read_rows(path: Path, columns: Sequence[str]) -> Iterator[list[float]]:
-    """Yields `columns` of each row. Raises `ConfigError` rather than leave one out."""
+    """Yields `columns` of each row.
+
+    A half-written last row is skipped. Any other bad row raises `DamagedError`.
+    """
     return (numbers for _, numbers in _rows(path, columns) if numbers)
 
 
@@ -72,15 +71,22 @@ def _rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[list[str], list[
                 "commas"
             )
         yield header, []
-        places = [header.index(name) for name in columns]
+        indices = [header.index(name) for name in columns]
         for cells in rows:
             try:
-                numbers = [float(cells[place]) for place in places]
+                numbers = [float(cells[index]) for index in indices]
                 if any(cells[len(header) :]) or not all(map(math.isfinite, numbers)):
                     raise ValueError
             except (IndexError, ValueError):
-                line, may_be_torn = reader.line_num, len(cells) < len(header) or not cells[-1]
-                if may_be_torn and not text.endswith(("\r", "\n")) and next(rows, None) is None:
+                line, may_be_half_written = (
+                    reader.line_num,
+                    len(cells) < len(header) or not cells[-1],
+                )
+                if (
+                    may_be_half_written
+                    and not text.endswith(("\r", "\n"))
+                    and next(rows, None) is None
+                ):
                     return
                 raise ConfigError(
                     f"line {line}: expected plain numbers, not {cells!r:.100}"

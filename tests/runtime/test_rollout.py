@@ -10,11 +10,11 @@ from tests.tasks import Counter, ThreeLives
 PLAIN = {"normalize_observations": False, "normalize_rewards": False, "gamma": 0.9}
 
 
-def targets(lab, steps):
+def value_targets(lab, steps):
+    """Returns the discounted returns `[T, B]` that the value head would be trained towards."""
     rewards = learning_rewards(lab.network, steps)
-    return gae(rewards, steps.discounts, steps.state_values, steps.bootstrap_value[0], 1.0)[
-        1
-    ].numpy()
+    _, returns = gae(rewards, steps.discounts, steps.state_values, steps.bootstrap_value[0], 1.0)
+    return returns.numpy()
 
 
 @pytest.mark.parametrize("clip_rewards", [False, True])
@@ -29,7 +29,7 @@ def test_truncation_bootstraps_from_the_final_observation_and_termination_from_z
     lab = Lab("tests.tasks:Counter", envs, **PLAIN, **settings)
     lab.network.value_head.kernel.assign([[5.0]])  # so the final observation, 2, is worth 10
     np.testing.assert_allclose(
-        targets(lab, lab.rollout.play().steps)[1], [1 + 0.9 * 10, 1], rtol=1e-6
+        value_targets(lab, lab.rollout.play().steps)[1], [1 + 0.9 * 10, 1], rtol=1e-6
     )
 
 
@@ -43,7 +43,7 @@ def test_scaling_rewards_leaves_the_truncation_value_alone():
     lab = Lab("tests.tasks:Counter", [Counter(2, truncate=True)], **settings)
     lab.network.value_head.kernel.assign([[5.0]])
     lab.network.return_statistics.variance.assign(16.0)
-    assert targets(lab, lab.rollout.play().steps)[1, 0] == pytest.approx(1 / 4 + 0.9 * 10)
+    assert value_targets(lab, lab.rollout.play().steps)[1, 0] == pytest.approx(1 / 4 + 0.9 * 10)
 
 
 def test_bootstraps_use_the_state_from_before_the_reset_and_do_not_advance_it():
@@ -82,6 +82,8 @@ def test_the_table_has_each_endings_final_observation_and_each_steps_episode():
 
 
 class Costly(Counter):
+    """Reports a cost in the `info` of each episode's second step only."""
+
     def __init__(self, cost=0.5):
         super().__init__(3)
         self.cost = cost
@@ -103,17 +105,46 @@ def test_a_number_of_info_that_is_asked_for_is_a_column_and_has_to_be_finite(cos
             rollout.play()
 
 
-def test_observations_stay_distinct_when_the_environment_reuses_its_array():
-    played = Lab("tests.tasks:Counter", [Counter(3)], num_local_steps=5).rollout.play()
+class Gauged(Counter):
+    """Reports `readings` in turn, through one nested dictionary that it changes in place."""
+
+    def __init__(self, readings):
+        super().__init__(99)
+        self.readings, self.gauges = iter(readings), {}
+
+    def step(self, action):
+        self.gauges["heat"] = next(self.readings)
+        return *super().step(action)[:4], {"gauges": self.gauges}
+
+
+def test_a_nested_number_of_info_is_read_at_its_own_step_and_has_to_be_finite(monkeypatch):
+    monkeypatch.setattr("keras_a3c.algorithms.ppo.PPO.info_names", ("gauges/heat",))
+    envs = [Gauged([1, 2, 6, float("nan"), 0, 0])]
+    rollout = Lab("tests.tasks:Counter", envs, num_local_steps=3, lstm_units=0).rollout
+    played = rollout.play()
+    assert played.steps.info["gauges/heat"][:, 0].tolist() == [1, 2, 6]
+    assert played.info_means.result() == {"gauges/heat": (1 + 2 + 6) / 3}
+    with pytest.raises(InvalidValueError, match=r"info\['gauges/heat'\] is nan"):
+        rollout.play()
+
+
+@pytest.fixture(scope="module")
+def played():
+    """Five steps of episodes that last three, with a reward of 1 for each step."""
+    lab = Lab("tests.tasks:Counter", [Counter(3)], num_local_steps=5, gamma=0.5, lstm_units=0)
+    return lab.rollout.play()
+
+
+def test_observations_stay_distinct_when_the_environment_reuses_its_array(played):
     assert played.steps.observations["observation"].ravel().tolist() == [0, 1, 2, 0, 1]
     assert played.episodes[0].info == {"is_success": 1, "<b>odd key</b>": 2}
 
 
-def test_reward_statistics_are_those_of_the_discounted_return():
-    played = Lab("tests.tasks:Counter", [Counter(3)], num_local_steps=4, gamma=0.5).rollout.play()
-    assert played.moments["returns"].total == 1 + 1.5 + 1.75 + 1
+def test_reward_statistics_are_those_of_the_discounted_return(played):
+    assert played.moments["returns"].total == (1 + 1.5 + 1.75) + (1 + 1.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env_id", ["Breakout-v0", "BreakoutDeterministic-v4", "Asteroids-ram-v0"])
 def test_a_retired_atari_id_trains(env_id):
     lab = Lab(

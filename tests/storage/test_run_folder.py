@@ -8,8 +8,9 @@ import pytest
 
 from keras_a3c import Config, ConfigError, load, train
 from keras_a3c.evaluation.best import BestPolicy
-from keras_a3c.settings.flagfile import read_flag_file
-from keras_a3c.storage import formats
+from keras_a3c.settings.flagfile import MAX_CHARACTERS, read_flag_file
+from keras_a3c.storage import exports, formats
+from keras_a3c.storage.migrations import read_upgraded_flag_file
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.storage.tables import Table
 from tests.lab import Lab
@@ -29,7 +30,7 @@ def folder(lab, tmp_path):
     return folder
 
 
-def files(folder):
+def checkpoint_files(folder):
     return sorted(folder.checkpoints.iterdir())
 
 
@@ -39,14 +40,14 @@ def flip_a_bit(content):
 
 
 def test_the_last_three_checkpoints_are_kept_and_none_needs_pickle(folder):
-    assert [int(file.stem) for file in files(folder)] == [3, 4, 5]
-    with np.load(files(folder)[0], allow_pickle=False) as archive:
+    assert [int(file.stem) for file in checkpoint_files(folder)] == [3, 4, 5]
+    with np.load(checkpoint_files(folder)[0], allow_pickle=False) as archive:
         assert all(archive[name].dtype != object for name in archive)
 
 
 @pytest.mark.parametrize("damage", [lambda _: b"", lambda content: content[:-100], flip_a_bit])
-def test_a_damaged_checkpoint_gives_way_to_the_one_before_with_a_warning(folder, lab, damage):
-    newest, warnings = files(folder)[-1], []
+def test_a_damaged_checkpoint_is_skipped_for_the_previous_one_with_a_warning(folder, lab, damage):
+    newest, warnings = checkpoint_files(folder)[-1], []
     newest.write_bytes(damage(newest.read_bytes()))
     assert folder.latest(warnings.append).info.step == 4
     assert len(warnings) == 1 and f"{newest} is damaged" in warnings[0]
@@ -55,7 +56,7 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before_with_a_warning(folder,
 
 
 def test_a_folder_whose_checkpoints_are_all_damaged_is_refused_not_restarted(folder):
-    for file in files(folder):
+    for file in checkpoint_files(folder):
         file.write_bytes(b"?")
     with pytest.raises(ConfigError, match=r"Every checkpoint .* is damaged"):
         folder.latest(lambda _: None)
@@ -74,12 +75,12 @@ def test_a_write_that_fails_halfway_leaves_the_folder_as_it_was(folder, lab):
         def __array__(self, *_, **__):
             raise OSError(errno.ENOSPC, "No space left on device")
 
-    before = files(folder)
+    before = checkpoint_files(folder)
     with pytest.raises(OSError):
         folder.save_checkpoint(
             dataclasses.replace(lab.checkpoint(6), optimizer={"x": Unwritable()})
         )
-    assert files(folder) == before
+    assert checkpoint_files(folder) == before
 
 
 @pytest.mark.parametrize(
@@ -93,11 +94,19 @@ def test_a_write_that_fails_halfway_leaves_the_folder_as_it_was(folder, lab):
         "a,b\n1,0.5\n2,-3\n\0\0",
     ],
 )
-def test_a_resumed_table_is_one_clean_history(tmp_path, content):
+def test_a_resumed_table_drops_later_and_half_written_rows(tmp_path, content):
     file = tmp_path / "table.csv"
     file.write_bytes(content.encode())
     Table(lambda: file, ["a", "b"], resumed_step=2).append([(3, 123456789.25)])
     assert file.read_bytes() == b"a,b\n1,0.5\n2,-3\n3,123456789.25\n"
+
+
+def test_a_table_that_is_deleted_during_the_run_gets_its_header_again(tmp_path):
+    file = tmp_path / "table.csv"
+    table = Table(lambda: file, ["a", "b"], resumed_step=0)
+    file.unlink()
+    table.append([(1, 2), (3, 4)])
+    assert file.read_text() == "a,b\n1,2\n3,4\n"
 
 
 def test_columns_that_the_user_added_or_moved_are_kept(tmp_path):
@@ -132,7 +141,9 @@ def test_a_table_that_cannot_be_read_whole_is_named_and_left_alone(tmp_path, con
 
 
 def test_settings_of_any_length_that_were_written_can_be_read(folder, lab):
-    for length, read in [(500_000, read_flag_file), (3_000_000, lambda _: folder.read_settings())]:
+    # Only `read_settings` is exempt from the limit on the size of a flag file.
+    readers = {500_000: read_flag_file, MAX_CHARACTERS + 1: lambda _: folder.read_settings()}
+    for length, read in readers.items():
         folder.begin(dataclasses.replace(lab.config, env_kwargs={"data": "x" * length}), 5)
         assert "x" * length in str(read(folder.config_file))
 
@@ -153,7 +164,23 @@ def test_resuming_names_a_stored_file_that_is_bad_and_changes_nothing(
     assert not folder.status_file.exists()
 
 
-def test_the_latest_policy_never_stands_in_for_the_best_in_silence(capsys):
+def test_a_removed_flag_is_dropped_from_a_stored_run_but_not_from_the_users_own_file(tmp_path):
+    removed, stored = "--strict_observations=true", ROOT / "tests/samples/format-2/gru/config.flags"
+    assert removed in read_flag_file(stored) and removed not in read_upgraded_flag_file(stored)
+    (own := tmp_path / "own.flags").write_text(removed)
+    assert read_upgraded_flag_file(own) == [removed]
+
+
+def test_an_export_is_found_behind_a_later_version_that_is_damaged(tmp_path):
+    run = ROOT / "tests/samples/format-2/gru"
+    export = shutil.copytree(run / "export/1", tmp_path / "1")
+    damaged = shutil.copytree(export, tmp_path / "2") / exports.POLICY_FILE
+    damaged.write_text('{"format_version": 2, "settings": null}')
+    policy = RunFolder(run).policy("best", pytest.fail)
+    assert exports.find_export_of(policy, tmp_path) == export
+
+
+def test_a_damaged_or_missing_best_policy_is_reported(capsys):
     folder = RunFolder(shutil.copytree(ROOT / "tests/samples/format-1/muon", "run"))
     folder.best_file.write_bytes(b"?")
     assert BestPolicy(folder, None).score is None
