@@ -14,6 +14,7 @@ from keras_a3c.errors import ConfigError
 from keras_a3c.machine import available_memory
 from keras_a3c.settings.defaults import EnvKind
 from keras_a3c.settings.resolved import ResolvedConfig
+from keras_a3c.settings.variants import TORSOS
 
 # What a process takes beside the memory that it shares. On Linux, forks share far more.
 _PROCESS_BYTES = 60e6 if sys.platform == "linux" else 300e6
@@ -29,8 +30,10 @@ def check_memory(
     pixels = sum(leaf.size for leaf in env_spaces.inputs if leaf.is_image)
     outputs = sum(spaces.flatdim(leaf.space) for leaf in env_spaces.actions)
     core = [config.lstm_units] * 2 if config.lstm_units else []
-    widths = [max(1, inputs * config.frame_stack), *config.hidden_units, *core, outputs]
-    weights = sum(before * after for before, after in itertools.pairwise(widths))
+    # The user's own torso has an unknown size, and gets a Discrete entry as a number, not one-hot.
+    torso = [max(1, inputs * config.frame_stack), *config.hidden_units]
+    widths = [*(torso if config.torso in TORSOS else [1]), *core, outputs]
+    weights = sum(fan_in * fan_out for fan_in, fan_out in itertools.pairwise(widths))
 
     action_bytes = _FLOAT_BYTES * sum(leaf.size for leaf in env_spaces.actions)
     step_bytes = env_spaces.observation_bytes + action_bytes + _SCALAR_COLUMN_BYTES

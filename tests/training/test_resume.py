@@ -1,4 +1,6 @@
 import dataclasses
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,6 +59,19 @@ def test_runners_may_change_and_get_fresh_seeds(saved):
 def test_a_change_that_does_not_fit_the_checkpoint_names_the_flag(saved, name, value):
     with pytest.raises(ConfigError, match=f"--{name}={value} does not fit"):
         resume(saved, **{name: value})
+
+
+@pytest.mark.parametrize("flags", [{}, {"algorithm": "ppo"}])
+def test_an_algorithm_that_only_the_checkpoint_names_is_never_imported(saved, flags, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path, "."])
+    Path("stranger.py").write_text("open('imported', 'w')")
+    folder, checkpoint = RunFolder(saved[0].save("run")), saved[0].checkpoint()
+    config = dataclasses.replace(checkpoint.info.config, algorithm="stranger:Algorithm")
+    info = dataclasses.replace(checkpoint.info, config=config)
+    folder.save_checkpoint(dataclasses.replace(checkpoint, info=info))
+    with pytest.raises(ConfigError, match="--algorithm=ppo does not fit"):
+        make_plan(Config(**flags), None, folder)
+    assert not Path("imported").exists()
 
 
 def test_load_starts_a_new_run_from_anothers_model_and_weights(saved):
