@@ -14,7 +14,6 @@ from keras_a3c.evaluation.selection import Candidate
 from keras_a3c.model.weights import arrays_to_vector, vector_to_arrays
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.storage.checkpoint import Checkpoint
-from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.replay_files import drop_replay, read_replay, write_replay
 from keras_a3c.training.plan import Plan
 from keras_a3c.training.status import RunStatus
@@ -43,7 +42,7 @@ class Checkpointer:
         if self._plan.resumed is None:
             self.save()
         else:
-            self._restore_replay()
+            self._restore_replay(self._plan.resumed.replay_steps)
         try:
             yield
         except BaseException as error:
@@ -72,7 +71,7 @@ class Checkpointer:
         weights = candidate.weights
         self._status.best.replace(
             Checkpoint(
-                self._info(weights.step),
+                self._plan.policy_info(weights.step),
                 vector_to_arrays(self._learner.network, weights.vector),
                 seconds=candidate.seconds,
                 updates=weights.version,
@@ -93,7 +92,7 @@ class Checkpointer:
             self._replay_saved = _SavedReplay(status.step, replay.end, len(replay))
         folder.save_checkpoint(
             Checkpoint(
-                self._info(status.step),
+                self._plan.policy_info(status.step),
                 *learner.arrays(),
                 status.seconds(),
                 learner.updates,
@@ -111,19 +110,15 @@ class Checkpointer:
         needed_from = (oldest if newest - oldest <= capacity / 2 else newest) - capacity
         drop_replay(folder.checkpoints, lambda written_at: written_at <= needed_from)
 
-    def _restore_replay(self) -> None:
+    def _restore_replay(self, saved_length: int) -> None:
         if (replay := self._learner.algorithm.replay) is None:
             return
         for arrays in read_replay(self._status.folder.checkpoints, warn):
             replay.restore(arrays)
         self._replay_saved = _SavedReplay(self._status.step, replay.end, len(replay))
-        assert self._plan.resumed is not None
-        expected = min(self._plan.resumed.replay_steps, replay.capacity)
+        expected = min(saved_length, replay.capacity)
         if len(replay) < expected:
             warn(
                 f"A file of the replay memory is lost, so the run goes on with {len(replay):,} of "
                 f"its {expected:,} steps."
             )
-
-    def _info(self, step: int) -> PolicyInfo:
-        return PolicyInfo(self._plan.config, self._plan.env_spaces, step)

@@ -1,11 +1,12 @@
 """Writes TensorBoard's event files."""
 
+import os
 import re
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from google.protobuf.message import DecodeError
+from tensorboard.backend.event_processing.event_file_loader import RawEventFileLoader
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
@@ -63,21 +64,17 @@ def _drop_outdated(file: Path, resumed_step: int) -> None:
 
     TensorBoard would keep the first settings for good, and a lost point until its tag came again.
     """
-    content, kept, start = file.read_bytes(), [], 0
-    # A record is its data's length in 8 bytes, a checksum of 4, the data, and another checksum.
-    while (end := start + 16 + int.from_bytes(content[start : start + 8], "little")) <= len(
-        content
-    ):
-        try:
-            event = Event.FromString(content[start + 12 : end - 4])
-        except DecodeError:  # a power cut has damaged it, and TensorBoard stops here too
-            break
-        has_settings = any(value.tag.startswith("_hparams_") for value in event.summary.value)
-        if event.step <= resumed_step and not has_settings:
-            kept.append(content[start:end])
-        start = end
-    if sum(map(len, kept)) < start:
-        atomic.write_bytes(file, b"".join([*kept, content[start:]]))
+    # The loader stops at a record that a kill or a power cut has damaged, as TensorBoard does.
+    events = [Event.FromString(record) for record in RawEventFileLoader(os.fsencode(file)).Load()]
+    kept = [event for event in events if event.step <= resumed_step and not _has_settings(event)]
+    if len(kept) < len(events):
+        with atomic.replacing(file) as replacement:
+            for event in kept:
+                RecordWriter(replacement).write(event.SerializeToString())
+
+
+def _has_settings(event: Event) -> bool:
+    return any(value.tag.startswith("_hparams_") for value in event.summary.value)
 
 
 def _tag(name: str) -> str:

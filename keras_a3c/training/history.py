@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from keras_a3c.console import say, warn
 from keras_a3c.evaluation.schedule import crossed
-from keras_a3c.evaluation.scores import Evaluation
+from keras_a3c.evaluation.scores import collect
+from keras_a3c.evaluation.selection import Candidate
 from keras_a3c.runtime.report import Report
 from keras_a3c.storage import atomic
 from keras_a3c.storage.tables import EPISODE_COLUMNS, EVALUATION_COLUMNS, Table
@@ -66,20 +67,21 @@ class History:
         if crossed(self._stats_interval, self._stats_step, self.status.step):
             self._add_statistics(restarts)
 
-    def add_evaluation(self, policy_step: int, policy_seconds: float, result: Evaluation) -> None:
+    def add_evaluation(self, candidate: Candidate) -> None:
         """Files an evaluation under the step that its policy is from."""
-        row = (policy_step, round(policy_seconds, 2), result.mean, result.std, len(result.scores))
+        step, result = candidate.weights.step, collect(candidate.episodes)
+        row = (step, round(candidate.seconds, 2), result.mean, result.std, len(result.scores))
         self._evaluations.append([row])
         self.metrics.latest_evaluation = result.mean
         self._events.scalars(
-            policy_step,
+            step,
             {"evaluation/score": result.mean, "evaluation/std": result.std}
             | {f"evaluation_info/{name}": mean for name, mean in result.info.items()},
         )
         self._call_back(
             {
                 "evaluation_score": result.mean,
-                "evaluation_step": policy_step,
+                "evaluation_step": step,
                 "evaluation_episodes": len(result.scores),
             }
         )

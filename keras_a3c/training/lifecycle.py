@@ -19,7 +19,6 @@ from keras_a3c.model.backend import start_tensorflow, tf
 from keras_a3c.runtime.launching import Launcher
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.exports import find_export_of
-from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.announcement import announce
 from keras_a3c.training.failure import record_failure
@@ -73,9 +72,8 @@ def finished_earlier(plan: Plan, status: RunStatus) -> Run | None:
         return None  # a setting of the test has changed
     if not solved and status.step < plan.config.num_timesteps:
         return None
-    if not (
-        export := find_export_of(_policy_to_export(plan, status), _export_folder(plan, folder))
-    ):
+    export = find_export_of(_policy_to_export(plan, status), _export_folder(plan, folder))
+    if export is None:
         return None
     more = "--stop_at_score=none" if solved else "a larger --num_timesteps"
     say(f"{folder.path} has already finished. To train it further, pass {more}.")
@@ -107,7 +105,7 @@ def carry_out(
                 from keras_a3c.training.history import History
                 from keras_a3c.training.trainer import Trainer
             history = History(plan, status, callbacks, stop)
-            info = PolicyInfo(config, plan.env_spaces, status.step)
+            info = plan.policy_info(status.step)
             traced = functools.cache(functools.partial(trace_policy, learner.network, info))
             before_the_end = (lambda: None) if trial_launcher else traced
             reason = Trainer(plan, learner, workers, history, stop, before_the_end).run()

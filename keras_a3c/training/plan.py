@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 from pathlib import Path
-from typing import Any
 
 from keras_a3c.algorithms.interface import Algorithm, Workload, find_algorithm
 from keras_a3c.console import warn
@@ -21,6 +20,7 @@ from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.settings.unused import unused_flags
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.exports import check_export_dir, check_export_name
+from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.environment import check_trainable, kind_of, rounding_warnings
 from keras_a3c.training.memory_estimate import check_memory
@@ -50,6 +50,9 @@ class Plan:
     def first_step(self) -> int:
         return self.resumed.info.step if self.resumed else 0
 
+    def policy_info(self, step: int) -> PolicyInfo:
+        return PolicyInfo(self.config, self.env_spaces, step)
+
 
 def make_plan(
     asked: Config,
@@ -76,7 +79,7 @@ def make_plan(
         config = resolve(asked, kind, algorithm.defaults(kind))
         workload = algorithm.workload(config, kind)
         if resumed and folder:
-            check_unchanged(workload.fixed_settings, asked, resumed, folder)
+            check_unchanged(workload.fixed_settings, asked, vars(resumed.info.config), folder)
         else:
             check_trainable(factory.name, survey.description)
             check_storable(config.as_text())
@@ -144,7 +147,10 @@ def _settings(
                 f"{folder.path} was trained on an env_fn that cannot be imported. Pass it again."
             )
     else:
-        config = _new_config(given)
+        config = Config(**given)
+        reads_preset = config.preset and not names_every_setting(given)
+        if reads_preset and (tuned := Config(preset=config.preset).algorithm) != config.algorithm:
+            warn(f"The preset {config.preset} was tuned for {tuned}, not {config.algorithm}.")
     loaded = None
     if config.load and not resumed:
         loaded = RunFolder(config.load).policy("best", warn)
@@ -164,16 +170,8 @@ def _latest_checkpoint(folder: RunFolder) -> Checkpoint | None:
     latest = folder.latest(warn)
     if latest:
         folder.check_tables()
-    if not latest and (folder.best_file.exists() or folder.has_episodes()):
+    elif folder.best_file.exists() or folder.has_episodes():
         raise ConfigError(
             f"{folder.path} has a history, but no checkpoint to resume from. Use another --run_dir."
         )
     return latest
-
-
-def _new_config(given: dict[str, Any]) -> Config:
-    config = Config(**given)
-    reads_preset = config.preset and not names_every_setting(given)
-    if reads_preset and (tuned := Config(preset=config.preset).algorithm) != config.algorithm:
-        warn(f"The preset {config.preset} was tuned for {tuned}, not {config.algorithm}.")
-    return config

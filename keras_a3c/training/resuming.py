@@ -31,24 +31,28 @@ def resumed_config(
     _check_code({**stored, **given}, not_given, folder.path, trust=trust)
     config = on_top_of(stored, given)
     if resumed:
-        # The algorithm comes first, because the check of the others imports the stored one.
-        if config.algorithm != (before := resumed.info.config.algorithm):
-            raise _cannot_resume("algorithm", config.algorithm, before, folder)
-        options = GENERAL_OPTIONS | algorithm_options(config.algorithm)
-        fixed = [name for name, option in options.items() if option.fixed]
-        check_unchanged([*fixed, *Architecture._fields], config, resumed, folder)
+        before = resumed.info.config
+        fixed = [name for name, option in GENERAL_OPTIONS.items() if option.fixed]
+        check_unchanged([*fixed, *Architecture._fields], config, vars(before), folder)
+        # `setting_values` imports the checkpoint's algorithm. That is safe only now that it is
+        # known to be the same as `config.algorithm`, which the user gave or `trust.py` passed.
+        own = [name for name, option in algorithm_options(config.algorithm).items() if option.fixed]
+        check_unchanged(own, config, setting_values(before), folder)
     return config
 
 
 def check_unchanged(
-    names: Iterable[str], config: Config, resumed: Checkpoint, folder: RunFolder
+    names: Iterable[str], config: Config, stored: Mapping[str, Any], folder: RunFolder
 ) -> None:
-    """Refuses to resume if any of the named settings differs from the checkpoint's."""
+    """Refuses to resume if any of the named settings differs from its `stored` value."""
     # A secret may change, as when a key has expired.
-    now, before = without_secrets([chosen_settings(config), setting_values(resumed.info.config)])
+    now, before = without_secrets([chosen_settings(config), stored])
     for name in names:
         if name in now and name in before and now[name] != before[name]:
-            raise _cannot_resume(name, now[name], before[name], folder)
+            raise ConfigError(
+                f"{_mismatch(name, now[name], before[name], str(folder.path))} Use another "
+                "--run_dir, with --load to start from these weights."
+            )
 
 
 def with_architecture_of(loaded: ResolvedConfig, config: Config, *, trust: bool) -> Config:
@@ -69,13 +73,6 @@ def _check_code(
     if any(":" in settings.get(name, "") for name in ("core", "torso")):
         import_tensorflow()  # with our configuration, before the user's module imports it
     check_stored_code(settings, names, folder, trust=trust)
-
-
-def _cannot_resume(name: str, now: Any, before: Any, folder: RunFolder) -> ConfigError:
-    return ConfigError(
-        f"{_mismatch(name, now, before, str(folder.path))} Use another --run_dir, with --load to "
-        "start from these weights."
-    )
 
 
 def _mismatch(name: str, now: Any, before: Any, place: str) -> str:

@@ -7,7 +7,6 @@ from keras_a3c.algorithms.learner import Learner
 from keras_a3c.console import Progress
 from keras_a3c.estimates import load_scipy
 from keras_a3c.evaluation.during_training import TrainerHooks, TrainingEvaluation
-from keras_a3c.evaluation.scores import collect
 from keras_a3c.evaluation.selection import Candidate
 from keras_a3c.runtime.collector import Collector
 from keras_a3c.runtime.interface import Weights
@@ -37,7 +36,7 @@ class Trainer:
         self._checkpointer = Checkpointer(plan, learner, status)
         initial = Candidate(self._weights(), status.seconds())
         hooks = TrainerHooks(
-            self._record_evaluation, self._checkpointer.save_as_best, stop.is_urgent, before_the_end
+            history.add_evaluation, self._checkpointer.save_as_best, stop.is_urgent, before_the_end
         )
         self._evaluation = TrainingEvaluation(
             config,
@@ -88,10 +87,6 @@ class Trainer:
         for report in reports:
             self._status.step += report.steps
             self._history.add_report(report)
-
-    def _record_evaluation(self, candidate: Candidate) -> None:
-        result = collect(candidate.episodes)
-        self._history.add_evaluation(candidate.weights.step, candidate.seconds, result)
 
     def _goal(self) -> str | None:
         if self._status.best.solves:
