@@ -1,1 +1,1 @@
-"""One run: its plan, the trainer's loop and its history. Private."""
+"""Trains one run: its plan, the trainer's loop and its history. This package is private."""

@@ -1,4 +1,4 @@
-"""What a run says as it starts: what it trains, how it reads the environment, and what it chose."""
+"""The summary that a run prints as it starts."""
 
 from pathlib import Path
 
@@ -10,9 +10,10 @@ from keras_a3c.training.plan import Plan
 
 
 def announce(plan: Plan, run_dir: Path) -> None:
+    """Prints what is trained, how observations are read, the model, and the main settings."""
     config, name = plan.config, plan.env_factory.name
-    doing = f"Resuming {name} at step {plan.first_step:,}" if plan.resumed else f"Training {name}"
-    say(f"{doing} with {config.algorithm} in {run_dir}")
+    heading = f"Resuming {name} at step {plan.first_step:,}" if plan.resumed else f"Training {name}"
+    say(f"{heading} with {config.algorithm} in {run_dir}")
     for entry, reading in describe_reading(plan.preprocessor, config.torso in TORSOS).items():
         say(f"  {entry}: {reading}")
     layers = [f"the torso {config.torso}"]

@@ -1,4 +1,4 @@
-"""When a run saves, and what."""
+"""Saves a run's checkpoints, its replay memory and its best policy."""
 
 import contextlib
 import time
@@ -18,26 +18,31 @@ from keras_a3c.storage.replay_files import drop_replay, read_replay, write_repla
 from keras_a3c.training.plan import Plan
 from keras_a3c.training.status import RunStatus
 
-_SECONDS_APART = 300.0
+_MAX_SECONDS_BETWEEN_CHECKPOINTS = 300.0
 
 
 class _SavedReplay(NamedTuple):
-    step: int  # of the run
-    end: int
-    length: int
+    """The state of the replay memory when it was last written to disk."""
+
+    step: int  # the run's step, which names the file
+    end: int  # `Replay.end`, where the next file begins
+    length: int  # how many steps the memory held
 
 
 class Checkpointer:
+    """Decides when a checkpoint is due, and writes it in an order that survives a kill."""
+
     def __init__(self, plan: Plan, learner: Learner, status: RunStatus) -> None:
         self._plan, self._learner, self._status = plan, learner, status
         self._saved_step, self._saved_at = status.step, time.monotonic()
-        self._replay_saved = _SavedReplay(step=-1, end=0, length=0)
+        self._saved_replay = _SavedReplay(step=-1, end=0, length=0)
 
     @contextlib.contextmanager
-    def saving_around(self) -> Iterator[None]:
-        """Saves a new run at the start, and any run at the end, unless the disk or weights fail.
+    def saving_at_start_and_end(self) -> Iterator[None]:
+        """Saves a checkpoint before and after the block, also if the block raises.
 
-        A resumed run gets its replay memory back at the start.
+        A resumed run already has the first checkpoint, and restores its replay memory instead.
+        Nothing is saved after an `OSError`, or if the weights are no longer finite.
         """
         if self._plan.resumed is None:
             self.save()
@@ -53,12 +58,12 @@ class Checkpointer:
 
     def save_if_due(self) -> None:
         interval = self._plan.config.checkpoint_interval
-        overdue = time.monotonic() - self._saved_at >= _SECONDS_APART
+        overdue = time.monotonic() - self._saved_at >= _MAX_SECONDS_BETWEEN_CHECKPOINTS
         if overdue or crossed(interval, self._saved_step, self._status.step):
             self.save()
 
     def stored_best(self) -> Candidate | None:
-        """Returns the best policy of a run that has resumed, to compare later ones with."""
+        """Returns the best policy from before a resume, which later policies have to beat."""
         if (best := self._status.best.policy) is None:
             return None
         vector = arrays_to_vector(self._learner.network, best.weights)
@@ -66,7 +71,8 @@ class Checkpointer:
         return Candidate(weights, best.seconds, confirmed=best.confirmed)
 
     def save_as_best(self, candidate: Candidate) -> None:
-        # Resuming drops the history past the last checkpoint, which must not drop the best's.
+        # Resuming discards the history after the last checkpoint. Saving a checkpoint first keeps
+        # the best policy's evaluation in the history.
         self.save()
         weights = candidate.weights
         self._status.best.replace(
@@ -83,20 +89,22 @@ class Checkpointer:
     def save(self) -> None:
         status, learner = self._status, self._learner
         folder, replay = status.folder, learner.algorithm.replay
-        saved = self._replay_saved
-        # A failed update adds to replay and not to the step, whose file must not be replaced.
+        saved = self._saved_replay
+        # A failed update adds to the replay memory without advancing the step. Writing then would
+        # overwrite the replay file that already has this step's name.
         if replay is not None and replay.end > saved.end and status.step > saved.step:
-            # First, so that a checkpoint never lacks it. Resuming drops one that has no checkpoint.
+            # The replay file is written first, so that no checkpoint lacks its file. Resuming
+            # deletes a replay file that is newer than the last checkpoint.
             pieces = replay.pieces_since(saved.end)
             write_replay(folder.pinned(folder.checkpoints), status.step, pieces)
-            self._replay_saved = _SavedReplay(status.step, replay.end, len(replay))
+            self._saved_replay = _SavedReplay(status.step, replay.end, len(replay))
         folder.save_checkpoint(
             Checkpoint(
                 self._plan.policy_info(status.step),
                 *learner.arrays(),
                 status.seconds(),
                 learner.updates,
-                replay_steps=self._replay_saved.length,
+                replay_steps=self._saved_replay.length,
             )
         )
         if replay is not None:
@@ -104,7 +112,11 @@ class Checkpointer:
         self._saved_step, self._saved_at = status.step, time.monotonic()
 
     def _drop_unneeded_replay(self, capacity: int) -> None:
-        """Older checkpoints keep their whole replay memory only if that takes little more room."""
+        """Deletes the replay files whose steps have all left the memory.
+
+        Files that only the older checkpoints need are kept too, unless they would add more than
+        half of `capacity`.
+        """
         folder, newest = self._status.folder, self._status.step
         oldest = folder.oldest_checkpoint_step()
         needed_from = (oldest if newest - oldest <= capacity / 2 else newest) - capacity
@@ -115,7 +127,7 @@ class Checkpointer:
             return
         for arrays in read_replay(self._status.folder.checkpoints, warn):
             replay.restore(arrays)
-        self._replay_saved = _SavedReplay(self._status.step, replay.end, len(replay))
+        self._saved_replay = _SavedReplay(self._status.step, replay.end, len(replay))
         expected = min(saved_length, replay.capacity)
         if len(replay) < expected:
             warn(

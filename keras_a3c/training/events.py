@@ -20,31 +20,38 @@ from keras_a3c.storage import atomic
 
 
 class EventLog:
-    """One file for each call of `train`. It buffers nothing, so a full disk is an error here."""
+    """Writes the event file of one call of `train`.
+
+    Nothing is buffered, so a full disk raises `OSError` in the call that writes.
+    """
 
     def __init__(self, folder: Callable[[], Path], config: ResolvedConfig, first_step: int) -> None:
-        """`folder` is asked before each write, because a run's folder may be moved."""
+        """Starts a new file, and removes from earlier files what this run will write again.
+
+        Args:
+            folder: returns TensorBoard's folder. It is called before each write, because the run
+                folder may be moved during training.
+        """
         self._folder = folder
         for file in folder().glob("events.out.tfevents.*"):
-            if re.fullmatch(r"events\.out\.tfevents\.\d+\.\d{6}", file.name):  # one of ours
-                _drop_outdated(file, first_step)
+            if re.fullmatch(r"events\.out\.tfevents\.\d+\.\d{6}", file.name):  # as named below
+                _remove_outdated_events(file, first_step)
         # TensorBoard reads files in the order of their names.
         self._name = f"events.out.tfevents.{time.time():.6f}"
         self._write(Event(file_version="brain.Event:2"))
-        # A TensorBoard that is already running has read the events that were just dropped. With
-        # --load_fast=false this makes it forget them, provided that the first start wrote one too.
+        # A TensorBoard that is already running has read the events that were just removed. With
+        # --load_fast=false, a START event makes it discard them. It ignores the first START that it
+        # sees, so a new run writes one too.
         self._write(Event(step=first_step + 1, session_log=SessionLog(status=SessionLog.START)))
         settings = without_secrets(setting_values(config))
-        plain = {
-            k: v if isinstance(v, int | float) else parsers.to_text(v)[:1000]
-            for k, v in settings.items()
+        hparams = {
+            name: value if isinstance(value, int | float) else parsers.to_text(value)[:1000]
+            for name, value in settings.items()
         }
-        self._write(Event(summary=Summary.FromString(hparams_pb(plain).SerializeToString())))
+        self._write(Event(summary=Summary.FromString(hparams_pb(hparams).SerializeToString())))
 
     def scalars(self, step: int, scalars: Mapping[str, float]) -> None:
-        entries = [
-            Summary.Value(tag=_tag(name), simple_value=value) for name, value in scalars.items()
-        ]
+        entries = [Summary.Value(tag=_valid_tag(k), simple_value=v) for k, v in scalars.items()]
         self._write(Event(step=step, summary=Summary(value=entries)))
 
     def animation(self, step: int, name: str, gif: bytes) -> None:
@@ -59,10 +66,11 @@ class EventLog:
             RecordWriter(file).write(event.SerializeToString())
 
 
-def _drop_outdated(file: Path, resumed_step: int) -> None:
-    """Removes the settings, and the points past the checkpoint, which are about to be written anew.
+def _remove_outdated_events(file: Path, resumed_step: int) -> None:
+    """Removes a file's settings, and its points from after the checkpoint that resumes.
 
-    TensorBoard would keep the first settings for good, and a lost point until its tag came again.
+    TensorBoard would otherwise show the old settings forever, and each outdated point until its
+    tag is written again.
     """
     # The loader stops at a record that a kill or a power cut has damaged, as TensorBoard does.
     events = [Event.FromString(record) for record in RawEventFileLoader(os.fsencode(file)).Load()]
@@ -77,6 +85,6 @@ def _has_settings(event: Event) -> bool:
     return any(value.tag.startswith("_hparams_") for value in event.summary.value)
 
 
-def _tag(name: str) -> str:
-    """Keys of an environment's `info` may hold anything."""
+def _valid_tag(name: str) -> str:
+    """Cleans a name, which may be a key of the environment's `info` and hold any character."""
     return re.sub(r"[^\w/.-]", "_", name)[:200]

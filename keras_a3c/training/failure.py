@@ -1,4 +1,4 @@
-"""What a run that cannot go on leaves behind, and how it says why."""
+"""Records why a run failed, and saves its weights elsewhere if its folder is gone."""
 
 from __future__ import annotations
 
@@ -20,10 +20,13 @@ if TYPE_CHECKING:
 def record_failure(
     error: BaseException, plan: Plan, status: RunStatus, learner: Learner | None
 ) -> BaseException:
-    """Writes `failed` where it can, and returns the error in the type and words of the docs."""
+    """Marks the run as failed in `status.json`, if possible, and returns the error to raise.
+
+    An `OSError` or a lost run folder becomes a `TrainingError`. Other errors are returned as is.
+    """
     try:
-        failure = _explain(error, status.folder.path)
-    except FolderLostError as lost:
+        failure = _as_training_error(error, status.folder.path)
+    except FolderLostError as lost:  # raised by `folder.path`
         return _rescue(lost, plan, status, learner)
     with contextlib.suppress(OSError):
         status.write("failed", str(failure) or repr(failure))
@@ -33,7 +36,7 @@ def record_failure(
 def _rescue(
     lost: FolderLostError, plan: Plan, status: RunStatus, learner: Learner | None
 ) -> TrainingError:
-    """Saves the latest weights in a new folder, beside the place where the run's own was."""
+    """Saves the latest weights in a new folder, next to where the lost run folder was."""
     if learner is None or not learner.updates:
         return TrainingError(str(lost))
     from keras_a3c.training.checkpointing import Checkpointer
@@ -41,7 +44,7 @@ def _rescue(
     try:
         status.folder = new_folder(f"{lost.path}-rescued")
         failure = TrainingError(
-            f"{lost} Its latest weights are in {status.folder.path}, which resumes."
+            f"{lost} Its latest weights are in {status.folder.path}, from which it can be resumed."
         )
         with status.folder.claimed():
             status.folder.begin(plan.config, status.step)
@@ -52,7 +55,7 @@ def _rescue(
     return failure
 
 
-def _explain(error: BaseException, run_dir: Path) -> BaseException:
+def _as_training_error(error: BaseException, run_dir: Path) -> BaseException:
     if not isinstance(error, OSError):
         return error
     if error.errno in (errno.ENOSPC, errno.EDQUOT) or os.strerror(errno.ENOSPC) in str(error):

@@ -18,11 +18,12 @@ from keras_a3c.training.stopping import Callback, StopRequests
 from keras_a3c.training.trend import TrainingScores
 from keras_a3c.training.verdict import NEVER_ENDS
 
-_STEPS_WITHOUT_AN_END = 2000  # in each environment, before it is worth a hint
+# The user is warned if every environment has taken this many steps and no episode has ended.
+_NO_EPISODE_WARNING_STEPS = 2000
 
 
 class History:
-    """One history, however often the run is resumed."""
+    """Writes a run's records. A resumed run continues them from its checkpoint's step."""
 
     def __init__(
         self, plan: Plan, status: RunStatus, callbacks: Sequence[Callback], stop: StopRequests
@@ -35,14 +36,15 @@ class History:
         self._events = EventLog(lambda: folder.tensorboard, config, step)
         self._callbacks, self._stop = callbacks, stop
         self._stats_interval, self._stats_step = config.stats_interval, step
-        self._latest: dict[str, float] = {}
-        self._warned = set(plan.findings.warnings)
-        envs = config.num_runners * config.envs_per_runner * plan.kind.agents
-        self._hint_step = (
-            math.inf if plan.kind.episode_limit else step + _STEPS_WITHOUT_AN_END * envs
+        self._latest_stats: dict[str, float] = {}
+        self._warned_topics = set(plan.findings.warnings)
+        num_envs = config.num_runners * config.envs_per_runner * plan.kind.agents
+        self._no_episode_warning_step = (
+            math.inf if plan.kind.episode_limit else step + _NO_EPISODE_WARNING_STEPS * num_envs
         )
 
     def add_report(self, report: Report) -> None:
+        """Records the episodes, warnings and videos that came with a runner's trajectory."""
         step, seconds = self.status.step, round(self.status.seconds(), 2)
         self._episodes.append(
             [(step, seconds, report.runner, e.score, e.length) for e in report.episodes]
@@ -50,12 +52,12 @@ class History:
         self.metrics.add_report(report)
         self.scores.add(step, [episode.score for episode in report.episodes])
         warnings = dict(report.warnings)
-        if step >= self._hint_step and not self.metrics.recent_scores:
+        if step >= self._no_episode_warning_step and not self.metrics.recent_scores:
             warnings["no end"] = (
-                f"No episode has ended in {_STEPS_WITHOUT_AN_END:,} steps. {NEVER_ENDS}"
+                f"No episode has ended in {_NO_EPISODE_WARNING_STEPS:,} steps. {NEVER_ENDS}"
             )
-        for topic in warnings.keys() - self._warned:
-            self._warned.add(topic)
+        for topic in warnings.keys() - self._warned_topics:
+            self._warned_topics.add(topic)
             warn(warnings[topic])
         videos = self.status.folder.videos
         for index, recording in enumerate(report.recordings):
@@ -68,7 +70,7 @@ class History:
             self._add_statistics(restarts)
 
     def add_evaluation(self, candidate: Candidate) -> None:
-        """Files an evaluation under the step that its policy is from."""
+        """Records an evaluation at the step of the evaluated weights, not at the current step."""
         step, result = candidate.weights.step, collect(candidate.episodes)
         row = (step, round(candidate.seconds, 2), result.mean, result.std, len(result.scores))
         self._evaluations.append([row])
@@ -78,7 +80,7 @@ class History:
             {"evaluation/score": result.mean, "evaluation/std": result.std}
             | {f"evaluation_info/{name}": mean for name, mean in result.info.items()},
         )
-        self._call_back(
+        self._run_callbacks(
             {
                 "evaluation_score": result.mean,
                 "evaluation_step": step,
@@ -87,7 +89,7 @@ class History:
         )
 
     def finish(self, restarts: int) -> None:
-        """Records the steps since the last statistics, and says where the time went."""
+        """Records the statistics of the last, partial interval, and prints where the time went."""
         if self.status.step > self._stats_step:
             self._add_statistics(restarts)
         if summary := self.metrics.time_summary():
@@ -95,12 +97,12 @@ class History:
 
     def _add_statistics(self, restarts: int) -> None:
         self._stats_step = step = self.status.step
-        means = self.metrics.take(step) | {"restarts": restarts}
+        means = self.metrics.end_interval(step) | {"restarts": restarts}
         self._events.scalars(step, {tensorboard_tag(name): value for name, value in means.items()})
-        self._call_back(means)
+        self._run_callbacks(means)
         self.status.write()
 
-    def _call_back(self, news: Mapping[str, float]) -> None:
-        self._latest |= {**news, "step": self.status.step, "seconds": self.status.seconds()}
+    def _run_callbacks(self, stats: Mapping[str, float]) -> None:
+        self._latest_stats |= {**stats, "step": self.status.step, "seconds": self.status.seconds()}
         for callback in self._callbacks:
-            self._stop.by_callback |= bool(callback(dict(self._latest)))
+            self._stop.by_callback |= bool(callback(dict(self._latest_stats)))

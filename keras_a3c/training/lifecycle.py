@@ -1,6 +1,7 @@
-"""Carries a plan out, from the workers' start to the export, with `status.json` true at the end.
+"""Executes a plan, from starting the workers to the export, and records how the run ended.
 
-TensorFlow does not run until the workers have started, because they may be forked from here.
+Workers may be forked from this process, which is unsafe once TensorFlow has run. So the modules
+that need TensorFlow are imported inside functions, normally after the workers have started.
 """
 
 from __future__ import annotations
@@ -32,13 +33,14 @@ if TYPE_CHECKING:
     from keras_a3c.algorithms.learner import Learner
     from keras_a3c.serving.export import Traced
 
-_FINISHED = ("num_timesteps", "stop_at_score")
-_REUSE_AT_WHICH_RUNNERS_WAIT = 16  # how many gradients each step is used in, on average
+_FINISHED_REASONS = ("num_timesteps", "stop_at_score")
+# If a step is used in more gradients than this, on average, runners mostly wait for the trainer.
+_HIGH_SAMPLE_REUSE = 16
 
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    """How a call of `train` ended.
+    """The result of a call of `train`.
 
     Attributes:
         run_dir: the run folder.
@@ -46,8 +48,8 @@ class Run:
         steps: agent steps, counting those from before a resume.
         best_score: the exported policy's mean over test episodes, which had no part in choosing
             it. None if it was not tested.
-        reason: `num_timesteps`, `stop_at_score`, `max_seconds` or `callback`.
-        verdict: a few lines for people, on the score and on how training went.
+        reason: why it ended: `num_timesteps`, `stop_at_score`, `max_seconds` or `callback`.
+        verdict: a few lines of text about the score and how training went.
         score_interval: the 95% interval of `best_score`. None if all episodes scored the same.
         score_episodes: how many test episodes there were. It is None for a run that was stored
             without a test, whose `best_score` is the best of its evaluations.
@@ -63,25 +65,25 @@ class Run:
     score_episodes: int | None = None
 
 
-def finished_earlier(plan: Plan, status: RunStatus) -> Run | None:
-    """Returns the result of a stored run that the plan would add nothing to."""
+def result_if_finished(plan: Plan, status: RunStatus) -> Run | None:
+    """Returns a stored run's result, or None if it still has to train, be tested or export."""
     folder, solved = status.folder, status.best.solves
     if folder.read_status().get("state") != "finished":
         return None
     if plan.config.eval_episodes and status.best.policy and not status.best.score:
-        return None  # a setting of the test has changed
+        return None  # the score is out of date, because a setting that affects it has changed
     if not solved and status.step < plan.config.num_timesteps:
         return None
     export = find_export_of(_policy_to_export(plan, status), _export_folder(plan, folder))
     if export is None:
         return None
-    more = "--stop_at_score=none" if solved else "a larger --num_timesteps"
-    say(f"{folder.path} has already finished. To train it further, pass {more}.")
+    remedy = "--stop_at_score=none" if solved else "a larger --num_timesteps"
+    say(f"{folder.path} has already finished. To train it further, pass {remedy}.")
     summary = describe_score(status.best.score) if status.best.score else ""
     return _result(status, export, "stop_at_score" if solved else "num_timesteps", summary)
 
 
-def carry_out(
+def execute_plan(
     plan: Plan,
     status: RunStatus,
     learner: Learner | None,
@@ -89,9 +91,14 @@ def carry_out(
     stop: StopRequests,
     trial_launcher: Launcher | None = None,
 ) -> Run:
-    """Trains and, unless it is a trial, exports. It makes the `learner`, if there is none yet.
+    """Trains, exports, and writes to `status.json` how the run ended, even if it failed.
 
-    However the run ends, it ends here. Signals have to be deferred, and are the caller's to raise.
+    The caller has to defer signals. A signal during training makes this function return early,
+    and the caller then raises the signal's exception.
+
+    Args:
+        learner: None to make one after the workers have started.
+        trial_launcher: starts the workers of a trial of `tune`. A trial is not exported.
     """
     config, folder = plan.config, status.folder
     announce(plan, folder.path)
@@ -99,20 +106,22 @@ def carry_out(
         folder.begin(config, status.step)
         status.write()
         with start_workers(plan, stop.signals, trial_launcher) as workers:
-            with stop.signals.deferred(False):  # this takes seconds, and has nothing to save
+            # Signals may interrupt this block, which takes seconds and has nothing to save yet.
+            with stop.signals.deferred(False):
                 learner = learner or make_learner(plan)
                 from keras_a3c.serving.export import trace_policy
                 from keras_a3c.training.history import History
                 from keras_a3c.training.trainer import Trainer
             history = History(plan, status, callbacks, stop)
             info = plan.policy_info(status.step)
-            traced = functools.cache(functools.partial(trace_policy, learner.network, info))
-            before_the_end = (lambda: None) if trial_launcher else traced
-            reason = Trainer(plan, learner, workers, history, stop, before_the_end).run()
+            # Tracing the export is slow, so the trainer does it during the last evaluation.
+            trace_once = functools.cache(functools.partial(trace_policy, learner.network, info))
+            while_waiting = (lambda: None) if trial_launcher else trace_once
+            reason = Trainer(plan, learner, workers, history, stop, while_waiting).run()
         export = _export_folder(plan, folder)
         if reason != stop.signals.name and not trial_launcher:
-            export = _export(plan, status, learner, traced())
-        status.write("finished" if reason in _FINISHED else "stopped", reason)
+            export = _export(plan, status, learner, trace_once())
+        status.write("finished" if reason in _FINISHED_REASONS else "stopped", reason)
     except BaseException as error:
         if stop.signals.interrupted:
             status.write("stopped", stop.signals.name)
@@ -133,13 +142,14 @@ def carry_out(
 
 
 def make_learner(plan: Plan) -> Learner:
+    """Starts TensorFlow, builds the network and the algorithm, and restores any stored weights."""
     config, workload, cores = plan.config, plan.workload, available_cores()
     steps_per_update = workload.trajectories * plan.kind.trajectory_steps(config)
-    reuse = workload.gradient_steps * workload.steps_per_gradient / steps_per_update
-    # Each runner that is on this machine keeps a core, unless it mostly waits for updates.
-    resting = config.synchronous or reuse > _REUSE_AT_WHICH_RUNNERS_WAIT
-    busy = 0 if resting or config.runtime == "ray" else config.num_runners
-    device = start_tensorflow(max(1, cores - busy), config.device)
+    sample_reuse = workload.gradient_steps * workload.steps_per_gradient / steps_per_update
+    # The trainer leaves one core to each local runner, unless runners mostly wait for updates.
+    runners_wait = config.synchronous or sample_reuse > _HIGH_SAMPLE_REUSE
+    runner_cores = 0 if runners_wait or config.runtime == "ray" else config.num_runners
+    device = start_tensorflow(max(1, cores - runner_cores), config.device)
     from keras_a3c.algorithms.learner import Learner
     from keras_a3c.model.network import build_network
     from keras_a3c.model.weights import fitting
@@ -147,9 +157,9 @@ def make_learner(plan: Plan) -> Learner:
     with tf.device(device):
         network = build_network(plan.preprocessor.spaces, Architecture.of(config), config.seed)
         may_end_early = config.stop_at_score is not None or config.max_seconds is not None
-        sure_steps = 0 if may_end_early else config.num_timesteps - plan.first_step
+        guaranteed_steps = 0 if may_end_early else config.num_timesteps - plan.first_step
         algorithm = plan.algorithm(network, config)
-        learner = Learner(algorithm, workload, device, sure_steps // steps_per_update)
+        learner = Learner(algorithm, workload, device, guaranteed_steps // steps_per_update)
     if network.has_activity_losses:
         warn(
             f"{Architecture.of(config).user_code()} has an activity regulariser or calls add_loss, "
@@ -169,9 +179,10 @@ def _export_folder(plan: Plan, folder: RunFolder) -> Path:
 
 
 def _policy_to_export(plan: Plan, status: RunStatus) -> Checkpoint:
-    # Without evaluations there is no best policy. The user has been told of a damaged one.
+    # There is no best policy if the run never evaluated, or if its file is damaged. In the second
+    # case the user has already been warned.
     policy = status.best.policy or status.folder.policy("latest", warn)
-    # With today's settings of the run, so that a changed `--greedy` is what gets served.
+    # The export gets the run's current settings, because a resume may have changed `--greedy`.
     return dataclasses.replace(policy, info=dataclasses.replace(policy.info, config=plan.config))
 
 

@@ -1,6 +1,7 @@
-"""Estimates a run's memory, to refuse one that could only end in the kernel killing it.
+"""Estimates the memory that a run needs, and refuses a run that cannot fit.
 
-The estimate errs low. It leaves out the environments' own memory, and convolutions.
+The estimate is low on purpose. It leaves out the environments' own memory, convolutions and the
+user's own torso, and counts the core as two dense layers.
 """
 
 import itertools
@@ -16,7 +17,7 @@ from keras_a3c.settings.defaults import EnvKind
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.settings.variants import TORSOS
 
-# What a process takes beside the memory that it shares. On Linux, forks share far more.
+# The private memory of one process. On Linux, workers are forked, and share most of their memory.
 _PROCESS_BYTES = 60e6 if sys.platform == "linux" else 300e6
 _FLOAT_BYTES = 4
 _SCALAR_COLUMN_BYTES = 24  # the rewards, flags and values of one step
@@ -40,13 +41,13 @@ def check_memory(
     activation_bytes = _FLOAT_BYTES * (pixels * config.frame_stack + 2 * sum(widths))
     processes = config.num_runners * (config.runtime == "local") + 1 + bool(config.eval_episodes)
     # A trajectory is in its runner, in the queue, and twice in the trainer.
-    in_flight = config.num_runners * kind.trajectory_steps(config) * (config.queue_length + 3)
+    steps_in_flight = config.num_runners * kind.trajectory_steps(config) * (config.queue_length + 3)
     parts = {
         "processes (--num_runners)": processes * _PROCESS_BYTES,
         "the batch (--num_runners, --envs_per_runner, --num_local_steps, --queue_length)": (
-            in_flight * step_bytes + workload.steps_per_gradient * activation_bytes
+            steps_in_flight * step_bytes + workload.steps_per_gradient * activation_bytes
         ),
-        # Each process has two copies, and the trainer a dozen for gradients and the optimizer.
+        # Each process has two copies of the weights. Gradients and the optimizer add a dozen.
         f"weights (--lstm_units, --hidden_units, and the action space's {outputs:,} outputs)": (
             weights * _FLOAT_BYTES * (2 * processes + 12)
         ),

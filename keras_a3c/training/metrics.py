@@ -1,4 +1,4 @@
-"""Averages what runners and updates report, between one set of statistics and the next."""
+"""Averages what runners and updates report, over each `stats_interval`."""
 
 import collections
 import contextlib
@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping
 from keras_a3c.envs.info import Means
 from keras_a3c.runtime.report import Report
 
-_RECENT = 20  # episodes or trajectories, in the progress line
-_GROUPS = {
+_RECENT = 20  # how many of the latest episodes or trajectories the progress line averages
+_TAG_GROUPS = {
     "score": "episode",
     "length": "episode",
     "reward_per_step": "episode",
@@ -21,22 +21,25 @@ _GROUPS = {
 
 
 def tensorboard_tag(name: str) -> str:
-    """Any name that is not the trainer's own is one of the algorithm's metrics."""
+    """Returns `group/name`. An algorithm's metrics are grouped under `loss` or `update`."""
     if "/" in name:
         return name
-    return f"{_GROUPS.get(name, 'loss' if name.endswith('loss') else 'update')}/{name}"
+    return f"{_TAG_GROUPS.get(name, 'loss' if name.endswith('loss') else 'update')}/{name}"
 
 
 class Metrics:
+    """Accumulates the current interval's means, and how runners and the trainer spend time."""
+
     def __init__(self, step: int) -> None:
-        # The environment's own names are kept apart, so that a flood of them cannot crowd ours out.
+        # `Means` holds a limited number of names. The keys of `info` are kept apart, so that an
+        # environment with very many cannot crowd out the trainer's own metrics.
         self._means, self._info_means, self._step_info_means = Means(), Means(), Means()
         self._recent_rewards: collections.deque[float] = collections.deque(maxlen=_RECENT)
         self.recent_scores: collections.deque[float] = collections.deque(maxlen=_RECENT)
         self.latest_evaluation: float | None = None
-        self._since = (step, time.monotonic())
-        self._window_seconds: dict[str, collections.Counter[str]] = _no_seconds()
-        self._total_seconds = _no_seconds()
+        self._interval_start = (step, time.monotonic())
+        self._interval_seconds: dict[str, collections.Counter[str]] = _zero_seconds()
+        self._total_seconds = _zero_seconds()
 
     def add(self, values: Mapping[str, float]) -> None:
         self._means.add({name: value for name, value in values.items() if math.isfinite(value)})
@@ -49,20 +52,21 @@ class Metrics:
         self._recent_rewards.append(report.reward_per_step)
         self._means.add({"reward_per_step": report.reward_per_step})
         self._step_info_means.merge(report.info_means)
-        self.add_seconds("runner", report.seconds)
+        self._add_seconds("runner", report.seconds)
 
-    def add_seconds(self, who: str, seconds: Mapping[str, float]) -> None:
-        self._window_seconds[who].update(seconds)
-        self._total_seconds[who].update(seconds)
+    def _add_seconds(self, role: str, seconds: Mapping[str, float]) -> None:
+        self._interval_seconds[role].update(seconds)
+        self._total_seconds[role].update(seconds)
 
     @contextlib.contextmanager
-    def timing(self, what: str) -> Iterator[None]:
-        """Counts the block as the trainer's time."""
+    def timing(self, activity: str) -> Iterator[None]:
+        """Adds the block's duration to the trainer's time for `activity`."""
         started = time.perf_counter()
         yield
-        self.add_seconds("trainer", {what: time.perf_counter() - started})
+        self._add_seconds("trainer", {activity: time.perf_counter() - started})
 
     def progress_note(self) -> str:
+        """Returns the recent scores, as text for the progress line."""
         note = "starting"
         if self.recent_scores:
             note = f"score {statistics.fmean(self.recent_scores):.4g}"
@@ -73,33 +77,31 @@ class Metrics:
             note += f", evaluation {self.latest_evaluation:.4g}"
         return note
 
-    def take(self, step: int) -> dict[str, float]:
-        """Returns the means since the last call."""
-        now, (last_step, last_time) = time.monotonic(), self._since
+    def end_interval(self, step: int) -> dict[str, float]:
+        """Returns the means of the interval that ends at `step`, and starts the next interval."""
+        now, (last_step, last_time) = time.monotonic(), self._interval_start
         means = self._means.result() | self._info_means.result()
         means |= {f"step_info/{key}": mean for key, mean in self._step_info_means.result().items()}
         means["steps_per_second"] = (step - last_step) / (now - last_time)
-        for who, seconds in self._window_seconds.items():
-            means |= {f"time/{who}_{what}": share for what, share in _shares(seconds).items()}
+        for role, seconds in self._interval_seconds.items():
+            means |= {f"time/{role}_{name}": share for name, share in _shares(seconds).items()}
         self._means, self._info_means, self._step_info_means = Means(), Means(), Means()
-        self._since, self._window_seconds = (step, now), _no_seconds()
+        self._interval_start, self._interval_seconds = (step, now), _zero_seconds()
         return means
 
     def time_summary(self) -> str:
-        """Says where the time went since `train` was called."""
-        return "; ".join(
-            f"{who}: "
-            + ", ".join(
-                f"{share:.0%} {what}" for what, share in _shares(seconds).items() if share >= 0.005
-            )
-            for who, seconds in self._total_seconds.items()
-            if seconds
-        )
+        """Returns each activity's share of the time since `train` was called, as text."""
+        summaries = []
+        for role, seconds in self._total_seconds.items():
+            shares = _shares(seconds).items()
+            if shown := [f"{share:.0%} {name}" for name, share in shares if share >= 0.005]:
+                summaries.append(f"{role}: {', '.join(shown)}")
+        return "; ".join(summaries)
 
 
-def _no_seconds() -> dict[str, collections.Counter[str]]:
+def _zero_seconds() -> dict[str, collections.Counter[str]]:
     return {"runner": collections.Counter(), "trainer": collections.Counter()}
 
 
 def _shares(seconds: collections.Counter[str]) -> dict[str, float]:
-    return {what: part / (seconds.total() or 1) for what, part in seconds.items()}
+    return {activity: part / (seconds.total() or 1) for activity, part in seconds.items()}

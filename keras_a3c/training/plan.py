@@ -1,4 +1,4 @@
-"""Settles what a run will do, and refuses what cannot work, before any process starts."""
+"""Decides what a run will do, and refuses a run that cannot work, before any worker starts."""
 
 import contextlib
 import dataclasses
@@ -30,6 +30,15 @@ from keras_a3c.training.survey import Survey
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
+    """Everything that is known about a run before it starts.
+
+    Attributes:
+        findings: what playing the training environment with random actions revealed.
+        random_scores: the scores of random play in the evaluation environment.
+        resumed: the checkpoint that the run continues from, if it resumes.
+        loaded: the policy that a new run starts from, if `--load` names one.
+    """
+
     config: ResolvedConfig
     algorithm: type[Algorithm]
     workload: Workload
@@ -37,10 +46,10 @@ class Plan:
     eval_env_factory: EnvFactory
     kind: EnvKind
     preprocessor: Preprocessor
-    findings: Findings  # of random play
-    random_scores: list[float]  # in the environment in which policies are scored
+    findings: Findings
+    random_scores: list[float]
     resumed: Checkpoint | None
-    loaded: Checkpoint | None  # by `--load`
+    loaded: Checkpoint | None
 
     @property
     def env_spaces(self) -> EnvSpaces:
@@ -62,15 +71,24 @@ def make_plan(
     *,
     trust: bool = False,
 ) -> Plan:
-    """`folder` is the run to carry on, if there is one. `effort` is for random play, if any."""
+    """Inspects the environment, resolves the settings, and warns of likely mistakes.
+
+    Args:
+        folder: the existing run to resume, or None for a new run.
+        effort: how much to play the environment with random actions. None skips random play.
+        trust: import a stored run's `module:name` settings, whatever they lead to.
+
+    Raises:
+        ConfigError: if the settings, the environment or the stored run cannot be used.
+    """
     given = given_settings(asked)
-    asked, resumed, loaded = _settings(asked, env_fn, folder, trust)
+    asked, resumed, loaded = _starting_point(asked, env_fn, folder, trust)
     algorithm, factory = find_algorithm(asked.algorithm), find_env(asked, env_fn)
-    _check_export_place(asked, is_new=not resumed)
+    _check_export_path(asked, is_new=not resumed)
 
     with contextlib.closing(Survey(factory, asked, effort, shown=True)) as survey:
         env_spaces = survey.description.spaces
-        if (earlier := resumed or loaded) and not same_interface(env_spaces, earlier.info.spaces):
+        if (stored := resumed or loaded) and not same_interface(env_spaces, stored.info.spaces):
             flag = "run_dir" if resumed else "load"
             raise ConfigError(
                 f"The spaces of {factory.name} are not those that --{flag} was trained on."
@@ -90,11 +108,11 @@ def make_plan(
     eval_factory = find_env(for_evaluation(config), env_fn)
     random_episodes = findings.episodes
     if effort and config.eval_env_kwargs:
-        elsewhere = _play_for_evaluation(eval_factory, env_spaces, config, effort)
-        findings.warnings = elsewhere.warnings | findings.warnings
-        random_episodes = elsewhere.episodes
+        eval_findings = _survey_eval_env(eval_factory, env_spaces, config, effort)
+        findings.warnings = eval_findings.warnings | findings.warnings
+        random_episodes = eval_findings.episodes
 
-    if given.get("action_mask") is False:  # the user knows of the mask
+    if given.get("action_mask") is False:  # the user has turned the mask off on purpose
         findings.warnings.pop(UNUSED_MASK, None)
     has_lives = "lives" in findings.info_names if findings.steps else None
     unused = unused_flags(given, config, kind, has_lives=has_lives)
@@ -103,8 +121,8 @@ def make_plan(
             f"--algorithm={config.algorithm} reads info[{name!r}], which no step of random play "
             f"had. It reads 0 wherever that is missing.{nearest(name, findings.info_names)}"
         )
-    for sentence in [*unused, *findings.warnings.values()]:
-        warn(sentence)
+    for warning in [*unused, *findings.warnings.values()]:
+        warn(warning)
     return Plan(
         config,
         algorithm,
@@ -120,10 +138,10 @@ def make_plan(
     )
 
 
-def _play_for_evaluation(
+def _survey_eval_env(
     factory: EnvFactory, trained_on: EnvSpaces, config: ResolvedConfig, effort: Effort
 ) -> Findings:
-    """Plays the environment that `eval_env_kwargs` makes."""
+    """Checks the spaces of the environment that `eval_env_kwargs` makes, and plays it randomly."""
     factory = dataclasses.replace(factory, name=f"{factory.name} with --eval_env_kwargs")
     with contextlib.closing(Survey(factory, config, effort)) as survey:
         if not same_interface(found := survey.description.spaces, trained_on):
@@ -131,15 +149,16 @@ def _play_for_evaluation(
         return survey.play(side_by_side=False)
 
 
-def _settings(
+def _starting_point(
     config: Config, env_fn: EnvFn | None, folder: RunFolder | None, trust: bool
 ) -> tuple[Config, Checkpoint | None, Checkpoint | None]:
-    """Returns the settings so far, the checkpoint that resumes, and the one that `--load` names."""
+    """Returns the settings merged with any stored ones, then `Plan.resumed` and `Plan.loaded`."""
     given = given_settings(config)
     if env_fn is not None:
         given["env_id"] = importable_name(env_fn)
     resumed = _latest_checkpoint(folder) if folder else None
-    # A run that died before its first checkpoint binds nothing, so a mistake can be corrected.
+    # If a run died before its first checkpoint, a command that names an environment starts afresh,
+    # so that the user can correct the mistake that killed the run.
     if folder and (resumed or (config.env_id is None and env_fn is None)):
         config = resumed_config(given, folder, resumed, trust=trust)
         if config.env_id is None and env_fn is None:
@@ -158,15 +177,16 @@ def _settings(
     return config, resumed, loaded
 
 
-def _check_export_place(config: Config, *, is_new: bool) -> None:
+def _check_export_path(config: Config, *, is_new: bool) -> None:
     if config.export_dir:
         check_export_dir(Path(config.export_dir))
-    if is_new:  # a stored run has to resume, whatever its name
+    if is_new:  # an existing run must still resume if TensorFlow cannot use its path
         flag = "export_dir" if config.export_dir else "run_dir"
         check_export_name(flag, getattr(config, flag) or "")
 
 
 def _latest_checkpoint(folder: RunFolder) -> Checkpoint | None:
+    """Returns the checkpoint to resume from. Refuses a folder whose history would be lost."""
     latest = folder.latest(warn)
     if latest:
         folder.check_tables()

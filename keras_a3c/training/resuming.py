@@ -26,7 +26,8 @@ def resumed_config(
         stored = vars(resumed.info.config) | resumed.info.config.own_settings
     if folder.config_file.exists():
         stored |= folder.read_settings()
-    stored["max_seconds"] = None
+    stored["max_seconds"] = None  # a time limit applies to one call of `train`
+    # This check has to precede `on_top_of`, which imports the stored algorithm.
     not_given = [name for name in CODE_SETTINGS if name not in given]
     _check_code({**stored, **given}, not_given, folder.path, trust=trust)
     config = on_top_of(stored, given)
@@ -69,9 +70,10 @@ def with_architecture_of(loaded: ResolvedConfig, config: Config, *, trust: bool)
 def _check_code(
     settings: Mapping[str, Any], names: list[str], folder: Path, *, trust: bool
 ) -> None:
-    """Refuses those of the named settings that lead to code which needs `trust`."""
+    """Raises `ConfigError` if one of the named settings leads to code that needs `trust`."""
     if any(":" in settings.get(name, "") for name in ("core", "torso")):
-        import_tensorflow()  # with our configuration, before the user's module imports it
+        # The check imports the user's layers, and TensorFlow has to be configured before that.
+        import_tensorflow()
     check_stored_code(settings, names, folder, trust=trust)
 
 

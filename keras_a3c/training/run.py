@@ -1,4 +1,4 @@
-"""`train`: claims a run folder, settles the plan, and carries it out."""
+"""The entry point `train`, which locks a run folder, makes a plan, and executes it."""
 
 import contextlib
 import math
@@ -20,7 +20,7 @@ from keras_a3c.settings.config import Config
 from keras_a3c.signals import stop_signals
 from keras_a3c.storage.run_folder import RunFolder, new_folder
 from keras_a3c.storage.sentinel import sentinel
-from keras_a3c.training.lifecycle import Run, carry_out, finished_earlier, make_learner
+from keras_a3c.training.lifecycle import Run, execute_plan, make_learner, result_if_finished
 from keras_a3c.training.plan import Plan, make_plan
 from keras_a3c.training.status import RunStatus
 from keras_a3c.training.stopping import Callback, StopRequests
@@ -41,8 +41,8 @@ def train(
         callbacks: each is called with a dict of the latest statistics, at every
             `stats_interval` and evaluation. Returning True stops the run.
         env_fn: makes an environment from `config.env_kwargs`, in place of `config.env_id`.
-        trust: follow the `module:name` settings of the run that is resumed or loaded, whatever
-            they lead to.
+        trust: import and call the `module:name` settings of the run that is resumed or loaded,
+            whatever they lead to.
 
     Raises:
         ConfigError: if the settings, the environment or the run folder cannot be used.
@@ -59,9 +59,15 @@ def run_training(
     *,
     trust: bool,
 ) -> Run:
-    """With `trial_launcher` for its workers, the run is one of many: no random play, no export."""
+    """Implements `train`, and the trials of `tune`.
+
+    Args:
+        trial_launcher: starts a trial's workers. A trial skips random play and the export.
+    """
     started = time.monotonic()
     if WORKER_VARIABLE in os.environ or ISOLATED_VARIABLE in os.environ:
+        # This is a worker, or the process that inspects the environment, and it is importing the
+        # user's module.
         raise ConfigError(
             "a module that it imports calls keras_a3c.train. Put that call under `if __name__ "
             "== '__main__':`"
@@ -80,14 +86,14 @@ def run_training(
         plan = make_plan(config, env_fn, existing, effort, trust=trust)
         signals.raise_if_noted()
         status = RunStatus(plan, existing, started) if existing else None
-        if status and (finished := finished_earlier(plan, status)):
+        if status and (finished := result_if_finished(plan, status)):
             return finished
         if plan.config.runtime == "ray":
             stack.enter_context(joined_cluster(plan.config))
-        # The user's layers or a missing GPU can still be refused, but only by TensorFlow. In those
-        # cases the learner is made now, so that a refusal leaves no folder and no workers behind.
-        may_be_refused = Architecture.of(plan.config).user_code() or plan.config.device == "gpu"
-        learner = make_learner(plan) if may_be_refused else None
+        # Only TensorFlow can find a mistake in the user's layers, or a missing GPU. In those cases
+        # the learner is made now, so that the error leaves no folder and no workers behind.
+        may_fail = Architecture.of(plan.config).user_code() or plan.config.device == "gpu"
+        learner = make_learner(plan) if may_fail else None
         signals.raise_if_noted()
         folder = folder or _new_folder(plan)
         if not existing:
@@ -97,7 +103,7 @@ def run_training(
         stop = StopRequests(signals, deadline=started + (plan.config.max_seconds or math.inf))
         with signals.deferred():
             status = status or RunStatus(plan, folder, started)
-            return carry_out(plan, status, learner, callbacks, stop, trial_launcher)
+            return execute_plan(plan, status, learner, callbacks, stop, trial_launcher)
 
 
 def _new_folder(plan: Plan) -> RunFolder:

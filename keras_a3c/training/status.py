@@ -1,4 +1,4 @@
-"""How far a run has come, and its `status.json`."""
+"""Tracks a run's progress, and writes it to `status.json`."""
 
 import time
 
@@ -8,21 +8,21 @@ from keras_a3c.training.plan import Plan
 
 
 class RunStatus:
-    """Steps and seconds count the whole run, however often it was resumed.
+    """A run's folder, progress and best policy. Steps and seconds include those before a resume.
 
     Attributes:
-        step: agent steps that have been learned from.
+        step: how many agent steps the trainer has taken in from the runners.
     """
 
     def __init__(self, plan: Plan, folder: RunFolder, started: float) -> None:
-        """`started` is when `train` was called, by `time.monotonic`."""
+        """Starts at the plan's first step. `started` is `time.monotonic()` as `train` began."""
         self.folder = folder
         self.step = plan.first_step
         self.best = BestPolicy(folder, plan.config)
-        self._origin = started - (plan.resumed.seconds if plan.resumed else 0.0)
+        self._start_time = started - (plan.resumed.seconds if plan.resumed else 0.0)
 
     def seconds(self) -> float:
-        return time.monotonic() - self._origin
+        return time.monotonic() - self._start_time
 
     def write(self, state: str = "running", reason: str | None = None) -> None:
         self.folder.write_status(state, reason, self.step, self.seconds(), self.best.score)

@@ -1,4 +1,4 @@
-"""Requests to stop early, which the trainer meets between updates."""
+"""Requests to stop early, which the trainer checks between updates."""
 
 import dataclasses
 import time
@@ -11,11 +11,14 @@ Callback = Callable[[Mapping[str, float]], object]
 
 @dataclasses.dataclass
 class StopRequests:
+    """The three things that stop a run early: a signal, a callback and `max_seconds`."""
+
     signals: StopSignals
     deadline: float  # when `max_seconds` runs out, by `time.monotonic`
     by_callback: bool = False
 
     def reason(self) -> str | None:
+        """Returns why the run should stop now, or None if it should go on."""
         if self.signals.name:
             return self.signals.name
         if self.by_callback:
@@ -23,5 +26,5 @@ class StopRequests:
         return "max_seconds" if time.monotonic() >= self.deadline else None
 
     def is_urgent(self) -> bool:
-        """Whether there is no time for an evaluation or an export."""
+        """Whether a signal has arrived, which leaves no time for an evaluation or an export."""
         return self.signals.name is not None

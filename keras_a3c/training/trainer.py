@@ -1,4 +1,4 @@
-"""The trainer's loop: take from the runners, update, publish, and keep the books."""
+"""The trainer's loop: collect trajectories, update, publish the weights, and log."""
 
 import statistics
 from collections.abc import Callable
@@ -19,6 +19,8 @@ from keras_a3c.training.workers import Workers
 
 
 class Trainer:
+    """Connects the runners, the learner, evaluation, checkpoints and the history."""
+
     def __init__(
         self,
         plan: Plan,
@@ -26,9 +28,13 @@ class Trainer:
         workers: Workers,
         history: History,
         stop: StopRequests,
-        before_the_end: Callable[[], object],
+        while_waiting: Callable[[], object],
     ) -> None:
-        """`before_the_end` is work to do while waiting for what may be the last evaluation."""
+        """Prepares the loop.
+
+        Args:
+            while_waiting: is called while the trainer waits for what may be the last evaluation.
+        """
         self._config = config = plan.config
         self._learner, self._workers, self._history, self._stop = learner, workers, history, stop
         self._status = status = history.status
@@ -36,7 +42,7 @@ class Trainer:
         self._checkpointer = Checkpointer(plan, learner, status)
         initial = Candidate(self._weights(), status.seconds())
         hooks = TrainerHooks(
-            history.add_evaluation, self._checkpointer.save_as_best, stop.is_urgent, before_the_end
+            history.add_evaluation, self._checkpointer.save_as_best, stop.is_urgent, while_waiting
         )
         self._evaluation = TrainingEvaluation(
             config,
@@ -49,14 +55,14 @@ class Trainer:
         )
 
     def run(self) -> str:
-        """Trains until there is a reason to stop, and returns it."""
+        """Trains until there is a reason to stop, and returns that reason."""
         config, status, history = self._config, self._status, self._history
-        with self._checkpointer.saving_around():
+        with self._checkpointer.saving_at_start_and_end():
             self._publish()
             self._workers.runners.fill(1)
-            load_scipy()  # now, while there is only the runners' first trajectory to wait for
+            load_scipy()  # a slow import, made while the runners play their first trajectories
             with Progress(config.num_timesteps, "steps", status.step) as progress:
-                while not (self._stop.reason() or self._goal()):
+                while not (self._stop.reason() or self._reached_goal()):
                     with history.metrics.timing("waiting"):
                         lockstep = config.synchronous or self._learner.needs_warm_up
                         reports = self._collector.take(lockstep=lockstep)
@@ -70,7 +76,7 @@ class Trainer:
                     self._checkpointer.save_if_due()
                     progress.show(status.step, history.metrics.progress_note())
             history.finish(self._workers.supervisor.restarts)
-            finished = self._evaluation.finish() and self._goal()
+            finished = self._evaluation.finish() and self._reached_goal()
         return str(finished or self._stop.reason())
 
     def _learn(self, reports: list[Report]) -> None:
@@ -88,7 +94,7 @@ class Trainer:
             self._status.step += report.steps
             self._history.add_report(report)
 
-    def _goal(self) -> str | None:
+    def _reached_goal(self) -> str | None:
         if self._status.best.solves:
             return "stop_at_score"
         return "num_timesteps" if self._status.step >= self._config.num_timesteps else None

@@ -20,13 +20,18 @@ from keras_a3c.user_code import has_imported_user_code
 
 
 class Workers(NamedTuple):
+    """A run's worker processes. There is no evaluator with `--eval_episodes=0`."""
+
     runners: Pool
     evaluator: Pool | None
     supervisor: Supervisor
 
 
 def runner_seeds(plan: Plan, index: int, generation: int) -> list[int]:
-    """Fresh for each runner, each replacement, and each step that a run resumes from."""
+    """Returns a runner's seeds: one for each of its environments, and one for its actions.
+
+    They differ between runners, after each restart of a runner (`generation`), and after a resume.
+    """
     count = plan.config.envs_per_runner + 1
     return derive_seeds(plan.config.seed, Stream.RUNNER, count, index, generation, plan.first_step)
 
@@ -35,10 +40,11 @@ def runner_seeds(plan: Plan, index: int, generation: int) -> list[int]:
 def start_workers(
     plan: Plan, signals: StopSignals, launcher: Launcher | None = None
 ) -> Iterator[Workers]:
+    """Starts the runners and the evaluator, and ends them when the block is left."""
     config = plan.config
     shared = {"config": config, "preprocessor": plan.preprocessor}
 
-    def runner(index: int, generation: int) -> JobSpec:
+    def runner_job(index: int, generation: int) -> JobSpec:
         own = {
             "env_factory": plan.env_factory,
             "index": index,
@@ -47,7 +53,7 @@ def start_workers(
         }
         return JobSpec("keras_a3c.runtime.runner:Runner", shared | own)
 
-    def evaluator(_: int, generation: int) -> JobSpec:
+    def evaluator_job(_: int, generation: int) -> JobSpec:
         own = {"env_factory": plan.eval_env_factory, "generation": generation}
         return JobSpec("keras_a3c.evaluation.worker:Evaluator", shared | own)
 
@@ -56,23 +62,25 @@ def start_workers(
         launcher = launcher or cleanup.enter_context(contextlib.closing(_launcher(config, signals)))
         runtime = cleanup.enter_context(contextlib.closing(_runners_runtime(config, launcher)))
         names = [f"runner {index}" for index in range(config.num_runners)]
-        runners = Pool(runtime, supervisor, names, runner, config.queue_length)
-        evaluators = None
+        runners = Pool(runtime, supervisor, names, runner_job, config.queue_length)
+        evaluator = None
         if config.eval_episodes:
-            own_runtime = cleanup.enter_context(contextlib.closing(LocalRuntime(launcher)))
-            evaluators = Pool(own_runtime, supervisor, ["the evaluator"], evaluator, 1)
-        yield Workers(runners, evaluators, supervisor)
+            local_runtime = cleanup.enter_context(contextlib.closing(LocalRuntime(launcher)))
+            evaluator = Pool(local_runtime, supervisor, ["the evaluator"], evaluator_job, 1)
+        yield Workers(runners, evaluator, supervisor)
 
 
 def _launcher(config: ResolvedConfig, signals: StopSignals) -> Launcher:
-    """Workers may be copies of this process only if it holds nothing that a simulator has left.
+    """Returns a launcher that forks workers from this process if that is safe.
 
-    The user's module may have opened a connection or a file, and rendering a display.
+    A fork would inherit any connection or file that the user's module has opened, and any display
+    that rendering has opened. It is also unsafe once TensorFlow has run.
     """
     renders = config.display or config.monitor or "render_mode" in config.env_kwargs
-    clean = is_untouched() and not (has_imported_user_code() or renders)
-    if from_here := clean and sys.platform == "linux" and config.runtime == "local":
-        with signals.deferred(False):  # this takes seconds, and has nothing to save
+    safe_to_fork = is_untouched() and not (has_imported_user_code() or renders)
+    if from_here := safe_to_fork and sys.platform == "linux" and config.runtime == "local":
+        # Signals may interrupt the import, which takes seconds and has nothing to save.
+        with signals.deferred(False):
             import_tensorflow()
     return best_launcher(from_here=from_here)
 

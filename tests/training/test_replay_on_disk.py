@@ -56,7 +56,8 @@ def resumed_replay():
     lab, folder = Lab("tests.tasks:Trail", **SETTINGS), RunFolder("run")
     plan = make_plan(keras_a3c.Config(), None, folder, None)
     folder.begin(plan.config, plan.first_step)
-    with Checkpointer(plan, lab.learner, RunStatus(plan, folder, time.monotonic())).saving_around():
+    checkpointer = Checkpointer(plan, lab.learner, RunStatus(plan, folder, time.monotonic()))
+    with checkpointer.saving_at_start_and_end():
         return lab.learner.algorithm.replay
 
 
