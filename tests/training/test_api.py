@@ -1,3 +1,5 @@
+"""The Python API: `keras_a3c.train` and the other public names."""
+
 import json
 import random
 import subprocess
@@ -34,10 +36,10 @@ def test_two_synchronous_runs_in_one_process_are_identical_and_leave_nothing_run
         stats_interval=500,
         **settings,
     )
-    before, seen = psutil.Process().children(recursive=True), []
-    generators = random.getstate(), np.random.get_state()
-    folders = [RunFolder(keras_a3c.train(config, [seen.append]).run_dir) for _ in range(2)]
-    assert psutil.Process().children(recursive=True) == before
+    children_before, all_stats = psutil.Process().children(recursive=True), []
+    global_rng_states = random.getstate(), np.random.get_state()
+    folders = [RunFolder(keras_a3c.train(config, [all_stats.append]).run_dir) for _ in range(2)]
+    assert psutil.Process().children(recursive=True) == children_before
     np.testing.assert_equal(*(folder.latest(pytest.fail).weights for folder in folders))
     np.testing.assert_equal(
         *(list(read_rows(f.episodes_file, ["step", "runner", "score"])) for f in folders)
@@ -45,10 +47,10 @@ def test_two_synchronous_runs_in_one_process_are_identical_and_leave_nothing_run
     np.testing.assert_equal(
         *(list(read_rows(f.evaluations_file, ["step", "mean"])) for f in folders)
     )
-    np.testing.assert_equal((random.getstate(), np.random.get_state()), generators)
+    np.testing.assert_equal((random.getstate(), np.random.get_state()), global_rng_states)
     scores = list(read_rows(folders[0].episodes_file, ["score"]))
-    assert len({score for [score] in scores}) == len(scores)  # no two runners draw alike
-    assert {stats.get("policy_lag", 0) for stats in seen} == {0}
+    assert len({score for [score] in scores}) == len(scores)  # no two runners share a random stream
+    assert {stats.get("policy_lag", 0) for stats in all_stats} == {0}
 
 
 SCRIPT = """
@@ -78,11 +80,11 @@ print(json.dumps([str(run.run_dir), run.reason, run.steps, int(action), scores, 
 
 def test_a_script_with_no_main_guard_trains_its_own_environment_until_a_callback_stops_it():
     Path("script.py").write_text(SCRIPT)
-    done = subprocess.run(
+    process = subprocess.run(
         [sys.executable, "script.py"], env=ENVIRONMENT, capture_output=True, text=True
     )
-    assert done.returncode == 0, done.stderr
-    run_dir, reason, steps, action, scores, seen = json.loads(done.stdout)
+    assert process.returncode == 0, process.stderr
+    run_dir, reason, steps, action, scores, seen = json.loads(process.stdout)
     assert (reason, steps, scores) == ("callback", 1024, [4, 4]) and action in (0, 1)
     assert [stats["step"] for stats in seen] == [512, 1024]
     assert (seen[-1]["score"], seen[-1]["info/is_success"]) == (4, 1)
@@ -127,13 +129,13 @@ def test_asking_for_ray_without_it_gives_the_command_that_installs_it(monkeypatc
     assert not Path("runs").exists()
 
 
-def test_no_address_makes_ray_start_a_cluster(monkeypatch):
+def test_a_ray_address_that_would_start_a_new_cluster_is_refused(monkeypatch):
     monkeypatch.setenv("RAY_ADDRESS", "local")
     with pytest.raises(ConfigError, match=r"RAY_ADDRESS .*expected HOST:PORT"):
         cluster._address(Config(runtime="ray"))
 
 
-def test_a_window_is_not_opened_on_another_machine(monkeypatch):
+def test_display_is_refused_on_a_ray_cluster(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     with pytest.raises(ConfigError, match="--display needs --runtime=local"):
         keras_a3c.train(Config(preset="cartpole", runtime="ray", display=True))

@@ -1,4 +1,4 @@
-"""Real processes, real signals."""
+"""Runs that meet signals, crashing workers, hangs and a full disk, as real processes."""
 
 import json
 import os
@@ -17,17 +17,21 @@ from tests.processes import TINY, Training, alive, episode_steps, run, status, w
 ENDLESS = ["tests.tasks:Faulty", *TINY, "--num_timesteps=1e9"]
 
 
-def faulty(**kwargs):
+def env_kwargs_flag(**kwargs):
     return f"--env_kwargs={json.dumps(kwargs)}"
 
 
-def latest(run_dir="run"):
+def latest_checkpoint(run_dir="run"):
     return RunFolder(run_dir).latest(pytest.fail)
 
 
+def state_and_reason():
+    return status("run")["state"], status("run")["reason"]
+
+
 def test_each_signal_ends_a_run_cleanly_and_the_folder_alone_resumes_it():
-    flags, step = [*ENDLESS, faulty(closed="closed")], 0
-    for number, exit_status in [
+    flags, step = [*ENDLESS, env_kwargs_flag(closed="closed")], 0
+    for signal_number, exit_status in [
         (signal.SIGINT, 130),
         (signal.SIGTERM, 143),
         (signal.SIGHUP, 129),
@@ -38,19 +42,16 @@ def test_each_signal_ends_a_run_cleanly_and_the_folder_alone_resumes_it():
             workers = training.workers()
             second = run("train", "--run_dir=run")
             assert second.returncode == 2 and "in use by another trainer" in second.stderr
-            os.killpg(training.process.pid, number)  # as a terminal sends it
+            os.killpg(training.process.pid, signal_number)  # as a terminal sends it
             assert training.process.wait(30) == exit_status
         wait_until(lambda workers=workers: not any(map(alive, workers)), seconds=10)
         assert all(Path(f"closed-{worker.pid}").exists() for worker in workers)
         assert "Traceback" not in training.output()
         assert not step or f"at step {step:,}" in training.output()
-        if number != signal.SIGKILL:
-            step = latest().info.step
-            assert status("run") | {
-                "state": "stopped",
-                "reason": number.name,
-                "steps": step,
-            } == status("run")
+        if signal_number != signal.SIGKILL:
+            step = latest_checkpoint().info.step
+            assert state_and_reason() == ("stopped", signal_number.name)
+            assert status("run")["steps"] == step
             assert step == episode_steps("run")[-1]
         flags = []
     assert episode_steps("run") == sorted(episode_steps("run"))
@@ -58,7 +59,7 @@ def test_each_signal_ends_a_run_cleanly_and_the_folder_alone_resumes_it():
 
 def test_workers_that_raise_freeze_or_are_killed_are_replaced_while_the_run_goes_on():
     flags = [
-        faulty(fault="raise", once="raised"),
+        env_kwargs_flag(fault="raise", once="raised"),
         "--runner_timeout=3",
         "--eval_episodes=1",
         "--eval_interval=2000",
@@ -84,38 +85,33 @@ def test_workers_that_raise_freeze_or_are_killed_are_replaced_while_the_run_goes
 
 
 def test_an_environment_that_hangs_is_named_and_too_many_restarts_end_the_run():
-    done = run(
+    process = run(
         "train",
         *ENDLESS,
         "--run_dir=run",
-        faulty(fault="hang"),
+        env_kwargs_flag(fault="hang"),
         "--runner_timeout=2",
         "--max_restarts=0",
     )
-    assert done.returncode == 1
-    assert "tasks.py" in done.stderr  # where it hung
-    cause = done.stderr.splitlines()[-1]
+    assert process.returncode == 1
+    assert "tasks.py" in process.stderr  # where it hung
+    cause = process.stderr.splitlines()[-1]
     assert "--max_restarts=0" in cause and "runner 0 hung" in cause
-    assert (status("run")["state"], status("run")["reason"]) == (
-        "failed",
-        cause.removeprefix("Error: "),
-    )
-    assert latest().info.step == status("run")["steps"] == 6 * 16  # six trajectories before step 50
+    assert state_and_reason() == ("failed", cause.removeprefix("Error: "))
+    # Six trajectories of 8 steps in 2 environments end before the hang at step 50.
+    assert latest_checkpoint().info.step == status("run")["steps"] == 6 * 16
 
 
-def test_a_slow_environment_is_no_hang_and_max_seconds_leaves_the_run_resumable():
+def test_a_slow_step_is_not_taken_for_a_hang_and_max_seconds_leaves_the_run_resumable():
     slow = [
         "tests.tasks:Faulty",
         *TINY,
-        faulty(pause=2),
+        env_kwargs_flag(pause=2),
         "--runner_timeout=3",
         "--num_local_steps=2",
     ]
     first = run("train", *slow, "--run_dir=run", "--num_timesteps=4", "--max_seconds=0.1")
-    assert first.returncode == 0 and (status("run")["state"], status("run")["reason"]) == (
-        "stopped",
-        "max_seconds",
-    )
+    assert first.returncode == 0 and state_and_reason() == ("stopped", "max_seconds")
     assert "learned nothing" in first.stderr and "Nothing was learned" in first.stdout
     second = run("train", "--run_dir=run")
     assert second.returncode == 0 and "Replacing" not in second.stderr
@@ -123,14 +119,14 @@ def test_a_slow_environment_is_no_hang_and_max_seconds_leaves_the_run_resumable(
 
 
 def test_a_nan_from_the_environment_ends_the_run_and_reaches_no_checkpoint():
-    done = run("train", *ENDLESS, "--run_dir=run", faulty(fault="observation"))
-    assert done.returncode == 1 and "Replacing" not in done.stderr
+    process = run("train", *ENDLESS, "--run_dir=run", env_kwargs_flag(fault="observation"))
+    assert process.returncode == 1 and "Replacing" not in process.stderr
     assert (
         "Faulty gave a bad value at its step 50: observation is not finite"
-        in done.stderr.splitlines()[-1]
+        in process.stderr.splitlines()[-1]
     )
     assert status("run")["state"] == "failed"
-    assert all(np.isfinite(array).all() for array in latest().weights.values())
+    assert all(np.isfinite(array).all() for array in latest_checkpoint().weights.values())
 
 
 def test_a_full_disk_ends_the_run_with_whole_checkpoints_and_no_dev_shm_is_needed():
@@ -142,10 +138,10 @@ def test_a_full_disk_ends_the_run_with_whole_checkpoints_and_no_dev_shm_is_neede
         '"$@"; code=$?; cp -r disk/run run; exit $code'
     )
     flags = ["--run_dir=disk/run", "--checkpoint_interval=2000", "--envs_per_runner=200"]
-    done = run("train", *ENDLESS, *flags, prefix=["unshare", "-rm", "sh", "-c", script, "sh"])
-    assert done.returncode == 1 and "The disk is full" in done.stderr.splitlines()[-1]
+    process = run("train", *ENDLESS, *flags, prefix=["unshare", "-rm", "sh", "-c", script, "sh"])
+    assert process.returncode == 1 and "The disk is full" in process.stderr.splitlines()[-1]
     assert status("run")["state"] == "failed" and "disk is full" in status("run")["reason"]
-    assert latest().info.step > 0
+    assert latest_checkpoint().info.step > 0
 
 
 def test_a_few_kills_at_random_moments_lose_no_run(tmp_path):

@@ -1,4 +1,4 @@
-"""Whole runs on environments as people write them."""
+"""Whole runs on environments that a user has written."""
 
 import os
 import signal
@@ -15,7 +15,7 @@ from keras_a3c.storage.tables import read_rows
 def test_each_copy_has_its_own_index_and_process_and_evaluation_its_own_arguments():
     def kill_the_first_runner(stats):
         pids = Path("port-0").read_text().split()
-        if len(pids) == 2:  # the check's and the runner's
+        if len(pids) == 2:  # the process that inspected the environment, and the runner
             os.kill(int(pids[-1]), signal.SIGKILL)
         return len(pids) == 3 and "evaluation_score" in stats
 
@@ -41,11 +41,11 @@ def test_each_copy_has_its_own_index_and_process_and_evaluation_its_own_argument
 def test_a_run_whose_episodes_never_end_shows_its_rewards_and_warns_once(capsys):
     settings = {"num_runners": 2, "envs_per_runner": 1, "lstm_units": 0, "eval_episodes": 0}
     run = keras_a3c.train(Config(env_id="tests.user_envs:Meter", num_timesteps=6000, **settings))
-    shown = capsys.readouterr().err
-    assert "no episode has ended, reward per step 0.25" in shown
-    assert shown.count("pass --max_episode_length") == 1 and "--max_episode_length" in run.verdict
-    assert shown.count("observation[0] is 2001, outside Box") == 1
+    stderr = capsys.readouterr().err
+    assert "no episode has ended, reward per step 0.25" in stderr
+    assert stderr.count("pass --max_episode_length") == 1 and "--max_episode_length" in run.verdict
+    assert stderr.count("observation[0] is 2001, outside Box") == 1
     events = EventAccumulator(str(run.run_dir / "tensorboard")).Reload()
-    assert "step_info/seed" not in events.Tags()["tensors"]  # too large for a float
+    assert "step_info/seed" not in events.Tags()["tensors"]  # its value is too large for a float
     for tag, mean in [("episode/reward_per_step", 0.25), ("step_info/cost", 0.5)]:
         assert events.Tensors(tag)[-1].tensor_proto.float_val[0] == pytest.approx(mean)

@@ -22,17 +22,20 @@ SETTINGS = {"algorithm": "sac", "hidden_units": (2,), "batch_size": 2, "replay_s
 
 
 def saved_run(checkpoints, then_fail=False, **settings):
-    """Returns a replay memory that was saved after every 24 steps."""
+    """Writes the folder `run` with a checkpoint every 24 steps, and returns its replay memory.
+
+    With `then_fail`, it ends as after a failed update: the memory has grown but the step has not.
+    """
     lab = Lab("tests.tasks:Trail", **SETTINGS | settings)
     sac, folder = lab.learner.algorithm, RunFolder("run")
-    progress = RunStatus(lab.plan, folder, 0)
+    run_status = RunStatus(lab.plan, folder, 0)
     with folder.claimed():
         folder.begin(lab.config, 0)
-        checkpointer = Checkpointer(lab.plan, lab.learner, progress)
+        checkpointer = Checkpointer(lab.plan, lab.learner, run_status)
         for _ in range(checkpoints):
             for played in (lab.rollout.play() for _ in range(3)):
                 sac.make_batch([lab.make_payload(played.steps)])
-            progress.step += 24
+            run_status.step += 24
             checkpointer.save()
         if then_fail:
             sac.make_batch([lab.make_payload(played.steps)])
@@ -40,8 +43,8 @@ def saved_run(checkpoints, then_fail=False, **settings):
     return sac.replay
 
 
-def table(frames, states):
-    """Returns steps that all were played, and of which none ends an episode."""
+def make_steps(frames, states):
+    """Returns a table of steps in which no row waits and no episode ends."""
     return Steps(
         observations={"frame": frames},
         final_observations={},
@@ -53,6 +56,7 @@ def table(frames, states):
 
 
 def resumed_replay():
+    """Returns the replay memory that resuming the folder `run` restores."""
     lab, folder = Lab("tests.tasks:Trail", **SETTINGS), RunFolder("run")
     plan = make_plan(keras_a3c.Config(), None, folder, None)
     folder.begin(plan.config, plan.first_step)
@@ -64,12 +68,13 @@ def resumed_replay():
 def test_each_step_is_written_once_and_kept_only_while_a_checkpoint_needs_it(capsys):
     replay = saved_run(20)
     files = sorted(Path("run/checkpoints").glob("replay-*"))
-    assert [int(np.load(file)["playing"].sum()) for file in files] == [24] * 7  # 100 + 2 x 24 steps
+    # The memory holds 100 steps, and the two older checkpoints need 24 more each.
+    assert [int(np.load(file)["playing"].sum()) for file in files] == [24] * 7
     np.testing.assert_equal(resumed_replay().since(0), replay.since(0))
     assert capsys.readouterr().err == ""
 
 
-def test_a_memory_that_turns_over_between_checkpoints_is_on_the_disk_about_once():
+def test_a_memory_that_is_soon_overwritten_is_not_kept_for_older_checkpoints():
     saved_run(9, replay_size=40)
     assert len(list(Path("run/checkpoints").glob("replay-*"))) == 2  # of 24 steps each
 
@@ -78,28 +83,28 @@ def test_saving_and_restoring_need_little_more_memory_than_the_replay_itself(mon
     monkeypatch.setattr("keras_a3c.algorithms.replay._BYTES_IN_A_PIECE", 200_000)
     frames = np.random.default_rng(0).random((8, 125, 1000))  # 8 MB
     replay, restored = Replay(1000, 8), Replay(1000, 8)
-    replay.add(table(frames, np.zeros((125, 2))))
+    replay.add(make_steps(frames, np.zeros((125, 2))))
     tracemalloc.start()
     write_replay(Path("."), 1, replay.pieces_since(0))
-    in_saving = tracemalloc.get_traced_memory()[1]
+    peak_while_saving = tracemalloc.get_traced_memory()[1]
     for piece in read_replay(Path("."), pytest.fail):
         restored.restore(piece)
-    in_restoring = tracemalloc.get_traced_memory()[1]
+    peak_while_restoring = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert in_saving < 2e6 and 8e6 < in_restoring < 10e6
+    assert peak_while_saving < 2e6 and 8e6 < peak_while_restoring < 10e6
     np.testing.assert_equal(restored.since(0), replay.since(0))
 
 
-def test_every_segment_can_be_drawn_where_rows_rest_and_segments_are_short():
+def test_every_segment_can_be_drawn_when_rows_wait_and_segments_are_short():
     replay, random = Replay(96, 8), np.random.default_rng(0)
     for first in range(0, 600, 6):  # three rows play 2 of their 8 steps
         states = first + np.arange(0, 6, 2.0)[:, None]
-        replay.add(table(np.zeros((2, 3)), states))
+        replay.add(make_steps(np.zeros((2, 3)), states))
     starts, states = replay.draw_starts(5000, random)
     assert sorted(set(starts)) == list(range(600 - 96, 600, 2)) and all(starts == states[:, 0])
 
 
-def test_the_default_size_goes_by_the_frame_that_is_stored():
+def test_the_default_size_depends_on_the_preprocessed_frame():
     config = keras_a3c.Config(
         env_id="ALE/Pong-v5", env_kwargs={"continuous": True}, algorithm="sac"
     )
@@ -125,10 +130,10 @@ def test_an_older_checkpoint_resumes_with_the_memory_that_it_had():
     assert (len(replay), replay.end) == (100, last)
 
 
-@pytest.mark.parametrize("harm", [Path.unlink, lambda file: file.write_bytes(b"PK")])
-def test_a_lost_part_of_the_memory_is_told_of_and_the_rest_is_used(harm, capsys):
+@pytest.mark.parametrize("damage", [Path.unlink, lambda file: file.write_bytes(b"PK")])
+def test_a_lost_part_of_the_memory_is_reported_and_the_rest_is_used(damage, capsys):
     saved_run(3)
-    harm(Path("run/checkpoints/replay-000000000048.npz"))
+    damage(Path("run/checkpoints/replay-000000000048.npz"))
     assert resumed_replay().since(0)["playing"].sum() == 24
     assert "A file of the replay memory is lost" in capsys.readouterr().err
 
@@ -140,8 +145,8 @@ def test_a_killed_run_resumes_with_its_memory_and_its_rate_of_updates():
     with Training("run", *flags) as training:
         training.wait_for_progress(1000)
     before = RunFolder("run").latest(pytest.fail)
-    done = run("train", "--run_dir=run", f"--num_timesteps={before.info.step + 160}")
-    assert done.returncode == 0 and "Warning" not in done.stderr, done.stderr
+    process = run("train", "--run_dir=run", f"--num_timesteps={before.info.step + 160}")
+    assert process.returncode == 0 and "Warning" not in process.stderr, process.stderr
     after = RunFolder("run").latest(pytest.fail)
     assert after.optimizer["iterations"] - before.optimizer["iterations"] == 80
     assert status("run")["state"] == "finished" and after.replay_steps == 400

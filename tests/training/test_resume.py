@@ -1,6 +1,9 @@
+"""Starting from a stored run, by resuming it or with `--load`."""
+
 import dataclasses
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -16,6 +19,11 @@ from keras_a3c.training.workers import runner_seeds
 from tests.lab import Lab
 
 
+class SavedRun(NamedTuple):
+    lab: Lab
+    folder: RunFolder
+
+
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     lab = Lab(
@@ -23,11 +31,11 @@ def saved(tmp_path_factory):
     ).scramble()
     folder = RunFolder(lab.save(tmp_path_factory.mktemp("run")))
     folder.save_checkpoint(lab.checkpoint(step=512))
-    return lab, folder
+    return SavedRun(lab, folder)
 
 
 def resume(saved, **settings):
-    return make_plan(Config(run_dir=saved[1].path, **settings), None, saved[1])
+    return make_plan(Config(run_dir=saved.folder.path, **settings), None, saved.folder)
 
 
 @pytest.mark.parametrize(
@@ -36,7 +44,7 @@ def resume(saved, **settings):
 def test_a_resumed_run_keeps_its_settings_but_not_its_time_limit(saved, settings):
     plan = resume(saved, **settings)
     assert dataclasses.replace(plan.config, run_dir=None) == dataclasses.replace(
-        saved[0].config, max_seconds=None
+        saved.lab.config, max_seconds=None
     )
     assert plan.first_step == 512
 
@@ -45,7 +53,7 @@ def test_runners_may_change_and_get_fresh_seeds(saved):
     plan = resume(saved, num_runners=3, num_timesteps=10**7)
     assert (plan.config.num_runners, plan.config.num_timesteps) == (3, 10**7)
     seeds = [
-        *runner_seeds(saved[0].plan, 0, 0),
+        *runner_seeds(saved.lab.plan, 0, 0),
         *runner_seeds(plan, 0, 0),
         *runner_seeds(plan, 0, 1),
     ]
@@ -65,7 +73,7 @@ def test_a_change_that_does_not_fit_the_checkpoint_names_the_flag(saved, name, v
 def test_an_algorithm_that_only_the_checkpoint_names_is_never_imported(saved, flags, monkeypatch):
     monkeypatch.setattr(sys, "path", [*sys.path, "."])
     Path("stranger.py").write_text("open('imported', 'w')")
-    folder, checkpoint = RunFolder(saved[0].save("run")), saved[0].checkpoint()
+    folder, checkpoint = RunFolder(saved.lab.save("run")), saved.lab.checkpoint()
     config = dataclasses.replace(checkpoint.info.config, algorithm="stranger:Algorithm")
     info = dataclasses.replace(checkpoint.info, config=config)
     folder.save_checkpoint(dataclasses.replace(checkpoint, info=info))
@@ -74,10 +82,12 @@ def test_an_algorithm_that_only_the_checkpoint_names_is_never_imported(saved, fl
     assert not Path("imported").exists()
 
 
-def test_load_starts_a_new_run_from_anothers_model_and_weights(saved):
-    plan = make_plan(Config(env_id="CartPole-v1", algorithm="a2c", load=saved[1].path), None, None)
+def test_load_starts_a_new_run_from_another_runs_model_and_weights(saved):
+    plan = make_plan(
+        Config(env_id="CartPole-v1", algorithm="a2c", load=saved.folder.path), None, None
+    )
     learner = make_learner(plan)
-    np.testing.assert_array_equal(learner.weights, saved[0].learner.weights)
+    np.testing.assert_array_equal(learner.weights, saved.lab.learner.weights)
     assert (plan.first_step, plan.config.gamma, learner.needs_warm_up) == (0, 0.99, False)
 
 
@@ -90,7 +100,9 @@ def test_load_starts_a_new_run_from_anothers_model_and_weights(saved):
 )
 def test_load_refuses_what_does_not_fit(saved, settings, message):
     with pytest.raises(ConfigError, match=message):
-        make_plan(Config(**{"env_id": "CartPole-v1", "load": saved[1].path} | settings), None, None)
+        make_plan(
+            Config(**{"env_id": "CartPole-v1", "load": saved.folder.path} | settings), None, None
+        )
 
 
 def test_overriding_a_presets_algorithm_warns(capsys):
@@ -98,9 +110,9 @@ def test_overriding_a_presets_algorithm_warns(capsys):
     assert "tuned for ppo, not a3c" in capsys.readouterr().err
 
 
-def test_tensorboards_python_loader_drops_the_steps_that_a_resumed_run_does_again(saved, tmp_path):
+def test_tensorboards_python_loader_drops_the_steps_that_a_resumed_run_repeats(saved, tmp_path):
     for first_step, points in [(0, {10: 1, 20: 2, 30: 3, 40: 4}), (20, {30: 5})]:
-        log = EventLog(lambda: tmp_path, saved[0].config, first_step)
+        log = EventLog(lambda: tmp_path, saved.lab.config, first_step)
         for step, value in points.items():
             log.scalars(step, {"score": value})
     events = EventAccumulator(str(tmp_path)).Reload().Tensors("score")
@@ -111,11 +123,13 @@ def test_tensorboards_python_loader_drops_the_steps_that_a_resumed_run_does_agai
     ]
 
 
-def test_a_resumed_run_leaves_no_lost_point_and_no_old_setting_in_its_event_files(saved, tmp_path):
-    first = EventLog(lambda: tmp_path, dataclasses.replace(saved[0].config, gamma=0.25), 0)
+def test_a_resumed_run_leaves_no_outdated_point_and_no_old_setting_in_its_event_files(
+    saved, tmp_path
+):
+    first = EventLog(lambda: tmp_path, dataclasses.replace(saved.lab.config, gamma=0.25), 0)
     first.scalars(20, {"evaluation/score": 1})
     first.scalars(30, {"evaluation/score": 2})
-    EventLog(lambda: tmp_path, dataclasses.replace(saved[0].config, gamma=0.5), 20)
+    EventLog(lambda: tmp_path, dataclasses.replace(saved.lab.config, gamma=0.5), 20)
     events = EventAccumulator(str(tmp_path), purge_orphaned_data=False).Reload()
     assert [event.step for event in events.Tensors("evaluation/score")] == [20]
     [content] = events.PluginTagToContent("hparams").values()

@@ -1,8 +1,9 @@
-"""Terminals that close, folders that move, and runs that stop early."""
+"""How a run starts and ends: closed terminals, moved folders, early stops and refusals."""
 
 import os
 import shutil
 import signal
+import types
 from pathlib import Path
 
 import pytest
@@ -40,22 +41,25 @@ def test_a_run_outlives_its_output_pipe_and_under_nohup_its_terminal():
     "env_id", ["tests.user_envs:swallowing", "tests.user_envs:generating_code", "CartPole-v1"]
 )
 def test_ctrl_c_during_start_up_ends_the_command(env_id):
-    early = env_id != "CartPole-v1"  # which is interrupted as it imports TensorFlow
+    # The user's environments are interrupted as they are made, and CartPole as TensorFlow loads.
+    before_the_folder = env_id != "CartPole-v1"
     with Training("run", env_id, *TINY) as training:
-        training.wait_for(Path("starting" if early else "run/status.json").exists)
+        training.wait_for(Path("starting" if before_the_folder else "run/status.json").exists)
         os.killpg(training.process.pid, signal.SIGINT)
         assert training.process.wait(30) == 130
     assert "Traceback" not in training.output()
-    assert not Path("run").exists() if early else status("run")["reason"] == "SIGINT"
+    if before_the_folder:
+        assert not Path("run").exists()
+    else:
+        assert status("run")["reason"] == "SIGINT"
 
 
 @pytest.mark.parametrize("reason", ["callback", "max_seconds"])
 def test_the_last_weights_are_evaluated_however_a_run_is_cut_short(reason, monkeypatch):
     def stop(stats):
         if reason == "max_seconds":
-            monkeypatch.setattr(
-                "keras_a3c.training.stopping.time", type("", (), {"monotonic": lambda: 1e18})
-            )
+            far_future = types.SimpleNamespace(monotonic=lambda: 1e18)
+            monkeypatch.setattr("keras_a3c.training.stopping.time", far_future)
         return reason == "callback"
 
     config = Config(env_id="CartPole-v1", eval_interval=10**6, max_seconds=10**6, **SMALL)
@@ -85,11 +89,8 @@ def test_a_run_never_writes_into_a_folder_that_has_taken_its_name(moved, capsys)
     else:
         with pytest.raises(TrainingError, match=r"run was deleted.* are in run-rescued"):
             keras_a3c.train(config, [replace_the_folder])
-        assert (
-            RunFolder("run-rescued").latest(pytest.fail).info.step
-            == status("run-rescued")["steps"]
-            == 160
-        )
+        rescued = RunFolder("run-rescued").latest(pytest.fail)
+        assert rescued.info.step == status("run-rescued")["steps"] == 160
     assert os.listdir("run") == [".lock"]
 
 
@@ -98,9 +99,8 @@ def test_a_finished_run_reports_its_own_export_in_a_shared_folder(sample):
     shutil.copytree(ROOT / "tests/samples" / sample, "run")
     shutil.move("run/export", "shared")
     shutil.copytree(ROOT / "tests/samples/format-1/masked/export/1", "shared/2")
-    assert keras_a3c.train(Config(run_dir="run", export_dir="shared")).export_dir == Path(
-        "shared/1"
-    )
+    run = keras_a3c.train(Config(run_dir="run", export_dir="shared"))
+    assert run.export_dir == Path("shared/1")
 
 
 @pytest.mark.parametrize(
