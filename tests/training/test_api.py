@@ -15,12 +15,34 @@ from keras_a3c import Config, ConfigError
 from keras_a3c.runtime import cluster
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.storage.tables import read_rows
-from tests.processes import ENVIRONMENT, status
+from tests.processes import ENVIRONMENT, episode_steps, status
 
 
+@pytest.mark.usefixtures("shared_fork_server")
+def test_a_small_run_trains_saves_exports_and_resumes():
+    settings = {"num_runners": 1, "envs_per_runner": 2, "lstm_units": 0, "eval_episodes": 2}
+    first = keras_a3c.train(
+        Config(env_id="tests.tasks:Counter", algorithm="a2c", num_timesteps=64, **settings)
+    )
+    # Every episode of `Counter` pays 1 for each of its 3 steps.
+    assert (first.reason, first.steps, first.best_score) == ("num_timesteps", 64, 3)
+    assert keras_a3c.load(first.export_dir).act([0.0])[0] in (0, 1)
+    folder = RunFolder(first.run_dir)
+    before = folder.latest(pytest.fail)
+
+    second = keras_a3c.train(Config(run_dir=first.run_dir, num_timesteps=128, eval_episodes=0))
+    after = folder.latest(pytest.fail)
+    assert (before.info.step, after.info.step, second.steps) == (64, 128, 128)
+    # A batch is 8 steps of 2 environments. A new run's first batch only sets the normalisers.
+    assert (before.updates, after.updates) == (3, 7)
+    assert status(first.run_dir)["state"] == "finished"
+    assert sorted(set(episode_steps(first.run_dir))) == list(range(16, 129, 16))
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(("algorithm", "eval_episodes"), [("ppo", 2), ("a3c", 0)])
 def test_two_synchronous_runs_in_one_process_are_identical_and_leave_nothing_running(
-    algorithm, eval_episodes
+    algorithm, eval_episodes, request
 ):
     settings = {
         "algorithm": algorithm,
@@ -38,8 +60,14 @@ def test_two_synchronous_runs_in_one_process_are_identical_and_leave_nothing_run
     )
     children_before, all_stats = psutil.Process().children(recursive=True), []
     global_rng_states = random.getstate(), np.random.get_state()
-    folders = [RunFolder(keras_a3c.train(config, [all_stats.append]).run_dir) for _ in range(2)]
+    runs = [keras_a3c.train(config, [all_stats.append])]
     assert psutil.Process().children(recursive=True) == children_before
+    # The first run has shown that a run ends its own fork server, so the second may share one.
+    request.getfixturevalue("shared_fork_server")
+    children_before = psutil.Process().children(recursive=True)
+    runs.append(keras_a3c.train(config, [all_stats.append]))
+    assert psutil.Process().children(recursive=True) == children_before
+    folders = [RunFolder(run.run_dir) for run in runs]
     np.testing.assert_equal(*(folder.latest(pytest.fail).weights for folder in folders))
     np.testing.assert_equal(
         *(list(read_rows(f.episodes_file, ["step", "runner", "score"])) for f in folders)
@@ -78,6 +106,7 @@ print(json.dumps([str(run.run_dir), run.reason, run.steps, int(action), scores, 
 """
 
 
+@pytest.mark.slow
 def test_a_script_with_no_main_guard_trains_its_own_environment_until_a_callback_stops_it():
     Path("script.py").write_text(SCRIPT)
     process = subprocess.run(

@@ -14,6 +14,8 @@ from benchmarks.faults import torment
 from keras_a3c.storage.run_folder import RunFolder
 from tests.processes import TINY, Training, alive, episode_steps, run, status, wait_until
 
+pytestmark = pytest.mark.slow
+
 ENDLESS = ["tests.tasks:Faulty", *TINY, "--num_timesteps=1e9"]
 
 

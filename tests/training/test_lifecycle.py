@@ -23,6 +23,7 @@ SMALL = {
 }
 
 
+@pytest.mark.slow
 def test_a_run_outlives_its_output_pipe_and_under_nohup_its_terminal():
     flags = ["tests.user_envs:Chatty", *TINY, "--num_timesteps=1e9"]
     with Training("run", *flags, prefix=["nohup"], piped=True) as training:
@@ -54,6 +55,8 @@ def test_ctrl_c_during_start_up_ends_the_command(env_id):
         assert status("run")["reason"] == "SIGINT"
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("shared_fork_server")
 @pytest.mark.parametrize("reason", ["callback", "max_seconds"])
 def test_the_last_weights_are_evaluated_however_a_run_is_cut_short(reason, monkeypatch):
     def stop(stats):
@@ -70,6 +73,8 @@ def test_the_last_weights_are_evaluated_however_a_run_is_cut_short(reason, monke
     assert run.best_score == folder.best().score.mean
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("shared_fork_server")
 @pytest.mark.parametrize("moved", [True, False])
 def test_a_run_never_writes_into_a_folder_that_has_taken_its_name(moved, capsys):
     def replace_the_folder(stats):

@@ -138,6 +138,7 @@ def test_a_lost_part_of_the_memory_is_reported_and_the_rest_is_used(damage, caps
     assert "A file of the replay memory is lost" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_with_its_memory_and_its_rate_of_updates():
     flags = ["tests.tasks:Aim", "--algorithm=sac", "--hidden_units=8", "--batch_size=8"]
     flags += ["--num_runners=2", "--replay_size=400", "--updates_per_step=0.5"]

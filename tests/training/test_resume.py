@@ -136,6 +136,19 @@ def test_a_resumed_run_leaves_no_outdated_point_and_no_old_setting_in_its_event_
     assert parse_session_start_info_plugin_data(content).hparams["gamma"].number_value == 0.5
 
 
+@pytest.mark.parametrize("tail", [b"\x40\0\0", bytes(64)], ids=["cut short", "zeroed"])
+def test_a_damaged_event_file_keeps_its_whole_records_on_resuming(saved, tmp_path, tail):
+    folder = tmp_path / "caf\udce9"  # a run may be moved to a path that is not UTF-8
+    log = EventLog(lambda: folder, saved.lab.config, 0)
+    log.scalars(20, {"score": 1})
+    log.scalars(30, {"score": 2})
+    [file] = folder.iterdir()
+    file.write_bytes(file.read_bytes() + tail)
+    EventLog(lambda: folder, saved.lab.config, 20)
+    events = EventAccumulator(str(folder.rename("events")), purge_orphaned_data=False).Reload()
+    assert [event.step for event in events.Tensors("score")] == [20]
+
+
 @pytest.mark.parametrize(
     ("files", "message"),
     [
