@@ -24,10 +24,6 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
         raise ConfigError(f"Expected run folders and --output. Usage: keras-a3c {USAGE}")
     from keras_a3c.experiments.curves import plot
 
-    plot(
-        list(map(Path, positional)),
-        Path(flags["output"]),
-        "step" if flags["x"] == "steps" else "seconds",
-        flags["y"],
-    )
+    axis = "step" if flags["x"] == "steps" else "seconds"
+    plot(list(map(Path, positional)), Path(flags["output"]), axis, flags["y"])
     print(flags["output"])

@@ -16,7 +16,8 @@ from keras_a3c.settings.algorithm_settings import built_in_options
 from keras_a3c.settings.option import Option
 
 if TYPE_CHECKING:
-    from keras_a3c.experiments.tuning import Findings
+    from keras_a3c.experiments.repeats import Repeats
+    from keras_a3c.experiments.search import Search
 
 USAGE = "tune [ENV_ID] --study_dir DIR [flags]"
 OPTIONS = {
@@ -42,54 +43,49 @@ COMMON_FLAGS = (
 
 
 def run(positional: list[str], flags: dict[str, Any]) -> None:
-    study_dir, trials, search = (
-        flags.pop(name, None) for name in ("study_dir", "trials", "search")
-    )
-    if study_dir is None:
+    if (study_dir := flags.pop("study_dir", None)) is None:
         raise ConfigError(f"Expected --study_dir. Usage: keras-a3c {USAGE}")
+    trials, search = flags.pop("trials", None), flags.pop("search", None)
     trust = flags.pop("trust", False)
     config = training_config(positional, flags)
     extras.require("tune", "tune")
     from keras_a3c.experiments.tuning import tune
 
-    findings = tune(config, Path(study_dir), trials, search, trust=trust)
-    print(_in_words(findings))
-    print(f"Next:\n  keras-a3c train --flagfile={path_argument(findings.best_flags)}")
+    print(_summary(*tune(config, Path(study_dir), trials, search, trust=trust)))
+    print(f"Next:\n  keras-a3c train --flagfile={path_argument(Path(study_dir, 'best.flags'))}")
     print(f"  tensorboard --logdir={path_argument(Path(study_dir, 'trials'))}")
 
 
-def _in_words(findings: "Findings") -> str:
-    from keras_a3c.experiments.search import START
+def _summary(search: "Search", repeats: "Repeats") -> str:
+    """Returns a table of the baseline and the finalists, and a sentence that names the winner."""
+    from keras_a3c.experiments.search import BASELINE
 
-    search, repeats, _ = findings
     if len(repeats.scores) == 1:
-        return "No other trial ran to its end, so nothing beats the start. best.flags is the start."
+        return "No other trial ran to its end, so best.flags has the baseline."
     header = ["Trial", "In the search", f"On {len(repeats.seeds)} fresh seeds (95%)"]
-    rows = [[*header, *search.shown(START)]]
+    rows = [[*header, *search.searched_flags(BASELINE)]]
     for index in repeats.scores:
-        once, scores = search.ended[index].outcome.score, repeats.whole(index)
-        rows.append(
-            [
-                "start" if index == START else str(index),
-                "failed" if once is None else figure(once),
-                _mean_and_margin(scores) if scores else "failed",
-                *search.shown(index).values(),
-            ]
-        )
-    ending = f"Trial {repeats.winner()} beats the start on fresh seeds, and is in best.flags."
-    if repeats.winner() == START:
-        ending = "Nothing clearly beats the start on fresh seeds, so best.flags is the start."
+        label = "baseline" if index == BASELINE else str(index)
+        score = search.results[index].outcome.score
+        in_search = "failed" if score is None else figure(score)
+        on_fresh_seeds = _mean_and_margin(repeats.complete_scores(index))
+        rows.append([label, in_search, on_fresh_seeds, *search.searched_flags(index).values()])
+    verdict = f"Trial {repeats.winner()} beats the baseline on fresh seeds, and is in best.flags."
+    if repeats.winner() == BASELINE:
+        verdict = "Nothing clearly beats the baseline on fresh seeds, so best.flags has it."
     if repeats.has_untested_runs:
-        ending += (
-            "\nSome of these runs were stored without a test. Their scores are best evaluations, "
-            "which flatter them."
+        verdict += (
+            "\nSome of these runs were stored without a test. Each is scored by its best "
+            "evaluation, which tends to be too high."
         )
-    return f"{table(rows)}\n{ending}"
+    return f"{table(rows)}\n{verdict}"
 
 
-def _mean_and_margin(scores: list[float]) -> str:
+def _mean_and_margin(scores: list[float] | None) -> str:
     from keras_a3c.estimates import Estimate
 
+    if scores is None:
+        return "failed"
     mean = Estimate.of_mean(scores)
     margin = f" +/- {figure(mean.interval[1] - mean.value)}" if mean.interval else " on each"
     return figure(mean.value) + margin

@@ -119,10 +119,8 @@ def _result(run: RunFolder) -> tuple[str, _Result] | None:
         scores = [each for [each] in read_rows(run.episodes_file, ["score"])]
         scored_by, mean = TRAINING, statistics.fmean(scores[-max(1, len(scores) // 10) :])
     else:
-        cause = (
-            "" if run.ran_to_its_end() else " It was interrupted before its test, or still runs."
-        )
-        warn(f"{run.path} has no score, and is left out.{cause}")
+        hint = "" if run.ran_to_its_end() else " It was interrupted before its test, or still runs."
+        warn(f"{run.path} has no score, and is left out.{hint}")
         return None
     if not (run.ran_to_its_end() or is_trial(run.path)):
         warn(f"{run.path} has not run to its end, and counts with its score so far.")

@@ -55,26 +55,15 @@ def plot(run_dirs: Sequence[Path], output: Path, axis: str, y: str = "training")
     curves, lines = read_curves(run_dirs, axis, y), []
     for curve in curves:
         scores = np.ma.masked_invalid(curve.scores)
-        lines += axes.plot(
-            curve.x, scores.mean(axis=0), linewidth=2, marker="." if len(curve.x) < 5 else ""
-        )
+        marker = "." if len(curve.x) < 5 else ""
+        lines += axes.plot(curve.x, scores.mean(axis=0), linewidth=2, marker=marker)
         if len(scores) > 1:
-            colour = lines[-1].get_color()
-            axes.fill_between(
-                curve.x,
-                scores.min(axis=0),
-                scores.max(axis=0),
-                color=colour,
-                alpha=0.15,
-                linewidth=0,
-            )
+            colour, low, high = lines[-1].get_color(), scores.min(axis=0), scores.max(axis=0)
+            axes.fill_between(curve.x, low, high, color=colour, alpha=0.15, linewidth=0)
             own_spans = np.ma.masked_where(curve.x > curve.ends[:, None], scores)
             axes.plot(curve.x, own_spans.T, color=colour, alpha=0.5, linewidth=0.6)
-    axes.set(
-        xlabel="Agent steps" if axis == "step" else "Seconds",
-        ylabel=f"{y.capitalize()} score",
-        xlim=(0, None),
-    )
+    x_label = "Agent steps" if axis == "step" else "Seconds"
+    axes.set(xlabel=x_label, ylabel=f"{y.capitalize()} score", xlim=(0, None))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.grid(alpha=0.3)
     for text in axes.legend(lines, [curve.label for curve in curves], fontsize="small").get_texts():
@@ -102,9 +91,8 @@ def _binned(runs: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         counts = np.histogram(run[:, 0], edges)[0]
         totals = np.histogram(run[:, 0], edges, weights=run[:, 1])[0]
         filled = counts > 0
-        rows.append(
-            np.interp(centres, centres[filled], totals[filled] / counts[filled], left=np.nan)
-        )
+        means = totals[filled] / counts[filled]
+        rows.append(np.interp(centres, centres[filled], means, left=np.nan))
     return centres, np.array(rows)
 
 

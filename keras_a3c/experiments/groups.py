@@ -85,13 +85,13 @@ def _brief(name: str, value: str, groups: list[dict[str, str]]) -> str:
     if len(value) <= _WIDEST:
         return value
     others = {group.get(name, "") for group in groups} - {value}
-    alike = max((_shared_length(value, other) for other in others), default=0)
+    alike = max((_common_prefix_length(value, other) for other in others), default=0)
     start = max(0, alike - _WIDEST // 2)
     return "..." * (start > 0) + value[start:][:_WIDEST] + "..." * (start + _WIDEST < len(value))
 
 
-def _shared_length(a: str, b: str) -> int:
-    return sum(1 for _ in itertools.takewhile(bool, map(operator.eq, a, b)))
+def _common_prefix_length(a: str, b: str) -> int:
+    return sum(itertools.takewhile(bool, map(operator.eq, a, b)))
 
 
 def _runs_in(path: Path) -> list[Path]:

@@ -1,100 +1,97 @@
-"""Runs a study's best few settings again on fresh seeds, because its best score is mostly luck."""
+"""Runs a study's best settings again on fresh seeds, since the best score is partly luck."""
 
 import functools
 import statistics
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 from keras_a3c.console import figure, say
 from keras_a3c.experiments.scheduler import Job
-from keras_a3c.experiments.search import START, Ended
+from keras_a3c.experiments.search import BASELINE, TrialResult
 from keras_a3c.experiments.significance import beats
 from keras_a3c.experiments.study_folder import StudyFolder
 from keras_a3c.experiments.trial import Outcome
 from keras_a3c.seeds import Stream, derive_seeds
 from keras_a3c.storage.run_folder import RunFolder
 
-_SMALL_STUDY = 10  # trials
-_DIVERGED = "diverged"  # an empty file. Unlike any other failure, that is a result, and not retried
+_SMALL_STUDY = 10  # a study with fewer trials than this has fewer finalists and fewer seeds
+# An empty file in the folder of a run that diverged. Unlike a crash, that is not retried.
+_DIVERGED_MARKER = "diverged"
 
 
 class Repeats:
-    """The start and the finalists all get the same seeds, so that they meet the same episodes.
+    """Runs the baseline and the finalists, which are the best trials, and picks the winner.
+
+    They all get the same seeds, so that their scores can be compared in pairs.
 
     Attributes:
-        scores: by trial and seed. None for a run that failed.
-        has_untested_runs: whether some of those are best evaluations, as format 2 stored them.
+        scores: by trial index, then by seed. None stands for a run that ended without a score.
+        has_untested_runs: whether any stored run has its best evaluation in place of a test score.
     """
 
-    def __init__(
-        self, folder: StudyFolder, given: Mapping[str, str], seed: int, ended: Mapping[int, Ended]
-    ) -> None:
-        self._folder, self._given, self._ended = folder, given, ended
-        finalists, seeds = (2, 3) if len(ended) < _SMALL_STUDY else (3, 5)
-        self.seeds = derive_seeds(seed, Stream.TUNING, seeds, 1)
+    def __init__(self, folder: StudyFolder, seed: int, results: Mapping[int, TrialResult]) -> None:
+        self._folder, self._results, self.has_untested_runs = folder, results, False
+        num_finalists, num_seeds = (2, 3) if len(results) < _SMALL_STUDY else (3, 5)
+        self.seeds = derive_seeds(seed, Stream.TUNING, num_seeds, 1)
         complete = {
-            str(settings): (outcome.score, index)  # the same settings compete once
-            for index, (settings, outcome) in ended.items()
-            if outcome.state == "complete" and index != START
+            str(overrides): (outcome.score, index)  # trials with equal settings compete only once
+            for index, (overrides, outcome) in results.items()
+            if outcome.state == "complete" and index != BASELINE
         }
-        best = [index for _, index in sorted(complete.values(), reverse=True)[:finalists]]
-        self.scores: dict[int, dict[int, float | None]] = {index: {} for index in (START, *best)}
-        self._start_diverged, self.has_untested_runs = 0, False
+        finalists = [index for _, index in sorted(complete.values(), reverse=True)[:num_finalists]]
+        self.scores: dict[int, dict[int, float | None]] = {i: {} for i in (BASELINE, *finalists)}
 
     def jobs(self) -> Iterator[Job]:
-        """Runs that are stored count only where their seed is complete.
+        """Yields all the runs of each seed that lacks any run, and reads the other seeds' scores.
 
-        A seed's runs are compared with each other. Had some of them been made earlier, as before a
-        study was extended, the environment or its data might have changed in between.
+        A seed's runs are compared with each other. If some were kept from earlier, as from before
+        the study was extended, the environment or its data might have changed in between.
         """
         for seed in self.seeds if len(self.scores) > 1 else ():
-            run_dirs = {index: self._folder.repeat(index, seed) for index in self.scores}
-            if all(map(_has_ended, run_dirs.values())):
-                for index, run_dir in run_dirs.items():
-                    score = RunFolder(run_dir).read_score()
+            runs = {index: RunFolder(self._folder.repeat_dir(index, seed)) for index in self.scores}
+            if all(run.ran_to_its_end() or self._diverged(i, seed) for i, run in runs.items()):
+                for index, run in runs.items():
+                    score = run.read_score()
                     self.scores[index][seed] = score and score.mean
                     self.has_untested_runs |= score is not None and score.episodes is None
-                self._start_diverged += (run_dirs[START] / _DIVERGED).exists()
                 continue
-            self._folder.set_repeats_aside(seed)
-            for index, run_dir in run_dirs.items():
-                settings = {**self._given, **self._ended[index].settings, "seed": seed}
-                yield Job(settings, run_dir, functools.partial(self._note, index, seed))
+            self._folder.supersede_repeats(seed)
+            for index, run in runs.items():
+                overrides = {**self._results[index].overrides, "seed": seed}
+                yield Job(overrides, run.path, functools.partial(self._record, index, seed))
 
-    def whole(self, index: int) -> list[float] | None:
-        """Returns a trial's score on each seed, unless one is missing."""
+    def complete_scores(self, index: int) -> list[float] | None:
+        """Returns a trial's score on each seed, or None if any is missing."""
         scores = [s for seed in self.seeds if (s := self.scores[index].get(seed)) is not None]
         return scores if len(scores) == len(self.seeds) else None
 
     def winner(self) -> int:
-        """Returns the highest trial that clearly beats the start, or else the start."""
+        """Returns the best finalist that clearly beats the baseline, or else the baseline."""
         means = {
             index: statistics.fmean(scores)
-            for index in self.scores.keys() - {START}
-            if (scores := self.whole(index)) and self._beats_start(scores)
+            for index in self.scores.keys() - {BASELINE}
+            if (scores := self.complete_scores(index)) and self._beats_baseline(scores)
         }
-        return max(means, key=means.__getitem__, default=START)
+        return max(means, key=means.__getitem__, default=BASELINE)
 
-    def _beats_start(self, scores: list[float]) -> bool:
-        """The start loses if it mostly diverges. Else it is judged on the runs that worked."""
-        if self._start_diverged > len(self.seeds) / 2:
+    def _beats_baseline(self, scores: list[float]) -> bool:
+        """Compares a finalist with the baseline, on the seeds on which the baseline has a score."""
+        if sum(self._diverged(BASELINE, seed) for seed in self.seeds) > len(self.seeds) / 2:
             return True
-        start = [self.scores[START].get(seed) for seed in self.seeds]
-        pairs = [(a, b) for a, b in zip(scores, start, strict=True) if b is not None]
+        baseline = [self.scores[BASELINE].get(seed) for seed in self.seeds]
+        pairs = [(a, b) for a, b in zip(scores, baseline, strict=True) if b is not None]
         if len(pairs) > 1:
             return beats([a for a, _ in pairs], [b for _, b in pairs], len(self.scores) - 1)
-        known = [*start, self._ended[START].outcome.score]
+        # With too few pairs for a t-test, the finalist has to exceed every score of the baseline.
+        known = [*baseline, self._results[BASELINE].outcome.score]
         return all(statistics.fmean(scores) > score for score in known if score is not None)
 
-    def _note(self, index: int, seed: int, outcome: Outcome) -> None:
+    def _diverged(self, index: int, seed: int) -> bool:
+        return (self._folder.repeat_dir(index, seed) / _DIVERGED_MARKER).exists()
+
+    def _record(self, index: int, seed: int, outcome: Outcome) -> None:
         self.scores[index][seed] = outcome.score
-        self._start_diverged += index == START and outcome.state == "diverged"
         if outcome.state == "diverged":
-            (self._folder.repeat(index, seed) / _DIVERGED).touch()
+            (self._folder.repeat_dir(index, seed) / _DIVERGED_MARKER).touch()
         done, total = sum(map(len, self.scores.values())), len(self.scores) * len(self.seeds)
-        result = outcome.cause if outcome.score is None else f"score {figure(outcome.score)}."
-        say(f"{done}/{total} on fresh seeds: trial {index}, {result}")
-
-
-def _has_ended(run_dir: Path) -> bool:
-    return RunFolder(run_dir).ran_to_its_end() or (run_dir / _DIVERGED).exists()
+        detail = outcome.cause if outcome.score is None else f"score {figure(outcome.score)}."
+        say(f"{done}/{total} on fresh seeds: trial {index}, {detail}")

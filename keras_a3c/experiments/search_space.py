@@ -66,7 +66,7 @@ def distributions(
     return found
 
 
-def point_of(settings: Mapping[str, Any], space: Distributions) -> dict[str, Any]:
+def point_in_space(settings: Mapping[str, Any], space: Distributions) -> dict[str, Any]:
     """Returns those of a run's settings that lie within the space."""
     point = {}
     for name, distribution in space.items():

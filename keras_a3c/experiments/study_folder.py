@@ -29,14 +29,13 @@ class Definition(NamedTuple):
     trials: int
     start: dict[str, Any]  # every setting of the first trial, as text. Empty until stored
 
-    def values_of(self, name: str) -> list[Any]:
-        """Returns every value that the study may give a setting."""
-        searched = [each for key, each in (self.search or {}).items() if flag_name(key) == name]
-        choices = [
-            c for each in searched if isinstance(each, dict) for c in each.get("choices", ())
-        ]
-        ends = [end for each in searched if isinstance(each, list | tuple) for end in each]
-        return [own[name] for own in (self.flags, self.start) if name in own] + choices + ends
+    def possible_values(self, name: str) -> list[Any]:
+        """Returns a setting's baseline values, and its choices or its range's ends."""
+        values = [flags[name] for flags in (self.flags, self.start) if name in flags]
+        for spelling, searched in (self.search or {}).items():
+            if flag_name(spelling) == name and isinstance(searched, dict | list | tuple):
+                values += searched.get("choices", ()) if isinstance(searched, dict) else searched
+        return values
 
 
 def flag_name(spelling: str) -> str:
@@ -54,16 +53,16 @@ class StudyFolder:
         self.database, self.best_flags = path / "study.sqlite", path / "best.flags"
         self._lock: BinaryIO | None = None  # while it is claimed
 
-    def trial(self, index: int) -> Path:
+    def trial_dir(self, index: int) -> Path:
         return self.path / _TRIALS / f"{index:03d}"
 
-    def repeat(self, index: int, seed: int) -> Path:
+    def repeat_dir(self, index: int, seed: int) -> Path:
         """The run of a trial's settings on a fresh seed."""
         return self.path / "repeats" / f"{index:03d}-seed-{seed}"
 
-    def set_repeats_aside(self, seed: int) -> None:
+    def supersede_repeats(self, seed: int) -> None:
         """Moves a seed's runs to a new folder under `superseded/`, where nothing reads them."""
-        if runs := list(self.repeat(0, seed).parent.glob(f"*-seed-{seed}")):
+        if runs := list(self.repeat_dir(0, seed).parent.glob(f"*-seed-{seed}")):
             place = new_folder(str(self.path / "superseded" / f"seed-{seed}")).path
             for run in runs:
                 run.rename(place / run.name)
@@ -75,10 +74,10 @@ class StudyFolder:
             try:
                 yield
             except Exception:
-                self.check_in_place()
+                self.check_not_moved()
                 raise
 
-    def check_in_place(self) -> None:
+    def check_not_moved(self) -> None:
         if self._lock is not None and not holds_lock(self.path, self._lock):
             raise TrainingError(
                 f"The study's folder {self.path} was moved or deleted in mid-run. If it was moved, "

@@ -1,4 +1,5 @@
 import csv
+import multiprocessing
 import os
 import random
 import signal
@@ -6,6 +7,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import optuna
 import psutil
 import pytest
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
@@ -14,10 +16,12 @@ from keras_a3c import Config, ConfigError, TrainingError
 from keras_a3c.algorithms.interface import find_algorithm
 from keras_a3c.cli.main import main
 from keras_a3c.cli.options import parse_command_line
-from keras_a3c.experiments.checkups import Checkup, Checkups
+from keras_a3c.errors import DivergedError
 from keras_a3c.experiments.comparison import compare
+from keras_a3c.experiments.progress import STAGES, ProgressReport, ProgressReporter
+from keras_a3c.experiments.scheduler import MAX_CRASHES_IN_A_ROW
 from keras_a3c.experiments.search_space import distributions
-from keras_a3c.experiments.trial import Outcome
+from keras_a3c.experiments.trial import Outcome, TrialRequest, failure_state
 from keras_a3c.experiments.tuning import tune
 from keras_a3c.settings import defaults
 from keras_a3c.settings.algorithm_settings import built_in_options
@@ -27,7 +31,9 @@ from keras_a3c.storage.checkpoint import Score
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.plan import make_plan
 from tests.processes import COMMAND, ENVIRONMENT, alive, run, wait_until
+from tests.tasks import Aim
 
+CRASH = Outcome("failed", cause="the simulator is down")
 START = {"env_id": "tests.tasks:Aim", "num_timesteps": 1000}
 
 
@@ -40,37 +46,68 @@ def best_flags():
     return parse_command_line(built_in_options(), ["--flagfile=study/best.flags"])[1]
 
 
+class SimulatedProcess:
+    """Takes the place of a `TrialProcess`, and sends messages that are known beforehand."""
+
+    def __init__(self, run_dir, result, reports_progress):
+        self.connection, other_end = multiprocessing.Pipe()
+        other_end.close()  # which makes the connection readable for good
+        self._run_dir, self._result, self._pruned = run_dir, result, False
+        self._stage = 0 if reports_progress else STAGES - 1
+
+    def receive(self):
+        if isinstance(self._result, Outcome):
+            return self._result
+        if self._pruned:
+            return Outcome("pruned", self._result, 1000 * self._stage // STAGES)
+        self._stage += 1
+        if self._stage < STAGES:
+            return ProgressReport(self._stage, self._result)
+        folder = RunFolder(self._run_dir)
+        with folder.claimed():
+            folder.write_status(
+                "finished", "num_timesteps", 1000, 1, Score(self._result, None, 100)
+            )
+        return Outcome("complete", self._result, 1000)
+
+    def answer(self, *, stop):
+        self._pruned = stop
+
+    def join(self):
+        self.connection.close()
+
+    terminate = join
+
+
 @pytest.fixture
 def simulate(monkeypatch):
-    """Has a function of the resolved settings give each run's score, or its `Outcome`."""
+    """Replaces training with `result_of`, which maps a run's config to a score or an `Outcome`.
 
-    def install(score_of):
+    Runs go one at a time. The list that is returned collects their configs.
+    """
+
+    def install(result_of, reports_progress=False):
         configs = []
 
-        def run_all(jobs, at_once):
-            for job in jobs:
-                configs.append(config := make_plan(Config(**job.settings), None, None, None).config)
-                job.run_dir.mkdir(parents=True, exist_ok=True)
-                (job.run_dir / "config.flags").write_text(format_flags(config.as_text()))
-                if not isinstance(outcome := score_of(config), Outcome):
-                    stages = (s for s in range(1, 20) if job.should_stop(Checkup(s, outcome)))
-                    steps = 50 * next(stages, 20)
-                    outcome = Outcome("complete" if steps == 1000 else "pruned", outcome, steps)
-                if outcome.state == "complete":
-                    folder, score = RunFolder(job.run_dir), Score(outcome.score, None, 100)
-                    with folder.claimed():
-                        folder.write_status("finished", "num_timesteps", 1000, 1, score)
-                job.on_end(outcome)
+        def start(request):
+            asked = Config(**{**request.baseline, **request.overrides})
+            configs.append(config := make_plan(asked, None, None, None).config)
+            request.run_dir.mkdir(parents=True, exist_ok=True)
+            (request.run_dir / "config.flags").write_text(format_flags(config.as_text()))
+            return SimulatedProcess(request.run_dir, result_of(config), reports_progress)
 
-        monkeypatch.setattr("keras_a3c.experiments.tuning.run_all", run_all)
+        monkeypatch.setattr("keras_a3c.experiments.tuning.TrialProcess", start)
         return configs
 
+    monkeypatch.setattr("keras_a3c.experiments.tuning.available_cores", lambda: 1)
     return install
 
 
 def test_better_settings_are_found_confirmed_and_cheaper_for_pruning(simulate, capsys):
     noise = random.Random(0)
-    configs = simulate(lambda config: -abs(config.gamma - 0.3) + noise.gauss(0, 0.02))
+    configs = simulate(
+        lambda config: -abs(config.gamma - 0.3) + noise.gauss(0, 0.02), reports_progress=True
+    )
     tune(Config(**START, learning_rate=0.5), Path("study"), 20, {"gamma": [0, 1]})
     assert configs[0].gamma == 0.99 and {config.learning_rate for config in configs} == {0.5}
     assert {c.seed for c in configs[:20]}.isdisjoint(c.seed for c in configs[20:])
@@ -91,39 +128,91 @@ def test_where_settings_make_no_difference_best_flags_is_the_start(simulate, cap
         )
         == 0
     )
-    assert "Nothing clearly beats the start" in capsys.readouterr().out
+    assert "Nothing clearly beats the baseline" in capsys.readouterr().out
     best, start = (make_plan(Config(**f), None, None, None) for f in (best_flags(), START))
     assert best.config == start.config
 
 
-def test_trials_that_fail_are_recorded_and_the_study_goes_on(simulate):
-    diverged = Outcome("diverged", cause="=1+1")
-    simulate(lambda config: diverged if config.gamma > 0.5 else config.gamma)
-    tune(Config(**START), Path("study"), 8, {"gamma": [0, 1]})
-    assert [row["trial"] for row in trials()] == list("01234567")
-    assert (trials()[0]["state"], trials()[0]["cause"]) == ("diverged", "'=1+1")
+@pytest.mark.parametrize("state", ["diverged", "refused"])
+def test_a_bad_setting_costs_only_its_trial_however_many_come_in_a_row(simulate, state):
+    bad_runs = iter([Outcome(state, cause="=1+1")] * (MAX_CRASHES_IN_A_ROW + 1))
+    configs = simulate(lambda config: next(bad_runs, -config.gamma))
+    tune(Config(**START), Path("study"), 6, {"gamma": [0, 0.5]})
+    assert [row["trial"] for row in trials()] == list("012345")
+    assert [row["state"] for row in trials()] == [state] * 4 + ["complete"] * 2
+    assert trials()[0]["cause"] == "'=1+1"  # the quote keeps a spreadsheet from evaluating it
     assert best_flags()["gamma"] <= 0.5
+    configs.clear()
+    tune(Config(), Path("study"), None, None)
+    assert not configs
 
 
-def test_a_fault_of_every_trial_stops_the_study_which_begins_again_once_it_is_mended(simulate):
-    configs = simulate(lambda c: Outcome("failed", cause=f"runner 0 stopped at {c.gamma}"))
-    with pytest.raises(TrainingError, match="Every trial fails alike"):
-        tune(Config(**START), Path("study"), 5, {"gamma": [0, 1]})
-    assert len(configs) == 2
-    simulate(lambda _: 1.0)
+def test_scattered_crashes_are_recorded_and_only_they_are_repeated_on_resuming(simulate):
+    results = iter([1.0, CRASH, CRASH, 1.0, CRASH])
+    simulate(lambda _: next(results, 1.0))
+    tune(Config(**START), Path("study"), 5, None)
+    assert [row["trial"] for row in trials() if row["cause"] == CRASH.cause] == list("124")
+    configs = simulate(lambda _: 0.0)
+    tune(Config(), Path("study"), None, None)
+    assert [row["score"] for row in trials()] == ["1.0", "0.0", "0.0", "1.0", "0.0"]
+    assert sum(config.seed == 0 for config in configs) == 3
+
+
+# The study has 5 trials, and then 9 runs on fresh seeds.
+@pytest.mark.parametrize("good_runs", [0, 2, 8], ids=["at once", "in the search", "on fresh seeds"])
+def test_a_fault_of_every_run_stops_the_study_and_costs_no_trial(simulate, good_runs):
+    scores = iter([1.0] * good_runs)
+    configs = simulate(lambda _: next(scores, CRASH))
+    with pytest.raises(TrainingError, match=r"in a row crashed: the simulator is down.*output.log"):
+        tune(Config(**START), Path("study"), 5, None)
+    assert len(configs) == good_runs + MAX_CRASHES_IN_A_ROW
+    configs = simulate(lambda _: 1.0)
     tune(Config(), Path("study"), None, None)
     assert [row["state"] for row in trials()] == ["complete"] * 5
+    assert len(configs) == 5 + 9 - good_runs
 
 
-def test_a_fault_that_comes_later_stops_the_study_and_costs_no_trial(simulate):
-    scores = iter([1.0] * 3)
-    configs = simulate(lambda _: next(scores, Outcome("failed", cause="the simulator is down")))
-    with pytest.raises(TrainingError, match="had worked now fail too: the simulator is down"):
-        tune(Config(**START), Path("study"), 9, None)
-    assert len(configs) == 3 + 3 + 1
+def test_a_study_too_small_for_three_crashes_also_names_the_fault_and_resumes(simulate):
+    simulate(lambda _: CRASH)
+    with pytest.raises(TrainingError, match=r"No trial reached a score.*the simulator is down"):
+        tune(Config(**START), Path("study"), 1, None)
     simulate(lambda _: 1.0)
     tune(Config(), Path("study"), None, None)
-    assert [row["state"] for row in trials()] == ["complete"] * 9
+    assert [row["state"] for row in trials()] == ["complete"]
+
+
+def test_trials_that_a_stored_study_lists_as_voided_do_not_count(simulate):
+    results = iter([1.0, Outcome("refused"), Outcome("refused")])
+    simulate(lambda _: next(results))
+    tune(Config(**START), Path("study"), 3, None)
+    stored = optuna.load_study(study_name="tune", storage="sqlite:///study/study.sqlite")
+    stored.set_user_attr("voided", [2])
+    simulate(lambda _: 1.0)
+    tune(Config(), Path("study"), None, None)
+    assert [row["state"] for row in trials()] == ["complete", "refused", "complete"]
+
+
+def make_simulator(size=1):
+    if Path("simulator is down").exists() or size > 1:
+        raise ValueError("cannot start")
+    return Aim()
+
+
+@pytest.mark.parametrize(
+    ("error", "overrides", "is_down", "state"),
+    [
+        (DivergedError("overflow"), {}, False, "diverged"),
+        (ConfigError("too large"), {"env_kwargs": {"size": 2}}, False, "refused"),
+        (ConfigError("cannot start"), {"env_kwargs": {"size": 2}}, True, "failed"),
+        (ConfigError("no cluster"), {"gamma": 0.5}, False, "failed"),
+        (TrainingError("runner 0 died"), {"gamma": 0.5}, False, "failed"),
+    ],
+)
+def test_a_trial_is_refused_only_if_its_own_settings_are_at_fault(error, overrides, is_down, state):
+    if is_down:
+        Path("simulator is down").touch()
+    request = TrialRequest({"env_id": f"{__name__}:make_simulator"}, overrides, Path("run"), False)
+    assert failure_state(error, request) == state
 
 
 def test_the_search_learns_to_avoid_divergence(simulate):
@@ -179,12 +268,12 @@ def test_many_cores_leave_the_search_rounds_to_learn_from(simulate, monkeypatch,
 
 def test_a_checkup_has_the_episodes_since_the_last_at_each_twentieth_of_steps_or_time():
     file, seen = Path("episodes.csv"), []
-    checkups = Checkups(Config(num_timesteps=2000, max_seconds=200), file, seen.append)
+    reporter = ProgressReporter(Config(num_timesteps=2000, max_seconds=200), file, seen.append)
     file.write_text("score\n")
     calls = [(50, 1, [1]), (100, 2, [2, 6]), (150, 3, []), (200, 4, []), (210, 100, [7])]
     for step, seconds, scores in calls:
         file.write_text(file.read_text() + "".join(f"{score}\n" for score in scores))
-        checkups({"step": step, "seconds": seconds, "score": 99})
+        reporter({"step": step, "seconds": seconds, "score": 99})
     assert seen == [(1, 3), (10, 7)]
 
 
@@ -211,7 +300,7 @@ def test_after_its_data_has_changed_an_extended_study_runs_the_start_again(simul
     simulate(lambda config: config.gamma)
     tune(Config(**START), Path("study"), 2, {"gamma": [0, 0.5]})
     configs = simulate(lambda config: 100 + config.gamma)  # the start is still the best
-    assert min(tune(Config(), Path("study"), 4, None).repeats.whole(0)) > 100
+    assert min(tune(Config(), Path("study"), 4, None)[1].complete_scores(0)) > 100
     assert best_flags()["gamma"] == 0.99
     assert len(list(Path("study/superseded").glob("*/*/status.json"))) == 2 * 3
     assert min(row.score for row in compare([Path("study")]) if row.seeds == 3) > 100
@@ -264,13 +353,13 @@ def test_a_searched_flag_that_has_no_effect_is_named(simulate, capsys):
 
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_each_algorithm_has_a_space_less_what_is_given(name):
-    space = distributions(None, find_algorithm(name), {"gamma"})
+    space = distributions(None, name, {"gamma"})
     assert space["learning_rate"].log and "gamma" not in space
 
 
 def test_only_a_positive_range_wider_than_tenfold_is_searched_in_logarithms():
     search = {"entropy_coef": [0, 1], "clip_range": [0.1, 1], "num_epochs": [1, 11]}
-    space = distributions(search, find_algorithm("ppo"), ())
+    space = distributions(search, "ppo", ())
     assert [each.log for each in space.values()] == [False, False, True]
 
 
@@ -283,7 +372,7 @@ def test_only_a_positive_range_wider_than_tenfold_is_searched_in_logarithms():
         ('--search={"gamma": [0, 0.5, 1]}', "expected [low, high]"),
         ('--search={"core": ["gru", "lstm"]}', "core takes no range"),
         ('--search={"seed": [0, 9]}', "same in every trial"),
-        ('--search={"batch_size": [8, 9]}', "no effect with PPO"),
+        ('--search={"batch_size": [8, 9]}', "no effect with --algorithm=ppo"),
         ("--search={}", "nothing to search"),
         ("--eval_episodes=0", "--eval_episodes is 0"),
         ("--run_dir=x", "takes no --run_dir"),
