@@ -10,6 +10,7 @@ from pathlib import Path
 import optuna
 import psutil
 import pytest
+from scipy import stats
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 from keras_a3c import Config, ConfigError, TrainingError
@@ -20,6 +21,7 @@ from keras_a3c.errors import DivergedError
 from keras_a3c.experiments.comparison import compare
 from keras_a3c.experiments.progress import STAGES, ProgressReport, ProgressReporter
 from keras_a3c.experiments.scheduler import MAX_CRASHES_IN_A_ROW
+from keras_a3c.experiments.search import RANDOM_TRIALS
 from keras_a3c.experiments.search_space import distributions
 from keras_a3c.experiments.trial import Outcome, TrialRequest, failure_state
 from keras_a3c.experiments.tuning import tune
@@ -216,9 +218,17 @@ def test_a_trial_is_refused_only_if_its_own_settings_are_at_fault(error, overrid
 
 
 def test_the_search_learns_to_avoid_divergence(simulate):
-    simulate(lambda config: Outcome("diverged") if config.gamma < 0.4 else 1 - config.gamma / 100)
-    tune(Config(**START), Path("study"), 24, {"gamma": [0, 1]})
-    assert [row["state"] for row in trials()[8:]].count("diverged") < 8
+    """Every score is the same, so only divergence can teach the sampler anything.
+
+    Gamma is drawn from [0, 1] and diverges below 0.7. With a sampler that learns nothing, the
+    number of divergences in n trials is Binomial(n, 0.7). The limit lies below that distribution's
+    first percentile, so such a sampler passes under 1% of the time.
+    """
+    guided_trials, chance, limit = 30, 0.7, 14
+    assert stats.binom.cdf(limit, guided_trials, chance) < 0.01
+    simulate(lambda config: Outcome("diverged") if config.gamma < chance else 1.0)
+    tune(Config(**START), Path("study"), RANDOM_TRIALS + guided_trials, {"gamma": [0, 1]})
+    assert [row["state"] for row in trials()[RANDOM_TRIALS:]].count("diverged") <= limit
 
 
 def test_one_lost_run_of_the_start_does_not_let_worse_settings_win(simulate):
