@@ -1,9 +1,12 @@
 import csv
+import json
 import multiprocessing
 import os
 import random
+import re
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -32,7 +35,7 @@ from keras_a3c.settings.variants import ALGORITHMS
 from keras_a3c.storage.checkpoint import Score
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.plan import make_plan
-from tests.processes import COMMAND, ENVIRONMENT, alive, run, wait_until
+from tests.processes import COMMAND, ENVIRONMENT, ROOT, alive, run, wait_until
 from tests.tasks import Aim
 
 CRASH = Outcome("failed", cause="the simulator is down")
@@ -359,6 +362,34 @@ def test_a_searched_flag_that_has_no_effect_is_named(simulate, capsys):
     tune(Config(**START), Path("study"), 1, {"noop_max": [1, 9], "gamma": [0.9, 0.99]})
     [warning] = [line for line in capsys.readouterr().err.splitlines() if "no effect" in line]
     assert "--noop_max has no effect outside Atari" in warning
+
+
+def test_a_users_algorithm_has_its_flag_given_searched_and_compared(simulate, monkeypatch, capsys):
+    page = (ROOT / "docs/architecture.md").read_text("utf-8")
+    module = Path("own_algorithm.py")
+    module.write_text("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)))
+    monkeypatch.syspath_prepend(Path.cwd())
+    command = ["tune", "tests.tasks:Aim", "--algorithm=own_algorithm:Reinforce", "--trials=2"]
+    command += ["--cost_coef=0.5"]
+
+    configs = simulate(lambda config: -config.learning_rate)
+    assert main([*command, "--study_dir=fixed"]) == 0
+    assert {config.own_settings["cost_coef"] for config in configs} == {"0.5"}
+    assert "--cost_coef=0.5" in Path("fixed/best.flags").read_text().split()
+
+    simulate(lambda config: float(config.own_settings["cost_coef"]))
+    assert main([*command, "--study_dir=study", '--search={"cost_coef": [2, 3]}']) == 0
+    assert main(["tune", "--study_dir=study"]) == 0
+    given, searched = (row["cost_coef"] for row in trials())
+    assert given == "0.5" and 2 <= float(searched) <= 3
+    assert best_flags()["cost_coef"] == float(searched)
+
+    del sys.modules["own_algorithm"]
+    module.write_text("raise SystemExit('compare imported the module')")
+    capsys.readouterr()
+    assert main(["compare", "study", "--json"]) == 0
+    groups = json.loads(capsys.readouterr().out)["groups"]
+    assert [group["settings"] for group in groups] == [{"cost_coef": v} for v in (searched, given)]
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
