@@ -1,6 +1,7 @@
-"""Shows a row for each group of runs that differ only by seed, and which are really worse.
+"""Compares the scores of runs, and says which differences are significant.
 
-A RUN_DIR may also be a folder of runs, or a study's."""
+Runs that differ only by seed form one group. A RUN_DIR may also be a folder of runs, or a study's
+folder."""
 
 import dataclasses
 import json
@@ -23,12 +24,12 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
     if not positional:
         raise ConfigError(f"Expected run folders. Usage: keras-a3c {USAGE}")
     from keras_a3c.experiments import comparison
-    from keras_a3c.experiments.significance import FALSE_ALARMS, FEWEST_SEEDS
+    from keras_a3c.experiments.significance import ALPHA, MIN_SEEDS
 
     rows = comparison.compare([Path(path).expanduser() for path in positional])
     if flags.get("json"):
         groups = [dataclasses.asdict(row) for row in rows]
-        print(json.dumps({"groups": groups, "false_alarm_rate": FALSE_ALARMS}))
+        print(json.dumps({"groups": groups, "false_alarm_rate": ALPHA}))
         return
     names = list(dict.fromkeys(name for row in rows for name in row.settings))
     header = [*names, "Seeds", "Score", "95% interval", "Steps", "Seconds", ""]
@@ -37,19 +38,18 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
         for line, cell in zip(lines, ["Scored by", *(row.scored_by for row in rows)], strict=True):
             line.insert(-1, cell)
     print(table(lines))
-    meanings = {
-        comparison.WORSE: f"below the highest. Equal groups get this at most {FALSE_ALARMS:.0%} "
-        "of the time.",
+    legend = {
+        comparison.WORSE: f"below the highest group, at a significance level of {ALPHA:.0%}.",
         comparison.UNCLEAR: "too few seeds to tell it from the highest, given how much seeds vary.",
-        comparison.TOO_FEW: f"a group needs at least {FEWEST_SEEDS} to be told apart from another.",
-        comparison.BEST_EVALUATION: "not a test score. These runs were stored without one, and "
-        "the evaluation for which a policy was picked flatters it.",
-        comparison.TRAINING: "not a test score. With --eval_episodes=0, the last tenth of the "
-        "training episodes stands in.",
+        comparison.TOO_FEW: f"a group needs at least {MIN_SEEDS} to be told apart from another.",
+        comparison.BEST_EVALUATION: "not a test score, since these runs were stored without one. "
+        "It tends to be too high, because the policy was picked for it.",
+        comparison.TRAINING: "not a test score. With --eval_episodes=0, the score is the mean of "
+        "the last tenth of the training episodes.",
     }
-    shown = {term for row in rows for term in (row.verdict, row.scored_by)}
-    for term in (term for term in meanings if term in shown):
-        print(f"{term}: {meanings[term]}")
+    for term, meaning in legend.items():
+        if any(term in (row.verdict, row.scored_by) for row in rows):
+            print(f"{term}: {meaning}")
 
 
 def _cells(row: "Row", names: list[str]) -> list[str]:

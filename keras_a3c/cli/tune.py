@@ -1,7 +1,7 @@
 """Searches for better settings, and writes the best to best.flags. An existing study resumes.
 
-It takes the flags of `train`, and holds those that are given fixed, unless --search names them.
---num_timesteps and --max_seconds are for each trial."""
+It takes the flags of `train`. A flag that you give is the same in every trial, unless --search
+names it. --num_timesteps and --max_seconds apply to each trial."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,12 +23,14 @@ USAGE = "tune [ENV_ID] --study_dir DIR [flags]"
 OPTIONS = {
     "study_dir": Option(parsers.path, None, "The study's folder."),
     "trials": Option(
-        parsers.integer(1, 100_000), DEFAULT_TRIALS, "Trials in all. More extend a study."
+        parsers.integer(1, 100_000),
+        DEFAULT_TRIALS,
+        "The number of trials. Raise it to extend a study.",
     ),
     "search": Option(
         parsers.optional(parsers.json_object),
         None,
-        'JSON from flags to [low, high] or {"choices": [...]}. None: the algorithm\'s own.',
+        'JSON that maps flags to [low, high] or {"choices": [...]}. none: the default space.',
     ),
 } | {**built_in_options(), **TRUST}
 COMMON_FLAGS = (

@@ -1,3 +1,3 @@
-"""Many runs at once. Private."""
+"""The commands that handle many runs: `tune`, `compare` and `plot`. This package is private."""
 
 DEFAULT_TRIALS = 30

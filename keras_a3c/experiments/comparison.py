@@ -1,4 +1,4 @@
-"""Sums up each group of runs, and says which are truly worse than the best."""
+"""`compare`: summarises each group of runs, and tests which are worse than the highest."""
 
 import collections
 import dataclasses
@@ -12,46 +12,49 @@ from keras_a3c.errors import ConfigError
 from keras_a3c.estimates import Estimate
 from keras_a3c.evaluation.scores import describe_cuts
 from keras_a3c.experiments.groups import Group, by_seed, find_groups
-from keras_a3c.experiments.significance import FEWEST_SEEDS, any_differ, differ
+from keras_a3c.experiments.significance import MIN_SEEDS, any_differ, differ
 from keras_a3c.experiments.study_folder import is_trial
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.storage.tables import read_rows
 
 BEST, WORSE, UNCLEAR, TOO_FEW = "highest", "worse", "cannot tell", "too few seeds"
-# What a score is the mean of. Only scores of one kind are rivals.
+# The kinds of score. Groups are compared only if their scores are of the same kind.
 TEST, BEST_EVALUATION, TRAINING = "test episodes", "best evaluation", "training episodes"
-_TASK = ("env_id", "env_kwargs", "eval_env_kwargs", "max_episode_length")
+# Groups are also compared only if they agree in these settings, which define the task.
+_TASK_SETTINGS = ("env_id", "env_kwargs", "eval_env_kwargs", "max_episode_length")
 
 
 @dataclasses.dataclass
 class Row:
-    """One group. Its figures are means over its seeds."""
+    """The summary of one group. Its score, steps and seconds are means over its seeds."""
 
-    settings: dict[str, str]  # those in which groups differ
+    settings: dict[str, str]  # only the settings that not all groups share
     runs: list[str]
     seeds: int
     scores: list[float]  # by seed
     score: float
-    interval: tuple[float, float] | None  # Student's, at 95%
+    interval: tuple[float, float] | None  # the 95% t interval of `score`
     steps: float
     seconds: float
-    verdict: str = ""  # beside the highest group on its environment, if there is another
-    labels: dict[str, str] = dataclasses.field(default_factory=dict)  # `settings`, to show
+    verdict: str = ""  # empty if no other group has the same task and kind of score
+    labels: dict[str, str] = dataclasses.field(default_factory=dict)  # `settings`, shortened
     scored_by: str = TEST
 
 
 class _Result(NamedTuple):
+    """The figures of one run, or their mean over several."""
+
     score: float
     steps: float
     seconds: float
 
 
 def compare(paths: Sequence[Path]) -> list[Row]:
-    """Returns the groups of each environment in turn, the highest score first."""
+    """Returns a row for each group, ordered by task and then by falling score."""
     tasks = collections.defaultdict(list)
     for group in find_groups(paths):
         for row in _rows(group):
-            tasks[(row.scored_by, *(group.settings.get(name) for name in _TASK))].append(row)
+            tasks[(row.scored_by, *map(group.settings.get, _TASK_SETTINGS))].append(row)
     if not tasks:
         raise ConfigError("None of these runs has a score yet.")
     for rows in tasks.values():
@@ -62,44 +65,47 @@ def compare(paths: Sequence[Path]) -> list[Row]:
 
 
 def judge(rows: list[Row]) -> None:
-    """`rows` are in falling order. One lucky run is no rival, so only those with seeds compete."""
-    rivals = [row for row in rows if row.seeds >= FEWEST_SEEDS]
+    """Sets the verdict of each row. The rows have to be ordered by falling score.
+
+    A group with too few seeds may just be lucky, so no other group is tested against it.
+    """
+    eligible = [row for row in rows if row.seeds >= MIN_SEEDS]
     for row in rows:
         row.verdict = TOO_FEW
-    if rivals:
-        rivals[0].verdict = BEST if len(rivals) > 1 or rivals[0] is rows[0] else UNCLEAR
-    apart = [differ(rivals[0].scores, row.scores, len(rivals)) for row in rivals[1:]]
-    trusted = any(apart) and any_differ([row.scores for row in rivals])
-    for row, is_apart in zip(rivals[1:], apart, strict=True):
-        row.verdict = WORSE if trusted and is_apart else UNCLEAR
+    if eligible:
+        eligible[0].verdict = BEST if len(eligible) > 1 or eligible[0] is rows[0] else UNCLEAR
+    differs = [differ(eligible[0].scores, row.scores, len(eligible)) for row in eligible[1:]]
+    confirmed = any(differs) and any_differ([row.scores for row in eligible])
+    for row, is_different in zip(eligible[1:], differs, strict=True):
+        row.verdict = WORSE if confirmed and is_different else UNCLEAR
 
 
 def _rows(group: Group) -> list[Row]:
     """Returns a row for each kind of score that the group's runs have. Usually there is one."""
-    # A trial that was run again was picked for its score, which therefore flatters it.
+    # A finalist's trial was picked for its high score, so only its runs on fresh seeds count.
     runs = [run for run in group.runs if not is_trial(run.path)] or group.runs
     kinds: dict[str, dict[int, dict[str, _Result]]] = collections.defaultdict(dict)
-    for seed, tries in enumerate(by_seed(runs)):
-        for run in tries:
+    for seed, attempts in enumerate(by_seed(runs)):
+        for run in attempts:
             if scored := _result(run):
                 kinds[scored[0]].setdefault(seed, {})[str(run.path)] = scored[1]
     return [_row(group, kind, list(seeds.values())) for kind, seeds in kinds.items()]
 
 
 def _row(group: Group, scored_by: str, seeds: list[dict[str, _Result]]) -> Row:
-    """`seeds` has the results of each seed's tries, by their folders."""
-    results = [_mean(list(tries.values())) for tries in seeds]
+    """Summarises a group. For each seed, `seeds` maps the folders of its runs to their results."""
+    results = [_mean(list(attempts.values())) for attempts in seeds]
     scores, mean = [result.score for result in results], _mean(results)
     return Row(
-        group.own,
-        [path for tries in seeds for path in tries],
+        group.differences,
+        [path for attempts in seeds for path in attempts],
         len(scores),
         scores,
         mean.score,
         Estimate.of_mean(scores).interval,
         mean.steps,
         mean.seconds,
-        labels=group.brief,
+        labels=group.labels,
         scored_by=scored_by,
     )
 
@@ -109,7 +115,7 @@ def _mean(results: list[_Result]) -> _Result:
 
 
 def _result(run: RunFolder) -> tuple[str, _Result] | None:
-    """Returns what the run is scored by, and its figures."""
+    """Returns the kind of score that a run has and its figures, or None if it has no score."""
     status = run.read_status()
     if score := run.read_score():
         scored_by, mean = TEST if score.episodes else BEST_EVALUATION, score.mean

@@ -14,33 +14,35 @@ from keras_a3c.storage.atomic import output_file
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.storage.tables import read_rows
 
-_POINTS = 100
-_EPISODES_IN_A_POINT = 4
+_MAX_BINS = 100
+_EPISODES_PER_BIN = 4  # on average at least this many, in the run with the fewest episodes
 
 
 class Curve(NamedTuple):
+    """The learning curves of one group's seeds, at shared points on the horizontal axis."""
+
     label: str
-    x: np.ndarray
-    # [seeds, points]. A run that has ended holds its last score: were it dropped, the mean
-    # would fall whenever a good seed stops early.
+    x: np.ndarray  # [points]
+    # [seeds, points]. NaN before a seed's first score. After a seed has ended it keeps its last
+    # score, or the mean would fall whenever a good seed stops early.
     scores: np.ndarray
-    ends: np.ndarray  # [seeds]
+    ends: np.ndarray  # [seeds], the x at which each seed ended
 
 
 def read_curves(run_dirs: Sequence[Path], axis: str, scores: str = "training") -> list[Curve]:
-    """Returns each setting's `training` or `evaluation` scores, against `step` or `seconds`."""
+    """Returns each group's `training` or `evaluation` scores, against `step` or `seconds`."""
     named, curves = set(run_dirs), []
     for group in find_groups(run_dirs):
         seeds = [
-            [run for each in tries if len(run := _read(each, axis, scores, each.path in named))]
-            for tries in by_seed(group.runs)
+            [rows for run in attempts if len(rows := _read(run, axis, scores, run.path in named))]
+            for attempts in by_seed(group.runs)
         ]
-        if seeds := [tries for tries in seeds if tries]:
-            draw = _binned if scores == "training" else _joined
-            x, by_run = draw([run for tries in seeds for run in tries])
-            parts = np.split(by_run, np.cumsum([len(tries) for tries in seeds])[:-1])
+        if seeds := [attempts for attempts in seeds if attempts]:
+            resample = _binned if scores == "training" else _interpolated
+            x, by_run = resample([run for attempts in seeds for run in attempts])
+            parts = np.split(by_run, np.cumsum([len(attempts) for attempts in seeds])[:-1])
             means = np.array([part.mean(axis=0) for part in parts])
-            ends = np.array([max(run[:, 0].max() for run in tries) for tries in seeds])
+            ends = np.array([max(run[:, 0].max() for run in attempts) for attempts in seeds])
             curves.append(Curve(_label(group, len(seeds)), x, means, ends))
     if not curves:
         raise ConfigError(f"None of these runs has {scores} scores yet.")
@@ -48,6 +50,7 @@ def read_curves(run_dirs: Sequence[Path], axis: str, scores: str = "training") -
 
 
 def plot(run_dirs: Sequence[Path], output: Path, axis: str, y: str = "training") -> None:
+    """Draws each group's mean, with a band from its lowest to its highest seed, into a file."""
     figure = Figure(figsize=(7, 4), layout="constrained")
     if output.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
         raise ConfigError(f"--output={output}: expected a name that ends in .png, .svg or .pdf.")
@@ -60,8 +63,8 @@ def plot(run_dirs: Sequence[Path], output: Path, axis: str, y: str = "training")
         if len(scores) > 1:
             colour, low, high = lines[-1].get_color(), scores.min(axis=0), scores.max(axis=0)
             axes.fill_between(curve.x, low, high, color=colour, alpha=0.15, linewidth=0)
-            own_spans = np.ma.masked_where(curve.x > curve.ends[:, None], scores)
-            axes.plot(curve.x, own_spans.T, color=colour, alpha=0.5, linewidth=0.6)
+            until_ended = np.ma.masked_where(curve.x > curve.ends[:, None], scores)
+            axes.plot(curve.x, until_ended.T, color=colour, alpha=0.5, linewidth=0.6)
     x_label = "Agent steps" if axis == "step" else "Seconds"
     axes.set(xlabel=x_label, ylabel=f"{y.capitalize()} score", xlim=(0, None))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -73,18 +76,20 @@ def plot(run_dirs: Sequence[Path], output: Path, axis: str, y: str = "training")
 
 
 def _read(folder: RunFolder, axis: str, scores: str, required: bool) -> np.ndarray:
-    file, column, thing = {
+    """Returns a run's (x, score) rows in order. A run without any is an error if `required`."""
+    file, column, event = {
         "training": (folder.episodes_file, "score", "an episode"),
         "evaluation": (folder.evaluations_file, "mean", "an evaluation"),
     }[scores]
     rows = sorted(read_rows(file, (axis, column))) if file.is_file() else []
     if required and not rows:
-        raise ConfigError(f"{folder.path} has not finished {thing} yet.")
+        raise ConfigError(f"{folder.path} has not finished {event} yet.")
     return np.array(rows)
 
 
 def _binned(runs: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    bins = int(np.clip(min(map(len, runs)) / _EPISODES_IN_A_POINT, 1, _POINTS))
+    """Returns the centres of equal bins [points], and each run's mean in them [runs, points]."""
+    bins = int(np.clip(min(map(len, runs)) / _EPISODES_PER_BIN, 1, _MAX_BINS))
     edges = np.linspace(0, max(run[:, 0].max() for run in runs), bins + 1)
     centres, rows = (edges[1:] + edges[:-1]) / 2, []
     for run in runs:
@@ -96,16 +101,17 @@ def _binned(runs: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     return centres, np.array(rows)
 
 
-def _joined(runs: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Every point of every run, with straight lines between a run's own."""
+def _interpolated(runs: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Returns every x that any run has [points], and each run's score there [runs, points]."""
     x = np.unique(np.concatenate([run[:, 0] for run in runs]))
     return x, np.array([np.interp(x, run[:, 0], run[:, 1], left=np.nan) for run in runs])
 
 
 def _label(group: Group, seeds: int) -> str:
-    in_name = ("env_id", "algorithm")
-    name = " ".join(group.settings.get(key, "") for key in in_name)
-    own = [f"{key}={value}" for key, value in group.brief.items() if key not in in_name]
-    own.sort(key=lambda text: not text.startswith("preset="))
-    details = ", ".join(own[:3]) + (", ..." if len(own) > 3 else "")
+    """Returns a legend entry: the task, the algorithm, and up to three differing settings."""
+    title_keys = ("env_id", "algorithm")
+    name = " ".join(group.settings.get(key, "") for key in title_keys)
+    flags = [f"{key}={value}" for key, value in group.labels.items() if key not in title_keys]
+    flags.sort(key=lambda text: not text.startswith("preset="))
+    details = ", ".join(flags[:3]) + (", ..." if len(flags) > 3 else "")
     return " ".join(filter(None, [name, details, f"({seeds} seeds)" if seeds > 1 else ""]))

@@ -1,9 +1,12 @@
-"""Imported only by the process from which trials are forked, so that none imports TensorFlow."""
+"""Imports TensorFlow in the fork server of trials, so that each trial starts without that delay.
+
+No other process imports this module.
+"""
 
 import signal
 
 from keras_a3c.model.backend import claim_process, import_tensorflow
 
-signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the study's to handle
+signal.signal(signal.SIGINT, signal.SIG_IGN)  # the study's own process handles Ctrl-C
 claim_process()
 import_tensorflow()

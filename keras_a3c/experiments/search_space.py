@@ -1,4 +1,4 @@
-"""Which settings a study searches, and over what."""
+"""Checks a study's search space, and turns it into Optuna's distributions."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -13,7 +13,7 @@ from optuna.distributions import (
 from keras_a3c.algorithms.interface import SearchSpace, find_algorithm
 from keras_a3c.console import warn
 from keras_a3c.errors import ConfigError, nearest
-from keras_a3c.experiments.groups import NOT_LEARNING
+from keras_a3c.experiments.groups import NON_LEARNING_SETTINGS
 from keras_a3c.experiments.study_folder import flag_name
 from keras_a3c.settings import parsers
 from keras_a3c.settings.algorithm_settings import algorithm_options, run_options
@@ -21,8 +21,8 @@ from keras_a3c.settings.resolved import GENERAL_OPTIONS
 
 Distributions = dict[str, BaseDistribution]
 
-# With these, trials would not be scored alike, or would not be runs of this study.
-_UNSEARCHABLE = NOT_LEARNING | {
+# If these varied, the trials' scores could not be compared, or they would not run as one study.
+_UNSEARCHABLE = NON_LEARNING_SETTINGS | {
     "preset",
     "run_dir",
     "env_id",
@@ -32,19 +32,23 @@ _UNSEARCHABLE = NOT_LEARNING | {
     "runtime",
     "ray_address",
 }
-_FORMS = 'expected [low, high] or {"choices": [...]}'
+_EXPECTED_FORMS = 'expected [low, high] or {"choices": [...]}'
 
 
 def distributions(
-    search: SearchSpace | None, algorithm: str, fixed: Collection[str]
+    space: SearchSpace | None, algorithm: str, fixed: Collection[str]
 ) -> Distributions:
-    """Returns `search`, or else the algorithm's own space less the flags that are `fixed`."""
-    space = search
+    """Returns a distribution for each searched setting.
+
+    Args:
+        space: the value of `--search`. None stands for the algorithm's default space.
+        fixed: the flags that the user gave, which are left out of the default space.
+    """
     if space is None:
         default = find_algorithm(algorithm).search_space
         space = {name: values for name, values in default.items() if name not in fixed}
     options, effective = run_options(algorithm), GENERAL_OPTIONS | algorithm_options(algorithm)
-    found: Distributions = {}
+    by_name: Distributions = {}
     for spelling, values in space.items():
         if (name := flag_name(spelling)) not in options:
             raise ConfigError(f"--search: unknown flag {name!r}.{nearest(name, options)}")
@@ -52,22 +56,22 @@ def distributions(
             raise ConfigError(f"--search: {name} has to be the same in every trial.")
         if name not in effective and "algorithm" not in space:
             raise ConfigError(f"--search: {name} has no effect with --algorithm={algorithm}.")
-        found[name] = _distribution(name, options[name].parse, values)
-    if not found:
+        by_name[name] = _distribution(name, options[name].parse, values)
+    if not by_name:
         raise ConfigError(
             "There is nothing to search. A flag that is given is held fixed, unless --search "
             "names it."
         )
-    if "env_kwargs" in found:
+    if "env_kwargs" in by_name:
         warn(
             "With env_kwargs searched, trials are pruned on the scores of different environments, "
             "and ranked on them too unless --eval_env_kwargs sets the same keys."
         )
-    return found
+    return by_name
 
 
 def point_in_space(settings: Mapping[str, Any], space: Distributions) -> dict[str, Any]:
-    """Returns those of a run's settings that lie within the space."""
+    """Returns the settings whose values lie within the space, in the form that Optuna takes."""
     point = {}
     for name, distribution in space.items():
         value = settings.get(name)
@@ -80,6 +84,8 @@ def point_in_space(settings: Mapping[str, Any], space: Distributions) -> dict[st
 
 
 def _distribution(name: str, parse: parsers.Parser, values: Any) -> BaseDistribution:
+    """Returns the distribution for one entry of a search space: a range, or a list of choices."""
+
     def parsed(value: Any) -> Any:
         try:
             return parse(value)
@@ -92,11 +98,11 @@ def _distribution(name: str, parse: parsers.Parser, values: Any) -> BaseDistribu
         texts = dict.fromkeys(parsers.to_text(parsed(choice)) for choice in choices)
         return CategoricalDistribution(list(texts))
     if not isinstance(values, list | tuple) or len(values) != 2:
-        raise ConfigError(f"--search: for {name}, {_FORMS}, but got {values!r:.80}.")
+        raise ConfigError(f"--search: for {name}, {_EXPECTED_FORMS}, but got {values!r:.80}.")
     low, high = map(parsed, values)
     if not {type(low), type(high)} <= {int, float}:
         raise ConfigError(f'--search: {name} takes no range. Write {{"choices": [...]}}.')
     if low >= high:
         raise ConfigError(f"--search: the range of {name} has to rise, but is {low} to {high}.")
-    kind = IntDistribution if isinstance(low, int) else FloatDistribution
-    return kind(low, high, log=0 < 10 * low < high)
+    distribution = IntDistribution if isinstance(low, int) else FloatDistribution
+    return distribution(low, high, log=0 < 10 * low < high)

@@ -1,4 +1,4 @@
-"""Whether scores from different seeds show a real difference."""
+"""Significance tests for the scores of runs on several seeds."""
 
 import math
 from collections.abc import Sequence
@@ -7,47 +7,51 @@ import numpy as np
 
 from keras_a3c.estimates import p_value_of_difference, paired_difference
 
-FALSE_ALARMS = 0.05  # the most often that any of some equal groups are called different
+# The family-wise error rate: the highest chance that any two equal groups are called different.
+ALPHA = 0.05
 # Many tasks are solved by some seeds and not by others, and two seeds often agree by chance.
-FEWEST_SEEDS = 3
-_SHUFFLES = 5000
+MIN_SEEDS = 3
+_PERMUTATIONS = 5000
 
 
-def differ(a: Sequence[float], b: Sequence[float], groups: int = 2) -> bool:
-    """Whether two of `groups` differ in their mean, allowing for each pair that could be tested."""
-    if min(len(a), len(b)) < FEWEST_SEEDS:
+def differ(a: Sequence[float], b: Sequence[float], num_groups: int) -> bool:
+    """Whether two means differ by t-tests, with Bonferroni's correction for all pairs of groups."""
+    if min(len(a), len(b)) < MIN_SEEDS:
         return False
-    return p_value_of_difference(a, b) < FALSE_ALARMS / math.comb(groups, 2)
+    return p_value_of_difference(a, b) < ALPHA / math.comb(num_groups, 2)
 
 
 def any_differ(groups: Sequence[Sequence[float]]) -> bool:
-    """Whether shuffling the seeds among the groups seldom spreads their means as widely.
+    """Whether any of the groups differ in their mean, by a permutation test.
 
-    This permutation test keeps its rate of false alarms for any distribution. The t-tests of
-    `differ` do not where scores take few values, as when each seed either solves a task or fails.
+    This test keeps its false positive rate for any distribution. The t-tests of `differ` exceed
+    theirs when scores take few values, as when each seed either solves a task or fails.
     """
     from scipy import stats
 
-    centre = np.mean(np.concatenate(groups))
+    grand_mean = np.mean(np.concatenate(groups))
 
-    def spread(*samples: np.ndarray, axis: int) -> np.ndarray:
+    def between_group_squares(*samples: np.ndarray, axis: int) -> np.ndarray:
         return np.sum([np.sum(s, axis) ** 2 / s.shape[axis] for s in samples], axis=0)
 
     result = stats.permutation_test(
-        [np.subtract(group, centre) for group in groups],
-        spread,
+        [np.subtract(group, grand_mean) for group in groups],
+        between_group_squares,
         vectorized=True,
-        n_resamples=_SHUFFLES,
+        n_resamples=_PERMUTATIONS,
         alternative="greater",
         rng=0,
     )
-    # Two groups of three can be split in only ten ways, so even the widest split has a p-value of
-    # 0.1. There it has to do, and the t-tests keep the rate.
-    is_smallest = sum(map(len, groups)) == 2 * FEWEST_SEEDS
-    return bool(result.pvalue <= (2 * FALSE_ALARMS if is_smallest else FALSE_ALARMS))
+    # Two groups of three can be split in only ten ways, so the smallest possible p-value is
+    # 0.1. That is accepted in this one case, where the t-tests alone keep the error rate.
+    is_two_groups_of_three = sum(map(len, groups)) == 2 * MIN_SEEDS
+    return bool(result.pvalue <= (2 * ALPHA if is_two_groups_of_three else ALPHA))
 
 
-def beats(scores: Sequence[float], rival: Sequence[float], contenders: int) -> bool:
-    """Whether one of `contenders` beats a rival that ran on the same seeds, by a paired test."""
-    gain = paired_difference(scores, rival)
-    return gain.value > 0 and gain.p_value / 2 < FALSE_ALARMS / contenders
+def beats(scores: Sequence[float], baseline: Sequence[float], num_finalists: int) -> bool:
+    """Whether a finalist's scores exceed the baseline's on the same seeds.
+
+    It is a one-sided paired t-test, with Bonferroni's correction for the number of finalists.
+    """
+    gain = paired_difference(scores, baseline)
+    return gain.value > 0 and gain.p_value / 2 < ALPHA / num_finalists

@@ -20,14 +20,16 @@ from keras_a3c.storage.migrations import upgraded_study
 from keras_a3c.storage.reading import reading
 from keras_a3c.storage.run_folder import new_folder
 
-_DEFINITION, _TRIALS = "study.json", "trials"
+_DEFINITION_FILE, _TRIALS_DIR = "study.json", "trials"
 
 
 class Definition(NamedTuple):
-    flags: dict[str, Any]  # of `train`: those that were given, as text
-    search: dict[str, Any] | None  # once stored, the algorithm's own if none was given
+    """What a study was asked to do, as `study.json` stores it."""
+
+    flags: dict[str, Any]  # the flags of `train` that the user gave, as text
+    search: dict[str, Any] | None  # None means the algorithm's default space, which is then stored
     trials: int
-    start: dict[str, Any]  # every setting of the first trial, as text. Empty until stored
+    start: dict[str, Any]  # every setting of the baseline, as text. Empty until it is stored
 
     def possible_values(self, name: str) -> list[Any]:
         """Returns a setting's baseline values, and its choices or its range's ends."""
@@ -39,37 +41,43 @@ class Definition(NamedTuple):
 
 
 def flag_name(spelling: str) -> str:
+    """Returns the setting that a key of `--search` names: `--gae-lambda` gives `gae_lambda`."""
     return spelling.lstrip("-").replace("-", "_")
 
 
 def is_trial(run_dir: Path) -> bool:
+    """Whether a run folder belongs to a study's search, as opposed to its runs on fresh seeds."""
     parents = run_dir.resolve().parents
-    return parents[0].name == _TRIALS and (parents[1] / _DEFINITION).is_file()
+    return parents[0].name == _TRIALS_DIR and (parents[1] / _DEFINITION_FILE).is_file()
 
 
 class StudyFolder:
+    """Names the files of a study, and reads and writes those that Optuna does not."""
+
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self.database, self.best_flags = path / "study.sqlite", path / "best.flags"
-        self._lock: BinaryIO | None = None  # while it is claimed
+        self.path, self.database = path, path / "study.sqlite"
+        self._lock: BinaryIO | None = None  # set once the folder is claimed
 
     def trial_dir(self, index: int) -> Path:
-        return self.path / _TRIALS / f"{index:03d}"
+        return self.path / _TRIALS_DIR / f"{index:03d}"
 
     def repeat_dir(self, index: int, seed: int) -> Path:
-        """The run of a trial's settings on a fresh seed."""
+        """Returns the run folder for a trial's settings on a fresh seed."""
         return self.path / "repeats" / f"{index:03d}-seed-{seed}"
 
     def supersede_repeats(self, seed: int) -> None:
         """Moves a seed's runs to a new folder under `superseded/`, where nothing reads them."""
         if runs := list(self.repeat_dir(0, seed).parent.glob(f"*-seed-{seed}")):
-            place = new_folder(str(self.path / "superseded" / f"seed-{seed}")).path
+            destination = new_folder(str(self.path / "superseded" / f"seed-{seed}")).path
             for run in runs:
-                run.rename(place / run.name)
+                run.rename(destination / run.name)
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
-        """Whatever goes wrong once the folder has been moved, that is the cause which is named."""
+        """Keeps other processes out of the study.
+
+        Moving the folder can lead to all kinds of errors, so they are replaced by one that says so.
+        """
         with claim(self.path, "study_dir", "study") as self._lock:
             try:
                 yield
@@ -85,10 +93,10 @@ class StudyFolder:
             ) from None
 
     def read_definition(self) -> Definition | None:
-        """Returns None for a folder in which a study can begin."""
-        if not (file := self.path / _DEFINITION).exists():
-            ours = (LOCK, f".{_DEFINITION}{atomic.PARTIAL}")
-            if any(entry.name not in ours for entry in self.path.glob("*")):
+        """Returns the stored definition, or None if the folder is absent or empty."""
+        if not (file := self.path / _DEFINITION_FILE).exists():
+            leftovers = (LOCK, f".{_DEFINITION_FILE}{atomic.PARTIAL}")
+            if any(entry.name not in leftovers for entry in self.path.glob("*")):
                 raise ConfigError(f"{self.path} is not a study's folder, and is not empty.")
             return None
         with reading(file):
@@ -100,22 +108,21 @@ class StudyFolder:
         stored = {"format_version": FORMAT_VERSION, **definition._asdict()}
         content = json.dumps(stored, indent=2).encode() + b"\n"
         private = holds_secrets(definition.start) or has_secrets(definition.search)
-        atomic.write_bytes(self.path / _DEFINITION, content, private=private)
+        atomic.write_bytes(self.path / _DEFINITION_FILE, content, private=private)
         if private:
             atomic.make_private(self.database)
 
     def write_trials(self, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         writer = csv.writer(text := io.StringIO(), lineterminator="\n")
-        writer.writerows([header, *([_as_cell(value) for value in row] for row in rows)])
+        writer.writerows([header, *([_escape_formula(value) for value in row] for row in rows)])
         atomic.write_bytes(self.path / "trials.csv", text.getvalue().encode(errors="replace"))
 
     def write_best(self, flags: Mapping[str, str]) -> None:
-        atomic.write_bytes(
-            self.best_flags, format_flags(flags).encode(), private=holds_secrets(flags)
-        )
+        content = format_flags(flags).encode()
+        atomic.write_bytes(self.path / "best.flags", content, private=holds_secrets(flags))
 
 
-def _as_cell(value: Any) -> Any:
-    """A spreadsheet would take text that begins with one of these for a formula."""
+def _escape_formula(value: Any) -> Any:
+    """Puts a quote before text that a spreadsheet would otherwise evaluate as a formula."""
     is_formula = isinstance(value, str) and re.match(r"[=+@\t\r]|-(?![\d.e+-]+$)", value)
     return f"'{value}" if is_formula else value

@@ -8,7 +8,7 @@ from scipy import stats
 
 from keras_a3c.cli.main import main
 from keras_a3c.experiments.comparison import WORSE, Row, compare, judge
-from keras_a3c.experiments.significance import FALSE_ALARMS, beats
+from keras_a3c.experiments.significance import ALPHA, beats
 
 
 def fake_runs(name, scores, env_id="Maze-v0", seeds=None, **settings):
@@ -43,7 +43,7 @@ def test_each_group_gets_its_settings_interval_and_verdict(capsys):
     assert "0.9    3      11.00  8.52 to 13.48" in shown and "too few seeds to tell" in shown
 
 
-def test_a_seed_run_twice_is_one_seed_and_other_environments_are_no_rivals(capsys):
+def test_a_seed_run_twice_is_one_seed_and_other_environments_are_not_compared(capsys):
     fake_runs("twice", [1, 3, 5], seeds=[7, 7, 8])
     fake_runs("elsewhere", [100, 101, 102, None], env_id="Other-v0")
     assert [(row.scores, row.verdict) for row in compare([Path("runs")])] == [
@@ -64,7 +64,7 @@ def test_a_time_limit_sets_runs_apart_once_it_has_stopped_one():
     assert [row.scores for row in compare([Path("runs")])] == [[7, 8], [1, 2]]
 
 
-def test_a_try_that_was_cut_short_gives_way_and_a_long_setting_shows_where_it_differs(capsys):
+def test_an_interrupted_duplicate_is_left_out_and_a_long_setting_shows_where_it_differs(capsys):
     kwargs = '{"warehouses": 3, "holding_cost": 0.25, "lead_time": %d}'
     for name, score, days in (("whole", 500, 2), ("cut", 20, 2), ("other", 1, 9)):
         fake_runs(name, [score], env_kwargs=kwargs % days)
@@ -87,25 +87,25 @@ DISTRIBUTIONS = {
 @pytest.mark.parametrize("seeds", [(3, 3), (5, 5), (3, 10), (3, 3, 3, 3, 5)])
 @pytest.mark.parametrize("distribution", DISTRIBUTIONS)
 def test_equal_groups_are_called_different_at_no_more_than_the_stated_rate(distribution, seeds):
-    random, alarms, repeats = np.random.default_rng(0), 0, 1000
+    random, false_positives, repeats = np.random.default_rng(0), 0, 1000
     for _ in range(repeats):
         groups = sorted((DISTRIBUTIONS[distribution](random, n) for n in seeds), key=np.mean)[::-1]
         judge(rows := [Row({}, [], len(each), list(each), 0, None, 0, 0) for each in groups])
-        alarms += any(row.verdict == WORSE for row in rows)
-    assert alarms <= stats.binom.ppf(0.99, repeats, FALSE_ALARMS)
+        false_positives += any(row.verdict == WORSE for row in rows)
+    assert false_positives <= stats.binom.ppf(0.99, repeats, ALPHA)
 
 
 @pytest.mark.parametrize("seeds", [(3, 3), (3, 4), (4, 4), (3, 9), (5, 8), (8, 8), (12, 12)])
-def test_the_rate_holds_exactly_for_seeds_that_score_0_or_1(seeds):
-    alarms = []
+def test_the_false_positive_rate_holds_exactly_for_seeds_that_score_0_or_1(seeds):
+    false_positives = []
     for solved in itertools.product(*(range(n + 1) for n in seeds)):
         groups = [[1] * k + [0] * (n - k) for k, n in zip(solved, seeds, strict=True)]
         groups.sort(key=np.mean, reverse=True)
         judge(rows := [Row({}, [], len(each), each, 0, None, 0, 0) for each in groups])
-        alarms += [solved] * (rows[1].verdict == WORSE)
-    assert (seeds[0], 0) in alarms
+        false_positives += [solved] * (rows[1].verdict == WORSE)
+    assert (seeds[0], 0) in false_positives
     for chance in np.linspace(0.05, 0.95, 19):
-        assert stats.binom.pmf(alarms, seeds, chance).prod(axis=1).sum() <= FALSE_ALARMS
+        assert stats.binom.pmf(false_positives, seeds, chance).prod(axis=1).sum() <= ALPHA
 
 
 def test_the_order_of_json_keys_makes_no_other_group():
@@ -122,7 +122,7 @@ def test_an_empty_flag_file_is_named_as_damaged(command, capsys):
     assert "runs/some-1/config.flags is damaged" in capsys.readouterr().err
 
 
-def test_scores_that_are_no_test_scores_are_marked_and_are_no_rivals_of_those_that_are(capsys):
+def test_other_kinds_of_score_are_marked_and_not_compared_with_test_scores(capsys):
     fake_runs("new", [1, 2, 3])
     fake_runs("old", [11, 12, 13])
     fake_runs("unevaluated", [None], seeds=[9], eval_episodes=0)
@@ -139,7 +139,7 @@ def test_scores_that_are_no_test_scores_are_marked_and_are_no_rivals_of_those_th
 
 
 def test_a_gain_on_the_same_seeds_counts_only_if_it_is_steady():
-    start = [10, 50, 90, 30, 70]
-    assert beats([12, 53, 92, 33, 72], start, 3)
-    assert not beats([40, 30, 120, 20, 80], start, 3)
-    assert not beats(start, start, 3) and not beats([8, 47, 88, 27, 68], start, 3)
+    baseline = [10, 50, 90, 30, 70]
+    assert beats([12, 53, 92, 33, 72], baseline, 3)
+    assert not beats([40, 30, 120, 20, 80], baseline, 3)
+    assert not beats(baseline, baseline, 3) and not beats([8, 47, 88, 27, 68], baseline, 3)

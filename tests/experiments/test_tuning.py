@@ -39,7 +39,7 @@ from tests.processes import COMMAND, ENVIRONMENT, ROOT, alive, run, wait_until
 from tests.tasks import Aim
 
 CRASH = Outcome("failed", cause="the simulator is down")
-START = {"env_id": "tests.tasks:Aim", "num_timesteps": 1000}
+SETTINGS = {"env_id": "tests.tasks:Aim", "num_timesteps": 1000}
 
 
 def trials(study="study"):
@@ -108,12 +108,12 @@ def simulate(monkeypatch):
     return install
 
 
-def test_better_settings_are_found_confirmed_and_cheaper_for_pruning(simulate, capsys):
+def test_better_settings_are_found_and_confirmed_and_pruning_saves_steps(simulate, capsys):
     noise = random.Random(0)
     configs = simulate(
         lambda config: -abs(config.gamma - 0.3) + noise.gauss(0, 0.02), reports_progress=True
     )
-    tune(Config(**START, learning_rate=0.5), Path("study"), 20, {"gamma": [0, 1]})
+    tune(Config(**SETTINGS, learning_rate=0.5), Path("study"), 20, {"gamma": [0, 1]})
     assert configs[0].gamma == 0.99 and {config.learning_rate for config in configs} == {0.5}
     assert {c.seed for c in configs[:20]}.isdisjoint(c.seed for c in configs[20:])
     assert len(configs) == 20 + 4 * 5 and best_flags()["gamma"] == pytest.approx(0.3, abs=0.1)
@@ -124,7 +124,7 @@ def test_better_settings_are_found_confirmed_and_cheaper_for_pruning(simulate, c
     assert f"stopped {len(pruned)} of 20 trials, and saved {saved:.0%}" in capsys.readouterr().err
 
 
-def test_where_settings_make_no_difference_best_flags_is_the_start(simulate, capsys):
+def test_where_settings_make_no_difference_best_flags_is_the_baseline(simulate, capsys):
     noise = random.Random(0)
     simulate(lambda _: noise.gauss(0, 1))
     assert (
@@ -134,15 +134,15 @@ def test_where_settings_make_no_difference_best_flags_is_the_start(simulate, cap
         == 0
     )
     assert "Nothing clearly beats the baseline" in capsys.readouterr().out
-    best, start = (make_plan(Config(**f), None, None, None) for f in (best_flags(), START))
-    assert best.config == start.config
+    best, baseline = (make_plan(Config(**f), None, None, None) for f in (best_flags(), SETTINGS))
+    assert best.config == baseline.config
 
 
 @pytest.mark.parametrize("state", ["diverged", "refused"])
 def test_a_bad_setting_costs_only_its_trial_however_many_come_in_a_row(simulate, state):
     bad_runs = iter([Outcome(state, cause="=1+1")] * (MAX_CRASHES_IN_A_ROW + 1))
     configs = simulate(lambda config: next(bad_runs, -config.gamma))
-    tune(Config(**START), Path("study"), 6, {"gamma": [0, 0.5]})
+    tune(Config(**SETTINGS), Path("study"), 6, {"gamma": [0, 0.5]})
     assert [row["trial"] for row in trials()] == list("012345")
     assert [row["state"] for row in trials()] == [state] * 4 + ["complete"] * 2
     assert trials()[0]["cause"] == "'=1+1"  # the quote keeps a spreadsheet from evaluating it
@@ -155,7 +155,7 @@ def test_a_bad_setting_costs_only_its_trial_however_many_come_in_a_row(simulate,
 def test_scattered_crashes_are_recorded_and_only_they_are_repeated_on_resuming(simulate):
     results = iter([1.0, CRASH, CRASH, 1.0, CRASH])
     simulate(lambda _: next(results, 1.0))
-    tune(Config(**START), Path("study"), 5, None)
+    tune(Config(**SETTINGS), Path("study"), 5, None)
     assert [row["trial"] for row in trials() if row["cause"] == CRASH.cause] == list("124")
     configs = simulate(lambda _: 0.0)
     tune(Config(), Path("study"), None, None)
@@ -169,7 +169,7 @@ def test_a_fault_of_every_run_stops_the_study_and_costs_no_trial(simulate, good_
     scores = iter([1.0] * good_runs)
     configs = simulate(lambda _: next(scores, CRASH))
     with pytest.raises(TrainingError, match=r"in a row crashed: the simulator is down.*output.log"):
-        tune(Config(**START), Path("study"), 5, None)
+        tune(Config(**SETTINGS), Path("study"), 5, None)
     assert len(configs) == good_runs + MAX_CRASHES_IN_A_ROW
     configs = simulate(lambda _: 1.0)
     tune(Config(), Path("study"), None, None)
@@ -180,7 +180,7 @@ def test_a_fault_of_every_run_stops_the_study_and_costs_no_trial(simulate, good_
 def test_a_study_too_small_for_three_crashes_also_names_the_fault_and_resumes(simulate):
     simulate(lambda _: CRASH)
     with pytest.raises(TrainingError, match=r"No trial reached a score.*the simulator is down"):
-        tune(Config(**START), Path("study"), 1, None)
+        tune(Config(**SETTINGS), Path("study"), 1, None)
     simulate(lambda _: 1.0)
     tune(Config(), Path("study"), None, None)
     assert [row["state"] for row in trials()] == ["complete"]
@@ -189,7 +189,7 @@ def test_a_study_too_small_for_three_crashes_also_names_the_fault_and_resumes(si
 def test_trials_that_a_stored_study_lists_as_voided_do_not_count(simulate):
     results = iter([1.0, Outcome("refused"), Outcome("refused")])
     simulate(lambda _: next(results))
-    tune(Config(**START), Path("study"), 3, None)
+    tune(Config(**SETTINGS), Path("study"), 3, None)
     stored = optuna.load_study(study_name="tune", storage="sqlite:///study/study.sqlite")
     stored.set_user_attr("voided", [2])
     simulate(lambda _: 1.0)
@@ -230,27 +230,27 @@ def test_the_search_learns_to_avoid_divergence(simulate):
     guided_trials, chance, limit = 30, 0.7, 14
     assert stats.binom.cdf(limit, guided_trials, chance) < 0.01
     simulate(lambda config: Outcome("diverged") if config.gamma < chance else 1.0)
-    tune(Config(**START), Path("study"), RANDOM_TRIALS + guided_trials, {"gamma": [0, 1]})
+    tune(Config(**SETTINGS), Path("study"), RANDOM_TRIALS + guided_trials, {"gamma": [0, 1]})
     assert [row["state"] for row in trials()[RANDOM_TRIALS:]].count("diverged") <= limit
 
 
-def test_one_lost_run_of_the_start_does_not_let_worse_settings_win(simulate):
-    of_start = iter([500.0, Outcome("failed"), 499.0, 501.0])
-    simulate(lambda config: next(of_start) if config.gamma == 0.99 else 20.0)
-    tune(Config(**START), Path("study"), 3, {"gamma": [0, 0.5]})
+def test_one_lost_run_of_the_baseline_does_not_let_worse_settings_win(simulate):
+    of_baseline = iter([500.0, Outcome("failed"), 499.0, 501.0])
+    simulate(lambda config: next(of_baseline) if config.gamma == 0.99 else 20.0)
+    tune(Config(**SETTINGS), Path("study"), 3, {"gamma": [0, 0.5]})
     assert best_flags()["gamma"] == 0.99
 
 
-def test_a_start_that_mostly_diverges_loses(simulate):
-    of_start = iter([500.0, Outcome("diverged"), 499.0, Outcome("diverged")])
-    simulate(lambda config: next(of_start) if config.gamma == 0.99 else 20.0)
-    tune(Config(**START), Path("study"), 3, {"gamma": [0, 0.5]})
+def test_a_baseline_that_mostly_diverges_loses(simulate):
+    of_baseline = iter([500.0, Outcome("diverged"), 499.0, Outcome("diverged")])
+    simulate(lambda config: next(of_baseline) if config.gamma == 0.99 else 20.0)
+    tune(Config(**SETTINGS), Path("study"), 3, {"gamma": [0, 0.5]})
     assert best_flags()["gamma"] <= 0.5
 
 
 def test_a_study_starts_from_the_flags_of_another_or_from_a_flag_that_it_searches(simulate):
     configs = simulate(lambda config: -config.gamma)
-    tune(Config(**START, gamma=0.7), Path("study"), 3, {"gamma": [0, 0.5]})
+    tune(Config(**SETTINGS, gamma=0.7), Path("study"), 3, {"gamma": [0, 0.5]})
     assert configs[0].gamma == 0.7 and (best := best_flags()["gamma"]) <= 0.5
     configs.clear()
     assert main(["tune", "--flagfile=study/best.flags", "--study_dir=next", "--trials=2"]) == 0
@@ -275,11 +275,11 @@ def test_algorithms_get_the_same_steps(simulate):
 def test_many_cores_leave_the_search_rounds_to_learn_from(simulate, monkeypatch, capsys):
     simulate(lambda _: 1.0)
     monkeypatch.setattr("keras_a3c.experiments.tuning.available_cores", lambda: 32)
-    tune(Config(**START, num_runners=1), Path("study"), 15, None)
+    tune(Config(**SETTINGS, num_runners=1), Path("study"), 15, None)
     assert "3 at a time" in capsys.readouterr().err
 
 
-def test_a_checkup_has_the_episodes_since_the_last_at_each_twentieth_of_steps_or_time():
+def test_a_progress_report_has_the_episodes_since_the_last_at_each_twentieth_of_steps_or_time():
     file, seen = Path("episodes.csv"), []
     reporter = ProgressReporter(Config(num_timesteps=2000, max_seconds=200), file, seen.append)
     file.write_text("score\n")
@@ -292,27 +292,27 @@ def test_a_checkup_has_the_episodes_since_the_last_at_each_twentieth_of_steps_or
 
 def test_a_resumed_study_keeps_its_defaults_and_its_space(simulate, monkeypatch):
     configs = simulate(lambda _: 1.0)
-    tune(Config(**START), Path("study"), 2, None)
+    tune(Config(**SETTINGS), Path("study"), 2, None)
     monkeypatch.setitem(defaults._BASE, "normalize_rewards", False)
     monkeypatch.setattr(find_algorithm("ppo"), "search_space", {"gamma": {"choices": [0.1]}})
-    tune(Config(**START), Path("study"), 3, None)
+    tune(Config(**SETTINGS), Path("study"), 3, None)
     assert all(config.normalize_rewards and config.gamma > 0.1 for config in configs)
 
 
 def test_a_study_is_extended_but_not_changed(simulate):
     configs = simulate(lambda _: 1.0)
-    tune(Config(**START), Path("study"), 2, None)
+    tune(Config(**SETTINGS), Path("study"), 2, None)
     with pytest.raises(ConfigError, match="--seed=3 does not fit study, which was begun with no"):
-        tune(Config(**START, seed=3), Path("study"), 2, None)
-    tune(Config(**START), Path("study"), 3, None)
+        tune(Config(**SETTINGS, seed=3), Path("study"), 2, None)
+    tune(Config(**SETTINGS), Path("study"), 3, None)
     rates = [config.learning_rate for config in configs if config.seed == 0]
     assert len(trials()) == len(rates) == len(set(rates)) == 3
 
 
-def test_after_its_data_has_changed_an_extended_study_runs_the_start_again(simulate):
+def test_after_its_data_has_changed_an_extended_study_runs_the_baseline_again(simulate):
     simulate(lambda config: config.gamma)
-    tune(Config(**START), Path("study"), 2, {"gamma": [0, 0.5]})
-    configs = simulate(lambda config: 100 + config.gamma)  # the start is still the best
+    tune(Config(**SETTINGS), Path("study"), 2, {"gamma": [0, 0.5]})
+    configs = simulate(lambda config: 100 + config.gamma)  # the baseline is still the best
     assert min(tune(Config(), Path("study"), 4, None)[1].complete_scores(0)) > 100
     assert best_flags()["gamma"] == 0.99
     assert len(list(Path("study/superseded").glob("*/*/status.json"))) == 2 * 3
@@ -331,7 +331,7 @@ def test_a_study_whose_folder_is_moved_says_so_and_goes_on_under_its_new_name(si
 
     simulate(move)
     with pytest.raises(TrainingError, match="folder study was moved or deleted"):
-        tune(Config(**START), Path("study"), 3, {"gamma": [0, 0.5]})
+        tune(Config(**SETTINGS), Path("study"), 3, {"gamma": [0, 0.5]})
     simulate(lambda _: 1.0)
     tune(Config(), Path("moved"), None, None)
     assert len(trials("moved")) == 3 and not Path("study").exists()
@@ -342,9 +342,9 @@ def test_only_the_owner_of_a_study_can_read_its_secrets(simulate):
     choices = {"env_kwargs": {"choices": [{"api_key": "hunter2-key", "num_keys": 2}]}}
     config = Config(env_id="tests.sensor_envs:Remote", env_kwargs={"api_key": "hunter2-key"})
     tune(config, Path("study"), 2, choices)
-    holders = [file for file in Path("study").glob("*.*") if b"hunter2" in file.read_bytes()]
-    assert {file.name for file in holders} == {"study.json", "study.sqlite", "best.flags"}
-    assert not any(file.stat().st_mode & 0o077 for file in holders)
+    with_secret = [file for file in Path("study").glob("*.*") if b"hunter2" in file.read_bytes()]
+    assert {file.name for file in with_secret} == {"study.json", "study.sqlite", "best.flags"}
+    assert not any(file.stat().st_mode & 0o077 for file in with_secret)
 
 
 def test_the_order_of_json_keys_is_no_change_to_a_study(simulate):
@@ -359,7 +359,7 @@ def test_the_order_of_json_keys_is_no_change_to_a_study(simulate):
 
 def test_a_searched_flag_that_has_no_effect_is_named(simulate, capsys):
     simulate(lambda config: 0.0)
-    tune(Config(**START), Path("study"), 1, {"noop_max": [1, 9], "gamma": [0.9, 0.99]})
+    tune(Config(**SETTINGS), Path("study"), 1, {"noop_max": [1, 9], "gamma": [0.9, 0.99]})
     [warning] = [line for line in capsys.readouterr().err.splitlines() if "no effect" in line]
     assert "--noop_max has no effect outside Atari" in warning
 
@@ -393,12 +393,12 @@ def test_a_users_algorithm_has_its_flag_given_searched_and_compared(simulate, mo
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
-def test_each_algorithm_has_a_space_less_what_is_given(name):
+def test_each_algorithm_has_a_default_space_without_the_given_flags(name):
     space = distributions(None, name, {"gamma"})
     assert space["learning_rate"].log and "gamma" not in space
 
 
-def test_only_a_positive_range_wider_than_tenfold_is_searched_in_logarithms():
+def test_only_a_positive_range_wider_than_tenfold_is_searched_on_a_log_scale():
     search = {"entropy_coef": [0, 1], "clip_range": [0.1, 1], "num_epochs": [1, 11]}
     space = distributions(search, "ppo", ())
     assert [each.log for each in space.values()] == [False, False, True]
