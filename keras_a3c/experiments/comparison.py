@@ -5,7 +5,8 @@ import dataclasses
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+
+import numpy as np
 
 from keras_a3c.console import warn
 from keras_a3c.errors import ConfigError
@@ -23,6 +24,8 @@ TEST, BEST_EVALUATION, TRAINING = "test episodes", "best evaluation", "training 
 # Groups are also compared only if they agree in these settings, which define the task.
 _TASK_SETTINGS = ("env_id", "env_kwargs", "eval_env_kwargs", "max_episode_length")
 
+_Result = tuple[float, float, float]  # a run's score, steps and seconds
+
 
 @dataclasses.dataclass
 class Row:
@@ -39,14 +42,6 @@ class Row:
     verdict: str = ""  # empty if no other group has the same task and kind of score
     labels: dict[str, str] = dataclasses.field(default_factory=dict)  # `settings`, shortened
     scored_by: str = TEST
-
-
-class _Result(NamedTuple):
-    """The figures of one run, or their mean over several."""
-
-    score: float
-    steps: float
-    seconds: float
 
 
 def compare(paths: Sequence[Path]) -> list[Row]:
@@ -94,24 +89,20 @@ def _rows(group: Group) -> list[Row]:
 
 def _row(group: Group, scored_by: str, seeds: list[dict[str, _Result]]) -> Row:
     """Summarises a group. For each seed, `seeds` maps the folders of its runs to their results."""
-    results = [_mean(list(attempts.values())) for attempts in seeds]
-    scores, mean = [result.score for result in results], _mean(results)
+    means = [np.mean(list(attempts.values()), axis=0) for attempts in seeds]
+    scores, steps, seconds = np.transpose(means).tolist()
     return Row(
         group.differences,
         [path for attempts in seeds for path in attempts],
         len(scores),
         scores,
-        mean.score,
+        statistics.fmean(scores),
         Estimate.of_mean(scores).interval,
-        mean.steps,
-        mean.seconds,
+        statistics.fmean(steps),
+        statistics.fmean(seconds),
         labels=group.labels,
         scored_by=scored_by,
     )
-
-
-def _mean(results: list[_Result]) -> _Result:
-    return _Result(*map(statistics.fmean, zip(*results, strict=True)))
 
 
 def _result(run: RunFolder) -> tuple[str, _Result] | None:
@@ -130,4 +121,4 @@ def _result(run: RunFolder) -> tuple[str, _Result] | None:
         return None
     if not (run.ran_to_its_end() or is_trial(run.path)):
         warn(f"{run.path} has not run to its end, and counts with its score so far.")
-    return scored_by, _Result(mean, status["steps"], status["seconds"])
+    return scored_by, (mean, status["steps"], status["seconds"])

@@ -16,8 +16,6 @@ _PERMUTATIONS = 5000
 
 def differ(a: Sequence[float], b: Sequence[float], num_groups: int) -> bool:
     """Whether two means differ by t-tests, with Bonferroni's correction for all pairs of groups."""
-    if min(len(a), len(b)) < MIN_SEEDS:
-        return False
     return p_value_of_difference(a, b) < ALPHA / math.comb(num_groups, 2)
 
 
