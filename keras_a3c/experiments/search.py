@@ -3,6 +3,7 @@
 import functools
 import sqlite3
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import optuna
@@ -48,8 +49,9 @@ class Search:
     def __init__(self, folder: StudyFolder, baseline: ResolvedConfig, space: Distributions) -> None:
         self._folder, self._baseline, self._space = folder, baseline, space
         self._baseline_values = setting_values(baseline)
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
         with reading(folder.database):
-            self._study = _open_study(folder)
+            self._study = _open_study(_storage(folder.database))
             self.results = dict(self._stored_results())
         attempts = len(self._study.trials)
         # The seed depends on the attempts so far, or a resumed study would repeat its proposals.
@@ -145,11 +147,13 @@ class Search:
         self._folder.write_trials(["trial", *Outcome._fields[:-1], *self._space, "cause"], rows)
 
 
-def _open_study(folder: StudyFolder) -> optuna.Study:
+def _storage(file: Path) -> optuna.storages.BaseStorage:
+    connect = functools.partial(sqlite3.connect, file)  # a URL cannot hold every path
+    return optuna.storages.RDBStorage("sqlite://", engine_kwargs={"creator": connect})
+
+
+def _open_study(storage: optuna.storages.BaseStorage) -> optuna.Study:
     """Opens or creates the Optuna study, and ends any trials that a kill left marked as running."""
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    connect = functools.partial(sqlite3.connect, folder.database)  # a URL cannot hold every path
-    storage = optuna.storages.RDBStorage("sqlite://", engine_kwargs={"creator": connect})
     pruner = optuna.pruners.PercentilePruner(
         _PERCENT_KEPT, _TRIALS_BEFORE_PRUNING, _STAGES_BEFORE_PRUNING
     )

@@ -75,6 +75,10 @@ def test_an_interrupted_duplicate_is_left_out_and_a_long_setting_shows_where_it_
     assert '"lead_time": 2}  1      500.00' in shown and '"lead_time": 9}  1      1.00' in shown
 
 
+def slow(*seeds):
+    return pytest.param(seeds, marks=pytest.mark.slow)
+
+
 DISTRIBUTIONS = {
     "normal": lambda random, n: random.normal(size=n),
     "skewed": lambda random, n: random.exponential(size=n),
@@ -84,7 +88,7 @@ DISTRIBUTIONS = {
 }
 
 
-@pytest.mark.parametrize("seeds", [(3, 3), (5, 5), (3, 10), (3, 3, 3, 3, 5)])
+@pytest.mark.parametrize("seeds", [(3, 3), slow(5, 5), slow(3, 10), slow(3, 3, 3, 3, 5)])
 @pytest.mark.parametrize("distribution", DISTRIBUTIONS)
 def test_equal_groups_are_called_different_at_no_more_than_the_stated_rate(distribution, seeds):
     random, false_positives, repeats = np.random.default_rng(0), 0, 1000
@@ -95,7 +99,9 @@ def test_equal_groups_are_called_different_at_no_more_than_the_stated_rate(distr
     assert false_positives <= stats.binom.ppf(0.99, repeats, ALPHA)
 
 
-@pytest.mark.parametrize("seeds", [(3, 3), (3, 4), (4, 4), (3, 9), (5, 8), (8, 8), (12, 12)])
+@pytest.mark.parametrize(
+    "seeds", [(3, 3), (3, 4), (4, 4), (3, 9), slow(5, 8), slow(8, 8), slow(12, 12)]
+)
 def test_the_false_positive_rate_holds_exactly_for_seeds_that_score_0_or_1(seeds):
     false_positives = []
     for solved in itertools.product(*(range(n + 1) for n in seeds)):

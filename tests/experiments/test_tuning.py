@@ -1,3 +1,4 @@
+import collections
 import csv
 import json
 import multiprocessing
@@ -51,6 +52,21 @@ def best_flags():
     return parse_command_line(built_in_options(), ["--flagfile=study/best.flags"])[1]
 
 
+@pytest.fixture(autouse=True)
+def _no_random_play(monkeypatch):
+    """Random play before a study starts an interpreter. The tests that run `keras-a3c` keep it."""
+
+    def plan_without_playing(config, env_fn, folder, effort=None, *, trust):
+        return make_plan(config, env_fn, folder, None, trust=trust)
+
+    monkeypatch.setattr("keras_a3c.experiments.tuning.make_plan", plan_without_playing)
+
+
+@pytest.fixture
+def _on_disk():
+    """Keeps `simulate` from replacing Optuna's SQLite storage with a quicker one in memory."""
+
+
 class SimulatedProcess:
     """Takes the place of a `TrialProcess`, and sends messages that are known beforehand."""
 
@@ -85,7 +101,7 @@ class SimulatedProcess:
 
 
 @pytest.fixture
-def simulate(monkeypatch):
+def simulate(monkeypatch, request):
     """Replaces training with `result_of`, which maps a run's config to a score or an `Outcome`.
 
     Runs go one at a time. The list that is returned collects their configs.
@@ -94,17 +110,20 @@ def simulate(monkeypatch):
     def install(result_of, reports_progress=False):
         configs = []
 
-        def start(request):
-            asked = Config(**{**request.baseline, **request.overrides})
+        def start(trial):
+            asked = Config(**{**trial.baseline, **trial.overrides})
             configs.append(config := make_plan(asked, None, None, None).config)
-            request.run_dir.mkdir(parents=True, exist_ok=True)
-            (request.run_dir / "config.flags").write_text(format_flags(config.as_text()))
-            return SimulatedProcess(request.run_dir, result_of(config), reports_progress)
+            trial.run_dir.mkdir(parents=True, exist_ok=True)
+            (trial.run_dir / "config.flags").write_text(format_flags(config.as_text()))
+            return SimulatedProcess(trial.run_dir, result_of(config), reports_progress)
 
         monkeypatch.setattr("keras_a3c.experiments.tuning.TrialProcess", start)
         return configs
 
     monkeypatch.setattr("keras_a3c.experiments.tuning.available_cores", lambda: 1)
+    if "_on_disk" not in request.fixturenames:
+        storages = collections.defaultdict(optuna.storages.InMemoryStorage)
+        monkeypatch.setattr("keras_a3c.experiments.search._storage", storages.__getitem__)
     return install
 
 
@@ -165,6 +184,7 @@ def test_scattered_crashes_are_recorded_and_only_they_are_repeated_on_resuming(s
 
 # The study has 5 trials, and then 9 runs on fresh seeds.
 @pytest.mark.parametrize("good_runs", [0, 2, 8], ids=["at once", "in the search", "on fresh seeds"])
+@pytest.mark.usefixtures("_on_disk")
 def test_a_fault_of_every_run_stops_the_study_and_costs_no_trial(simulate, good_runs):
     scores = iter([1.0] * good_runs)
     configs = simulate(lambda _: next(scores, CRASH))
@@ -186,6 +206,7 @@ def test_a_study_too_small_for_three_crashes_also_names_the_fault_and_resumes(si
     assert [row["state"] for row in trials()] == ["complete"]
 
 
+@pytest.mark.usefixtures("_on_disk")
 def test_trials_that_a_stored_study_lists_as_voided_do_not_count(simulate):
     results = iter([1.0, Outcome("refused"), Outcome("refused")])
     simulate(lambda _: next(results))
@@ -299,6 +320,7 @@ def test_a_resumed_study_keeps_its_defaults_and_its_space(simulate, monkeypatch)
     assert all(config.normalize_rewards and config.gamma > 0.1 for config in configs)
 
 
+@pytest.mark.usefixtures("_on_disk")
 def test_a_study_is_extended_but_not_changed(simulate):
     configs = simulate(lambda _: 1.0)
     tune(Config(**SETTINGS), Path("study"), 2, None)
@@ -322,6 +344,7 @@ def test_after_its_data_has_changed_an_extended_study_runs_the_baseline_again(si
     assert not configs  # a finished study runs nothing
 
 
+@pytest.mark.usefixtures("_on_disk")
 def test_a_study_whose_folder_is_moved_says_so_and_goes_on_under_its_new_name(simulate):
     def move(config):
         if config.gamma < 0.9:
@@ -337,6 +360,7 @@ def test_a_study_whose_folder_is_moved_says_so_and_goes_on_under_its_new_name(si
     assert len(trials("moved")) == 3 and not Path("study").exists()
 
 
+@pytest.mark.usefixtures("_on_disk")
 def test_only_the_owner_of_a_study_can_read_its_secrets(simulate):
     simulate(lambda _: 1.0)
     choices = {"env_kwargs": {"choices": [{"api_key": "hunter2-key", "num_keys": 2}]}}
@@ -425,6 +449,7 @@ def test_a_mistake_is_refused_before_anything_is_written(flag, message, capsys):
     assert message in capsys.readouterr().err and not Path("study").exists()
 
 
+@pytest.mark.slow
 def test_an_environment_with_shared_memory_writes_into_none_of_a_trials_files():
     flags = ["--trials=1", "--algorithm=a2c", "--lstm_units=0", "--num_timesteps=1000"]
     done = run("tune", "tests.sensor_envs:InSharedMemory", "--study_dir=study", *flags)
@@ -432,6 +457,7 @@ def test_an_environment_with_shared_memory_writes_into_none_of_a_trials_files():
     assert [row["state"] for row in trials()] == ["complete"]
 
 
+@pytest.mark.slow
 def test_a_study_that_is_killed_three_times_counts_each_trial_once():
     command = [
         *COMMAND,
