@@ -50,8 +50,10 @@ def upgraded_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
     if (algorithm := stored.get("algorithm")) not in ALGORITHMS:
         return settings  # the user's own algorithm may not be trusted, so it is not imported
     own = {name: to_text(option.default) for name, option in algorithm_options(algorithm).items()}
-    of_others = built_in_options().keys() - GENERAL_OPTIONS.keys() - own.keys()
-    return own | {name: value for name, value in settings.items() if name not in of_others}
+    if settings.keys() != stored.keys():  # so an older release stored them
+        for name in built_in_options().keys() - GENERAL_OPTIONS.keys() - own.keys():
+            settings.pop(name, None)
+    return own | settings
 
 
 def read_upgraded_flag_file(path: Path, max_characters: int = MAX_CHARACTERS) -> list[str]:

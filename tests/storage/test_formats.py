@@ -19,7 +19,9 @@ from keras_a3c.cli.options import parse_command_line
 from keras_a3c.experiments.comparison import compare
 from keras_a3c.serving.loading import open_policy
 from keras_a3c.settings import config as config_module
-from keras_a3c.settings.algorithm_settings import built_in_options
+from keras_a3c.settings.algorithm_settings import algorithm_options, built_in_options
+from keras_a3c.settings.flagfile import format_flags
+from keras_a3c.settings.resolved import GENERAL_OPTIONS
 from keras_a3c.settings.variants import ALGORITHMS
 from keras_a3c.storage.formats import FORMAT_VERSION
 from keras_a3c.storage.replay_files import read_replay
@@ -122,10 +124,11 @@ def test_opening_resuming_or_repeating_a_run_reads_no_preset_and_no_default(run,
     resuming = Config()
     expected = settings()
     assert expected == [expected[0]] * 4
+    unusable = dict.fromkeys(built_in_options().keys() - {"run_dir"}, "?")
     monkeypatch.setattr(config_module, "preset_values", pytest.fail)
-    monkeypatch.setattr("keras_a3c.settings.defaults._BASE", dict.fromkeys(built_in_options(), "?"))
+    monkeypatch.setattr("keras_a3c.settings.defaults._BASE", unusable)
     for algorithm in ALGORITHMS:
-        changed = staticmethod(lambda kind: dict.fromkeys(built_in_options(), "?"))
+        changed = staticmethod(lambda kind: unusable)
         monkeypatch.setattr(find_algorithm(algorithm), "defaults", changed)
     assert settings() == expected
 
@@ -155,7 +158,7 @@ def test_a_study_of_format_2_opens_whole_and_is_extended(capsys):
     assert now - before == {"--robust_scaling=false"}  # which is what its runs had
     assert {flag[2:].partition("=")[0] for flag in before - now} == {
         "strict_observations",
-        *find_algorithm("sac").Settings.options(),
+        *built_in_options().keys() - GENERAL_OPTIONS.keys() - algorithm_options("a2c").keys(),
     }
     assert [(row.seeds, row.scored_by) for row in compare([study])] == [(3, "best evaluation")] * 2
     assert main(["tune", "--study_dir=study", "--trials=3"]) == 0
@@ -180,6 +183,14 @@ def test_a_stored_flag_file_repeats_its_run_with_no_warning_of_unused_flags(run,
     flags = parse_command_line(built_in_options(), [f"--flagfile={SAMPLES / run}/config.flags"])[1]
     make_plan(Config(**flags), None, None, None)
     assert "no effect" not in capsys.readouterr().err
+
+
+def test_another_algorithms_flag_that_is_added_to_todays_flag_file_gets_its_warning(capsys):
+    flags = make_plan(Config(env_id="CartPole-v1"), None, None, None).config.as_text()
+    Path("config.flags").write_text(format_flags(flags | {"replay_size": "99"}))
+    flags = parse_command_line(built_in_options(), ["--flagfile=config.flags"])[1]
+    make_plan(Config(**flags), None, None, None)
+    assert capsys.readouterr().err == "Warning: --replay_size has no effect with --algorithm=ppo.\n"
 
 
 def test_the_replay_memory_of_format_2_keeps_its_endings():
