@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
+from keras_a3c.algorithms.interface import find_algorithm
 from keras_a3c.envs.batch import Episode
 from keras_a3c.evaluation.during_training import TrainerHooks, TrainingEvaluation
 from keras_a3c.evaluation.rounds import RoundResult
@@ -22,8 +23,11 @@ from keras_a3c.evaluation.scores import Evaluation
 from keras_a3c.evaluation.selection import Candidate
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.settings.config import Config
+from keras_a3c.settings.defaults import EnvKind, resolve
+from keras_a3c.settings.resolved import ResolvedConfig
 
 STEPS, EVALUATIONS = 500_000, 20
+INTERVAL = STEPS // EVALUATIONS
 # From a policy's true score and standard normal luck to the scores of its episodes.
 Scoring = Callable[[float, np.ndarray], np.ndarray]
 
@@ -83,13 +87,20 @@ class Record:
         self.test = test
 
 
+@functools.cache
+def resolved_config(**settings: Any) -> ResolvedConfig:
+    """Returns the settings of a run on a vector observation, with `settings` on top."""
+    config, kind = Config(**settings), EnvKind()
+    return resolve(config, kind, find_algorithm(config.algorithm).defaults(kind))
+
+
 def evaluation_of(
-    config: Config, run: Callable[[Weights], RoundResult], vector: Any = None
+    config: ResolvedConfig, run: Callable[[Weights], RoundResult]
 ) -> tuple[TrainingEvaluation, Record]:
     record: Any = Record()
     hooks = TrainerHooks(record.evaluated.append, record.save_as_best, bool, bool)
     evaluator: Any = InlineEvaluator(run)
-    initial = Candidate(Weights(0, 0, vector), 0)
+    initial = Candidate(Weights(0, 0, np.zeros(1)), 0)
     return TrainingEvaluation(config, evaluator, record, initial, None, hooks), record
 
 
@@ -114,20 +125,17 @@ def simulate(
         episodes = [Episode(first + n, score, length, False, {}) for n, score in enumerate(scores)]
         return RoundResult(episodes, 0.0, 0.0)
 
-    evaluation, record = evaluation_of(_config(**settings), run)
-    for step in range(STEPS // EVALUATIONS, STEPS + 1, STEPS // EVALUATIONS):
+    config = resolved_config(
+        num_timesteps=STEPS, eval_interval=INTERVAL, synchronous=True, **settings
+    )
+    evaluation, record = evaluation_of(config, run)
+    for step in range(INTERVAL, STEPS + 1, INTERVAL):
         if not record.solves:
             evaluation.advance(Weights(0, step, np.zeros(1)), 0, [])
     with contextlib.redirect_stderr(io.StringIO()):
         evaluation.finish()
     assert record.best and record.test
     return Simulated(curve(record.best.weights.step / STEPS), record.test, record)
-
-
-@functools.cache
-def _config(**settings: Any) -> Config:
-    interval = STEPS // EVALUATIONS
-    return Config(num_timesteps=STEPS, eval_interval=interval, synchronous=True, **settings)
 
 
 def coverage(runs: list[Simulated]) -> float:

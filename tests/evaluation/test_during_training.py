@@ -3,8 +3,7 @@ import time
 
 import pytest
 
-from benchmarks.selection import evaluation_of
-from keras_a3c import Config
+from benchmarks.selection import evaluation_of, resolved_config
 from keras_a3c.envs.batch import Episode
 from keras_a3c.evaluation.rounds import Round, RoundResult
 from keras_a3c.evaluation.selection import Selection
@@ -46,7 +45,7 @@ def test_evaluations_take_cpu_only_where_training_says_that_they_can_matter(
     monkeypatch.setattr("keras_a3c.evaluation.schedule.available_cores", lambda: 2)
     monkeypatch.setattr(Selection, "bar", best)
     monkeypatch.setattr(time, "monotonic", lambda: 0)
-    config = Config(num_timesteps=10**9, stop_at_score=target)
+    config = resolved_config(num_timesteps=10**9, stop_at_score=target)
     evaluation, record = evaluation_of(config, scoring(lambda _: evaluated))
     for second in range(1, 4001):
         monkeypatch.setattr(time, "monotonic", lambda second=second: second)
@@ -60,7 +59,7 @@ def test_evaluations_take_cpu_only_where_training_says_that_they_can_matter(
 )
 def test_dear_evaluations_are_short_unless_they_were_asked_for(settings, episodes, monkeypatch):
     monkeypatch.setattr(time, "monotonic", lambda: 0)
-    config = Config(num_timesteps=100_000, **settings)
+    config = resolved_config(num_timesteps=100_000, **settings)
     evaluation, record = evaluation_of(config, scoring({10_000: 4, 20_000: 6, 30_000: 4}.get))
     for step in (10_000, 20_000, 30_000):
         monkeypatch.setattr(time, "monotonic", lambda step=step: step)
@@ -82,7 +81,7 @@ def test_all_that_follows_training_takes_under_a_tenth_of_its_time(monkeypatch):
         return RoundResult([Episode(*pair, 1, False, {}) for pair in scores.items()], seconds, 0)
 
     monkeypatch.setattr(time, "monotonic", lambda: clock[0])
-    evaluation, record = evaluation_of(Config(num_timesteps=9, eval_interval=1), run)
+    evaluation, record = evaluation_of(resolved_config(num_timesteps=9, eval_interval=1), run)
     for step in range(1, 10):
         clock[0] = 10.0 * step
         evaluation.advance(Weights(0, step, None), 0, [])

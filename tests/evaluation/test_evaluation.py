@@ -34,28 +34,29 @@ def test_the_number_of_environments_does_not_change_the_episodes(greedy):
 
 
 def test_a_plain_function_plays_through_the_loop_that_evaluates_a_network():
-    def balance(observations, states, generators):
-        """Pushes the way that the pole is falling, which it tells from the last step's angle."""
-        angles = observations["observation"][:, 2]
-        before = [now if last is None else last for now, last in zip(angles, states, strict=True)]
-        return {"action": (angles + 20 * (angles - before) > 0).astype(int)}, list(angles)
+    def push_right(angle, last_angle):
+        """Balances poorly, so that the episodes differ in length. It needs the last angle."""
+        return int(angle + 0.5 * (angle - (last_angle or 0)) > 0)
 
-    def by_hand(seed):
-        env, length, over = gymnasium.make("CartPole-v1", max_episode_steps=300), 0, False
-        before = (observation := env.reset(seed=seed)[0])[2]
-        while not over:
-            action, before = (
-                int(observation[2] + 20 * (observation[2] - before) > 0),
-                observation[2],
-            )
-            observation, _, terminated, truncated, _ = env.step(action)
-            length, over = length + 1, terminated or truncated
+    def policy(observations, states, generators):
+        angles = observations["observation"][:, 2]
+        return {"action": np.array(list(map(push_right, angles, states)))}, list(angles)
+
+    def length_in_gymnasium(seed, remembers=True):
+        env, length, last_angle, done = gymnasium.make("CartPole-v1"), 0, None, False
+        angle = env.reset(seed=seed)[0][2]
+        while not done:
+            observation, _, terminated, truncated, _ = env.step(push_right(angle, last_angle))
+            angle, last_angle = observation[2], angle if remembers else None
+            length, done = length + 1, terminated or truncated
         return length
 
-    factory = find_env(keras_a3c.Config(env_id="CartPole-v1", max_episode_length=300))
-    player = EpisodePlayer(open_batch(BatchSpec(factory, 3)), seed=0)
-    lengths = collect(player.play(balance, range(7))).lengths
-    assert lengths == [by_hand(seed) for seed in range(7)] and len(set(lengths)) > 1
+    expected = [length_in_gymnasium(seed) for seed in range(7)]
+    # A loop that mixed up the seeds, or lost the policy's state, would give other lengths.
+    assert len(set(expected)) == 7
+    assert expected != [length_in_gymnasium(seed, remembers=False) for seed in range(7)]
+    with open_batch(BatchSpec(find_env(keras_a3c.Config(env_id="CartPole-v1")), 3)) as envs:
+        assert collect(EpisodePlayer(envs, seed=0).play(policy, range(7))).lengths == expected
 
 
 def test_a_run_and_its_export_play_the_same_seeded_episodes(cartpole):

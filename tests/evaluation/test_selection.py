@@ -9,10 +9,10 @@ from benchmarks.selection import (
     coverage,
     mean_error,
     normal,
+    resolved_config,
     simulate,
     won_or_lost,
 )
-from keras_a3c import Config
 from keras_a3c.envs.batch import Episode
 from keras_a3c.evaluation.rounds import RoundResult
 from keras_a3c.evaluation.selection import Candidate, Selection
@@ -44,7 +44,7 @@ class Script:
     """Carries out procedures. `score_of(step, stream, number)` takes a second an episode."""
 
     def __init__(self, score_of, whole=False, **settings):
-        self.selection = Selection(Config(**settings), None, whole=whole)
+        self.selection = Selection(resolved_config(**settings), None, whole=whole)
         self.score_of, self.played = score_of, []
 
     def carry_out(self, procedure):
