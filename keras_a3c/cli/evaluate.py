@@ -1,6 +1,7 @@
 """Plays whole episodes with a trained policy, and prints its mean score."""
 
 import dataclasses
+import itertools
 import json
 from typing import TYPE_CHECKING, Any
 
@@ -44,11 +45,7 @@ def _show(result: "Evaluation", as_json: bool) -> None:
     from keras_a3c.evaluation.scores import as_score, describe_cuts
 
     count = len(result.scores)
-    if cut := [
-        length
-        for length, truncated in zip(result.lengths, result.truncated, strict=True)
-        if truncated
-    ]:
+    if cut := list(itertools.compress(result.lengths, result.truncated)):
         say(
             f"{len(cut)} of {count} episodes were cut off at the cap on their length, "
             f"{max(cut):,} steps."

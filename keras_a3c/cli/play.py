@@ -18,14 +18,10 @@ OPTIONS = {
 
 def run(positional: list[str], flags: dict[str, Any]) -> None:
     path, flags = single_path(positional, USAGE), with_defaults(OPTIONS, flags)
-    from keras_a3c.evaluation.evaluate import episode_seeds
     from keras_a3c.evaluation.play import play
-    from keras_a3c.serving.loading import open_policy
 
-    seeds = episode_seeds(flags.pop("episodes"), flags.pop("seed"))
-    stored = open_policy(path, flags.pop("checkpoint"), trust=flags.pop("trust"))
     video = flags.pop("video")
-    for episode in play(stored, seeds, video and Path(video), **flags):
+    for episode in play(path, video and Path(video), **flags):
         cut = ", cut off at the cap" if episode.truncated else ""
         print(
             f"Episode {episode.number + 1}: score {episode.score:g} in {episode.length:,} "

@@ -1,6 +1,5 @@
 """Plays an environment at random, to find its faults before training does. No TensorFlow."""
 
-import contextlib
 import dataclasses
 import itertools
 import math
@@ -71,11 +70,26 @@ def play_at_random(
         ConfigError: if the environment cannot be trained on.
     """
     findings.has_curriculum, act = bool(envs.curriculum_methods), _random_actor(envs, seed)
-    with _failures_noted(envs, findings, effort):
+    try:
         yield from _play(envs, seed, act, effort, timeout, findings)
         if findings.steps >= _STEPS_OF_A_QUICK_SIMULATOR:  # a slow one is not made to replay
             seeds = range(seed, seed + SEEDS_TO_REPLAY)
             findings.seed_repeats = seeds_repeat(envs, seeds, act, timeout)
+    except InvalidValueError as error:
+        raise ConfigError(f"{error}.") from None
+    except ConfigError:
+        raise
+    except (Exception, Overdue) as error:
+        cause = one_line(error)
+        if isinstance(error, Overdue):
+            cause += ", which is --runner_timeout"
+        if envs.offered_mask and not envs.description.spaces.masks:
+            cause += ". If that move was illegal, pass --action_mask"
+        name = envs.spec.factory.name
+        failure = f"{name} failed after {findings.steps:,} steps of random play: {cause}."
+        if findings.steps < effort.steps_to_prove_itself:
+            raise UserCodeError(failure) from error
+        findings.warnings[FAILURE] = f"{failure}\n{user_traceback(error)}".rstrip()
     findings.offered_mask = envs.offered_mask
     findings.warnings |= envs.warnings | _advice(findings, envs.description.spaces)
     yield findings
@@ -98,27 +112,6 @@ def check_copies_are_apart(envs: EnvBatch, seed: int, timeout: float | None) -> 
         f"Copies of {name} in one process affect each other: they are one object, or share a "
         f"simulator or a class attribute. {ONE_COPY}"
     )
-
-
-@contextlib.contextmanager
-def _failures_noted(envs: EnvBatch, findings: Findings, effort: Effort) -> Iterator[None]:
-    try:
-        yield
-    except InvalidValueError as error:
-        raise ConfigError(f"{error}.") from None
-    except ConfigError:
-        raise
-    except (Exception, Overdue) as error:
-        cause = one_line(error)
-        if isinstance(error, Overdue):
-            cause += ", which is --runner_timeout"
-        if envs.offered_mask and not envs.description.spaces.masks:
-            cause += ". If that move was illegal, pass --action_mask"
-        name = envs.spec.factory.name
-        failure = f"{name} failed after {findings.steps:,} steps of random play: {cause}."
-        if findings.steps < effort.steps_to_prove_itself:
-            raise UserCodeError(failure) from error
-        findings.warnings[FAILURE] = f"{failure}\n{user_traceback(error)}".rstrip()
 
 
 def _random_actor(envs: EnvBatch, seed: int) -> BatchActor:

@@ -106,16 +106,11 @@ class EnvFactory:
     def explain(self, error: Exception) -> str:
         """Returns the message for an error that making the environment raised."""
         if isinstance(error, gymnasium.error.DependencyNotInstalled):
-            for extra in ("box2d", "mujoco"):
+            for extra, package in {"box2d": "box2d", "mujoco": '"gymnasium[mujoco]"'}.items():
                 if extra in str(error).lower():
-                    return (
-                        f"{self.name} needs {extra}. Install it with: pip install {_EXTRAS[extra]}"
-                    )
+                    return f"{self.name} needs {extra}. Install it with: pip install {package}"
         advice = f" {OLD_GYM}" if "Gym is incompatible" in str(error) else opengl_advice(error)
         return f"Cannot make {self.name}: {one_line(error)}{advice}"
-
-
-_EXTRAS = {"box2d": "box2d", "mujoco": '"gymnasium[mujoco]"'}
 
 
 def find_env(config: Config | ResolvedConfig, env_fn: EnvFn | None = None) -> EnvFactory:

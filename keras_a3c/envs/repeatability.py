@@ -56,14 +56,11 @@ def seeds_repeat(
         timeout: for one step or reset.
         beside_another: a second copy plays an episode of its own during each replay.
     """
+    replayer = _Replayer(envs, act, timeout)
     deadline, steps, drifts = time.monotonic() + extent.seconds, 0, []
     for seed in seeds:
-        actions, results = _play_opening(
-            envs, seed, act, timeout, extent.steps_in_an_opening, deadline
-        )
-        step, differing = _first_difference(
-            envs, seed, actions, results, timeout, act if beside_another else None
-        )
+        actions, results = replayer.record(seed, extent.steps_in_an_opening, deadline)
+        step, differing = replayer.replay(seed, actions, results, beside_another)
         if differing and (step == 0 or differing.isdisjoint(envs.observations)):
             return False  # another start, or another reward for the same thing: that is no drift
         drifts.append(bool(differing))
@@ -84,90 +81,87 @@ def copies_interfere(envs: EnvBatch, seeds: Sequence[int], act: Act, timeout: fl
     )
 
 
-def _play_opening(
-    envs: EnvBatch, seed: int, act: Act, timeout: float | None, most_steps: int, deadline: float
-) -> tuple[list[Arrays], list[Arrays]]:
-    """Returns the actions, and the results of the reset and of each step."""
-    actions: list[Arrays] = []
-    with seeded_globals(seed):
-        results = [_first_copy(envs, rewards := _advance(envs, [seed], seed, timeout))]
-        while envs.playing.any() and len(actions) < most_steps:
-            actions.append(act(rewards))
-            rewards = _advance(envs, actions[-1], seed + len(actions), timeout)
-            results.append(_first_copy(envs, rewards))
-            if time.monotonic() >= deadline:
-                break
-    return actions, results
+class _Replayer(NamedTuple):
+    """Records the opening of an episode on a batch's first copy, and then plays it again."""
 
+    envs: EnvBatch
+    act: Act
+    timeout: float | None
 
-def _first_difference(
-    envs: EnvBatch,
-    seed: int,
-    actions: list[Arrays],
-    expected: list[Arrays],
-    timeout: float | None,
-    other: Act | None,
-) -> tuple[int, set[str]]:
-    """Replays an opening, and returns the first step at which it differs, and in what.
+    def record(
+        self, seed: int, max_steps: int, deadline: float
+    ) -> tuple[list[Arrays], list[Arrays]]:
+        """Plays an opening, and returns its actions and the results of the reset and each step."""
+        actions: list[Arrays] = []
+        with seeded_globals(seed):
+            results = [self._result(rewards := self._reset_or_step([seed], seed))]
+            while self.envs.playing.any() and len(actions) < max_steps:
+                actions.append(self.act(rewards))
+                rewards = self._reset_or_step(actions[-1], seed + len(actions))
+                results.append(self._result(rewards))
+                if time.monotonic() >= deadline:
+                    break
+        return actions, results
 
-    It stops there, because the next of the recorded actions might be an illegal move.
+    def replay(
+        self, seed: int, actions: list[Arrays], results: list[Arrays], beside_another: bool
+    ) -> tuple[int, set[str]]:
+        """Repeats an opening, and returns the first step that differs and the entries that do.
 
-    Args:
-        other: chooses the actions of a second copy, if one is to play.
-    """
-    # By the change and not by the size, or a timestamp would hide every difference beside it.
-    tolerances = {
-        name: _TOLERANCE * _largest_gap([result[name] for result in expected])
-        for name in expected[0]
-    }
-    with seeded_globals(seed):
-        rewards = _advance(envs, [seed, seed + 1] if other else [seed], seed, timeout)
-        for step, before in enumerate(expected):
-            if step:
-                move = actions[step - 1]
-                move = _with_others(envs, move, other(rewards)) if other else move
-                rewards = _advance(envs, move, seed + step, timeout)
-            now = _first_copy(envs, rewards)
-            gaps = {name: _largest_gap([now[name], before[name]]) for name in now}
-            if any(gaps[name] > tolerances[name] for name in now):
-                return step, {name for name in now if gaps[name]}
-    return len(expected), set()
+        It stops at that step, because the next recorded action might be illegal there. If no step
+        differs, the set of entries is empty.
+        """
+        # The tolerance is relative to how much an entry changes, and not to its magnitude.
+        # Otherwise a timestamp would hide every difference in the numbers beside it.
+        tolerances = {
+            name: _TOLERANCE * _largest_gap([result[name] for result in results])
+            for name in results[0]
+        }
+        rows = self.envs.description.agents  # of the first copy
+        with seeded_globals(seed):
+            rewards = self._reset_or_step([seed, seed + 1] if beside_another else [seed], seed)
+            for step, recorded in enumerate(results):
+                if step:
+                    action = actions[step - 1]
+                    if beside_another:
+                        action = {
+                            name: np.concatenate([action[name][:rows], fresh[rows:]])
+                            for name, fresh in self.act(rewards).items()
+                        }
+                    rewards = self._reset_or_step(action, seed + step)
+                result = self._result(rewards)
+                gaps = {name: _largest_gap([result[name], recorded[name]]) for name in result}
+                if any(gaps[name] > tolerances[name] for name in result):
+                    return step, {name for name in result if gaps[name]}
+        return len(results), set()
+
+    def _reset_or_step(self, seeds_or_actions: list[int] | Arrays, global_seed: int) -> np.ndarray:
+        """Seeds the global generators, resets or steps the batch, and returns the rewards.
+
+        The first copy is stepped first, so its draws from `np.random` do not depend on the others.
+        """
+        seed_globals(global_seed)
+        with time_limit(self.timeout):
+            if isinstance(seeds_or_actions, dict):
+                return self.envs.step(seeds_or_actions).rewards
+            self.envs.start(seeds_or_actions, endless=False)
+            return np.zeros(len(self.envs.first), np.float32)
+
+    def _result(self, rewards: np.ndarray) -> Arrays:
+        """Returns the first copy's observations and rewards, and which of its agents are playing.
+
+        A row that is not playing shows another row's observation, so it gets NaN instead.
+        """
+        envs, result, rows = self.envs, {}, self.envs.description.agents
+        arrays = envs.observations | {"rewards": rewards, "playing": envs.playing}
+        for name, array in arrays.items():
+            numbers = array[:rows].reshape(rows, -1)
+            result[name] = numbers[:, :: 1 + numbers.shape[1] // _MOST_NUMBERS].astype(float)
+        for name in envs.observations:
+            result[name][~envs.playing[:rows]] = np.nan
+        return result
 
 
 def _largest_gap(arrays: list[np.ndarray]) -> float:
-    """Returns the most by which any one number differs among the arrays, NaN aside."""
+    """Returns the most by which any one number differs among the arrays, ignoring NaN."""
     return float(np.fmax.reduce(np.fmax.reduce(arrays) - np.fmin.reduce(arrays), None, initial=0))
-
-
-def _with_others(envs: EnvBatch, first: Arrays, others: Arrays) -> Arrays:
-    rows = envs.description.agents
-    return {name: np.concatenate([first[name][:rows], others[name][rows:]]) for name in first}
-
-
-def _advance(
-    envs: EnvBatch, move: list[int] | Arrays, global_seed: int, timeout: float | None
-) -> np.ndarray:
-    """Resets with seeds, or steps with actions, and returns the rewards.
-
-    The first copy goes first, so its draws from `np.random` do not depend on the other copies'.
-    """
-    seed_globals(global_seed)
-    with time_limit(timeout):
-        if isinstance(move, dict):
-            return envs.step(move).rewards
-        envs.start(move, endless=False)
-        return np.zeros(len(envs.first), np.float32)
-
-
-def _first_copy(envs: EnvBatch, rewards: np.ndarray) -> Arrays:
-    """Returns all that the agents of the first copy have just been told.
-
-    A row that is not playing shows another row's observation, so it gets NaN instead.
-    """
-    own, rows = {}, envs.description.agents
-    for name, array in (envs.observations | {"rewards": rewards, "playing": envs.playing}).items():
-        numbers = array[:rows].reshape(rows, -1)
-        own[name] = numbers[:, :: 1 + numbers.shape[1] // _MOST_NUMBERS].astype(float)
-    for name in envs.observations:
-        own[name][~envs.playing[:rows]] = np.nan
-    return own

@@ -10,7 +10,7 @@ from keras_a3c.console import say
 from keras_a3c.evaluation.allowances import Allowances
 from keras_a3c.evaluation.averaging import averaged
 from keras_a3c.evaluation.best import BestPolicy
-from keras_a3c.evaluation.rounds import Procedure, RoundResult
+from keras_a3c.evaluation.rounds import Procedure
 from keras_a3c.evaluation.schedule import EvaluationSchedule, fixed_interval
 from keras_a3c.evaluation.scores import collect
 from keras_a3c.evaluation.selection import Candidate, Selection
@@ -82,7 +82,9 @@ class TrainingEvaluation:
             self._take_in()
         if not (self._pending or self._best.solves or step >= config.num_timesteps):
             self._schedule.note_start(step, question, training)
-            self._evaluate_latest(self._allowances.during_training(step))
+            self._pending, self._cpu_seconds = self._latest, 0.0
+            allowance, test = self._allowances.during_training(step), self._allowances.test(step)
+            self._begin(self._selection.evaluate(self._latest, allowance, test))
 
     def finish(self) -> bool:
         """Gives the last weights their chance, and tests the best. Returns False if interrupted."""
@@ -115,11 +117,6 @@ class TrainingEvaluation:
                 test += comparison if selection.best is last else selection.unspent
             self._save_best()
         self._best.record_test(collect((yield from selection.test(test))))
-
-    def _evaluate_latest(self, allowance: float) -> None:
-        self._pending, self._cpu_seconds = self._latest, 0.0
-        test = self._allowances.test(self._latest.weights.step)
-        self._begin(self._selection.evaluate(self._latest, allowance, test))
 
     def _take_in(self) -> None:
         """Records the pending evaluation, if it has ended."""
@@ -160,7 +157,6 @@ class TrainingEvaluation:
     def _receive(self, timeout: float) -> None:
         """Looks even with no round under way, because that is what replaces a dead evaluator."""
         assert self._evaluator is not None
-        results: list[RoundResult] = self._evaluator.take_any(timeout)
-        for result in results:
+        for result in self._evaluator.take_any(timeout):
             self._cpu_seconds += result.cpu_seconds
             self._ask_for_next_round(result)

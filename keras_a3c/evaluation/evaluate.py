@@ -6,14 +6,9 @@ from typing import Any
 from keras_a3c.console import Progress, figure
 from keras_a3c.envs.batch import Episode
 from keras_a3c.envs.factory import EnvFn
-from keras_a3c.evaluation.environment import player_for, settings_for_play
-from keras_a3c.evaluation.network_policy import network_policy
+from keras_a3c.evaluation.environment import open_for_play
 from keras_a3c.evaluation.scores import Evaluation, collect
-from keras_a3c.seeds import Stream, derive_seeds
-from keras_a3c.serving.loading import PathLike, open_policy
-from keras_a3c.serving.policy import Stepper
-from keras_a3c.settings import parsers
-from keras_a3c.settings.resolved import GENERAL_OPTIONS
+from keras_a3c.serving.loading import PathLike
 
 
 def evaluate(
@@ -68,33 +63,13 @@ def evaluate(
     return collect(played)
 
 
-def play_stored(
-    path: PathLike,
-    *,
-    episodes: int,
-    seed: int,
-    checkpoint: str,
-    trust: bool,
-    env_fn: EnvFn | None = None,
-    **overrides: Any,
-) -> Iterator[Episode]:
-    """Yields each of `evaluate`'s episodes as it ends."""
-    seeds, stored = episode_seeds(episodes, seed), open_policy(path, checkpoint, trust=trust)
-    config = settings_for_play(stored, env_fn, **overrides)
-    with player_for(stored.info, config, env_fn, seeds) as player:
-        stepper = Stepper(stored.load_step(), stored.info.spaces)
-        policy = network_policy(stepper, greedy=config.greedy)
+def play_stored(path: PathLike, **options: Any) -> Iterator[Episode]:
+    """Takes the arguments of `evaluate`, and yields each episode as it ends."""
+    with open_for_play(path, **options) as (player, seeds, load_policy):
+        policy = load_policy()
         if player.envs.description.fixed_copies or player.envs.spec.size > 1:
             player.find_order(policy, seeds)
         with Progress(len(seeds), "episodes") as progress:
-            played = player.play(policy, seeds)
-            for count, episode in enumerate(played, start=1):
+            for count, episode in enumerate(player.play(policy, seeds), start=1):
                 progress.show(count, f"last score {episode.score:g}")
                 yield episode
-
-
-def episode_seeds(episodes: int, seed: int) -> list[int]:
-    count = parsers.parse_flag("episodes", parsers.integer(1, 1_000_000), episodes)
-    return derive_seeds(
-        parsers.parse_flag("seed", GENERAL_OPTIONS["seed"].parse, seed), Stream.ON_REQUEST, count
-    )

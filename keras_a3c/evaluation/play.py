@@ -9,11 +9,9 @@ from typing import Any
 from keras_a3c.envs.batch import Episode
 from keras_a3c.envs.video import VIDEO_SUFFIXES, VideoWriter, Window
 from keras_a3c.errors import ConfigError
-from keras_a3c.evaluation.environment import player_for, settings_for_play
+from keras_a3c.evaluation.environment import open_for_play
 from keras_a3c.evaluation.episodes import play_episodes
-from keras_a3c.evaluation.network_policy import network_policy
-from keras_a3c.serving.loading import StoredPolicy
-from keras_a3c.serving.policy import Stepper
+from keras_a3c.serving.loading import PathLike
 from keras_a3c.storage.atomic import output_file
 
 
@@ -21,18 +19,16 @@ class _WindowClosed(Exception):
     pass
 
 
-def play(
-    stored: StoredPolicy, seeds: list[int], video: Path | None, **overrides: Any
-) -> Iterator[Episode]:
+def play(path: PathLike, video: Path | None, **options: Any) -> Iterator[Episode]:
     """Yields each episode as it ends, until they are done or the user closes the window."""
     if video is not None and video.suffix.lower() not in VIDEO_SUFFIXES:
         raise ConfigError(
             f"--video={video}: expected a name that ends in {' or '.join(VIDEO_SUFFIXES)}."
         )
-    config = settings_for_play(stored, None, **overrides)
     with contextlib.ExitStack() as cleanup:
-        envs = cleanup.enter_context(player_for(stored.info, config, None, seeds, render=True)).envs
-        frame_rate = envs.description.frame_rate
+        opened = open_for_play(path, render=True, **options)
+        player, seeds, load_policy = cleanup.enter_context(opened)
+        envs, frame_rate = player.envs, player.envs.description.frame_rate
         assert frame_rate is not None
         screen: Window | VideoWriter
         if video is None:
@@ -40,8 +36,7 @@ def play(
         else:
             screen = VideoWriter(cleanup.enter_context(output_file("video", video)), frame_rate)
         cleanup.callback(screen.close)
-        stepper = Stepper(stored.load_step(), stored.info.spaces)
-        shown = time.monotonic()
+        policy, shown = load_policy(), time.monotonic()
 
         def show(first: bool) -> None:
             nonlocal shown
@@ -54,4 +49,4 @@ def play(
 
         envs.viewers.append(show)
         with contextlib.suppress(_WindowClosed):
-            yield from play_episodes(network_policy(stepper, greedy=config.greedy), envs, seeds)
+            yield from play_episodes(policy, envs, seeds)

@@ -11,7 +11,6 @@ from keras_a3c.envs.closing import NewChildren
 from keras_a3c.envs.policies import BatchActor, BatchPolicy
 from keras_a3c.envs.repeatability import SEEDS_TO_REPLAY, THOROUGH, seeds_repeat
 from keras_a3c.evaluation import episodes
-from keras_a3c.evaluation.episodes import play_episodes
 from keras_a3c.seeds import seeded_globals
 
 # The longest episode that is played to its end, if it has no limit. A year has 105,120 steps of
@@ -102,6 +101,6 @@ class EpisodePlayer:
     ) -> Generator[Episode, None, None]:
         """`seeds` are by the number that each episode is to have."""
         numbers, own_seeds = list(seeds), list(seeds.values())
-        played = play_episodes(policy, self.envs, own_seeds, step_cap)
+        played = episodes.play_episodes(policy, self.envs, own_seeds, step_cap)
         with contextlib.closing(played):
             yield from (episode._replace(number=numbers[episode.number]) for episode in played)

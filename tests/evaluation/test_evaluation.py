@@ -13,8 +13,8 @@ from keras_a3c.envs.batch import BatchSpec
 from keras_a3c.envs.batch_kinds import open_batch
 from keras_a3c.envs.factory import find_env
 from keras_a3c.evaluation import episodes, player
+from keras_a3c.evaluation.environment import episode_seeds
 from keras_a3c.evaluation.episodes import play_episodes
-from keras_a3c.evaluation.evaluate import episode_seeds
 from keras_a3c.evaluation.player import EpisodePlayer
 from keras_a3c.evaluation.scores import collect
 from tests.lab import Lab
