@@ -1,7 +1,7 @@
 """Simulates runs whose policies have known true scores, through the real evaluation and test.
 
-It shows how true the reported score is, how good the chosen policy is, and how often
-`--stop_at_score` passes a policy. Runs are synchronous, so that they count steps and repeat.
+It shows how accurate the reported score is, how good the chosen policy is, and how often
+`--stop_at_score` stops a run. The runs are synchronous, so they count steps and are repeatable.
 """
 
 import contextlib
@@ -28,20 +28,21 @@ from keras_a3c.settings.resolved import ResolvedConfig
 
 STEPS, EVALUATIONS = 500_000, 20
 INTERVAL = STEPS // EVALUATIONS
-# From a policy's true score and standard normal luck to the scores of its episodes.
+# Takes a policy's true score and standard normal noise, and returns the scores of its episodes.
 Scoring = Callable[[float, np.ndarray], np.ndarray]
 
 
-def normal(value: float, luck: np.ndarray) -> np.ndarray:
-    """One episode's deviation is 1."""
-    return value + luck
+def normal(value: float, noise: np.ndarray) -> np.ndarray:
+    """Scores are normal around `value`, with a standard deviation of 1."""
+    return value + noise
 
 
-def won_or_lost(value: float, luck: np.ndarray) -> np.ndarray:
-    return 1.0 * (ndtr(luck) < value)
+def won_or_lost(value: float, noise: np.ndarray) -> np.ndarray:
+    """An episode scores 1 with probability `value`, and otherwise 0."""
+    return 1.0 * (ndtr(noise) < value)
 
 
-# By name: the true score, from the share of the run that has passed.
+# Each curve gives the policy's true score as a function of the share of the run that has passed.
 CURVES: dict[str, Callable[[float], float]] = {
     "flat": lambda _: 0.5,
     "rising": lambda share: 0.1 + 0.7 * share,
@@ -69,7 +70,7 @@ class InlineEvaluator:
 
 @dataclasses.dataclass
 class Record:
-    """Stands in for the run folder."""
+    """Stands in for `BestPolicy` and the run's logs, and keeps their contents in memory."""
 
     evaluated: list[Candidate] = dataclasses.field(default_factory=list)
     best: Candidate | None = None
@@ -97,6 +98,7 @@ def resolved_config(**settings: Any) -> ResolvedConfig:
 def evaluation_of(
     config: ResolvedConfig, run: Callable[[Weights], RoundResult]
 ) -> tuple[TrainingEvaluation, Record]:
+    """Returns a real `TrainingEvaluation` whose rounds `run` plays, and what it records."""
     record: Any = Record()
     hooks = TrainerHooks(record.evaluated.append, record.save_as_best, bool, bool)
     evaluator: Any = InlineEvaluator(run)
@@ -113,15 +115,19 @@ class Simulated(NamedTuple):
 def simulate(
     curve: Callable[[float], float], scoring: Scoring, length: int, seed: int, **settings: Any
 ) -> Simulated:
-    """Episodes have `length` steps. Half of their luck comes from the seed, and half from play."""
+    """Simulates one run, whose episodes have `length` steps.
+
+    Half of a score's variance comes from the episode's seed, and is the same for every policy. The
+    other half is independent for each policy.
+    """
 
     def run(weights: Weights) -> RoundResult:
         stream, first, end, _ = weights.task
-        of_seed, of_play = (
+        shared, own = (
             np.random.default_rng([seed, stream, key]).normal(size=end)[first:]
             for key in (0, 1 + weights.step)
         )
-        scores = scoring(curve(weights.step / STEPS), (of_seed + of_play) / np.sqrt(2)).tolist()
+        scores = scoring(curve(weights.step / STEPS), (shared + own) / np.sqrt(2)).tolist()
         episodes = [Episode(first + n, score, length, False, {}) for n, score in enumerate(scores)]
         return RoundResult(episodes, 0.0, 0.0)
 
@@ -139,13 +145,13 @@ def simulate(
 
 
 def coverage(runs: list[Simulated]) -> float:
-    """The share of runs whose interval holds the true score."""
+    """Returns the share of runs whose 95% interval contains the true score."""
     intervals = [(run.test.interval, run.true_score) for run in runs]
     return statistics.fmean(bool(own and own[0] <= true <= own[1]) for own, true in intervals)
 
 
 def mean_error(runs: list[Simulated]) -> float:
-    """In deviations of one episode."""
+    """Returns the mean error of the reported score, in standard deviations of one episode."""
     deviation = statistics.fmean(run.test.std for run in runs)
     return statistics.fmean(run.test.mean - run.true_score for run in runs) / deviation
 
@@ -164,7 +170,7 @@ def main() -> None:
                 f"| {statistics.fmean(run.true_score for run in runs):.2f} "
                 f"| {highest:.2f} | {curve(1):.2f} |"
             )
-    print("\n| True score, beside --stop_at_score | Runs that stop | Mean error of those |")
+    print("\n| True score minus the target | Runs that stop | Mean error of those runs |")
     print("|---|---|---|")
     for value in (-0.5, -0.25, 0.25, 0.5):
         flat = functools.partial(lambda value, _: value, value)

@@ -19,7 +19,7 @@ from keras_a3c.settings.variants import TORSOS
 if TYPE_CHECKING:
     from keras_a3c.training.plan import Plan
 
-_MOST_RANGES = 40  # numbers that get a line
+_MAX_RANGES = 40  # the text report lists the ranges of at most this many numbers
 USAGE = "check ENV_ID [flags]"
 OPTIONS = {"json": Option(parsers.boolean, False, "Print the report as JSON.")} | {
     name: option for name, option in {**built_in_options(), **TRUST}.items() if name != "run_dir"
@@ -34,7 +34,7 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
     from keras_a3c.training.plan import make_plan
     from keras_a3c.training.survey import rendering_warnings
 
-    with contextlib.redirect_stdout(sys.stderr):  # the environment's prints are not results
+    with contextlib.redirect_stdout(sys.stderr):  # keep the environment's prints out of the report
         plan = make_plan(config, None, None, ON_REQUEST, trust=trust)
         more_warnings = rendering_warnings(plan.env_factory)
     if plan.findings.lowest_reward == plan.findings.highest_reward == 0:
@@ -42,13 +42,14 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
             f"Rewards are rare: there was none in {plan.findings.agent_steps:,} steps of random "
             "play. An agent learns nothing until it has come upon some."
         )
-    for sentence in more_warnings:
-        warn(sentence)
+    for warning in more_warnings:
+        warn(warning)
     report = _report(plan, more_warnings)
-    print(json.dumps(report) if as_json else _in_words(report))
+    print(json.dumps(report) if as_json else _as_text(report))
 
 
 def _report(plan: "Plan", more_warnings: list[str]) -> dict[str, Any]:
+    """Returns the report as `--json` prints it."""
     from keras_a3c.envs.reading import describe_reading
 
     findings, env_spaces = plan.findings, plan.env_spaces
@@ -75,7 +76,7 @@ def _report(plan: "Plan", more_warnings: list[str]) -> dict[str, Any]:
 
 
 def _ranges(plan: "Plan") -> dict[str, dict[str, float]]:
-    """Returns what random play showed of each number in the observation, pictures aside."""
+    """Returns the range and typical value of each number in the observation, except images."""
     from keras_a3c.training.environment import number_names
 
     return {
@@ -88,7 +89,7 @@ def _ranges(plan: "Plan") -> dict[str, dict[str, float]]:
 
 def _range_lines(ranges: dict[str, dict[str, float]]) -> list[str]:
     lines = []
-    for name, seen in itertools.islice(ranges.items(), _MOST_RANGES):
+    for name, seen in itertools.islice(ranges.items(), _MAX_RANGES):
         centre, scale, low, high, extreme_distance = seen.values()
         text = (
             f"{low:.12g} to {high:.12g}"
@@ -100,12 +101,13 @@ def _range_lines(ranges: dict[str, dict[str, float]]) -> list[str]:
         elif extreme_distance:
             text += f", but usually {centre:.4g} +/- {scale:.3g}"
         lines.append(f"  {name}: {text}")
-    if len(ranges) > _MOST_RANGES:
-        lines.append(f"  and {len(ranges) - _MOST_RANGES:,} more, which --json lists")
+    if len(ranges) > _MAX_RANGES:
+        lines.append(f"  and {len(ranges) - _MAX_RANGES:,} more, which --json lists")
     return ["Ranges in random play:", *lines] if lines else []
 
 
-def _in_words(report: dict[str, Any]) -> str:
+def _as_text(report: dict[str, Any]) -> str:
+    """Returns the report as text."""
     limit = (
         f"the limit is {report['episode_limit']:,}"
         if report["episode_limit"]

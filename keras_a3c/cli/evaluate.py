@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 USAGE = "evaluate PATH [flags]"
 OPTIONS = {
-    "episodes": Option(parsers.integer(1), 10, "How many to play."),
+    "episodes": Option(parsers.integer(1), 10, "How many episodes to play."),
     "json": Option(
         parsers.boolean,
         False,
@@ -34,7 +34,7 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
     try:
         for episode in play_stored(path, **flags):
             played.append(episode)
-    finally:
+    finally:  # after an error or Ctrl-C, the episodes that did end are still shown
         if 0 < len(played) < flags["episodes"]:
             say(f"Only {len(played):,} of {flags['episodes']:,} episodes ended. Their result:")
         if played:
@@ -45,10 +45,10 @@ def _show(result: "Evaluation", as_json: bool) -> None:
     from keras_a3c.evaluation.scores import as_score, describe_cuts
 
     count = len(result.scores)
-    if cut := list(itertools.compress(result.lengths, result.truncated)):
+    if truncated_lengths := list(itertools.compress(result.lengths, result.truncated)):
         say(
-            f"{len(cut)} of {count} episodes were cut off at the cap on their length, "
-            f"{max(cut):,} steps."
+            f"{len(truncated_lengths)} of {count} episodes were cut off at the cap on their "
+            f"length, {max(truncated_lengths):,} steps."
         )
     if as_json:
         summary = {"mean": result.mean, "std": result.std, "interval": result.interval}

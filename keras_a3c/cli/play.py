@@ -12,7 +12,7 @@ OPTIONS = {
     "video": Option(
         parsers.optional(parsers.path), None, "An .mp4 or .gif to write, in place of a window."
     ),
-    "episodes": Option(parsers.integer(1), 1, "How many to play."),
+    "episodes": Option(parsers.integer(1), 1, "How many episodes to play."),
 } | PLAYING
 
 

@@ -25,46 +25,68 @@ from keras_a3c.user_code import one_line, user_traceback
 
 UNUSED_MASK, FAILURE = "unused mask", "failure"
 ONE_COPY = "Pass --envs_per_runner=1, which gives each copy a process of its own."
-_STEPS_TO_PROVE_ITSELF, _SECONDS_BETWEEN_YIELDS = 25, 0.1
-_STEPS_OF_A_QUICK_SIMULATOR = 40  # within the time that random play has
+# Findings are yielded after each of the first steps, in which a failure is fatal, then less often.
+_FIRST_STEPS, _SECONDS_BETWEEN_YIELDS = 25, 0.1
+# An environment that plays fewer steps than this in the time allowed is too slow to test its seeds.
+_MIN_STEPS_TO_REPLAY = 40
 
 
 class Effort(NamedTuple):
-    """How long to play. It plays one step, however long that takes."""
+    """The limits of random play. At least one step is played, however long it takes."""
 
     steps: int
     seconds: float
-    # An exception after this many steps is only a warning, since runners that fail are replaced.
-    steps_to_prove_itself: float
+    # A failure within this many steps refuses the environment. A later one is only a warning,
+    # because training replaces runners that fail.
+    fatal_steps: float
 
 
-BEFORE_TRAINING = Effort(steps=2000, seconds=1.0, steps_to_prove_itself=_STEPS_TO_PROVE_ITSELF)
-ON_REQUEST = Effort(steps=20_000, seconds=2.5, steps_to_prove_itself=math.inf)
+BEFORE_TRAINING = Effort(steps=2000, seconds=1.0, fatal_steps=_FIRST_STEPS)
+ON_REQUEST = Effort(steps=20_000, seconds=2.5, fatal_steps=math.inf)
 
 
 @dataclasses.dataclass
 class Findings:
+    """What random play has found out about an environment.
+
+    Attributes:
+        agent_steps: `steps`, counted once for each row that played.
+        seconds: the time spent in the environment's steps and resets.
+        seed_repeats: whether a seed and the same actions repeat an episode. None if the
+            environment was too slow to try.
+        offered_mask: where the environment offers an action mask outside its observation.
+        has_curriculum: whether the environment has `set_training_step`.
+        testing_two_copies: whether random play is over, and two copies are now being tried.
+        info_names: the names of the numbers that appeared in `info`.
+        readings: the typical values of each Box entry of the observation that is not an image.
+    """
+
     steps: int = 0
-    agent_steps: int = 0  # more than `steps`, where a copy has several rows
-    seconds: float = 0.0  # in the environment's steps and resets
+    agent_steps: int = 0
+    seconds: float = 0.0
     lowest_reward: float = math.inf
     highest_reward: float = -math.inf
     episodes: list[Episode] = dataclasses.field(default_factory=list)
-    seed_repeats: bool | None = None  # None: it was too slow to try
+    seed_repeats: bool | None = None
     offered_mask: str | None = None
-    has_curriculum: bool = False  # the environment has `set_training_step`
-    is_playing_two: bool = False  # the play of one copy is over, and two are being tried
-    info_names: set[str] = dataclasses.field(default_factory=set)  # of the numbers in its `info`
-    readings: dict[str, Typical] = dataclasses.field(default_factory=dict)  # by Box, not pictures
+    has_curriculum: bool = False
+    testing_two_copies: bool = False
+    info_names: set[str] = dataclasses.field(default_factory=set)
+    readings: dict[str, Typical] = dataclasses.field(default_factory=dict)
     warnings: Warnings = dataclasses.field(default_factory=dict)
 
 
 def play_at_random(
     envs: EnvBatch, seed: int, effort: Effort, timeout: float | None, findings: Findings
 ) -> Iterator[Findings]:
-    """Plays the smallest batch that the environment allows. `timeout` is for one step or reset.
+    """Plays random actions, and fills in `findings`.
 
-    It adds to `findings`, and yields them now and then, so that a crash does not lose them all.
+    It yields `findings` from time to time. If it runs in a child process that crashes, the parent
+    then still has most of them.
+
+    Args:
+        envs: the smallest batch that the environment allows.
+        timeout: the seconds that one step or reset may take.
 
     Raises:
         ConfigError: if the environment cannot be trained on.
@@ -72,7 +94,7 @@ def play_at_random(
     findings.has_curriculum, act = bool(envs.curriculum_methods), _random_actor(envs, seed)
     try:
         yield from _play(envs, seed, act, effort, timeout, findings)
-        if findings.steps >= _STEPS_OF_A_QUICK_SIMULATOR:  # a slow one is not made to replay
+        if findings.steps >= _MIN_STEPS_TO_REPLAY:
             seeds = range(seed, seed + SEEDS_TO_REPLAY)
             findings.seed_repeats = seeds_repeat(envs, seeds, act, timeout)
     except InvalidValueError as error:
@@ -87,7 +109,7 @@ def play_at_random(
             cause += ". If that move was illegal, pass --action_mask"
         name = envs.spec.factory.name
         failure = f"{name} failed after {findings.steps:,} steps of random play: {cause}."
-        if findings.steps < effort.steps_to_prove_itself:
+        if findings.steps < effort.fatal_steps:
             raise UserCodeError(failure) from error
         findings.warnings[FAILURE] = f"{failure}\n{user_traceback(error)}".rstrip()
     findings.offered_mask = envs.offered_mask
@@ -95,10 +117,10 @@ def play_at_random(
     yield findings
 
 
-def check_copies_are_apart(envs: EnvBatch, seed: int, timeout: float | None) -> None:
-    """Takes a batch of two, and raises `ConfigError` if they cannot share a process."""
+def check_copies_are_independent(envs: EnvBatch, seed: int, timeout: float | None) -> None:
+    """Raises `ConfigError` if the two copies in `envs` cannot share a process."""
     name, seeds = envs.spec.factory.name, range(seed, seed + SEEDS_TO_REPLAY)
-    for is_last_try in (False, True):  # an environment may also fail now and then by itself
+    for is_last_try in (False, True):  # the first failure may be unrelated to the second copy
         try:
             if copies_interfere(envs, seeds, _random_actor(envs, seed), timeout and 2 * timeout):
                 break
@@ -115,7 +137,7 @@ def check_copies_are_apart(envs: EnvBatch, seed: int, timeout: float | None) -> 
 
 
 def _random_actor(envs: EnvBatch, seed: int) -> BatchActor:
-    """Returns an actor that plays other actions in each episode, even if its seed is the same."""
+    """Returns an actor whose actions differ between episodes, even those with the same seed."""
     seeds = itertools.count(seed)
     return BatchActor(RandomPolicy(envs.description.spaces), envs, lambda _: next(seeds))
 
@@ -128,12 +150,13 @@ def _play(
     timeout: float | None,
     findings: Findings,
 ) -> Iterator[Findings]:
+    """Steps the batch until `effort` is used up, and records what happens in `findings`."""
     samples = {
         leaf.name: ValueSample(leaf.size)
         for leaf in envs.description.spaces.inputs
         if isinstance(leaf.space, spaces.Box) and leaf.size and not leaf.looks_like_picture
     }
-    seen: list[tuple[Arrays, np.ndarray]] = []  # many steps are added at once, which is cheaper
+    seen: list[tuple[Arrays, np.ndarray]] = []  # buffered, as adding in bulk is cheaper
 
     def add_to_samples() -> None:
         for name, sample in samples.items() if seen else ():
@@ -161,7 +184,7 @@ def _play(
             last_rewards, rewards = step.rewards, step.rewards[playing]
             findings.lowest_reward = min(findings.lowest_reward, float(rewards.min()))
             findings.highest_reward = max(findings.highest_reward, float(rewards.max()))
-            if findings.steps <= _STEPS_TO_PROVE_ITSELF or time.monotonic() >= next_yield:
+            if findings.steps <= _FIRST_STEPS or time.monotonic() >= next_yield:
                 add_to_samples()
                 next_yield = time.monotonic() + _SECONDS_BETWEEN_YIELDS
                 yield findings
@@ -170,6 +193,7 @@ def _play(
 
 
 def _advice(findings: Findings, env_spaces: EnvSpaces) -> Warnings:
+    """Returns the warnings about an unused mask, and about seeds that do not repeat."""
     advice = {}
     if findings.offered_mask and not env_spaces.masks:
         remedy = "Pass --action_mask to use it."

@@ -20,7 +20,7 @@ from keras_a3c.settings.parsers import to_text
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.user_code import import_user_module, one_line
 
-EnvFn = Callable[..., Any]  # it returns one of the kinds in `batch_kinds`
+EnvFn = Callable[..., Any]  # returns one of the kinds of environment in `batch_kinds.py`
 OLD_GYM = (
     "Convert an environment of the old gym package with Shimmy: `pip install shimmy`, and return "
     "shimmy.GymV21CompatibilityV0(env=env) from a factory, or GymV26CompatibilityV0 from gym 0.26."
@@ -29,16 +29,19 @@ OLD_GYM = (
 
 @dataclasses.dataclass(frozen=True)
 class EnvFactory:
-    """How to make an environment. Runners get it by cloudpickle."""
+    """A recipe for making an environment, which is sent to the runners with cloudpickle.
+
+    `noop_max` and `pooled_skip` are set only for an Atari id. A game that the user's own function
+    makes has the user's wrappers, and none of ours.
+    """
 
     name: str
     function: EnvFn
     kwargs: dict[str, Any]
     max_episode_length: int | None = None
     action_mask: bool = False
-    # For an Atari id. A game from the user's factory has the user's wrappers, and none of ours.
     noop_max: int | None = None
-    pooled_skip: int | None = None
+    pooled_skip: int | None = None  # the frame skip, with `--max_pool`
 
     @property
     def is_atari_id(self) -> bool:
@@ -46,7 +49,7 @@ class EnvFactory:
 
     @property
     def _spec(self) -> Any:
-        """The registration, for an id."""
+        """Gymnasium's `EnvSpec` if the environment is a registered id, and otherwise None."""
         function = self.function
         if isinstance(function, functools.partial) and function.func is gymnasium.make:
             return next((spec for spec in function.args if isinstance(spec, EnvSpec)), None)
@@ -54,13 +57,13 @@ class EnvFactory:
 
     @property
     def is_built_in(self) -> bool:
-        """Whether it is one of Gymnasium's or the Atari emulator's own, which are known to work."""
+        """Whether the environment comes with Gymnasium or ale-py, and so is known to work."""
         return str(getattr(self._spec, "entry_point", "")).startswith(("gymnasium.", "ale_py."))
 
     def is_given(self, parameter: str) -> bool:
-        """Whether the function has `parameter`, and leaves its value to us."""
-        chosen = self.kwargs | (self._spec.kwargs if self._spec else {})
-        return parameter in _parameters(self.creator()) and parameter not in chosen
+        """Whether we pass `parameter`: the function takes it, and the user has not set it."""
+        user_kwargs = self.kwargs | (self._spec.kwargs if self._spec else {})
+        return parameter in _parameters(self.creator()) and parameter not in user_kwargs
 
     def creator(self) -> Any:
         """Returns the function, or for a registered id the class or function behind it."""
@@ -77,14 +80,15 @@ class EnvFactory:
         render: bool = False,
         to_be_made_grey: tuple[int, ...] | None = None,
     ) -> Any:
-        """Calls the function once.
+        """Calls the function once, and returns the environment that it makes.
 
         Args:
             index: the copy's number in the run, for a function that takes `env_index`.
-            copies: for a function that takes `num_envs`, and makes them all at once.
-            render: ask for `rgb_array` rendering.
-            to_be_made_grey: the shape of screens that are about to be made grey, which Atari's
-                emulator does faster.
+            copies: the number of copies, for a function that takes `num_envs`.
+            render: whether to ask for `rgb_array` rendering.
+            to_be_made_grey: the screen's shape, if preprocessing will convert it to grey. The
+                Atari emulator is then asked for grey screens, if its faster conversion gives the
+                same pixels as ours.
         """
         kwargs = dict(self.kwargs)
         if render:
@@ -95,7 +99,7 @@ class EnvFactory:
         if self.is_given("num_envs") and not spec:
             kwargs["num_envs"] = copies
         if spec and self.max_episode_length:
-            kwargs["max_episode_steps"] = -1  # ours takes the registered limit's place
+            kwargs["max_episode_steps"] = -1  # `max_episode_length` replaces the registered limit
         if render and _takes_render_mode(self.function):
             kwargs["render_mode"] = "rgb_array"
         if self.is_atari_id and to_be_made_grey == atari.EXACT_GREY_SCREEN:
@@ -138,6 +142,7 @@ def importable_name(env_fn: EnvFn) -> str | None:
 
 
 def _find(config: Config | ResolvedConfig, env_fn: EnvFn | None) -> EnvFactory:
+    """Returns the factory for `env_fn`, an Atari id, a registered id or `module:function`."""
     if env_fn is not None:
         return EnvFactory(getattr(env_fn, "__name__", "env_fn"), env_fn, config.env_kwargs)
     if config.env_id is None:
@@ -147,7 +152,7 @@ def _find(config: Config | ResolvedConfig, env_fn: EnvFn | None) -> EnvFactory:
         skip = None
         if config.max_pool:
             kwargs, skip = atari.max_pool_arguments(registered, kwargs)
-        creator = _creator(registered)
+        creator = _make_function(registered)
         return EnvFactory(
             config.env_id, creator, kwargs, noop_max=config.noop_max, pooled_skip=skip
         )
@@ -165,11 +170,14 @@ def _find(config: Config | ResolvedConfig, env_fn: EnvFn | None) -> EnvFactory:
         )
         hint = nearest(name, known) + ("" if ":" in config.env_id else other_ways)
         raise ConfigError(f"Unknown environment {config.env_id!r}.{hint}")
-    return EnvFactory(config.env_id, _creator(name), config.env_kwargs)
+    return EnvFactory(config.env_id, _make_function(name), config.env_kwargs)
 
 
-def _creator(registered_id: str) -> EnvFn:
-    """Carries the spec itself, because a runner has not seen what a script registered."""
+def _make_function(registered_id: str) -> EnvFn:
+    """Returns a function that makes a registered environment.
+
+    It holds the `EnvSpec` and not the id, because a runner's registry lacks what a script added.
+    """
     spec = gymnasium.spec(registered_id)
     if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
         creator: Any = load_env_creator(spec.entry_point)
@@ -190,7 +198,7 @@ def _takes_render_mode(factory: EnvFn) -> bool:
 
 
 def client_environment(config: ResolvedConfig) -> dict[str, Any]:
-    """Returns what a client passes to a plain `gymnasium.make`, and what more it has to do."""
+    """Returns how an export's client makes the environment: the id, arguments and notes."""
     env_id, kwargs, notes, is_factory = config.env_id, dict(config.env_kwargs), [], False
     if env_id is None:
         notes.append(

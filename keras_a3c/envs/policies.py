@@ -8,11 +8,11 @@ import numpy as np
 from keras_a3c.envs.batch import EnvBatch
 from keras_a3c.envs.spaces import REWARD, Arrays
 
-# A policy is a function `policy(observations, states, generators) -> (actions, states)`, of the
-# rows that are playing:
-#   observations: arrays `[B, ...]` by name, which include the last step's reward.
-#   states: for each row, what the policy last returned for it, or None if its episode is new.
-#   generators: for each row, the source of any randomness. It is seeded by the row's episode.
+# A policy is a function `policy(observations, states, generators) -> (actions, states)`. It is
+# given only the `B` rows of the batch that act in this step.
+#   observations: arrays `[B, ...]` by name. One of them is the previous step's reward.
+#   states: for each row, the state that the policy last returned, or None in a new episode.
+#   generators: for each row, the generator to draw from. It is seeded from the episode's seed.
 #   actions: arrays `[B, ...]` by name.
 BatchPolicy = Callable[[Arrays, list[Any], list[np.random.Generator]], tuple[Arrays, list[Any]]]
 
@@ -21,18 +21,21 @@ class BatchActor:
     """Asks a policy for a batch's actions, and keeps the policy's state for each row.
 
     A row that waits in mid-episode keeps its state.
+
+    Args:
+        seed_of: maps an episode's number to the seed of the policy's generator. By default that is
+            the seed that the episode's `reset` was given.
     """
 
     def __init__(
         self, policy: BatchPolicy, envs: EnvBatch, seed_of: Callable[[int], int] | None = None
     ) -> None:
-        """`seed_of` seeds the policy in a numbered episode, by default as its `reset` was."""
         self._policy, self._envs, self._seed_of = policy, envs, seed_of or envs.seed_of
         self._states: dict[int, Any] = {}  # by row
         self._generators: dict[int, np.random.Generator] = {}
 
     def __call__(self, rewards: np.ndarray) -> Arrays:
-        """Takes the rewards of the step before, and returns an action for every row."""
+        """Takes the previous step's rewards, and returns an action for every row."""
         envs = self._envs
         rows = np.flatnonzero(envs.playing).tolist()
         for row in np.flatnonzero(envs.playing & envs.first).tolist():
@@ -46,6 +49,6 @@ class BatchActor:
             [self._generators[row] for row in rows],
         )
         self._states.update(zip(rows, states, strict=True))
-        # A row that is not playing gets a neighbour's action, and ignores it.
-        places = np.cumsum(envs.playing) - 1
-        return {name: array[places] for name, array in actions.items()}
+        # A row that is not playing gets another row's action, and ignores it.
+        indices = np.cumsum(envs.playing) - 1
+        return {name: array[indices] for name, array in actions.items()}

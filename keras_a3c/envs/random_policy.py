@@ -11,7 +11,7 @@ from keras_a3c.envs.spaces import Arrays, EnvSpaces
 class RandomPolicy:
     """A `BatchPolicy` that is uniform over the actions that the mask allows.
 
-    For a Box it is uniform over the range that an untrained network starts with.
+    A Box action is uniform over the range that an untrained network's actions start in.
     """
 
     def __init__(self, env_spaces: EnvSpaces) -> None:
@@ -38,7 +38,7 @@ class RandomPolicy:
                 counts, lowest = action_range
                 action = lowest + (counts * uniform(leaf.size)).astype(int)
             actions[leaf.name] = action.astype(leaf.dtype).reshape(len(states), *leaf.shape)
-        if self._spaces.masks:
+        if self._spaces.masks:  # the legal choice with the highest random key is a uniform draw
             mask = np.concatenate([observations[leaf.name] for leaf in self._spaces.masks], axis=1)
             actions |= self._spaces.highest_choices(np.where(mask > 0, uniform(mask.shape[1]), -1))
         return actions, states

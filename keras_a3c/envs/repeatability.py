@@ -1,8 +1,11 @@
-"""Finds out whether an episode follows from its seed and its actions alone.
+"""Finds out whether an episode is determined by its seed and its actions alone.
 
-It does not in an environment that walks through recorded data, where each `reset` takes the next
-day whatever the seed, or in one that draws from a generator that no seed reaches. Nor does it
-where two copies share their state, and the other is being played.
+The check records the opening of an episode, which is its first steps, and replays it. The replay
+differs in three kinds of environment:
+
+- one that steps through recorded data, where each `reset` takes the next day whatever the seed
+- one that draws from a random generator which the seed does not reach
+- one whose copies share state, while another copy is being played
 """
 
 import time
@@ -17,28 +20,31 @@ from keras_a3c.envs.spaces import Arrays
 from keras_a3c.seeds import seed_globals, seeded_globals
 
 SEEDS_TO_REPLAY = 16  # at most
-_TOLERANCE = 1e-3  # as a share of how much a value changes in the course of the opening
-# A physics engine may keep traces of one episode for the next, which a collision can magnify. So
-# the observations of a few replays may drift apart, in an environment that is right to call seeded.
-_MOST_DRIFTING = 0.7
-# So many tries all have to show copies interfering, as an unseeded event may spoil one by chance.
+_TOLERANCE = 1e-3  # as a share of how much a value changes during the opening
+# A physics engine may carry tiny differences from one episode into the next, and a collision can
+# magnify them. So an environment still counts as repeatable if the observations drift apart in up
+# to this share of the replays.
+_MAX_DRIFTING_SHARE = 0.7
+# Copies have to interfere in all of these tries, because an unseeded event may spoil one by chance.
 _TRIES = 5
-_MOST_NUMBERS = 10_000  # of one entry that are compared, so that an opening's pictures stay small
+# At most this many numbers of an entry are compared, so that recording images takes little memory.
+_MAX_NUMBERS = 10_000
 
-Act = Callable[[np.ndarray], Arrays]  # from the last step's rewards to the next actions
+Act = Callable[[np.ndarray], Arrays]  # takes the last step's rewards, and returns the next actions
 
 
 class Extent(NamedTuple):
-    """How much to play, before the replays."""
+    """The limits of a check: the steps of one opening, the steps of all, and the time."""
 
-    steps_in_an_opening: int
+    opening_steps: int
     steps: int
     seconds: float
 
 
-QUICK = Extent(steps_in_an_opening=25, steps=150, seconds=0.25)
-# For evaluation. Recorded days may all begin alike, as solar panels' do, or pay only at their end.
-THOROUGH = Extent(steps_in_an_opening=200, steps=500, seconds=10.0)
+QUICK = Extent(opening_steps=25, steps=150, seconds=0.25)
+# Evaluation needs longer openings. Recorded days may all begin alike, as a solar panel's do at
+# night, or may differ only in a reward at their end.
+THOROUGH = Extent(opening_steps=200, steps=500, seconds=10.0)
 
 
 def seeds_repeat(
@@ -48,26 +54,27 @@ def seeds_repeat(
     timeout: float | None = None,
     *,
     extent: Extent = QUICK,
-    beside_another: bool = False,
+    with_second_copy: bool = False,
 ) -> bool:
-    """Plays the openings of a few episodes twice each, on one copy, and compares them.
+    """Whether the openings of a few episodes are the same when one copy plays them again.
 
     Args:
-        timeout: for one step or reset.
-        beside_another: a second copy plays an episode of its own during each replay.
+        timeout: the seconds that one step or reset may take.
+        with_second_copy: whether a second copy plays an episode of its own during each replay.
     """
     replayer = _Replayer(envs, act, timeout)
     deadline, steps, drifts = time.monotonic() + extent.seconds, 0, []
     for seed in seeds:
-        actions, results = replayer.record(seed, extent.steps_in_an_opening, deadline)
-        step, differing = replayer.replay(seed, actions, results, beside_another)
+        actions, results = replayer.record(seed, extent.opening_steps, deadline)
+        step, differing = replayer.replay(seed, actions, results, with_second_copy)
         if differing and (step == 0 or differing.isdisjoint(envs.observations)):
-            return False  # another start, or another reward for the same thing: that is no drift
+            # Drift cannot explain another first observation, or another reward for the same one.
+            return False
         drifts.append(bool(differing))
         steps += len(actions)
         if steps >= extent.steps or time.monotonic() >= deadline:
             break
-    return sum(drifts) <= _MOST_DRIFTING * len(drifts)
+    return sum(drifts) <= _MAX_DRIFTING_SHARE * len(drifts)
 
 
 def copies_interfere(envs: EnvBatch, seeds: Sequence[int], act: Act, timeout: float | None) -> bool:
@@ -75,8 +82,8 @@ def copies_interfere(envs: EnvBatch, seeds: Sequence[int], act: Act, timeout: fl
     if len({id(copy.unwrapped) for copy in envs.copies}) < len(envs.copies):
         return True
     return envs.steps_copies_apart and all(
-        seeds_repeat(envs, seeds, act, timeout)  # or else there is no telling
-        and not seeds_repeat(envs, seeds, act, timeout, beside_another=True)
+        seeds_repeat(envs, seeds, act, timeout)  # otherwise a difference would prove nothing
+        and not seeds_repeat(envs, seeds, act, timeout, with_second_copy=True)
         for _ in range(_TRIES)
     )
 
@@ -104,7 +111,7 @@ class _Replayer(NamedTuple):
         return actions, results
 
     def replay(
-        self, seed: int, actions: list[Arrays], results: list[Arrays], beside_another: bool
+        self, seed: int, actions: list[Arrays], results: list[Arrays], with_second_copy: bool
     ) -> tuple[int, set[str]]:
         """Repeats an opening, and returns the first step that differs and the entries that do.
 
@@ -119,11 +126,11 @@ class _Replayer(NamedTuple):
         }
         rows = self.envs.description.agents  # of the first copy
         with seeded_globals(seed):
-            rewards = self._reset_or_step([seed, seed + 1] if beside_another else [seed], seed)
+            rewards = self._reset_or_step([seed, seed + 1] if with_second_copy else [seed], seed)
             for step, recorded in enumerate(results):
                 if step:
                     action = actions[step - 1]
-                    if beside_another:
+                    if with_second_copy:
                         action = {
                             name: np.concatenate([action[name][:rows], fresh[rows:]])
                             for name, fresh in self.act(rewards).items()
@@ -156,7 +163,7 @@ class _Replayer(NamedTuple):
         arrays = envs.observations | {"rewards": rewards, "playing": envs.playing}
         for name, array in arrays.items():
             numbers = array[:rows].reshape(rows, -1)
-            result[name] = numbers[:, :: 1 + numbers.shape[1] // _MOST_NUMBERS].astype(float)
+            result[name] = numbers[:, :: 1 + numbers.shape[1] // _MAX_NUMBERS].astype(float)
         for name in envs.observations:
             result[name][~envs.playing[:rows]] = np.nan
         return result

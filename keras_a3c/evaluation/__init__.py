@@ -1,1 +1,1 @@
-"""Whole episodes and their scores: `evaluate`, `play`, and evaluation during a run. Private."""
+"""Plays and scores whole episodes, for `evaluate`, `play` and training runs. Private."""

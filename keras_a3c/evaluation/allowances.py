@@ -1,23 +1,31 @@
-"""How much of a run's time evaluation may take. A synchronous run counts steps, not seconds."""
+"""How much time each evaluation may take, as a share of the time spent training.
+
+An allowance is in seconds. In a synchronous run it is in environment steps, because anything that
+depends on the clock would make the run unrepeatable.
+"""
 
 import time
 
 from keras_a3c.evaluation.schedule import fixed_interval
 from keras_a3c.settings.resolved import ResolvedConfig
 
-# Shares of the training so far. A run waits for at most one evaluation that was under way, two
-# final comparisons and the test, which get under a tenth together. The fewest episodes that each
-# has to play come on top, where they cost more than that.
-_SHARE_DURING_TRAINING, _SHARE_OF_A_FINAL_COMPARISON, _SHARE_OF_THE_TEST = 0.01, 0.015, 0.035
-_SHARE_OF_AN_INTERVAL = 0.1  # where evaluations come at fixed steps, which may be close together
-# A short run's test gets this much all the same, and its comparisons get their shares of it.
-_SECONDS_OF_A_SHORT_TEST, _STEPS_OF_A_SHORT_TEST = 1.0, 2000
+# Shares of the training so far. After training, a run waits for at most one unfinished evaluation,
+# two final comparisons and the test, which together get under a tenth. Each of them still plays its
+# minimum number of episodes, even if those cost more than its share.
+_EVALUATION_SHARE, _FINAL_COMPARISON_SHARE, _TEST_SHARE = 0.01, 0.015, 0.035
+# Evaluations at fixed steps may be close together, so each is also limited to this share of the
+# time since the previous one.
+_INTERVAL_SHARE = 0.1
+# A short run's allowances are scaled up until its test gets this much, though in steps never more
+# than the run has trained.
+_MIN_TEST_SECONDS, _MIN_TEST_STEPS = 1.0, 2000
 
 
 class Allowances:
-    """Only the training since the run last resumed counts, so that a short resume stays short.
+    """Gives the allowance of each kind of evaluation, at a given step of the run.
 
-    But a run that resumes only to finish its test gets what its whole training has earned.
+    Only the training since the run last resumed counts, so that a short resume stays short. The
+    exception is a run that resumes only to finish its test, for which all of its training counts.
     """
 
     def __init__(self, config: ResolvedConfig, first_step: int, first_second: float) -> None:
@@ -27,23 +35,23 @@ class Allowances:
             self._start -= first_step if self._in_steps else first_second
 
     def during_training(self, step: int) -> float:
-        """Call it once for each evaluation, as that begins."""
-        allowance, now = self._share(_SHARE_DURING_TRAINING, step), self._now(step)
-        since_the_last, self._last_evaluation = now - self._last_evaluation, now
+        """Returns the allowance of an evaluation that begins now. Call it once for each."""
+        allowance, now = self._allowance(_EVALUATION_SHARE, step), self._now(step)
+        interval, self._last_evaluation = now - self._last_evaluation, now
         if self._has_interval:
-            return min(allowance, _SHARE_OF_AN_INTERVAL * since_the_last)
+            return min(allowance, _INTERVAL_SHARE * interval)
         return allowance
 
     def final_comparison(self, step: int) -> float:
-        return self._share(_SHARE_OF_A_FINAL_COMPARISON, step)
+        return self._allowance(_FINAL_COMPARISON_SHARE, step)
 
     def test(self, step: int) -> float:
-        return self._share(_SHARE_OF_THE_TEST, step)
+        return self._allowance(_TEST_SHARE, step)
 
-    def _share(self, share: float, step: int) -> float:
+    def _allowance(self, share: float, step: int) -> float:
         trained = self._now(step) - self._start
-        short = min(trained, _STEPS_OF_A_SHORT_TEST) if self._in_steps else _SECONDS_OF_A_SHORT_TEST
-        return share * max(trained, short / _SHARE_OF_THE_TEST)
+        min_test = min(trained, _MIN_TEST_STEPS) if self._in_steps else _MIN_TEST_SECONDS
+        return share * max(trained, min_test / _TEST_SHARE)
 
     def _now(self, step: int) -> float:
         return step if self._in_steps else time.monotonic()

@@ -9,17 +9,17 @@ from keras_a3c.storage.checkpoint import Checkpoint, Score, write_checkpoint
 from keras_a3c.storage.reading import DamagedError
 from keras_a3c.storage.run_folder import RunFolder
 
-# A resumed run may change these, and a score from before the change then no longer holds.
-_SETTINGS_OF_A_TEST = ("greedy", "max_episode_length")
+# A resumed run may change these settings, which makes a stored test score invalid.
+_TEST_SETTINGS = ("greedy", "max_episode_length")
 
 
 class BestPolicy:
     """Reads and writes `best/policy.npz`.
 
     Attributes:
-        policy: None until an evaluation has ended.
-        score: None until the policy has been tested.
-        test: the episodes behind `score`, if they were played since the run last resumed.
+        policy: the best policy, or None until the first evaluation has ended.
+        score: its test score, or None until it has been tested.
+        test: the test's episodes, if they were played since the run last resumed.
     """
 
     def __init__(self, folder: RunFolder, config: ResolvedConfig) -> None:
@@ -33,13 +33,13 @@ class BestPolicy:
             warn(f"{error} The latest policy stands in, until an evaluation replaces it.")
         if self.policy and all(
             getattr(self.policy.info.config, name) == getattr(config, name)
-            for name in _SETTINGS_OF_A_TEST
+            for name in _TEST_SETTINGS
         ):
             self.score = self.policy.score
 
     @property
     def solves(self) -> bool:
-        """Whether it has been confirmed to reach `stop_at_score`."""
+        """Whether the best policy has been confirmed to reach `stop_at_score`."""
         confirmed = self.policy.confirmed if self.policy else None
         target = self._config.stop_at_score
         return confirmed is not None and target is not None and confirmed >= target
@@ -49,6 +49,7 @@ class BestPolicy:
         self.policy, self.score = policy, policy.score
 
     def record_test(self, test: Evaluation) -> None:
+        """Stores the test's score with the policy, and the settings that it was tested under."""
         assert self.policy is not None
         info = dataclasses.replace(self.policy.info, config=self._config)
         self.replace(dataclasses.replace(self.policy, info=info, score=as_score(test)))

@@ -1,4 +1,4 @@
-"""The trainer's side of evaluation: at most one under way beside training, and the test after."""
+"""The trainer's side of evaluation: one evaluation at a time during training, and then the test."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -22,16 +22,32 @@ from keras_a3c.settings.resolved import ResolvedConfig
 
 @dataclasses.dataclass(frozen=True)
 class TrainerHooks:
-    """What evaluation needs of the trainer."""
+    """The trainer's functions that evaluation calls.
 
-    record: Callable[[Candidate], None]  # it has been evaluated
+    Attributes:
+        record: logs a candidate whose evaluation has ended.
+        save_as_best: stores a candidate as the run's best policy.
+        interrupted: returns whether to stop waiting for the evaluator.
+        before_the_end: does other work while the evaluator plays what may be the run's last round.
+    """
+
+    record: Callable[[Candidate], None]
     save_as_best: Callable[[Candidate], None]
-    interrupted: Callable[[], bool]  # if so, any wait is given up
-    before_the_end: Callable[[], object]  # work to do while waiting for what may be the last round
+    interrupted: Callable[[], bool]
+    before_the_end: Callable[[], object]
 
 
 class TrainingEvaluation:
-    """The trainer calls `advance` at each turn of its loop, and `finish` after it."""
+    """Starts evaluations when they are due, and sends `Selection`'s rounds to the evaluator.
+
+    The trainer calls `advance` in each iteration of its loop, and `finish` after the loop.
+
+    Args:
+        evaluator: the pool that holds the evaluator process. With None, nothing is evaluated.
+        initial: the weights that the run starts or resumes with.
+        resumed_best: the stored best policy, if the run has resumed.
+        unaveraged: the indices of the weights that `--average_steps` leaves out.
+    """
 
     def __init__(
         self,
@@ -43,24 +59,24 @@ class TrainingEvaluation:
         hooks: TrainerHooks,
         unaveraged: np.ndarray | None = None,
     ) -> None:
-        """With no `evaluator` it does nothing. `unaveraged` is for `averaged`."""
         self._unaveraged = unaveraged
         self._config, self._evaluator, self._best, self._hooks = config, evaluator, best, hooks
         self._schedule = EvaluationSchedule(config, initial.weights.step)
         self._allowances = Allowances(config, initial.weights.step, initial.seconds)
-        self._selection = Selection(config, resumed_best, whole=bool(fixed_interval(config)))
+        self._selection = Selection(config, resumed_best, in_full=bool(fixed_interval(config)))
         self._latest, self._saved = initial, resumed_best
-        self._procedure: Procedure[None] | None = None  # while it has rounds left to play
-        self._pending: Candidate | None = None  # until its evaluation has been taken in
+        self._procedure: Procedure[None] | None = None  # None unless a round is being played
+        self._pending: Candidate | None = None  # the candidate whose result is not yet recorded
         self._confirming, self._cpu_seconds = False, 0.0
         if evaluator:
-            best.score = None  # until the test at this run's end
+            best.score = None  # the test at the end of this run gives a new score
 
-    def advance(self, weights: Weights, seconds: float, training: Sequence[float]) -> None:
-        """Takes in a result if there is one, and sends `weights` off if an evaluation is due.
+    def advance(self, weights: Weights, seconds: float, recent_scores: Sequence[float]) -> None:
+        """Records an evaluation that has ended, and starts one of `weights` if it is due.
 
         Args:
-            training: the scores of the latest training episodes.
+            seconds: how long the run has taken so far.
+            recent_scores: the scores of the latest training episodes.
         """
         config, step = self._config, weights.step
         if self._evaluator is None:
@@ -72,22 +88,22 @@ class TrainingEvaluation:
             self._latest = Candidate(average, seconds)
         self._receive(0.0)
         if not config.synchronous:
-            if self._confirming:  # the run is likely to end, so the evaluator gets the CPU
+            if self._confirming:  # the run is likely to end, so leave the CPU to the evaluator
                 self._wait(near_the_end=True)
-            self._take_in()  # first, because the schedule spaces evaluations by their cost
-        if not (question := self._schedule.due(step, training, self._selection.bar)):
+            self._record_pending()  # before `due`, which needs the last evaluation's cost
+        if not (purpose := self._schedule.due(step, recent_scores, self._selection.score_to_beat)):
             return
-        if config.synchronous:  # a result counts when the next is due, which is at a fixed step
+        if config.synchronous:  # results take effect only at fixed steps, so the run repeats
             self._wait()
-            self._take_in()
+            self._record_pending()
         if not (self._pending or self._best.solves or step >= config.num_timesteps):
-            self._schedule.note_start(step, question, training)
+            self._schedule.note_start(step, purpose, recent_scores)
             self._pending, self._cpu_seconds = self._latest, 0.0
             allowance, test = self._allowances.during_training(step), self._allowances.test(step)
             self._begin(self._selection.evaluate(self._latest, allowance, test))
 
     def finish(self) -> bool:
-        """Gives the last weights their chance, and tests the best. Returns False if interrupted."""
+        """Evaluates the last weights, and tests the best policy. Returns False if interrupted."""
         if self._evaluator is None:
             return True
         if self._hooks.interrupted():
@@ -95,13 +111,14 @@ class TrainingEvaluation:
         if not self._best.solves:
             say("Evaluating the last policy, and then testing the best on fresh episodes.")
         self._wait(near_the_end=True)
-        self._take_in()
+        self._record_pending()
         if self._pending is None:
-            self._begin(self._conclude())
+            self._begin(self._compare_and_test())
             self._wait(near_the_end=True)
         return self._procedure is None
 
-    def _conclude(self) -> Procedure[None]:
+    def _compare_and_test(self) -> Procedure[None]:
+        """The procedure that ends a run: the final comparisons, and then the test."""
         selection, last = self._selection, self._latest
         comparison = self._allowances.final_comparison(last.weights.step)
         test = self._allowances.test(last.weights.step)
@@ -110,7 +127,7 @@ class TrainingEvaluation:
             yield from selection.evaluate(last, comparison, test)
             if len(last.episodes) > played_before:
                 self._hooks.record(last)
-            if not last.confirmation:  # the test gets what the comparisons leave
+            if not last.confirmation:  # the test also gets what the comparisons do not spend
                 test += min(comparison, selection.unspent)
                 if selection.best is not last:
                     yield from selection.reconsider(comparison)
@@ -118,7 +135,7 @@ class TrainingEvaluation:
             self._save_best()
         self._best.record_test(collect((yield from selection.test(test))))
 
-    def _take_in(self) -> None:
+    def _record_pending(self) -> None:
         """Records the pending evaluation, if it has ended."""
         if self._pending is None or self._procedure is not None:
             return
@@ -135,9 +152,10 @@ class TrainingEvaluation:
 
     def _begin(self, procedure: Procedure[None]) -> None:
         self._procedure = procedure
-        self._ask_for_next_round(None)
+        self._request_next_round(None)
 
-    def _ask_for_next_round(self, last_result: Any) -> None:
+    def _request_next_round(self, last_result: Any) -> None:
+        """Resumes the procedure with a result, and sends its next round to the evaluator."""
         assert self._evaluator is not None and self._procedure is not None
         try:
             request = self._procedure.send(last_result)
@@ -149,14 +167,18 @@ class TrainingEvaluation:
         self._evaluator.fill(1)
 
     def _wait(self, *, near_the_end: bool = False) -> None:
+        """Blocks until the current procedure has ended, or the run is interrupted."""
         if self._procedure and near_the_end:
             self._hooks.before_the_end()
         while self._procedure and not self._hooks.interrupted():
             self._receive(POLL_SECONDS)
 
     def _receive(self, timeout: float) -> None:
-        """Looks even with no round under way, because that is what replaces a dead evaluator."""
+        """Handles the evaluator's result, if one arrives within `timeout`.
+
+        It is called even when no round is being played, because polling replaces a dead evaluator.
+        """
         assert self._evaluator is not None
         for result in self._evaluator.take_any(timeout):
             self._cpu_seconds += result.cpu_seconds
-            self._ask_for_next_round(result)
+            self._request_next_round(result)

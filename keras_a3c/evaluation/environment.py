@@ -1,4 +1,4 @@
-"""Opens the environment in which a stored policy is to play."""
+"""Opens a stored policy together with the environment in which it is to play."""
 
 import contextlib
 import dataclasses
@@ -84,15 +84,16 @@ def episode_seeds(episodes: int, seed: int) -> list[int]:
 def _settings_for_play(
     stored: StoredPolicy, env_fn: EnvFn | None, overrides: dict[str, Any]
 ) -> ResolvedConfig:
-    """Returns a stored policy's settings for evaluation, but for `overrides` that are not None."""
+    """Returns a stored policy's evaluation settings, with the overrides that are not None."""
     config = for_evaluation(stored.info.config)
     overrides = {name: value for name, value in overrides.items() if value is not None}
     if overrides.get("env_id", config.env_id) != config.env_id:
         overrides.setdefault("env_kwargs", {})
     elif "env_kwargs" in overrides:
         given = parse_flag("env_kwargs", json_object, overrides["env_kwargs"])
-        left_out = {key for key, value in config.env_kwargs.items() if PLACEHOLDER in str(value)}
-        if given and given.keys() <= left_out:  # these fill the gaps, and replace nothing else
+        secrets = {key for key, value in config.env_kwargs.items() if PLACEHOLDER in str(value)}
+        # If only the missing secrets are given, the other stored arguments are kept.
+        if given and given.keys() <= secrets:
             overrides["env_kwargs"] = config.env_kwargs | given
     config = dataclasses.replace(config, **overrides)
     if env_fn is None and "env_id" not in overrides:

@@ -8,13 +8,17 @@ from keras_a3c.envs.batch import EnvBatch, Episode
 from keras_a3c.envs.policies import BatchActor, BatchPolicy
 from keras_a3c.seeds import seeded_globals
 
-# Where an episode with no limit of its own is cut, in case it is endless: 30 minutes of Atari.
+# An episode with no time limit is cut off after this many steps, in case it never ends. For Atari
+# that is 30 minutes of play.
 STEP_CAP = 27_000
 _MAX_ENVS = 10
 
 
 def copies_to_evaluate(envs_per_runner: int, episodes: int = _MAX_ENVS) -> int:
-    """No process holds more copies than a runner, because some simulators allow only one."""
+    """Returns how many copies of the environment an evaluation plays at once.
+
+    That is never more than a runner has, because some simulators allow only one in a process.
+    """
     return min(episodes, envs_per_runner, _MAX_ENVS)
 
 
@@ -23,12 +27,13 @@ def play_episodes(
 ) -> Generator[Episode, None, None]:
     """Plays one episode for each seed, and yields them as they end.
 
-    A seed fixes both the environment and the sampling, and every episode that starts is
-    finished. So the number of environments changes nothing, and short episodes get no favour.
-    Environments that draw from the global generators share them, and repeat only as a batch.
+    A seed fixes both the environment and the policy's sampling, and every episode that starts is
+    played to its end. So the results do not depend on the number of copies, and are not biased
+    towards short episodes. The exception is an environment that draws from `random` or
+    `np.random`: its copies share those generators, so it repeats only with the same batch size.
 
     Args:
-        step_cap: takes the place of `STEP_CAP`.
+        step_cap: where to cut off an episode that has no time limit. By default `STEP_CAP`.
     """
     has_limit = envs.description.episode_limit or envs.spec.factory.max_episode_length
     step_cap = None if has_limit else step_cap or STEP_CAP

@@ -27,18 +27,18 @@ def evaluate(
     """Plays whole episodes with the policy at `path`, which is anything that `load` takes.
 
     Args:
-        seed: fixes the episodes. They are never those that the run itself played.
-        greedy: by default, as the policy was saved.
+        seed: fixes the episodes. They always differ from the episodes that the run itself played.
+        greedy: whether to take the most likely action, or to sample. By default, as it was saved.
         checkpoint: for a run folder, `best` or `latest`.
         env_id, env_kwargs, env_fn: another environment with the same spaces. By default the
-            run's, with its `eval_env_kwargs`.
+            run's own environment, with its `eval_env_kwargs`.
         max_episode_length: by default the run's or the environment's limit. With neither, an
             episode that seems to be endless is cut, and `Evaluation.cut` says so.
-        trust: follow the `module:name` settings that are stored there, whatever they lead to.
+        trust: import and call whatever the policy's stored `module:name` settings name.
 
     Raises:
         ConfigError: if the path, the environment or an argument is wrong.
-        Exception: whatever the environment raises, with a note of the scores until then.
+        Exception: whatever the environment raises, with a note that lists the scores so far.
     """
     played: list[Episode] = []
     try:
@@ -68,7 +68,7 @@ def play_stored(path: PathLike, **options: Any) -> Iterator[Episode]:
     with open_for_play(path, **options) as (player, seeds, load_policy):
         policy = load_policy()
         if player.envs.description.fixed_copies or player.envs.spec.size > 1:
-            player.find_order(policy, seeds)
+            player.detect_sequential(policy, seeds)
         with Progress(len(seeds), "episodes") as progress:
             for count, episode in enumerate(player.play(policy, seeds), start=1):
                 progress.show(count, f"last score {episode.score:g}")

@@ -1,4 +1,4 @@
-"""A trained network, live or loaded from an export, as a policy that can play a batch."""
+"""Wraps a network, or a loaded export, as a `BatchPolicy`."""
 
 from typing import Any
 

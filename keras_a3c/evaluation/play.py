@@ -1,4 +1,4 @@
-"""Shows a stored policy at play, in a window or a video file."""
+"""Shows a stored policy playing, in a window or a video file."""
 
 import contextlib
 import time
@@ -16,11 +16,16 @@ from keras_a3c.storage.atomic import output_file
 
 
 class _WindowClosed(Exception):
-    pass
+    """Ends the play from inside a step, when the user has closed the window."""
 
 
 def play(path: PathLike, video: Path | None, **options: Any) -> Iterator[Episode]:
-    """Yields each episode as it ends, until they are done or the user closes the window."""
+    """Yields each episode as it ends, until all have ended or the user closes the window.
+
+    Args:
+        video: the file to write. With None, a window shows the frames.
+        options: the arguments of `evaluate`.
+    """
     if video is not None and video.suffix.lower() not in VIDEO_SUFFIXES:
         raise ConfigError(
             f"--video={video}: expected a name that ends in {' or '.join(VIDEO_SUFFIXES)}."
@@ -36,16 +41,16 @@ def play(path: PathLike, video: Path | None, **options: Any) -> Iterator[Episode
         else:
             screen = VideoWriter(cleanup.enter_context(output_file("video", video)), frame_rate)
         cleanup.callback(screen.close)
-        policy, shown = load_policy(), time.monotonic()
+        policy, last_frame_time = load_policy(), time.monotonic()
 
         def show(first: bool) -> None:
-            nonlocal shown
+            nonlocal last_frame_time
             screen.add(envs.render())
             if isinstance(screen, Window):
                 if screen.closed:
                     raise _WindowClosed
-                time.sleep(max(0.0, shown + 1 / frame_rate - time.monotonic()))
-                shown = time.monotonic()
+                time.sleep(max(0.0, last_frame_time + 1 / frame_rate - time.monotonic()))
+                last_frame_time = time.monotonic()
 
         envs.viewers.append(show)
         with contextlib.suppress(_WindowClosed):

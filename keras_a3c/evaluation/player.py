@@ -1,4 +1,4 @@
-"""Plays the episodes behind a score, also where they come from recorded data or are very long."""
+"""Plays evaluation episodes, with the extra care that recorded data and very long episodes need."""
 
 import contextlib
 import dataclasses
@@ -13,38 +13,40 @@ from keras_a3c.envs.repeatability import SEEDS_TO_REPLAY, THOROUGH, seeds_repeat
 from keras_a3c.evaluation import episodes
 from keras_a3c.seeds import seeded_globals
 
-# The longest episode that is played to its end, if it has no limit. A year has 105,120 steps of
-# five minutes.
+# The longest episode without a time limit that is played to its end. It leaves room for a simulated
+# year, which has 105,120 steps of five minutes.
 LONGEST_EPISODE = 250_000
 
 
 class EpisodePlayer:
-    """Owns a batch of environments, which it may close and make again.
+    """Plays episodes on a batch of environments, which it owns and may close and make again.
 
     Attributes:
-        in_sequence: whether an episode depends on those that its copy played before it. Copies
-            side by side would then all play the first day of the data, so one plays every episode.
+        sequential: whether an episode depends on the episodes that its copy played before, as in
+            an environment that steps through recorded data. Parallel copies would then all play
+            the first day of the data, so a single copy plays every episode, in order.
     """
 
     def __init__(self, envs: EnvBatch, seed: int) -> None:
-        """`seed` is what the global generators had when `envs` was made."""
+        """`seed` is the seed that `random` and `np.random` had when `envs` was made."""
         self.envs, self._seed, self._is_open = envs, seed, True
-        self.in_sequence = False
-        self._step_cap: int | None = None  # until an episode has shown whether long ones end
+        self.sequential = False
+        # None until an episode has reached `STEP_CAP`, and so shown whether long episodes end.
+        self._step_cap: int | None = None
 
-    def find_order(self, policy: BatchPolicy, seeds: Sequence[int]) -> None:
-        """Sets `in_sequence`, by letting the policy play the openings of a few episodes twice."""
+    def detect_sequential(self, policy: BatchPolicy, seeds: Sequence[int]) -> None:
+        """Sets `sequential`, by playing the first steps of a few episodes twice, and comparing."""
         if self.envs.spec.factory.is_built_in:
             return
-        tried = list(itertools.islice(itertools.cycle(seeds), SEEDS_TO_REPLAY))
-        self.in_sequence = not seeds_repeat(
-            self.envs, tried, BatchActor(policy, self.envs), extent=THOROUGH
+        trial_seeds = list(itertools.islice(itertools.cycle(seeds), SEEDS_TO_REPLAY))
+        self.sequential = not seeds_repeat(
+            self.envs, trial_seeds, BatchActor(policy, self.envs), extent=THOROUGH
         )
-        if self.in_sequence:
+        if self.sequential:
             self.rewind()
 
     def rewind(self) -> None:
-        """Makes one new copy of the environment, which begins at the start of its data."""
+        """Replaces the batch with one new copy, which begins at the start of its data."""
         self.close()
         with seeded_globals(self._seed):
             spec = dataclasses.replace(self.envs.spec, size=1, children=NewChildren())
@@ -53,14 +55,15 @@ class EpisodePlayer:
     def play(self, policy: BatchPolicy, seeds: Sequence[int]) -> Iterator[Episode]:
         """Plays one episode for each seed, and yields them as they end.
 
-        The first episode to reach `STEP_CAP` is played alone, for up to `LONGEST_EPISODE` steps.
-        If it then ends, episodes are long but not endless, and from then on all get so many steps.
+        The first episode to reach `STEP_CAP` is played alone, for up to `LONGEST_EPISODE` steps. If
+        it ends within that, the environment's episodes are long but finite, and all later episodes
+        may be that long. If it does not, they count as endless, and all are cut at `STEP_CAP`.
         """
         unplayed = dict(enumerate(seeds))
         while unplayed:
             number: int | None = next(iter(unplayed))
-            if not self.in_sequence:
-                number = yield from self._play_side_by_side(policy, unplayed)
+            if not self.sequential:
+                number = yield from self._play_in_parallel(policy, unplayed)
             if number is None:
                 return
             if episode := self._play_alone(policy, number, unplayed[number]):
@@ -72,13 +75,13 @@ class EpisodePlayer:
             self._is_open = False
             self.envs.close()
 
-    def _play_side_by_side(
+    def _play_in_parallel(
         self, policy: BatchPolicy, unplayed: dict[int, int]
     ) -> Generator[Episode, None, int | None]:
-        """Takes each episode that ends out of `unplayed`.
+        """Plays the `unplayed` episodes on all copies, and removes each from `unplayed` as it ends.
 
-        If one is cut before it is known whether long episodes end, it stops, and returns that
-        one's number. Any others that were under way have to begin again.
+        If an episode is cut before it is known whether long episodes end, this stops and returns
+        that episode's number. The other unfinished episodes then have to start again.
         """
         with contextlib.closing(self._play(policy, unplayed, self._step_cap)) as played:
             for episode in played:
@@ -89,7 +92,11 @@ class EpisodePlayer:
         return None
 
     def _play_alone(self, policy: BatchPolicy, number: int, seed: int) -> Episode | None:
-        """Returns None if it has shown that episodes are endless, and has to be played again."""
+        """Plays one episode, and sets `_step_cap` if it is the first to reach `STEP_CAP`.
+
+        Returns None if that first episode proves endless, because it then has to be played again
+        with the shorter cap.
+        """
         [episode] = self._play(policy, {number: seed}, self._step_cap or LONGEST_EPISODE)
         if self._step_cap is None and episode.length >= episodes.STEP_CAP:
             self._step_cap = episodes.STEP_CAP if episode.cut else LONGEST_EPISODE
@@ -99,8 +106,8 @@ class EpisodePlayer:
     def _play(
         self, policy: BatchPolicy, seeds: dict[int, int], step_cap: int | None
     ) -> Generator[Episode, None, None]:
-        """`seeds` are by the number that each episode is to have."""
-        numbers, own_seeds = list(seeds), list(seeds.values())
-        played = episodes.play_episodes(policy, self.envs, own_seeds, step_cap)
+        """Plays the episodes in `seeds`, which maps each episode's number to its seed."""
+        numbers, episode_seeds = list(seeds), list(seeds.values())
+        played = episodes.play_episodes(policy, self.envs, episode_seeds, step_cap)
         with contextlib.closing(played):
             yield from (episode._replace(number=numbers[episode.number]) for episode in played)

@@ -1,7 +1,8 @@
-"""A round of episodes: what the trainer asks the evaluator for, and what it can afford.
+"""A round is one request to the evaluator: a range of episodes for one policy to play.
 
-Evaluation is written as generators. One yields the weights that are to play, with a `Round` as
-their task, and is sent the result. So the trainer can go on training in between.
+Evaluation logic is written as generators, called procedures. A procedure yields the `Weights` that
+are to play, with a `Round` as their task, and is later sent the `RoundResult`. The trainer can
+therefore go on training while a round is played.
 """
 
 import math
@@ -12,11 +13,12 @@ from keras_a3c.envs.batch import Episode
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.seeds import Stream
 
-MOST_EPISODES = 500  # that a policy plays for one purpose, unless `eval_episodes` asks for more
+# The most episodes that a policy plays from one stream of seeds, unless `eval_episodes` is larger.
+MAX_EPISODES = 500
 
 
 class Round(NamedTuple):
-    """Episodes `first` up to `end` of one of the run's series of seeds."""
+    """The episodes `range(first, end)` of one of the run's streams of seeds."""
 
     stream: Stream
     first: int
@@ -35,7 +37,7 @@ Procedure = Generator[Weights, RoundResult, _Result]
 
 
 class Budget:
-    """Asks for rounds, and keeps account of their cost.
+    """Requests rounds, and subtracts their cost from an allowance.
 
     Attributes:
         left: what may still be spent, in seconds. A synchronous run counts steps instead, because
@@ -44,32 +46,33 @@ class Budget:
 
     def __init__(self, *, in_steps: bool) -> None:
         self.left, self._in_steps = 0.0, in_steps
-        self._cost_of_an_episode = math.inf  # in the latest round
-        self._most_fixed = 0
+        self._episode_cost = math.inf  # the mean over the latest round
+        self._max_fixed = 0
 
     def play(
         self, weights: Weights, stream: Stream, episodes: list[Episode], total: int
     ) -> Procedure[None]:
-        """Adds to `episodes` until there are `total`, whatever that costs."""
+        """Extends `episodes` to `total` in one round, even if that exceeds the budget."""
         if len(episodes) >= total:
             return
-        result = yield weights._replace(task=Round(stream, len(episodes), total, self._most_fixed))
+        result = yield weights._replace(task=Round(stream, len(episodes), total, self._max_fixed))
         if stream == Stream.EVALUATION:
-            self._most_fixed = max(self._most_fixed, total)
+            self._max_fixed = max(self._max_fixed, total)
         episodes += result.episodes
         cost = sum(e.length for e in result.episodes) if self._in_steps else result.seconds
         self.left -= cost
-        self._cost_of_an_episode = max(cost, 1e-9) / len(result.episodes)
+        self._episode_cost = max(cost, 1e-9) / len(result.episodes)
 
     def affordable_episodes(self) -> int:
-        return max(0, int(self.left / self._cost_of_an_episode))
+        return max(0, int(self.left / self._episode_cost))
 
 
 def next_total(played: int, affordable: int) -> int | None:
-    """Returns how many episodes there should be after another round, or None if it is no use.
+    """Returns the total number of episodes after the next round, or None to stop playing.
 
-    A round at most triples them, so that a settled question is not paid for much longer, and so
-    that a wrong guess at an episode's cost does little harm.
+    A round at most triples the total. Few episodes are then wasted after a comparison has become
+    clear, and a wrong estimate of an episode's cost does little harm. A round that would add less
+    than a fifth, or only one episode, is not worth playing.
     """
-    more = min(affordable, 2 * played, MOST_EPISODES - played)
+    more = min(affordable, 2 * played, MAX_EPISODES - played)
     return played + more if more >= max(2, played / 5) else None

@@ -1,4 +1,4 @@
-"""When a run evaluates, and what for."""
+"""Decides when a run starts an evaluation."""
 
 import math
 import statistics
@@ -9,44 +9,53 @@ from typing import Literal
 from keras_a3c.machine import available_cores
 from keras_a3c.settings.resolved import ResolvedConfig
 
-# What an evaluation is to find out: if the policy is the best so far, or reaches `stop_at_score`.
-Question = Literal["best", "target"]
+# Why an evaluation starts: the policy may be the best so far, or may reach `stop_at_score`.
+Purpose = Literal["best", "target"]
 
-# Of the CPU. A policy that looks worse than the best still gets a little, because training
-# episodes can mislead.
+# The share of the CPU that evaluation gets, by the policy's predicted score. A policy that looks
+# worse than the best still gets a little, because training episodes can mislead.
 _SHARE_NEAR_TARGET, _SHARE_NEAR_BEST, _SHARE_FAR = 0.2, 0.05, 0.0125
 _MIN_SECONDS_APART = 2.0
 _SYNCHRONOUS_EVALUATIONS = 10
 
 
 def crossed(interval: int, before: int, step: int) -> bool:
-    """Whether the steps after `before`, up to `step`, hold a multiple of `interval`."""
+    """Whether a multiple of `interval` is greater than `before` and at most `step`."""
     return step // interval > before // interval
 
 
 def fixed_interval(config: ResolvedConfig) -> int | None:
-    """The steps between evaluations, if they come at fixed steps. Those are played in full."""
+    """Returns the steps between evaluations, or None if they are scheduled by the clock."""
     if config.eval_interval is None and config.synchronous:  # the clock would not be reproducible
         return max(1, config.num_timesteps // _SYNCHRONOUS_EVALUATIONS)
     return config.eval_interval
 
 
 class EvaluationSchedule:
-    """Spaces evaluations by a fixed interval, or by their cost and by what training foretells."""
+    """Spaces evaluations by a fixed number of steps, or else so that they take a share of the CPU.
+
+    The share is larger when the training scores predict that an evaluation will matter.
+    """
 
     def __init__(self, config: ResolvedConfig, first_step: int) -> None:
         self._interval, self._target = fixed_interval(config), config.stop_at_score
         self._earliest_step = min(config.stats_interval, config.num_timesteps // 10)
         self._cores = available_cores()
         self._last_step = first_step
-        self._question: Question = "best"
-        self._started: dict[Question, float] = {"best": -math.inf, "target": -math.inf}
-        self._cpu_seconds: dict[Question, float] = {"best": 0.0, "target": 0.0}
-        self._training_then: float | None = None
-        self._lead = 0.0  # of the last evaluation over training, which trails the policy
+        self._purpose: Purpose = "best"
+        self._started: dict[Purpose, float] = {"best": -math.inf, "target": -math.inf}
+        self._cpu_seconds: dict[Purpose, float] = {"best": 0.0, "target": 0.0}
+        self._training_mean: float | None = None  # when the last evaluation started
+        # How far the last evaluation scored above the training episodes, which lag the policy.
+        self._lead = 0.0
 
-    def due(self, step: int, training: Sequence[float], best: float) -> Question | None:
-        """`training` has the latest training episodes' scores, and `best` is the score to beat."""
+    def due(self, step: int, recent_scores: Sequence[float], to_beat: float) -> Purpose | None:
+        """Returns the purpose of an evaluation that is due now, or None if none is.
+
+        Args:
+            recent_scores: the scores of the latest training episodes.
+            to_beat: the score that a policy needs to become the best.
+        """
         if self._interval is not None:
             return "best" if crossed(self._interval, self._last_step, step) else None
         now = time.monotonic()
@@ -54,30 +63,31 @@ class EvaluationSchedule:
             return None
         if now - max(self._started.values()) < _MIN_SECONDS_APART:
             return None
-        hope = None
-        if training:
-            hope = statistics.fmean(training) + self._lead + _spread(training)
-        shares: dict[Question, float] = {
-            "best": _SHARE_NEAR_BEST if hope is None or hope >= best else _SHARE_FAR
+        forecast = None  # an optimistic prediction of the evaluation's score
+        if recent_scores:
+            forecast = statistics.fmean(recent_scores) + self._lead + _std(recent_scores)
+        shares: dict[Purpose, float] = {
+            "best": _SHARE_NEAR_BEST if forecast is None or forecast >= to_beat else _SHARE_FAR
         }
-        if hope is not None and self._target is not None and hope >= self._target:
+        if forecast is not None and self._target is not None and forecast >= self._target:
             shares["target"] = _SHARE_NEAR_TARGET
-        for question, share in shares.items():
-            if (now - self._started[question]) * share * self._cores >= self._cpu_seconds[question]:
-                return question
+        for purpose, share in shares.items():
+            if (now - self._started[purpose]) * share * self._cores >= self._cpu_seconds[purpose]:
+                return purpose
         return None
 
-    def note_start(self, step: int, question: Question, training: Sequence[float]) -> None:
-        self._last_step, self._question = step, question
-        self._started[question] = self._started["target"] = time.monotonic()
-        self._training_then = statistics.fmean(training) if training else None
+    def note_start(self, step: int, purpose: Purpose, recent_scores: Sequence[float]) -> None:
+        self._last_step, self._purpose = step, purpose
+        self._started[purpose] = self._started["target"] = time.monotonic()
+        self._training_mean = statistics.fmean(recent_scores) if recent_scores else None
 
     def note_result(self, mean: float, cpu_seconds: float) -> None:
-        self._cpu_seconds[self._question] = self._cpu_seconds["target"] = cpu_seconds
-        if self._training_then is not None:
-            self._lead = max(0.0, mean - self._training_then)
+        self._cpu_seconds[self._purpose] = self._cpu_seconds["target"] = cpu_seconds
+        if self._training_mean is not None:
+            self._lead = max(0.0, mean - self._training_mean)
 
 
-def _spread(scores: Sequence[float]) -> float:
+def _std(scores: Sequence[float]) -> float:
+    """The standard deviation. It is quicker than NumPy's, and `due` runs after every update."""
     mean = statistics.fmean(scores)
     return math.dist(scores, [mean] * len(scores)) / math.sqrt(len(scores))

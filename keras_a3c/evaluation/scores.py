@@ -1,4 +1,4 @@
-"""The result of an evaluation, and how sure it is."""
+"""The result of an evaluation, and the sentences that report a score."""
 
 import dataclasses
 import itertools
@@ -15,15 +15,15 @@ from keras_a3c.storage.checkpoint import Score
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
-    """Whole episodes, in the order of their seeds.
+    """The results of whole episodes. Each list is in the order of the episodes' seeds.
 
     Attributes:
         scores: each episode's own score, unclipped and unscaled.
-        lengths: each episode's steps.
-        truncated: whether each ended at a limit on its length.
+        lengths: each episode's number of steps.
+        truncated: whether each episode ended at a limit on its length.
         info: the mean of each number in the episodes' last `info`.
         seeds: what each episode's `reset` was given.
-        cut: whether each had no limit, and was ended because it seemed to be endless.
+        cut: whether each episode had no limit, and was cut off because it seemed to be endless.
     """
 
     scores: list[float]
@@ -49,6 +49,7 @@ class Evaluation:
 
 
 def collect(episodes: Iterable[Episode]) -> Evaluation:
+    """Sorts episodes by their number, and gathers them into an `Evaluation`."""
     ordered = sorted(episodes, key=lambda episode: episode.number)
     info = Means()
     for episode in ordered:
@@ -64,6 +65,7 @@ def collect(episodes: Iterable[Episode]) -> Evaluation:
 
 
 def as_score(result: Evaluation) -> Score:
+    """Returns the summary of a test that is stored with the policy."""
     cut_lengths = list(itertools.compress(result.lengths, result.cut))
     episodes, cut_at = len(result.scores), max(cut_lengths, default=None)
     return Score(result.mean, result.interval, episodes, len(cut_lengths), cut_at)
@@ -88,7 +90,7 @@ def describe_score(score: Score) -> str:
 
 
 def describe_cuts(score: Score) -> str:
-    """Returns what has to follow a score if some of its episodes were cut, or else ""."""
+    """Returns the sentences to append to a score if some episodes were cut off, or else ""."""
     if not score.cut_episodes:
         return ""
     return (

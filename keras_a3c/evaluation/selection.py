@@ -1,9 +1,10 @@
 """Chooses a run's best policy, and then tests it on episodes that had no part in the choice.
 
 Every candidate plays the same fixed episodes, and is compared with the leader episode by episode.
-The leader is the policy with the strongest record. The best policy is the latest one that is not
-clearly worse than the leader. Were each candidate compared with the best policy instead, a run
-that got worse in steps too small to see would take its best policy down with it.
+The leader is the policy with the strongest results so far. The best policy, which is the one that
+gets saved, is the latest one that is not clearly worse than the leader. If each candidate were
+compared with the best policy instead, a run that got worse in steps too small to detect would
+replace its best policy at every step.
 """
 
 import dataclasses
@@ -17,16 +18,19 @@ from keras_a3c.runtime.interface import Weights
 from keras_a3c.seeds import Stream
 from keras_a3c.settings.resolved import ResolvedConfig
 
-# The fewest episodes that are played for each purpose, however dear they are.
-_FIRST_LOOK, _WHOLE_EVALUATION, _SMALLEST_TEST = 4, 10, 5
-# Two-sided p-values. The first ends a comparison, and is small because it is asked after every
-# round. The second decides one that has used up its budget.
-_SETTLED, _CLEARLY_WORSE = 0.005, 0.2
-# After so many episodes without a difference, two policies count as equal, and a score as constant.
-_WITHOUT_A_DIFFERENCE = 100
-# A confirmation has passed a bar, which flatters it a little. So it serves as the test only where
-# as many episodes again cannot be afforded or, if they all scored the same, this many times more.
-_WORTH_RETESTING_EQUAL_SCORES = 5
+# The minimum numbers of episodes, which are played whatever they cost.
+_FIRST_ROUND, _FULL_EVALUATION, _MIN_TEST = 4, 10, 5
+# A comparison ends early below this two-sided p-value. It is small because it is checked after
+# every round.
+_P_SETTLED = 0.005
+# When a comparison has ended, a policy that is behind is rejected up to this two-sided p-value.
+_P_WORSE = 0.2
+# After this many episodes with no difference, two policies count as equal, or a score as constant.
+_MAX_IDENTICAL = 100
+# The mean of the confirmation episodes is biased upwards, because it had to reach the target. So
+# they serve as the test only if the same number of new episodes cannot be afforded. If they all
+# scored the same, a new test is played only if this many times their number can be afforded.
+_RETEST_FACTOR = 5
 
 
 @dataclasses.dataclass(eq=False)
@@ -34,10 +38,10 @@ class Candidate:
     """A policy that may become the best.
 
     Attributes:
-        seconds: how far into the run it is from.
-        episodes: those of the fixed episodes that it has played.
+        seconds: how long the run had taken when these weights were current.
+        episodes: the fixed episodes that it has played so far.
         confirmation: the fresh episodes on which it confirmed `stop_at_score`, if it did.
-        confirmed: the highest `stop_at_score` that those and the fixed ones would have passed.
+        confirmed: the highest `stop_at_score` that both sets of episodes would have reached.
     """
 
     weights: Weights
@@ -48,21 +52,27 @@ class Candidate:
 
 
 class Selection:
-    """Each procedure takes an `allowance` for its `Budget`, which its first round may exceed."""
+    """Keeps the leader and the best policy, and has the procedures that compare and test policies.
 
-    def __init__(self, config: ResolvedConfig, best: Candidate | None, *, whole: bool) -> None:
-        """`best` is a resumed run's. With `whole`, no evaluation ends after a first look."""
+    Each procedure takes an `allowance`, which is what it may spend. Its first round may cost more.
+
+    Args:
+        best: the stored best policy, if the run has resumed.
+        in_full: whether every evaluation plays at least `_FULL_EVALUATION` episodes.
+    """
+
+    def __init__(self, config: ResolvedConfig, best: Candidate | None, *, in_full: bool) -> None:
         self.best = self._leader = best
         self._target = config.stop_at_score
         self._budget = Budget(in_steps=config.synchronous)
-        self._adapts = config.eval_episodes == "auto"
+        self._is_adaptive = config.eval_episodes == "auto"
         given = 0 if config.eval_episodes == "auto" else config.eval_episodes
-        self._first_round = given or (_WHOLE_EVALUATION if whole else _FIRST_LOOK)
-        self._whole_evaluation = given or _WHOLE_EVALUATION
-        self._smallest_test = max(2, given) if given else _SMALLEST_TEST
+        self._first_round = given or (_FULL_EVALUATION if in_full else _FIRST_ROUND)
+        self._full_evaluation = given or _FULL_EVALUATION
+        self._min_test = max(2, given) if given else _MIN_TEST
 
     @property
-    def bar(self) -> float:
+    def score_to_beat(self) -> float:
         """Roughly the score that a policy needs to become the best."""
         if self._leader is None or not self._leader.episodes:
             return -math.inf
@@ -70,93 +80,100 @@ class Selection:
 
     @property
     def unspent(self) -> float:
-        """What the last procedure left of its allowance."""
+        """The part of its allowance that the last procedure did not spend."""
         return max(0.0, self._budget.left)
 
     def evaluate(
         self, candidate: Candidate, allowance: float, test_allowance: float
     ) -> Procedure[None]:
-        """Makes `candidate` the best policy, if it holds its own or reaches `stop_at_score`."""
+        """Makes `candidate` the best, if it is not clearly worse or it confirms `stop_at_score`."""
         self._budget.left = allowance
-        if (yield from self._holds_its_own(candidate)):
+        if (yield from self._is_not_worse(candidate)):
             self.best = candidate
-        on_fixed = yield from self._reach(candidate.weights, Stream.EVALUATION, candidate.episodes)
-        if on_fixed is None:
+        fixed_low = yield from self._try_target(
+            candidate.weights, Stream.EVALUATION, candidate.episodes
+        )
+        if fixed_low is None:
             return
         self._budget.left, fresh = test_allowance, list[Episode]()
-        on_fresh = yield from self._reach(candidate.weights, Stream.CONFIRMATION, fresh)
-        if on_fresh is not None:
-            candidate.confirmation, candidate.confirmed = fresh, min(on_fixed, on_fresh)
+        fresh_low = yield from self._try_target(candidate.weights, Stream.CONFIRMATION, fresh)
+        if fresh_low is not None:
+            candidate.confirmation, candidate.confirmed = fresh, min(fixed_low, fresh_low)
             self.best = candidate
 
     def reconsider(self, allowance: float) -> Procedure[None]:
-        """Gives the best policy's place to the leader, if more episodes show that it is better."""
+        """Makes the leader the best policy, if more episodes show that it is clearly better."""
         self._budget.left = allowance
-        if self.best and not (yield from self._holds_its_own(self.best)):
+        if self.best and not (yield from self._is_not_worse(self.best)):
             self.best = self._leader
 
     def test(self, allowance: float) -> Procedure[list[Episode]]:
-        """Returns the episodes that give the best policy its score."""
+        """Plays the best policy's test, and returns the episodes that give the run's score."""
         assert self.best is not None
         budget, confirmation = self._budget, self.best.confirmation
         budget.left = allowance
-        times = 1 if len(set(_scores(confirmation))) > 1 else _WORTH_RETESTING_EQUAL_SCORES
-        if budget.affordable_episodes() < times * len(confirmation):
+        factor = 1 if len(set(_scores(confirmation))) > 1 else _RETEST_FACTOR
+        if budget.affordable_episodes() < factor * len(confirmation):
             return confirmation
         episodes: list[Episode] = []
-        total: int | None = max(self._smallest_test, min(budget.affordable_episodes() // 2, 50))
+        total: int | None = max(self._min_test, min(budget.affordable_episodes() // 2, 50))
         while total:
             yield from budget.play(self.best.weights, Stream.TEST, episodes, total)
-            if total >= _WITHOUT_A_DIFFERENCE and len(set(_scores(episodes))) == 1:
+            if total >= _MAX_IDENTICAL and len(set(_scores(episodes))) == 1:
                 break
             total = next_total(total, budget.affordable_episodes())
         return episodes
 
-    def _holds_its_own(self, candidate: Candidate) -> Procedure[bool]:
-        """Whether it is not clearly worse than the leader. If it is ahead, it takes the lead."""
+    def _is_not_worse(self, candidate: Candidate) -> Procedure[bool]:
+        """Compares `candidate` with the leader, and returns False only if it is clearly worse.
+
+        A candidate that is ahead by at least one standard error becomes the leader.
+        """
         budget, leader = self._budget, self._leader or candidate
         total: int | None = max(self._first_round, len(candidate.episodes))
         while total:
             for policy in (candidate, leader):
                 yield from budget.play(policy.weights, Stream.EVALUATION, policy.episodes, total)
-            lead = paired_difference(_scores(candidate.episodes), _scores(leader.episodes[:total]))
-            if leader is candidate or self._is_settled(lead):
+            gap = paired_difference(_scores(candidate.episodes), _scores(leader.episodes[:total]))
+            if leader is candidate or self._is_settled(gap):
                 break
-            # An episode that the leader has yet to play has to be paid for twice.
+            # An episode that the leader has not played costs double, as both have to play it.
             affordable, known = budget.affordable_episodes(), len(leader.episodes) - total
             total = next_total(total, min(affordable, (affordable + known) // 2))
-        if lead.lower_bound >= 0:
+        if gap.lower_bound >= 0:
             self._leader = candidate
-        if len(candidate.episodes) < _FIRST_LOOK:  # a t-test on so few would find nothing worse
-            return lead.upper_bound >= 0
-        return lead.value >= 0 or lead.p_value > _CLEARLY_WORSE
+        if len(candidate.episodes) < _FIRST_ROUND:  # too few for a t-test to reject anything
+            return gap.upper_bound >= 0
+        return gap.value >= 0 or gap.p_value > _P_WORSE
 
-    def _reach(
+    def _try_target(
         self, weights: Weights, stream: Stream, episodes: list[Episode]
     ) -> Procedure[float | None]:
-        """Returns the mean less its standard error, if that reaches `stop_at_score`."""
+        """Extends `episodes` to find out whether the weights reach `stop_at_score`.
+
+        Returns the mean minus its standard error if that reaches the target, and otherwise None.
+        """
         if (target := self._target) is None:
             return None
         if episodes and Estimate.of_mean(_scores(episodes)).upper_bound < target:
             return None
-        total: int | None = max(self._whole_evaluation, len(episodes))
+        total: int | None = max(self._full_evaluation, len(episodes))
         while total:
             yield from self._budget.play(weights, stream, episodes, total)
             mean = Estimate.of_mean(_scores(episodes))
-            if mean.upper_bound < target or self._is_settled(
-                mean._replace(value=mean.value - target)
-            ):
+            margin = mean._replace(value=mean.value - target)
+            if mean.upper_bound < target or self._is_settled(margin):
                 break
             total = next_total(total, self._budget.affordable_episodes())
         return mean.lower_bound if mean.lower_bound >= target else None
 
     def _is_settled(self, difference: Estimate) -> bool:
-        """Whether no more episodes are to be played to find the sign of a difference."""
-        if not self._adapts:
+        """Whether to stop playing more episodes to find the sign of `difference`."""
+        if not self._is_adaptive:
             return True
         if not (difference.value or difference.standard_error):
-            return difference.degrees_of_freedom + 1 >= _WITHOUT_A_DIFFERENCE
-        return difference.p_value < _SETTLED
+            return difference.degrees_of_freedom + 1 >= _MAX_IDENTICAL
+        return difference.p_value < _P_SETTLED
 
 
 def _scores(episodes: Sequence[Episode]) -> list[float]:

@@ -1,4 +1,4 @@
-"""The worker that plays the rounds of episodes which the trainer asks for."""
+"""The evaluator: the worker process that plays the rounds which the trainer requests."""
 
 import contextlib
 import math
@@ -24,6 +24,12 @@ from keras_a3c.settings.resolved import ResolvedConfig
 
 
 class Evaluator:
+    """Has its own network and environments, and plays one round for each call of `run`.
+
+    Args:
+        generation: how many earlier evaluators of this run have failed and been replaced.
+    """
+
     def __init__(
         self,
         pulse: Pulse,
@@ -35,10 +41,10 @@ class Evaluator:
         generation: int,
     ) -> None:
         self._config, self._generation = config, generation
-        asked_for = () if config.eval_episodes == "auto" else (config.eval_episodes,)
+        episode_count = () if config.eval_episodes == "auto" else (config.eval_episodes,)
         spec = BatchSpec(
             env_factory,
-            copies_to_evaluate(config.envs_per_runner, *asked_for),
+            copies_to_evaluate(config.envs_per_runner, *episode_count),
             preprocessor,
             heartbeat=pulse,
             first_index=config.num_runners * config.envs_per_runner,
@@ -51,34 +57,36 @@ class Evaluator:
         self._load = weights_loader(network)
         stepper = Stepper(step_function(network, network.spaces), network.spaces, untraced=True)
         self._policy = network_policy(stepper, greedy=config.greedy)
-        self._knows_order = False
-        self._position: float = 0  # for recorded data: the fixed episode that comes next
+        self._has_probed = False
+        # For recorded data: the number of the fixed episode that the data has reached. It is
+        # infinite after fresh episodes, so that the next fixed episode rewinds the data.
+        self._position: float = 0
 
     def run(self, weights: Weights) -> RoundResult:
-        """Plays the `Round` that is the task of `weights`."""
+        """Plays the `Round` in `weights.task`, with those weights."""
         self._load(weights.vector)
-        if not self._knows_order:
+        if not self._has_probed:
             seeds = self._seeds(Stream.EVALUATION, SEEDS_TO_REPLAY)
-            self._player.find_order(self._policy, seeds)
-            self._knows_order = True
+            self._player.detect_sequential(self._policy, seeds)
+            self._has_probed = True
         stream, first, end, fixed_so_far = weights.task
         is_fixed = stream == Stream.EVALUATION
-        if self._player.in_sequence and not is_fixed and self._position < fixed_so_far:
-            self._wind_to(fixed_so_far)  # fresh episodes take the data that follows the fixed ones
+        if self._player.sequential and not is_fixed and self._position < fixed_so_far:
+            self._seek(fixed_so_far)  # fresh episodes take the data that follows the fixed ones
         started, cpu_started = time.monotonic(), time.process_time()
-        if self._player.in_sequence and is_fixed:
-            self._wind_to(first)
-        # A policy that failed to confirm must not make the same episodes the bar for the next.
+        if self._player.sequential and is_fixed:
+            self._seek(first)
+        # Each confirmation has its own seeds, so that repeated attempts are independent.
         seeds = self._seeds(stream, end, *([weights.step] if stream == Stream.CONFIRMATION else []))
         episodes = [e._replace(number=first + e.number) for e in self._play(seeds[first:])]
         self._position = end if is_fixed else math.inf
         seconds, cpu_seconds = time.monotonic() - started, time.process_time() - cpu_started
         return RoundResult(sorted(episodes), seconds, cpu_seconds)
 
-    def _wind_to(self, first: int) -> None:
-        """Brings recorded data to a fixed episode, so that every policy meets the same ones.
+    def _seek(self, first: int) -> None:
+        """Moves recorded data to the fixed episode `first`, so that all policies see the same data.
 
-        Episodes on the way are played and not just reset, since the data may move with each step.
+        Earlier episodes are played and not just reset, because the data may advance at each step.
         """
         if self._position > first:
             self._player.rewind()
@@ -89,5 +97,8 @@ class Evaluator:
         return list(self._player.play(self._policy, seeds))
 
     def _seeds(self, stream: Stream, count: int, *key: int) -> list[int]:
-        """A replacement takes other episodes, in case one of these is what kills an evaluator."""
+        """Returns the first `count` seeds of a stream.
+
+        A replacement evaluator gets other seeds, in case an episode is what crashed the last one.
+        """
         return derive_seeds(self._config.seed, stream, count, self._generation, *key)

@@ -1,4 +1,4 @@
-"""What kind of environment a run has, and what about it rules training out or will be misread."""
+"""Classifies a run's environment, refuses an untrainable one, and warns of lost precision."""
 
 from collections.abc import Iterator, Mapping
 
@@ -15,10 +15,13 @@ from keras_a3c.settings.defaults import EnvKind
 from keras_a3c.settings.option import AUTO
 from keras_a3c.settings.resolved import ResolvedConfig
 
-_COARSE = 0.25  # of a reading's spread: a dtype whose steps are larger has lost much of it
+# A dtype is too coarse for a number if the spacing of its values exceeds this share of the number's
+# standard deviation.
+_MAX_SPACING = 0.25
 
 
 def kind_of(description: Description, config: Config) -> EnvKind:
+    """Returns the facts about an environment that the default settings depend on."""
     env_spaces = description.spaces
     if config.images is not AUTO:
         images = env_spaces.image_names(config.images)
@@ -63,7 +66,7 @@ def check_trainable(name: str, description: Description) -> None:
 def rounding_warnings(
     env_spaces: EnvSpaces, readings: Mapping[str, Typical], config: ResolvedConfig
 ) -> Warnings:
-    """Names the first number of each entry that float32 or float16 is too coarse for."""
+    """Warns of the first number in each observation entry that float32 or float16 rounds away."""
     centres_first = config.normalize_observations and config.robust_scaling
     warnings = {}
     for leaf in (leaf for leaf in env_spaces.inputs if leaf.name in readings):
@@ -75,12 +78,13 @@ def rounding_warnings(
         else:
             continue
         centre, scale, low, high, _ = readings[leaf.name]
-        steps = np.spacing(np.abs(centre).astype(dtype))
-        # Of a number that never varied, all the variation may have been rounded away.
-        for index in np.flatnonzero(np.where(high > low, steps > _COARSE * scale, steps > 1))[:1]:
+        spacing = np.spacing(np.abs(centre).astype(dtype))
+        # A number that never varied may have had all of its variation rounded away.
+        is_coarse = np.where(high > low, spacing > _MAX_SPACING * scale, spacing > 1)
+        for index in np.flatnonzero(is_coarse)[:1]:
             warnings[f"rounding of {leaf.name}"] = (
                 f"{list(number_names(leaf))[index]} is about {centre[index]:.4g}, where {dtype} "
-                f"cannot show a change of less than {steps[index]:g}. {remedy}."
+                f"cannot show a change of less than {spacing[index]:g}. {remedy}."
             )
     return warnings
 

@@ -1,7 +1,7 @@
 """Opens a run's environment before the run starts, to describe it and to play it at random.
 
-An environment that is not a library's own is played in a child process, because a native simulator
-may crash whatever process it is in.
+Unless the environment comes with Gymnasium or ale-py, it is played in a child process, because a
+native simulator may crash the process that it runs in.
 """
 
 import contextlib
@@ -23,7 +23,15 @@ from keras_a3c.settings.resolved import ResolvedConfig
 
 
 class Survey:
-    """Holds one copy of the environment open, as the first runner will make it, until closed."""
+    """Makes one copy of the environment as the first runner will, and keeps it open until `close`.
+
+    Args:
+        effort: the limits of random play. With None, the environment is only described.
+        shown: whether to render the environment if `--display` or `--monitor` is set.
+
+    Attributes:
+        description: the environment's spaces and other properties.
+    """
 
     def __init__(
         self,
@@ -33,52 +41,52 @@ class Survey:
         *,
         shown: bool = False,
     ) -> None:
-        """With no `effort` it only describes. `shown`: it follows `--display` and `--monitor`."""
         if shown and config.display:
             if config.runtime == "ray":
                 raise ConfigError("--display needs --runtime=local. On a cluster, use --monitor.")
-            Window(factory.name).close()
+            Window(factory.name).close()  # raises if there is no display
         self._name, self._effort = factory.name, effort
         render = shown and (config.display or config.monitor)
         [seed] = derive_seeds(config.seed, Stream.CHECK, 1)
-        steps = functools.partial(_steps, factory, render, seed, effort, config.runner_timeout)
-        self._steps = isolated(steps) if effort and not factory.is_built_in else steps()
+        survey = functools.partial(_survey, factory, render, seed, effort, config.runner_timeout)
+        self._survey = isolated(survey) if effort and not factory.is_built_in else survey()
         try:
-            self.description: Description = next(self._steps)
+            self.description: Description = next(self._survey)
         except Crashed as crash:
             raise ConfigError(f"Cannot make {factory.name}: its process {crash}.") from None
 
     def play(self, *, side_by_side: bool) -> Findings:
-        """`side_by_side`: also make sure that two copies can share a process."""
+        """Plays at random. With `side_by_side`, also checks that two copies can share a process."""
         findings = Findings()
         if self._effort is None:
             return findings
         try:
             with contextlib.suppress(StopIteration):
                 while True:
-                    findings = self._steps.send(side_by_side)
+                    findings = self._survey.send(side_by_side)
         except Crashed as crash:
             failure = (
                 f"{self._name} failed after at least {findings.steps:,} steps of random play: its "
                 f"process {crash}."
             )
-            if findings.is_playing_two:
+            if findings.testing_two_copies:
                 failure += f" That was with two copies. If they cannot share one: {check.ONE_COPY}"
-            if findings.steps < self._effort.steps_to_prove_itself:
+            if findings.steps < self._effort.fatal_steps:
                 raise ConfigError(failure) from None
             findings.warnings[check.FAILURE] = failure
         return findings
 
     def close(self) -> None:
-        self._steps.close()
+        self._survey.close()
 
 
 def rendering_warnings(factory: EnvFactory) -> list[str]:
-    if factory.is_built_in:  # those are known to render, and may need a display to show it
+    """Tries to render the environment in a child process, and returns a warning for each fault."""
+    if factory.is_built_in:  # these are known to render, and trying might need a display
         return []
     try:
-        with contextlib.closing(isolated(functools.partial(_rendering, factory))) as steps:
-            return list(next(steps))
+        with contextlib.closing(isolated(functools.partial(_rendering, factory))) as child:
+            return list(next(child))
     except Crashed as crash:
         return [f"Rendering failed: its process {crash}."]
 
@@ -87,10 +95,14 @@ def _rendering(factory: EnvFactory) -> Conversation:
     yield rendering_faults(factory)
 
 
-def _steps(
+def _survey(
     factory: EnvFactory, render: bool, seed: int, effort: Effort | None, timeout: float | None
 ) -> Conversation:
-    """Yields the description, is sent `side_by_side`, and then yields the findings so far."""
+    """The generator that does a survey's work, possibly in a child process.
+
+    It first yields the environment's description, and is sent `side_by_side`. After that it yields
+    the findings so far, from time to time.
+    """
     findings = Findings()
     with _opened(BatchSpec(factory, render=render), seed) as envs:
         side_by_side = yield envs.description
@@ -98,19 +110,22 @@ def _steps(
         yield from check.play_at_random(envs, seed, effort, timeout, findings)
     if not side_by_side or factory.is_built_in or check.FAILURE in findings.warnings:
         return
-    findings.is_playing_two = True
+    findings.testing_two_copies = True
     yield findings
     with contextlib.ExitStack() as cleanup:
         try:
             envs = cleanup.enter_context(_opened(BatchSpec(factory, size=2), seed))
         except ConfigError as error:
-            message = f"{str(error).rstrip('.')}. That was for two copies at once. {check.ONE_COPY}"
-            raise type(error)(message) from error.__cause__
-        check.check_copies_are_apart(envs, seed, timeout)
+            message = f"{str(error).rstrip('.')}. That was for two copies at once."
+            raise type(error)(f"{message} {check.ONE_COPY}") from error.__cause__
+        check.check_copies_are_independent(envs, seed, timeout)
 
 
 @contextlib.contextmanager
 def _opened(spec: BatchSpec, seed: int) -> Iterator[EnvBatch]:
-    """Puts back the caller's generators and working directory, which a simulator may change."""
+    """Opens a batch, and later restores the global generators and the working directory.
+
+    A simulator may change either.
+    """
     with contextlib.chdir("."), seeded_globals(seed), open_first_batch(spec) as envs:
         yield envs

@@ -1,4 +1,4 @@
-"""The scores of a run's training episodes, in bounded memory, and which way they were going."""
+"""Keeps the scores of a run's training episodes in bounded memory, and fits their trend."""
 
 import collections
 from collections.abc import Sequence
@@ -8,34 +8,35 @@ import numpy as np
 
 from keras_a3c.estimates import Estimate
 
-_BINS = 400  # of equally many steps. When the run outgrows them, each pair becomes one
-_MOST_DISTINCT_SCORES = 100
+# Scores are summed in bins of equally many steps. When the run outgrows the bins, pairs are merged.
+_BINS = 400
+_MAX_DISTINCT_SCORES = 100
 # A line is fitted to the means of groups of episodes, and not to the episodes. A policy that swings
 # from update to update then counts as noise, just as the luck of single episodes does.
-_MOST_GROUPS, _FEWEST_GROUPS = 10, 4
-_CLEAR = 0.01  # a p-value
+_MAX_GROUPS, _MIN_GROUPS = 10, 4
+_P_CLEAR = 0.01  # a slope is called clear below this p-value
 
 
 class Trend(NamedTuple):
-    """The scores of the last `steps` steps."""
+    """The line that fits the scores of a run's last `steps` steps."""
 
     steps: int
     slope: Estimate
-    early: float  # the mean of their first part
-    late: float  # the mean of their last part
+    early: float  # the mean score at the start of those steps
+    late: float  # the mean score at their end
 
     @property
     def is_clear(self) -> bool:
-        return self.slope.p_value < _CLEAR
+        return self.slope.p_value < _P_CLEAR
 
 
 class TrainingScores:
-    """Holds the episodes since the run began or last resumed.
+    """Summarises the training episodes since the run began or last resumed.
 
     Attributes:
-        steps: how many have been played.
-        episodes: how many have ended.
-        frequencies: how often each score came, of the first few distinct ones.
+        steps: how many steps have been played.
+        episodes: how many episodes have ended.
+        frequencies: how often each score occurred, for the first hundred or so distinct scores.
     """
 
     def __init__(self, first_step: int) -> None:
@@ -45,6 +46,7 @@ class TrainingScores:
         self.frequencies: collections.Counter[float] = collections.Counter()
 
     def add(self, step: int, scores: Sequence[float]) -> None:
+        """Adds the scores of the episodes that ended at the run's step `step`."""
         self.steps = step - self._first_step
         while self.steps >= self._bin_width * _BINS:
             self._bin_width *= 2
@@ -55,7 +57,7 @@ class TrainingScores:
         self._counts[self.steps // self._bin_width] += len(scores)
         self._totals[self.steps // self._bin_width] += sum(scores)
         self.episodes += len(scores)
-        has_room = len(self.frequencies) < _MOST_DISTINCT_SCORES
+        has_room = len(self.frequencies) < _MAX_DISTINCT_SCORES
         self.frequencies.update(s for s in scores if has_room or s in self.frequencies)
 
     def means(self, share: float) -> list[float]:
@@ -65,8 +67,9 @@ class TrainingScores:
     def trend(self) -> Trend | None:
         """Returns the trend at the run's end, which may not be clear. None with too few episodes.
 
-        The last fifth alone is often too noisy to show a slope. A longer stretch then speaks for
-        it, unless the run's end shows that the longer slope no longer holds.
+        The last fifth of the steps is often too noisy to show a slope. The last two fifths, or the
+        whole run, are then used instead, unless the end of the run shows that their slope has
+        flattened.
         """
         last, recent, whole = self._fit(0.2), self._fit(0.4), self._fit(1.0)
         if last and last.is_clear:
@@ -82,24 +85,25 @@ class TrainingScores:
         return recent or whole
 
     def _fit(self, share: float) -> Trend | None:
-        if len(groups := self._groups(share)) < _FEWEST_GROUPS:
+        """Fits a line to the last `share` of the steps. Returns None with too few episodes."""
+        if len(groups := self._groups(share)) < _MIN_GROUPS:
             return None
-        places = np.array([np.average(group, weights=self._counts[group]) for group in groups])
+        centres = np.array([np.average(group, weights=self._counts[group]) for group in groups])
         means = np.array([self._mean(group) for group in groups])
         part = max(1, len(groups) // (5 if share == 1 else 2))
         early, late = (self._mean(np.concatenate(end)) for end in (groups[:part], groups[-part:]))
-        return Trend(round(share * self.steps), Estimate.of_slope(places, means), early, late)
+        return Trend(round(share * self.steps), Estimate.of_slope(centres, means), early, late)
 
     def _groups(self, share: float) -> list[np.ndarray]:
-        """Divides the bins of the last `share` of the steps, those with episodes, into groups."""
+        """Splits the non-empty bins in the last `share` of the steps into groups of indices."""
         filled = np.flatnonzero(self._counts)
         filled = filled[(filled + 0.5) * self._bin_width > (1 - share) * self.steps]
-        return np.array_split(filled, min(len(filled), _MOST_GROUPS)) if len(filled) else []
+        return np.array_split(filled, min(len(filled), _MAX_GROUPS)) if len(filled) else []
 
     def _mean(self, bins: np.ndarray) -> float:
         return float(self._totals[bins].sum() / self._counts[bins].sum())
 
 
 def _rules_out(slope: Estimate, steeper: float) -> bool:
-    """Whether a slope clearly falls short of another, in that other's direction."""
+    """Whether `slope` is over three standard errors short of `steeper`, in its direction."""
     return bool(np.sign(steeper) * (steeper - slope.value) > 3 * slope.standard_error)

@@ -1,4 +1,4 @@
-"""The few plain lines with which a run ends. Each states something that was measured."""
+"""The verdict: the summary that a run prints at its end. Each line states a measured fact."""
 
 import math
 import statistics
@@ -14,20 +14,28 @@ NEVER_ENDS = (
     "If episodes never end, pass --max_episode_length, so that there are scores and evaluations "
     "are short."
 )
-_CLEAR = 0.01  # a p-value
-_NEARLY_ALL, _FEWEST_EPISODES = 0.9, 10  # that have one and the same score, where others are rare
-_FEW = 5  # episodes of random play, below which their noise is unknown
-_WIDE_GAP = 0.5  # between training and the test, of how far either is from random play
+_P_CLEAR = 0.01  # a difference is called clear below this p-value
+# A score is reported as dominant if this share of the training episodes had it, of at least ten.
+_DOMINANT_SHARE, _MIN_EPISODES = 0.9, 10
+_MIN_RANDOM = 5  # fewer episodes of random play than this are too few to estimate their noise
+# A gap between the training and test scores is wide if it exceeds this share of the larger of their
+# distances from random play.
+_WIDE_GAP = 0.5
 
 
 def verdict(
     plan: Plan, training: TrainingScores, score: Score | None, test: Evaluation | None, run_dir: str
 ) -> str:
-    """`test` has the episodes behind `score`, and `run_dir` is as it should be typed."""
+    """Returns the verdict's lines as one string.
+
+    Args:
+        test: the episodes that `score` summarises, if they were played since the run last resumed.
+        run_dir: the run folder, quoted for use in a shell command.
+    """
     lines = [
         describe_score(score) if score else "The policy was not tested, so it has no score.",
         _against_random_play(test, plan.random_scores),
-        _rarity(training),
+        _dominant_score(training),
         _trend(training, may_never_end=not (test or plan.kind.episode_limit)),
         _gap(plan, training, test, run_dir) if test else None,
     ]
@@ -35,6 +43,7 @@ def verdict(
 
 
 def _against_random_play(test: Evaluation | None, scores: list[float]) -> str | None:
+    """Compares the test with the `scores` of random play."""
     if not scores:
         return None
     mean = statistics.fmean(scores)
@@ -44,27 +53,30 @@ def _against_random_play(test: Evaluation | None, scores: list[float]) -> str | 
     if math.isclose(test.mean, mean):
         return f"That is the same as random play ({played})."
     side = "ahead of" if test.mean > mean else "behind"
-    if p_value_of_difference(test.scores, scores) < _CLEAR:
+    if p_value_of_difference(test.scores, scores) < _P_CLEAR:
         return f"That is clearly {side} random play ({played})."
-    doubt = "by no more than the noise" if len(scores) >= _FEW else "so few are only a rough guide"
-    return f"That is {side} random play ({played}), but {doubt}."
+    if len(scores) < _MIN_RANDOM:
+        return f"That is {side} random play ({played}), but so few are only a rough guide."
+    return f"That is {side} random play ({played}), but by no more than the noise."
 
 
-def _rarity(training: TrainingScores) -> str | None:
-    if (episodes := training.episodes) < _FEWEST_EPISODES:
+def _dominant_score(training: TrainingScores) -> str | None:
+    """Points out that nearly all training episodes had the same score, if they did."""
+    if (episodes := training.episodes) < _MIN_EPISODES:
         return None
     [(usual, count)] = training.frequencies.most_common(1)
-    if count < _NEARLY_ALL * episodes:
+    if count < _DOMINANT_SHARE * episodes:
         return None
     others = f"only {episodes - count:,}" if count < episodes else "none"
     fact = f"{others} of the last {episodes:,} training episodes scored anything but {usual:g}."
-    # Where the other scores are below 0, it is the penalties that were rare.
+    # If the other scores are below 0, then penalties were rare, and not rewards.
     is_sparse = usual == 0 and sum(training.means(1)) >= 0
     return f"Rewards were rare: {fact}" if is_sparse else fact.capitalize()
 
 
 def _trend(training: TrainingScores, *, may_never_end: bool) -> str | None:
-    if not training.steps:  # it resumed only to finish its test
+    """Says which way the training scores were going."""
+    if not training.steps:  # the run resumed only to finish its test
         return None
     if not training.episodes:
         return "No training episode ended." + (f" {NEVER_ENDS}" if may_never_end else "")
@@ -82,12 +94,14 @@ def _trend(training: TrainingScores, *, may_never_end: bool) -> str | None:
 
 
 def _gap(plan: Plan, training: TrainingScores, test: Evaluation, run_dir: str) -> str | None:
-    """Points out a test that is nothing like the training episodes of the same environment."""
+    """Points out a wide gap between the test and the last training episodes on the same task."""
     if plan.config.eval_env_kwargs or not (latest := training.means(0.2)):
         return None
-    late, floor = statistics.fmean(latest), statistics.fmean(plan.random_scores or [0])
-    is_wide = abs(test.mean - late) > _WIDE_GAP * max(abs(test.mean - floor), abs(late - floor))
-    if not is_wide or p_value_of_difference(test.scores, latest) >= _CLEAR:
+    late, baseline = statistics.fmean(latest), statistics.fmean(plan.random_scores or [0])
+    is_wide = abs(test.mean - late) > _WIDE_GAP * max(
+        abs(test.mean - baseline), abs(late - baseline)
+    )
+    if not is_wide or p_value_of_difference(test.scores, latest) >= _P_CLEAR:
         return None
     side = "above" if late > test.mean else "below"
     fact = f"The last training episodes scored {figure(late)}, far {side} the test."

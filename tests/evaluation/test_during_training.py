@@ -43,7 +43,7 @@ def test_evaluations_take_cpu_only_where_training_says_that_they_can_matter(
     target, training, evaluated, best, share, monkeypatch
 ):
     monkeypatch.setattr("keras_a3c.evaluation.schedule.available_cores", lambda: 2)
-    monkeypatch.setattr(Selection, "bar", best)
+    monkeypatch.setattr(Selection, "score_to_beat", best)
     monkeypatch.setattr(time, "monotonic", lambda: 0)
     config = resolved_config(num_timesteps=10**9, stop_at_score=target)
     evaluation, record = evaluation_of(config, scoring(lambda _: evaluated))

@@ -43,8 +43,8 @@ def test_a_run_stops_at_its_score_only_if_that_is_true(value, fewest, most):
 class Script:
     """Carries out procedures. `score_of(step, stream, number)` takes a second an episode."""
 
-    def __init__(self, score_of, whole=False, **settings):
-        self.selection = Selection(resolved_config(**settings), None, whole=whole)
+    def __init__(self, score_of, full=False, **settings):
+        self.selection = Selection(resolved_config(**settings), None, in_full=full)
         self.score_of, self.played = score_of, []
 
     def carry_out(self, procedure):
@@ -106,7 +106,7 @@ def test_a_given_number_of_episodes_is_what_every_evaluation_plays(second, allow
 
 
 def test_an_evaluation_at_a_fixed_step_is_played_whole_even_if_it_is_lost():
-    script = Script(noisy(0, -20), whole=True)
+    script = Script(noisy(0, -20), full=True)
     assert [len(script.evaluate(step).episodes) for step in (0, 1)] == [10, 10]
 
 
@@ -131,10 +131,10 @@ def test_a_lucky_episode_does_not_make_a_policy_the_one_to_beat():
     def score_of(step, _, number):
         return [5, 1e6 if number == 0 else 4, 4.5][step]
 
-    script = Script(score_of, whole=True)
+    script = Script(score_of, full=True)
     for step in range(3):
         script.evaluate(step)
-    assert script.selection.bar == 5 and script.best != 2
+    assert script.selection.score_to_beat == 5 and script.best != 2
 
 
 @pytest.mark.parametrize("episodes", [1, 2])
@@ -147,7 +147,7 @@ def test_one_or_two_episodes_still_keep_a_collapse_out(episodes):
 
 
 def test_small_steps_down_do_not_add_up():
-    script = Script(noisy(*np.linspace(0, -4, 41)), whole=True)
+    script = Script(noisy(*np.linspace(0, -4, 41)), full=True)
     for step in range(41):
         script.evaluate(step)
     assert script.best < 20
