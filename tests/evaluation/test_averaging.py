@@ -21,6 +21,7 @@ def test_weights_fade_by_their_age_in_steps():
     assert (average.version, average.step, average.vector.dtype) == (30, steps[-1], np.float32)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("horizon", "counted"), [(0, slice(-1, None)), (10**6, slice(None))])
 def test_the_best_policy_is_the_average_of_the_checkpoints(horizon, counted, tmp_path):
     config = keras_a3c.Config(

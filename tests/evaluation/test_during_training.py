@@ -57,7 +57,9 @@ def test_evaluations_take_cpu_only_where_training_says_that_they_can_matter(
     ("settings", "episodes"),
     [({}, 4), ({"eval_interval": 10_000}, 10), ({"synchronous": True}, 10)],
 )
-def test_dear_evaluations_are_short_unless_they_were_asked_for(settings, episodes, monkeypatch):
+def test_expensive_evaluations_are_short_unless_they_were_asked_for(
+    settings, episodes, monkeypatch
+):
     monkeypatch.setattr(time, "monotonic", lambda: 0)
     config = resolved_config(num_timesteps=100_000, **settings)
     evaluation, record = evaluation_of(config, scoring({10_000: 4, 20_000: 6, 30_000: 4}.get))

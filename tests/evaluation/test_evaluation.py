@@ -85,12 +85,12 @@ def test_raw_observations_sent_to_the_export_give_the_episodes_of_evaluate(cartp
 
 
 def test_an_episode_that_never_ends_is_cut_at_the_cap_and_says_so(monkeypatch, capsys):
-    monkeypatch.setattr(episodes, "STEP_CAP", 300)
-    monkeypatch.setattr(player, "LONGEST_EPISODE", 900)
+    monkeypatch.setattr(episodes, "STEP_CAP", 30)
+    monkeypatch.setattr(player, "LONGEST_EPISODE", 90)
     lab = Lab("tests.tasks:Endless", envs_per_runner=1, lstm_units=0)
     assert main(["evaluate", str(lab.save("run")), "--episodes=1"]) == 0
     assert (
-        "1 of 1 episodes were cut off at the cap on their length, 300 steps"
+        "1 of 1 episodes were cut off at the cap on their length, 30 steps"
         in capsys.readouterr().err
     )
 

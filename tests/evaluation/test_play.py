@@ -26,6 +26,7 @@ def test_play_writes_a_frame_for_every_observation_with_no_display(
     assert [entry.name for entry in Path().iterdir()] == [name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["long.mp4", "long.gif"])
 def test_memory_stays_flat_over_a_long_video(name):
     def memory():
@@ -65,6 +66,7 @@ def test_monitoring_records_episodes_at_growing_intervals():
     assert recordings[0].gif.startswith(b"GIF") and b"ftyp" in recordings[0].mp4[:16]
 
 
+@pytest.mark.slow
 def test_with_no_display_a_mujoco_video_is_written_or_one_line_says_what_to_install():
     pytest.importorskip("mujoco")
     run = Lab("InvertedPendulum-v5", lstm_units=0, envs_per_runner=1).save("run")

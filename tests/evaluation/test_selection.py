@@ -20,6 +20,7 @@ from keras_a3c.runtime.interface import Weights
 from keras_a3c.seeds import Stream
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scoring", "length"), [(won_or_lost, 30), (normal, 300)])
 def test_the_interval_covers_the_true_score_of_the_chosen_policy(scoring, length):
     runs = [simulate(CURVES["flat"], scoring, length, seed) for seed in range(200)]
@@ -41,7 +42,10 @@ def test_a_run_stops_at_its_score_only_if_that_is_true(value, fewest, most):
 
 
 class Script:
-    """Carries out procedures. `score_of(step, stream, number)` takes a second an episode."""
+    """Runs `Selection`'s procedures on episodes that take a second each.
+
+    `score_of(step, stream, number)` gives an episode's score.
+    """
 
     def __init__(self, score_of, full=False, **settings):
         self.selection = Selection(resolved_config(**settings), None, in_full=full)
@@ -119,7 +123,7 @@ def test_an_evaluation_at_a_fixed_step_is_played_whole_even_if_it_is_lost():
         (lambda *_: 1, 10**6, 100, 150),
     ],
 )
-def test_the_test_has_hundreds_of_cheap_noisy_episodes_and_few_dear_ones(
+def test_the_test_has_hundreds_of_cheap_noisy_episodes_and_few_expensive_ones(
     score_of, allowance, fewest, most
 ):
     script = Script(score_of)
@@ -176,7 +180,7 @@ def test_stopping_takes_a_steady_score_and_then_fresh_episodes_that_confirm_it(
 
 
 @pytest.mark.parametrize(("allowance", "stream"), [(9, Stream.CONFIRMATION), (50, Stream.TEST)])
-def test_the_confirmation_gives_the_score_only_where_episodes_are_dear(allowance, stream):
+def test_the_confirmation_gives_the_score_only_where_episodes_are_expensive(allowance, stream):
     script = Script(lambda _, stream, number: 100 * stream + number % 2, stop_at_score=8)
     script.evaluate(0)
     assert {episode.score // 100 for episode in script.test(allowance)} == {stream}

@@ -13,6 +13,7 @@ from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.storage.tables import read_rows
 from tests.processes import status
 
+pytestmark = pytest.mark.slow
 SMALL = {"num_runners": 1, "lstm_units": 0, "algorithm": "a2c", "run_dir": "run"}
 
 

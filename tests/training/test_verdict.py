@@ -139,6 +139,7 @@ def verdict_of(env_id, **settings):
     return verdict(lab.plan, lab.scores, as_score(test), test, str(lab.save("run")))
 
 
+@pytest.mark.slow
 def test_a_greedy_policy_that_goes_round_in_circles_is_shown_how_sampling_scores(capsys):
     score, against, *_, gap = verdict_of("tests.user_envs:ShortCorridor").splitlines()
     assert score == "Score: 0.00 in each of 100 test episodes." and "clearly behind" in against
@@ -146,6 +147,7 @@ def test_a_greedy_policy_that_goes_round_in_circles_is_shown_how_sampling_scores
     assert float(capsys.readouterr().out.split()[2]) > 0.7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env_id", "settings", "against", "trend"),
     [
