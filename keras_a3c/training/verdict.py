@@ -98,9 +98,8 @@ def _gap(plan: Plan, training: TrainingScores, test: Evaluation, run_dir: str) -
     if plan.config.eval_env_kwargs or not (latest := training.means(0.2)):
         return None
     late, baseline = statistics.fmean(latest), statistics.fmean(plan.random_scores or [0])
-    is_wide = abs(test.mean - late) > _WIDE_GAP * max(
-        abs(test.mean - baseline), abs(late - baseline)
-    )
+    distance = max(abs(test.mean - baseline), abs(late - baseline))
+    is_wide = abs(test.mean - late) > _WIDE_GAP * distance
     if not is_wide or p_value_of_difference(test.scores, latest) >= _P_CLEAR:
         return None
     side = "above" if late > test.mean else "below"
