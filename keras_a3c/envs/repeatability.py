@@ -1,8 +1,11 @@
-"""Finds out whether an episode follows from its seed and its actions alone.
+"""Finds out whether an episode is determined by its seed and its actions alone.
 
-It does not in an environment that walks through recorded data, where each `reset` takes the next
-day whatever the seed, or in one that draws from a generator that no seed reaches. Nor does it
-where two copies share their state, and the other is being played.
+The check records the opening of an episode, which is its first steps, and replays it. The replay
+differs in three kinds of environment:
+
+- one that steps through recorded data, where each `reset` takes the next day whatever the seed
+- one that draws from a random generator which the seed does not reach
+- one whose copies share state, while another copy is being played
 """
 
 import time
@@ -17,28 +20,31 @@ from keras_a3c.envs.spaces import Arrays
 from keras_a3c.seeds import seed_globals, seeded_globals
 
 SEEDS_TO_REPLAY = 16  # at most
-_TOLERANCE = 1e-3  # as a share of how much a value changes in the course of the opening
-# A physics engine may keep traces of one episode for the next, which a collision can magnify. So
-# the observations of a few replays may drift apart, in an environment that is right to call seeded.
-_MOST_DRIFTING = 0.7
-# So many tries all have to show copies interfering, as an unseeded event may spoil one by chance.
+_TOLERANCE = 1e-3  # as a share of how much a value changes during the opening
+# A physics engine may carry tiny differences from one episode into the next, and a collision can
+# magnify them. So an environment still counts as repeatable if the observations drift apart in up
+# to this share of the replays.
+_MAX_DRIFTING_SHARE = 0.7
+# Copies have to interfere in all of these tries, because an unseeded event may spoil one by chance.
 _TRIES = 5
-_MOST_NUMBERS = 10_000  # of one entry that are compared, so that an opening's pictures stay small
+# At most this many numbers of an entry are compared, so that recording images takes little memory.
+_MAX_NUMBERS = 10_000
 
-Act = Callable[[np.ndarray], Arrays]  # from the last step's rewards to the next actions
+Act = Callable[[np.ndarray], Arrays]  # takes the last step's rewards, and returns the next actions
 
 
 class Extent(NamedTuple):
-    """How much to play, before the replays."""
+    """The limits of a check: the steps of one opening, the steps of all, and the time."""
 
-    steps_in_an_opening: int
+    opening_steps: int
     steps: int
     seconds: float
 
 
-QUICK = Extent(steps_in_an_opening=25, steps=150, seconds=0.25)
-# For evaluation. Recorded days may all begin alike, as solar panels' do, or pay only at their end.
-THOROUGH = Extent(steps_in_an_opening=200, steps=500, seconds=10.0)
+QUICK = Extent(opening_steps=25, steps=150, seconds=0.25)
+# Evaluation needs longer openings. Recorded days may all begin alike, as a solar panel's do at
+# night, or may differ only in a reward at their end.
+THOROUGH = Extent(opening_steps=200, steps=500, seconds=10.0)
 
 
 def seeds_repeat(
@@ -48,29 +54,27 @@ def seeds_repeat(
     timeout: float | None = None,
     *,
     extent: Extent = QUICK,
-    beside_another: bool = False,
+    with_second_copy: bool = False,
 ) -> bool:
-    """Plays the openings of a few episodes twice each, on one copy, and compares them.
+    """Whether the openings of a few episodes are the same when one copy plays them again.
 
     Args:
-        timeout: for one step or reset.
-        beside_another: a second copy plays an episode of its own during each replay.
+        timeout: the seconds that one step or reset may take.
+        with_second_copy: whether a second copy plays an episode of its own during each replay.
     """
+    replayer = _Replayer(envs, act, timeout)
     deadline, steps, drifts = time.monotonic() + extent.seconds, 0, []
     for seed in seeds:
-        actions, results = _play_opening(
-            envs, seed, act, timeout, extent.steps_in_an_opening, deadline
-        )
-        step, differing = _first_difference(
-            envs, seed, actions, results, timeout, act if beside_another else None
-        )
+        actions, results = replayer.record(seed, extent.opening_steps, deadline)
+        step, differing = replayer.replay(seed, actions, results, with_second_copy)
         if differing and (step == 0 or differing.isdisjoint(envs.observations)):
-            return False  # another start, or another reward for the same thing: that is no drift
+            # Drift cannot explain another first observation, or another reward for the same one.
+            return False
         drifts.append(bool(differing))
         steps += len(actions)
         if steps >= extent.steps or time.monotonic() >= deadline:
             break
-    return sum(drifts) <= _MOST_DRIFTING * len(drifts)
+    return sum(drifts) <= _MAX_DRIFTING_SHARE * len(drifts)
 
 
 def copies_interfere(envs: EnvBatch, seeds: Sequence[int], act: Act, timeout: float | None) -> bool:
@@ -78,96 +82,93 @@ def copies_interfere(envs: EnvBatch, seeds: Sequence[int], act: Act, timeout: fl
     if len({id(copy.unwrapped) for copy in envs.copies}) < len(envs.copies):
         return True
     return envs.steps_copies_apart and all(
-        seeds_repeat(envs, seeds, act, timeout)  # or else there is no telling
-        and not seeds_repeat(envs, seeds, act, timeout, beside_another=True)
+        seeds_repeat(envs, seeds, act, timeout)  # otherwise a difference would prove nothing
+        and not seeds_repeat(envs, seeds, act, timeout, with_second_copy=True)
         for _ in range(_TRIES)
     )
 
 
-def _play_opening(
-    envs: EnvBatch, seed: int, act: Act, timeout: float | None, most_steps: int, deadline: float
-) -> tuple[list[Arrays], list[Arrays]]:
-    """Returns the actions, and the results of the reset and of each step."""
-    actions: list[Arrays] = []
-    with seeded_globals(seed):
-        results = [_first_copy(envs, rewards := _advance(envs, [seed], seed, timeout))]
-        while envs.playing.any() and len(actions) < most_steps:
-            actions.append(act(rewards))
-            rewards = _advance(envs, actions[-1], seed + len(actions), timeout)
-            results.append(_first_copy(envs, rewards))
-            if time.monotonic() >= deadline:
-                break
-    return actions, results
+class _Replayer(NamedTuple):
+    """Records the opening of an episode on a batch's first copy, and then plays it again."""
 
+    envs: EnvBatch
+    act: Act
+    timeout: float | None
 
-def _first_difference(
-    envs: EnvBatch,
-    seed: int,
-    actions: list[Arrays],
-    expected: list[Arrays],
-    timeout: float | None,
-    other: Act | None,
-) -> tuple[int, set[str]]:
-    """Replays an opening, and returns the first step at which it differs, and in what.
+    def record(
+        self, seed: int, max_steps: int, deadline: float
+    ) -> tuple[list[Arrays], list[Arrays]]:
+        """Plays an opening, and returns its actions and the results of the reset and each step."""
+        actions: list[Arrays] = []
+        with seeded_globals(seed):
+            results = [self._result(rewards := self._reset_or_step([seed], seed))]
+            while self.envs.playing.any() and len(actions) < max_steps:
+                actions.append(self.act(rewards))
+                rewards = self._reset_or_step(actions[-1], seed + len(actions))
+                results.append(self._result(rewards))
+                if time.monotonic() >= deadline:
+                    break
+        return actions, results
 
-    It stops there, because the next of the recorded actions might be an illegal move.
+    def replay(
+        self, seed: int, actions: list[Arrays], results: list[Arrays], with_second_copy: bool
+    ) -> tuple[int, set[str]]:
+        """Repeats an opening, and returns the first step that differs and the entries that do.
 
-    Args:
-        other: chooses the actions of a second copy, if one is to play.
-    """
-    # By the change and not by the size, or a timestamp would hide every difference beside it.
-    tolerances = {
-        name: _TOLERANCE * _largest_gap([result[name] for result in expected])
-        for name in expected[0]
-    }
-    with seeded_globals(seed):
-        rewards = _advance(envs, [seed, seed + 1] if other else [seed], seed, timeout)
-        for step, before in enumerate(expected):
-            if step:
-                move = actions[step - 1]
-                move = _with_others(envs, move, other(rewards)) if other else move
-                rewards = _advance(envs, move, seed + step, timeout)
-            now = _first_copy(envs, rewards)
-            gaps = {name: _largest_gap([now[name], before[name]]) for name in now}
-            if any(gaps[name] > tolerances[name] for name in now):
-                return step, {name for name in now if gaps[name]}
-    return len(expected), set()
+        It stops at that step, because the next recorded action might be illegal there. If no step
+        differs, the set of entries is empty.
+        """
+        # The tolerance is relative to how much an entry changes, and not to its magnitude.
+        # Otherwise a timestamp would hide every difference in the numbers beside it.
+        tolerances = {
+            name: _TOLERANCE * _largest_gap([result[name] for result in results])
+            for name in results[0]
+        }
+        rows = self.envs.description.agents  # of the first copy
+        with seeded_globals(seed):
+            rewards = self._reset_or_step([seed, seed + 1] if with_second_copy else [seed], seed)
+            for step, recorded in enumerate(results):
+                if step:
+                    action = actions[step - 1]
+                    if with_second_copy:
+                        action = {
+                            name: np.concatenate([action[name][:rows], fresh[rows:]])
+                            for name, fresh in self.act(rewards).items()
+                        }
+                    rewards = self._reset_or_step(action, seed + step)
+                result = self._result(rewards)
+                gaps = {name: _largest_gap([result[name], recorded[name]]) for name in result}
+                if any(gaps[name] > tolerances[name] for name in result):
+                    return step, {name for name in result if gaps[name]}
+        return len(results), set()
+
+    def _reset_or_step(self, seeds_or_actions: list[int] | Arrays, global_seed: int) -> np.ndarray:
+        """Seeds the global generators, resets or steps the batch, and returns the rewards.
+
+        The first copy is stepped first, so its draws from `np.random` do not depend on the others.
+        """
+        seed_globals(global_seed)
+        with time_limit(self.timeout):
+            if isinstance(seeds_or_actions, dict):
+                return self.envs.step(seeds_or_actions).rewards
+            self.envs.start(seeds_or_actions, endless=False)
+            return np.zeros(len(self.envs.first), np.float32)
+
+    def _result(self, rewards: np.ndarray) -> Arrays:
+        """Returns the first copy's observations and rewards, and which of its agents are playing.
+
+        A row that is not playing shows another row's observation, so it gets NaN instead.
+        """
+        envs, result, rows = self.envs, {}, self.envs.description.agents
+        arrays = envs.observations | {"rewards": rewards, "playing": envs.playing}
+        for name, array in arrays.items():
+            numbers = array[:rows].reshape(rows, -1)
+            result[name] = numbers[:, :: 1 + numbers.shape[1] // _MAX_NUMBERS].astype(float)
+        for name in envs.observations:
+            result[name][~envs.playing[:rows]] = np.nan
+        return result
 
 
 def _largest_gap(arrays: list[np.ndarray]) -> float:
-    """Returns the most by which any one number differs among the arrays, NaN aside."""
+    """Returns the most by which any one number differs among the arrays, ignoring NaN."""
     return float(np.fmax.reduce(np.fmax.reduce(arrays) - np.fmin.reduce(arrays), None, initial=0))
-
-
-def _with_others(envs: EnvBatch, first: Arrays, others: Arrays) -> Arrays:
-    rows = envs.description.agents
-    return {name: np.concatenate([first[name][:rows], others[name][rows:]]) for name in first}
-
-
-def _advance(
-    envs: EnvBatch, move: list[int] | Arrays, global_seed: int, timeout: float | None
-) -> np.ndarray:
-    """Resets with seeds, or steps with actions, and returns the rewards.
-
-    The first copy goes first, so its draws from `np.random` do not depend on the other copies'.
-    """
-    seed_globals(global_seed)
-    with time_limit(timeout):
-        if isinstance(move, dict):
-            return envs.step(move).rewards
-        envs.start(move, endless=False)
-        return np.zeros(len(envs.first), np.float32)
-
-
-def _first_copy(envs: EnvBatch, rewards: np.ndarray) -> Arrays:
-    """Returns all that the agents of the first copy have just been told.
-
-    A row that is not playing shows another row's observation, so it gets NaN instead.
-    """
-    own, rows = {}, envs.description.agents
-    for name, array in (envs.observations | {"rewards": rewards, "playing": envs.playing}).items():
-        numbers = array[:rows].reshape(rows, -1)
-        own[name] = numbers[:, :: 1 + numbers.shape[1] // _MOST_NUMBERS].astype(float)
-    for name in envs.observations:
-        own[name][~envs.playing[:rows]] = np.nan
-    return own

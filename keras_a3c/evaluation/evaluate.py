@@ -6,14 +6,9 @@ from typing import Any
 from keras_a3c.console import Progress, figure
 from keras_a3c.envs.batch import Episode
 from keras_a3c.envs.factory import EnvFn
-from keras_a3c.evaluation.environment import player_for, settings_for_play
-from keras_a3c.evaluation.network_policy import network_policy
+from keras_a3c.evaluation.environment import open_for_play
 from keras_a3c.evaluation.scores import Evaluation, collect
-from keras_a3c.seeds import Stream, derive_seeds
-from keras_a3c.serving.loading import PathLike, open_policy
-from keras_a3c.serving.policy import Stepper
-from keras_a3c.settings import parsers
-from keras_a3c.settings.resolved import GENERAL_OPTIONS
+from keras_a3c.serving.loading import PathLike
 
 
 def evaluate(
@@ -32,18 +27,18 @@ def evaluate(
     """Plays whole episodes with the policy at `path`, which is anything that `load` takes.
 
     Args:
-        seed: fixes the episodes. They are never those that the run itself played.
-        greedy: by default, as the policy was saved.
+        seed: fixes the episodes. They always differ from the episodes that the run itself played.
+        greedy: whether to take the most likely action, or to sample. By default, as it was saved.
         checkpoint: for a run folder, `best` or `latest`.
         env_id, env_kwargs, env_fn: another environment with the same spaces. By default the
-            run's, with its `eval_env_kwargs`.
+            run's own environment, with its `eval_env_kwargs`.
         max_episode_length: by default the run's or the environment's limit. With neither, an
             episode that seems to be endless is cut, and `Evaluation.cut` says so.
-        trust: follow the `module:name` settings that are stored there, whatever they lead to.
+        trust: import and call whatever the policy's stored `module:name` settings name.
 
     Raises:
         ConfigError: if the path, the environment or an argument is wrong.
-        Exception: whatever the environment raises, with a note of the scores until then.
+        Exception: whatever the environment raises, with a note that lists the scores so far.
     """
     played: list[Episode] = []
     try:
@@ -68,33 +63,13 @@ def evaluate(
     return collect(played)
 
 
-def play_stored(
-    path: PathLike,
-    *,
-    episodes: int,
-    seed: int,
-    checkpoint: str,
-    trust: bool,
-    env_fn: EnvFn | None = None,
-    **overrides: Any,
-) -> Iterator[Episode]:
-    """Yields each of `evaluate`'s episodes as it ends."""
-    seeds, stored = episode_seeds(episodes, seed), open_policy(path, checkpoint, trust=trust)
-    config = settings_for_play(stored, env_fn, **overrides)
-    with player_for(stored.info, config, env_fn, seeds) as player:
-        stepper = Stepper(stored.load_step(), stored.info.spaces)
-        policy = network_policy(stepper, greedy=config.greedy)
+def play_stored(path: PathLike, **options: Any) -> Iterator[Episode]:
+    """Takes the arguments of `evaluate`, and yields each episode as it ends."""
+    with open_for_play(path, **options) as (player, seeds, load_policy):
+        policy = load_policy()
         if player.envs.description.fixed_copies or player.envs.spec.size > 1:
-            player.find_order(policy, seeds)
+            player.detect_sequential(policy, seeds)
         with Progress(len(seeds), "episodes") as progress:
-            played = player.play(policy, seeds)
-            for count, episode in enumerate(played, start=1):
+            for count, episode in enumerate(player.play(policy, seeds), start=1):
                 progress.show(count, f"last score {episode.score:g}")
                 yield episode
-
-
-def episode_seeds(episodes: int, seed: int) -> list[int]:
-    count = parsers.parse_flag("episodes", parsers.integer(1, 1_000_000), episodes)
-    return derive_seeds(
-        parsers.parse_flag("seed", GENERAL_OPTIONS["seed"].parse, seed), Stream.ON_REQUEST, count
-    )

@@ -9,10 +9,10 @@ from benchmarks.selection import (
     coverage,
     mean_error,
     normal,
+    resolved_config,
     simulate,
     won_or_lost,
 )
-from keras_a3c import Config
 from keras_a3c.envs.batch import Episode
 from keras_a3c.evaluation.rounds import RoundResult
 from keras_a3c.evaluation.selection import Candidate, Selection
@@ -20,6 +20,7 @@ from keras_a3c.runtime.interface import Weights
 from keras_a3c.seeds import Stream
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scoring", "length"), [(won_or_lost, 30), (normal, 300)])
 def test_the_interval_covers_the_true_score_of_the_chosen_policy(scoring, length):
     runs = [simulate(CURVES["flat"], scoring, length, seed) for seed in range(200)]
@@ -41,10 +42,13 @@ def test_a_run_stops_at_its_score_only_if_that_is_true(value, fewest, most):
 
 
 class Script:
-    """Carries out procedures. `score_of(step, stream, number)` takes a second an episode."""
+    """Runs `Selection`'s procedures on episodes that take a second each.
 
-    def __init__(self, score_of, whole=False, **settings):
-        self.selection = Selection(Config(**settings), None, whole=whole)
+    `score_of(step, stream, number)` gives an episode's score.
+    """
+
+    def __init__(self, score_of, full=False, **settings):
+        self.selection = Selection(resolved_config(**settings), None, in_full=full)
         self.score_of, self.played = score_of, []
 
     def carry_out(self, procedure):
@@ -106,7 +110,7 @@ def test_a_given_number_of_episodes_is_what_every_evaluation_plays(second, allow
 
 
 def test_an_evaluation_at_a_fixed_step_is_played_whole_even_if_it_is_lost():
-    script = Script(noisy(0, -20), whole=True)
+    script = Script(noisy(0, -20), full=True)
     assert [len(script.evaluate(step).episodes) for step in (0, 1)] == [10, 10]
 
 
@@ -119,7 +123,7 @@ def test_an_evaluation_at_a_fixed_step_is_played_whole_even_if_it_is_lost():
         (lambda *_: 1, 10**6, 100, 150),
     ],
 )
-def test_the_test_has_hundreds_of_cheap_noisy_episodes_and_few_dear_ones(
+def test_the_test_has_hundreds_of_cheap_noisy_episodes_and_few_expensive_ones(
     score_of, allowance, fewest, most
 ):
     script = Script(score_of)
@@ -131,10 +135,10 @@ def test_a_lucky_episode_does_not_make_a_policy_the_one_to_beat():
     def score_of(step, _, number):
         return [5, 1e6 if number == 0 else 4, 4.5][step]
 
-    script = Script(score_of, whole=True)
+    script = Script(score_of, full=True)
     for step in range(3):
         script.evaluate(step)
-    assert script.selection.bar == 5 and script.best != 2
+    assert script.selection.score_to_beat == 5 and script.best != 2
 
 
 @pytest.mark.parametrize("episodes", [1, 2])
@@ -147,7 +151,7 @@ def test_one_or_two_episodes_still_keep_a_collapse_out(episodes):
 
 
 def test_small_steps_down_do_not_add_up():
-    script = Script(noisy(*np.linspace(0, -4, 41)), whole=True)
+    script = Script(noisy(*np.linspace(0, -4, 41)), full=True)
     for step in range(41):
         script.evaluate(step)
     assert script.best < 20
@@ -176,7 +180,7 @@ def test_stopping_takes_a_steady_score_and_then_fresh_episodes_that_confirm_it(
 
 
 @pytest.mark.parametrize(("allowance", "stream"), [(9, Stream.CONFIRMATION), (50, Stream.TEST)])
-def test_the_confirmation_gives_the_score_only_where_episodes_are_dear(allowance, stream):
+def test_the_confirmation_gives_the_score_only_where_episodes_are_expensive(allowance, stream):
     script = Script(lambda _, stream, number: 100 * stream + number % 2, stop_at_score=8)
     script.evaluate(0)
     assert {episode.score // 100 for episode in script.test(allowance)} == {stream}
