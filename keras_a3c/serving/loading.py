@@ -13,13 +13,8 @@ from keras_a3c.redaction import PLACEHOLDER
 from keras_a3c.serving.policy import Policy
 from keras_a3c.settings import parsers
 from keras_a3c.settings.resolved import ResolvedConfig
+from keras_a3c.storage import exports
 from keras_a3c.storage.checkpoint import Checkpoint, Score
-from keras_a3c.storage.exports import (
-    find_export,
-    loadable_path,
-    read_policy_info,
-    read_policy_score,
-)
 from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.reading import reading
 from keras_a3c.storage.run_folder import RunFolder
@@ -54,9 +49,9 @@ class StoredPolicy:
 
     @property
     def score(self) -> Score | None:
-        return (
-            read_policy_score(self.origin) if isinstance(self.origin, Path) else self.origin.score
-        )
+        if isinstance(self.origin, Path):
+            return exports.read_policy_score(self.origin)
+        return self.origin.score
 
     def check_code(self, config: ResolvedConfig, *names: str) -> None:
         """Call it before using settings of `config` that may be the stored ones, and name code."""
@@ -90,7 +85,7 @@ class StoredPolicy:
     def _saved_model(self) -> Any:
         assert isinstance(self.origin, Path)
         start_tensorflow()
-        with reading(self.origin), loadable_path(self.origin) as path:
+        with reading(self.origin), exports.loadable_path(self.origin) as path:
             loaded = tf.saved_model.load(str(path))
             loaded.step.owner = loaded  # the function holds its variables only weakly
         return loaded
@@ -104,10 +99,9 @@ def open_policy(path: PathLike, checkpoint: str, *, trust: bool = False) -> Stor
     if folder.holds_run():
         found = folder.policy(which, warn)
         return StoredPolicy(found.info, found, folder.path, trust)
-    if export := find_export(folder.path):
-        return StoredPolicy(
-            read_policy_info(export), export, _enclosing(export, folder.path), trust
-        )
+    if export := exports.find_export(folder.path):
+        info = exports.read_policy_info(export)
+        return StoredPolicy(info, export, _enclosing(export, folder.path), trust)
     raise ConfigError(f"{path} is not a run folder, a SavedModel or a folder of numbered versions.")
 
 

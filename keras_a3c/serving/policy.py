@@ -55,11 +55,7 @@ class Policy:
             reward = 0.0
         _check_given("action_mask", action_mask, "action_mask", bool(stepper.spaces.given_mask))
         _check_given("reward", reward, "previous_reward", stepper.sees_reward)
-        state = (
-            np.zeros(self.state_size, np.float32)
-            if state is None
-            else np.asarray(state, np.float32)
-        )
+        state = np.asarray(np.zeros(self.state_size) if state is None else state, np.float32)
         if state.shape != (self.state_size,):
             raise ConfigError(f"state has shape {state.shape}, not ({self.state_size},).")
         try:

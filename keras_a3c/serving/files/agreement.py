@@ -3,7 +3,7 @@
 The observations are made up, because the environment need not be where the export is made.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.spaces import REWARD, Arrays, EnvSpaces, Leaf
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.model.portable import narrowed
-from keras_a3c.serving.files.interface import Runtime
+from keras_a3c.serving.files.formats import Runtime
 from keras_a3c.serving.policy import GREEDY_NOISE
 
 TOLERANCE = 1e-4
@@ -22,26 +22,25 @@ _WIDEST = 64  # of a deviation that is guessed from bounds, which are often far 
 _TIES = 0.01  # the share of whole-numbered actions that rounding may tip the other way
 
 Typical = dict[str, tuple[np.ndarray, np.ndarray]]  # a mean and a deviation, by observation
+DrawInputs = Callable[[int, np.random.Generator], Arrays]
 
 
-def disagreement(
-    file: Runtime, step: Any, env_spaces: EnvSpaces, typical: Typical, *, float64: bool
-) -> str | None:
-    """Says how `file` differs from a `step_function`, if it does.
-
-    Args:
-        float64: the file takes float64 observations as they are.
-    """
-    steps = list(_side_by_side(file, step, env_spaces, typical, float64))
+def disagreement(file: Runtime, step: Any, draw_inputs: DrawInputs) -> str | None:
+    """Says how `file` differs from a `step_function`, if it does."""
+    steps = list(_side_by_side(file, step, draw_inputs))
     for name in steps[0][0]:
         expected, found = (np.concatenate([pair[side][name] for pair in steps]) for side in (0, 1))
         if (found.shape, found.dtype) != (expected.shape, narrowed(expected.dtype)):
             return f"{name} has the wrong shape or type"
         errors = np.abs(found.astype(np.float64) - expected)
+        largest = np.abs(expected.astype(np.float64)).max(axis=0)
         if expected.dtype.kind != "f":
-            if (share := np.mean(errors > _rounding(expected))) > _TIES:
+            # How far float32 may move a whole number is under 1 unless it is in the thousands.
+            if (share := np.mean(errors > TOLERANCE * largest)) > _TIES:
                 return f"{name} differs in {share:.0%} of cases"
-        elif not np.all(errors <= _tolerance(expected)):
+            continue
+        relative = max(TOLERANCE, float(np.finfo(expected.dtype).eps))
+        if not np.all(errors <= relative * np.maximum(1, largest)):
             return f"{name} differs by up to {errors.max():.2g}"
     return None
 
@@ -61,54 +60,40 @@ def typical_observations(network: ActorCritic, preprocessor: Preprocessor) -> Ty
     return typical
 
 
-def _rounding(expected: np.ndarray) -> np.ndarray:
-    """How far float32 may move a whole number, which is under 1 unless it is in the thousands."""
-    return np.asarray(TOLERANCE * np.abs(expected.astype(np.float64)).max(axis=0))
-
-
-def _tolerance(expected: np.ndarray) -> np.ndarray:
-    """Relative, for an output whose values go above 1."""
-    relative = max(TOLERANCE, float(np.finfo(expected.dtype).eps))
-    return np.asarray(relative * np.maximum(1, np.abs(expected).max(axis=0), dtype=np.float64))
-
-
 def _side_by_side(
-    file: Runtime, step: Any, env_spaces: EnvSpaces, typical: Typical, float64: bool
+    file: Runtime, step: Any, draw_inputs: DrawInputs
 ) -> Iterator[tuple[Arrays, Arrays]]:
     """Both get the policy's own state, so that rounding does not add up over an episode."""
-    random = np.random.default_rng(0)
-    observed, state_spec, noise_spec = step.input_signature
+    random, specs = np.random.default_rng(0), step.input_signature[0]
     for size in _BATCH_SIZES:
-        state = np.zeros((size, state_spec.shape[1]), np.float32)
+        carried: Arrays = {}
         for index in range(_STEPS):
-            drawn = made_up_observations(step, env_spaces, typical, size, random, float64=float64)
-            noise = random.random((size, noise_spec.shape[1]), np.float32)
-            if index % 2:
-                noise[:] = GREEDY_NOISE
-            wide = {
-                name: x.astype(observed[name].dtype.as_numpy_dtype) for name, x in drawn.items()
-            }
-            expected = {name: x.numpy() for name, x in step(wide, state, noise).items()}
-            found = file(drawn | {"state": state, "noise": noise})
+            inputs = draw_inputs(size, random) | carried
+            if index % 2 == 0:
+                inputs["noise"] = random.random(inputs["noise"].shape, np.float32)
+            wide = {name: inputs[name].astype(x.dtype.as_numpy_dtype) for name, x in specs.items()}
+            outputs = step(wide, inputs["state"], inputs["noise"])
+            expected, found = {name: x.numpy() for name, x in outputs.items()}, file(inputs)
             found["state"] = found.pop("next_state")
             yield expected, found
-            state = expected["state"]
+            carried = {"state": expected["state"]}
 
 
-def made_up_observations(
-    step: Any,
-    env_spaces: EnvSpaces,
-    typical: Typical,
-    size: int,
-    random: np.random.Generator,
-    *,
-    float64: bool,
-) -> Arrays:
-    """Returns `size` rows for each of a file's inputs but the state and the noise."""
-    leaves = [x for x in (*env_spaces.observations, REWARD) if x.name in step.input_signature[0]]
-    drawn = {leaf.name: _draw(leaf, size, typical, random) for leaf in leaves}
-    drawn |= _masks(env_spaces, size, random)
-    return {x.name: drawn[x.name].astype(x.dtype if float64 else narrowed(x.dtype)) for x in leaves}
+def random_inputs(step: Any, env_spaces: EnvSpaces, typical: Typical, float64: bool) -> DrawInputs:
+    """Returns a function that draws a batch of a file's inputs."""
+    observation_specs, state_spec, noise_spec = step.input_signature
+    leaves = [x for x in (*env_spaces.observations, REWARD) if x.name in observation_specs]
+    dtypes = {leaf.name: leaf.dtype if float64 else narrowed(leaf.dtype) for leaf in leaves}
+
+    def draw_inputs(size: int, random: np.random.Generator) -> Arrays:
+        drawn = {leaf.name: _draw(leaf, size, typical, random) for leaf in leaves}
+        drawn |= _masks(env_spaces, size, random)
+        return {name: drawn[name].astype(dtype) for name, dtype in dtypes.items()} | {
+            "state": np.zeros((size, state_spec.shape[1]), np.float32),
+            "noise": np.full((size, noise_spec.shape[1]), GREEDY_NOISE, np.float32),
+        }
+
+    return draw_inputs
 
 
 def _draw(leaf: Leaf, size: int, typical: Typical, random: np.random.Generator) -> np.ndarray:

@@ -3,9 +3,8 @@
 import contextlib
 import importlib
 import io
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -16,16 +15,10 @@ from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.backend import standard_error_hidden
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.serving.description import describe_call, describe_policy
-from keras_a3c.serving.files.agreement import (
-    disagreement,
-    made_up_observations,
-    typical_observations,
-)
-from keras_a3c.serving.files.formats import format_of
-from keras_a3c.serving.files.interface import FileFormat, UnsupportedOps
+from keras_a3c.serving.files.agreement import disagreement, random_inputs, typical_observations
+from keras_a3c.serving.files.formats import UnsupportedOps, format_of
 from keras_a3c.serving.files.precision import needs_float64
 from keras_a3c.serving.graph import raw_step_function
-from keras_a3c.serving.policy import GREEDY_NOISE
 from keras_a3c.storage import atomic
 from keras_a3c.storage.checkpoint import Score
 from keras_a3c.storage.exports import strict_json
@@ -65,12 +58,14 @@ def _converted(
     step, what = raw_step_function(network, info), architecture.user_code() or "The policy"
     typical = typical_observations(network, architecture.preprocessor(info.spaces))
     float64 = bool(network.encoder.scalers) and needs_float64(info.spaces, typical, entry)
+    draw_inputs = random_inputs(step, info.spaces, typical, float64)
     try:
-        with _quiet():
-            file_format = cast(FileFormat, importlib.import_module(entry.module))
+        # The converters print their progress, and whole graphs when they fail.
+        with standard_error_hidden(), contextlib.redirect_stdout(io.StringIO()):
+            file_format = importlib.import_module(entry.module)
             content = file_format.convert(_portable_function(step, float64))
             file = file_format.load(content)
-            fault = disagreement(file, original or step, info.spaces, typical, float64=float64)
+            fault = disagreement(file, original or step, draw_inputs)
     except UnsupportedOps as error:
         raise ConfigError(
             f"{what} uses {error}, which {entry.name} lacks. Replace that, or serve the SavedModel."
@@ -80,11 +75,7 @@ def _converted(
         raise ExportError(f"{what} cannot be converted to {entry.name}: {cause}") from error
     if fault:
         raise ExportError(f"Nothing was written, because in {entry.name} the policy's {fault}.")
-    random = np.random.default_rng(0)
-    example = made_up_observations(step, info.spaces, typical, 1, random, float64=float64) | {
-        "state": np.zeros((1, network.state_size), np.float32),
-        "noise": np.full((1, network.distribution.size), GREEDY_NOISE, np.float32),
-    }
+    example = draw_inputs(1, np.random.default_rng(0))
     return content, describe_call(info.spaces, example, file(example))
 
 
@@ -110,10 +101,3 @@ def _portable_function(step: Any, float64: bool) -> Any:
         return {"next_state" if name == "state" else name: x for name, x in outputs.items()}
 
     return tf.function(policy, input_signature=specs, autograph=False)
-
-
-@contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    """The converters print their progress, and whole graphs when they fail."""
-    with standard_error_hidden(), contextlib.redirect_stdout(io.StringIO()):
-        yield

@@ -1,16 +1,25 @@
 """The table of file formats, which needs no TensorFlow."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from keras_a3c.envs.spaces import Arrays
 from keras_a3c.errors import ConfigError
 from keras_a3c.extras import require
+
+Runtime = Callable[[Arrays], Arrays]  # inputs to outputs, by name
+
+
+class UnsupportedOps(Exception):
+    def __init__(self, names: Iterable[str]) -> None:
+        super().__init__(", ".join(sorted(set(names))))
 
 
 class Entry(NamedTuple):
     name: str
     extra: str
-    module: str  # a `FileFormat`
+    module: str  # has `convert` and `load`
     has_float64: bool
 
 

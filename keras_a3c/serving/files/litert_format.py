@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
-from keras_a3c.serving.files.interface import Runtime, UnsupportedOps
+from keras_a3c.serving.files.formats import Runtime, UnsupportedOps
 
 
 def convert(function: Any) -> bytes:
@@ -14,7 +14,6 @@ def convert(function: Any) -> bytes:
     owner = tf.Module()  # a converter that is given none writes no signature, and so no names
     owner.held = list(graph.variables)
     converter = tf.lite.TFLiteConverter.from_concrete_functions([graph], owner)
-    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
     try:
         return bytes(converter.convert())
     except Exception as error:  # its class is private

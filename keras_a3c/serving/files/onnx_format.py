@@ -7,7 +7,7 @@ import onnx
 import onnxruntime
 import tf2onnx
 
-from keras_a3c.serving.files.interface import Runtime, UnsupportedOps
+from keras_a3c.serving.files.formats import Runtime, UnsupportedOps
 
 _OPSET = 17
 # tf2onnx would write `tf.where` as a sum of products, through which a NaN on the other side leaks.

@@ -32,8 +32,8 @@ class Servable:
     def __init__(self, export: Path) -> None:
         """Also runs each signature once. Raises `ConfigError`."""
         with reading(export), loadable_path(export) as path:
-            self._session = tf.compat.v1.Session(graph=tf.Graph())
-            stored = tf.compat.v1.saved_model.load(self._session, ["serve"], str(path))
+            session = tf.compat.v1.Session(graph=tf.Graph())
+            stored = tf.compat.v1.saved_model.load(session, ["serve"], str(path))
             self.signature_defs = {
                 name: MessageToDict(
                     signature,
@@ -43,7 +43,7 @@ class Servable:
                 for name, signature in stored.signature_def.items()
             }
             self._signatures = {
-                name: _Signature(self._session, signature)
+                name: _Signature(session, signature)
                 for name, signature in stored.signature_def.items()
                 if signature.inputs
             }

@@ -6,8 +6,8 @@ import ipaddress
 import socket
 import threading
 import urllib.parse
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import uvicorn
 
@@ -17,9 +17,6 @@ from keras_a3c.model.backend import start_tensorflow, tf
 from keras_a3c.serving.rest.connections import BoundedConnection
 from keras_a3c.serving.rest.source import Source
 from keras_a3c.signals import StopSignals, stop_signals
-
-if TYPE_CHECKING:
-    from keras_a3c.serving.rest.versions import Versions
 
 _SECONDS_BETWEEN_LOOKS = 1.0
 _SECONDS_TO_FINISH = 30  # that requests in flight get, after a signal
@@ -45,7 +42,7 @@ def serve(source: Source, host: str, port: int) -> None:
             timeout_graceful_shutdown=_SECONDS_TO_FINISH,
         )
         gc.set_threshold(100_000)  # or the lists of one frame set off dozens of collections
-        with signals.deferred(), _watching(versions):
+        with signals.deferred(), _watching(versions.refresh):
             print(_url(listener, source.name), flush=True)
             _Server(config, signals).run([listener])
 
@@ -92,13 +89,13 @@ def _url(listener: socket.socket, name: str) -> str:
 
 
 @contextlib.contextmanager
-def _watching(versions: "Versions") -> Iterator[None]:
+def _watching(refresh: Callable[[], None]) -> Iterator[None]:
     over = threading.Event()
 
     def watch() -> None:
         while not over.wait(_SECONDS_BETWEEN_LOOKS):
             with contextlib.suppress(OSError):  # the folder may be back by the next look
-                versions.refresh()
+                refresh()
 
     watcher = threading.Thread(target=watch)
     watcher.start()
