@@ -33,7 +33,8 @@ __all__ = [
 ]
 __version__ = "0.2.0"
 
-# Imported on first use, so that `--help` waits for neither Gymnasium nor TensorFlow.
+# These names are imported on first use, so that `--help` does not have to wait for Gymnasium or
+# TensorFlow.
 _MODULES = {
     "Evaluation": "evaluation.scores",
     "Policy": "serving.policy",

@@ -1,12 +1,13 @@
-"""`python -m keras_a3c`."""
+"""The entry point of `python -m keras_a3c`."""
 
 import os
 import sys
 import sysconfig
 
-# `python -m` looks in the working directory first, where a `queue.py` would hide Python's own.
-if sys.path[0] == os.getcwd() and (library := sysconfig.get_path("stdlib")) in sys.path:
-    sys.path.insert(sys.path.index(library), sys.path.pop(0))
+# `python -m` searches the working directory first, where a user's `queue.py` would hide the
+# standard library's. So the working directory is moved behind the standard library.
+if sys.path[0] == os.getcwd() and (stdlib := sysconfig.get_path("stdlib")) in sys.path:
+    sys.path.insert(sys.path.index(stdlib), sys.path.pop(0))
 
 from keras_a3c.cli.main import main
 

@@ -1,4 +1,4 @@
-"""A time limit on the user's code, where it runs in the calling process."""
+"""A time limit for user code that runs in the calling process."""
 
 import contextlib
 import signal
@@ -8,30 +8,34 @@ from collections.abc import Iterator
 
 
 class Overdue(BaseException):
-    """Not an `Exception`, so that an environment's own handlers let it pass."""
+    """A block has exceeded its `time_limit`.
+
+    This is not an `Exception`, so that an environment's `except Exception` does not swallow it.
+    """
 
 
 @contextlib.contextmanager
 def time_limit(seconds: float | None) -> Iterator[None]:
-    """Raises `Overdue` inside the block if it takes longer.
+    """Raises `Overdue` inside the block if the block takes longer than `seconds`.
 
-    It is a signal, so it works on the main thread alone, and not inside native code that never
-    returns to Python. A timer of the caller's is held back until the block ends.
+    The limit uses SIGALRM, so it works only on the main thread, and cannot interrupt native code
+    that never returns to Python. If the caller has set a timer, that timer cannot fire until the
+    block has ended.
     """
     if seconds is None or threading.current_thread() is not threading.main_thread():
         yield
         return
 
-    def ring(*_: object) -> None:
+    def raise_overdue(*_: object) -> None:
         raise Overdue(f"no answer within {seconds:g} s")
 
-    started, handler = time.monotonic(), signal.signal(signal.SIGALRM, ring)
-    left, interval = signal.setitimer(signal.ITIMER_REAL, min(seconds, 1e8))
+    started, old_handler = time.monotonic(), signal.signal(signal.SIGALRM, raise_overdue)
+    old_delay, old_interval = signal.setitimer(signal.ITIMER_REAL, min(seconds, 1e8))
     try:
         yield
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, handler or signal.SIG_DFL)
-        if left:
-            left = max(1e-3, left - (time.monotonic() - started))
-            signal.setitimer(signal.ITIMER_REAL, left, interval)
+        signal.signal(signal.SIGALRM, old_handler or signal.SIG_DFL)
+        if old_delay:
+            old_delay = max(1e-3, old_delay - (time.monotonic() - started))
+            signal.setitimer(signal.ITIMER_REAL, old_delay, old_interval)

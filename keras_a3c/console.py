@@ -15,8 +15,8 @@ from tqdm import tqdm
 from keras_a3c.redaction import scrubbed
 
 
-class _Outliving:
-    """A stream that drops its text once its pipe or its terminal has been closed."""
+class _SafeStream:
+    """Wraps a stream, and discards output once the stream's pipe or terminal has been closed."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -25,33 +25,37 @@ class _Outliving:
         return getattr(self._stream, name)
 
     def write(self, text: str) -> int:
-        self._attempt(self._stream.write, text)
+        self._call(self._stream.write, text)
         return len(text)
 
     def flush(self) -> None:
-        self._attempt(self._stream.flush)
+        self._call(self._stream.flush)
 
-    def _attempt(self, method: Any, *arguments: str) -> None:
+    def _call(self, method: Any, *arguments: str) -> None:
         try:
             method(*arguments)
         except OSError as error:
             if error.errno not in (errno.EPIPE, errno.EIO):
                 raise
-            # What is still in the buffer goes there too, when Python flushes it on exit.
-            with open(os.devnull, "wb") as nowhere:
-                os.dup2(nowhere.fileno(), self._stream.fileno())
+            # Redirect the descriptor, or Python's flush of the buffer at exit would fail too.
+            with open(os.devnull, "wb") as devnull:
+                os.dup2(devnull.fileno(), self._stream.fileno())
 
 
 def outlive_readers() -> None:
-    """Keeps any `print`, an environment's included, from failing. Only for our own processes."""
-    sys.stdout, sys.stderr = (stream and _Outliving(stream) for stream in (sys.stdout, sys.stderr))
-    tqdm.set_lock(threading.RLock())  # its own is shared with forks, and a killed one may hold it
+    """Keeps every `print`, including an environment's, from failing on a closed pipe or terminal.
+
+    This replaces `sys.stdout` and `sys.stderr`, so call it only in a process that keras-a3c owns.
+    """
+    sys.stdout, sys.stderr = (stream and _SafeStream(stream) for stream in (sys.stdout, sys.stderr))
+    # tqdm's default lock is shared with forked processes, and one could be killed while holding it.
+    tqdm.set_lock(threading.RLock())
 
 
 def say(message: str) -> None:
-    """Prints a line without breaking a progress bar."""
+    """Prints a line with its secrets redacted, without breaking a progress bar."""
     with tqdm.external_write_mode(sys.stderr):
-        print(scrubbed(message), file=_Outliving(sys.stderr), flush=True)
+        print(scrubbed(message), file=_SafeStream(sys.stderr), flush=True)
 
 
 def warn(message: str) -> None:
@@ -59,22 +63,23 @@ def warn(message: str) -> None:
 
 
 def figure(value: float) -> str:
-    """Writes a score of any size so that its first digits show."""
+    """Formats a score with two decimals, or with three significant digits if it is small."""
     return f"{value:.2f}" if abs(value) >= 1 or value == 0 else f"{value:.3g}"
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
+    """Formats rows of text as left-aligned columns."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def path_argument(path: Path) -> str:
-    """A path that can be pasted into a shell, and that no command takes for a flag."""
+    """Formats a path so that it can be pasted into a shell, and is not mistaken for a flag."""
     return shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
 
 
 class Progress:
-    """A bar on a terminal. Anywhere else, such as a log file, a plain line every few seconds."""
+    """Shows progress as a bar on a terminal, and elsewhere as a plain line every few seconds."""
 
     _SECONDS_BETWEEN_LINES = 10.0
 
@@ -95,6 +100,7 @@ class Progress:
             )
 
     def show(self, done: int, note: str) -> None:
+        """Updates the number of units done so far, and the note that is shown beside it."""
         done = min(done, self._total)
         if self._bar is not None:
             self._bar.set_postfix_str(note, refresh=False)
@@ -117,10 +123,10 @@ class Progress:
             return
         now = time.monotonic()
         rate = (self._done - self._last_done) / (now - self._last_time)
-        left = tqdm.format_interval((self._total - self._done) / rate)
+        time_left = tqdm.format_interval((self._total - self._done) / rate)
         speed = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
         say(
             f"{self._done:,}/{self._total:,} {self._unit}, {speed} {self._unit}/s, "
-            f"{self._note}, {left} left"
+            f"{self._note}, {time_left} left"
         )
         self._last_time, self._last_done = now, self._done

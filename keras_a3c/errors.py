@@ -6,38 +6,39 @@ from collections.abc import Iterable
 from keras_a3c.redaction import scrubbed
 
 
-class _Message(Exception):
-    """An error whose text is meant for people, and so has no secret in it."""
+class _RedactedError(Exception):
+    """An error whose message is shown to people, and therefore has its secrets redacted."""
 
     def __init__(self, message: str) -> None:
         super().__init__(scrubbed(message))
 
 
-class ConfigError(_Message, ValueError):
-    """Wrong usage or input: a setting, an environment or a path. Exit status 2."""
+class ConfigError(_RedactedError, ValueError):
+    """A setting, an environment or a path is wrong. A command exits with status 2."""
 
 
 class UserCodeError(ConfigError):
-    """The user's own code raised its `__cause__`, so the command line shows that traceback.
+    """The user's own code raised an exception, whose traceback the command line shows.
 
-    If that happened in another process, the traceback is a note on this error.
+    The exception is this error's `__cause__`. If it was raised in another process, its traceback is
+    attached to this error as a note instead.
     """
 
 
-class TrainingError(_Message, RuntimeError):
-    """A run that started and could not go on. Exit status 1."""
+class TrainingError(_RedactedError, RuntimeError):
+    """A run started but could not continue. A command exits with status 1."""
 
 
-class ExportError(_Message, RuntimeError):
-    """A policy that did not survive its conversion to another format. Exit status 1."""
+class DivergedError(TrainingError):
+    """Training produced NaN or infinity. A run with other settings may still succeed."""
+
+
+class ExportError(_RedactedError, RuntimeError):
+    """A policy could not be converted to another format. A command exits with status 1."""
 
 
 def nearest(name: str, known: Iterable[str], prefix: str = "") -> str:
     """Returns " Did you mean X?" for the known name most like `name`, or ""."""
-    by_lower = {candidate.lower(): candidate for candidate in known}
-    matches = difflib.get_close_matches(name[:200].lower(), by_lower, n=1, cutoff=0.5)
-    return f" Did you mean {prefix}{by_lower[matches[0]]}?" if matches else ""
-
-
-class DivergedError(TrainingError):
-    """Learning gave numbers that are not finite, which other settings may not."""
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    matches = difflib.get_close_matches(name[:200].lower(), by_lower_case, n=1, cutoff=0.5)
+    return f" Did you mean {prefix}{by_lower_case[matches[0]]}?" if matches else ""

@@ -1,6 +1,6 @@
-"""The mean of a sample, how sure it is, and whether two means differ.
+"""Means and slopes with their standard errors, confidence intervals and t-tests.
 
-SciPy is imported on first use, because `--help` and `check` have no need of it.
+SciPy is imported on first use, because `--help` and `check` do not need it.
 """
 
 import importlib
@@ -10,11 +10,12 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-_ROUNDING = 1e-12  # numbers that differ by a smaller share of their size count as equal
+# Numbers that differ by less than this share of their size count as equal.
+_RELATIVE_TOLERANCE = 1e-12
 
 
 class Estimate(NamedTuple):
-    """A number that was estimated from noisy data, and that follows Student's t distribution."""
+    """A value estimated from noisy data, whose error follows Student's t distribution."""
 
     value: float
     standard_error: float
@@ -24,7 +25,7 @@ class Estimate(NamedTuple):
     def of_mean(cls, sample: ArrayLike) -> Self:
         """Estimates the mean of the distribution that one or more values were drawn from."""
         values = np.asarray(sample, np.float64)
-        if np.ptp(values) <= _ROUNDING * abs(values[0]):
+        if np.ptp(values) <= _RELATIVE_TOLERANCE * abs(values[0]):
             return cls(float(values[0]), 0.0, len(values) - 1)
         error = float(np.std(values, ddof=1)) / math.sqrt(len(values))
         return cls(float(np.mean(values)), error, len(values) - 1)
@@ -32,7 +33,7 @@ class Estimate(NamedTuple):
     @classmethod
     def of_slope(cls, x: np.ndarray, y: np.ndarray) -> Self:
         """Estimates the slope of the least-squares line through three or more points."""
-        if np.ptp(y) <= _ROUNDING * abs(y[0]):
+        if np.ptp(y) <= _RELATIVE_TOLERANCE * abs(y[0]):
             return cls(0.0, 0.0, len(x) - 2)
         x, y, degrees = x - x.mean(), y - y.mean(), len(x) - 2
         slope = float(x @ y / (x @ x))
@@ -40,21 +41,21 @@ class Estimate(NamedTuple):
 
     @property
     def lower_bound(self) -> float:
-        """The value less its standard error.
+        """The value minus one standard error.
 
-        One lucky episode adds the same amount to a mean and to its standard error, however lucky
-        it is. So it cannot raise this figure.
+        A single high outlier, such as a lucky episode, adds about the same amount to a mean and to
+        its standard error, however large the outlier is. So it cannot inflate this bound.
         """
         return self.value - self.standard_error
 
     @property
     def upper_bound(self) -> float:
-        """The value plus its standard error."""
+        """The value plus one standard error."""
         return self.value + self.standard_error
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """The 95% interval. None if the data never varied, since it then cannot show the noise."""
+        """The 95% confidence interval, or None if the data has no variance to estimate it from."""
         if not self.standard_error:
             return None
         from scipy.special import stdtrit
@@ -64,7 +65,7 @@ class Estimate(NamedTuple):
 
     @property
     def p_value(self) -> float:
-        """The chance of an estimate so far from 0, on either side, if the true value is 0."""
+        """The two-sided p-value of the hypothesis that the true value is 0."""
         if not self.standard_error:
             return 0.0 if self.value and self.degrees_of_freedom else 1.0
         from scipy.special import stdtr
@@ -73,21 +74,22 @@ class Estimate(NamedTuple):
 
 
 def load_scipy() -> None:
-    """Does the import that the first estimate would otherwise have to wait for."""
+    """Imports SciPy now, so that the first interval or p-value does not have to wait for it."""
     importlib.import_module("scipy.special")
 
 
 def paired_difference(first: ArrayLike, second: ArrayLike) -> Estimate:
-    """Estimates how much higher `first` is, from two scores on each of the same seeds."""
-    rounding_only = np.isclose(first, second, rtol=_ROUNDING, atol=0)
+    """Estimates the mean of `first - second`, from two scores on each of the same seeds."""
+    rounding_only = np.isclose(first, second, rtol=_RELATIVE_TOLERANCE, atol=0)
     return Estimate.of_mean(np.where(rounding_only, 0.0, np.subtract(first, second)))
 
 
 def p_value_of_difference(first: ArrayLike, second: ArrayLike) -> float:
-    """The chance that two independent samples with equal true means differ so much.
+    """Returns the p-value of the hypothesis that two independent samples have equal true means.
 
-    It is the larger of Welch's and Student's p-values. Each alone is too quick where the samples
-    are unequal in size: Welch's if the values cluster, and Student's if their spreads differ.
+    This is the larger of the p-values of Welch's and Student's t-tests. With samples of unequal
+    size, either test alone gives too many false positives: Welch's if the values cluster, and
+    Student's if the variances differ.
     """
     means = [Estimate.of_mean(first), Estimate.of_mean(second)]
     degrees = np.array([mean.degrees_of_freedom for mean in means])

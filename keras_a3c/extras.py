@@ -1,10 +1,10 @@
-"""The optional dependencies, which only the command that needs them imports."""
+"""Checks for optional dependencies, which are imported only by the commands that need them."""
 
 import importlib.util
 
 from keras_a3c.errors import ConfigError
 
-# By extra in setup.py: the packages, whose modules have the same names but for the hyphens.
+# The packages of each extra in setup.py. A package's module has its name, with `_` for `-`.
 _PACKAGES = {
     "litert": ["ai-edge-litert"],
     "onnx": ["onnxruntime", "tf2onnx"],
@@ -15,6 +15,7 @@ _PACKAGES = {
 
 
 def require(extra: str, needed_by: str) -> None:
+    """Raises `ConfigError` with the pip command if a package of `extra` is not installed."""
     missing = [
         name for name in _PACKAGES[extra] if not importlib.util.find_spec(name.replace("-", "_"))
     ]

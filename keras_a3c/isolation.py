@@ -17,21 +17,21 @@ from keras_a3c.errors import ConfigError, UserCodeError
 from keras_a3c.machine import has_one_thread
 from keras_a3c.user_code import one_line, search_path, user_traceback
 
-# Set in the child, to catch a module that starts training when it is imported.
+# This variable is set in the child, to detect a user's module that starts training on import.
 ISOLATED_VARIABLE = "KERAS_A3C_ISOLATED"
-_SECONDS_TO_END = 6.0  # for a child to close what it has opened
-_SECONDS_BETWEEN_LOOKS = 0.2
-_YIELDED, _RETURNED, _RAISED = range(3)
+_EXIT_TIMEOUT_SECONDS = 6.0  # how long a child gets to clean up before it is killed
+_POLL_SECONDS = 0.2
+_YIELDED, _RETURNED, _RAISED = range(3)  # the kinds of message from the child
 
 Conversation = Generator[Any, Any, None]
 
 
 class Crashed(Exception):
-    """The child is gone. The message says how, as in "was killed by SIGSEGV"."""
+    """The child process has died. The message says how, such as "was killed by SIGSEGV"."""
 
 
 def how_it_ended(exit_code: int) -> str:
-    """A negative code is a signal's number."""
+    """Describes a process's exit code in words. A code of -N means that signal N killed it."""
     if exit_code >= 0:
         return f"exited with status {exit_code}"
     number = -exit_code
@@ -41,95 +41,101 @@ def how_it_ended(exit_code: int) -> str:
 
 
 def isolated(function: Callable[[], Conversation]) -> Conversation:
-    """Behaves as `function()` does, which runs in a child. Close the result to end the child.
+    """Runs the generator `function()` in a child process, and relays what it yields and is sent.
+
+    Closing the returned generator ends the child.
 
     Raises:
         Crashed: if the child dies.
-        ConfigError: for any exception in the child.
+        ConfigError: if the generator raises any exception.
     """
-    ours, theirs = Pipe()
-    with theirs:
-        pid, first_message = _start(function, ours, theirs)
-    is_busy, exit_code, message = True, None, first_message
+    parent_end, child_end = Pipe()
+    with child_end:
+        pid, first_message = _start_child(function, parent_end, child_end)
+    child_is_busy, exit_code, message = True, None, first_message
     try:
         while True:
             try:
-                ours.send_bytes(message)
-                # The child's own children may hold the pipe open after its death.
-                while not ours.poll(_SECONDS_BETWEEN_LOOKS):
-                    if (exit_code := _exit_code(pid)) is not None:
+                parent_end.send_bytes(message)
+                # Waiting for the pipe to close is not enough, because the child's own children may
+                # keep it open after the child has died.
+                while not parent_end.poll(_POLL_SECONDS):
+                    if (exit_code := _poll_exit_code(pid)) is not None:
                         raise Crashed(how_it_ended(exit_code))
-                kind, value = pickle.loads(ours.recv_bytes())
+                kind, value = pickle.loads(parent_end.recv_bytes())
             except (EOFError, ConnectionError):
-                exit_code = _wait(pid)
+                exit_code = _wait_or_kill(pid)
                 raise Crashed(how_it_ended(exit_code)) from None
-            is_busy = False
+            child_is_busy = False
             if kind == _RETURNED:
                 return
             if kind == _RAISED:
                 raise value
-            message, is_busy = cloudpickle.dumps((yield value)), True
+            message, child_is_busy = cloudpickle.dumps((yield value)), True
     finally:
-        ours.close()
+        parent_end.close()
         if exit_code is None:
-            if is_busy:
+            if child_is_busy:
                 os.kill(pid, signal.SIGTERM)
-            _wait(pid)
+            _wait_or_kill(pid)
 
 
-def _start(
-    function: Callable[[], Conversation], ours: Connection, theirs: Connection
+def _start_child(
+    function: Callable[[], Conversation], parent_end: Connection, child_end: Connection
 ) -> tuple[int, bytes]:
-    """Returns the child's id, and the first message for it. A fork is far quicker, where safe."""
+    """Starts the child, and returns its process id and the first message to send to it.
+
+    The child is forked where that is safe, because forking is far quicker. Otherwise it is a new
+    interpreter, and the first message is the pickled `function`.
+    """
     if sys.platform == "linux" and has_one_thread():
         for stream in filter(None, (sys.stdout, sys.stderr)):
             stream.flush()
         if not (pid := os.fork()):
-            ours.close()
-            _serve(theirs, function)
+            parent_end.close()
+            _child_main(child_end, function)
         return pid, pickle.dumps(None)
     try:
         pickled = cloudpickle.dumps(function)
     except Exception as error:
         raise ConfigError(f"The environment cannot be sent to another process: {error}") from error
-    os.set_inheritable(theirs.fileno(), True)
-    command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno())]
-    return os.posix_spawn(
-        sys.executable, command, os.environ | {"PYTHONPATH": search_path()}
-    ), pickled
+    os.set_inheritable(child_end.fileno(), True)
+    command = [sys.executable, "-P", "-m", __name__, str(child_end.fileno())]
+    environment = os.environ | {"PYTHONPATH": search_path()}
+    return os.posix_spawn(sys.executable, command, environment), pickled
 
 
-def _wait(pid: int) -> int:
-    """Returns the child's exit code, having killed it if it takes too long."""
-    deadline = time.monotonic() + _SECONDS_TO_END
-    while (exit_code := _exit_code(pid)) is None:
+def _wait_or_kill(pid: int) -> int:
+    """Waits for the child and returns its exit code. A child that takes too long is killed."""
+    deadline = time.monotonic() + _EXIT_TIMEOUT_SECONDS
+    while (exit_code := _poll_exit_code(pid)) is None:
         if time.monotonic() > deadline:
             os.kill(pid, signal.SIGKILL)
         time.sleep(0.005)
     return exit_code
 
 
-def _exit_code(pid: int) -> int | None:
+def _poll_exit_code(pid: int) -> int | None:
     ended, status = os.waitpid(pid, os.WNOHANG)
     return os.waitstatus_to_exitcode(status) if ended else None
 
 
-def _serve(parent: Connection, function: Callable[[], Conversation] | None) -> NoReturn:
-    """The child's main program. Unless it is a fork, the first message is its function."""
+def _child_main(parent: Connection, function: Callable[[], Conversation] | None) -> NoReturn:
+    """Runs the generator in the child. If `function` is None, it arrives as the first message."""
     try:
         os.environ[ISOLATED_VARIABLE] = "1"
         os.set_inheritable(parent.fileno(), False)
-        os.dup2(2, 1)  # standard output is for results
+        os.dup2(2, 1)  # the command's standard output is reserved for its results
         faulthandler.enable(2, all_threads=False)
-        for number in (signal.SIGINT, signal.SIGHUP):  # those are the parent's to handle
+        for number in (signal.SIGINT, signal.SIGHUP):  # the parent handles these signals
             signal.signal(number, lambda *_: None)
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
         with _errors_sent_to(parent):
-            sent = pickle.loads(parent.recv_bytes())
-            with contextlib.closing((function or sent)()) as conversation:
+            received_function = pickle.loads(parent.recv_bytes())
+            with contextlib.closing((function or received_function)()) as generator:
                 reply = None
                 while True:
-                    parent.send_bytes(cloudpickle.dumps((_YIELDED, conversation.send(reply))))
+                    parent.send_bytes(cloudpickle.dumps((_YIELDED, generator.send(reply))))
                     reply = pickle.loads(parent.recv_bytes())
     finally:
         with contextlib.suppress(Exception):
@@ -139,18 +145,21 @@ def _serve(parent: Connection, function: Callable[[], Conversation] | None) -> N
 
 @contextlib.contextmanager
 def _errors_sent_to(parent: Connection) -> Iterator[None]:
-    """A traceback cannot be pickled, so the user's part of it travels as a note on the error."""
+    """Tells the parent that the generator has returned, or which exception it has raised.
+
+    A traceback cannot be pickled, so the user's frames are sent as text, in a note on the error.
+    """
     try:
         yield
     except StopIteration:
         parent.send((_RETURNED, None))
     except Exception as error:
         cause = error.__cause__ if isinstance(error, ConfigError) else error
-        sent = error if isinstance(error, ConfigError) else UserCodeError(one_line(error))
-        if isinstance(sent, UserCodeError) and cause and (lines := user_traceback(cause)):
-            sent.add_note(lines)
-        parent.send((_RAISED, sent))
+        reported = error if isinstance(error, ConfigError) else UserCodeError(one_line(error))
+        if isinstance(reported, UserCodeError) and cause and (lines := user_traceback(cause)):
+            reported.add_note(lines)
+        parent.send((_RAISED, reported))
 
 
 if __name__ == "__main__":
-    _serve(Connection(int(sys.argv[1])), None)
+    _child_main(Connection(int(sys.argv[1])), None)

@@ -1,4 +1,4 @@
-"""What this process may use of the machine, container limits included."""
+"""The cores, memory and threads of this process, taking a container's limits into account."""
 
 import ctypes
 import math
@@ -9,34 +9,38 @@ _CGROUP = Path("/sys/fs/cgroup")
 
 
 def available_cores(cgroup: Path = _CGROUP) -> int:
-    """The cores that this process may run on, or its container's CPU quota if that is less."""
+    """Returns the number of cores that this process may use, within its container's CPU quota."""
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
-    quota = _numbers(cgroup / "cpu.max") or _numbers(
+    quota = _limits(cgroup / "cpu.max") or _limits(
         cgroup / "cpu/cpu.cfs_quota_us", cgroup / "cpu/cpu.cfs_period_us"
     )
     return min(cores, math.ceil(quota[0] / quota[1])) if quota else cores
 
 
 def available_memory(cgroup: Path = _CGROUP) -> int:
-    """The machine's memory in bytes, or its container's limit if that is less."""
-    limits = _numbers(cgroup / "memory.max") + _numbers(cgroup / "memory/memory.limit_in_bytes")
+    """Returns the machine's memory in bytes, or the container's limit if that is lower."""
+    limits = _limits(cgroup / "memory.max") + _limits(cgroup / "memory/memory.limit_in_bytes")
     return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *limits])
 
 
 def release_free_memory() -> None:
-    """Has glibc give back what tracing and compiling have freed, which can be 200 MB."""
+    """Makes glibc return freed memory to the system. After tracing, that can be 200 MB."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
 
 
-def _numbers(*files: Path) -> list[int]:
-    """The numbers in cgroup files. None if they are absent or say "max" or -1: no limit."""
+def _limits(*files: Path) -> list[int]:
+    """Returns the numbers in cgroup files, or [] if there is no limit: no file, "max" or -1."""
     words = [word for file in files if file.exists() for word in file.read_text().split()]
     return [int(word) for word in words] if all(word.isdigit() for word in words) else []
 
 
 def has_one_thread() -> bool:
-    """For Linux. A fork copies one thread, and a lock that another holds stays held for good."""
+    """Returns whether this process has a single thread, and so is safe to fork. Linux only.
+
+    A fork copies only the calling thread, so a lock that another thread holds is never released in
+    the child.
+    """
     return len(os.listdir("/proc/self/task")) == 1

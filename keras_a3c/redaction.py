@@ -1,7 +1,7 @@
-"""Keeps the secrets in a run's settings out of all that others may see: exports, logs and messages.
+"""Keeps the secrets in a run's settings out of exports, logs and messages.
 
-A secret is text. It is known by its name, such as `api_key`, or by its place in a longer text, such
-as the password in a URL.
+Only strings can be secrets. A secret is recognised by its name, such as `api_key`, or by its
+position in a longer string, such as the password in a URL.
 """
 
 import re
@@ -15,32 +15,35 @@ _SECRET_NAME = re.compile(
     r"|credential|(?:^|_)(?:pass|pwd|auth|authorization|bearer|cookie|sig|signature))s?"
     r"(?:_?\d+|_value)?$"
 )
-# Any other key may just pick an entry, as in obs_key="pixels". So its value has to look generated.
-_OTHER_KEY = re.compile(r"(?:^|_)keys?$")
+# Any other name that ends in "key" may just select an entry, as in obs_key="pixels". Its value
+# counts as a secret only if it looks randomly generated.
+_KEY_NAME = re.compile(r"(?:^|_)keys?$")
 _LOOKS_GENERATED = re.compile(r"(?![a-z_]+_\d{1,3}$)(?=.*\d)\S{6,}$|[^\s_]{20,}$")
-_NO_TEXT = re.compile(r"(?i)(?:-?[\d.]{1,4}|true|false|null|none)\W*")  # as in max_tokens=300
+# Inside a longer string, such a value is not a secret even under a secret's name: max_tokens=300.
+_SHORT_NUMBER_OR_LITERAL = re.compile(r"(?i)(?:-?[\d.]{1,4}|true|false|null|none)\W*")
 
-_BY_FORM = [
+_SECRET_PATTERNS = [
     re.compile(r"://[^\s/:@]*:(?!\d+/)(?P<secret>[^\s\"']{1,256})@"),  # scheme://user:password@host
     re.compile(r"://(?P<secret>[^\s/:@]{16,})@"),  # scheme://token@host
     re.compile(r"\b(?:Bearer|Basic|Token) (?![A-Za-z][a-z]*\b)(?P<secret>[\w.~+/=-]{6,})"),
 ]
-# What comes before a value: `name=`, `--name `, `Header-Name: `, or JSON's `"name": `. The JSON may
-# have lost its quotes to a shell.
-_BEFORE_A_VALUE = re.compile(
+# Matches the name in `name=`, `--name `, `Header-Name: ` or JSON's `"name": `. A shell may have
+# stripped the quotes from the JSON.
+_NAME_BEFORE_VALUE = re.compile(
     r"""(?<![\w-])(?:(?P<a>[\w-]{1,64})=|--(?P<b>[\w-]{1,64}) (?!-)"""
     r"""|(?P<c>[A-Z]\w*-[\w-]{1,60}): )"""
     r"""|(?<=[{,"'])\s?(?P<d>[\w-]{1,64})["']?\s*:\s*"""
 )
 _VALUE = re.compile(r"""\\?"([^"\\]{1,4096})|'([^']{1,4096})|([^\s&;,"'{}\[]{1,4096})""")
-_SHORTEST_SEARCHED_FOR = 4  # characters. Hiding a shorter text everywhere would garble messages
+# Replacing every occurrence of a shorter string would garble messages.
+_MIN_KNOWN_SECRET_LENGTH = 4
 
-_known: set[str] = set()  # every secret that this process has found in settings
+_known_secrets: set[str] = set()  # every secret that this process has found in settings
 
 
 def without_secrets(value: Any) -> Any:
-    """Returns a JSON-like value with `PLACEHOLDER` for each secret in it."""
-    return _replaced(value, (), lambda _: PLACEHOLDER)
+    """Returns a copy of a JSON-like value in which each secret is replaced by `PLACEHOLDER`."""
+    return _replace_secrets(value, (), lambda _: PLACEHOLDER)
 
 
 def has_secrets(value: Any) -> bool:
@@ -48,61 +51,63 @@ def has_secrets(value: Any) -> bool:
 
 
 def remember_secrets(value: Any) -> None:
-    """Makes `scrubbed` hide a setting's secrets, also where a message quotes them alone."""
+    """Records a setting's secrets, so that `scrubbed` hides them even without their names."""
 
     def remember(secret: str) -> str:
-        _known.add(secret)
+        _known_secrets.add(secret)
         return secret
 
-    _replaced(value, (), remember)
+    _replace_secrets(value, (), remember)
 
 
 def scrubbed(message: str) -> str:
-    """Returns a message without the secrets that are known, or that it gives away by their form."""
-    for secret in sorted(_known, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SEARCHED_FOR and secret in message:
+    """Redacts from a message all remembered secrets, and any others that can be recognised."""
+    for secret in sorted(_known_secrets, key=len, reverse=True):
+        if len(secret) >= _MIN_KNOWN_SECRET_LENGTH and secret in message:
             message = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", PLACEHOLDER, message)
-    return _replaced_in_text(message, lambda _: PLACEHOLDER)
+    return _replace_secrets_in_text(message, lambda _: PLACEHOLDER)
 
 
-def _replaced(value: Any, names: Sequence[object], replace: Callable[[str], str]) -> Any:
-    """`names` are the keys that lead to `value`."""
+def _replace_secrets(value: Any, names: Sequence[object], replace: Callable[[str], str]) -> Any:
+    """Applies `replace` to each secret in `value`. `names` are the keys that lead to `value`."""
     if isinstance(value, dict):
-        return {key: _replaced(item, (*names, key), replace) for key, item in value.items()}
+        return {key: _replace_secrets(item, (*names, key), replace) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        # An item is named by a flag or a header before it, as in ["--password", "..."].
-        before = [None, *(item if _is_flag_or_header(item) else None for item in value)]
-        pairs = zip(before, value, strict=False)
-        return type(value)(_replaced(item, (*names, name), replace) for name, item in pairs)
+        # A flag or a header names the item that follows it, as in ["--password", "..."].
+        item_names = [None, *(item if _is_flag_or_header(item) else None for item in value)]
+        pairs = zip(item_names, value, strict=False)
+        return type(value)(_replace_secrets(item, (*names, name), replace) for name, item in pairs)
     if not (isinstance(value, str) and value):
         return value
     if any(_is_secret(name, value) for name in names):
         return replace(value)
-    return _replaced_in_text(value, replace)
+    return _replace_secrets_in_text(value, replace)
 
 
 def _is_flag_or_header(item: object) -> bool:
     return isinstance(item, str) and bool(re.fullmatch(r"[\w]*-[\w-]*|Authorization|Cookie", item))
 
 
-def _replaced_in_text(text: str, replace: Callable[[str], str]) -> str:
-    pieces, done = [], 0
-    for start, end in sorted(_places_of_secrets(text)):
-        if start >= done:
-            pieces += [text[done:start], replace(text[start:end])]
-            done = end
-    return "".join([*pieces, text[done:]])
+def _replace_secrets_in_text(text: str, replace: Callable[[str], str]) -> str:
+    pieces, copied_up_to = [], 0
+    for start, end in sorted(_secret_spans(text)):
+        if start >= copied_up_to:
+            pieces += [text[copied_up_to:start], replace(text[start:end])]
+            copied_up_to = end
+    return "".join([*pieces, text[copied_up_to:]])
 
 
-def _places_of_secrets(text: str) -> Iterator[tuple[int, int]]:
-    for pattern in _BY_FORM:
+def _secret_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Yields the start and the end of each secret in `text`. The spans may overlap."""
+    for pattern in _SECRET_PATTERNS:
         yield from (match.span("secret") for match in pattern.finditer(text))
-    for match in _BEFORE_A_VALUE.finditer(text):
+    for match in _NAME_BEFORE_VALUE.finditer(text):
         name = match[match.lastindex or 0]
-        # First the name alone, with a value that would count. Reading every value would be slow.
+        # Parsing every value would be slow, so the name is first tested with a dummy value that
+        # looks generated.
         if _is_secret(name, "x1" * 8) and (value := _VALUE.match(text, match.end())):
             found = value[group := value.lastindex or 0]
-            if _is_secret(name, found) and not _NO_TEXT.fullmatch(found):
+            if _is_secret(name, found) and not _SHORT_NUMBER_OR_LITERAL.fullmatch(found):
                 yield value.span(group)
 
 
@@ -111,5 +116,5 @@ def _is_secret(name: object, text: str) -> bool:
         return False
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W+", "_", name[-64:]).lower()
     return bool(
-        _SECRET_NAME.search(words) or (_OTHER_KEY.search(words) and _LOOKS_GENERATED.match(text))
+        _SECRET_NAME.search(words) or (_KEY_NAME.search(words) and _LOOKS_GENERATED.match(text))
     )

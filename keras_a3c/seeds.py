@@ -9,20 +9,25 @@ import numpy as np
 
 
 class Stream(enum.IntEnum):
+    """What a seed is used for. Each use has an independent stream of seeds."""
+
     WEIGHTS = 0
     RUNNER = 1
     EVALUATION = 2  # the fixed episodes that pick the best policy
     CONFIRMATION = 3  # fresh episodes that confirm `stop_at_score`
-    ON_REQUEST = 4  # `evaluate` and `play`: never episodes that the run itself has played
+    ON_REQUEST = 4  # `evaluate` and `play`, which must not repeat the run's own episodes
     MINIBATCHES = 5
     CHECK = 6  # random play, before training
     CRITICS = 7
-    TUNING = 8  # a study's sampler, and the fresh seeds on which its best settings run again
+    TUNING = 8  # a study's sampler, and the repeat runs of the study's best settings
     TEST = 9  # the episodes that give a run's score
 
 
 def derive_seeds(seed: int, stream: Stream, count: int, *key: int) -> list[int]:
-    """Returns `count` seeds of 31 bits. A larger count only adds to the list."""
+    """Returns `count` seeds of 31 bits, from the substream of `stream` that `key` selects.
+
+    A larger `count` gives the same seeds, followed by more.
+    """
     sequence = np.random.SeedSequence(seed, spawn_key=(stream, *key))
     return [int(word) >> 1 for word in sequence.generate_state(count)]
 
@@ -35,7 +40,7 @@ def seed_globals(seed: int) -> None:
 
 @contextlib.contextmanager
 def seeded_globals(seed: int) -> Iterator[None]:
-    """As `seed_globals`, but it puts the generators' states back afterwards, for the caller."""
+    """Seeds `random` and `np.random` inside the block, and restores their states afterwards."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     seed_globals(seed)
     try:

@@ -1,4 +1,4 @@
-"""Ctrl-C, SIGTERM and a closed terminal, which all ask for the same clean end."""
+"""Turns Ctrl-C (SIGINT), SIGTERM and a closed terminal (SIGHUP) into the same clean shutdown."""
 
 import contextlib
 import signal
@@ -8,34 +8,40 @@ import traceback
 from collections.abc import Iterator
 from types import FrameType
 
-_SECONDS_OF_ONE_REQUEST = 2.0  # wrappers such as `make` and `timeout` pass on duplicates
+# Signals that arrive this close together count as one, because wrappers such as `make` and
+# `timeout` forward a signal that the process has also received directly.
+_DEBOUNCE_SECONDS = 2.0
 
 
 class _Interruption(KeyboardInterrupt):
-    """Ctrl-C, as it is raised inside other code.
+    """The exception that Ctrl-C raises inside whatever code is running.
 
-    If a plain `KeyboardInterrupt` passes through `exec` of a string, as when an import defines a
-    dataclass, `python -m` takes it for unhandled, and kills itself in place of exiting.
+    A subclass is needed because of `python -m`. If a plain `KeyboardInterrupt` passes through
+    `exec` of a string, as when an import defines a dataclass, Python treats it as unhandled even if
+    it is caught later, and kills itself with SIGINT instead of exiting.
     """
 
 
 class StopSignals:
-    """Notes the first signal. It also interrupts the code that is running, unless `deferred`.
+    """Records the first stop signal and, unless `deferred`, raises it in the running code.
 
     Attributes:
-        name: such as "SIGINT", or None.
-        interrupted: whether it has raised inside other code. An error that follows may be that
-            code's own way of passing the interruption on.
+        name: the first signal's name, such as "SIGINT", or None if no signal has arrived.
+        interrupted: whether a signal has raised an exception in the running code. That code may
+            have caught the exception and raised a different error in its place.
     """
 
     def __init__(self) -> None:
         self.name: str | None = None
         self.interrupted = False
         self._deferred = False
-        self._quiet_until = 0.0
+        self._debounce_until = 0.0
 
     def raise_if_noted(self) -> None:
-        """Call it after code that may have swallowed the interruption, as some imports do."""
+        """Raises `KeyboardInterrupt` or `SystemExit` if a signal has arrived.
+
+        Call this after code that may have swallowed the interruption, as some imports do.
+        """
         if self.name == "SIGINT":
             raise KeyboardInterrupt
         if self.name is not None:
@@ -43,41 +49,45 @@ class StopSignals:
 
     @contextlib.contextmanager
     def deferred(self, deferred: bool = True) -> Iterator[None]:
-        """Inside, a signal is only noted. `deferred(False)` lets it interrupt again."""
-        before, self._deferred = self._deferred, deferred
+        """Only records signals inside the block. A nested `deferred(False)` lets them raise."""
+        was_deferred, self._deferred = self._deferred, deferred
         try:
             if not deferred:
                 self._interrupt()
             yield
         finally:
-            self._deferred = before
+            self._deferred = was_deferred
 
     def handle(self, number: int, frame: FrameType | None) -> None:
         self.name = self.name or signal.Signals(number).name
-        quiet = self._deferred or time.monotonic() < self._quiet_until
-        if not (quiet or _is_called_by_loading_extension(frame)):
+        only_record = self._deferred or time.monotonic() < self._debounce_until
+        if not (only_record or _is_called_by_loading_extension(frame)):
             self._interrupt()
 
     def _interrupt(self) -> None:
         if self.name is not None:
-            self.interrupted, self._quiet_until = True, time.monotonic() + _SECONDS_OF_ONE_REQUEST
+            self.interrupted, self._debounce_until = True, time.monotonic() + _DEBOUNCE_SECONDS
             if self.name == "SIGINT":
                 raise _Interruption
             self.raise_if_noted()
 
 
 def _is_called_by_loading_extension(frame: FrameType | None) -> bool:
-    """An exception there crashes some C extensions, such as the Atari emulator's."""
+    """Returns whether `frame` is Python code that a C extension has called while it loads.
+
+    An exception raised there crashes some extensions, such as the Atari emulator.
+    """
     callers = [caller.f_code.co_qualname for caller, _ in traceback.walk_stack(frame)]
-    # The loader is one of the first two only before or after the extension runs.
+    # If the loader is among the two innermost frames, the extension's own code is not running.
     return any(name.startswith("ExtensionFileLoader.") for name in callers[2:])
 
 
 @contextlib.contextmanager
 def stop_signals() -> Iterator[StopSignals]:
-    """Handles the signals. On leaving after one, it raises `KeyboardInterrupt` or `SystemExit`.
+    """Handles the stop signals inside the block.
 
-    Nested blocks share one `StopSignals`. Only the main thread gets signals.
+    If a signal has arrived, leaving the block raises `KeyboardInterrupt` or `SystemExit`. Nested
+    blocks share one `StopSignals`. Only the main thread receives signals.
     """
     signals = StopSignals()
     with contextlib.ExitStack() as restore:
@@ -86,7 +96,8 @@ def stop_signals() -> Iterator[StopSignals]:
             signals = outer if isinstance(outer, StopSignals) else signals
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 handler = signal.getsignal(number)
-                if number != signal.SIGHUP or handler != signal.SIG_IGN:  # as under `nohup`
+                # An ignored SIGHUP stays ignored, so that `nohup` works.
+                if number != signal.SIGHUP or handler != signal.SIG_IGN:
                     restore.callback(signal.signal, number, handler or signal.SIG_DFL)
                     signal.signal(number, signals.handle)
         try:

@@ -1,8 +1,8 @@
-"""The one place where a name that a file holds may become code.
+"""Decides whether a `module:name` setting that was read from a file may be imported and called.
 
-A stored run, export or study may come from a stranger, and its `module:name` settings say what to
-import and call. Those are followed unasked only where they lead to an environment, a core or an
-algorithm, or to a function in one of the user's own files.
+A stored run, export or study may come from a stranger, and its settings can name any code. Without
+`--trust`, a setting may only name an environment, a core, an algorithm, or a function that is
+defined in one of the user's own files.
 """
 
 import functools
@@ -19,7 +19,7 @@ from typing import Any
 from keras_a3c.errors import ConfigError
 from keras_a3c.user_code import import_user_module, search_working_directory
 
-# Each setting that can lead to code, with the setting that holds that code's arguments, if any.
+# Maps each setting that can run code to the setting that holds the code's arguments, if any.
 CODE_SETTINGS = {
     "env_id": "env_kwargs",
     "torso": "torso_kwargs",
@@ -27,7 +27,7 @@ CODE_SETTINGS = {
     "algorithm": "",
     "ray_address": "",
 }
-# By setting: the classes whose subclasses it may name, from any package.
+# A setting may name a subclass of one of these classes, whichever package defines the subclass.
 _BASE_CLASSES = {
     "env_id": {
         "gymnasium.Env",
@@ -40,103 +40,114 @@ _BASE_CLASSES = {
     "algorithm": {"keras_a3c.Algorithm"},
 }
 _PETTINGZOO_FACTORIES = ("parallel_env", "env", "raw_env")
-_BROUGHT_CODE = "the folder has brought code of its own"
-_OUR_EXAMPLES = "keras_a3c.envs.examples"
+_FOLDER_HAS_CODE = "the folder contains code of its own"
+_EXAMPLES_MODULE = "keras_a3c.envs.examples"
 
 
 def check_stored_code(
     settings: Mapping[str, Any], names: Iterable[str], folder: Path, *, trust: bool
 ) -> None:
-    """Call it before any of the settings in `names` is used, where they were read from `folder`.
+    """Checks that the settings in `names`, which were read from `folder`, are safe to use.
+
+    Call this before any of those settings is used.
 
     Raises:
-        ConfigError: if one needs `trust`. Nothing has then been called, and nothing has been
-            imported from the standard library, from a `__main__` or from the folder.
+        ConfigError: if a setting needs `trust`. In that case nothing has been called, and nothing
+            has been imported from the standard library, from a `__main__` or from `folder`.
     """
     for name in () if trust else names:
         reference = str(settings.get(name))
-        # A cluster is sent the environment, and what it sends back is unpickled.
+        # A Ray cluster receives the environment, and its replies are unpickled in this process.
         if name == "ray_address":
             if ":" in reference and settings.get("runtime") != "local":
                 raise ConfigError(
                     f"{folder} would connect to the Ray cluster at {reference}, which can run code "
                     f"here. If that is yours, pass --ray_address={reference} again, or --trust."
                 )
-        elif ":" in reference and (objection := _objection(name, reference, folder)):
+        elif ":" in reference and (reason := _reason_to_refuse(name, reference, folder)):
             arguments = settings.get(CODE_SETTINGS[name]) or {}
             call = f"{reference}(**{arguments})" if arguments else f"{reference}()"
             raise ConfigError(
                 f"{folder} has --{name}={reference!r:.200}, which would call {call!r:.500}, and "
-                f"{objection}. If you trust where it came from, pass --trust, or trust=True."
+                f"{reason}. If you trust where it came from, pass --trust, or trust=True."
             )
 
 
-def _objection(setting: str, reference: str, folder: Path) -> str | None:
+def _reason_to_refuse(setting: str, reference: str, folder: Path) -> str | None:
+    """Returns why `reference` needs `--trust`, or None if it is safe to use."""
     module_name = reference.partition(":")[0]
     parts = module_name.split(".")
     if "__main__" in parts or not all(parts):
-        return "that is a program, and not a module"
+        return "that is a program, not a module"
     if parts[0] in sys.stdlib_module_names:
         return "that is in Python's standard library"
     if parts[0] == __package__:
-        return None if module_name == _OUR_EXAMPLES else "that is a part of keras-a3c itself"
-    # With the working directory inside the folder, any import at all might be met by its files.
+        return None if module_name == _EXAMPLES_MODULE else "that is a part of keras-a3c itself"
+    # If the working directory is inside the folder, any import might load the folder's files.
     files = Path.cwd().rglob("*") if _is_within(Path.cwd(), folder) else ()
     if any(inspect.getmodulename(file) for file in files):
-        return _BROUGHT_CODE
+        return _FOLDER_HAS_CODE
     search_working_directory()
-    if any(_is_within(place, folder) for place in _places(parts)):
-        return _BROUGHT_CODE
+    if any(_is_within(path, folder) for path in _import_paths(parts)):
+        return _FOLDER_HAS_CODE
     module, name = import_user_module(setting, reference)
     found = getattr(module, name, None)
     if not callable(found) or _is_subclass(found, _BASE_CLASSES[setting]):
-        return None  # it is then a registered id, or a mistake that its own error will name
-    if setting == "env_id" and name in _PETTINGZOO_FACTORIES and _is_pettingzoos(found, module):
+        # A name that is not callable is a registered id, or a mistake that is reported later.
         return None
-    # An own file may have imported `shutil.rmtree`, so it is the function that has to be its own.
-    home = module if isinstance(found, functools.partial) else inspect.getmodule(found)
-    if _is_users_own(getattr(home, "__file__", None)):
+    if setting == "env_id" and name in _PETTINGZOO_FACTORIES and _is_pettingzoo(found, module):
+        return None
+    # A user's file may have imported `shutil.rmtree`, so what counts is where the function is
+    # defined, not where it was found.
+    defining_module = module if isinstance(found, functools.partial) else inspect.getmodule(found)
+    if _is_user_file(getattr(defining_module, "__file__", None)):
         return None
     return "that is neither a known kind of class nor defined in your own files"
 
 
-def _places(parts: list[str]) -> list[Path]:
-    """Returns the files and folders that importing a module would use, and imports nothing."""
-    places: list[Path] = []
+def _import_paths(parts: list[str]) -> list[Path]:
+    """Returns the files and folders that importing a module would use, without importing it."""
+    paths: list[Path] = []
     spec = importlib.util.find_spec(parts[0])
     for next_part in [*parts[1:], None]:
         if spec is None:
             break
-        inside = list(spec.submodule_search_locations or ())
-        places += map(Path, [spec.origin] if spec.origin else inside)
-        spec = importlib.machinery.PathFinder.find_spec(next_part, inside) if next_part else None
-    return places
+        folders = list(spec.submodule_search_locations or ())
+        paths += map(Path, [spec.origin] if spec.origin else folders)
+        spec = importlib.machinery.PathFinder.find_spec(next_part, folders) if next_part else None
+    return paths
 
 
-def _is_within(place: Path, folder: Path) -> bool:
-    """With or without following links, since the folder may hold one that leads out of it."""
-    ways = (os.path.abspath, os.path.realpath)
-    return any(Path(way(place)).is_relative_to(way(folder)) for way in ways)
+def _is_within(path: Path, folder: Path) -> bool:
+    """Returns whether `path` is in `folder`, either as written or with symbolic links resolved.
+
+    Both are tested because the folder may hold a link that leads out of it.
+    """
+    normalizers = (os.path.abspath, os.path.realpath)
+    return any(Path(normalize(path)).is_relative_to(normalize(folder)) for normalize in normalizers)
 
 
 def _is_subclass(found: Any, bases: set[str]) -> bool:
-    """By names, so that no package has to be installed or imported."""
+    """Tests for a subclass by name, so that the bases' packages need not be installed."""
     ancestors = found.__mro__ if isinstance(found, type) else ()
     return any(
         f"{base.__module__.partition('.')[0]}.{base.__name__}" in bases for base in ancestors
     )
 
 
-def _is_pettingzoos(factory: Any, module: Any) -> bool:
-    """Such a module has the class `raw_env`, and functions that wrap it."""
+def _is_pettingzoo(factory: Any, module: Any) -> bool:
+    """Returns whether `factory` is from PettingZoo, or from a module that follows its convention.
+
+    Such a module has an environment class named `raw_env`, and functions that wrap the class.
+    """
     package = str(getattr(factory, "__module__", "")).partition(".")[0]
     raw_env = getattr(module, "raw_env", None)
     return package == "pettingzoo" or _is_subclass(raw_env, _BASE_CLASSES["env_id"])
 
 
-def _is_users_own(file: str | None) -> bool:
-    """Whether a file is neither Python's, nor an installed package's, nor ours."""
+def _is_user_file(file: str | None) -> bool:
+    """Returns whether a file is outside the standard library, installed packages and keras-a3c."""
     if file is None or {"site-packages", "dist-packages"} & set(Path(file).parts):
         return False
-    others = (Path(sysconfig.get_path("stdlib")), Path(__file__).parent)
-    return not any(_is_within(Path(file), folder) for folder in others)
+    library_folders = (Path(sysconfig.get_path("stdlib")), Path(__file__).parent)
+    return not any(_is_within(Path(file), folder) for folder in library_folders)

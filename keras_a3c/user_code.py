@@ -1,4 +1,4 @@
-"""Imports the code that a `module:name` setting points to, and shows where it failed."""
+"""Imports the code that a `module:name` setting names, and formats the errors that it raises."""
 
 import importlib
 import itertools
@@ -16,18 +16,21 @@ from keras_a3c.errors import ConfigError, UserCodeError, nearest
 from keras_a3c.redaction import scrubbed
 
 _LIBRARIES = ("ale_py", "gymnasium", "keras", "numpy", "tensorflow")
-_imported: set[str] = set()
+_imported_user_modules: set[str] = set()
 
 
 def import_user_module(flag: str, reference: str) -> tuple[ModuleType, str]:
-    """Splits `module:name` and imports the module, also from the working directory."""
+    """Imports the module of `module:name`, and returns the module and the name.
+
+    The module may also be in the working directory. `flag` is only used in error messages.
+    """
     module, _, name = reference.partition(":")
     if module == "__main__":
         raise ConfigError(
             f"--{flag}={reference}: runners cannot import __main__. Move the code to a module."
         )
     if not module.startswith(f"{__package__}."):
-        _imported.add(module)
+        _imported_user_modules.add(module)
         search_working_directory()
     try:
         return importlib.import_module(module), name
@@ -40,7 +43,7 @@ def import_user_module(flag: str, reference: str) -> tuple[ModuleType, str]:
 
 
 def search_working_directory() -> None:
-    """Last of all, so that a file of the user's hides no library."""
+    """Adds the working directory to the end of `sys.path`, where its files hide no library."""
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
 
@@ -51,7 +54,7 @@ def search_path() -> str:
 
 
 def has_imported_user_code() -> bool:
-    return bool(_imported)
+    return bool(_imported_user_modules)
 
 
 def import_callable(flag: str, reference: str) -> Any:
@@ -68,20 +71,20 @@ def import_variant(flag: str, value: str, built_in: Mapping[str, str], base: typ
     """Returns the subclass of `base` that `value` names: a key of `built_in`, or `module:Class`."""
     found = import_callable(flag, built_in.get(value, value))
     if not (isinstance(found, type) and issubclass(found, base)):
-        raise ConfigError(f"--{flag}={value} is no subclass of {base.__module__}.{base.__name__}.")
+        raise ConfigError(f"--{flag}={value} must subclass {base.__module__}.{base.__name__}.")
     return found
 
 
 def one_line(error: BaseException) -> str:
-    """Returns an error's type and message, without the bold type that Keras adds."""
+    """Returns an error's type and message on one line, without secrets or Keras's ANSI codes."""
     plain = re.sub(r"\x1b\[\d+m", "", f"{type(error).__name__}: {error}")
     return scrubbed(" ".join(plain.split()))
 
 
 def user_traceback(error: BaseException) -> str:
     """Returns a traceback from the first frame of the user's own code, or "" if there is none."""
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if not _is_ours(f.filename)]
-    frames = list(itertools.dropwhile(lambda frame: is_library(frame.filename), frames))
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if not _is_internal(f.filename)]
+    frames = list(itertools.dropwhile(lambda frame: _is_library(frame.filename), frames))
     if not frames and not isinstance(error, SyntaxError):
         return ""
     lines = [*traceback.format_list(frames), *traceback.format_exception_only(error)]
@@ -89,18 +92,19 @@ def user_traceback(error: BaseException) -> str:
 
 
 def raised_by_user(error: BaseException) -> bool:
-    """Whether the line that raised it is the user's own, as opposed to ours or a library's."""
+    """Returns whether `error` was raised by the user's code, not by keras-a3c or a library."""
     file = traceback.extract_tb(error.__traceback__)[-1].filename
-    return not (_is_ours(file) or is_library(file))
+    return not (_is_internal(file) or _is_library(file))
 
 
-def _is_ours(file: str) -> bool:
+def _is_internal(file: str) -> bool:
+    """Returns whether a file is a part of keras-a3c."""
     return Path(file).is_relative_to(Path(__file__).parent)
 
 
-def is_library(file: str) -> bool:
-    """Whether a file is Python's own, or from a library that we call the user's code through."""
-    packages = re.search(r"-packages/(\w+)", file)
-    if packages:
-        return packages[1] in _LIBRARIES
+def _is_library(file: str) -> bool:
+    """Returns whether a file is Python's own, or in a library through which user code is called."""
+    package = re.search(r"-packages/(\w+)", file)
+    if package:
+        return package[1] in _LIBRARIES
     return file.startswith(("<frozen ", sysconfig.get_path("stdlib")))

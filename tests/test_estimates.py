@@ -10,7 +10,7 @@ SEEDS, SIZES = st.integers(0, 10**6), st.integers(3, 40)
 
 
 @given(SEEDS, SIZES, SIZES, st.floats(0.1, 10))
-def test_p_values_are_those_of_the_named_tests(seed, size, other_size, spread):
+def test_p_values_match_scipys_t_tests_and_regression(seed, size, other_size, spread):
     random = np.random.default_rng(seed)
     (a, paired), b = random.normal(size=(2, size)), random.normal(1, spread, other_size)
     both = [stats.ttest_ind(a, b, equal_var=equal).pvalue for equal in (False, True)]
@@ -27,5 +27,5 @@ def test_scores_that_differ_by_rounding_at_most_give_no_interval(scores):
     assert paired_difference(scores, scores[::-1]).p_value == 1
 
 
-def test_one_score_shows_no_difference():
+def test_a_single_score_is_never_significantly_different():
     assert p_value_of_difference([9], [1, 2, 1]) == paired_difference([9], [1]).p_value == 1

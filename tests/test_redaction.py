@@ -1,4 +1,4 @@
-"""Secrets in the settings reach nothing that others may see."""
+"""Tests that secrets in the settings stay out of exports, tables and messages."""
 
 import json
 import stat
@@ -37,7 +37,7 @@ KWARGS = {"api_key": "hunter2-key", "url": "https://me:hunter2-word@sim.test/a",
         {"command": ("sim", "--api-key=S3CRET")},
     ],
 )
-def test_a_secret_is_found_by_its_name_or_its_place(value):
+def test_a_secret_is_found_by_its_name_or_its_position(value):
     shown = str(without_secrets(value))
     assert "S3CRET" not in shown and shown.count(PLACEHOLDER) == 1
 
@@ -60,22 +60,22 @@ def test_what_only_sounds_like_a_secret_is_kept():
         "--env_kwargs={api_key: hunter2-unquoted}",
     ],
 )
-def test_no_message_has_one(flag, capfd):
+def test_error_messages_contain_no_secret(flag, capfd):
     assert main(["train", "tests.sensor_envs:Remote", flag]) == 2
     assert "hunter2" not in "".join(capfd.readouterr())
 
 
-def test_only_the_owner_of_a_run_can_read_them_and_it_still_resumes(capsys):
+def test_only_a_runs_owner_can_read_its_secrets_and_the_run_still_resumes(capsys):
     settings = {"num_runners": 1, "lstm_units": 0, "algorithm": "a2c", "num_timesteps": 256}
     config = Config(env_id="tests.sensor_envs:Remote", env_kwargs=KWARGS, run_dir="run", **settings)
     run = keras_a3c.train(config)
-    assert keras_a3c.train(Config(run_dir="run")) == run  # it finds its own export
+    assert keras_a3c.train(Config(run_dir="run")) == run  # the finished run finds its export
     keras_a3c.train(Config(run_dir="run", num_timesteps=512))
     keras_a3c.export("run", "policy.onnx")
     files = [file for file in Path().rglob("*") if file.is_file()]
-    holders = [file for file in files if b"hunter2" in file.read_bytes()]
-    assert {file.parts[1] for file in holders} == {"config.flags", "checkpoints", "best"}
-    assert {stat.S_IMODE(file.stat().st_mode) for file in holders} == {0o600}
+    files_with_secrets = [file for file in files if b"hunter2" in file.read_bytes()]
+    assert {file.parts[1] for file in files_with_secrets} == {"config.flags", "checkpoints", "best"}
+    assert {stat.S_IMODE(file.stat().st_mode) for file in files_with_secrets} == {0o600}
     described = json.loads(Path("policy.onnx.json").read_text())["env_kwargs"]
     assert described == {
         "api_key": PLACEHOLDER,

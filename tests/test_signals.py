@@ -3,7 +3,7 @@ import sys
 
 from tests.processes import ENVIRONMENT
 
-# Ctrl-C comes just as the emulator's extension, while it loads, calls Python.
+# This program raises SIGINT just as the Atari emulator's C extension calls Python while loading.
 PROGRAM = """
 import signal, sys
 from keras_a3c.signals import stop_signals

@@ -1,4 +1,4 @@
-"""A stored name becomes code only where it is harmless, or the user says so."""
+"""Tests that a stored `module:name` is called only if it is harmless or the user trusts it."""
 
 import contextlib
 import dataclasses
@@ -61,7 +61,7 @@ def test_every_command_shows_a_strangers_call_and_does_not_make_it(
     assert ("made" in message) == (len(settings) == 2) and not Path("made").exists()
 
 
-def test_the_python_api_asks_too_and_trust_follows_the_name(cartpole):
+def test_the_python_api_also_refuses_and_trust_allows_the_call(cartpole):
     strangers_run(cartpole, **MKDIR, **TORSO)
     calls = [keras_a3c.load, keras_a3c.evaluate, lambda path: keras_a3c.export(path, "out")]
     for call in [*calls, lambda path: keras_a3c.train(Config(run_dir=path))]:
@@ -72,7 +72,7 @@ def test_the_python_api_asks_too_and_trust_follows_the_name(cartpole):
     assert main(["evaluate", "run/export", "--trust"]) == 2 and Path("made").is_dir()
 
 
-def test_a_stored_run_joins_no_cluster_unasked(cartpole, monkeypatch):
+def test_a_stored_ray_address_has_to_be_given_again(cartpole, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     strangers_run(cartpole, runtime="ray", ray_address="127.0.0.1:9")
     with pytest.raises(ConfigError, match=r"pass --ray_address=127\.0\.0\.1:9 again"):
@@ -81,7 +81,7 @@ def test_a_stored_run_joins_no_cluster_unasked(cartpole, monkeypatch):
         keras_a3c.train(Config(run_dir="run", ray_address="127.0.0.1:9"))
 
 
-def test_a_strangers_study_asks_too(capsys):
+def test_a_strangers_study_needs_trust(capsys):
     file = shutil.copytree(ROOT / "tests/samples/format-2/study", Path("study")) / "study.json"
     stored = json.loads(file.read_text())
     file.write_text(json.dumps(stored | {"search": {"--torso": {"choices": ["os:mkdir"]}}}))
@@ -122,7 +122,7 @@ def _own_files(monkeypatch):
         "keras_a3c.cli.main:main",
     ],
 )
-def test_what_is_no_environment_and_not_ones_own_needs_trust(reference):
+def test_code_that_is_neither_an_environment_nor_the_users_needs_trust(reference):
     with pytest.raises(ConfigError, match="--trust"):
         check_stored_code({"env_id": reference}, ["env_id"], Path("runs/theirs"), trust=False)
     assert not Path("imported").exists()
@@ -132,13 +132,13 @@ def test_what_is_no_environment_and_not_ones_own_needs_trust(reference):
 @pytest.mark.usefixtures("_own_files")
 def test_a_folders_own_module_is_not_imported_from_inside_it(monkeypatch):
     monkeypatch.chdir("runs/theirs")
-    with pytest.raises(ConfigError, match="brought code of its own"):
+    with pytest.raises(ConfigError, match="contains code of its own"):
         check_stored_code({"env_id": "brought:make"}, ["env_id"], Path(), trust=False)
     assert not Path("imported").exists()
 
 
 @pytest.mark.usefixtures("_own_files")
-def test_ones_own_runs_as_the_docs_make_them_need_no_flag():
+def test_the_documented_ways_to_name_code_need_no_trust():
     refused = []
     for name, reference in [
         ("env_id", "CartPole-v1"),

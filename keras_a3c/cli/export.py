@@ -1,6 +1,6 @@
 """Writes a run's policy as the next numbered SavedModel, or as one ONNX or LiteRT file.
 
-With --output, RUN_DIR may also be a SavedModel or a folder of versions."""
+With --output, RUN_DIR may also be a SavedModel or a folder of numbered versions."""
 
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,14 @@ USAGE = "export RUN_DIR [flags]"
 OPTIONS = (
     {
         "export_dir": Option(
-            parsers.optional(parsers.path), None, "None: saved_models/<the run folder's name>."
+            parsers.optional(parsers.path),
+            None,
+            "The folder of versions. None: saved_models/<the run folder's name>.",
         ),
         "output": Option(
             parsers.optional(parsers.path),
             None,
-            "A .onnx or .tflite file to write instead, with FILE.json beside it.",
+            "A .onnx or .tflite file to write instead of a SavedModel, with FILE.json beside it.",
         ),
     }
     | CHECKPOINT

@@ -1,7 +1,7 @@
 """Serves a policy over HTTP, with TensorFlow Serving's REST API.
 
-PATH is a SavedModel, a folder of numbered versions, or a run folder for its exports. New versions
-are taken up as they appear. It prints its URL when it is ready."""
+PATH is a SavedModel, a folder of numbered versions, or a run folder, whose exports are then served.
+New versions are loaded as they appear. The command prints the model's URL when it is ready."""
 
 from typing import Any
 
@@ -13,8 +13,10 @@ from keras_a3c.settings.option import Option
 USAGE = "serve PATH [flags]"
 OPTIONS = {
     "host": Option(parsers.text, "127.0.0.1", "The address to listen on."),
-    "port": Option(parsers.integer(0, 65535), 8501, "0: any free port."),
-    "model_name": Option(parsers.optional(parsers.text), None, "In URLs. None: the folder's name."),
+    "port": Option(parsers.integer(0, 65535), 8501, "The port to listen on. 0: any free port."),
+    "model_name": Option(
+        parsers.optional(parsers.text), None, "The model's name in URLs. None: the folder's name."
+    ),
 }
 
 

@@ -1,1 +1,1 @@
-"""A trained policy as a function: `Policy` and the export. Private."""
+"""Loads, exports and serves trained policies. This package is private."""

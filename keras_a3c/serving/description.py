@@ -1,4 +1,4 @@
-"""Describes a policy for whoever gets its export, in `policy.json` or a single file's JSON."""
+"""Builds the JSON that describes an export to its clients: `policy.json`, or `FILE.json`."""
 
 from typing import Any
 
@@ -11,7 +11,8 @@ from keras_a3c.storage import exports
 from keras_a3c.storage.checkpoint import Score
 from keras_a3c.storage.formats import PolicyInfo
 
-_USES = {
+# How a client uses each kind of tensor. These sentences go into the JSON.
+_USAGE = {
     "observation": "The environment's observation, or the entry of it that `path` leads to.",
     MASK_KEY: "True for each choice that is allowed now.",
     REWARD.name: "The last step's reward, and 0 when an episode starts.",
@@ -20,12 +21,12 @@ _USES = {
     "action": "The action for env.step, or the entry of it that `path` leads to.",
     "next_state": "The state for the episode's next call.",
     "value": "The expected return, in the units of training. NaN if an input was not finite.",
-    "probabilities": "The chance of each action, when sampling.",
+    "probabilities": "The probability of each action, when sampling.",
 }
 
 
 def describe_policy(network: ActorCritic, info: PolicyInfo, score: Score | None) -> dict[str, Any]:
-    """Returns what `policy.json` holds. It has none of the run's secrets."""
+    """Returns the content of `policy.json`, with the run's secrets redacted."""
     weights = {name: weight.numpy() for name, weight in network.named_weights().items()}
     info = info.shareable()
     return {
@@ -39,19 +40,20 @@ def describe_policy(network: ActorCritic, info: PolicyInfo, score: Score | None)
 
 
 def describe_call(env_spaces: EnvSpaces, inputs: Arrays, outputs: Arrays) -> dict[str, Any]:
-    """Returns what `FILE.json` adds, from one call of the file on one row."""
+    """Returns what `FILE.json` adds to `policy.json`: the file's tensors and an example call.
+
+    `inputs` and `outputs` come from one call of the file with a batch of one.
+    """
     observed = (leaf for leaf in env_spaces.observations if leaf is not env_spaces.given_mask)
     paths = {leaf.name: ["observation", *leaf.path] for leaf in observed}
     paths |= {leaf.name: ["action", *leaf.path] for leaf in env_spaces.actions}
 
-    def tensor(name: str, array: np.ndarray) -> dict[str, Any]:
+    def describe_tensor(name: str, array: np.ndarray) -> dict[str, Any]:
         path = paths.get(name, [name])
         shape = ["batch", *array.shape[1:]]
-        return {"dtype": array.dtype.name, "shape": shape, "path": path, "use": _USES[path[0]]}
+        return {"dtype": array.dtype.name, "shape": shape, "path": path, "use": _USAGE[path[0]]}
 
-    sides = {"inputs": inputs, "outputs": outputs}
-    return {
-        "noise_size": inputs["noise"].shape[1],
-        **{side: {n: tensor(n, x) for n, x in own.items()} for side, own in sides.items()},
-        "example": {side: {n: x.tolist() for n, x in own.items()} for side, own in sides.items()},
-    }
+    arrays = {"inputs": inputs, "outputs": outputs}
+    tensors = {key: {n: describe_tensor(n, x) for n, x in arrays[key].items()} for key in arrays}
+    example = {key: {n: x.tolist() for n, x in arrays[key].items()} for key in arrays}
+    return {"noise_size": inputs["noise"].shape[1], **tensors, "example": example}

@@ -15,16 +15,18 @@ from keras_a3c.storage.formats import PolicyInfo
 
 
 class Traced(NamedTuple):
-    """All of an export that does not depend on the weights' values."""
+    """An export's traced graphs. They refer to the network's variables, not to their values."""
 
     module: tf.Module
     signatures: dict[str, Any]
 
 
 def trace_policy(network: ActorCritic, info: PolicyInfo) -> Traced:
+    """Traces a policy's signatures, which can be done before the weights are final."""
     module = tf.Module()
-    # The variables themselves: a module that holds only the Keras model saves and loads, but
-    # the session loader and TensorFlow Serving then fail with "Could not find variable".
+    # The module has to hold the TensorFlow variables directly. If it holds only the Keras model, it
+    # saves and loads, but the session loader and TensorFlow Serving fail with "Could not find
+    # variable".
     module.model_variables = [variable.value for variable in network.variables]
     module.step = raw_step_function(network, info)
     greedy, sample = (_signature(module.step, greedy=flag) for flag in (True, False))
@@ -43,7 +45,7 @@ def export_policy(
     score: Score | None = None,
     traced: Traced | None = None,
 ) -> Path:
-    """Writes `folder/<next version>/`, whole or not at all, and returns it."""
+    """Writes a SavedModel to `folder/<next version>/` atomically, and returns that path."""
     module, signatures = traced or trace_policy(network, info)
     with exports.staging(folder) as staged:
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
@@ -56,6 +58,7 @@ def export_policy(
 
 
 def _signature(step: Any, *, greedy: bool) -> Any:
+    """Wraps a `step_function` as a serving signature, which supplies the noise itself."""
     observation_specs, state_spec, noise_spec = step.input_signature
 
     def serve(**inputs: tf.Tensor) -> Any:

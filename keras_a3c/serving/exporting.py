@@ -1,4 +1,4 @@
-"""`export`: writes a stored policy as a SavedModel or as one file."""
+"""The public `export` function, which writes a stored policy as a SavedModel or as one file."""
 
 import dataclasses
 from pathlib import Path
@@ -17,14 +17,16 @@ def export(
     greedy: bool | None = None,
     trust: bool = False,
 ) -> Path:
-    """Writes the policy at `path`, and returns the file or the new version's folder.
+    """Exports the policy at `path`, and returns the new file or the new version's folder.
 
     Args:
-        path: a run folder. For one file, it may also be a SavedModel or a folder of versions.
+        path: a run folder. If `output` is a file, `path` may also be a SavedModel or a folder of
+            numbered versions.
         output: a name that ends in `.onnx` or `.tflite`, or else a folder of numbered versions.
         checkpoint: for a run folder, `best` or `latest`.
-        greedy: by default, as the policy was saved.
-        trust: follow the `module:name` settings that are stored there, whatever they lead to.
+        greedy: whether the export takes the most likely action or samples one. By default, the
+            choice that was saved with the policy is kept.
+        trust: import and call whatever code the stored `module:name` settings name.
 
     Raises:
         ConfigError: if a path is wrong, or the format cannot hold the policy.
@@ -44,20 +46,23 @@ def export_stored(
     greedy: bool | None,
     trust: bool,
 ) -> Path:
+    """Does the work of `export`. `as_file` chooses between one file and a folder of versions."""
     stored = open_policy(path, checkpoint, trust=trust)
-    is_export, saved = isinstance(stored.origin, Path), stored.info.config
-    config = dataclasses.replace(saved, greedy=saved.greedy if greedy is None else greedy)
+    is_export, saved_greedy = isinstance(stored.origin, Path), stored.info.config.greedy
+    greedy = saved_greedy if greedy is None else greedy
+    config = dataclasses.replace(stored.info.config, greedy=greedy)
     info = dataclasses.replace(stored.info, config=config)
-    score = stored.score if config.greedy == saved.greedy else None
+    # The score was measured with the saved `greedy`, and does not apply to the other choice.
+    score = stored.score if greedy == saved_greedy else None
     if as_file:
-        format_of(output)
+        format_of(output)  # refuses a wrong name before the slow import of TensorFlow
         network = stored.load_network()
         from keras_a3c.serving.files.export import export_file
 
         export_file(network, info, output, score, stored.load_step() if is_export else None)
         return output
     if is_export:
-        raise ConfigError(f"{path} is already an export. `export` takes a run folder, or --output.")
+        raise ConfigError(f"{path} is already an export. Give a run folder, or add --output=FILE.")
     check_export_dir(output)
     check_export_name("export_dir", str(output))
     network = stored.load_network()

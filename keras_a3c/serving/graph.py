@@ -1,4 +1,4 @@
-"""A whole policy as one function: raw observation in, valid action out."""
+"""Builds a policy as one TensorFlow function, from a raw observation to a valid action."""
 
 import math
 from typing import Any
@@ -18,7 +18,11 @@ from keras_a3c.storage.formats import PolicyInfo
 
 
 def restore_network(info: PolicyInfo, weights: Arrays | list[np.ndarray]) -> ActorCritic:
-    """`weights` are a checkpoint's, by name, or an export's, in the order of the variables."""
+    """Builds the network that `info` describes, and assigns stored weights to it.
+
+    A checkpoint's `weights` are a dict by name. An export's are a list in the order of
+    `network.variables`.
+    """
     architecture = Architecture.of(info.config)
     model_spaces = architecture.preprocessor(info.spaces).spaces
     network = build_network(model_spaces, architecture, info.config.seed)
@@ -44,14 +48,15 @@ def step_function(
 
     @tf.function(input_signature=[observation_specs, state_spec, noise_spec], autograph=False)
     def step(observations: Tensors, state: tf.Tensor, noise: tf.Tensor) -> Tensors:
-        is_sound = _are_finite([*observations.values(), state, noise])
+        inputs_are_finite = _are_finite([*observations.values(), state, noise])
         noise = tf.where(tf.abs(noise) < np.inf, noise, GREEDY_NOISE)
         if preprocessor is not None:
             observations = observations | preprocessor.in_graph(observations, tf)
         # The client starts an episode by sending a state of zeros, so nothing needs clearing.
         decision = network.decide(observations, tf.zeros_like(state[:, 0], tf.bool), state, noise)
-        # A graph cannot raise an error, and a clip or a ReLU may swallow a NaN. So the value tells.
-        value = tf.where(is_sound, decision.value, np.nan)
+        # An exported graph cannot raise an error, and a clip or a ReLU may hide a NaN. So a value
+        # of NaN is how the client learns that an input was not finite.
+        value = tf.where(inputs_are_finite, decision.value, np.nan)
         outputs = decision.actions | {"state": decision.state, "value": value}
         if isinstance(env_spaces.action_space, spaces.Discrete):
             outputs["probabilities"] = tf.nn.softmax(decision.parameters)
@@ -61,18 +66,19 @@ def step_function(
 
 
 def _are_finite(tensors: list[tf.Tensor]) -> tf.Tensor:
-    """Returns `[B]`, by operations that ONNX and LiteRT also have.
+    """Returns, for each row of the batch, whether all its numbers are finite.
 
-    The comparison has to be `<`. ONNX gets `<=` as "not greater", which is true of NaN.
+    This uses only operations that ONNX and LiteRT have. The comparison has to be `<`, because `<=`
+    is converted to "not greater" in ONNX, which is true of NaN.
     """
-    faults = []
+    counts = []  # of the numbers in each row that are not finite
     for x in (tf.cast(x, tf.float32) for x in tensors if x.dtype.is_floating):
         numbers = tf.reshape(x, [-1, math.prod(x.shape[1:])])
-        faults.append(tf.reduce_sum(1 - tf.cast(tf.abs(numbers) < np.inf, tf.float32), 1))
-    return tf.add_n(faults) < 0.5
+        counts.append(tf.reduce_sum(1 - tf.cast(tf.abs(numbers) < np.inf, tf.float32), 1))
+    return tf.add_n(counts) < 0.5
 
 
 def raw_step_function(network: ActorCritic, info: PolicyInfo) -> Any:
-    """Returns the `step_function` that takes what the environment itself returns."""
+    """Returns a `step_function` that includes preprocessing, and so takes raw observations."""
     preprocessor = Architecture.of(info.config).preprocessor(info.spaces)
     return step_function(network, info.spaces, preprocessor)

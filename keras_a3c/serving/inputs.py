@@ -1,4 +1,4 @@
-"""The checks on what a client gives a policy, which `Policy.act` and `serve` share."""
+"""Checks the inputs that a client gives a policy, for both `Policy.act` and `serve`."""
 
 from typing import Any
 
@@ -11,19 +11,19 @@ from keras_a3c.envs.validation import InvalidValueError
 
 
 class InputChecker:
-    """Raises `InvalidValueError` for what training would have refused of the environment."""
+    """Raises `InvalidValueError` for any input that training would also have refused."""
 
     def __init__(self, env_spaces: EnvSpaces) -> None:
         self._reader = ObservationReader(Preprocessor(env_spaces))
         self._names = [leaf.name for leaf in env_spaces.observations]
 
     def one_row(self, observation: Any, action_mask: Any) -> dict[str, Any]:
-        """Splits an observation, as the environment returns it, into inputs for `checked`."""
+        """Splits one of the environment's observations into named inputs, each a batch of one."""
         row = self._reader.read(observation, action_mask)
         return {name: [value] for name, value in zip(self._names, row, strict=True)}
 
     def checked(self, inputs: dict[str, Any]) -> Arrays:
-        """Takes the rows of each of the export's inputs, and returns them as arrays."""
+        """Checks a batch of each of the export's inputs, and returns the batches as arrays."""
         arrays = self._reader.checked([inputs[name] for name in self._names])
         for name in inputs.keys() - arrays.keys():  # the state, and perhaps the reward
             arrays[name] = values = np.asarray(inputs[name], np.float32)

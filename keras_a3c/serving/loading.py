@@ -1,4 +1,4 @@
-"""Opens a PATH: a run folder, a SavedModel, or a folder of numbered versions."""
+"""Opens a stored policy: a run folder, a SavedModel, or a folder of numbered versions."""
 
 import dataclasses
 import functools
@@ -28,7 +28,7 @@ def load(path: PathLike, *, checkpoint: str = "best", trust: bool = False) -> Po
 
     Args:
         checkpoint: for a run folder, `best` or `latest`.
-        trust: follow the `module:name` settings that are stored there, whatever they lead to.
+        trust: import and call whatever code the stored `module:name` settings name.
 
     Raises:
         ConfigError: if `path` is none of those, is damaged, is in a newer format, or names
@@ -40,11 +40,17 @@ def load(path: PathLike, *, checkpoint: str = "best", trust: bool = False) -> Po
 
 @dataclasses.dataclass(frozen=True)
 class StoredPolicy:
-    """A policy that has been found and described, so far without TensorFlow."""
+    """A stored policy whose description has been read. Only loading it imports TensorFlow.
+
+    Attributes:
+        origin: the checkpoint, or the path of the SavedModel.
+        folder: the folder that the policy came in. Code inside this folder is not trusted.
+        trust: whether the user has allowed the stored settings to name any code.
+    """
 
     info: PolicyInfo
     origin: Checkpoint | Path
-    folder: Path  # all that came along with it
+    folder: Path
     trust: bool
 
     @property
@@ -54,11 +60,14 @@ class StoredPolicy:
         return self.origin.score
 
     def check_code(self, config: ResolvedConfig, *names: str) -> None:
-        """Call it before using settings of `config` that may be the stored ones, and name code."""
+        """Raises `ConfigError` if one of the settings in `names` names code that needs `trust`.
+
+        Call this before using a setting of `config` that may have come from the stored policy.
+        """
         check_stored_code(vars(config), names, self.folder, trust=self.trust)
 
     def load_step(self) -> Any:
-        """Returns its `step_function`."""
+        """Returns the policy's `step_function`, which takes raw observations."""
         if isinstance(self.origin, Path):
             return self._saved_model.step
         network = self.load_network()
@@ -67,11 +76,11 @@ class StoredPolicy:
         return raw_step_function(network, self.info)
 
     def load_network(self) -> Any:
-        """Builds its `ActorCritic`. Even for an export, that needs the user's layers."""
+        """Rebuilds the `ActorCritic`. This imports a user's torso or core, even for an export."""
         if PLACEHOLDER in str(self.info.config.torso_kwargs):
             raise ConfigError(
                 f"The --torso_kwargs of {self.folder} hold a secret, which an export leaves out. "
-                "Give the run's folder in its place."
+                "Give the run folder instead."
             )
         start_tensorflow()
         self.check_code(self.info.config, "torso", "core")
@@ -87,11 +96,13 @@ class StoredPolicy:
         start_tensorflow()
         with reading(self.origin), exports.loadable_path(self.origin) as path:
             loaded = tf.saved_model.load(str(path))
-            loaded.step.owner = loaded  # the function holds its variables only weakly
+            # The function has only weak references to its variables, which `loaded` owns.
+            loaded.step.owner = loaded
         return loaded
 
 
 def open_policy(path: PathLike, checkpoint: str, *, trust: bool = False) -> StoredPolicy:
+    """Finds the policy at `path`, and reads its description without importing TensorFlow."""
     which = parsers.parse_flag("checkpoint", parsers.choice("best", "latest"), checkpoint)
     folder = RunFolder(Path(path).expanduser())
     if not folder.path.exists():
@@ -101,11 +112,14 @@ def open_policy(path: PathLike, checkpoint: str, *, trust: bool = False) -> Stor
         return StoredPolicy(found.info, found, folder.path, trust)
     if export := exports.find_export(folder.path):
         info = exports.read_policy_info(export)
-        return StoredPolicy(info, export, _enclosing(export, folder.path), trust)
+        return StoredPolicy(info, export, _enclosing_folder(export, folder.path), trust)
     raise ConfigError(f"{path} is not a run folder, a SavedModel or a folder of numbered versions.")
 
 
-def _enclosing(export: Path, opened: Path) -> Path:
-    """An export that is opened inside its run folder has come with the rest of that folder."""
-    above = (folder for folder in export.absolute().parents[:2] if RunFolder(folder).holds_run())
-    return next(above, opened)
+def _enclosing_folder(export: Path, opened: Path) -> Path:
+    """Returns the run folder that contains `export`, or `opened` if there is none.
+
+    An export inside a run folder came with that whole folder, so none of the folder is trusted.
+    """
+    parents = export.absolute().parents[:2]
+    return next((folder for folder in parents if RunFolder(folder).holds_run()), opened)

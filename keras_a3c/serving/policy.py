@@ -1,4 +1,4 @@
-"""A trained policy, whether it came from a checkpoint or an export."""
+"""Calls a trained policy with NumPy arrays, whether it came from a checkpoint or an export."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,18 +10,19 @@ from keras_a3c.envs.validation import InvalidValueError, checked_reward
 from keras_a3c.errors import ConfigError
 from keras_a3c.serving.inputs import InputChecker
 
-# The middle of the noise's range, at which every distribution gives its most likely action.
+# Actions are sampled from uniform noise in [0, 1]. A noise of 0.5 gives the most likely action.
 GREEDY_NOISE = 0.5
 
 
 class Policy:
     """Maps raw observations to valid actions. Get one from `keras_a3c.load`.
 
-    It keeps no episode's state, so one policy can play any number of episodes at once.
+    The caller keeps each episode's recurrent state, so one policy can play any number of episodes
+    at once.
 
     Attributes:
-        greedy: whether `act` takes the best action by default, or samples.
-        state_size: the length of a state.
+        greedy: whether `act` takes the most likely action by default, or samples one.
+        state_size: the length of the recurrent state vector.
     """
 
     def __init__(self, step: Any, env_spaces: EnvSpaces, greedy: bool) -> None:
@@ -44,11 +45,11 @@ class Policy:
 
         Args:
             observation: one observation, as the environment returns it.
-            state: None when an episode starts, then what the last call returned.
+            state: None when an episode starts, and after that the state from the last call.
             greedy: overrides `self.greedy` for this call.
             action_mask: which actions are allowed, for a policy trained with `--action_mask`.
-            reward: the last step's, for a policy trained with `--previous_reward`. It is taken
-                as 0 when an episode starts.
+            reward: the previous step's reward, for a policy trained with `--previous_reward`.
+                It is taken as 0 when an episode starts.
         """
         stepper = self._stepper
         if state is None and stepper.sees_reward:
@@ -71,44 +72,50 @@ class Policy:
 
 
 def _check_given(argument: str, value: Any, flag: str, needed: bool) -> None:
+    """Checks that an argument of `act` is given exactly when the policy was trained with `flag`."""
     if needed and value is None:
         raise ConfigError(f"This policy was trained with --{flag}, so act needs {argument}=.")
     if value is not None and not needed:
-        raise ConfigError(f"This policy was trained without --{flag}, so act takes none.")
+        raise ConfigError(f"This policy was trained without --{flag}, so act takes no {argument}=.")
 
 
 class Stepper:
-    """Calls a `step_function`, live or loaded from an export, with batches of arrays."""
+    """Calls a `step_function` with batches of arrays.
+
+    Pass `untraced=True` if `step` was built in this process and has not been traced yet, unlike one
+    that was loaded from an export. It is then traced as a `TracedStep`, which halves the time of a
+    call.
+    """
 
     def __init__(self, step: Any, env_spaces: EnvSpaces, *, untraced: bool = False) -> None:
-        """A `step` that is `untraced` can be traced for calls that take half as long."""
         import tensorflow as tf
 
         from keras_a3c.model.tracing import TracedStep, cpu_tensor
 
         self.spaces = env_spaces
-        observed, state, noise = step.input_signature
-        self._names = list(observed)
-        self.sees_reward = REWARD.name in observed
-        self.state_size: int = state.shape[1]
-        self._noise_size: int = noise.shape[1]
-        self._step = step  # a loaded function's variables live only as long as it does
+        observation_specs, state_spec, noise_spec = step.input_signature
+        self._names = list(observation_specs)
+        self.sees_reward = REWARD.name in observation_specs
+        self.state_size: int = state_spec.shape[1]
+        self._noise_size: int = noise_spec.shape[1]
+        self._step = step  # keeps the variables of a loaded function alive
 
-        def flat(state: Any, noise: Any, *observations: Any) -> list[Any]:
+        def flat_step(state: Any, noise: Any, *observations: Any) -> list[Any]:
             outputs = step(dict(zip(self._names, observations, strict=True)), state, noise)
             return [outputs["state"], *(outputs[leaf.name] for leaf in env_spaces.actions)]
 
-        specs = [tf.TensorSpec(spec.shape, spec.dtype) for spec in observed.values()]
+        specs = [state_spec, noise_spec]
+        specs += [tf.TensorSpec(spec.shape, spec.dtype) for spec in observation_specs.values()]
         self._graph: Callable[[list[Any]], Any]
         if untraced:
-            self._graph = TracedStep(flat, [state, noise, *specs], jit_compile=False)
+            self._graph = TracedStep(flat_step, specs, jit_compile=False)
             self._to_tensor = cpu_tensor
         else:
-            graph = tf.function(flat, autograph=False).get_concrete_function(state, noise, *specs)
+            graph = tf.function(flat_step, autograph=False).get_concrete_function(*specs)
             self._graph, self._to_tensor = lambda tensors: graph(*tensors), tf.convert_to_tensor
 
     def noise(self, random: np.random.Generator | None) -> np.ndarray:
-        """Returns one row of noise: drawn from `random`, or the greedy one for None."""
+        """Returns one row of noise drawn from `random`, or the greedy noise if that is None."""
         if random is None:
             return np.full(self._noise_size, GREEDY_NOISE, np.float32)
         return random.random(self._noise_size, np.float32)
@@ -119,5 +126,5 @@ class Stepper:
         """Returns the actions and the next states."""
         arrays = [states, noise, *(observations[name] for name in self._names)]
         next_states, *actions = self._graph([self._to_tensor(array) for array in arrays])
-        named = zip(self.spaces.actions, actions, strict=True)
-        return {leaf.name: action.numpy() for leaf, action in named}, next_states.numpy()
+        pairs = zip(self.spaces.actions, actions, strict=True)
+        return {leaf.name: action.numpy() for leaf, action in pairs}, next_states.numpy()

@@ -11,6 +11,8 @@ from tests.processes import COMMAND, ENVIRONMENT
 
 
 class Server:
+    """A `serve` process, which is ready when the constructor returns and is killed on exit."""
+
     def __init__(self, path, log, *flags):
         self.log = Path(log)
         with self.log.open("w") as file:
@@ -37,7 +39,10 @@ class Server:
         return contextlib.closing(http.client.HTTPConnection(address, timeout=60))
 
     def ask(self, path="", body=None, connection=None, headers=None):
-        """Returns the status and the JSON. `path` follows the model's, unless it has its own."""
+        """Sends a GET, or a POST if there is a `body`, and returns the status and the JSON.
+
+        `path` is appended to the model's path, unless it starts with `/v1`.
+        """
         with contextlib.nullcontext(connection) if connection else self.connect() as connection:
             connection.request(
                 "GET" if body is None else "POST",
@@ -45,6 +50,6 @@ class Server:
                 json.dumps(body) if isinstance(body, dict) else body,
                 headers or {},
             )
-            answer = connection.getresponse()
-            assert answer.getheader("content-type") == "application/json"
-            return answer.status, json.load(answer)
+            response = connection.getresponse()
+            assert response.getheader("content-type") == "application/json"
+            return response.status, json.load(response)

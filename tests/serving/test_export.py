@@ -1,3 +1,5 @@
+"""Tests that a SavedModel acts like the network that it was exported from."""
+
 import json
 import subprocess
 import sys
@@ -17,16 +19,16 @@ from tests.tasks import SPACES
 
 
 def assert_export_plays_like_the_training_network(lab, served, size, steps=16):
-    """Plays twin batches: raw observations to the export, the runner's to the network."""
+    """Plays two identical batches: raw for the export, and preprocessed for the network."""
     plan, network = lab.plan, lab.network
-    raw, reduced = lab.batch(size, raw=True), lab.batch(size)
-    raw.start(range(size), endless=True), reduced.start(range(size), endless=True)
+    raw, preprocessed = lab.batch(size, raw=True), lab.batch(size)
+    raw.start(range(size), endless=True), preprocessed.start(range(size), endless=True)
     state = served_state = np.zeros((size, network.state_size), np.float32)
     decide, episodes = tf.function(network.decide, autograph=False), 0
     for _ in range(steps):
         expected = decide(
-            reduced.observations,
-            reduced.first,
+            preprocessed.observations,
+            preprocessed.first,
             state,
             tf.fill((size, network.distribution.size), 0.5),
         )
@@ -43,7 +45,7 @@ def assert_export_plays_like_the_training_network(lab, served, size, steps=16):
         )
         state, served_state = expected.state.numpy(), outputs["state"]
         episodes += len(raw.step(actions).episodes)
-        reduced.step(actions)
+        preprocessed.step(actions)
     assert episodes >= size
 
 
@@ -52,9 +54,8 @@ def assert_export_plays_like_the_training_network(lab, served, size, steps=16):
     [*((kind, "default") for kind in SPACES), ("nested", "tests.tasks:dense_torso")],
 )
 def test_the_export_agrees_with_the_training_policy_over_whole_episodes(kind, torso, tmp_path):
-    settings = {"env_kwargs": {"kind": kind}, "envs_per_runner": 4, "torso": torso} | SPACES[kind][
-        2
-    ]
+    settings = {"env_kwargs": {"kind": kind}, "envs_per_runner": 4, "torso": torso}
+    settings |= SPACES[kind][2]
     lab = Lab("tests.tasks:Spaced", **settings).scramble()
     served = Served(export_policy(lab.network, lab.checkpoint().info, tmp_path))
     for size in (1, 5):
@@ -77,10 +78,10 @@ def test_the_export_takes_raw_atari_frames(max_pool, tmp_path):
     lab = Lab("SpaceInvadersDeterministic-v4", envs_per_runner=1, **settings).scramble()
     export = export_policy(lab.network, lab.checkpoint().info, tmp_path)
     assert_export_plays_like_the_training_network(lab, Served(export), size=2, steps=40)
-    described = json.loads((export / "assets.extra/policy.json").read_text())
-    client_env = gymnasium.make(described["env_id"], **described["env_kwargs"])
+    description = json.loads((export / "assets.extra/policy.json").read_text())
+    client_env = gymnasium.make(description["env_id"], **description["env_kwargs"])
     assert client_env.observation_space.shape == ((210, 160) if max_pool else (210, 160, 3))
-    assert ("MaxAndSkipObservation(env, 3)" in str(described["client_notes"])) == max_pool
+    assert ("MaxAndSkipObservation(env, 3)" in str(description["client_notes"])) == max_pool
 
 
 @pytest.mark.parametrize("kind", ["GRU", "LSTM"])
@@ -121,7 +122,7 @@ def test_sampling_follows_the_probabilities_and_never_repeats(cartpole):
     }
 
 
-def test_two_clients_that_interleave_each_get_what_they_would_alone(cartpole):
+def test_interleaved_episodes_do_not_affect_each_others_state(cartpole):
     policy = keras_a3c.load(cartpole[1])
     observations = np.random.default_rng(0).normal(0, 0.1, (2, 6, 4))
 
@@ -137,7 +138,7 @@ def test_two_clients_that_interleave_each_get_what_they_would_alone(cartpole):
     )
 
 
-def test_saved_model_cli_runs_it(cartpole):
+def test_saved_model_cli_runs_an_export(cartpole):
     action, state = keras_a3c.load(cartpole[0]).act(np.full(4, 0.1))
     inputs = f"observation=[[0.1, 0.1, 0.1, 0.1]];state={[[0.0] * len(state)]}"
     command = [

@@ -1,4 +1,4 @@
-"""ONNX and LiteRT files, each in its own runtime beside the SavedModel."""
+"""Tests ONNX and LiteRT files in their own runtimes, against the SavedModel."""
 
 import importlib
 import json
@@ -26,7 +26,7 @@ from tests.serving.session import Served
 from tests.tasks import SPACES
 
 
-def runtime(path):
+def load_file(path):
     return importlib.import_module(FORMATS[path.suffix].module).load(path.read_bytes())
 
 
@@ -35,40 +35,49 @@ def narrowed(arrays):
 
 
 def assert_plays_like(served, path, envs):
-    """Each carries its own state, over whole episodes. Returns the last inputs."""
-    file, described = runtime(path), json.loads(Path(f"{path}.json").read_text())
+    """Checks that a file and the SavedModel agree over whole episodes, each with its own state.
+
+    Returns the last inputs.
+    """
+    file, description = load_file(path), json.loads(Path(f"{path}.json").read_text())
     size, random, episodes = envs.spec.size, np.random.default_rng(0), 0
     envs.start(range(size), endless=True)
-    state = own_state = np.zeros((size, described["state_size"]), np.float32)
-    greedy = np.full((size, described["noise_size"]), 0.5, np.float32)
+    state = file_state = np.zeros((size, description["state_size"]), np.float32)
+    greedy = np.full((size, description["noise_size"]), 0.5, np.float32)
     while episodes < 2 * size:
         inputs = envs.observations | {"state": state * ~envs.first[:, None]}
         if "reward" in served.signatures["greedy"].inputs:
             inputs["reward"] = random.normal(size=size).astype(np.float32)
-        own_inputs = narrowed(inputs) | {"state": own_state * ~envs.first[:, None]}
-        expected, found = served("greedy", **inputs), file(own_inputs | {"noise": greedy})
+        file_inputs = narrowed(inputs) | {"state": file_state * ~envs.first[:, None]}
+        expected, found = served("greedy", **inputs), file(file_inputs | {"noise": greedy})
         found["state"] = found.pop("next_state")
         assert found.keys() == expected.keys()
         for name, values in narrowed(expected).items():
             np.testing.assert_allclose(found[name], values, rtol=0, atol=1e-4, strict=True)
-        state, own_state = expected["state"], found["state"]
+        state, file_state = expected["state"], found["state"]
         # The environments check that each action is valid, also at the ends of the noise's range.
         noise = random.choice(np.float32([0, 0.3, 0.7, 1]), greedy.shape)
-        episodes += len(envs.step(file(own_inputs | {"noise": noise})).episodes)
+        episodes += len(envs.step(file(file_inputs | {"noise": noise})).episodes)
     return inputs
 
 
 def assert_samples_like(served, path, inputs, count=4000):
-    """Kolmogorov and Smirnov's distance, for each number of the action. 0.07 is p = 1e-8."""
+    """Compares the distributions of sampled actions with a Kolmogorov-Smirnov test.
+
+    Each number of the action is tested separately. A distance of 0.07 has a p-value of 1e-8.
+    """
     inputs = {name: np.repeat(x[:1], count, axis=0) for name, x in inputs.items()}
     size = json.loads(Path(f"{path}.json").read_text())["noise_size"]
     noise = np.random.default_rng(0).random((count, size), np.float32)
-    expected, found = served("sample", **inputs), runtime(path)(narrowed(inputs) | {"noise": noise})
+    expected, found = (
+        served("sample", **inputs),
+        load_file(path)(narrowed(inputs) | {"noise": noise}),
+    )
     for name in filter(lambda name: name.startswith("action"), expected):
         both = np.concatenate([expected[name], found[name]]).reshape(2, count, -1).round(5)
         for one, other in np.sort(both, axis=1).transpose(2, 0, 1):
-            below = [np.searchsorted(x, one, side="right") / count for x in (one, other)]
-            assert np.abs(below[0] - below[1]).max() < 0.07, name
+            cdfs = [np.searchsorted(x, one, side="right") / count for x in (one, other)]
+            assert np.abs(cdfs[0] - cdfs[1]).max() < 0.07, name
 
 
 CASES = {
@@ -109,8 +118,8 @@ def test_the_polynomial_inverts_the_error_function():
     np.testing.assert_allclose(found, tf.math.erfinv(x), rtol=1e-5)
 
 
-class Wide(gymnasium.Env):
-    """Bounds that float32 rounds outwards."""
+class Float64Bounds(gymnasium.Env):
+    """Has float64 action bounds that float32 rounds to values outside the space."""
 
     observation_space = gymnasium.spaces.Box(-1, 1, (1,), np.float64)
     action_space = gymnasium.spaces.Box(0.7, 1000.7, (2,), np.float64)
@@ -120,16 +129,18 @@ class Wide(gymnasium.Env):
 
 
 def test_a_float64_action_stays_within_its_bounds_as_float32():
-    lab = Lab(f"{__name__}:Wide", lstm_units=0)
+    lab = Lab(f"{__name__}:Float64Bounds", lstm_units=0)
     export_file(lab.network, lab.checkpoint().info, Path("policy.onnx"))
     zeros = np.zeros((1, 1), np.float32)
     inputs = {"observation": zeros, "state": zeros, "noise": np.float32([[0, 1]])}
-    [action] = runtime(Path("policy.onnx"))(inputs)["action"]
-    assert action.dtype == np.float32 and Wide.action_space.contains(action)
+    [action] = load_file(Path("policy.onnx"))(inputs)["action"]
+    assert action.dtype == np.float32 and Float64Bounds.action_space.contains(action)
     assert action == pytest.approx([0.7, 1000.7])
 
 
-class Odd(Wide):
+class UnusualSpaces(Float64Bounds):
+    """Has observations with unusual dtypes and with four axes, and large integer actions."""
+
     observation_space = gymnasium.spaces.Dict(
         clips=gymnasium.spaces.Box(0, 255, (2, 3, 2, 3), np.uint8),
         **{
@@ -145,9 +156,11 @@ class Odd(Wide):
 
 
 @pytest.mark.parametrize("suffix", FORMATS)
-def test_odd_dtypes_many_axes_and_nearly_shut_gates_pass_the_check(suffix, monkeypatch):
+def test_unusual_dtypes_many_axes_and_saturated_gates_pass_the_agreement_check(suffix, monkeypatch):
     monkeypatch.setattr("keras_a3c.serving.files.agreement._STEPS", 10)
-    lab = Lab(f"{__name__}:Odd", core="linear", lstm_units=8, envs_per_runner=1, frame_stack=2)
+    lab = Lab(
+        f"{__name__}:UnusualSpaces", core="linear", lstm_units=8, envs_per_runner=1, frame_stack=2
+    )
     lab.network.core.project.bias.assign([0.0] * 12 + [-2.0] * 4)
     export_file(lab.network, lab.checkpoint().info, Path(f"policy{suffix}"))
     assert Path(f"policy{suffix}").stat().st_size
@@ -156,15 +169,20 @@ def test_odd_dtypes_many_axes_and_nearly_shut_gates_pass_the_check(suffix, monke
 @pytest.mark.parametrize("dtype", ["float64", "int64"])
 def test_timestamps_keep_their_seconds_or_the_format_is_refused(dtype):
     lab = Lab("tests.sensor_envs:Clock", env_kwargs={"dtype": dtype}, lstm_units=0).scramble()
-    run, seen = lab.save("run"), lab.rollout.play().steps.observations["observation"][0]
-    state, noise = np.zeros((len(seen), 1), np.float32), np.full((len(seen), 2), 0.5, np.float32)
-    expected = Served(keras_a3c.export(run, "versions"))("greedy", observation=seen, state=state)
-    file = runtime(keras_a3c.export(run, "policy.onnx"))
-    found = file({"observation": seen, "state": state, "noise": noise})
+    run, observations = lab.save("run"), lab.rollout.play().steps.observations["observation"][0]
+    state, noise = (
+        np.zeros((len(observations), 1), np.float32),
+        np.full((len(observations), 2), 0.5, np.float32),
+    )
+    expected = Served(keras_a3c.export(run, "versions"))(
+        "greedy", observation=observations, state=state
+    )
+    file = load_file(keras_a3c.export(run, "policy.onnx"))
+    found = file({"observation": observations, "state": state, "noise": noise})
     np.testing.assert_allclose(found["value"], expected["value"], atol=1e-5)
     policy = keras_a3c.load(run)
-    assert found["action"].tolist() == [policy.act(row)[0] for row in seen]
-    assert len(set(found["value"])) > len(seen) / 2
+    assert found["action"].tolist() == [policy.act(row)[0] for row in observations]
+    assert len(set(found["value"])) > len(observations) / 2
     with pytest.raises(ConfigError, match=r"LiteRT has no float64.* near 1.7e\+09"):
         keras_a3c.export(run, "policy.tflite")
     assert not list(Path().glob("*.tflite*"))
@@ -183,10 +201,10 @@ def test_input_that_is_not_finite_gives_an_allowed_action_and_a_value_of_nan(
     inputs = {"observation_position": position, "observation_action_mask": mask, "state": state}
     answers = [Served(keras_a3c.export(run, "versions"))("sample", **inputs)]
     for suffix in FORMATS:
-        file = runtime(keras_a3c.export(run, f"policy{suffix}"))
+        file = load_file(keras_a3c.export(run, f"policy{suffix}"))
         answers.append(file(inputs | {"noise": np.full((5, 5), 0.5, np.float32)}))
-        wild = file(inputs | {"noise": np.full((5, 5), np.nan, np.float32)})
-        assert set(wild["action"]) <= {3, 4} and np.isnan(wild["value"]).all()
+        with_nan_noise = file(inputs | {"noise": np.full((5, 5), np.nan, np.float32)})
+        assert set(with_nan_noise["action"]) <= {3, 4} and np.isnan(with_nan_noise["value"]).all()
     for answer in answers:
         assert set(answer["action"]) <= {3, 4}
         assert np.isnan(answer["value"]).tolist() == [True] * 4 + [False]
@@ -197,24 +215,25 @@ def test_the_json_beside_a_file_names_each_tensor_and_has_the_score_and_a_call(s
     sample = ROOT / "tests/samples/format-3/clock"
     file = keras_a3c.export(sample / "export", f"policy{suffix}") if suffix == ".onnx" else None
     file = file or keras_a3c.export(ROOT / "tests/samples/format-2/board", f"policy{suffix}")
-    described = json.loads(Path(f"{file}.json").read_text())
-    tensors, example = described["inputs"] | described["outputs"], described["example"]
+    description = json.loads(Path(f"{file}.json").read_text())
+    tensors, example = description["inputs"] | description["outputs"], description["example"]
     assert "0.5 throughout gives the greedy action" in tensors["noise"]["use"]
-    answer = runtime(file)(
+    answer = load_file(file)(
         {n: np.array(x, tensors[n]["dtype"]) for n, x in example["inputs"].items()}
     )
     assert {name: x.tolist() for name, x in answer.items()} == example["outputs"]
     assert all(tensors[name]["shape"] == ["batch", *x.shape[1:]] for name, x in answer.items())
     if suffix == ".onnx":
-        ended = status(sample)
-        score = (described["score"]["mean"], described["score"]["interval"])
-        assert score == (ended["best_score"], ended["score_interval"])
+        run_status = status(sample)
+        score = (description["score"]["mean"], description["score"]["interval"])
+        assert score == (run_status["best_score"], run_status["score_interval"])
         keras_a3c.export(sample, file, greedy=False)
-    # It is not the policy that was tested, or was stored without a test.
+    # There is no score: the ONNX file samples although the greedy policy was tested, and the LiteRT
+    # file comes from a run that was stored without a test.
     assert json.loads(Path(f"{file}.json").read_text())["score"] is None
 
 
-def special_torso(space):
+def digamma_torso(space):
     import keras
 
     return keras.layers.Lambda(lambda x: tf.math.digamma(2 + x * x))
@@ -222,8 +241,8 @@ def special_torso(space):
 
 @pytest.mark.parametrize("suffix", FORMATS)
 def test_an_op_that_the_format_lacks_is_named(suffix):
-    lab = Lab("CartPole-v1", torso=f"{__name__}:special_torso", lstm_units=0)
-    with pytest.raises(ConfigError, match=r"special_torso uses Digamma, which \w+ lacks"):
+    lab = Lab("CartPole-v1", torso=f"{__name__}:digamma_torso", lstm_units=0)
+    with pytest.raises(ConfigError, match=r"digamma_torso uses Digamma, which \w+ lacks"):
         export_file(lab.network, lab.checkpoint().info, Path(f"policy{suffix}"))
     assert not os.listdir()
 
@@ -247,7 +266,7 @@ def test_a_file_that_disagrees_replaces_nothing(name, spoil, cartpole, monkeypat
 
 
 @pytest.mark.parametrize(
-    ("arguments", "hidden", "message"),
+    ("arguments", "missing_module", "message"),
     [
         (["export", "--output=policy.pt"], "", "has to end in .onnx or .tflite"),
         (["export", "--output=a.onnx", "--export_dir=b"], "", "Not both"),
@@ -257,9 +276,9 @@ def test_a_file_that_disagrees_replaces_nothing(name, spoil, cartpole, monkeypat
         (["serve"], "uvicorn", "pip install uvicorn"),
     ],
 )
-def test_mistakes_and_missing_extras_get_a_line(
-    arguments, hidden, message, cartpole, monkeypatch, capsys
+def test_wrong_flags_and_missing_extras_are_explained(
+    arguments, missing_module, message, cartpole, monkeypatch, capsys
 ):
-    monkeypatch.setitem(sys.modules, hidden, None)
+    monkeypatch.setitem(sys.modules, missing_module, None)
     assert main([*arguments, str(cartpole[0])]) == 2
     assert message in capsys.readouterr().err and not os.listdir()

@@ -1,4 +1,4 @@
-"""`serve` as a real process on loopback, and its reading of bodies alone."""
+"""Tests `serve` as a real process on loopback, and its parsing of request bodies in isolation."""
 
 import concurrent.futures
 import contextlib
@@ -26,7 +26,7 @@ from keras_a3c.cli.main import main
 from keras_a3c.serving.export import export_policy
 from keras_a3c.serving.rest import server as server_module
 from keras_a3c.serving.rest.app import _predict
-from keras_a3c.serving.rest.bodies import MAX_BYTES, Prediction, RequestError, Spec
+from keras_a3c.serving.rest.bodies import MAX_BYTES, PredictRequest, RequestError, InputSpec
 from keras_a3c.serving.rest.servable import Servable
 from keras_a3c.serving.rest.source import find_source
 from keras_a3c.serving.rest.versions import Versions
@@ -38,12 +38,12 @@ from tests.tasks import Counter
 
 ROW = {"observation": [0.0, 0.1, 0.0, -0.1], "state": [0.0]}
 COLUMNS = {"inputs": {name: [value] for name, value in ROW.items()}}
-SHIPPED = ROOT / "saved_models/cartpole/1"
+CARTPOLE_EXPORT = ROOT / "saved_models/cartpole/1"
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Server(SHIPPED, tmp_path_factory.mktemp("serve") / "log") as server:
+    with Server(CARTPOLE_EXPORT, tmp_path_factory.mktemp("serve") / "log") as server:
         yield server
 
 
@@ -69,7 +69,7 @@ def test_status_and_metadata_are_as_tensorflow_serving_writes_them(server):
 def test_rows_and_columns_give_exactly_what_the_saved_model_does(server):
     rows = [ROW, ROW | {"observation": [0, -0.2, 0, 0.2]}]
     columns = {name: [row[name] for row in rows] for name in ROW}
-    expected = {k: x.tolist() for k, x in Served(SHIPPED)("greedy", **columns).items()}
+    expected = {k: x.tolist() for k, x in Served(CARTPOLE_EXPORT)("greedy", **columns).items()}
     assert server.ask(":predict", {"inputs": columns}) == (200, {"outputs": expected})
     by_row = [{name: values[row] for name, values in expected.items()} for row in range(2)]
     assert server.ask("/versions/1:predict", {"instances": rows}) == (200, {"predictions": by_row})
@@ -99,15 +99,15 @@ def test_a_wrong_request_gets_its_status_and_cause(server, path, body, status, m
     assert found == status and list(answer) == ["error"] and message in answer["error"]
 
 
-def test_a_body_past_a_limit_is_refused_and_the_server_lives_on(server):
-    with server.connect() as connection:  # refused before any of it is sent
+def test_a_body_past_a_limit_is_refused_and_the_server_keeps_running(server):
+    with server.connect() as connection:  # refused before any of the body is sent
         connection.request("POST", f"{server.path}:predict", headers={"Content-Length": 10**12})
         assert connection.getresponse().status == 413
     chunks = iter([b" " * 2**20] * (MAX_BYTES // 2**20 + 1))
     assert server.ask(":predict", chunks) == (413, {"error": "The body is larger than 16 MiB."})
     assert "nested more than 32" in server.ask(":predict", b"[" * 10**6)[1]["error"]
     assert server.ask(":predict", b'["' + b"]" * 10**5 + b'",' + b"[" * 10**5)[0] == 400
-    with server.connect() as connection:  # a client that leaves half way
+    with server.connect() as connection:  # a client that disconnects halfway
         connection.request("POST", f"{server.path}:predict", b"{", {"Content-Length": 99})
     assert server.ask(":predict", COLUMNS)[0] == 200
     assert "Traceback" not in server.log.read_text()
@@ -155,11 +155,11 @@ def test_serve_refuses_what_act_refuses_and_an_answer_that_would_be_huge():
         ({"action_mask": [False] * 10_000}, "allows no action"),
     ]:
         kind, size, state, mask = (row := good | change).values()
-        with pytest.raises(ConfigError, match=cause) as by_act:
+        with pytest.raises(ConfigError, match=cause) as act_error:
             policy.act({"kind": kind, "size": size}, state, action_mask=mask)
-        with pytest.raises(RequestError) as by_serve:
+        with pytest.raises(RequestError) as serve_error:
             _predict(servable, json.dumps({"instances": [good, row]}).encode())
-        assert (by_serve.value.status, str(by_serve.value)) == (400, str(by_act.value))
+        assert (serve_error.value.status, str(serve_error.value)) == (400, str(act_error.value))
     with pytest.raises(RequestError, match="at most 49 rows") as refused:
         _predict(servable, json.dumps({"instances": [good] * 50}).encode())
     assert refused.value.status == 413
@@ -167,9 +167,9 @@ def test_serve_refuses_what_act_refuses_and_an_answer_that_would_be_huge():
 
 def test_stalled_connections_are_closed_and_never_keep_a_client_out(monkeypatch):
     limits = "from keras_a3c.serving.rest import connections as c; "
-    limits += "c.SECONDS_FOR_A_REQUEST, c.MAX_CONNECTIONS = 5, 3; import keras_a3c.__main__"
+    limits += "c.REQUEST_TIMEOUT_SECONDS, c.MAX_CONNECTIONS = 5, 3; import keras_a3c.__main__"
     monkeypatch.setattr("tests.serving.rest_server.COMMAND", [sys.executable, "-c", limits])
-    with Server(SHIPPED, "log") as server, contextlib.ExitStack() as cleanup:
+    with Server(CARTPOLE_EXPORT, "log") as server, contextlib.ExitStack() as cleanup:
         address = urllib.parse.urlsplit(server.url)
         assert server.ask()[0] == 200
         stalled = []
@@ -177,18 +177,18 @@ def test_stalled_connections_are_closed_and_never_keep_a_client_out(monkeypatch)
             stalled.append(socket.create_connection((address.hostname, address.port), 60))
             cleanup.enter_context(stalled[-1]).sendall(sent)
         assert server.ask(":predict", COLUMNS)[0] == 200
-        # A socket that has been closed is readable. Only the two that made room are, so far.
+        # A closed socket is readable. So far only the two oldest have been closed, to make room.
         assert select.select(stalled, [], [], 0)[0] == stalled[:2]
         assert [each.recv(1) for each in stalled] == [b""] * 4
     assert "Traceback" not in server.log.read_text()
 
 
 SPECS = {
-    "pixels": Spec(np.dtype(np.uint8), (2, 1)),
-    "mask": Spec(np.dtype(bool), (2,)),
-    "speed": Spec(np.dtype(np.float32), ()),
+    "pixels": InputSpec(np.dtype(np.uint8), (2, 1)),
+    "mask": InputSpec(np.dtype(bool), (2,)),
+    "speed": InputSpec(np.dtype(np.float32), ()),
 }
-GOOD = {"pixels": [[[1], [2]]], "mask": [[True, False]], "speed": [1]}
+VALID_INPUTS = {"pixels": [[[1], [2]]], "mask": [[True, False]], "speed": [1]}
 
 
 @pytest.mark.parametrize(
@@ -210,18 +210,20 @@ GOOD = {"pixels": [[[1], [2]]], "mask": [[True, False]], "speed": [1]}
         ({"sped": [1]}, "unknown input 'sped'. It needs exactly mask, pixels, speed"),
     ],
 )
-def test_a_wrong_shape_type_or_name_is_named(changes, message):
+def test_the_error_explains_a_wrong_shape_type_or_name(changes, message):
     with pytest.raises(RequestError) as raised:
-        Prediction(json.dumps({"inputs": GOOD | changes}).encode()).arrays(SPECS)
+        PredictRequest(json.dumps({"inputs": VALID_INPUTS | changes}).encode()).arrays(SPECS)
     assert message in str(raised.value)
 
 
 @given(arrays(np.uint8, (3, 2, 1)), arrays(bool, (3, 2)), arrays(np.float32, 3))
-def test_an_answer_sent_back_is_read_to_the_bit(pixels, mask, speed):
+def test_arrays_survive_a_round_trip_through_json_exactly(pixels, mask, speed):
     sent = {"pixels": pixels, "mask": mask, "speed": speed}
     for key in ("inputs", "instances"):
-        [content] = Prediction(json.dumps({key: 0}).encode()).answer(sent).values()
-        np.testing.assert_equal(Prediction(json.dumps({key: content}).encode()).arrays(SPECS), sent)
+        [content] = PredictRequest(json.dumps({key: 0}).encode()).format_response(sent).values()
+        np.testing.assert_equal(
+            PredictRequest(json.dumps({key: content}).encode()).arrays(SPECS), sent
+        )
 
 
 KEYS = st.sampled_from(["inputs", "instances", "signature_name", *SPECS])
@@ -238,44 +240,44 @@ def test_any_json_in_any_place_is_read_or_refused(value):
         value,
         {"inputs": value},
         {"instances": value},
-        {"inputs": GOOD | {"mask": value}},
+        {"inputs": VALID_INPUTS | {"mask": value}},
     ):
         try:
-            read = Prediction(json.dumps(body).encode()).arrays(SPECS)
+            read = PredictRequest(json.dumps(body).encode()).arrays(SPECS)
         except RequestError:
             continue
         assert read["mask"].tolist() == value
 
 
 def test_versions_come_and_go_with_no_failed_request_and_sigterm_lets_the_last_one_finish():
-    shutil.copytree(SHIPPED, "models/1")
+    shutil.copytree(CARTPOLE_EXPORT, "models/1")
 
     def states():
         return {int(v["version"]): v["state"] for v in server.ask()[1]["model_version_status"]}
 
-    def hammer():
+    def send_requests():
         with server.connect() as connection:
             codes = set()
-            while not over.wait(0.01):
+            while not stopped.wait(0.01):
                 codes.add(server.ask(":predict", COLUMNS, connection)[0])
             return codes
 
-    over = threading.Event()
+    stopped = threading.Event()
     with Server("models", "log", "--model_name=a b") as server:
         with concurrent.futures.ThreadPoolExecutor() as pool:
-            client = pool.submit(hammer)
+            client = pool.submit(send_requests)
             try:
-                shutil.copytree(SHIPPED, "staged")
+                shutil.copytree(CARTPOLE_EXPORT, "staged")
                 [data] = Path("staged/variables").glob("*.data-*")
                 data.write_bytes(data.read_bytes()[:1000])
                 Path("staged").rename("models/2")
                 wait_until(lambda: states() == {1: "AVAILABLE", 2: "END"})
                 [damaged] = server.ask("/versions/2")[1]["model_version_status"]
                 assert "models/2 is damaged" in damaged["status"]["error_message"]
-                shutil.copy(SHIPPED / "variables" / data.name, "models/2/variables")
+                shutil.copy(CARTPOLE_EXPORT / "variables" / data.name, "models/2/variables")
                 wait_until(lambda: states() == {1: "AVAILABLE", 2: "AVAILABLE"})
                 assert "Version 2 cannot be loaded" in server.log.read_text()
-                shutil.copytree(SHIPPED, "models/10")
+                shutil.copytree(CARTPOLE_EXPORT, "models/10")
                 wait_until(lambda: states() == {1: "END", 2: "AVAILABLE", 10: "AVAILABLE"})
                 assert server.ask("/metadata")[1]["model_spec"]["version"] == "10"
                 codes = [server.ask(f"/versions/{n}:predict", COLUMNS)[0] for n in (1, 2)]
@@ -283,14 +285,14 @@ def test_versions_come_and_go_with_no_failed_request_and_sigterm_lets_the_last_o
                 shutil.rmtree("models/10")
                 wait_until(lambda: states() == {1: "AVAILABLE", 2: "AVAILABLE", 10: "END"})
             finally:
-                over.set()
+                stopped.set()
         assert client.result() == {200}
 
         body = json.dumps(COLUMNS).encode()
         with server.connect() as connection:
             headers = {"Content-Length": len(body)}
             connection.request("POST", f"{server.path}:predict", body[:5], headers)
-            server.ask()  # so that the first has been accepted
+            server.ask()  # ensures that the server has accepted the unfinished request
             server.process.terminate()
             time.sleep(1)
             connection.send(body[5:])
@@ -298,8 +300,8 @@ def test_versions_come_and_go_with_no_failed_request_and_sigterm_lets_the_last_o
         assert server.process.wait(30) == 143
 
 
-def test_a_version_that_is_written_anew_under_its_number_is_loaded_anew(cartpole):
-    shutil.copytree(SHIPPED, "models/1")
+def test_a_version_that_is_replaced_under_the_same_number_is_reloaded(cartpole):
+    shutil.copytree(CARTPOLE_EXPORT, "models/1")
     versions = Versions(find_source("models", None))
 
     def state_size():
@@ -313,9 +315,9 @@ def test_a_version_that_is_written_anew_under_its_number_is_loaded_anew(cartpole
     assert state_size() > 1
 
 
-def test_a_port_in_use_and_a_folder_with_nothing_sound_are_refused(capsys):
+def test_a_port_in_use_and_a_folder_with_no_loadable_version_are_refused(capsys):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert main(["serve", str(SHIPPED), f"--port={taken.getsockname()[1]}"]) == 2
+        assert main(["serve", str(CARTPOLE_EXPORT), f"--port={taken.getsockname()[1]}"]) == 2
     assert "Address already in use" in capsys.readouterr().err
     Path("models/1").mkdir(parents=True)
     assert main(["serve", "models", "--port=0"]) == 2
@@ -325,11 +327,11 @@ def test_a_port_in_use_and_a_folder_with_nothing_sound_are_refused(capsys):
 @pytest.mark.parametrize(("host", "warns"), [("127.0.0.1", False), ("0.0.0.0", True)])
 def test_any_host_but_loopback_gets_a_warning(host, warns, monkeypatch, capsys):
     monkeypatch.setattr(socket, "create_server", lambda *_, **__: socket.socket())
-    server_module._bound(host, 0).close()
+    server_module._listen(host, 0).close()
     assert ("no authentication" in capsys.readouterr().err) == warns
 
 
-def test_a_run_folder_stands_for_its_exports_and_gives_its_name(cartpole, capsys):
+def test_a_run_folder_serves_its_exports_under_the_runs_name(cartpole, capsys):
     shutil.copytree(cartpole[0], "my run")
     assert main(["serve", "my run"]) == 2
     assert main(shlex.split(capsys.readouterr().err.partition("keras-a3c")[2])) == 0

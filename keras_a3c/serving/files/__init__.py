@@ -1,1 +1,1 @@
-"""A policy as one file that needs no TensorFlow: ONNX or LiteRT. Private."""
+"""Exports a policy as one ONNX or LiteRT file, which runs without TensorFlow."""

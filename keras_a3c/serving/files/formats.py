@@ -1,4 +1,4 @@
-"""The table of file formats, which needs no TensorFlow."""
+"""The table of single-file formats. Importing it does not import TensorFlow."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -8,31 +8,44 @@ from keras_a3c.envs.spaces import Arrays
 from keras_a3c.errors import ConfigError
 from keras_a3c.extras import require
 
-Runtime = Callable[[Arrays], Arrays]  # inputs to outputs, by name
+# A loaded file, as a function from named inputs to named outputs.
+Runtime = Callable[[Arrays], Arrays]
 
 
 class UnsupportedOps(Exception):
+    """A format lacks some of a graph's operations. The message lists their names."""
+
     def __init__(self, names: Iterable[str]) -> None:
         super().__init__(", ".join(sorted(set(names))))
 
 
-class Entry(NamedTuple):
+class FileFormat(NamedTuple):
+    """A format that a policy can be exported to as one file.
+
+    Attributes:
+        extra: the extra in setup.py that installs the format's converter and runtime.
+        module: the module that implements the format. Its `convert(function)` takes a
+            `tf.function` that has named input specs and returns a dict of tensors. It returns the
+            file's bytes, or raises `UnsupportedOps`. Its `load(content)` returns a `Runtime`.
+    """
+
     name: str
     extra: str
-    module: str  # has `convert` and `load`
+    module: str
     has_float64: bool
 
 
 FORMATS = {
-    ".onnx": Entry("ONNX", "onnx", f"{__package__}.onnx_format", has_float64=True),
-    ".tflite": Entry("LiteRT", "litert", f"{__package__}.litert_format", has_float64=False),
+    ".onnx": FileFormat("ONNX", "onnx", f"{__package__}.onnx_format", has_float64=True),
+    ".tflite": FileFormat("LiteRT", "litert", f"{__package__}.litert_format", has_float64=False),
 }
 
 
-def format_of(output: Path) -> Entry:
-    if (entry := FORMATS.get(output.suffix.lower())) is None:
+def format_of(output: Path) -> FileFormat:
+    """Returns the format that `output`'s suffix names, and checks that it can be written."""
+    if (file_format := FORMATS.get(output.suffix.lower())) is None:
         raise ConfigError(f"--output={output} has to end in {' or '.join(FORMATS)}.")
     if output.is_dir():
         raise ConfigError(f"--output={output} is a folder.")
-    require(entry.extra, f"Exporting to {entry.name}")
-    return entry
+    require(file_format.extra, f"Exporting to {file_format.name}")
+    return file_format

@@ -1,4 +1,4 @@
-"""ONNX, by tf2onnx and onnxruntime."""
+"""Converts to ONNX with tf2onnx, and runs the result with onnxruntime."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +10,8 @@ import tf2onnx
 from keras_a3c.serving.files.formats import Runtime, UnsupportedOps
 
 _OPSET = 17
-# tf2onnx would write `tf.where` as a sum of products, through which a NaN on the other side leaks.
+# By default tf2onnx converts `tf.where` to a sum of products, which lets a NaN leak through from
+# the branch that was not selected. This handler makes it use ONNX's `Where` instead.
 _AS_WHERE = {"SelectV2": (lambda *_: None, ["Where"])}
 
 
@@ -33,6 +34,7 @@ def load(content: bytes) -> Runtime:
 
 
 def _operations(graph: Any) -> Iterator[str]:
+    """Yields the type of every operation in an ONNX graph, including its subgraphs."""
     for node in graph.node:
         yield node.op_type
         for attribute in node.attribute:

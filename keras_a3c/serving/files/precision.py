@@ -1,39 +1,44 @@
-"""Whether a file needs float64, as it does for a reading such as a timestamp."""
+"""Decides whether a file needs float64 inputs, as it does for an observation like a timestamp."""
 
 import numpy as np
 
 from keras_a3c.console import warn
 from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.errors import ConfigError
-from keras_a3c.serving.files.agreement import Typical
-from keras_a3c.serving.files.formats import Entry
+from keras_a3c.serving.files.agreement import ObservationStats
+from keras_a3c.serving.files.formats import FileFormat
 
-# The step between two float32 numbers near a reading, as a share of how much the reading varies.
+# These are thresholds on the loss of precision: the spacing of float32 numbers near an observed
+# value, divided by how much that value varies.
 _NOTICEABLE, _HARMFUL = 0.002, 0.1
 
 
-def needs_float64(env_spaces: EnvSpaces, typical: Typical, entry: Entry) -> bool:
-    """Where the format has no float64, it warns of a small loss, and refuses a large one."""
+def needs_float64(env_spaces: EnvSpaces, stats: ObservationStats, file_format: FileFormat) -> bool:
+    """Returns whether the file should take float64, because float32 would round an observation.
+
+    If the format has no float64, a noticeable loss of precision gives a warning, and a harmful one
+    raises `ConfigError`.
+    """
     worst = (0.0, "")
     for leaf in env_spaces.inputs:
-        if not (leaf.exceeds_float32 and leaf.name in typical):
+        if not (leaf.exceeds_float32 and leaf.name in stats):
             continue
-        centres, scales = (np.ravel(each) for each in typical[leaf.name])
-        steps = np.spacing(np.abs(centres).astype(np.float32))
-        is_rounded = (scales > 0) & (steps > (0 if leaf.dtype.kind == "f" else 1))
+        centres, scales = (np.ravel(each) for each in stats[leaf.name])
+        spacings = np.spacing(np.abs(centres).astype(np.float32))
+        is_rounded = (scales > 0) & (spacings > (0 if leaf.dtype.kind == "f" else 1))
         for index in np.flatnonzero(is_rounded):
-            facts = (
+            explanation = (
                 f"{leaf.name} has a number near {centres[index]:.4g} that varies by about "
-                f"{scales[index]:.3g}, and float32 rounds it to steps of {steps[index]:.3g}"
+                f"{scales[index]:.3g}, and float32 rounds it to steps of {spacings[index]:.3g}"
             )
-            worst = max(worst, (steps[index] / scales[index], facts))
-    loss, facts = worst
-    if loss <= _NOTICEABLE or entry.has_float64:
-        return bool(loss > _NOTICEABLE)
-    sentence = f"{entry.name} has no float64, so it cannot hold this policy's precision: {facts}."
-    if loss > _HARMFUL:
+            worst = max(worst, (spacings[index] / scales[index], explanation))
+    precision_loss, explanation = worst
+    if precision_loss <= _NOTICEABLE or file_format.has_float64:
+        return bool(precision_loss > _NOTICEABLE)
+    message = f"{file_format.name} has no float64, so precision would be lost: {explanation}."
+    if precision_loss > _HARMFUL:
         raise ConfigError(
-            f"{sentence} Export to ONNX or a SavedModel, or subtract an offset in the environment."
+            f"{message} Export to ONNX or a SavedModel, or subtract an offset in the environment."
         )
-    warn(sentence)
+    warn(message)
     return False

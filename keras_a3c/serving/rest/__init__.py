@@ -1,1 +1,1 @@
-"""TensorFlow Serving's REST API, for our exports. Private."""
+"""An HTTP server for exports, which implements TensorFlow Serving's REST API."""

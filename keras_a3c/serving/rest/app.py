@@ -14,59 +14,67 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from keras_a3c.machine import available_cores
-from keras_a3c.serving.rest.bodies import MAX_BYTES, Prediction, RequestError
+from keras_a3c.serving.rest.bodies import MAX_BYTES, PredictRequest, RequestError
 from keras_a3c.serving.rest.servable import Servable
-from keras_a3c.serving.rest.source import NAME
+from keras_a3c.serving.rest.source import MODEL_NAME_PATTERN
 from keras_a3c.serving.rest.versions import Versions
 from keras_a3c.user_code import one_line
 
-_MODEL = rf"(?ia)/v1/models/({NAME})(?:/versions/(\d{{1,18}}))?"
+_MODEL = rf"(?ia)/v1/models/({MODEL_NAME_PATTERN})(?:/versions/(\d{{1,18}}))?"
 _PATHS = {"GET": re.compile(f"{_MODEL}(/metadata)?"), "POST": re.compile(f"{_MODEL}(:predict)")}
-_SPARE_COMMAS = 1000
+_COMMA_ALLOWANCE = 1000  # for commas in a body that do not separate input numbers
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 
 
 def make_app(versions: Versions, loopback_host: str | None) -> Starlette:
-    """`loopback_host` is the name that the server listens on, if that is on loopback."""
-    # Parsed, a body takes many times its size, so only a few are parsed at once.
-    at_once = anyio.CapacityLimiter(min(4, available_cores()))
+    """Returns the ASGI application that serves `versions`.
+
+    Args:
+        loopback_host: the `--host` if the server listens on loopback, and otherwise None.
+    """
+    # A parsed body takes many times its size in memory, so only a few are handled at once.
+    predict_limiter = anyio.CapacityLimiter(min(4, available_cores()))
 
     async def respond(request: Request) -> Response:
         if loopback_host is not None:
-            _refuse_web_pages(request, loopback_host)
+            _refuse_foreign_origins(request, loopback_host)
         method, path = request.method, request.scope["path"]
         if not (match := method in _PATHS and _PATHS[method].fullmatch(path)):
             status = 400 if path.lower().startswith("/v1/") else 404
             raise RequestError(f"Malformed request: {method} {path[:200]}", status)
         name, number = match[1], int(match[2]) if match[2] else None
         if not match[3]:
-            return _json(_status(versions, name, number))
-        number, servable = _servable(versions, name, number)
+            return _json_response(_model_status(versions, name, number))
+        number, servable = _find_servable(versions, name, number)
         if method == "GET":
             spec = {"name": name, "signature_name": "", "version": str(number)}
             signatures = {"signature_def": {"signature_def": servable.signature_defs}}
-            return _json({"model_spec": spec, "metadata": signatures})
-        body = await _body(request)
-        return await anyio.to_thread.run_sync(_predict, servable, body, limiter=at_once)
+            return _json_response({"model_spec": spec, "metadata": signatures})
+        body = await _read_body(request)
+        return await anyio.to_thread.run_sync(_predict, servable, body, limiter=predict_limiter)
 
     return Starlette(
         routes=[Route("/{path:path}", respond, methods=_METHODS)],
-        exception_handlers={RequestError: _error, Exception: _error},
+        exception_handlers={RequestError: _error_response, Exception: _error_response},
     )
 
 
 def _predict(servable: Servable, body: bytes) -> Response:
-    # Commas part the numbers, and counting them is far quicker than parsing.
-    if body.count(b",") > servable.max_numbers + _SPARE_COMMAS:
+    # Counting commas bounds how many numbers the body has, and is far quicker than parsing it.
+    if body.count(b",") > servable.max_numbers + _COMMA_ALLOWANCE:
         raise servable.too_many_rows()
-    prediction = Prediction(body)
-    signature = servable.signature(prediction.signature)
-    inputs = servable.checked(prediction.arrays(signature.specs))
-    return _json(prediction.answer(signature(inputs)))
+    request = PredictRequest(body)
+    signature = servable.signature(request.signature_name)
+    inputs = servable.checked(request.arrays(signature.specs))
+    return _json_response(request.format_response(signature(inputs)))
 
 
-def _refuse_web_pages(request: Request, own_host: str) -> None:
-    """A page in the user's browser can reach loopback, but its requests carry its own name."""
+def _refuse_foreign_origins(request: Request, own_host: str) -> None:
+    """Refuses a request whose `Host` or `Origin` header does not name loopback.
+
+    Any web page in the user's browser can send requests to loopback, but those requests carry the
+    page's own host name in one of these headers.
+    """
     for header, prefix in (("Host", "//"), ("Origin", "")):
         if (value := request.headers.get(header)) is None:
             continue
@@ -77,7 +85,8 @@ def _refuse_web_pages(request: Request, own_host: str) -> None:
         raise RequestError(f"This server is on loopback, and refuses {header}: {value[:200]}.", 403)
 
 
-def _servable(versions: Versions, name: str, number: int | None) -> tuple[int, Servable]:
+def _find_servable(versions: Versions, name: str, number: int | None) -> tuple[int, Servable]:
+    """Returns the requested version's number and model. A `number` of None means the latest."""
     loaded = versions.loaded if name == versions.name else {}
     if (chosen := max(loaded, default=0) if number is None else number) not in loaded:
         wanted = f"Latest({name})" if number is None else f"Specific({name}, {number})"
@@ -85,25 +94,25 @@ def _servable(versions: Versions, name: str, number: int | None) -> tuple[int, S
     return chosen, loaded[chosen]
 
 
-def _status(versions: Versions, name: str, number: int | None) -> dict[str, Any]:
-    states = {known: ("END", error) for known, error in versions.ended.items()}
+def _model_status(versions: Versions, name: str, number: int | None) -> dict[str, Any]:
+    states = {version: ("END", error) for version, error in versions.unavailable.items()}
     states |= dict.fromkeys(versions.loaded, ("AVAILABLE", ""))
     if name != versions.name or number not in (None, *states):
         which = "any versions" if number is None else f"version {number}"
         raise RequestError(f"Could not find {which} of model {name}", 404)
     rows = [
         {
-            "version": str(known),
+            "version": str(version),
             "state": state,
             "status": {"error_code": "DATA_LOSS" if error else "OK", "error_message": error},
         }
-        for known, (state, error) in sorted(states.items(), reverse=True)
-        if number in (None, known)
+        for version, (state, error) in sorted(states.items(), reverse=True)
+        if number in (None, version)
     ]
     return {"model_version_status": rows}
 
 
-async def _body(request: Request) -> bytes:
+async def _read_body(request: Request) -> bytes:
     too_large = RequestError(f"The body is larger than {MAX_BYTES // 2**20} MiB.", 413)
     if int(request.headers.get("content-length", 0)) > MAX_BYTES:
         raise too_large
@@ -118,12 +127,12 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
-async def _error(_: Request, error: Exception) -> Response:
+async def _error_response(_: Request, error: Exception) -> Response:
     if isinstance(error, RequestError):
-        return _json({"error": str(error)}, error.status)
-    return _json({"error": one_line(error)[:500]}, 500)
+        return _json_response({"error": str(error)}, error.status)
+    return _json_response({"error": one_line(error)[:500]}, 500)
 
 
-def _json(content: Any, status: int = 200) -> Response:
-    """Not Starlette's own, because TensorFlow Serving writes NaN and Infinity."""
+def _json_response(content: Any, status: int = 200) -> Response:
+    """Encodes NaN and Infinity as TensorFlow Serving does. Starlette's `JSONResponse` cannot."""
     return Response(json.dumps(content), status, media_type="application/json")

@@ -1,18 +1,21 @@
-"""Bounds how long a connection may stall, and how many there may be. Uvicorn bounds neither."""
+"""Limits how long a connection may stall and how many may be open, which Uvicorn does not do."""
 
 import asyncio
 from typing import Any
 
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-SECONDS_FOR_A_REQUEST = 30.0  # to arrive and be answered, from the connection or the last answer
+# A request has this long to arrive and be answered, counted from when the connection was opened or
+# from its previous response.
+REQUEST_TIMEOUT_SECONDS = 30.0
 MAX_CONNECTIONS = 512
 
 
 class BoundedConnection(H11Protocol):
-    """Past the limit, the connection that has waited longest gives way to a new one.
+    """An HTTP connection that times out, and that counts towards `MAX_CONNECTIONS`.
 
-    Refusing the new one would let a few stalled clients keep all the others out.
+    Past that limit, the connection that has waited longest is closed. Refusing the new connection
+    instead would let a few stalled clients lock all the others out.
     """
 
     _timer: asyncio.TimerHandle
@@ -21,8 +24,8 @@ class BoundedConnection(H11Protocol):
         super().connection_made(transport)
         self._start_timer()
         if len(self.connections) > MAX_CONNECTIONS:
-            ours = (each for each in self.connections if isinstance(each, BoundedConnection))
-            oldest = min(ours, key=lambda each: each._timer.when())
+            bounded = (each for each in self.connections if isinstance(each, BoundedConnection))
+            oldest = min(bounded, key=lambda each: each._timer.when())
             self.connections.discard(oldest)
             oldest.transport.abort()
 
@@ -36,5 +39,5 @@ class BoundedConnection(H11Protocol):
         super().connection_lost(exc)
 
     def _start_timer(self) -> None:
-        # Not `close`, which would wait for good on a client that does not read its answer.
-        self._timer = self.loop.call_later(SECONDS_FOR_A_REQUEST, self.transport.abort)
+        # `transport.close` would wait forever for a client that does not read its response.
+        self._timer = self.loop.call_later(REQUEST_TIMEOUT_SECONDS, self.transport.abort)

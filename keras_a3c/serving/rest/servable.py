@@ -11,40 +11,43 @@ from gymnasium.spaces import flatdim
 from keras_a3c.envs.spaces import Arrays
 from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.serving.inputs import InputChecker
-from keras_a3c.serving.rest.bodies import RequestError, Spec
+from keras_a3c.serving.rest.bodies import InputSpec, RequestError
 from keras_a3c.storage.exports import loadable_path, read_policy_info
 from keras_a3c.storage.reading import reading
 
-# The limits on one request's work: its rows, the numbers that the model reads (with a discrete
-# value as its one-hot), and the numbers in the answer.
-MAX_ROWS, MAX_READ, MAX_WRITTEN = 10_000, 8_000_000, 500_000
+# These limit the work of one request: its rows, the numbers that the model reads (a discrete value
+# counts as its one-hot vector), and the numbers in the response.
+MAX_ROWS, MAX_INPUT_NUMBERS, MAX_OUTPUT_NUMBERS = 10_000, 8_000_000, 500_000
 
 
 class Servable:
-    """It is never closed: the last request that holds it frees it.
+    """One loaded version of a model.
+
+    Its session is never closed explicitly. It is garbage-collected, so requests in flight can
+    finish after the version has been unloaded.
 
     Attributes:
-        signature_defs: as the metadata shows them.
-        max_rows: the most that one request may have.
-        max_numbers: how many numbers those rows have.
+        signature_defs: the signatures, in the form that `/metadata` returns.
+        max_rows: the most rows that one request may have.
+        max_numbers: how many input numbers a request with `max_rows` rows has.
     """
 
     def __init__(self, export: Path) -> None:
-        """Also runs each signature once. Raises `ConfigError`."""
+        """Loads `export` and runs each signature once. Raises `ConfigError` if either fails."""
         with reading(export), loadable_path(export) as path:
             session = tf.compat.v1.Session(graph=tf.Graph())
-            stored = tf.compat.v1.saved_model.load(session, ["serve"], str(path))
+            meta_graph = tf.compat.v1.saved_model.load(session, ["serve"], str(path))
             self.signature_defs = {
                 name: MessageToDict(
                     signature,
                     always_print_fields_with_no_presence=True,
                     preserving_proto_field_name=True,
                 )
-                for name, signature in stored.signature_def.items()
+                for name, signature in meta_graph.signature_def.items()
             }
             self._signatures = {
                 name: _Signature(session, signature)
-                for name, signature in stored.signature_def.items()
+                for name, signature in meta_graph.signature_def.items()
                 if signature.inputs
             }
             for signature in self._signatures.values():
@@ -52,9 +55,10 @@ class Servable:
                 outputs = signature(row)
             info = read_policy_info(export)
         self._checker = InputChecker(info.spaces)
-        read = row["state"].size + sum(flatdim(leaf.space) for leaf in info.spaces.observations)
-        written = sum(array.size for array in outputs.values())
-        self.max_rows = max(1, min(MAX_ROWS, MAX_READ // read, MAX_WRITTEN // written))
+        observation_size = sum(flatdim(leaf.space) for leaf in info.spaces.observations)
+        max_input_rows = MAX_INPUT_NUMBERS // (observation_size + row["state"].size)
+        max_output_rows = MAX_OUTPUT_NUMBERS // sum(array.size for array in outputs.values())
+        self.max_rows = max(1, min(MAX_ROWS, max_input_rows, max_output_rows))
         self.max_numbers = self.max_rows * sum(array.size for array in row.values())
 
     def too_many_rows(self) -> RequestError:
@@ -63,6 +67,7 @@ class Servable:
         )
 
     def checked(self, inputs: Arrays) -> Arrays:
+        """Returns `inputs`, or raises `RequestError` for too many rows or an invalid value."""
         if len(inputs["state"]) > self.max_rows:
             raise self.too_many_rows()
         try:
@@ -80,12 +85,14 @@ class Servable:
 
 
 class _Signature:
+    """One signature of a loaded SavedModel, as a function of named arrays."""
+
     def __init__(self, session: tf.compat.v1.Session, signature_def: Any) -> None:
         self._session = session
         self._feeds = {name: tensor.name for name, tensor in signature_def.inputs.items()}
         self._fetches = {name: tensor.name for name, tensor in signature_def.outputs.items()}
         self.specs = {
-            name: Spec(
+            name: InputSpec(
                 np.dtype(tf.as_dtype(tensor.dtype).as_numpy_dtype),
                 tuple(axis.size for axis in tensor.tensor_shape.dim[1:]),
             )

@@ -1,4 +1,4 @@
-"""Listens, watches for new versions, and ends on a signal once the requests in flight have."""
+"""Runs the HTTP server, which polls for new versions and shuts down gracefully on a signal."""
 
 import contextlib
 import gc
@@ -18,14 +18,15 @@ from keras_a3c.serving.rest.connections import BoundedConnection
 from keras_a3c.serving.rest.source import Source
 from keras_a3c.signals import StopSignals, stop_signals
 
-_SECONDS_BETWEEN_LOOKS = 1.0
-_SECONDS_TO_FINISH = 30  # that requests in flight get, after a signal
+_POLL_SECONDS = 1.0
+_SHUTDOWN_TIMEOUT_SECONDS = 30  # how long requests in flight get to finish after a signal
 
 
 def serve(source: Source, host: str, port: int) -> None:
-    with stop_signals() as signals, _bound(host, port) as listener:
-        start_tensorflow(1)  # for each request
-        tf.get_logger().setLevel("ERROR")  # the session loader is deprecated, and says so
+    """Serves the versions of `source` until a signal arrives. Prints the URL once it is ready."""
+    with stop_signals() as signals, _listen(host, port) as listener:
+        start_tensorflow(1)  # each request computes on one thread
+        tf.get_logger().setLevel("ERROR")  # hides the session loader's deprecation warning
         from keras_a3c.serving.rest.app import make_app
         from keras_a3c.serving.rest.versions import Versions
 
@@ -39,16 +40,17 @@ def serve(source: Source, host: str, port: int) -> None:
             ws="none",
             lifespan="off",
             log_level="warning",
-            timeout_graceful_shutdown=_SECONDS_TO_FINISH,
+            timeout_graceful_shutdown=_SHUTDOWN_TIMEOUT_SECONDS,
         )
-        gc.set_threshold(100_000)  # or the lists of one frame set off dozens of collections
-        with signals.deferred(), _watching(versions.refresh):
+        # At the default threshold, parsing one frame triggers dozens of garbage collections.
+        gc.set_threshold(100_000)
+        with signals.deferred(), _polling(versions.refresh):
             print(_url(listener, source.name), flush=True)
             _Server(config, signals).run([listener])
 
 
 class _Server(uvicorn.Server):
-    """Leaves signals to `StopSignals`, so that they end this command as they end any other."""
+    """A Uvicorn server that leaves signals to `StopSignals`, as every other command does."""
 
     def __init__(self, config: uvicorn.Config, signals: StopSignals) -> None:
         super().__init__(config)
@@ -61,14 +63,15 @@ class _Server(uvicorn.Server):
         return await super().on_tick(counter) or self._signals.name is not None
 
 
-def _bound(host: str, port: int) -> socket.socket:
-    """Listens from the start, so that a port in use is refused before the wait for TensorFlow."""
+def _listen(host: str, port: int) -> socket.socket:
+    """Opens the listening socket. Doing so before TensorFlow loads reports a busy port at once."""
     try:
         family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
         listener = socket.create_server(address, family=family)
     except (OSError, UnicodeError) as error:
         raise ConfigError(f"Cannot listen on --host={host} --port={port}: {error}") from None
-    # Connections inherit it. Without it, an answer's body waits 40 ms behind its headers.
+    # Accepted connections inherit this option. Without it, a response's body is sent 40 ms after
+    # its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     if not _is_loopback(address[0]):
         warn(
@@ -89,18 +92,19 @@ def _url(listener: socket.socket, name: str) -> str:
 
 
 @contextlib.contextmanager
-def _watching(refresh: Callable[[], None]) -> Iterator[None]:
-    over = threading.Event()
+def _polling(refresh: Callable[[], None]) -> Iterator[None]:
+    """Calls `refresh` periodically on a background thread while the block runs."""
+    stopped = threading.Event()
 
-    def watch() -> None:
-        while not over.wait(_SECONDS_BETWEEN_LOOKS):
-            with contextlib.suppress(OSError):  # the folder may be back by the next look
+    def poll() -> None:
+        while not stopped.wait(_POLL_SECONDS):
+            with contextlib.suppress(OSError):  # the folder may be back by the next poll
                 refresh()
 
-    watcher = threading.Thread(target=watch)
-    watcher.start()
+    thread = threading.Thread(target=poll)
+    thread.start()
     try:
         yield
     finally:
-        over.set()
-        watcher.join()
+        stopped.set()
+        thread.join()

@@ -1,4 +1,4 @@
-"""Keeps a folder's two highest sound versions loaded."""
+"""Keeps the two highest versions in a folder loaded, skipping any that fail to load."""
 
 import contextlib
 import gc
@@ -10,53 +10,67 @@ from keras_a3c.machine import release_free_memory
 from keras_a3c.serving.rest.servable import Servable
 from keras_a3c.serving.rest.source import Source
 
-KEPT = 2  # so that an episode can finish on the version whose state it holds
+# The previous version stays loaded, because an episode's recurrent state is valid only for the
+# version that produced it.
+MAX_LOADED = 2
 
 
 class Versions:
-    """One thread calls `refresh`, which replaces the dicts whole. Any other may read them.
+    """The versions of one model that the server knows of.
+
+    Only one thread may call `refresh`. It replaces the public dicts instead of changing them, so
+    other threads can read them without a lock.
 
     Attributes:
-        ended: why each version could not be loaded, or "" if it was unloaded.
+        loaded: the versions that are being served, by number.
+        unavailable: the error of each version that failed to load, or "" if it was unloaded.
     """
 
     def __init__(self, source: Source) -> None:
         self.name, self._source = source.name, source
         self.loaded: dict[int, Servable] = {}
-        self.ended: dict[int, str] = {}
-        self._files_when_tried: dict[int, object] = {}
+        self.unavailable: dict[int, str] = {}
+        self._tried_fingerprints: dict[int, object] = {}
 
     def refresh(self) -> None:
-        """A version whose folder is gone is unloaded, unless that would leave none."""
+        """Loads new and changed versions, and unloads old and deleted ones.
+
+        If no version would be left, the loaded ones stay.
+        """
         wanted: dict[int, Servable] = {}
         for number, folder in sorted(self._source.versions().items(), reverse=True):
-            if len(wanted) < KEPT and (found := self._current(number, folder)):
-                wanted[number] = found
+            if len(wanted) < MAX_LOADED and (servable := self._load_if_changed(number, folder)):
+                wanted[number] = servable
         if not wanted or wanted == self.loaded:
             return
         for number in self.loaded.keys() - wanted.keys():
-            self.ended = self.ended | {number: ""}
-            del self._files_when_tried[number]
+            self.unavailable = self.unavailable | {number: ""}
+            del self._tried_fingerprints[number]
         self.loaded = wanted
         say(f"Serving {self.name}, version {' and '.join(map(str, wanted))}.")
-        gc.collect()  # a graph is full of cycles
+        gc.collect()  # an unloaded graph has reference cycles, so only the collector frees it
         release_free_memory()
 
-    def _current(self, number: int, folder: Path) -> Servable | None:
-        """Loads a folder whose files have changed: by a copy under way, or by a number's reuse."""
-        if self._files_when_tried.get(number) != (files := _files(folder)):
-            self._files_when_tried[number] = files
+    def _load_if_changed(self, number: int, folder: Path) -> Servable | None:
+        """Returns a version's model, or None if the version has never loaded.
+
+        The folder is loaded again whenever its files have changed, which happens when a copy was
+        still under way, or when a version number is reused.
+        """
+        if self._tried_fingerprints.get(number) != (fingerprint := _fingerprint(folder)):
+            self._tried_fingerprints[number] = fingerprint
             try:
                 return Servable(folder)
             except (ConfigError, PermissionError) as error:
-                self.ended = self.ended | {number: str(error)}
+                self.unavailable = self.unavailable | {number: str(error)}
                 warn(f"Version {number} cannot be loaded: {error}")
         return self.loaded.get(number)
 
 
-def _files(folder: Path) -> list[tuple[Path, int, int]]:
-    found = []
-    with contextlib.suppress(OSError):  # it is being moved or deleted
+def _fingerprint(folder: Path) -> list[tuple[Path, int, int]]:
+    """Returns the path, size and change time of everything in `folder`."""
+    entries = []
+    with contextlib.suppress(OSError):  # the folder is being moved or deleted
         for file in sorted(folder.rglob("*")):
-            found.append((file, (stat := file.stat()).st_size, stat.st_ctime_ns))
-    return found
+            entries.append((file, (stat := file.stat()).st_size, stat.st_ctime_ns))
+    return entries
