@@ -65,6 +65,7 @@ def test_error_messages_contain_no_secret(flag, capfd):
     assert "hunter2" not in "".join(capfd.readouterr())
 
 
+@pytest.mark.slow
 def test_only_a_runs_owner_can_read_its_secrets_and_the_run_still_resumes(capsys):
     settings = {"num_runners": 1, "lstm_units": 0, "algorithm": "a2c", "num_timesteps": 256}
     config = Config(env_id="tests.sensor_envs:Remote", env_kwargs=KWARGS, run_dir="run", **settings)

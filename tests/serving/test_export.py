@@ -14,6 +14,7 @@ import keras_a3c
 from keras_a3c.serving.export import export_policy
 from keras_a3c.storage import exports
 from tests.lab import Lab
+from tests.serving.cases import case_params
 from tests.serving.session import Served
 from tests.tasks import SPACES
 
@@ -49,18 +50,12 @@ def assert_export_plays_like_the_training_network(lab, served, size, steps=16):
     assert episodes >= size
 
 
-@pytest.mark.parametrize(
-    ("kind", "torso"),
-    [*((kind, "default") for kind in SPACES), ("nested", "tests.tasks:dense_torso")],
-)
-def test_the_export_agrees_with_the_training_policy_over_whole_episodes(kind, torso, tmp_path):
-    settings = {"env_kwargs": {"kind": kind}, "envs_per_runner": 4, "torso": torso}
-    settings |= SPACES[kind][2]
-    lab = Lab("tests.tasks:Spaced", **settings).scramble()
-    served = Served(export_policy(lab.network, lab.checkpoint().info, tmp_path))
+@pytest.mark.parametrize("case", case_params([*SPACES, "own torso"]))
+def test_the_export_agrees_with_the_training_policy_over_whole_episodes(case, exported):
+    lab, served = exported(case)
     for size in (1, 5):
         assert_export_plays_like_the_training_network(lab, served, size)
-    if kind == "nested":
+    if case in ("nested", "own torso"):
         signature = served.signatures["serving_default"]
         observations = {
             "observation_Camera",
@@ -72,6 +67,7 @@ def test_the_export_agrees_with_the_training_policy_over_whole_episodes(kind, to
         assert set(signature.outputs) == actions | {"state", "value"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("max_pool", [False, True])
 def test_the_export_takes_raw_atari_frames(max_pool, tmp_path):
     settings = {"max_pool": max_pool, "max_episode_length": 20, "frame_crop": (34, 194)}
@@ -84,6 +80,7 @@ def test_the_export_takes_raw_atari_frames(max_pool, tmp_path):
     assert ("MaxAndSkipObservation(env, 3)" in str(description["client_notes"])) == max_pool
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["GRU", "LSTM"])
 def test_a_torso_with_a_keras_recurrent_layer_trains_and_exports(kind, tmp_path):
     torso = {"torso": "tests.user_envs:recurrent_torso", "torso_kwargs": {"kind": kind}}
@@ -138,29 +135,13 @@ def test_interleaved_episodes_do_not_affect_each_others_state(cartpole):
     )
 
 
+@pytest.mark.slow
 def test_saved_model_cli_runs_an_export(cartpole):
     action, state = keras_a3c.load(cartpole[0]).act(np.full(4, 0.1))
     inputs = f"observation=[[0.1, 0.1, 0.1, 0.1]];state={[[0.0] * len(state)]}"
-    command = [
-        Path(sys.executable).with_name("saved_model_cli"),
-        "run",
-        "--dir",
-        cartpole[1],
-        "--tag_set",
-        "serve",
-    ]
-    subprocess.run(
-        [
-            *command,
-            "--signature_def",
-            "serving_default",
-            "--input_exprs",
-            inputs,
-            "--outdir",
-            "out",
-        ],
-        check=True,
-    )
+    command = [Path(sys.executable).with_name("saved_model_cli"), "run", "--dir", cartpole[1]]
+    command += ["--tag_set", "serve", "--signature_def", "serving_default"]
+    subprocess.run([*command, "--input_exprs", inputs, "--outdir", "out"], check=True)
     assert np.load("out/action.npy")[0] == action
     np.testing.assert_allclose(np.load("out/state.npy")[0], state, atol=1e-5)
 

@@ -16,14 +16,17 @@ import keras_a3c
 from keras_a3c import ConfigError
 from keras_a3c.cli.main import main
 from keras_a3c.model import portable
-from keras_a3c.serving.export import export_policy
 from keras_a3c.serving.files.export import export_file
 from keras_a3c.serving.files.formats import FORMATS
-from keras_a3c.settings.variants import CORES
 from tests.lab import Lab
 from tests.processes import ROOT, status
+from tests.serving.cases import CASES, case_params
 from tests.serving.session import Served
-from tests.tasks import SPACES
+
+
+@pytest.fixture(autouse=True)
+def _short_agreement_check(monkeypatch):
+    monkeypatch.setattr("keras_a3c.serving.files.agreement._STEPS", 10)
 
 
 def load_file(path):
@@ -80,28 +83,10 @@ def assert_samples_like(served, path, inputs, count=4000):
             assert np.abs(cdfs[0] - cdfs[1]).max() < 0.07, name
 
 
-CASES = {
-    **{
-        kind: ("tests.tasks:Spaced", {"env_kwargs": {"kind": kind}} | SPACES[kind][2])
-        for kind in SPACES
-    },
-    **{core: ("CartPole-v1", {"core": core}) for core in CORES if core != "lstm"},
-    "previous": (
-        "tests.tasks:Spaced",
-        {"env_kwargs": {"kind": "nested"}, "previous_action": True, "previous_reward": True}
-        | {"lstm_units": 0},
-    ),
-    "given mask": ("Taxi-v4", {"action_mask": True, "max_episode_length": 8, "lstm_units": 0}),
-}
-
-
-@pytest.mark.parametrize("case", CASES)
-def test_both_files_play_and_sample_like_the_saved_model(case, monkeypatch):
-    monkeypatch.setattr("keras_a3c.serving.files.agreement._STEPS", 10)
-    env_id, settings = CASES[case]
-    lab = Lab(env_id, envs_per_runner=4, num_local_steps=8, **settings).scramble()
+@pytest.mark.parametrize("case", case_params(name for name in CASES if name != "own torso"))
+def test_both_files_play_and_sample_like_the_saved_model(case, exported):
+    lab, served = exported(case)
     info = lab.checkpoint().info
-    served = Served(export_policy(lab.network, info, Path("export")))
     for path in (Path(f"policy{suffix}") for suffix in FORMATS):
         export_file(lab.network, info, path)
         for size in (1, 3):
@@ -155,9 +140,9 @@ class UnusualSpaces(Float64Bounds):
         return self.observation_space.sample(), {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", FORMATS)
-def test_unusual_dtypes_many_axes_and_saturated_gates_pass_the_agreement_check(suffix, monkeypatch):
-    monkeypatch.setattr("keras_a3c.serving.files.agreement._STEPS", 10)
+def test_unusual_dtypes_many_axes_and_saturated_gates_pass_the_agreement_check(suffix):
     lab = Lab(
         f"{__name__}:UnusualSpaces", core="linear", lstm_units=8, envs_per_runner=1, frame_stack=2
     )
@@ -166,6 +151,7 @@ def test_unusual_dtypes_many_axes_and_saturated_gates_pass_the_agreement_check(s
     assert Path(f"policy{suffix}").stat().st_size
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float64", "int64"])
 def test_timestamps_keep_their_seconds_or_the_format_is_refused(dtype):
     lab = Lab("tests.sensor_envs:Clock", env_kwargs={"dtype": dtype}, lstm_units=0).scramble()
@@ -188,11 +174,9 @@ def test_timestamps_keep_their_seconds_or_the_format_is_refused(dtype):
     assert not list(Path().glob("*.tflite*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("normalize", [True, False])
-def test_input_that_is_not_finite_gives_an_allowed_action_and_a_value_of_nan(
-    normalize, monkeypatch
-):
-    monkeypatch.setattr("keras_a3c.serving.files.agreement._STEPS", 10)
+def test_input_that_is_not_finite_gives_an_allowed_action_and_a_value_of_nan(normalize):
     settings = {"env_kwargs": {"kind": "masked"}, "normalize_observations": normalize}
     run = Lab("tests.tasks:Spaced", lstm_units=4, **settings).scramble().save("run")
     position, state = np.zeros((5, 3), np.float32), np.zeros((5, 8), np.float32)

@@ -26,7 +26,7 @@ from keras_a3c.cli.main import main
 from keras_a3c.serving.export import export_policy
 from keras_a3c.serving.rest import server as server_module
 from keras_a3c.serving.rest.app import _predict
-from keras_a3c.serving.rest.bodies import MAX_BYTES, PredictRequest, RequestError, InputSpec
+from keras_a3c.serving.rest.bodies import MAX_BYTES, InputSpec, PredictRequest, RequestError
 from keras_a3c.serving.rest.servable import Servable
 from keras_a3c.serving.rest.source import find_source
 from keras_a3c.serving.rest.versions import Versions
@@ -165,6 +165,7 @@ def test_serve_refuses_what_act_refuses_and_an_answer_that_would_be_huge():
     assert refused.value.status == 413
 
 
+@pytest.mark.slow
 def test_stalled_connections_are_closed_and_never_keep_a_client_out(monkeypatch):
     limits = "from keras_a3c.serving.rest import connections as c; "
     limits += "c.REQUEST_TIMEOUT_SECONDS, c.MAX_CONNECTIONS = 5, 3; import keras_a3c.__main__"
@@ -249,6 +250,7 @@ def test_any_json_in_any_place_is_read_or_refused(value):
         assert read["mask"].tolist() == value
 
 
+@pytest.mark.slow
 def test_versions_come_and_go_with_no_failed_request_and_sigterm_lets_the_last_one_finish():
     shutil.copytree(CARTPOLE_EXPORT, "models/1")
 
