@@ -1,3 +1,5 @@
+"""Tests that a SavedModel acts like the network that it was exported from."""
+
 import json
 import subprocess
 import sys
@@ -12,21 +14,22 @@ import keras_a3c
 from keras_a3c.serving.export import export_policy
 from keras_a3c.storage import exports
 from tests.lab import Lab
+from tests.serving.cases import case_params
 from tests.serving.session import Served
 from tests.tasks import SPACES
 
 
 def assert_export_plays_like_the_training_network(lab, served, size, steps=16):
-    """Plays twin batches: raw observations to the export, the runner's to the network."""
+    """Plays two identical batches: raw for the export, and preprocessed for the network."""
     plan, network = lab.plan, lab.network
-    raw, reduced = lab.batch(size, raw=True), lab.batch(size)
-    raw.start(range(size), endless=True), reduced.start(range(size), endless=True)
+    raw, preprocessed = lab.batch(size, raw=True), lab.batch(size)
+    raw.start(range(size), endless=True), preprocessed.start(range(size), endless=True)
     state = served_state = np.zeros((size, network.state_size), np.float32)
     decide, episodes = tf.function(network.decide, autograph=False), 0
     for _ in range(steps):
         expected = decide(
-            reduced.observations,
-            reduced.first,
+            preprocessed.observations,
+            preprocessed.first,
             state,
             tf.fill((size, network.distribution.size), 0.5),
         )
@@ -43,23 +46,16 @@ def assert_export_plays_like_the_training_network(lab, served, size, steps=16):
         )
         state, served_state = expected.state.numpy(), outputs["state"]
         episodes += len(raw.step(actions).episodes)
-        reduced.step(actions)
+        preprocessed.step(actions)
     assert episodes >= size
 
 
-@pytest.mark.parametrize(
-    ("kind", "torso"),
-    [*((kind, "default") for kind in SPACES), ("nested", "tests.tasks:dense_torso")],
-)
-def test_the_export_agrees_with_the_training_policy_over_whole_episodes(kind, torso, tmp_path):
-    settings = {"env_kwargs": {"kind": kind}, "envs_per_runner": 4, "torso": torso} | SPACES[kind][
-        2
-    ]
-    lab = Lab("tests.tasks:Spaced", **settings).scramble()
-    served = Served(export_policy(lab.network, lab.checkpoint().info, tmp_path))
+@pytest.mark.parametrize("case", case_params([*SPACES, "own torso"]))
+def test_the_export_agrees_with_the_training_policy_over_whole_episodes(case, exported):
+    lab, served = exported(case)
     for size in (1, 5):
         assert_export_plays_like_the_training_network(lab, served, size)
-    if kind == "nested":
+    if case in ("nested", "own torso"):
         signature = served.signatures["serving_default"]
         observations = {
             "observation_Camera",
@@ -71,18 +67,20 @@ def test_the_export_agrees_with_the_training_policy_over_whole_episodes(kind, to
         assert set(signature.outputs) == actions | {"state", "value"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("max_pool", [False, True])
 def test_the_export_takes_raw_atari_frames(max_pool, tmp_path):
     settings = {"max_pool": max_pool, "max_episode_length": 20, "frame_crop": (34, 194)}
     lab = Lab("SpaceInvadersDeterministic-v4", envs_per_runner=1, **settings).scramble()
     export = export_policy(lab.network, lab.checkpoint().info, tmp_path)
     assert_export_plays_like_the_training_network(lab, Served(export), size=2, steps=40)
-    described = json.loads((export / "assets.extra/policy.json").read_text())
-    client_env = gymnasium.make(described["env_id"], **described["env_kwargs"])
+    description = json.loads((export / "assets.extra/policy.json").read_text())
+    client_env = gymnasium.make(description["env_id"], **description["env_kwargs"])
     assert client_env.observation_space.shape == ((210, 160) if max_pool else (210, 160, 3))
-    assert ("MaxAndSkipObservation(env, 3)" in str(described["client_notes"])) == max_pool
+    assert ("MaxAndSkipObservation(env, 3)" in str(description["client_notes"])) == max_pool
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["GRU", "LSTM"])
 def test_a_torso_with_a_keras_recurrent_layer_trains_and_exports(kind, tmp_path):
     torso = {"torso": "tests.user_envs:recurrent_torso", "torso_kwargs": {"kind": kind}}
@@ -121,7 +119,7 @@ def test_sampling_follows_the_probabilities_and_never_repeats(cartpole):
     }
 
 
-def test_two_clients_that_interleave_each_get_what_they_would_alone(cartpole):
+def test_interleaved_episodes_do_not_affect_each_others_state(cartpole):
     policy = keras_a3c.load(cartpole[1])
     observations = np.random.default_rng(0).normal(0, 0.1, (2, 6, 4))
 
@@ -137,29 +135,13 @@ def test_two_clients_that_interleave_each_get_what_they_would_alone(cartpole):
     )
 
 
-def test_saved_model_cli_runs_it(cartpole):
+@pytest.mark.slow
+def test_saved_model_cli_runs_an_export(cartpole):
     action, state = keras_a3c.load(cartpole[0]).act(np.full(4, 0.1))
     inputs = f"observation=[[0.1, 0.1, 0.1, 0.1]];state={[[0.0] * len(state)]}"
-    command = [
-        Path(sys.executable).with_name("saved_model_cli"),
-        "run",
-        "--dir",
-        cartpole[1],
-        "--tag_set",
-        "serve",
-    ]
-    subprocess.run(
-        [
-            *command,
-            "--signature_def",
-            "serving_default",
-            "--input_exprs",
-            inputs,
-            "--outdir",
-            "out",
-        ],
-        check=True,
-    )
+    command = [Path(sys.executable).with_name("saved_model_cli"), "run", "--dir", cartpole[1]]
+    command += ["--tag_set", "serve", "--signature_def", "serving_default"]
+    subprocess.run([*command, "--input_exprs", inputs, "--outdir", "out"], check=True)
     assert np.load("out/action.npy")[0] == action
     np.testing.assert_allclose(np.load("out/state.npy")[0], state, atol=1e-5)
 
