@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from keras_a3c.algorithms.interface import find_algorithm
-from keras_a3c.envs.batch import Episode
+from keras_a3c.envs.ledger import Episode
 from keras_a3c.evaluation.during_training import TrainerHooks, TrainingEvaluation
 from keras_a3c.evaluation.rounds import RoundResult
 from keras_a3c.evaluation.scores import Evaluation

@@ -187,7 +187,7 @@ def test_the_example_algorithms_flag_is_checked_listed_stored_and_changed_on_res
     folder = RunFolder(lab.save("run"))
     for given, expected in [({}, "3.0"), ({"algorithm": "mine:Reinforce", "cost_coef": 4}, "4.0")]:
         plan = make_plan(keras_a3c.Config(**given), None, folder, None)
-        assert plan.config.own_settings == {"cost_coef": expected}
+        assert plan.config.algorithm_settings == {"cost_coef": expected}
 
 
 def test_every_flag_that_the_docs_name_exists():

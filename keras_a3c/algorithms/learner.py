@@ -9,7 +9,7 @@ import tensorflow as tf
 from keras_a3c.algorithms.interface import Algorithm, Workload
 from keras_a3c.console import warn
 from keras_a3c.errors import DivergedError
-from keras_a3c.model.moments import Moments, Seen
+from keras_a3c.model.moments import Moments, NormalizerUpdates
 from keras_a3c.model.scaling import ScalerFitter
 from keras_a3c.model.tracing import GRADIENTS_BEFORE_XLA, TracedOnce
 from keras_a3c.model.weights import assign_arrays, scaler_weights, vector_to_arrays, weights_vector
@@ -25,7 +25,7 @@ class Learner:
     Attributes:
         weights: the network's weights and statistics as one vector, always current.
         updates: how many updates the run has made.
-        scaler_places: the indices in `weights` of the observation scalers' weights. They must not
+        scaler_indices: the indices in `weights` of the observation scalers' weights. They must not
             be averaged, because float32 would round away the precision of their centres.
         needs_warm_up: some normaliser has seen no data yet.
     """
@@ -53,23 +53,23 @@ class Learner:
         self._update = TracedOnce(
             self._update_graph, jit_compile=self.network.suits_xla, xla_after=xla_after
         )
-        self._absorb = TracedOnce(self._absorb_graph, jit_compile=False)
+        self._update_statistics = TracedOnce(self._update_statistics_graph, jit_compile=False)
         self._metric_names: list[str] = []
         self._skipped_in_a_row = 0
         self.updates = 0
-        self._scaler_weights, self.scaler_places = scaler_weights(self.network)
+        self._scaler_weights, self.scaler_indices = scaler_weights(self.network)
         self._start_fitters({})
         self._read_network()
 
-    def warm_up(self, moments: Sequence[Seen]) -> None:
+    def warm_up(self, moments: Sequence[NormalizerUpdates]) -> None:
         """Initialises the normalisers from the first trajectories, without a gradient step."""
-        self.network.absorb(self._sum_moments(moments))
+        self.network.update_statistics(self._sum_moments(moments))
         self._fit_scalers(moments)
         self._read_network()
         self._check_weights(step=0)
 
     def update(
-        self, payloads: Sequence[Any], moments: Sequence[Seen], step: int
+        self, payloads: Sequence[Any], moments: Sequence[NormalizerUpdates], step: int
     ) -> list[dict[str, float]]:
         """Learns from runners' payloads, and updates the normalisers from their moments.
 
@@ -86,7 +86,7 @@ class Learner:
             summed = self._sum_moments(moments[group])
             with tf.device(self._device):
                 if batch is None:
-                    self.weights = self._absorb(summed).numpy()
+                    self.weights = self._update_statistics(summed).numpy()
                     # A long warm-up means a long run, so it counts towards XLA's compilation.
                     self._update.count_call()
                     continue
@@ -99,7 +99,7 @@ class Learner:
             # Only the scalers' weights are read again. Reading all would take milliseconds.
             self.weights = self.weights.copy()
             changed = [np.ravel(weight.numpy()) for weight in self._scaler_weights]
-            self.weights[self.scaler_places] = np.concatenate(changed)
+            self.weights[self.scaler_indices] = np.concatenate(changed)
         self._check_weights(step)
         return results
 
@@ -134,10 +134,10 @@ class Learner:
 
     def _fit_scalers(self, reports: Sequence[Any]) -> bool:
         """Shows new observations to the scalers. Returns whether any of their weights changed."""
-        changes = [f.absorb([each[name] for each in reports]) for name, f in self._fitters.items()]
+        changes = [f.update([each[name] for each in reports]) for name, f in self._fitters.items()]
         return any(changes)
 
-    def _sum_moments(self, reports: Sequence[Seen]) -> Any:
+    def _sum_moments(self, reports: Sequence[NormalizerUpdates]) -> Any:
         """Adds up several trajectories' `Moments`, for each normaliser that takes them."""
         moments = [{k: v for k, v in each.items() if k not in self._fitters} for each in reports]
         return tf.nest.map_structure(lambda *parts: sum(parts), *moments)
@@ -153,10 +153,10 @@ class Learner:
         metrics = self.algorithm.update(batch, remaining)
         self._metric_names = list(metrics)
         # The statistics change afterwards, so that the update normalises as the runners did.
-        return tf.stack(list(metrics.values())), self._absorb_graph(moments)
+        return tf.stack(list(metrics.values())), self._update_statistics_graph(moments)
 
-    def _absorb_graph(self, moments: Mapping[str, Moments]) -> tf.Tensor:
-        self.network.absorb(moments)
+    def _update_statistics_graph(self, moments: Mapping[str, Moments]) -> tf.Tensor:
+        self.network.update_statistics(moments)
         return weights_vector(self.network)
 
     def _check_skipped(self, skipped: bool, step: int) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 
-from keras_a3c.model.backend import compiled, tf
+from keras_a3c.model.backend import tf, xla_compiled
 
 # There are five iterations, with a restart after two. Rounding gives the Gram matrix small negative
 # eigenvalues, which each iteration magnifies. Without the restart, TF32 on a GPU would diverge.
@@ -19,7 +19,7 @@ _ADAM_STEP_RMS = 0.2  # the typical RMS of Adam's step, so that Muon can share i
 _EPSILON = 1e-7
 
 
-@compiled
+@xla_compiled
 def orthogonalized(kernels: list[tf.Tensor]) -> list[tf.Tensor]:
     """Orthogonalises each kernel's update `[..., outputs]`, as a matrix of inputs by outputs."""
     return [_orthogonalized(kernel) for kernel in kernels]

@@ -6,7 +6,7 @@ A discount of 0 ends a return, so no later reward or value counts for the steps 
 from __future__ import annotations
 
 from keras_a3c.algorithms.shapes import assert_sequences
-from keras_a3c.model.backend import compiled, tf
+from keras_a3c.model.backend import tf, xla_compiled
 
 
 def gae(
@@ -68,7 +68,7 @@ def _next_values(values: tf.Tensor, last: tf.Tensor) -> tf.Tensor:
     return tf.concat([values[1:], last[None]], axis=0)
 
 
-@compiled
+@xla_compiled
 def _discounted_sums(terms: tf.Tensor, decays: tf.Tensor) -> tf.Tensor:
     """Returns x_t = terms_t + decays_t x_{t+1}, computed backwards from x_T = 0."""
     return tf.scan(

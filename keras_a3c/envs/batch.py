@@ -13,7 +13,6 @@ import numpy as np
 
 from keras_a3c.envs.closing import NewChildren, close_all
 from keras_a3c.envs.factory import EnvFactory
-from keras_a3c.envs.ledger import Episode as Episode
 from keras_a3c.envs.ledger import Ledger, Step
 from keras_a3c.envs.observations import ObservationReader
 from keras_a3c.envs.preprocessing import Preprocessor

@@ -11,8 +11,9 @@ import numpy as np
 from gymnasium import spaces
 
 from keras_a3c.alarm import Overdue, time_limit
-from keras_a3c.envs.batch import EnvBatch, Episode
+from keras_a3c.envs.batch import EnvBatch
 from keras_a3c.envs.info import numbers_in
+from keras_a3c.envs.ledger import Episode
 from keras_a3c.envs.policies import BatchActor
 from keras_a3c.envs.random_policy import RandomPolicy
 from keras_a3c.envs.repeatability import SEEDS_TO_REPLAY, copies_interfere, seeds_repeat

@@ -12,9 +12,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from keras_a3c.envs import gymnasium_api, vector_copies
-from keras_a3c.envs.batch import Description, EnvBatch, Step, frame_rate_of
+from keras_a3c.envs.batch import Description, EnvBatch, frame_rate_of
 from keras_a3c.envs.gymnasium_api import MASK_IN_INFO, MASK_METHOD, required_mask
 from keras_a3c.envs.info import by_row
+from keras_a3c.envs.ledger import Step
 from keras_a3c.envs.spaces import MASK_KEY, Arrays, EnvSpaces
 from keras_a3c.envs.validation import InvalidValueError, checked_reward, checked_rows, flat_mask
 from keras_a3c.errors import ConfigError

@@ -28,13 +28,13 @@ class TrainerHooks:
         record: logs a candidate whose evaluation has ended.
         save_as_best: stores a candidate as the run's best policy.
         interrupted: returns whether to stop waiting for the evaluator.
-        before_the_end: does other work while the evaluator plays what may be the run's last round.
+        while_waiting: does other work while the evaluator plays what may be the run's last round.
     """
 
     record: Callable[[Candidate], None]
     save_as_best: Callable[[Candidate], None]
     interrupted: Callable[[], bool]
-    before_the_end: Callable[[], object]
+    while_waiting: Callable[[], object]
 
 
 class TrainingEvaluation:
@@ -169,7 +169,7 @@ class TrainingEvaluation:
     def _wait(self, *, near_the_end: bool = False) -> None:
         """Blocks until the current procedure has ended, or the run is interrupted."""
         if self._procedure and near_the_end:
-            self._hooks.before_the_end()
+            self._hooks.while_waiting()
         while self._procedure and not self._hooks.interrupted():
             self._receive(POLL_SECONDS)
 

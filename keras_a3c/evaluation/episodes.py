@@ -4,7 +4,8 @@ from collections.abc import Generator, Sequence
 
 import numpy as np
 
-from keras_a3c.envs.batch import EnvBatch, Episode
+from keras_a3c.envs.batch import EnvBatch
+from keras_a3c.envs.ledger import Episode
 from keras_a3c.envs.policies import BatchActor, BatchPolicy
 from keras_a3c.seeds import seeded_globals
 

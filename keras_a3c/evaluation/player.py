@@ -5,9 +5,10 @@ import dataclasses
 import itertools
 from collections.abc import Generator, Iterator, Sequence
 
-from keras_a3c.envs.batch import EnvBatch, Episode
+from keras_a3c.envs.batch import EnvBatch
 from keras_a3c.envs.batch_kinds import open_batch
 from keras_a3c.envs.closing import NewChildren
+from keras_a3c.envs.ledger import Episode
 from keras_a3c.envs.policies import BatchActor, BatchPolicy
 from keras_a3c.envs.repeatability import SEEDS_TO_REPLAY, THOROUGH, seeds_repeat
 from keras_a3c.evaluation import episodes

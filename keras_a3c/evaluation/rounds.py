@@ -9,7 +9,7 @@ import math
 from collections.abc import Generator
 from typing import NamedTuple, TypeVar
 
-from keras_a3c.envs.batch import Episode
+from keras_a3c.envs.ledger import Episode
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.seeds import Stream
 

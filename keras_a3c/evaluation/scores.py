@@ -7,8 +7,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from keras_a3c.console import figure
-from keras_a3c.envs.batch import Episode
 from keras_a3c.envs.info import Means
+from keras_a3c.envs.ledger import Episode
 from keras_a3c.estimates import Estimate
 from keras_a3c.storage.checkpoint import Score
 

@@ -11,7 +11,7 @@ import dataclasses
 import math
 from collections.abc import Sequence
 
-from keras_a3c.envs.batch import Episode
+from keras_a3c.envs.ledger import Episode
 from keras_a3c.estimates import Estimate, paired_difference
 from keras_a3c.evaluation.rounds import Budget, Procedure, next_total
 from keras_a3c.runtime.interface import Weights

@@ -4,9 +4,10 @@ import contextlib
 import math
 import time
 
-from keras_a3c.envs.batch import BatchSpec, Episode
+from keras_a3c.envs.batch import BatchSpec
 from keras_a3c.envs.batch_kinds import open_batch
 from keras_a3c.envs.factory import EnvFactory
+from keras_a3c.envs.ledger import Episode
 from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.repeatability import SEEDS_TO_REPLAY
 from keras_a3c.evaluation.episodes import copies_to_evaluate
@@ -16,7 +17,7 @@ from keras_a3c.evaluation.rounds import RoundResult
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.network import build_network
 from keras_a3c.model.weights import weights_loader
-from keras_a3c.runtime.interface import Pulse, Weights
+from keras_a3c.runtime.interface import HeartbeatCounter, Weights
 from keras_a3c.seeds import Stream, derive_seeds, seeded_globals
 from keras_a3c.serving.graph import step_function
 from keras_a3c.serving.policy import Stepper
@@ -32,7 +33,7 @@ class Evaluator:
 
     def __init__(
         self,
-        pulse: Pulse,
+        heartbeat: HeartbeatCounter,
         cleanup: contextlib.ExitStack,
         *,
         config: ResolvedConfig,
@@ -46,7 +47,7 @@ class Evaluator:
             env_factory,
             copies_to_evaluate(config.envs_per_runner, *episode_count),
             preprocessor,
-            heartbeat=pulse,
+            heartbeat=heartbeat,
             first_index=config.num_runners * config.envs_per_runner,
         )
         [seed] = self._seeds(Stream.EVALUATION, 1)

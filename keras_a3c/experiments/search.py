@@ -21,6 +21,7 @@ from keras_a3c.seeds import Stream, derive_seeds
 from keras_a3c.settings.algorithm_settings import setting_values
 from keras_a3c.settings.parsers import to_text
 from keras_a3c.settings.resolved import ResolvedConfig
+from keras_a3c.storage.migrations import counted_trials
 from keras_a3c.storage.reading import reading
 
 BASELINE = 0  # the index of the trial that has the settings as the user gave them
@@ -96,10 +97,8 @@ class Search:
         return max((score for score in scores if score is not None), default=None)
 
     def _stored_results(self) -> Iterator[tuple[int, TrialResult]]:
-        # A stored study may list the numbers of Optuna trials that do not count.
-        voided = self._study.user_attrs.get("voided", ())
-        for trial in self._study.trials:
-            if (outcome := _stored_outcome(trial)) and trial.number not in voided:
+        for trial in counted_trials(self._study):
+            if outcome := _stored_outcome(trial):
                 overrides = self._checked(trial.user_attrs["settings"])
                 if outcome.state != "failed":
                     yield trial.user_attrs["index"], TrialResult(overrides, outcome)

@@ -154,7 +154,7 @@ def _main(request: TrialRequest, environment: dict[str, str], study: Connection)
 
     # Workers can be forked only from a process that has one thread and has not yet run TensorFlow,
     # so the launcher is made first.
-    with contextlib.closing(best_launcher(from_here="keras" in sys.modules)) as launcher:
+    with contextlib.closing(best_launcher(fork_this_process="keras" in sys.modules)) as launcher:
         threading.Thread(target=_die_with_study, daemon=True).start()
         try:
             config = Config(**{**baseline, **overrides}, run_dir=str(run_dir))

@@ -26,7 +26,7 @@ class StatefulActor:
         self._packed_shape = (rows, 1 + network.distribution.size)  # `first`, then the noise
         self._noise = noise and noise((rows, network.distribution.size), self._random)
         self._action_names = [leaf.name for leaf in network.spaces.actions]
-        observed = [*network.spaces.observations, *network.beside_observation]
+        observed = [*network.spaces.observations, *network.extra_inputs]
         self._observation_names = [leaf.name for leaf in observed]
 
         def step(state: tf.Tensor, packed_in: tf.Tensor, *leaves: tf.Tensor) -> list[tf.Tensor]:

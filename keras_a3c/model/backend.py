@@ -33,7 +33,7 @@ else:
     tf = _DeferredTensorFlow()
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def xla_compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Decorates a function for XLA compilation, without importing TensorFlow until it is called."""
     jitted = functools.cache(lambda: tf.function(function, jit_compile=True, autograph=False))
     return functools.wraps(function)(lambda *arguments: jitted()(*arguments))
@@ -83,7 +83,7 @@ def import_tensorflow() -> None:
         import keras  # noqa: F401
 
 
-def is_untouched() -> bool:
+def is_safe_to_fork() -> bool:
     """Returns whether `claim_process` was called and TensorFlow has not been imported yet."""
     return _owns_process and "tensorflow" not in sys.modules
 
@@ -98,7 +98,7 @@ def check_keras_backend() -> None:
         )
 
 
-def start_tensorflow_alone() -> None:
+def start_tensorflow_in_worker() -> None:
     """Starts TensorFlow in a worker process, with one thread and no GPU."""
     claim_process_for_worker()
     start_tensorflow(1, "cpu")

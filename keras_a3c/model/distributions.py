@@ -26,7 +26,7 @@ _NOISE_MARGIN = 1e-7  # keeps noise away from 0 and 1, where the inverse CDFs ar
 _INITIAL_STD = 0.5
 _LOG_STD_RANGE = (-5.0, 2.0)  # of the squashed Gaussian
 _UNIT_NORMAL_ENTROPY = 0.5 * math.log(2 * math.pi * math.e)
-EXCLUDED = -1e9  # the logit of a masked choice. With -inf, the entropy's p log(p) would be NaN.
+MASKED_LOGIT = -1e9  # the logit of a masked choice. With -inf, the entropy's p log(p) would be NaN.
 
 
 class _Categorical:
@@ -40,7 +40,7 @@ class _Categorical:
         sizes, self._start = leaf.choices()
         self._leaf = leaf
         is_real = np.arange(sizes.max()) < sizes[:, None]
-        self._padding = np.where(is_real, 0, EXCLUDED).astype(np.float32)  # [choices, widest]
+        self._padding = np.where(is_real, 0, MASKED_LOGIT).astype(np.float32)  # [choices, widest]
         self.sample_size = len(sizes)
         self.size = self.parameter_size = self._padding.size
 
@@ -48,7 +48,7 @@ class _Categorical:
         if self._padding.any():  # `allowed` has no padding, so align its columns with the logits
             columns = np.cumsum(self._padding.ravel() == 0) - 1
             allowed = tf.gather(allowed, columns, axis=1)
-        return tf.where(allowed > 0, parameters, EXCLUDED)
+        return tf.where(allowed > 0, parameters, MASKED_LOGIT)
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
         gumbel = -tf.math.log(-tf.math.log(noise))
@@ -66,7 +66,7 @@ class _Categorical:
         action = tf.cast(tf.cast(sample, tf.int64) + self._start, self._leaf.dtype)
         return tf.reshape(action, [-1, *self._leaf.shape])
 
-    def as_input(self, sample: tf.Tensor) -> tf.Tensor:
+    def encode_sample(self, sample: tf.Tensor) -> tf.Tensor:
         one_hot = tf.equal(sample[..., None], np.arange(self._padding.shape[1], dtype=np.float32))
         return tf.reshape(tf.cast(one_hot, tf.float32), [-1, self.size])
 
@@ -86,8 +86,8 @@ class _Box:
 
     def to_action(self, sample: tf.Tensor) -> tf.Tensor:
         precision, dtype = np.dtype(np.float64), self._leaf.dtype
-        if portable.is_on():
-            precision, dtype = portable.narrowed(precision), portable.narrowed(dtype)
+        if portable.is_tracing():
+            precision, dtype = portable.without_float64(precision), portable.without_float64(dtype)
         radius, centre = self._radius.astype(precision), self._centre.astype(precision)
         action = tf.cast(sample, precision) * radius + centre
         if dtype.kind != "f":
@@ -119,7 +119,7 @@ class _Gaussian(_Box):
         entropies = self._log_std + _UNIT_NORMAL_ENTROPY
         return tf.zeros_like(parameters[:, 0]) + tf.reduce_sum(entropies)
 
-    def as_input(self, sample: tf.Tensor) -> tf.Tensor:
+    def encode_sample(self, sample: tf.Tensor) -> tf.Tensor:
         """Returns the sample clipped to the bounds of the action, and to at most ±`CLIP`."""
         radius = np.where(self._radius > 0, self._radius, 1)
         low, high = (
@@ -161,7 +161,7 @@ class _SquashedGaussian(_Box):
     def to_action(self, sample: tf.Tensor) -> tf.Tensor:
         return super().to_action(tf.tanh(sample))
 
-    def as_input(self, sample: tf.Tensor) -> tf.Tensor:
+    def encode_sample(self, sample: tf.Tensor) -> tf.Tensor:
         return tf.tanh(sample)
 
     def _mean_and_log_std(self, parameters: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -203,7 +203,7 @@ class ActionDistribution(keras.layers.Layer):
     Attributes:
         parameter_size: the width of `parameters`, which are `[N, parameter_size]`.
         sample_size: the width of a sample, which is `[N, sample_size]`.
-        size: the width of the noise, and of what `as_input` returns.
+        size: the width of the noise, and of what `encode_sample` returns.
     """
 
     def __init__(self, env_spaces: EnvSpaces, squash: bool = False, **kwargs: Any) -> None:
@@ -250,10 +250,10 @@ class ActionDistribution(keras.layers.Layer):
         pieces = zip(self._names, self._parts, self._split_sample(sample), strict=True)
         return {name: part.to_action(s) for name, part, s in pieces}
 
-    def as_input(self, sample: tf.Tensor) -> tf.Tensor:
+    def encode_sample(self, sample: tf.Tensor) -> tf.Tensor:
         """Encodes a sample as a network's input: choices one-hot, and a Box's bounds at ±1."""
         pieces = zip(self._parts, self._split_sample(sample), strict=True)
-        return tf.concat([part.as_input(s) for part, s in pieces], axis=1)
+        return tf.concat([part.encode_sample(s) for part, s in pieces], axis=1)
 
     def _make_part(self, leaf: Leaf, squash: bool) -> _Categorical | _Gaussian | _SquashedGaussian:
         if not isinstance(leaf.space, spaces.Box):

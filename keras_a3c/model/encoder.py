@@ -13,7 +13,7 @@ from keras_a3c.envs.spaces import EnvSpaces, Leaf
 from keras_a3c.model import portable
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.normalizers import RunningMoments
-from keras_a3c.model.scaling import ReadingScaler
+from keras_a3c.model.scaling import RobustScaler
 
 Tensors = dict[str, tf.Tensor]
 
@@ -43,7 +43,7 @@ class ObservationEncoder(keras.layers.Layer):
         boxes = [leaf for leaf in self._leaves if isinstance(leaf.space, spaces.Box)]
         boxes = boxes if architecture.normalize_observations else []
         self.scalers = {
-            leaf.name: ReadingScaler(leaf.shape)
+            leaf.name: RobustScaler(leaf.shape)
             for leaf in boxes
             if architecture.robust_scaling and leaf.size and not leaf.is_image
         }

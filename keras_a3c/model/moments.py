@@ -24,8 +24,8 @@ class Moments(NamedTuple):
         return cls(np.float64(len(wide)), wide.sum(axis=0), np.einsum("i...,i...->...", wide, wide))
 
 
-# Maps a normaliser's name to its `Moments` or, for a `ReadingScaler`, to the raw observations.
-Seen = Mapping[str, Moments | np.ndarray]
+# Maps a normaliser's name to its `Moments` or, for a `RobustScaler`, to the raw observations.
+NormalizerUpdates = Mapping[str, Moments | np.ndarray]
 
 
 class ReturnTracker:

@@ -11,7 +11,7 @@ from keras_a3c.envs.spaces import MASK_KEY, REWARD, EnvSpaces, Leaf
 from keras_a3c.errors import ConfigError, UserCodeError
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.cores.interface import Core, keep_mask
-from keras_a3c.model.distributions import EXCLUDED, ActionDistribution
+from keras_a3c.model.distributions import MASKED_LOGIT, ActionDistribution
 from keras_a3c.model.encoder import ObservationEncoder, Tensors
 from keras_a3c.model.moments import RETURNS, Moments
 from keras_a3c.model.normalizers import RunningMoments
@@ -128,7 +128,7 @@ class ActorCritic(StoredModel):
         self.has_activity_losses = len(self.losses) > weight_penalties
 
     @property
-    def beside_observation(self) -> list[Leaf]:
+    def extra_inputs(self) -> list[Leaf]:
         """The inputs that a caller has to add to the environment's observation: the last reward."""
         return [] if self.reward_statistics is None else [REWARD]
 
@@ -144,11 +144,11 @@ class ActorCritic(StoredModel):
         inputs, history = self._encode(sequence, first[None], state)
         parameters, value, _, core_state = self._heads(inputs, first[None], self.core_state(state))
         # The action has to be valid and allowed for any input, and a NaN would defeat the mask.
-        finite = tf.where(tf.abs(parameters) < -1.001 * EXCLUDED, parameters, 0.0)
+        finite = tf.where(tf.abs(parameters) < -1.001 * MASKED_LOGIT, parameters, 0.0)
         sample = self.distribution.sample(finite, noise)
         parts = [core_state, history]
         if self._action_size:
-            parts.append(self.distribution.as_input(sample))
+            parts.append(self.distribution.encode_sample(sample))
         # Empty parts are left out, because LiteRT reads the slice [:0] as the whole axis.
         parts = [part for part in parts if part.shape[1]]
         return Decision(
@@ -202,10 +202,10 @@ class ActorCritic(StoredModel):
         rewards = {RETURNS: self.return_statistics, REWARD.name: self.reward_statistics}
         return dict(self.encoder.statistics) | {k: v for k, v in rewards.items() if v is not None}
 
-    def absorb(self, moments: Mapping[str, Moments]) -> None:
+    def update_statistics(self, moments: Mapping[str, Moments]) -> None:
         """Updates the running statistics with the moments of new data."""
         for name, running in self.statistics().items():
-            running.absorb(moments[name])
+            running.update(moments[name])
 
     def _encode(
         self,
@@ -220,12 +220,12 @@ class ActorCritic(StoredModel):
         if self._action_size:
             actions = state[None, :, end:]
             if (steps := first.shape[0]) > 1:
-                previous = self.distribution.as_input(_fold(earlier_samples))
+                previous = self.distribution.encode_sample(_fold(earlier_samples))
                 previous = tf.reshape(previous, [steps - 1, -1, self._action_size])
                 actions = tf.concat([actions, previous], axis=0)
             inputs[_PREVIOUS_ACTION] = keep * actions
         if self.reward_statistics is not None:
-            rewards = self.reward_statistics.compress(observations[REWARD.name])
+            rewards = self.reward_statistics.symlog(observations[REWARD.name])
             inputs[REWARD.name] = rewards[..., None]
         if masks := [tf.cast(observations[leaf.name], tf.float32) for leaf in self.spaces.masks]:
             inputs[MASK_KEY] = tf.concat(masks, axis=-1)

@@ -25,7 +25,7 @@ class RunningMoments(keras.layers.Layer):
         self.variance = self.add_weight(shape=shape, initializer="ones", trainable=False)
         self.built = True
 
-    def absorb(self, moments: Moments) -> None:
+    def update(self, moments: Moments) -> None:
         """Merges a batch's moments into the running statistics, computing in float64."""
         count, mean, variance = (
             tf.cast(w, tf.float64) for w in (self.count, self.mean, self.variance)
@@ -42,7 +42,7 @@ class RunningMoments(keras.layers.Layer):
         """Returns the z-scores of `values`, clipped to ±`CLIP`."""
         return tf.clip_by_value(self._z_scores(values), -CLIP, CLIP)
 
-    def compress(self, values: tf.Tensor) -> tf.Tensor:
+    def symlog(self, values: tf.Tensor) -> tf.Tensor:
         """Returns the symlog of the z-scores, sign(z) log(1 + |z|).
 
         Unlike clipping, the logarithm keeps rare large values distinct from each other.

@@ -1,7 +1,7 @@
 """Replaces the operations that ONNX and LiteRT lack, while the network is traced for those formats.
 
 The exporter traces the network inside `tracing()`. A layer that has to compute differently there
-asks `is_on()` or `has_float64()`.
+asks `is_tracing()` or `has_float64()`.
 """
 
 import contextlib
@@ -41,7 +41,7 @@ def tracing(*, float64: bool = False) -> Iterator[None]:
         _FLOAT64.reset(float64_token)
 
 
-def is_on() -> bool:
+def is_tracing() -> bool:
     """Returns whether the network is being traced for ONNX or LiteRT."""
     return _PORTABLE.get()
 
@@ -51,14 +51,14 @@ def has_float64() -> bool:
     return _FLOAT64.get()
 
 
-def narrowed(dtype: np.dtype) -> np.dtype:
+def without_float64(dtype: np.dtype) -> np.dtype:
     """Returns float32 in place of float64, and any other dtype unchanged."""
     return np.dtype(np.float32) if dtype == np.float64 else dtype
 
 
 def erfinv(x: tf.Tensor) -> tf.Tensor:
     """Returns the inverse error function, from a polynomial approximation inside `tracing()`."""
-    if not is_on():
+    if not is_tracing():
         return tf.math.erfinv(x)
     w = -tf.math.log((1 - x) * (1 + x))
     tails = _polynomial(_ERFINV_TAILS, tf.sqrt(tf.maximum(w, 5.0)) - 3)

@@ -25,7 +25,7 @@ _MIN_SCALE = 1e-36  # keeps the inverse of the scale finite in float32
 _REFIT_GROWTH = 1.04
 
 
-class ReadingScaler(keras.layers.Layer):
+class RobustScaler(keras.layers.Layer):
     """Standardises each feature by a robust centre and scale, and softly limits the result to ±10.
 
     A feature that has never varied comes out as 0 whatever its value, because the network has had
@@ -75,7 +75,7 @@ class ReadingScaler(keras.layers.Layer):
 
 
 class ScalerFitter:
-    """Keeps a reservoir sample of observations in the trainer, and fits a `ReadingScaler` to it.
+    """Keeps a reservoir sample of observations in the trainer, and fits a `RobustScaler` to it.
 
     A resumed run passes the checkpoint's sample as `stored`. If the scaler has been fitted but no
     sample is stored, as after `--load`, the fitter starts from a synthetic sample that has the
@@ -83,7 +83,7 @@ class ScalerFitter:
     """
 
     def __init__(
-        self, scaler: ReadingScaler, stored: Mapping[str, np.ndarray] | None = None
+        self, scaler: RobustScaler, stored: Mapping[str, np.ndarray] | None = None
     ) -> None:
         self._scaler, self._shape = scaler, tuple(scaler.inverse_scale.shape)
         self._sample = ValueSample(int(np.prod(self._shape)))
@@ -97,7 +97,7 @@ class ScalerFitter:
         """Returns the sample of observations, for a checkpoint."""
         return self._sample.arrays()
 
-    def absorb(self, batches: list[np.ndarray]) -> bool:
+    def update(self, batches: list[np.ndarray]) -> bool:
         """Adds observations `[..., *shape]`, and returns whether the scaler was fitted again."""
         for batch in batches:
             self._sample.add(batch)

@@ -91,7 +91,7 @@ def _apply_conv_layers(images: tf.Tensor, layers: Sequence[keras.Layer]) -> tf.T
     On CPUs without AVX-512, oneDNN convolves a batch of exactly one with its reference code, which
     is ten times slower. The batch size may be unknown until the graph runs.
     """
-    may_be_single = images.shape[0] in (None, 1) and not portable.is_on()
+    may_be_single = images.shape[0] in (None, 1) and not portable.is_tracing()
     batch_size = tf.shape(images)[0] if may_be_single else None
     if batch_size is not None:
         images = tf.concat([images, images[: tf.cast(batch_size == 1, tf.int32)]], axis=0)

@@ -64,7 +64,7 @@ def assign_arrays(variables: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
 
 
 @contextlib.contextmanager
-def fitting(torso: str) -> Iterator[None]:
+def reporting_torso_mismatch(torso: str) -> Iterator[None]:
     """Turns a failure of `assign_arrays` into a `ConfigError` that names the torso.
 
     The stored settings fix every other layer, so only a user's torso is likely to have changed.

@@ -18,16 +18,16 @@ from keras_a3c.runtime.fork_server import STATUS_MESSAGE
 from keras_a3c.runtime.launching import Launcher, Process, Spawner, spawn, worker_environment
 
 
-def best_launcher(*, from_here: bool) -> Launcher:
+def best_launcher(*, fork_this_process: bool) -> Launcher:
     """Returns the fastest launcher that is safe on this platform.
 
     Args:
-        from_here: whether the fork server may be a fork of this process. That is safe if it has
-            imported TensorFlow, but has run neither TensorFlow nor the user's code.
+        fork_this_process: whether the fork server may be a fork of this process. That is safe if
+            it has imported TensorFlow, but has run neither TensorFlow nor the user's code.
     """
     if sys.platform != "linux":
         return Spawner()
-    return Forker(from_here=from_here and has_one_thread())
+    return Forker(fork_this_process=fork_this_process and has_one_thread())
 
 
 class ForkedProcess:
@@ -67,9 +67,9 @@ class ForkedProcess:
 class Forker:
     """The launcher that asks a fork server for workers, and replaces the server if it dies."""
 
-    def __init__(self, *, from_here: bool) -> None:
+    def __init__(self, *, fork_this_process: bool) -> None:
         self._cleanup = contextlib.ExitStack()
-        self._start(from_here)
+        self._start(fork_this_process)
 
     def launch(self, descriptors: Sequence[int]) -> Process:
         read_end, write_end = os.pipe()
@@ -78,7 +78,7 @@ class Forker:
             socket.send_fds(self._requests, [b"."], [write_end, *descriptors])
         except ConnectionError:
             self.close()
-            self._start(from_here=False)
+            self._start(fork_this_process=False)
             return self.launch(descriptors)
         except OSError as error:
             if error.errno != errno.ETOOMANYREFS:  # Linux limits a user's descriptors in flight
@@ -91,11 +91,11 @@ class Forker:
     def close(self) -> None:
         self._cleanup.close()
 
-    def _start(self, from_here: bool) -> None:
+    def _start(self, fork_this_process: bool) -> None:
         self._requests, server_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._cleanup.enter_context(self._requests)
         with server_end:
-            if from_here:
+            if fork_this_process:
                 self._fork(server_end)
             else:
                 self._spawn(server_end)

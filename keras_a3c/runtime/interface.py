@@ -29,7 +29,7 @@ class Weights(NamedTuple):
     task: Any = None  # a few numbers that instruct the job, such as which episodes to evaluate
 
 
-class Pulse:
+class HeartbeatCounter:
     """A worker's heartbeat, from which the trainer can tell that the worker hangs.
 
     It is two integers: a count of beats, and whether `runner_timeout` applies to the current work.
@@ -78,7 +78,7 @@ class JobSpec:
                 f"The environment cannot be sent to a runner process: {error}"
             ) from error
 
-    def create(self, heartbeat: Pulse, cleanup: Any) -> Job:
+    def create(self, heartbeat: HeartbeatCounter, cleanup: Any) -> Job:
         """Builds the job. `cleanup` is an `ExitStack` that the worker unwinds when it ends."""
         job: Job = pkgutil.resolve_name(self.entry_point)(heartbeat, cleanup, **self.arguments)
         return job

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from keras_a3c.isolation import how_it_ended
 from keras_a3c.runtime import shared_memory
 from keras_a3c.runtime.failures import WorkerFailure
-from keras_a3c.runtime.interface import SECONDS_TO_CLOSE, JobSpec, Pulse, Weights
+from keras_a3c.runtime.interface import SECONDS_TO_CLOSE, HeartbeatCounter, JobSpec, Weights
 from keras_a3c.runtime.launching import Launcher
 
 RESULT, FAILURE = b".", b"!"
@@ -30,7 +30,7 @@ class Channels(NamedTuple):
     shutdown: int  # pipe: never written. It closes when the trainer stops the worker, or dies
     weights: int  # the `WeightsBuffer`
     job: int  # the pickled `JobSpec`
-    heartbeat: int  # the counters of a `Pulse`
+    heartbeat: int  # the counters of a `HeartbeatCounter`
     failure: int  # the pickled `WorkerFailure`, once FAILURE has been sent
     stack: int  # the worker writes its traceback here if it crashes, or on SIGUSR1
 
@@ -50,7 +50,7 @@ class LocalWorker:
         self._channels = Channels(*worker_ends, weights, *self._files[:4])
         self._slots = self._files[4:]
         self._received = 0
-        self._heartbeat = Pulse(shared_memory.counters(self._channels.heartbeat))
+        self._heartbeat = HeartbeatCounter(shared_memory.counters(self._channels.heartbeat))
         shared_memory.put(self._channels.job, pickled_job)
         os.set_blocking(self.notices, False)
         self._process = launcher.launch([*self._channels, *self._slots])

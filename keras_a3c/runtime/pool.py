@@ -12,7 +12,7 @@ from keras_a3c.runtime.interface import JobSpec, Runtime, Worker
 
 POLL_SECONDS = 0.1  # the longest that the trainer waits before it checks signals and timers
 _RESTART_WINDOW_SECONDS = 600.0  # `max_restarts` counts the failures within this window
-_SECONDS_TO_PREPARE = 600.0  # the time limit for work that follows `Pulse.prepare`
+_SECONDS_TO_PREPARE = 600.0  # the time limit for work that follows `HeartbeatCounter.prepare`
 _SECONDS_OF_ONE_INCIDENT = 5.0  # one node's failures within this time count as one
 
 

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import ray
 
 from keras_a3c.envs.closing import SECONDS_TO_CLOSE_ENVS
-from keras_a3c.model.backend import start_tensorflow_alone
+from keras_a3c.model.backend import start_tensorflow_in_worker
 from keras_a3c.runtime.failures import WorkerFailure, describe_failure
-from keras_a3c.runtime.interface import WORKER_VARIABLE, Job, JobSpec, Pulse, Weights
+from keras_a3c.runtime.interface import WORKER_VARIABLE, HeartbeatCounter, Job, JobSpec, Weights
 
 
 class Status(NamedTuple):
@@ -30,7 +30,7 @@ class _Closing(BaseException):
     """Raised to end the job. An environment's `except Exception` does not catch it."""
 
 
-class _InterruptingHeartbeat(Pulse):
+class _InterruptingHeartbeat(HeartbeatCounter):
     """A heartbeat that can end the job at its next beat, as a thread cannot be sent a signal."""
 
     closing = False
@@ -84,7 +84,7 @@ class JobHost:
 
     def _create(self, pickled_job: bytes) -> Job | WorkerFailure:
         try:
-            start_tensorflow_alone()
+            start_tensorflow_in_worker()
             spec: JobSpec = pickle.loads(pickled_job)
             return spec.create(self._heartbeat, self._cleanup)
         except ModuleNotFoundError as error:

@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from keras_a3c.envs.batch import Episode
 from keras_a3c.envs.info import Means
+from keras_a3c.envs.ledger import Episode
 from keras_a3c.envs.validation import Warnings
 from keras_a3c.envs.video import Recording
-from keras_a3c.model.moments import Seen
+from keras_a3c.model.moments import NormalizerUpdates
 
 
 class Report(NamedTuple):
@@ -16,7 +16,7 @@ class Report(NamedTuple):
     version: int  # of the weights that the runner played with
     steps: int  # agent steps, summed over the rows
     payload: Any  # a trajectory, or what the algorithm made of it
-    moments: Seen
+    moments: NormalizerUpdates
     episodes: list[Episode]
     reward_per_step: float
     info_means: Means  # of the numbers in each step's `info`

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_a3c.algorithms.steps import Steps
-from keras_a3c.envs.batch import EnvBatch, Episode, Step
+from keras_a3c.envs.batch import EnvBatch
 from keras_a3c.envs.info import Means, numbers_in
+from keras_a3c.envs.ledger import Episode, Step
 from keras_a3c.envs.spaces import REWARD, Arrays
 from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.model.acting import NoiseMaker, StatefulActor
-from keras_a3c.model.moments import RETURNS, Moments, ReturnTracker, Seen
+from keras_a3c.model.moments import RETURNS, Moments, NormalizerUpdates, ReturnTracker
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.settings.resolved import ResolvedConfig
 
@@ -24,7 +25,7 @@ class Played(NamedTuple):
     """A trajectory, and the statistics of it that the trainer's normalisers and logs need."""
 
     steps: Steps
-    moments: Seen
+    moments: NormalizerUpdates
     episodes: list[Episode]  # the episodes that ended during the trajectory
     env_seconds: float
     reward_per_step: float  # the mean of the environment's rewards, before any clipping
@@ -55,7 +56,7 @@ class Rollout:
         self.envs, self._config, self._info_names = envs, config, info_names
         self._normalized, self._scaled = list(network.statistics()), list(network.encoder.scalers)
         self._actor = StatefulActor(network, rows, seed, warm_up_noise)
-        self._sees_reward = REWARD in network.beside_observation
+        self._sees_reward = REWARD in network.extra_inputs
         self._observations = self._with_reward(envs.observations, np.zeros(rows, np.float32))
         self._actor.value(self._observations, envs.first)
         self._returns = ReturnTracker(rows)
@@ -142,7 +143,7 @@ class Rollout:
                 column[row] = numbers.get(name, 0)
         return columns
 
-    def _moments(self, steps: Steps) -> Seen:
+    def _moments(self, steps: Steps) -> NormalizerUpdates:
         """Returns the update for each normaliser: moments, or for a scaler the observations."""
         observations, playing = steps.observations, steps.playing
         moments = {

@@ -13,7 +13,7 @@ from keras_a3c.envs.video import LiveView, Recorder
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.network import build_network
 from keras_a3c.model.weights import weights_loader
-from keras_a3c.runtime.interface import Pulse, Weights
+from keras_a3c.runtime.interface import HeartbeatCounter, Weights
 from keras_a3c.runtime.report import Report
 from keras_a3c.runtime.rollout import Rollout
 from keras_a3c.seeds import seeded_globals
@@ -25,7 +25,7 @@ class Runner:
 
     def __init__(
         self,
-        heartbeat: Pulse,
+        heartbeat: HeartbeatCounter,
         cleanup: contextlib.ExitStack,
         *,
         config: ResolvedConfig,

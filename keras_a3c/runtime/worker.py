@@ -12,10 +12,10 @@ import time
 from collections.abc import Sequence
 
 from keras_a3c.console import outlive_readers
-from keras_a3c.model.backend import start_tensorflow_alone
+from keras_a3c.model.backend import start_tensorflow_in_worker
 from keras_a3c.runtime import shared_memory
 from keras_a3c.runtime.failures import describe_failure
-from keras_a3c.runtime.interface import SECONDS_TO_CLOSE, Pulse
+from keras_a3c.runtime.interface import SECONDS_TO_CLOSE, HeartbeatCounter
 from keras_a3c.runtime.local import FAILURE, RESULT, Channels
 
 
@@ -32,7 +32,7 @@ def main(descriptors: Sequence[int]) -> None:
     with contextlib.ExitStack() as cleanup:
         cleanup.callback(_kill_process_group)
         try:
-            start_tensorflow_alone()
+            start_tensorflow_in_worker()
             signal.signal(signal.SIGTERM, _interrupt)  # before this, there is nothing to close
             _serve(channels, slots, cleanup)
         except BaseException as error:
@@ -44,7 +44,7 @@ def main(descriptors: Sequence[int]) -> None:
 
 def _serve(channels: Channels, slots: Sequence[int], cleanup: contextlib.ExitStack) -> None:
     weights = shared_memory.WeightsBuffer(channels.weights)
-    heartbeat = Pulse(shared_memory.counters(channels.heartbeat))
+    heartbeat = HeartbeatCounter(shared_memory.counters(channels.heartbeat))
     job = shared_memory.get(channels.job).create(heartbeat, cleanup)
     for slot in itertools.cycle(slots):
         if not os.read(channels.requests, 1):

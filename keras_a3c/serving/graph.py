@@ -12,7 +12,7 @@ from keras_a3c.envs.spaces import Arrays, EnvSpaces
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.encoder import Tensors
 from keras_a3c.model.network import ActorCritic, build_network
-from keras_a3c.model.weights import assign_arrays, fitting
+from keras_a3c.model.weights import assign_arrays, reporting_torso_mismatch
 from keras_a3c.serving.policy import GREEDY_NOISE
 from keras_a3c.storage.formats import PolicyInfo
 
@@ -30,7 +30,7 @@ def restore_network(info: PolicyInfo, weights: Arrays | list[np.ndarray]) -> Act
     if isinstance(weights, list):
         variables = {f"variable {i}": variable for i, variable in enumerate(network.variables)}
         weights = {f"variable {i}": array for i, array in enumerate(weights)}
-    with fitting(info.config.torso):
+    with reporting_torso_mismatch(info.config.torso):
         assign_arrays(variables, weights)
     return network
 
@@ -41,7 +41,7 @@ def step_function(
     """Returns `step(observations, state, noise)`, a pure `tf.function` for any batch size."""
     observation_specs = {
         leaf.name: tf.TensorSpec((None, *leaf.shape), leaf.dtype, leaf.name)
-        for leaf in (*env_spaces.observations, *network.beside_observation)
+        for leaf in (*env_spaces.observations, *network.extra_inputs)
     }
     state_spec = tf.TensorSpec((None, network.state_size), name="state")
     noise_spec = tf.TensorSpec((None, network.distribution.size), name="noise")

@@ -27,7 +27,9 @@ class AlgorithmSettings:
 
     def __init__(self, config: ResolvedConfig) -> None:
         for name, option in self.options().items():
-            setattr(self, name, parsers.parse_flag(name, option.parse, config.own_settings[name]))
+            setattr(
+                self, name, parsers.parse_flag(name, option.parse, config.algorithm_settings[name])
+            )
 
     @classmethod
     def options(cls) -> dict[str, Option]:
@@ -76,5 +78,5 @@ def run_options(algorithm: str) -> dict[str, Option]:
 def setting_values(config: ResolvedConfig) -> dict[str, Any]:
     """Returns the parsed value of each of a run's settings. This imports the run's algorithm."""
     options = GENERAL_OPTIONS | algorithm_options(config.algorithm)
-    stored = vars(config) | config.own_settings
+    stored = vars(config) | config.algorithm_settings
     return {name: option.parse(stored[name]) for name, option in options.items() if name in stored}

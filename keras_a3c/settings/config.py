@@ -77,7 +77,7 @@ def chosen_settings(config: Config) -> dict[str, Any]:
     return dict(config._chosen)
 
 
-def on_top_of(stored: Mapping[str, Any], given: Mapping[str, Any]) -> Config:
+def with_stored_settings(stored: Mapping[str, Any], given: Mapping[str, Any]) -> Config:
     """Returns a config in which a stored run's settings take the place of the defaults.
 
     This imports a stored `algorithm`, so the caller has to have checked that it is trusted.

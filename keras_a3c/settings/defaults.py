@@ -35,7 +35,7 @@ class EnvKind:
     categories: int = 0  # the most values that one discrete number of the observation can take
     observation_bytes: int = 4
     episode_limit: int | None = None  # the environment's own time limit, in steps
-    own_mask: bool = False  # the observation has an action mask in it
+    observes_mask: bool = False  # the observation has an action mask in it
 
     def trajectory_steps(self, config: ResolvedConfig) -> int:
         """Returns how many steps one runner's trajectory holds, over all its copies and agents."""
@@ -114,12 +114,12 @@ def resolve(config: Config, kind: EnvKind, algorithm_defaults: Defaults) -> Reso
         **({"envs_per_runner": kind.fixed_copies} if kind.fixed_copies else {}),
     }
     settings = _LazySettings(chosen_settings(config), defaults)
-    own_settings = {
+    algorithm_settings = {
         name: parsers.to_text(parsers.parse_flag(name, option.parse, getattr(settings, name)))
         for name, option in own_options.items()
     }
     general = {name: getattr(settings, name) for name in GENERAL_OPTIONS}
-    resolved = ResolvedConfig(**general, own_settings=own_settings)
+    resolved = ResolvedConfig(**general, algorithm_settings=algorithm_settings)
     _check(resolved, kind)
     return resolved
 

@@ -290,7 +290,7 @@ class ResolvedConfig:
 
     # The algorithm's own settings. They stay text until the algorithm parses them, so that a
     # stored policy opens without importing the algorithm that trained it.
-    own_settings: dict[str, str]
+    algorithm_settings: dict[str, str]
 
     def __post_init__(self) -> None:
         for name, option in GENERAL_OPTIONS.items():
@@ -303,12 +303,14 @@ class ResolvedConfig:
         for name in GENERAL_OPTIONS.keys() - remaining.keys():
             raise ConfigError(f"The setting {name} is missing.")
         general: dict[str, Any] = {name: remaining.pop(name) for name in GENERAL_OPTIONS}
-        return cls(**general, own_settings=remaining)
+        return cls(**general, algorithm_settings=remaining)
 
     def as_text(self) -> dict[str, str]:
         """Returns the flag values that repeat the run. They leave out its `run_dir`."""
         names = (name for name in GENERAL_OPTIONS if name != "run_dir")
-        return {name: parsers.to_text(getattr(self, name)) for name in names} | self.own_settings
+        return {
+            name: parsers.to_text(getattr(self, name)) for name in names
+        } | self.algorithm_settings
 
     def shareable(self) -> Self:
         """Returns the settings without their secrets, for whatever leaves the run folder."""

@@ -33,14 +33,18 @@ def warnings_by_flag(
     Args:
         has_lives: whether the environment's `info` has lives, if that is known.
     """
-    used = GENERAL_OPTIONS | config.own_settings
+    used = GENERAL_OPTIONS | config.algorithm_settings
     other_algorithms_flags = [name for name in built_in_options() if name not in used]
     cases = [
         (other_algorithms_flags, True, f"with --algorithm={config.algorithm}"),
         (["hidden_units", "conv_filters"], config.torso not in TORSOS, "with your own --torso"),
         (["conv_filters"], not kind.images, "without an image in the observation"),
         (["core"], not config.lstm_units, "with --lstm_units=0"),
-        (["action_mask"], kind.own_mask, "beside the observation's own mask, which is always used"),
+        (
+            ["action_mask"],
+            kind.observes_mask,
+            "where the observation has its own mask",
+        ),
         (
             ["max_episode_length"],
             0 < (kind.episode_limit or 0) < (config.max_episode_length or 0),

@@ -89,6 +89,11 @@ def upgraded_study(stored: dict[str, Any]) -> dict[str, Any]:
     return stored | {"flags": flags, "start": upgraded_settings(stored["start"])}
 
 
+def counted_trials(study: Any) -> list[Any]:
+    """Returns an Optuna study's trials, without those that format 2 marked as not counting."""
+    return [each for each in study.trials if each.number not in study.user_attrs.get("voided", ())]
+
+
 def upgraded_replay(columns: dict[str, Any]) -> dict[str, Any]:
     """Upgrades a piece of a replay file to the column names of `Steps`."""
     if "acted" not in columns:

@@ -44,7 +44,7 @@ def kind_of(description: Description, config: Config) -> EnvKind:
         observation_bytes=max(1, env_spaces.observation_bytes),
         entries=len(env_spaces.inputs),
         categories=max((int(leaf.choices()[0].max()) for leaf in categorical), default=0),
-        own_mask=bool(env_spaces.masks) and not env_spaces.given_mask,
+        observes_mask=bool(env_spaces.masks) and not env_spaces.given_mask,
     )
 
 

@@ -152,7 +152,7 @@ def make_learner(plan: Plan) -> Learner:
     device = start_tensorflow(max(1, cores - runner_cores), config.device)
     from keras_a3c.algorithms.learner import Learner
     from keras_a3c.model.network import build_network
-    from keras_a3c.model.weights import fitting
+    from keras_a3c.model.weights import reporting_torso_mismatch
 
     with tf.device(device):
         network = build_network(plan.preprocessor.spaces, Architecture.of(config), config.seed)
@@ -165,7 +165,7 @@ def make_learner(plan: Plan) -> Learner:
             f"{Architecture.of(config).user_code()} has an activity regulariser or calls add_loss, "
             "which is ignored. Regularisers and constraints on weights are applied."
         )
-    with fitting(config.torso):
+    with reporting_torso_mismatch(config.torso):
         if plan.resumed:
             learner.restore(plan.resumed.weights, plan.resumed.optimizer)
             learner.updates = plan.resumed.updates

@@ -9,7 +9,7 @@ from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.backend import import_tensorflow
 from keras_a3c.redaction import without_secrets
 from keras_a3c.settings.algorithm_settings import algorithm_options, setting_values
-from keras_a3c.settings.config import Config, chosen_settings, given_settings, on_top_of
+from keras_a3c.settings.config import Config, chosen_settings, given_settings, with_stored_settings
 from keras_a3c.settings.parsers import to_text
 from keras_a3c.settings.resolved import GENERAL_OPTIONS, ResolvedConfig
 from keras_a3c.storage.checkpoint import Checkpoint
@@ -23,14 +23,14 @@ def resumed_config(
     """Returns the run's stored settings, with what the user has `given` now on top."""
     stored: dict[str, Any] = {}
     if resumed:
-        stored = vars(resumed.info.config) | resumed.info.config.own_settings
+        stored = vars(resumed.info.config) | resumed.info.config.algorithm_settings
     if folder.config_file.exists():
         stored |= folder.read_settings()
     stored["max_seconds"] = None  # a time limit applies to one call of `train`
-    # This check has to precede `on_top_of`, which imports the stored algorithm.
+    # This check has to precede `with_stored_settings`, which imports the stored algorithm.
     not_given = [name for name in CODE_SETTINGS if name not in given]
     _check_code({**stored, **given}, not_given, folder.path, trust=trust)
-    config = on_top_of(stored, given)
+    config = with_stored_settings(stored, given)
     if resumed:
         before = resumed.info.config
         fixed = [name for name, option in GENERAL_OPTIONS.items() if option.fixed]
@@ -64,7 +64,7 @@ def with_architecture_of(loaded: ResolvedConfig, config: Config, *, trust: bool)
             raise ConfigError(_mismatch(name, chosen[name], value, f"--load={config.load}"))
     not_chosen = [name for name in ("core", "torso") if name not in chosen]
     _check_code(architecture, not_chosen, Path(config.load), trust=trust)
-    return on_top_of(chosen | architecture, given_settings(config))
+    return with_stored_settings(chosen | architecture, given_settings(config))
 
 
 def _check_code(

@@ -51,7 +51,7 @@ class Trainer:
             initial,
             self._checkpointer.stored_best(),
             hooks,
-            learner.scaler_places,
+            learner.scaler_indices,
         )
 
     def run(self) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from keras_a3c.console import warn
-from keras_a3c.model.backend import import_tensorflow, is_untouched
+from keras_a3c.model.backend import import_tensorflow, is_safe_to_fork
 from keras_a3c.runtime.forking import best_launcher
 from keras_a3c.runtime.interface import JobSpec, Runtime
 from keras_a3c.runtime.launching import Launcher
@@ -77,12 +77,12 @@ def _launcher(config: ResolvedConfig, signals: StopSignals) -> Launcher:
     that rendering has opened. It is also unsafe once TensorFlow has run.
     """
     renders = config.display or config.monitor or "render_mode" in config.env_kwargs
-    safe_to_fork = is_untouched() and not (has_imported_user_code() or renders)
-    if from_here := safe_to_fork and sys.platform == "linux" and config.runtime == "local":
+    safe_to_fork = is_safe_to_fork() and not (has_imported_user_code() or renders)
+    if fork_this_process := safe_to_fork and sys.platform == "linux" and config.runtime == "local":
         # Signals may interrupt the import, which takes seconds and has nothing to save.
         with signals.deferred(False):
             import_tensorflow()
-    return best_launcher(from_here=from_here)
+    return best_launcher(fork_this_process=fork_this_process)
 
 
 def _runners_runtime(config: ResolvedConfig, launcher: Launcher) -> Runtime:

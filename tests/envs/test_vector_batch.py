@@ -58,7 +58,7 @@ def test_trajectories_returns_and_episodes_are_those_of_single_environments(mode
     assert all(episode in others for episode in own) and len(own) >= 8 * rows
     assert {truncated for _, _, truncated, _ in own} == {False, True}
     assert vector.moments["observation"].size / 2 == vector.steps.playing.sum()
-    assert vector.step_means.result()["step_info/phase"] >= 1  # the `info` of a reset has -1
+    assert vector.info_means.result()["phase"] >= 1  # the `info` of a reset has -1
 
 
 @pytest.mark.slow

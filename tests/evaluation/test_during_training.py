@@ -4,11 +4,11 @@ import time
 import pytest
 
 from benchmarks.selection import evaluation_of, resolved_config
-from keras_a3c.envs.batch import Episode
+from keras_a3c.envs.ledger import Episode
 from keras_a3c.evaluation.rounds import Round, RoundResult
 from keras_a3c.evaluation.selection import Selection
 from keras_a3c.evaluation.worker import Evaluator
-from keras_a3c.runtime.interface import Pulse, Weights
+from keras_a3c.runtime.interface import HeartbeatCounter, Weights
 from keras_a3c.seeds import Stream
 from tests.lab import Lab
 from tests.scored_envs import PRICES
@@ -95,7 +95,7 @@ def evaluator_of(env_id, generation=0):
     """Returns a function from a policy's step and a round to the round's episodes."""
     lab = Lab(env_id, lstm_units=0, hidden_units=(2,), envs_per_runner=4)
     evaluator = Evaluator(
-        Pulse([0, 0]),
+        HeartbeatCounter([0, 0]),
         contextlib.ExitStack(),
         config=lab.config,
         env_factory=lab.plan.env_factory,

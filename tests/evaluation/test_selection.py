@@ -13,7 +13,7 @@ from benchmarks.selection import (
     simulate,
     won_or_lost,
 )
-from keras_a3c.envs.batch import Episode
+from keras_a3c.envs.ledger import Episode
 from keras_a3c.evaluation.rounds import RoundResult
 from keras_a3c.evaluation.selection import Candidate, Selection
 from keras_a3c.runtime.interface import Weights

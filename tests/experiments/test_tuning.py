@@ -398,10 +398,10 @@ def test_a_users_algorithm_has_its_flag_given_searched_and_compared(simulate, mo
 
     configs = simulate(lambda config: -config.learning_rate)
     assert main([*command, "--study_dir=fixed"]) == 0
-    assert {config.own_settings["cost_coef"] for config in configs} == {"0.5"}
+    assert {config.algorithm_settings["cost_coef"] for config in configs} == {"0.5"}
     assert "--cost_coef=0.5" in Path("fixed/best.flags").read_text().split()
 
-    simulate(lambda config: float(config.own_settings["cost_coef"]))
+    simulate(lambda config: float(config.algorithm_settings["cost_coef"]))
     assert main([*command, "--study_dir=study", '--search={"cost_coef": [2, 3]}']) == 0
     assert main(["tune", "--study_dir=study"]) == 0
     given, searched = (row["cost_coef"] for row in trials())

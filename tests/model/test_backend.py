@@ -65,8 +65,8 @@ try:
     keras_a3c.train(keras_a3c.Config(env_id="CartPole-v1"))
 except keras_a3c.ConfigError as error:
     print(error, os.listdir())
-from keras_a3c.model.backend import start_tensorflow_alone
-start_tensorflow_alone()
+from keras_a3c.model.backend import start_tensorflow_in_worker
+start_tensorflow_in_worker()
 import keras
 print(keras.backend.backend(), os.environ["TF_CPP_MIN_LOG_LEVEL"])
 """

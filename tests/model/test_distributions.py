@@ -74,7 +74,7 @@ def test_noise_of_a_half_gives_the_most_likely_action():
 
 
 def test_a_box_action_is_fed_back_to_the_network_as_it_was_clipped():
-    inputs = distribution_for(spaces.Box(2, 6, (1,))).as_input(np.float32([[-3], [0.5], [9]]))
+    inputs = distribution_for(spaces.Box(2, 6, (1,))).encode_sample(np.float32([[-3], [0.5], [9]]))
     assert inputs.numpy().tolist() == [[-1], [0.5], [1]]
 
 

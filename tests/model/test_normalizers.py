@@ -11,7 +11,7 @@ from keras_a3c.model.normalizers import RunningMoments
 
 def fitted_moments(values):
     running = RunningMoments(values.shape[2:])
-    running.absorb(Moments.of(values))
+    running.update(Moments.of(values))
     return running
 
 
@@ -21,7 +21,7 @@ def test_running_moments_are_those_of_all_the_batches_together(sizes, offset):
     batches = [random.normal(offset + index, 2, (size, 2, 3)) for index, size in enumerate(sizes)]
     running = RunningMoments((3,))
     for batch in batches:
-        running.absorb(Moments.of(batch))
+        running.update(Moments.of(batch))
     everything = np.concatenate(batches).reshape(-1, 3)
     np.testing.assert_allclose(running.mean.numpy(), everything.mean(axis=0), atol=1e-3)
     np.testing.assert_allclose(running.variance.numpy(), everything.var(axis=0), rtol=1e-3)

@@ -8,17 +8,17 @@ from hypothesis import strategies as st
 
 import keras_a3c
 from keras_a3c.evaluation.averaging import averaged
-from keras_a3c.model.scaling import ReadingScaler, ScalerFitter
+from keras_a3c.model.scaling import RobustScaler, ScalerFitter
 from keras_a3c.model.weights import weights_loader, weights_vector
 from keras_a3c.runtime.interface import Weights
 from tests.lab import Lab
 
 
 def fitted_scaler(values, batch=256):
-    scaler = ReadingScaler(values.shape[1:])
+    scaler = RobustScaler(values.shape[1:])
     fitter = ScalerFitter(scaler)
     for start in range(0, len(values), batch):
-        fitter.absorb([values[start : start + batch]])
+        fitter.update([values[start : start + batch]])
     return scaler
 
 
@@ -115,7 +115,7 @@ def test_a_constants_rounding_error_is_not_magnified(dtype):
 def test_a_fitter_without_a_stored_sample_continues_from_the_scalers_weights():
     random = np.random.default_rng(0)
     scaler = fitted_scaler(np.column_stack([1.7e9 + random.normal(0, 3, 9000), np.full(9000, 0.1)]))
-    assert ScalerFitter(scaler).absorb([np.tile([1.7e9, 0.1], (400, 1))])
+    assert ScalerFitter(scaler).update([np.tile([1.7e9, 0.1], (400, 1))])
     centre, scale = scaler.centre_and_scale()
     assert centre == pytest.approx([1.7e9, 0.1], abs=0.2)
     assert scale == pytest.approx([3, 0], rel=0.08)
@@ -124,16 +124,16 @@ def test_a_fitter_without_a_stored_sample_continues_from_the_scalers_weights():
 def test_the_published_weights_include_each_new_fit():
     settings = {"algorithm": "a2c", "lstm_units": 0, "envs_per_runner": 2, "join_entries": False}
     lab = Lab("tests.tasks:Spaced", env_kwargs={"kind": "many"}, **settings).scramble()
-    before = lab.learner.weights[lab.learner.scaler_places]
+    before = lab.learner.weights[lab.learner.scaler_indices]
     lab.learn(lab.rollout.play())
     np.testing.assert_array_equal(lab.learner.weights, weights_vector(lab.network))
-    assert not np.array_equal(before, lab.learner.weights[lab.learner.scaler_places])
+    assert not np.array_equal(before, lab.learner.weights[lab.learner.scaler_indices])
 
 
 def test_averaging_weights_leaves_the_scalers_centre_exact():
     lab = Lab("tests.sensor_envs:Clock", lstm_units=0).scramble()
     [scaler], latest = lab.network.encoder.scalers.values(), lab.learner.weights
-    before, places = scaler.centre_and_scale(), lab.learner.scaler_places
+    before, places = scaler.centre_and_scale(), lab.learner.scaler_indices
     average = averaged(Weights(0, 70, latest * 0.9), Weights(0, 100, latest), 50, places)
     weights_loader(lab.network)(average.vector)
     np.testing.assert_equal(scaler.centre_and_scale(), before)

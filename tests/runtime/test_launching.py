@@ -41,7 +41,7 @@ class Probe:
 @contextlib.contextmanager
 def local_runtime():
     with (
-        contextlib.closing(forking.best_launcher(from_here=False)) as launcher,
+        contextlib.closing(forking.best_launcher(fork_this_process=False)) as launcher,
         contextlib.closing(LocalRuntime(launcher)) as runtime,
     ):
         runtime.publish(Weights(0, 0, np.ones(3, np.float32)))
@@ -106,13 +106,14 @@ def test_a_trainer_that_has_other_threads_is_never_forked(monkeypatch):
         cleanup.callback(waiting.set)
         threading.Thread(target=waiting.wait).start()
         before = set(psutil.Process().children())
-        cleanup.enter_context(contextlib.closing(forking.best_launcher(from_here=True)))
+        cleanup.enter_context(contextlib.closing(forking.best_launcher(fork_this_process=True)))
         assert len(set(psutil.Process().children()) - before) == 1
 
 
 def test_a_server_that_is_still_importing_dies_with_its_trainer():
     Path("keras.py").write_text("import time; open('importing', 'w'); time.sleep(600)")
-    program = "from keras_a3c.runtime.forking import *; a = best_launcher(from_here=False); input()"
+    program = "from keras_a3c.runtime.forking import *\n"
+    program += "launcher = best_launcher(fork_this_process=False); input()"
     with subprocess.Popen(
         [sys.executable, "-c", program], env=ENVIRONMENT, stdin=subprocess.PIPE
     ) as trainer:

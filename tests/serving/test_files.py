@@ -33,8 +33,8 @@ def load_file(path):
     return importlib.import_module(FORMATS[path.suffix].module).load(path.read_bytes())
 
 
-def narrowed(arrays):
-    return {name: x.astype(portable.narrowed(x.dtype)) for name, x in arrays.items()}
+def without_float64(arrays):
+    return {name: x.astype(portable.without_float64(x.dtype)) for name, x in arrays.items()}
 
 
 def assert_plays_like(served, path, envs):
@@ -51,11 +51,11 @@ def assert_plays_like(served, path, envs):
         inputs = envs.observations | {"state": state * ~envs.first[:, None]}
         if "reward" in served.signatures["greedy"].inputs:
             inputs["reward"] = random.normal(size=size).astype(np.float32)
-        file_inputs = narrowed(inputs) | {"state": file_state * ~envs.first[:, None]}
+        file_inputs = without_float64(inputs) | {"state": file_state * ~envs.first[:, None]}
         expected, found = served("greedy", **inputs), file(file_inputs | {"noise": greedy})
         found["state"] = found.pop("next_state")
         assert found.keys() == expected.keys()
-        for name, values in narrowed(expected).items():
+        for name, values in without_float64(expected).items():
             np.testing.assert_allclose(found[name], values, rtol=0, atol=1e-4, strict=True)
         state, file_state = expected["state"], found["state"]
         # The environments check that each action is valid, also at the ends of the noise's range.
@@ -74,7 +74,7 @@ def assert_samples_like(served, path, inputs, count=4000):
     noise = np.random.default_rng(0).random((count, size), np.float32)
     expected, found = (
         served("sample", **inputs),
-        load_file(path)(narrowed(inputs) | {"noise": noise}),
+        load_file(path)(without_float64(inputs) | {"noise": noise}),
     )
     for name in filter(lambda name: name.startswith("action"), expected):
         both = np.concatenate([expected[name], found[name]]).reshape(2, count, -1).round(5)

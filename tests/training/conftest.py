@@ -8,7 +8,7 @@ from keras_a3c.runtime.forking import best_launcher
 
 @pytest.fixture(scope="package")
 def _launcher():
-    with contextlib.closing(best_launcher(from_here=False)) as launcher:
+    with contextlib.closing(best_launcher(fork_this_process=False)) as launcher:
         yield launcher
 
 

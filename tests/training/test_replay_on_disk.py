@@ -108,7 +108,7 @@ def test_the_default_size_depends_on_the_preprocessed_frame():
     config = keras_a3c.Config(
         env_id="ALE/Pong-v5", env_kwargs={"continuous": True}, algorithm="sac"
     )
-    assert make_plan(config, None, None, None).config.own_settings["replay_size"] == "1000000"
+    assert make_plan(config, None, None, None).config.algorithm_settings["replay_size"] == "1000000"
 
 
 def test_the_checkpoint_after_a_failed_update_keeps_the_memory(capsys):

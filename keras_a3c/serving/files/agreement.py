@@ -13,7 +13,7 @@ from gymnasium import spaces
 from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.spaces import REWARD, Arrays, EnvSpaces, Leaf
 from keras_a3c.model.network import ActorCritic
-from keras_a3c.model.portable import narrowed
+from keras_a3c.model.portable import without_float64
 from keras_a3c.serving.files.formats import Runtime
 from keras_a3c.serving.policy import GREEDY_NOISE
 
@@ -34,7 +34,7 @@ def disagreement(run_file: Runtime, step: Any, draw_inputs: DrawInputs) -> str |
     steps = list(_run_both(run_file, step, draw_inputs))
     for name in steps[0][0]:
         expected, found = (np.concatenate([pair[side][name] for pair in steps]) for side in (0, 1))
-        if (found.shape, found.dtype) != (expected.shape, narrowed(expected.dtype)):
+        if (found.shape, found.dtype) != (expected.shape, without_float64(expected.dtype)):
             return f"{name} has the wrong shape or type"
         errors = np.abs(found.astype(np.float64) - expected)
         largest = np.abs(expected.astype(np.float64)).max(axis=0)
@@ -102,7 +102,7 @@ def random_inputs(
     """
     observation_specs, state_spec, noise_spec = step.input_signature
     leaves = [x for x in (*env_spaces.observations, REWARD) if x.name in observation_specs]
-    dtypes = {leaf.name: leaf.dtype if float64 else narrowed(leaf.dtype) for leaf in leaves}
+    dtypes = {leaf.name: leaf.dtype if float64 else without_float64(leaf.dtype) for leaf in leaves}
 
     def draw_inputs(size: int, random: np.random.Generator) -> Arrays:
         drawn = {leaf.name: _random_values(leaf, size, stats, random) for leaf in leaves}
