@@ -111,40 +111,26 @@ class Optimizer:
 
     def _step(self, gradient: tf.Tensor, rate: tf.Tensor) -> None:
         count = tf.cast(self.variables["iterations"].assign_add(1), tf.float32)
-        powers = {"beta1_power": _BETA_1**count, "beta2_power": _BETA_2**count}
+        adam = {"beta1": _BETA_1, "beta2": _BETA_2}
+        adam |= {"beta1_power": _BETA_1**count, "beta2_power": _BETA_2**count}
         # RMSprop gets Adam's bias correction, because its mean square starts at 0 too.
-        corrected_rate = rate * tf.sqrt(1 - _RHO**count)
+        rmsprop = {"lr": rate * tf.sqrt(1 - _RHO**count), "rho": _RHO, "momentum": 0.0}
         pieces = unflatten(gradient, list(self._weights.values()))
         gradients = dict(zip(self._weights, pieces, strict=True))
         if self._config.optimizer == "muon":
             hidden = [name for name in gradients if name in self._hidden_kernels]
             self._muon_step({name: gradients.pop(name) for name in hidden}, rate)
         for name, piece in gradients.items():
-            weight = self._weights[name]
             momentum = self.variables[f"momentum.{name}"].handle
             square = self.variables[f"square.{name}"].handle
+            shared = {"var": self._weights[name].handle, "grad": piece}
             if self._config.optimizer != "rmsprop":
                 tf.raw_ops.ResourceApplyAdam(
-                    var=weight.handle,
-                    m=momentum,
-                    v=square,
-                    grad=piece,
-                    lr=rate,
-                    beta1=_BETA_1,
-                    beta2=_BETA_2,
-                    epsilon=self._epsilon,
-                    **powers,
+                    **shared, **adam, m=momentum, v=square, lr=rate, epsilon=self._epsilon
                 )
-            else:
+            else:  # this kernel adds epsilon inside the square root
                 tf.raw_ops.ResourceApplyRMSProp(
-                    var=weight.handle,
-                    ms=square,
-                    mom=momentum,
-                    grad=piece,
-                    lr=corrected_rate,
-                    rho=_RHO,
-                    momentum=0.0,
-                    epsilon=self._epsilon**2,  # this kernel adds it inside the square root
+                    **shared, **rmsprop, ms=square, mom=momentum, epsilon=self._epsilon**2
                 )
 
     def _muon_step(self, gradients: dict[str, tf.Tensor], rate: tf.Tensor) -> None:

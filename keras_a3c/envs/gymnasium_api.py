@@ -76,12 +76,8 @@ def required_mask(found: Any) -> Any:
 
 def time_limit(env: gymnasium.Env) -> int | None:
     """Returns the tightest `TimeLimit` among an environment's wrappers."""
-    limits = []
-    while isinstance(env, gymnasium.Wrapper):
-        if isinstance(env, gymnasium.wrappers.TimeLimit):
-            limits.append(env._max_episode_steps)
-        env = env.env
-    return min(limits, default=None)
+    wrappers = (each for each in _layers([env]) if isinstance(each, gymnasium.wrappers.TimeLimit))
+    return min((wrapper._max_episode_steps for wrapper in wrappers), default=None)
 
 
 def curriculum_methods(envs: Iterable[Any]) -> list[Callable[[int], object]]:

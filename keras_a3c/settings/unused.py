@@ -40,11 +40,7 @@ def warnings_by_flag(
         (["hidden_units", "conv_filters"], config.torso not in TORSOS, "with your own --torso"),
         (["conv_filters"], not kind.images, "without an image in the observation"),
         (["core"], not config.lstm_units, "with --lstm_units=0"),
-        (
-            ["action_mask"],
-            kind.observes_mask,
-            "where the observation has its own mask",
-        ),
+        (["action_mask"], kind.observes_mask, "where the observation has its own mask"),
         (
             ["max_episode_length"],
             0 < (kind.episode_limit or 0) < (config.max_episode_length or 0),
