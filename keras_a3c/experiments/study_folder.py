@@ -41,7 +41,7 @@ class Definition(NamedTuple):
 
 
 def flag_name(spelling: str) -> str:
-    """Returns the setting that a key of `--search` names: `--gae-lambda` gives `gae_lambda`."""
+    """Returns the setting that a key of `--search` names: `--lstm-units` gives `lstm_units`."""
     return spelling.lstrip("-").replace("-", "_")
 
 

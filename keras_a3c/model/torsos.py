@@ -92,12 +92,12 @@ def _apply_conv_layers(images: tf.Tensor, layers: Sequence[keras.Layer]) -> tf.T
     is ten times slower. The batch size may be unknown until the graph runs.
     """
     may_be_single = images.shape[0] in (None, 1) and not portable.is_tracing()
-    batch_size = tf.shape(images)[0] if may_be_single else None
-    if batch_size is not None:
-        images = tf.concat([images, images[: tf.cast(batch_size == 1, tf.int32)]], axis=0)
+    image_count = tf.shape(images)[0] if may_be_single else None
+    if image_count is not None:
+        images = tf.concat([images, images[: tf.cast(image_count == 1, tf.int32)]], axis=0)
     for layer in layers:
         images = layer(images)
-    return images if batch_size is None else images[:batch_size]
+    return images if image_count is None else images[:image_count]
 
 
 @tf.custom_gradient
