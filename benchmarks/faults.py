@@ -17,7 +17,11 @@ from keras_a3c.storage.run_folder import RunFolder
 from tests.processes import Training, alive, episode_steps, run, status, wait_until
 
 CHECKPOINT_INTERVAL = 2048
-_CONTINUOUS = {"sac": ["Pendulum-v1", "--updates_per_step=0.05", "--replay_size=5000"]}
+_SAC = ["--algorithm=sac", "--updates_per_step=0.05", "--replay_size=5000"]
+CASES = {name: ["CartPole-v1", f"--algorithm={name}"] for name in ALGORITHMS} | {
+    "sac": ["Pendulum-v1", *_SAC],
+    "sac_hindsight": ["benchmarks.tasks:BitFlip", *_SAC],  # with discrete actions
+}
 _FLAGS = [
     "--num_runners=2",
     "--envs_per_runner=4",
@@ -33,7 +37,7 @@ _FLAGS = [
 
 
 def flags_for(algorithm: str) -> list[str]:
-    return [*_CONTINUOUS.get(algorithm, ["CartPole-v1"]), *_FLAGS, f"--algorithm={algorithm}"]
+    return [*CASES[algorithm], *_FLAGS]
 
 
 def torment(run_dir: Path, algorithm: str, kills: int, chance: random.Random) -> list[dict]:
@@ -170,7 +174,7 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=25, help="for each algorithm")
     parser.add_argument("--interruptions", type=int, default=25, help="for each algorithm")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--algorithms", nargs="+", default=list(ALGORITHMS))
+    parser.add_argument("--algorithms", nargs="+", choices=CASES, default=list(CASES))
     options = parser.parse_args()
     if options.kills:
         _report_kills(options)

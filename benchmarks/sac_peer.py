@@ -7,10 +7,11 @@ import time
 _STEPS = 128
 
 
-def main(seconds: str, package: str, updates_in_a_call: str) -> None:
+def main(seconds: str, package: str, updates_in_a_call: str, actor_delay: str = "") -> None:
     every = int(updates_in_a_call)
+    delay = {"policy_delay": int(actor_delay)} if actor_delay else {}  # only SBX has this
     model = importlib.import_module(package).SAC(
-        "MlpPolicy", "Hopper-v5", train_freq=every, gradient_steps=every, device="cpu"
+        "MlpPolicy", "Hopper-v5", train_freq=every, gradient_steps=every, device="cpu", **delay
     )
     model.learn(3 * _STEPS)
     started, steps = time.monotonic(), 0

@@ -6,12 +6,14 @@ import subprocess
 from pathlib import Path
 
 from benchmarks.measuring import measure_training
+from keras_a3c.algorithms.sac_update import ACTOR_DELAY
 
 _OURS = ["--env_id=Hopper-v5", "--algorithm=sac", "--hidden_units=256,256", "--num_runners=1"]
 _PEERS = {
     "Stable-Baselines3": ["stable_baselines3", "1"],
     "SBX, as it comes": ["sbx", "1"],
     "SBX, 32 updates in a call": ["sbx", "32"],
+    "SBX, 32 updates in a call, with our delay of the actor": ["sbx", "32", str(ACTOR_DELAY)],
 }
 
 
@@ -19,7 +21,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer_python", default=".venv-peers/bin/python")
     parser.add_argument("--seconds", type=float, default=15)
-    parser.add_argument("--rounds", type=int, default=2, help="the sides take turns")
+    parser.add_argument("--rounds", type=int, default=3, help="the sides take turns")
     options = parser.parse_args()
     peer = [options.peer_python, Path(__file__).with_name("sac_peer.py"), str(options.seconds)]
     speeds: dict[str, list[float]] = {name: [] for name in ("keras-a3c", *_PEERS)}

@@ -54,6 +54,34 @@ class Servers(gymnasium.Env):
         return np.float32([self.time % 96, self.servers, self.queue, self.load])
 
 
+class BitFlip(gymnasium.Env):
+    """Flips one bit a step, until the bits equal a random goal (Andrychowicz et al. 2017)."""
+
+    def __init__(self, bits: int = 20) -> None:
+        names = ("observation", "achieved_goal", "desired_goal")
+        self.observation_space = spaces.Dict({name: spaces.MultiBinary(bits) for name in names})
+        self.action_space = spaces.Discrete(bits)
+
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple:
+        super().reset(seed=seed)
+        self.bits, self.goal = self.np_random.integers(2, size=(2, self.action_space.n), dtype="i1")
+        self.time = 0
+        return self._observe(), {}
+
+    def step(self, action: int) -> tuple:
+        self.bits[action] ^= 1
+        self.time += 1
+        reward = float(self.compute_reward(self.bits, self.goal, {}))
+        solved, late = reward == 0, self.time == len(self.bits)
+        return self._observe(), reward, solved, late, {"is_success": solved}
+
+    def compute_reward(self, achieved: np.ndarray, desired: np.ndarray, info: object) -> np.ndarray:
+        return (achieved == desired).all(axis=-1) - 1.0
+
+    def _observe(self) -> dict:
+        return {"observation": self.bits, "achieved_goal": self.bits, "desired_goal": self.goal}
+
+
 def door_key() -> gymnasium.Env:
     """Flat, so that either trainer's default network takes it."""
     env = gymnasium.make("minigrid:MiniGrid-DoorKey-5x5-v0")

@@ -30,10 +30,10 @@ class Lab:
         self.scores = TrainingScores(0)
         self.config = config = self.plan.config
         # As a run that may end early, which waits longest before it compiles.
-        limited = dataclasses.replace(config, max_seconds=1e9)
+        limited = dataclasses.replace(config, max_seconds=config.max_seconds or 1e9)
         self.learner = make_learner(dataclasses.replace(self.plan, config=limited))
         self.network = self.learner.network
-        self.make_payload, self._noise = self.plan.algorithm.on_runner(self.network, config)
+        self.make_payload, *self._hooks = self.plan.algorithm.on_runner(self.network, config)
         self._envs = envs
 
     @functools.cached_property
@@ -42,7 +42,7 @@ class Lab:
         config, info_names = self.config, self.plan.algorithm.info_names
         batch = self.batch(config.envs_per_runner, envs=self._envs)
         batch.start([1000 * config.seed + row for row in range(batch.spec.size)], endless=True)
-        return Rollout(self.network, batch, config, config.seed, info_names, self._noise)
+        return Rollout(self.network, batch, config, config.seed, info_names, *self._hooks)
 
     def learn(self, played, step=0):
         return self.learner.update([self.make_payload(played.steps)], [played.moments], step)

@@ -17,6 +17,8 @@ from keras_a3c.settings.variants import ALGORITHMS
 from keras_a3c.user_code import import_variant
 
 if TYPE_CHECKING:
+    from keras_a3c.envs.goals import GoalJudge
+    from keras_a3c.envs.spaces import Arrays
     from keras_a3c.model.acting import NoiseMaker
     from keras_a3c.model.network import ActorCritic
 
@@ -38,6 +40,8 @@ class Workload(NamedTuple):
             the purpose and names its flags, for the message that refuses a run that is too large.
         fixed_settings: the general settings that the kept steps depend on. They cannot change when
             the run resumes.
+        relabelling_flag: the name of the flag, if one is on, that makes the algorithm relabel
+            goals. The run then checks the environment's `compute_reward`, and calls `use_goals`.
     """
 
     trajectories: int
@@ -47,13 +51,16 @@ class Workload(NamedTuple):
     plays_during_update: bool = True
     steps_kept: Mapping[str, int] = {}
     fixed_settings: Sequence[str] = ()
+    relabelling_flag: str | None = None
 
 
 class RunnerSide(NamedTuple):
     """The part of an algorithm that runs in each runner."""
 
     make_payload: Callable[[Steps], Any]  # turns a trajectory into the NumPy arrays to send
-    warm_up_noise: NoiseMaker | None = None  # the exploration noise until the first update
+    noise: NoiseMaker | None = None  # for sampling actions, in place of independent noise
+    # If updates change the observations, this does so too, for the normalisers' statistics.
+    as_learned: Callable[[Arrays], Arrays] | None = None
 
 
 class Algorithm(abc.ABC):
@@ -105,6 +112,10 @@ class Algorithm(abc.ABC):
         self.optimizer = Optimizer(
             network.named_weights(), config, network.hidden_kernels(), **optimizer_args
         )
+
+    def use_goals(self, judge: GoalJudge) -> None:
+        """Receives the environment's goal rewards, if there is a `Workload.relabelling_flag`."""
+        raise NotImplementedError
 
     def variables(self) -> dict[str, tf.Variable]:
         """Returns the variables that a checkpoint holds beside the network's, by name."""

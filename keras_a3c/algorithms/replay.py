@@ -1,8 +1,8 @@
 """A replay memory of raw steps, in which each step is linked to its neighbours in time.
 
 The step that follows another always holds its true next observation. For that, the final
-observation of a truncated episode is stored as an extra step, with `playing` False. No
-observation is stored twice.
+observation of a truncated episode is stored as an extra step, with `playing` False. On request, so
+is that of a terminated one. No observation is stored twice.
 
 A segment is the run of steps that one row played in one trajectory. The recurrent state is stored
 only for the start of each segment.
@@ -41,7 +41,7 @@ class Replay:
         """The number that the next step will get."""
         return self._steps.end
 
-    def add(self, steps: Steps) -> None:
+    def add(self, steps: Steps, *, terminal_observations: bool = False) -> None:
         """Stores the steps that were played. Each row of `steps` becomes one segment.
 
         `truncated`, `final_observations`, `stream` and `initial_state` are not stored as columns.
@@ -51,7 +51,8 @@ class Replay:
         played = steps.without("truncated", "final_observations", "stream", "initial_state").flat()
         finals = Steps(observations=steps.final_observations).flat()
         # [B, T, 2]: each step, and then the final observation that may follow it.
-        kept = np.stack([steps.playing, steps.truncated], axis=2).swapaxes(0, 1)
+        has_final = steps.truncated | (steps.terminated & terminal_observations)
+        kept = np.stack([steps.playing, has_final], axis=2).swapaxes(0, 1)
         columns = {}
         for name, values in played.items():
             following = finals[name] if name in finals else np.zeros_like(values)
@@ -81,15 +82,29 @@ class Replay:
     def windows(self, numbers: np.ndarray, before: int, after: int) -> Steps:
         """Returns a window `[before + 1 + after]` of consecutive steps around each numbered step.
 
-        The added column `stored` is False past either end of what is stored. The nearest stored
-        step is repeated there.
+        It adds the columns `number` and `stored`. The latter is False past either end of what is
+        stored, and the nearest stored step is repeated there.
         """
         earlier = self._walk(numbers, "preceding", before)
         walked = [*reversed(earlier[1:]), *self._walk(numbers, "following", after)]
         numbers, stored = map(np.stack, zip(*walked, strict=True))
         names = (name for name in self._steps.columns if name not in ("preceding", "following"))
         columns = {name: self._steps.take(name, numbers) for name in names}
-        return Steps.from_flat(columns).with_columns(stored=stored)
+        return Steps.from_flat(columns).with_columns(number=numbers, stored=stored)
+
+    def column(self, name: str, numbers: np.ndarray) -> np.ndarray:
+        """Returns the numbered steps' values in one column, which is named as in `Steps.flat`."""
+        return self._steps.take(name, numbers)
+
+    def episode_starts(self) -> np.ndarray:
+        """Returns, for each stored step, the number of the earliest stored step of its episode."""
+        numbers = np.arange(oldest := self._steps.oldest, self.end)
+        preceding = self.column("preceding", numbers)
+        is_start = self.column("first", numbers) | (preceding < oldest)
+        earlier = np.where(is_start, numbers, preceding) - oldest
+        while not is_start[earlier].all():  # each pass doubles how far back the links reach
+            earlier = earlier[earlier]
+        return np.asarray(earlier + oldest)
 
     def pieces_since(self, number: int) -> Iterator[Arrays]:
         """Yields `since(number)` in pieces, so that saving does not copy the whole memory."""

@@ -7,6 +7,8 @@ import numpy as np
 
 from keras_a3c.algorithms.replay import Replay
 from keras_a3c.algorithms.steps import Steps
+from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.envs.validation import parts_with_a_choice
 
 _MIN_SEQUENCES = 4  # in a recurrent minibatch, because one sequence's steps are highly correlated
 
@@ -24,15 +26,22 @@ class WindowLayout(NamedTuple):
         return max(_MIN_SEQUENCES if self.burn_in else 1, math.ceil(steps / self.learned))
 
 
-def draw_minibatches(
-    replay: Replay,
-    layout: WindowLayout,
-    count: int,
-    size: int,
-    gamma: float,
-    random: np.random.Generator,
+def draw_windows(
+    replay: Replay, layout: WindowLayout, count: int, random: np.random.Generator
 ) -> Steps:
-    """Returns `count` minibatches of `size` windows each, along a new first axis.
+    """Returns `count` windows side by side, with the recurrent state of each as `core_state`."""
+    if layout.burn_in:
+        numbers, states = replay.draw_starts(count, random)
+    else:
+        numbers, states = replay.draw_steps(count, random), np.zeros((count, 0), np.float32)
+    windows = replay.windows(numbers, layout.history, sum(layout[1:]) - 1)
+    return windows.with_columns(core_state=states[None])
+
+
+def as_minibatches(
+    windows: Steps, layout: WindowLayout, count: int, gamma: float, spaces: EnvSpaces
+) -> Steps:
+    """Divides windows into `count` minibatches of `size` windows each, along a new first axis.
 
     Beside `observations`, `first` and `samples`, a minibatch has these columns:
 
@@ -43,23 +52,22 @@ def draw_minibatches(
         weights: `[learned, size]`. They average 1, and are 0 where there is nothing to learn from.
         core_state: `[1, size, ...]`, the recurrent state at the end of the history.
     """
-    if layout.burn_in:
-        numbers, states = replay.draw_starts(count * size, random)
-    else:
-        numbers = replay.draw_steps(count * size, random)
-        states = np.zeros((len(numbers), 0), np.float32)
-    windows = replay.windows(numbers, layout.history, sum(layout[1:]) - 1)
-    start = layout.history + layout.burn_in
-    returns, discounts, index = n_step_returns(windows, start, layout.learned, layout.ahead, gamma)
+    start, size = layout.history + layout.burn_in, windows.first.shape[1] // count
+    has_value = windows.stored
+    if spaces.masks:  # a final observation may allow no action, or have a mask that is not known
+        masks = [windows.observations[leaf.name] for leaf in spaces.masks]
+        has_value = has_value & parts_with_a_choice(masks, spaces.mask_parts()).all(axis=-1)
+    returns, discounts, index = n_step_returns(
+        windows.with_columns(stored=has_value), start, layout.learned, layout.ahead, gamma
+    )
     clears_history = windows.first.copy()
     clears_history[1:] |= ~windows.stored[:-1]
-    steps = windows.select("observations", "first", "samples").with_columns(
+    steps = windows.select("observations", "first", "samples", "core_state").with_columns(
         clears_history=clears_history,
         returns=returns.astype(np.float32),
         discounts=discounts.astype(np.float32),
         bootstrap_index=(index - layout.history).astype(np.int32),
         weights=index > np.arange(start, start + layout.learned)[:, None],
-        core_state=states[None],
     )
     batches = steps.map(lambda x: x.reshape(len(x), count, size, *x.shape[2:]).swapaxes(0, 1))
     usable_share = np.maximum(batches.weights.mean(axis=(1, 2), keepdims=True), 1e-9)

@@ -63,6 +63,8 @@ def _report(plan: "Plan", more_warnings: list[str]) -> dict[str, Any]:
         "mask": "observation['action_mask']" if in_observation else findings.offered_mask,
         "mask_used": bool(env_spaces.masks),
         "agents": plan.kind.agents,
+        "goals": plan.kind.goals,
+        "goal_fault": findings.goal_fault,
         "steps": findings.agent_steps,
         "steps_per_second": findings.agent_steps / findings.seconds,
         "reward_range": [findings.lowest_reward, findings.highest_reward],
@@ -133,6 +135,10 @@ def _as_text(report: dict[str, Any]) -> str:
         ],
         "Mask": f"{report['mask']}{used}" if report["mask"] else "none",
     }
+    if report["goal_fault"]:
+        rows["Goals"] = f"yes, but hindsight cannot relabel them: {report['goal_fault']}"
+    elif report["goals"]:
+        rows["Goals"] = "yes. --algorithm=sac learns them with hindsight"
     return "\n".join(
         [
             f"{report['env_id']} is read as:",

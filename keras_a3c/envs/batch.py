@@ -11,8 +11,10 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from keras_a3c.envs import gymnasium_api
 from keras_a3c.envs.closing import NewChildren, close_all
 from keras_a3c.envs.factory import EnvFactory
+from keras_a3c.envs.goals import has_goals
 from keras_a3c.envs.ledger import Ledger, Step
 from keras_a3c.envs.observations import ObservationReader
 from keras_a3c.envs.preprocessing import Preprocessor
@@ -34,6 +36,7 @@ class Description(NamedTuple):
     agents: int = 1  # the number of rows for each copy
     fixed_copies: int | None = None  # the number of copies, if the factory ignores `BatchSpec.size`
     running_normalizer: str | None = None  # the name of a wrapper that keeps running statistics
+    goals: bool = False  # whether it is a goal task, as `goals.py` describes
 
 
 class Heartbeat(Protocol):
@@ -116,7 +119,10 @@ class EnvBatch(abc.ABC):
         self.spec, self.envs, self._steps = spec, [first_env], 0
         self.viewers: list[Callable[[bool], None]] = []
         try:
-            self.description = self._describe()
+            described = self._describe()
+            self.description = described._replace(
+                goals=has_goals(described.spaces, self.find_method)
+            )
             preprocessor = spec.preprocessor or Preprocessor(self.description.spaces)
             self._reader = ObservationReader(preprocessor)
             self.warnings = self._reader.warnings
@@ -184,6 +190,10 @@ class EnvBatch(abc.ABC):
         for method in self.curriculum_methods:
             self.spec.heartbeat.beat()
             method(step)
+
+    def find_method(self, name: str) -> Callable[..., Any] | None:
+        """Returns a method of the first copy, or of its outermost wrapper that has one so named."""
+        return next(iter(gymnasium_api.methods_named(name, self.envs[:1])), None)
 
     def seed_of(self, episode_number: int) -> int:
         """Returns the seed that `reset` was given for an episode of a batch that is not endless."""

@@ -12,6 +12,7 @@ from gymnasium import spaces
 
 from keras_a3c.alarm import Overdue, time_limit
 from keras_a3c.envs.batch import EnvBatch
+from keras_a3c.envs.check_goals import GoalCheck
 from keras_a3c.envs.info import numbers_in
 from keras_a3c.envs.ledger import Episode
 from keras_a3c.envs.policies import BatchActor
@@ -57,6 +58,7 @@ class Findings:
             environment was too slow to try.
         offered_mask: where the environment offers an action mask outside its observation.
         has_curriculum: whether the environment has `set_training_step`.
+        goal_fault: why hindsight cannot use a goal task's `compute_reward`, if it cannot.
         testing_two_copies: whether random play is over, and two copies are now being tried.
         info_names: the names of the numbers that appeared in `info`.
         readings: the typical values of each Box entry of the observation that is not an image.
@@ -71,6 +73,7 @@ class Findings:
     seed_repeats: bool | None = None
     offered_mask: str | None = None
     has_curriculum: bool = False
+    goal_fault: str | None = None
     testing_two_copies: bool = False
     info_names: set[str] = dataclasses.field(default_factory=set)
     readings: dict[str, Typical] = dataclasses.field(default_factory=dict)
@@ -159,6 +162,8 @@ def _play(
     }
     seen: list[tuple[Arrays, np.ndarray]] = []  # buffered, as adding in bulk is cheaper
 
+    goal_check = GoalCheck(envs) if envs.description.goals else None
+
     def add_to_samples() -> None:
         for name, sample in samples.items() if seen else ():
             sample.add(np.concatenate([observations[name][rows] for observations, rows in seen]))
@@ -173,11 +178,14 @@ def _play(
         last_rewards = np.zeros(len(envs.first), np.float32)
         while not findings.steps or (findings.steps < effort.steps and time.monotonic() < deadline):
             actions, playing = act(last_rewards), envs.playing.copy()
-            seen.append(({name: envs.observations[name] for name in samples}, playing))
+            before = envs.observations
+            seen.append(({name: before[name] for name in samples}, playing))
             with time_limit(timeout):
                 started = time.perf_counter()
                 step = envs.step(actions)
                 findings.seconds += time.perf_counter() - started
+            if goal_check:
+                goal_check.add(before, playing, step)
             findings.steps += 1
             findings.agent_steps += int(playing.sum())
             findings.episodes += step.episodes
@@ -191,6 +199,8 @@ def _play(
                 yield findings
     add_to_samples()
     findings.readings = {name: sample.typical() for name, sample in samples.items()}
+    with time_limit(timeout):
+        findings.goal_fault = goal_check.fault() if goal_check else None
 
 
 def _advice(findings: Findings, env_spaces: EnvSpaces) -> Warnings:

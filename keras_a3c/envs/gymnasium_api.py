@@ -80,10 +80,10 @@ def time_limit(env: gymnasium.Env) -> int | None:
     return min((wrapper._max_episode_steps for wrapper in wrappers), default=None)
 
 
-def curriculum_methods(envs: Iterable[Any]) -> list[Callable[[int], object]]:
-    """Returns each `set_training_step` of the environments, of any kind, and of their wrappers."""
+def methods_named(name: str, envs: Iterable[Any]) -> list[Callable[..., Any]]:
+    """Returns each such method of the environments, of any kind, and of their wrappers."""
     # PettingZoo's wrappers forward attributes, so one method may be found more than once.
-    methods = dict.fromkeys(getattr(layer, CURRICULUM_METHOD, None) for layer in _layers(envs))
+    methods = dict.fromkeys(getattr(layer, name, None) for layer in _layers(envs))
     return [method for method in methods if callable(method)]
 
 

@@ -1,5 +1,6 @@
 """Copies an environment's observations into the model's batched arrays, and checks them."""
 
+import contextlib
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -72,6 +73,18 @@ class ObservationReader:
             all_allowed = np.ones(self._given_mask.shape, bool)
             row.append(all_allowed if mask is None else flat_mask(mask, self.spaces.action_space))
         return row
+
+    def final_mask(self, find: Callable[[], Any]) -> np.ndarray:
+        """Returns the separate mask of an episode's last observation, which `find` looks up.
+
+        No action follows, so an environment need not have one. The result then allows no action,
+        which tells an algorithm that it cannot know the values of that observation's actions.
+        """
+        assert self._given_mask is not None
+        with contextlib.suppress(Exception):
+            mask = flat_mask(find(), self.spaces.action_space)
+            return LeafChecker(self._given_mask).check([mask], {})[0]
+        return np.zeros(self._given_mask.shape, bool)
 
     def stack(self, rows: Sequence[Row], *, final: bool = False) -> Arrays:
         """Checks rows, and returns them as new arrays `[B, ...]` by name.

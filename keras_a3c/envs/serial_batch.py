@@ -1,6 +1,7 @@
 """The base of the batches whose copies are separate objects, stepped one after another."""
 
 import abc
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -31,7 +32,9 @@ class SerialBatch(EnvBatch):
     def _set_up(self) -> None:
         for copy in range(1, self.spec.size):
             self.envs.append(self.spec.create(copy))
-        self.curriculum_methods = gymnasium_api.curriculum_methods(self.envs)
+        self.curriculum_methods = gymnasium_api.methods_named(
+            gymnasium_api.CURRICULUM_METHOD, self.envs
+        )
 
     def _start(self) -> None:
         self._latest: list[Row] = [[]] * len(self.playing)  # empty for a row that is in no episode
@@ -77,13 +80,14 @@ class SerialBatch(EnvBatch):
         return bool(terminated or truncated)
 
     def _observe(self, row: int, observation: Any, info: Any, *, final: bool = False) -> None:
-        """Keeps a row's observation. No action follows a `final` one, so it needs no mask."""
+        """Keeps a row's observation. A `final` one is the last of its episode."""
         mask = None
         if MASK_KEY in info and not self.offered_mask:
             self.offered_mask = gymnasium_api.MASK_IN_INFO
-        if self._reader.spaces.given_mask and not final:
+        if self._reader.spaces.given_mask:
             env = self.envs[row // self.description.agents]
-            mask = gymnasium_api.mask(env, info, self.offered_mask)
+            find = functools.partial(gymnasium_api.mask, env, info, self.offered_mask)
+            mask = self._reader.final_mask(find) if final else find()
         try:
             self._latest[row] = self._reader.read(observation, mask)
         except InvalidValueError as error:

@@ -140,11 +140,16 @@ def check_some_action_is_allowed(masks: Sequence[np.ndarray], parts: np.ndarray)
         masks: arrays `[B, n]`, which together make the flat mask.
         parts: the number of choices in each part of the action.
     """
-    allowed = np.concatenate(masks, axis=1) > 0
-    possible = np.logical_or.reduceat(allowed, np.cumsum(parts) - parts, axis=1).all(axis=0)
+    possible = parts_with_a_choice(masks, parts).all(axis=0)
     if not possible.all():
         where = f" for part {possible.argmin()} of the action" if len(parts) > 1 else ""
         raise InvalidValueError(f"{MASK_KEY} is all zeros{where}, which allows no action")
+
+
+def parts_with_a_choice(masks: Sequence[np.ndarray], parts: np.ndarray) -> np.ndarray:
+    """Returns `[..., len(parts)]`: whether masks `[..., n]` allow some choice of each part."""
+    allowed = np.concatenate(masks, axis=-1) > 0
+    return np.asarray(np.logical_or.reduceat(allowed, np.cumsum(parts) - parts, axis=-1))
 
 
 def checked_reward(reward: Any) -> float:

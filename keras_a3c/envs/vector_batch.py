@@ -5,7 +5,7 @@ Seeded episodes are therefore played in rounds: one reset, and then each copy's 
 """
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,7 +54,9 @@ class VectorBatch(EnvBatch):
 
     def _set_up(self) -> None:
         self._same_step = self._autoreset_mode() is AutoresetMode.SAME_STEP
-        self.curriculum_methods = vector_copies.curriculum_methods(self.env)
+        self.curriculum_methods = vector_copies.methods_named(
+            gymnasium_api.CURRICULUM_METHOD, self.env
+        )
         self._size = self.env.num_envs
         # Only the first copy is rendered, so it has to play every episode that is to be watched.
         self._round_size = 1 if self.spec.render else self._size
@@ -62,6 +64,9 @@ class VectorBatch(EnvBatch):
     @property
     def copies(self) -> Sequence[Any]:
         return vector_copies.local_copies(self.env)
+
+    def find_method(self, name: str) -> Callable[..., Any] | None:
+        return next(iter(vector_copies.methods_named(name, self.env)), None)
 
     def seed_of(self, episode_number: int) -> int:
         copy = episode_number % self._round_size
@@ -173,16 +178,33 @@ class VectorBatch(EnvBatch):
     def _stack_finals(self, columns: list[np.ndarray], rows: np.ndarray) -> Arrays:
         """Returns the last observations of `rows`. In next-step mode they are in `columns`."""
         reader, finals = self._reader, self._final_obs
+        masks: list[Any] = (
+            self._final_masks(rows) if reader.spaces.given_mask else [None] * len(rows)
+        )
         if self._same_step:
             # `final_obs` holds an object for each copy, or is batched as the observations are.
             by_copy = isinstance(finals, list) or getattr(finals, "dtype", None) == np.dtype(object)
             if by_copy and len(finals) == self._size:
-                return reader.stack([reader.read(finals[row]) for row in rows], final=True)
+                read = [
+                    reader.read(finals[row], mask) for row, mask in zip(rows, masks, strict=True)
+                ]
+                return reader.stack(read, final=True)
             columns = reader.columns(finals, self._size)
         columns = [column.take(rows, axis=0) for column in columns]
-        if mask := reader.spaces.given_mask:
-            columns.append(np.ones((len(rows), *mask.shape), bool))
+        if reader.spaces.given_mask:
+            columns.append(np.stack(masks))
         return reader.checked(columns, final=True)
+
+    def _final_masks(self, rows: np.ndarray) -> list[Any]:
+        """Returns the masks that go with the last observations of `rows`."""
+        # In same-step mode the copies have already been reset, so their method comes too late.
+        method = None if self._same_step else self._mask_method
+        all_masks = method and functools.cache(method)
+
+        def find(row: int) -> Any:
+            return all_masks()[row] if all_masks else self._ledger.infos[row][MASK_KEY]
+
+        return [self._reader.final_mask(functools.partial(find, row)) for row in rows.tolist()]
 
     def _masks(self, infos: list[Any], width: int) -> np.ndarray:
         """Returns the action masks `[B, width]`. A row that is not playing need not have one."""

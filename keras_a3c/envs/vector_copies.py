@@ -24,12 +24,14 @@ def episode_limit(env: VectorEnv) -> int | None:
     return next(filter(None, limits), None)
 
 
-def curriculum_methods(env: VectorEnv) -> list[Callable[[int], object]]:
-    """Returns each `set_training_step` of the environment, its wrappers and its copies."""
-    methods = gymnasium_api.curriculum_methods([env, *local_copies(env)])
-    inner, name = env.unwrapped, gymnasium_api.CURRICULUM_METHOD
-    if isinstance(inner, AsyncVectorEnv) and _copies_have(inner, name):
-        methods.append(functools.partial(inner.call, name))
+def methods_named(name: str, env: VectorEnv) -> list[Callable[..., Any]]:
+    """Returns each such method of the environment, its wrappers and its copies.
+
+    Copies in other processes share one entry, which calls them all and returns the first's result.
+    """
+    methods = gymnasium_api.methods_named(name, [env, *local_copies(env)])
+    if isinstance(inner := env.unwrapped, AsyncVectorEnv) and _copies_have(inner, name):
+        methods.append(lambda *arguments: inner.call(name, *arguments)[0])
     return methods
 
 

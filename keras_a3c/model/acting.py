@@ -1,6 +1,6 @@
 """The network as a runner uses it: one step at a time, with its state kept between steps."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ from keras_a3c.envs.spaces import Arrays
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.model.tracing import TracedStep, cpu_tensor
 
-# Takes a shape and a random generator, and yields uniform noise of that shape for each step.
-NoiseMaker = Callable[[tuple[int, int], np.random.Generator], Iterator[np.ndarray]]
+# Takes a shape and a random generator. Returns a function that gives uniform noise of that shape
+# for each step, and is told whether the run is still before its first update.
+NoiseMaker = Callable[[tuple[int, int], np.random.Generator], Callable[[bool], np.ndarray]]
 
 
 class StatefulActor:
@@ -20,7 +21,7 @@ class StatefulActor:
     def __init__(
         self, network: ActorCritic, rows: int, seed: int, noise: NoiseMaker | None = None
     ) -> None:
-        """Traces the step. While `act` is `exploring`, `noise` replaces the independent noise."""
+        """Traces the step. `noise` replaces the independent noise that actions are sampled with."""
         self.state = tf.zeros((rows, network.state_size))
         self._random = np.random.default_rng(seed)
         self._packed_shape = (rows, 1 + network.distribution.size)  # `first`, then the noise
@@ -44,10 +45,10 @@ class StatefulActor:
         self._step = TracedStep(step, example, jit_compile=network.suits_xla)
 
     def act(
-        self, observations: Arrays, first: np.ndarray, *, exploring: bool = False
+        self, observations: Arrays, first: np.ndarray, *, warming_up: bool = False
     ) -> tuple[Arrays, np.ndarray, np.ndarray, np.ndarray]:
         """Advances the state. Returns actions, samples, log-probabilities and values."""
-        noise = self._noise if exploring else None
+        noise = self._noise(warming_up) if self._noise else None
         self.state, packed, *actions = self._call(observations, first, noise)
         packed = packed.numpy()
         named = {
@@ -61,11 +62,11 @@ class StatefulActor:
         return packed[:, 1]
 
     def _call(
-        self, observations: Arrays, first: np.ndarray, noise: Iterator[np.ndarray] | None = None
+        self, observations: Arrays, first: np.ndarray, noise: np.ndarray | None = None
     ) -> Any:
         packed_in = self._random.random(self._packed_shape, np.float32)
         packed_in[:, 0] = first
         if noise is not None:
-            packed_in[:, 1:] = next(noise)
+            packed_in[:, 1:] = noise
         arrays = [packed_in, *(observations[name] for name in self._observation_names)]
         return self._step([self.state, *map(cpu_tensor, arrays)])

@@ -1,8 +1,11 @@
 """Twin action-value networks, for an algorithm that learns from replay. Runners never see them."""
 
 import keras
+import numpy as np
 import tensorflow as tf
 
+from keras_a3c.envs.spaces import MASK_KEY
+from keras_a3c.model.action_values import ActionValues, Choices
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.encoder import Tensors
 from keras_a3c.model.network import ActorCritic, StoredModel, make_core, seeded_build
@@ -14,7 +17,10 @@ _DEFAULT_UNITS = (128, 128)  # if the network has no `hidden_units`, as with a u
 
 
 class TwinCritics(StoredModel):
-    """Two Q-functions: two stacks of dense layers that read the action and shared features.
+    """Two Q-functions: two stacks of dense layers that read shared features.
+
+    The continuous side of an action is an input to the stacks. The discrete side is in their
+    outputs, as `ActionValues` describes.
 
     The features come from the network's encoded inputs, through the critics' own convolutions or
     their own copy of the user's torso. If the network has a recurrent core, the critics have one.
@@ -32,26 +38,27 @@ class TwinCritics(StoredModel):
             [dense(size, name=f"q{twin}_{layer}") for layer, size in enumerate(sizes)]
             for twin in (1, 2)
         ]
-        self.heads = [dense(1, gain=0.1, name=f"q{twin}_head") for twin in (1, 2)]
+        self.choices = Choices(network.distribution.discrete_shapes)
+        outputs = ActionValues.output_size(self.choices)
+        self.heads = [dense(outputs, gain=0.1, name=f"q{twin}_head") for twin in (1, 2)]
         blank = {name: tf.zeros((1, 1, *shape)) for name, shape in shapes.items()}
         features = self.features(blank, tf.ones((1, 1), tf.bool))
-        self.values(features, tf.zeros((1, 1, network.distribution.size)))
+        self.values(features[0], tf.zeros((1, np.count_nonzero(~network.distribution.is_discrete))))
         self.built = True
 
     def features(self, inputs: Tensors, first: tf.Tensor) -> tf.Tensor:
         """Returns the shared features `[T, B, F]`. The core's state starts from zeros."""
-        features = self.torso(inputs)
+        features = self.torso({name: x for name, x in inputs.items() if name != MASK_KEY})
         if self.core is None or self.embedding is None:
             return features
         state = tf.zeros((first.shape[1], self.core.state_size))
         return tf.concat([features, self.core(self.embedding(features), first, state)[0]], axis=2)
 
-    def values(self, features: tf.Tensor, actions: tf.Tensor) -> list[tf.Tensor]:
-        """Returns each critic's Q-values `[T, B]` for actions `[T, B, A]` in [-1, 1]."""
-        joined = tf.concat([features, actions], axis=2)
-        joined = tf.reshape(joined, [-1, joined.shape[2]])
+    def values(self, features: tf.Tensor, boxes: tf.Tensor) -> list[ActionValues]:
+        """Runs each critic on features `[N, F]` and continuous actions `[N, A]` in [-1, 1]."""
+        joined = tf.concat([features, boxes], axis=1)
         return [
-            tf.reshape(head(_hidden(stack, joined)), features.shape[:2])
+            ActionValues(self.choices, head(_hidden(stack, joined)))
             for stack, head in zip(self.stacks, self.heads, strict=True)
         ]
 

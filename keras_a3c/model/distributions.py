@@ -43,6 +43,7 @@ class _Categorical:
         self._padding = np.where(is_real, 0, MASKED_LOGIT).astype(np.float32)  # [choices, widest]
         self.sample_size = len(sizes)
         self.size = self.parameter_size = self._padding.size
+        self.shape = self._padding.shape
 
     def mask(self, parameters: tf.Tensor, allowed: tf.Tensor) -> tf.Tensor:
         if self._padding.any():  # `allowed` has no padding, so align its columns with the logits
@@ -52,14 +53,14 @@ class _Categorical:
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
         gumbel = -tf.math.log(-tf.math.log(noise))
-        return tf.cast(tf.argmax(self._logits(parameters + gumbel), axis=-1), tf.float32)
+        return tf.cast(tf.argmax(self.logits(parameters + gumbel), axis=-1), tf.float32)
 
     def log_prob(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
         one_hot = tf.one_hot(tf.cast(sample, tf.int32), self._padding.shape[1])
-        return tf.reduce_sum(one_hot * tf.nn.log_softmax(self._logits(parameters)), axis=[1, 2])
+        return tf.reduce_sum(one_hot * tf.nn.log_softmax(self.logits(parameters)), axis=[1, 2])
 
     def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
-        log_probs = tf.nn.log_softmax(self._logits(parameters))
+        log_probs = tf.nn.log_softmax(self.logits(parameters))
         return -tf.reduce_sum(tf.exp(log_probs) * log_probs, axis=[1, 2])
 
     def to_action(self, sample: tf.Tensor) -> tf.Tensor:
@@ -70,7 +71,7 @@ class _Categorical:
         one_hot = tf.equal(sample[..., None], np.arange(self._padding.shape[1], dtype=np.float32))
         return tf.reshape(tf.cast(one_hot, tf.float32), [-1, self.size])
 
-    def _logits(self, parameters: tf.Tensor) -> tf.Tensor:
+    def logits(self, parameters: tf.Tensor) -> tf.Tensor:
         logits = tf.reshape(parameters, [-1, *self._padding.shape])
         return logits + self._padding if self._padding.any() else logits
 
@@ -204,6 +205,8 @@ class ActionDistribution(keras.layers.Layer):
         parameter_size: the width of `parameters`, which are `[N, parameter_size]`.
         sample_size: the width of a sample, which is `[N, sample_size]`.
         size: the width of the noise, and of what `encode_sample` returns.
+        is_discrete: `[size]`, which of those columns stand for a choice, and not a Box's number.
+        discrete_shapes: for each discrete leaf, its number of parts and its most choices in one.
     """
 
     def __init__(self, env_spaces: EnvSpaces, squash: bool = False, **kwargs: Any) -> None:
@@ -217,6 +220,10 @@ class ActionDistribution(keras.layers.Layer):
         self.size = sum(part.size for part in self._parts)
         self.parameter_size = sum(part.parameter_size for part in self._parts)
         self.sample_size = sum(part.sample_size for part in self._parts)
+        self.is_discrete = np.concatenate(
+            [np.full(part.size, isinstance(part, _Categorical)) for part in self._parts]
+        )
+        self.discrete_shapes = tuple(p.shape for p in self._parts if isinstance(p, _Categorical))
         self.built = True
 
     def mask(self, parameters: tf.Tensor, allowed: tf.Tensor) -> tf.Tensor:
@@ -254,6 +261,30 @@ class ActionDistribution(keras.layers.Layer):
         """Encodes a sample as a network's input: choices one-hot, and a Box's bounds at ±1."""
         pieces = zip(self._parts, self._split_sample(sample), strict=True)
         return tf.concat([part.encode_sample(s) for part, s in pieces], axis=1)
+
+    def discrete_logits(self, parameters: tf.Tensor) -> tf.Tensor:
+        """Returns the logits of all the discrete parts, with `MASKED_LOGIT` for the padding too."""
+        logits = [
+            tf.reshape(part.logits(p), [-1, part.size])
+            for part, p in zip(self._parts, self._split(parameters), strict=True)
+            if isinstance(part, _Categorical)
+        ]
+        return tf.concat([parameters[:, :0], *logits], axis=1)
+
+    def sample_boxes(self, parameters: tf.Tensor, noise: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Samples only the Boxes, differentiably. Returns them encoded, and their log-probability.
+
+        Args:
+            noise: has a column for each number of the Boxes.
+        """
+        noise = tf.clip_by_value(noise, _NOISE_MARGIN, 1 - _NOISE_MARGIN)
+        encoded, log_prob = [parameters[:, :0]], tf.zeros_like(parameters[:, 0])
+        for part, p in zip(self._parts, self._split(parameters), strict=True):
+            if not isinstance(part, _Categorical):
+                sample, noise = part.sample(p, noise[:, : part.size]), noise[:, part.size :]
+                encoded.append(part.encode_sample(sample))
+                log_prob += part.log_prob(p, sample)
+        return tf.concat(encoded, axis=1), log_prob
 
     def _make_part(self, leaf: Leaf, squash: bool) -> _Categorical | _Gaussian | _SquashedGaussian:
         if not isinstance(leaf.space, spaces.Box):

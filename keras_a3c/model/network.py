@@ -194,8 +194,10 @@ class ActorCritic(StoredModel):
         """Returns the recurrent core's part of the network's state."""
         return state[:, : self._core_size]
 
-    def scale_rewards(self, rewards: tf.Tensor) -> tf.Tensor:
-        return rewards if self.return_statistics is None else self.return_statistics.scale(rewards)
+    def scale_rewards(self, rewards: tf.Tensor, min_scale: tf.Tensor | float = 0.0) -> tf.Tensor:
+        """With `--normalize_rewards`, divides rewards by the returns' scale, or by `min_scale`."""
+        statistics = self.return_statistics
+        return rewards if statistics is None else statistics.scale(rewards, min_scale)
 
     def statistics(self) -> dict[str, RunningMoments]:
         """Returns the normalisers that take `Moments`, by observation name or `RETURNS`."""

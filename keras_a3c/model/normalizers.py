@@ -61,11 +61,11 @@ class RunningMoments(keras.layers.Layer):
         scaled = (images - self.mean) * (0.5 * tf.math.rsqrt(variance + _EPSILON))
         return tf.clip_by_value(scaled, -CLIP, CLIP)
 
-    def scale(self, rewards: tf.Tensor) -> tf.Tensor:
+    def scale(self, rewards: tf.Tensor, min_scale: tf.Tensor | float = 0.0) -> tf.Tensor:
         """Divides rewards by the running standard deviation, which is that of the returns.
 
-        Centring or clipping the rewards would change which policy is best. Two lower bounds on the
-        standard deviation keep the result in range instead:
+        Centring or clipping the rewards would change which policy is best. `min_scale` and two
+        other lower bounds on the standard deviation keep the result in range instead:
 
         - The variance that this batch is about to add to the statistics. This bound applies to the
           first reward after a long run of zeros.
@@ -74,6 +74,7 @@ class RunningMoments(keras.layers.Layer):
         size = tf.cast(tf.size(rewards), tf.float32)
         from_batch = tf.math.reduce_variance(rewards) * size / (self.count + size)
         variance = tf.maximum(self.variance, tf.maximum(from_batch, tf.square(self.mean / CLIP)))
+        variance = tf.maximum(variance, tf.square(min_scale))
         return rewards * tf.where(variance > 0, tf.math.rsqrt(variance), 1.0)
 
     def _z_scores(self, values: tf.Tensor) -> tf.Tensor:

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,7 +42,8 @@ class Rollout:
         config: ResolvedConfig,
         seed: int,
         info_names: Sequence[str] = (),
-        warm_up_noise: NoiseMaker | None = None,
+        noise: NoiseMaker | None = None,
+        as_learned: Callable[[Arrays], Arrays] | None = None,
     ) -> None:
         """Traces the network's step, so that the first trajectory does not have to.
 
@@ -50,12 +51,14 @@ class Rollout:
             envs: a batch that has been started.
             seed: for sampling actions.
             info_names: the numbers of `info` that become columns of `steps.info`.
-            warm_up_noise: replaces independent sampling noise in `play(warming_up=True)`.
+            noise: replaces the independent noise that actions are sampled with.
+            as_learned: changes the observations that the normalisers are shown.
         """
         rows = len(envs.first)
         self.envs, self._config, self._info_names = envs, config, info_names
         self._normalized, self._scaled = list(network.statistics()), list(network.encoder.scalers)
-        self._actor = StatefulActor(network, rows, seed, warm_up_noise)
+        self._as_learned = as_learned or dict
+        self._actor = StatefulActor(network, rows, seed, noise)
         self._sees_reward = REWARD in network.extra_inputs
         self._observations = self._with_reward(envs.observations, np.zeros(rows, np.float32))
         self._actor.value(self._observations, envs.first)
@@ -64,7 +67,7 @@ class Rollout:
         self._streams = secrets.randbits(62) + np.arange(rows)
 
     def play(self, *, warming_up: bool = False) -> Played:
-        """Plays `num_local_steps` steps of every row."""
+        """Plays `num_local_steps` steps of every row. `warming_up` means before any update."""
         envs, actor = self.envs, self._actor
         initial_state = actor.state.numpy()
         observations, records, results, infos = [], [], [], []
@@ -74,7 +77,7 @@ class Rollout:
             first, playing, episode = envs.first, envs.playing.copy(), envs.episode_numbers.copy()
             record = {"first": first, "playing": playing, "episode": episode}
             actions, samples, log_probs, values = actor.act(
-                self._observations, first, exploring=warming_up
+                self._observations, first, warming_up=warming_up
             )
             if not np.isfinite(log_probs).all():
                 raise InvalidValueError("the policy's output is not finite")
@@ -145,7 +148,7 @@ class Rollout:
 
     def _moments(self, steps: Steps) -> NormalizerUpdates:
         """Returns the update for each normaliser: moments, or for a scaler the observations."""
-        observations, playing = steps.observations, steps.playing
+        observations, playing = self._as_learned(steps.observations), steps.playing
         moments = {
             name: self._returns.moments(steps.rewards, steps.discounts, playing)
             if name == RETURNS

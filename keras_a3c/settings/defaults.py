@@ -27,7 +27,7 @@ class EnvKind:
     images: bool = False  # some entry of the observation is read as an image
     vectors: bool = True  # some entry is not
     continuous: bool = False  # some part of the action is a Box
-    bounded_actions: bool = False  # every part of the action is a Box with finite bounds
+    bounded_actions: bool = True  # every Box of the action has finite bounds
     agents: int = 1  # in one copy of the environment
     fixed_copies: int | None = None  # the size of the factory's VectorEnv, if it cannot be chosen
     image_names: tuple[str, ...] = ()  # the observation's entries that are read as images
@@ -36,6 +36,7 @@ class EnvKind:
     observation_bytes: int = 4
     episode_limit: int | None = None  # the environment's own time limit, in steps
     observes_mask: bool = False  # the observation has an action mask in it
+    goals: bool = False  # it has achieved and desired goals, and `compute_reward`
 
     def trajectory_steps(self, config: ResolvedConfig) -> int:
         """Returns how many steps one runner's trajectory holds, over all its copies and agents."""
@@ -147,8 +148,8 @@ def _check(config: ResolvedConfig, kind: EnvKind) -> None:
             f"{kind.fixed_copies}. Pass --envs_per_runner={kind.fixed_copies}, or give the factory "
             "a parameter num_envs and leave that out of --env_kwargs."
         )
-    if config.squash_actions and not kind.bounded_actions:
-        raise ConfigError("--squash_actions needs an action that is a Box with finite bounds.")
+    if config.squash_actions and not (kind.continuous and kind.bounded_actions):
+        raise ConfigError("--squash_actions needs an action with a Box, and only finite bounds.")
     if config.stop_at_score is not None and not config.eval_episodes:
         raise ConfigError("--stop_at_score needs evaluations, but --eval_episodes is 0.")
     if config.frame_crop and config.frame_size is None:

@@ -241,6 +241,7 @@ class ResolvedConfig:
         parsers.number(0, 1),
         0.99,
         "The discount factor. Rewards matter for 1/(1-gamma) steps or so.",
+        auto=True,
     )
     optimizer: str = _learning(
         parsers.choice("adam", "rmsprop", "muon"), "adam", "adam, rmsprop or muon.", fixed=True

@@ -30,13 +30,14 @@ def kind_of(description: Description, config: Config) -> EnvKind:
     else:
         images = tuple(leaf.name for leaf in env_spaces.inputs if leaf.looks_like_picture)
     categorical = [leaf for leaf in env_spaces.inputs if leaf.is_categorical]
+    boxes = [leaf for leaf in env_spaces.actions if isinstance(leaf.space, spaces.Box)]
     return EnvKind(
         atari=description.atari,
         atari_screen=description.atari_screen,
         images=bool(images),
         vectors=len(images) < len(env_spaces.inputs),
-        continuous=any(isinstance(leaf.space, spaces.Box) for leaf in env_spaces.actions),
-        bounded_actions=all(leaf.is_bounded_box for leaf in env_spaces.actions),
+        continuous=bool(boxes),
+        bounded_actions=all(leaf.is_bounded_box for leaf in boxes),
         agents=description.agents,
         fixed_copies=description.fixed_copies,
         image_names=images,
@@ -45,6 +46,7 @@ def kind_of(description: Description, config: Config) -> EnvKind:
         entries=len(env_spaces.inputs),
         categories=max((int(leaf.choices()[0].max()) for leaf in categorical), default=0),
         observes_mask=bool(env_spaces.masks) and not env_spaces.given_mask,
+        goals=description.goals,
     )
 
 

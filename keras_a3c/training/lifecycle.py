@@ -159,6 +159,8 @@ def make_learner(plan: Plan) -> Learner:
         may_end_early = config.stop_at_score is not None or config.max_seconds is not None
         guaranteed_steps = 0 if may_end_early else config.num_timesteps - plan.first_step
         algorithm = plan.algorithm(network, config)
+        if plan.goals:
+            algorithm.use_goals(plan.goals)
         learner = Learner(algorithm, workload, device, guaranteed_steps // steps_per_update)
     if network.has_activity_losses:
         warn(

@@ -23,6 +23,7 @@ from keras_a3c.storage.exports import check_export_dir, check_export_name
 from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.environment import check_trainable, kind_of, rounding_warnings
+from keras_a3c.training.goal_process import GoalProcess
 from keras_a3c.training.memory_estimate import check_memory
 from keras_a3c.training.resuming import check_unchanged, resumed_config, with_architecture_of
 from keras_a3c.training.survey import Survey
@@ -37,6 +38,7 @@ class Plan:
         random_scores: the scores of random play in the evaluation environment.
         resumed: the checkpoint that the run continues from, if it resumes.
         loaded: the policy that a new run starts from, if `--load` names one.
+        goals: computes the rewards of relabelled goals, if the algorithm relabels any.
     """
 
     config: ResolvedConfig
@@ -50,6 +52,7 @@ class Plan:
     random_scores: list[float]
     resumed: Checkpoint | None
     loaded: Checkpoint | None
+    goals: GoalProcess | None
 
     @property
     def env_spaces(self) -> EnvSpaces:
@@ -104,6 +107,11 @@ def make_plan(
         preprocessor = Architecture.of(config).preprocessor(env_spaces)
         check_memory(config, kind, preprocessor.spaces, workload)
         findings = survey.play(side_by_side=config.envs_per_runner > 1)
+    if workload.relabelling_flag and findings.goal_fault:
+        raise ConfigError(
+            f"The goals of {factory.name} cannot be relabelled: {findings.goal_fault} Or train "
+            f"with --no{workload.relabelling_flag}."
+        )
     findings.warnings |= rounding_warnings(env_spaces, findings.readings, config)
     eval_factory = find_env(for_evaluation(config), env_fn)
     random_episodes = findings.episodes
@@ -135,6 +143,7 @@ def make_plan(
         [episode.score for episode in random_episodes],
         resumed,
         loaded,
+        GoalProcess(factory, config) if workload.relabelling_flag else None,
     )
 
 

@@ -88,6 +88,8 @@ def run_training(
         status = RunStatus(plan, existing, started) if existing else None
         if status and (finished := result_if_finished(plan, status)):
             return finished
+        if plan.goals:
+            stack.enter_context(contextlib.closing(plan.goals)).start()
         if plan.config.runtime == "ray":
             stack.enter_context(joined_cluster(plan.config))
         # Only TensorFlow can find a mistake in the user's layers, or a missing GPU. In those cases

@@ -46,12 +46,15 @@ def test_an_algorithm_reads_every_setting_that_it_declares(name, monkeypatch):
 
 def test_only_the_files_that_declare_a_setting_or_inherit_it_name_it():
     own = built_in_options().keys() - GENERAL_OPTIONS.keys()
+    # A name of one word is also plain English, so it counts only as a flag, a key or an attribute.
+    names = "|".join(name if "_" in name else f"(--|--no|[.'\"]){name}" for name in own)
     naming = {
         file.relative_to(ROOT / "keras_a3c").as_posix()
         for file in (ROOT / "keras_a3c").rglob("*.py")
-        if own & set(re.findall(r"\w+", file.read_text()))
+        if re.search(rf"({names})\b", file.read_text())
     }
-    assert naming == {f"algorithms/{name}.py" for name in ("a2c", "policy_gradient", "ppo", "sac")}
+    owners = ("a2c", "policy_gradient", "ppo", "sac", "hindsight")
+    assert naming == {f"algorithms/{name}.py" for name in owners}
 
 
 class WithAHead(A2C):

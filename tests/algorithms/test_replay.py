@@ -1,17 +1,30 @@
 import numpy as np
 import pytest
+from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keras_a3c.algorithms.noise import pink_noise
+from keras_a3c.algorithms.noise import held_noise, pink_noise
 from keras_a3c.algorithms.replay import Replay
-from keras_a3c.algorithms.replay_batches import WindowLayout, draw_minibatches, n_step_returns
+from keras_a3c.algorithms.replay_batches import (
+    WindowLayout,
+    as_minibatches,
+    draw_windows,
+    n_step_returns,
+)
 from keras_a3c.algorithms.steps import Steps
+from keras_a3c.envs.spaces import EnvSpaces
 
 GAMMA, T, ROWS = 0.5, 4, 2
 
 
-def play(replay, seed, trajectories, runner=0):
+def draw_minibatches(replay, layout, count, size):
+    windows = draw_windows(replay, layout, count * size, np.random.default_rng(0))
+    unmasked = EnvSpaces(spaces.Discrete(2), spaces.Discrete(2))
+    return as_minibatches(windows, layout, count, GAMMA, unmasked)
+
+
+def play(replay, seed, trajectories, runner=0, **options):
     """Adds random steps, each of which observes a unique number, its name.
 
     Returns each step's (reward, ending, next observation), by its name.
@@ -44,7 +57,8 @@ def play(replay, seed, trajectories, runner=0):
                 playing=playing,
                 stream=ROWS * runner + np.arange(ROWS)[None],
                 initial_state=start[None, :, None],
-            )
+            ),
+            **options,
         )
     return steps
 
@@ -64,10 +78,11 @@ def reference_return(steps, name, n):
     return total, discount, name
 
 
-@given(st.integers(0, 999), st.integers(1, 5), st.sampled_from([32, 50, 1000]))
-def test_returns_follow_each_row_through_endings_waits_and_overwriting(seed, n, capacity):
+@given(st.integers(0, 999), st.integers(1, 5), st.sampled_from([32, 50, 1000]), st.booleans())
+def test_returns_follow_each_row_through_endings_waits_and_overwriting(seed, n, capacity, finals):
     replay = Replay(capacity, T)
-    steps = play(replay, seed, 6) | play(replay, seed + 1, 6, runner=1)
+    steps = play(replay, seed, 6, terminal_observations=finals)
+    steps |= play(replay, seed + 1, 6, runner=1, terminal_observations=finals)
     windows = replay.windows(np.arange(replay.end - len(replay), replay.end), 0, n)
     names = windows.observations["o"]
     [rewards], [discounts], [bootstrap_index] = n_step_returns(windows, 0, 1, n, GAMMA)
@@ -77,11 +92,26 @@ def test_returns_follow_each_row_through_endings_waits_and_overwriting(seed, n, 
         assert following in (None, names[bootstrap_index[column], column])
 
 
+@given(st.integers(0, 999), st.sampled_from([32, 50, 1000]))
+def test_each_step_knows_the_earliest_stored_step_of_its_episode(seed, capacity):
+    replay = Replay(capacity, T)
+    steps = play(replay, seed, 12, terminal_observations=True)
+    names = replay.column("observations/o", np.arange(replay.end - len(replay), replay.end))
+    before = {following: name for name, (*_, following) in steps.items() if name in names}
+    for name, start in zip(names, replay.episode_starts(), strict=True):
+        while name in before:
+            name = before[name]
+        assert replay.column("observations/o", start) == name
+
+
 def test_a_sequence_begins_with_its_state_and_every_step_is_in_some_sequence():
     replay = Replay(1000, T)
     steps = play(replay, 0, 30)
     batch = draw_minibatches(
-        replay, WindowLayout(1, T, 2 * T, 2), 3, 400, GAMMA, np.random.default_rng(0)
+        replay,
+        WindowLayout(1, T, 2 * T, 2),
+        3,
+        400,
     )
     names = batch.observations["o"]
     np.testing.assert_array_equal(batch.core_state[:, 0, :, 0], names[:, 1])
@@ -95,7 +125,10 @@ def test_a_history_that_is_no_longer_stored_is_forgotten():
     replay = Replay(32, T)
     steps = play(replay, 3, 20)
     batch = draw_minibatches(
-        replay, WindowLayout(1, 0, 1, 1), 1, 500, GAMMA, np.random.default_rng(0)
+        replay,
+        WindowLayout(1, 0, 1, 1),
+        1,
+        500,
     )
     before, now, _ = batch.observations["o"][0]
     follows = [
@@ -113,7 +146,12 @@ def test_a_memory_restored_in_pieces_draws_the_same_minibatches(capacity):
         restored.restore(whole.since(saved))
         saved = whole.end
     a, b = (
-        draw_minibatches(each, WindowLayout(1, T, 2 * T, 3), 2, 50, GAMMA, np.random.default_rng(0))
+        draw_minibatches(
+            each,
+            WindowLayout(1, T, 2 * T, 3),
+            2,
+            50,
+        )
         for each in (whole, restored)
     )
     np.testing.assert_equal(a.flat(), b.flat())
@@ -125,3 +163,14 @@ def test_pink_noise_is_uniform_at_each_step_and_correlated_with_the_step_before(
     for each in (a, late):
         np.testing.assert_allclose(np.quantile(each, [0.1, 0.5, 0.9]), [0.1, 0.5, 0.9], atol=0.03)
     assert np.corrcoef(a.ravel(), b.ravel())[0, 1] > 0.6 and abs(np.corrcoef(a.T)[0, 1]) < 0.1
+
+
+def test_held_noise_is_uniform_at_each_step_and_each_row_keeps_it_for_short_and_long_times():
+    noise = held_noise((300, 2), np.random.default_rng(0), 64)
+    values = np.array([next(noise) for _ in range(400)])
+    np.testing.assert_allclose(np.quantile(values, [0.1, 0.5, 0.9]), [0.1, 0.5, 0.9], atol=0.03)
+    changed = values[1:] != values[:-1]
+    np.testing.assert_array_equal(changed[..., 0], changed[..., 1])
+    first_durations = changed[..., 0].argmax(axis=0) + 1
+    assert first_durations.min() == 1 and 55 < first_durations.max() <= 64
+    assert np.median(first_durations) == pytest.approx(8, abs=2)

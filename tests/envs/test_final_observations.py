@@ -125,6 +125,37 @@ def test_a_same_step_vector_env_needs_final_obs_only_for_truncation(rewrite, war
         second_steps_finals(make([Ending(10), Ending(20, "truncated")]))
 
 
+class MaskedEnding(Ending):
+    """Allows only the action whose parity is that of the time. `last_mask` is for the ending."""
+
+    def __init__(self, last_mask):
+        super().__init__(10, "truncated")
+        self.last_mask = last_mask
+
+    def reset(self, **kwargs):
+        return super().reset(**kwargs)[0], {"action_mask": np.int8([1, 0])}
+
+    def step(self, action):
+        *results, _ = super().step(action)
+        mask = self.last_mask if self.time == 2 else [0, 1]
+        return *results, {} if mask is None else {"action_mask": np.int8(mask)}
+
+
+@pytest.mark.parametrize("kind", KINDS[:3])
+def test_a_last_observation_has_its_own_mask_or_else_one_that_allows_nothing(kind):
+    envs = [MaskedEnding([0, 1]), MaskedEnding(None), MaskedEnding([0, 0])]
+    makers = [lambda env=env: env for env in envs]
+    make = (
+        iter(envs).__next__
+        if kind == "single"
+        else lambda: SyncVectorEnv(makers, autoreset_mode=kind)
+    )
+    batch = open_batch(BatchSpec(EnvFactory("Mine", make, {}, action_mask=True), 3))
+    batch.start([0], endless=True)
+    steps = [batch.step({"action": np.full(3, action)}) for action in (0, 1)]
+    assert steps[1].final_observations["action_mask"].tolist() == [[0, 1], [0, 0], [0, 0]]
+
+
 class Farewell(Shifts):
     """Gives `early` the observations in `last` at step 2, when that agent terminates."""
 

@@ -441,7 +441,7 @@ def test_only_a_positive_range_wider_than_tenfold_is_searched_on_a_log_scale():
         ("--search={}", "nothing to search"),
         ("--eval_episodes=0", "--eval_episodes is 0"),
         ("--run_dir=x", "takes no --run_dir"),
-        ("--algorithm=sac", "needs an action that is a Box"),
+        ("--squash_actions", "needs an action with a Box"),
     ],
 )
 def test_a_mistake_is_refused_before_anything_is_written(flag, message, capsys):

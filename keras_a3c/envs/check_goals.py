@@ -1,0 +1,103 @@
+"""Checks, on the steps of random play, that `compute_reward` can stand in for `step`'s reward."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keras_a3c.envs.batch import EnvBatch
+from keras_a3c.envs.goals import DESIRED, GoalMethods, goal_leaves, rewards_agree
+from keras_a3c.envs.ledger import Step
+from keras_a3c.envs.spaces import Arrays
+from keras_a3c.user_code import one_line
+
+_MAX_STEPS = 2000
+# With fewer steps than this, all of them may have been at the goal by chance.
+_MIN_STEPS_TO_MISS_THE_GOAL = 100
+
+
+class _GoalStep(NamedTuple):
+    """One row's step. Each goal is a list of its leaves."""
+
+    achieved: list[np.ndarray]
+    desired: list[np.ndarray]
+    next_desired: list[np.ndarray]
+    reward: float
+    terminated: bool
+    info: Any
+
+
+class GoalCheck:
+    """Collects the steps of a goal task, and then looks for what would make hindsight wrong."""
+
+    def __init__(self, envs: EnvBatch) -> None:
+        self._envs, self._methods = envs, GoalMethods(envs.description.spaces, envs.find_method)
+        self._pairs = goal_leaves(envs.description.spaces)
+        self._steps: list[_GoalStep] = []
+
+    def add(self, before: Arrays, playing: np.ndarray, step: Step) -> None:
+        """Takes a step that was just played, with the observations and `playing` from before it."""
+        for row in np.flatnonzero(playing)[: _MAX_STEPS - len(self._steps)].tolist():
+            ended = step.terminated[row] or step.truncated[row]
+            after = (ended and step.final_observations) or self._envs.observations
+            self._steps.append(
+                _GoalStep(
+                    [after[achieved.name][row] for achieved, _ in self._pairs],
+                    [before[desired.name][row] for _, desired in self._pairs],
+                    [after[desired.name][row] for _, desired in self._pairs],
+                    step.rewards[row],
+                    step.terminated[row],
+                    step.infos.get(row, {}),
+                )
+            )
+
+    def fault(self) -> str | None:
+        """Returns a sentence that says why hindsight cannot use `compute_reward`, or None."""
+        steps = self._steps * 2  # one goal alone would not show whether batches work
+        *goals, paid, terminated, _ = zip(*steps, strict=True)
+        achieved, desired, next_desired = (list(map(np.stack, zip(*g, strict=True))) for g in goals)
+        try:
+            rewards, next_rewards, at_goal = (
+                self._methods(achieved, goal)[0] for goal in (desired, next_desired, achieved)
+            )
+        except Exception as error:
+            return self._explain(error)
+        paid, terminated = np.array(paid), np.array(terminated)
+        # A step that sets a new goal may be paid for the old goal or for the new one.
+        agree = rewards_agree(paid, rewards, terminated) | rewards_agree(
+            paid, next_rewards, terminated
+        )
+        if not agree.all():
+            index = agree.argmin()
+            return (
+                f"step paid {paid[index]:g} where compute_reward gives {rewards[index]:g}. It has "
+                "to give the same reward from the two goals alone, with an empty info, and after "
+                "any wrapper that changes the rewards or the goals."
+            )
+        if len(self._steps) >= _MIN_STEPS_TO_MISS_THE_GOAL and np.array_equal(rewards, at_goal):
+            return (
+                f"compute_reward gives the same rewards whatever its argument {DESIRED} is. It has "
+                "to use that argument, and not the goal of the current episode."
+            )
+        return None
+
+    def _explain(self, error: Exception) -> str:
+        """Finds out whether a batch failed for being a batch, or for lack of `info`."""
+        step = self._steps[0]
+
+        def works_with(info: Any) -> bool:
+            try:
+                self._methods.reward_of_one(step.achieved, step.desired, info)
+            except Exception:
+                return False
+            return True
+
+        if works_with(step.info) and not works_with({}):
+            return (
+                f"compute_reward needs info, which replay does not keep ({one_line(error)}). Put "
+                "what it needs into achieved_goal."
+            )
+        return (
+            f"compute_reward has to take a batch of goals, and return a reward for each "
+            f"({one_line(error)}). Compute along the last axis, as in np.linalg.norm("
+            "achieved_goal - desired_goal, axis=-1)."
+        )

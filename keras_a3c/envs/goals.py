@@ -1,0 +1,88 @@
+"""Goal tasks, as Gymnasium-Robotics defines them, and the rewards that they give for any goal.
+
+The observation is a Dict with `achieved_goal` and `desired_goal`. The environment's method
+`compute_reward(achieved_goal, desired_goal, info)` takes a batch of each, and returns the rewards.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from keras_a3c.envs.spaces import EnvSpaces, Leaf, map_structure
+from keras_a3c.envs.validation import InvalidValueError
+
+ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
+
+Goals = Sequence[np.ndarray]  # a batch of goals, as an array `[N, ...]` for each of their leaves
+# Takes achieved and desired goals. Returns the rewards `[N]`, and whether each pair ends the
+# episode, or None if the environment does not say.
+GoalJudge = Callable[[Goals, Goals], tuple[np.ndarray, np.ndarray | None]]
+
+
+def goal_leaves(spaces: EnvSpaces) -> list[tuple[Leaf, Leaf]]:
+    """Pairs the leaves of the achieved and the desired goal. Returns none unless they all match."""
+    achieved, desired = (
+        {(leaf.path[1:], leaf.shape): leaf for leaf in spaces.inputs if leaf.path[:1] == (key,)}
+        for key in (ACHIEVED, DESIRED)
+    )
+    return [(achieved[key], desired[key]) for key in achieved if achieved.keys() == desired.keys()]
+
+
+def has_goals(spaces: EnvSpaces, find_method: Callable[[str], Any]) -> bool:
+    return bool(goal_leaves(spaces)) and find_method("compute_reward") is not None
+
+
+def rewards_agree(paid: np.ndarray, computed: np.ndarray, terminated: np.ndarray) -> np.ndarray:
+    """Whether `step` paid what `compute_reward` gives. A crash may add a penalty to it."""
+    return np.isclose(paid, computed, rtol=1e-3, atol=1e-5) | (terminated & (paid < computed))
+
+
+class GoalMethods:
+    """The `GoalJudge` that calls the methods of an environment in this process."""
+
+    def __init__(self, spaces: EnvSpaces, find_method: Callable[[str], Any]) -> None:
+        """Takes a batch's spaces, and its `find_method`."""
+        self._space: Any = spaces.observation_space
+        self._paths = [achieved.path[1:] for achieved, _ in goal_leaves(spaces)]
+        self._compute_reward = find_method("compute_reward")
+        self._compute_terminated = find_method("compute_terminated")
+
+    def __call__(self, achieved: Goals, desired: Goals) -> tuple[np.ndarray, np.ndarray | None]:
+        """Raises `InvalidValueError` unless `compute_reward` gives each goal a finite number."""
+        count = len(achieved[0])
+        infos = np.array([{} for _ in range(count)])  # replay keeps no `info`
+        rewards = np.asarray(
+            self._compute_reward(*self._nested(achieved, desired), infos), np.float32
+        )
+        if rewards.shape not in ((count,), (count, 1)):
+            raise InvalidValueError(f"it returned shape {rewards.shape} for {count} goals")
+        if not np.isfinite(rewards).all():
+            raise InvalidValueError("it returned a reward that is not finite")
+        return rewards.reshape(count), self._terminated(achieved, desired, infos)
+
+    def reward_of_one(self, achieved: Goals, desired: Goals, info: Any) -> float:
+        """Calls `compute_reward` as `step` would, for goals that have no batch axis."""
+        return float(np.squeeze(self._compute_reward(*self._nested(achieved, desired), info)))
+
+    def _terminated(self, achieved: Goals, desired: Goals, infos: np.ndarray) -> np.ndarray | None:
+        """Calls `compute_terminated`, and stops doing so if it turns out not to take batches."""
+        if self._compute_terminated is None:
+            return None
+        try:
+            flags = np.asarray(self._compute_terminated(*self._nested(achieved, desired), infos))
+        except Exception:  # Gymnasium-Robotics does not require this method to take batches
+            flags = np.array(None)
+        if flags.shape == infos.shape:
+            return flags.astype(bool)
+        self._compute_terminated = None
+        return None
+
+    def _nested(self, achieved: Goals, desired: Goals) -> list[Any]:
+        """Returns copies of both goals, in the dicts and tuples that the observation has."""
+
+        def nest(key: str, goals: Goals) -> Any:
+            by_path = dict(zip(self._paths, goals, strict=True))
+            return map_structure(lambda path, _: by_path[path].copy(), self._space[key])
+
+        return [nest(ACHIEVED, achieved), nest(DESIRED, desired)]
