@@ -165,6 +165,13 @@ SPACES = {
         spaces.Dict(push=_box((2,), 0.1, 0.3), level=_box((1,), -3, 4, np.int32)),
         {"squash_actions": True, "previous_action": True, "torso": "relu"},
     ),
+    "squashed_mixed": (
+        _box((3,)),
+        spaces.Dict(
+            gear=spaces.Discrete(3), lights=spaces.MultiBinary(2), push=_box((2,), 0.1, 0.3)
+        ),
+        {"squash_actions": True, "lstm_units": 0, "previous_action": True},
+    ),
     "readings": (_box((16, 17), -np.inf, np.inf), _box((2,), -2, 3), {}),
     "screen": (
         _box((50, 40, 3), 0, 255, np.uint8),

@@ -45,13 +45,13 @@ class A2C(Algorithm):
         }
 
     def update(self, batch: Steps, remaining: tf.Tensor) -> Metrics:
-        gradient, metrics = self.gradient(self.network, self.settings, batch)
-        return metrics | self.optimizer.apply(gradient, remaining)
+        gradients, metrics = self.gradient(self.network, self.settings, batch)
+        return metrics | self.optimizer.apply(gradients, remaining)
 
     @classmethod
     def gradient(
         cls, network: ActorCritic, settings: PolicyGradientSettings, steps: Steps
-    ) -> tuple[tf.Tensor, Metrics]:
+    ) -> tuple[list[tf.Tensor], Metrics]:
         """Returns the loss's gradient as one vector, and the loss's terms."""
         rewards, weights = learning_rewards(network, steps), step_weights(steps)
         with tf.GradientTape() as tape:

@@ -49,5 +49,5 @@ class A3C(A2C):
         return payloads[0]
 
     def update(self, batch: Any, remaining: tf.Tensor) -> Metrics:
-        gradient, metrics = batch
-        return metrics | self.optimizer.apply(gradient, remaining)
+        gradients, metrics = batch
+        return metrics | self.optimizer.apply(gradients, remaining)

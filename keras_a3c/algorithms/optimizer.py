@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from keras_a3c.algorithms.muon import orthogonalized
 from keras_a3c.model.backend import tf
-from keras_a3c.model.flat import flatten, unflatten
 from keras_a3c.settings.resolved import ResolvedConfig
 
 Metrics = dict[str, Any]  # scalar tensors, by name
@@ -25,11 +24,12 @@ def scheduled(value: float, schedule: str, remaining: tf.Tensor) -> tf.Tensor:
 
 def gradient_of(
     weights: Mapping[str, tf.Variable], tape: tf.GradientTape, loss: tf.Tensor
-) -> tf.Tensor:
-    """Returns the gradient as one vector. A loss that is not finite makes all of it NaN."""
+) -> list[tf.Tensor]:
+    """Returns each weight's gradient. A loss that is not finite makes the first one NaN."""
     variables = list(weights.values())
     gradients = tape.gradient(loss, variables, unconnected_gradients=tf.UnconnectedGradients.ZERO)
-    return flatten(gradients) + tf.where(tf.math.is_finite(loss), 0.0, float("nan"))
+    first, *others = map(tf.convert_to_tensor, gradients)  # an embedding's gradient is sparse
+    return [first + tf.where(tf.math.is_finite(loss), 0.0, float("nan")), *others]
 
 
 def repeat_steps(step: Callable[[tf.Tensor], Metrics], count: tf.Tensor | int) -> Metrics:
@@ -82,25 +82,32 @@ class Optimizer:
         """Differentiates `loss`, and passes the gradient to `apply`."""
         return self.apply(gradient_of(self._weights, tape, loss), remaining, enabled)
 
-    def apply(self, gradient: tf.Tensor, remaining: tf.Tensor, enabled: Any = True) -> Metrics:
+    def apply(
+        self, gradients: Sequence[tf.Tensor], remaining: tf.Tensor, enabled: Any = True
+    ) -> Metrics:
         """Takes one step. A gradient that is not finite changes no weight, and counts as `skipped`.
 
         Args:
-            gradient: of all the trainable weights, as one vector.
+            gradients: one for each trainable weight. They are never joined into one vector, because
+                on several threads XLA can take longer over that than over a small network.
             enabled: if False, the step has a learning rate of 0, and only the moments change.
         """
         metrics = {}
         if self._regularizers:
             with tf.GradientTape() as tape:
                 penalty = tf.add_n([penalize(weight) for weight, penalize in self._regularizers])
-            gradient += gradient_of(self._weights, tape, penalty)
+            gradients = list(map(tf.add, gradients, gradient_of(self._weights, tape, penalty)))
             metrics["regularization_loss"] = penalty
-        norm = tf.norm(gradient)
+        norm = tf.sqrt(2 * tf.add_n([tf.nn.l2_loss(gradient) for gradient in gradients]))
         finite = tf.math.is_finite(norm)
         if (limit := self._config.max_grad_norm) is not None:
-            gradient *= limit / tf.maximum(norm, limit)
+            scale = limit / tf.maximum(norm, limit)
+            gradients = [gradient * scale for gradient in gradients]
         rate = scheduled(self._config.learning_rate, self._config.lr_schedule, remaining)
-        self._step(tf.where(finite, gradient, 0.0), tf.where(finite & enabled, rate, 0.0))
+        gradients = [tf.where(finite, gradient, 0.0) for gradient in gradients]
+        self._step(
+            dict(zip(self._weights, gradients, strict=True)), tf.where(finite & enabled, rate, 0.0)
+        )
         for weight, constraint in self._constraints:
             weight.assign(constraint(weight))
         return metrics | {
@@ -109,14 +116,12 @@ class Optimizer:
             "skipped": 1 - tf.cast(finite, tf.float32),
         }
 
-    def _step(self, gradient: tf.Tensor, rate: tf.Tensor) -> None:
+    def _step(self, gradients: dict[str, tf.Tensor], rate: tf.Tensor) -> None:
         count = tf.cast(self.variables["iterations"].assign_add(1), tf.float32)
         adam = {"beta1": _BETA_1, "beta2": _BETA_2}
         adam |= {"beta1_power": _BETA_1**count, "beta2_power": _BETA_2**count}
         # RMSprop gets Adam's bias correction, because its mean square starts at 0 too.
         rmsprop = {"lr": rate * tf.sqrt(1 - _RHO**count), "rho": _RHO, "momentum": 0.0}
-        pieces = unflatten(gradient, list(self._weights.values()))
-        gradients = dict(zip(self._weights, pieces, strict=True))
         if self._config.optimizer == "muon":
             hidden = [name for name in gradients if name in self._hidden_kernels]
             self._muon_step({name: gradients.pop(name) for name in hidden}, rate)

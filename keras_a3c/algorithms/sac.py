@@ -80,6 +80,12 @@ class SACSettings(AlgorithmSettings):
         "The n of n-step returns: the rewards in a critic's target.",
         auto=True,
     )
+    persistent_noise: bool = setting(
+        parsers.boolean,
+        True,
+        "Explore with actions that persist over steps. That finds distant rewards, but can throw a "
+        "legged body on its back.",
+    )
     hindsight: bool = setting(
         parsers.boolean,
         False,
@@ -162,8 +168,10 @@ class SAC(Algorithm):
             core_state = network.core_state(steps.initial_state[0])
             return steps.select(*_SENT_COLUMNS).with_columns(initial_state=core_state[None])
 
-        noise = functools.partial(PersistentNoise, network.distribution.is_discrete)
-        if not cls.Settings(config).hindsight:
+        settings, noise = cls.Settings(config), None
+        if settings.persistent_noise:
+            noise = functools.partial(PersistentNoise, network.distribution.is_discrete)
+        if not settings.hindsight:
             return RunnerSide(make_payload, noise)
         random = np.random.default_rng(derive_seeds(config.seed, Stream.MINIBATCHES, 2))
         as_learned = functools.partial(with_achieved_goals, network.spaces, random)

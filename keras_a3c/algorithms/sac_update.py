@@ -96,7 +96,7 @@ class SoftUpdate:
                 lambda i: self._critic_step(minibatch(start + i), remaining), count
             )
             actor = self._actor_step(minibatch(start + count - 1), remaining)
-            self._move_targets(1 - (1 - TAU) ** tf.cast(count, tf.float32))
+            self._move_targets(TAU * tf.cast(count, tf.float32))
             skipped = tf.maximum(critic["skipped"], actor["skipped"])
             return critic | actor | {"loss": critic["loss"] + actor["loss"], "skipped": skipped}
 

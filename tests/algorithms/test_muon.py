@@ -4,7 +4,6 @@ import pytest
 import tensorflow as tf
 
 from keras_a3c.algorithms.muon import _orthogonalized, orthogonalized
-from keras_a3c.model.flat import flatten
 from tests.lab import Lab
 
 
@@ -63,7 +62,7 @@ def test_hidden_kernels_move_as_with_keras_muon_and_the_rest_as_with_adam():
     random = np.random.default_rng(0)
     for _ in range(3):
         gradients = [random.normal(size=w.shape).astype(np.float32) for w in weights.values()]
-        ours.apply(flatten(gradients), tf.constant(1.0))
+        ours.apply(gradients, tf.constant(1.0))
         for (copy, keras_optimizer), gradient in zip(copies, gradients, strict=True):
             keras_optimizer.apply([tf.constant(gradient)], [copy])
     for (name, weight), (copy, _) in zip(weights.items(), copies, strict=True):

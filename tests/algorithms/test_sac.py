@@ -110,6 +110,12 @@ def test_choices_always_persist_and_a_box_only_until_the_first_update(env_id, be
         assert np.corrcoef(samples[1:], samples[:-1])[0, 1] == pytest.approx(expected, abs=0.2)
 
 
+def test_without_persistent_noise_runners_sample_independently():
+    lab = Lab("CartPole-v1", num_local_steps=500, persistent_noise=False, **SMALL)
+    samples = lab.rollout.play(warming_up=True).steps.samples.ravel()
+    assert np.corrcoef(samples[1:], samples[:-1])[0, 1] == pytest.approx(0, abs=0.2)
+
+
 def test_a_loaded_policy_waits_for_its_new_critics():
     donor = Lab("Pendulum-v1", **SMALL).scramble()
     lab = Lab("Pendulum-v1", load=str(donor.save("donor")), num_timesteps=40, **SMALL)
@@ -233,6 +239,13 @@ def test_images_dicts_and_a_users_torso_reach_the_critics(settings):
     before = kernel.numpy()
     lab.train()
     assert 0 < np.abs(kernel - before).max() < 1
+
+
+@pytest.mark.slow
+def test_a_team_with_an_agent_that_joins_late_learns_to_remember():
+    sizes = {"lstm_units": 16, "num_local_steps": 4, "envs_per_runner": 4, "updates_per_step": 0.25}
+    lab = Lab("tests.batched_envs:Recallers", num_timesteps=8000, **SMALL, **sizes)
+    assert lab.train().score() > 0.8  # without memory, 0.5
 
 
 @pytest.mark.parametrize(

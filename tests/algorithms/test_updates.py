@@ -118,7 +118,7 @@ def test_the_optimizer_takes_keras_steps_with_clipping_and_a_linear_schedule(nam
         correction = (1 - 0.99 ** (step + 1)) ** 0.5 if name == "rmsprop" else 1
         keras_optimizer.learning_rate = 0.1 * (1 - step / 4) * correction
         keras_optimizer.apply([gradient], [variable])
-        ours.apply(gradient, tf.constant(1 - step / 4))
+        ours.apply([gradient], tf.constant(1 - step / 4))
     np.testing.assert_allclose(trainable(lab), variable.numpy(), atol=1e-5)
 
 

@@ -98,12 +98,11 @@ def test_a_stored_run_resumes_and_exports(run):
         )
     )
     assert result.best_score == status(SAMPLES / run)["best_score"]
-    after, steps_in_update = (
-        folder.latest(pytest.fail),
-        before.optimizer["iterations"] / before.updates,
-    )
+    after = folder.latest(pytest.fail)
     assert after.updates == before.updates + 1
-    assert after.optimizer["iterations"] == before.optimizer["iterations"] + steps_in_update
+    # SAC's critics count its gradient steps, because its actor takes fewer.
+    count = ("critics_optimizer." if after.info.config.algorithm == "sac" else "") + "iterations"
+    assert after.optimizer[count] == before.optimizer[count] / before.updates * after.updates
     assert episode_steps("run")[: len(history)] == history
     assert result.export_dir.name == "2"
     assert_acts_as_it_did(result.export_dir, run)
