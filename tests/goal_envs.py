@@ -49,6 +49,29 @@ class WalkThatTells(Walk):
         return (achieved_goal == desired_goal).all(axis=-1) & self.goal_ends
 
 
+class WalkThatNeverEnds(Walk):
+    def compute_terminated(self, achieved_goal, desired_goal, info):
+        return False
+
+
+class WalkByNumbers(Walk):
+    """Its goals are Discrete, and it squeezes its rewards, which leaves no axis for one goal."""
+
+    observation_space = _goal_space(spaces.Discrete(99))
+
+    def observe(self):
+        return {"achieved_goal": self.place, "desired_goal": self.goal}
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return np.squeeze(super().compute_reward(achieved_goal, desired_goal, info))
+
+
+class WalkToAWholeNumber(Walk):
+    observation_space = spaces.Dict(
+        achieved_goal=spaces.Box(-99, 99, (1,)), desired_goal=spaces.Box(-99, 99, (1,), int)
+    )
+
+
 class WalkWithNestedGoals(Walk):
     observation_space = _goal_space(spaces.Dict(x=spaces.Box(-99, 99, (1,)), y=spaces.Discrete(99)))
 

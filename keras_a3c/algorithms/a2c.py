@@ -52,7 +52,7 @@ class A2C(Algorithm):
     def gradient(
         cls, network: ActorCritic, settings: PolicyGradientSettings, steps: Steps
     ) -> tuple[list[tf.Tensor], Metrics]:
-        """Returns the loss's gradient as one vector, and the loss's terms."""
+        """Returns the loss's gradient for each weight, and the loss's terms."""
         rewards, weights = learning_rewards(network, steps), step_weights(steps)
         with tf.GradientTape() as tape:
             outputs = unroll(network, steps)

@@ -110,7 +110,7 @@ class Hindsight:
     def _current_index(self) -> _EpisodeIndex:
         replay = self._replay
         if self._index is None or replay.end - self._index.end > _REINDEX_SHARE * len(replay):
-            self._index = _EpisodeIndex(replay)
+            self._index = _EpisodeIndex(replay, clipped=math.isfinite(self._reward_limit))
         return self._index
 
     def _draw_goal_sources(
@@ -168,7 +168,7 @@ class _EpisodeIndex:
         lowest_ending_reward: a goal reward of at least this much is taken to end the episode.
     """
 
-    def __init__(self, replay: Replay) -> None:
+    def __init__(self, replay: Replay, *, clipped: bool) -> None:
         self.end, self._oldest = replay.end, replay.end - len(replay)
         episodes = replay.episode_starts()
         self._order = np.argsort(episodes, kind="stable")  # by episode, and then by time
@@ -177,8 +177,10 @@ class _EpisodeIndex:
         by_episode = episodes[self._order]
         self._episode_ends = np.searchsorted(by_episode, by_episode, side="right")
         numbers = np.arange(self._oldest, self.end)
-        columns = (replay.column(name, numbers) for name in ("rewards", "playing", "terminated"))
-        self.lowest_ending_reward = lowest_ending_reward(*columns)
+        rewards, playing, terminated = (
+            replay.column(name, numbers) for name in ("rewards", "playing", "terminated")
+        )
+        self.lowest_ending_reward = lowest_ending_reward(rewards, playing, terminated, clipped)
 
     def draw_later_steps(self, numbers: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """Draws a later step of the same episode for each step. Gives -1 where it knows of none."""
@@ -188,12 +190,15 @@ class _EpisodeIndex:
         return np.where(later > 0, self._order.take(drawn, mode="clip") + self._oldest, -1)
 
 
-def lowest_ending_reward(rewards: np.ndarray, playing: np.ndarray, terminated: np.ndarray) -> float:
+def lowest_ending_reward(
+    rewards: np.ndarray, playing: np.ndarray, terminated: np.ndarray, clipped: bool = False
+) -> float:
     """Infers from real steps how high a reward has to be to mean that the goal ends the episode.
 
     A terminated step counts as ended by its goal if it paid more than any step that went on. If
     there is none, the goal ends nothing. The exception is a sparse task whose goal has never been
     reached, where reaching it is taken to end the episode until a real step shows otherwise.
+    Rewards that are `clipped` cannot show that a task is sparse.
     """
     going_on = rewards[playing & ~terminated]
     if not len(going_on):  # every episode has one step, so every step keeps its ending
@@ -201,7 +206,7 @@ def lowest_ending_reward(rewards: np.ndarray, playing: np.ndarray, terminated: n
     above = float(going_on.max() + _rounding(going_on.max()))
     if len(at_goal := rewards[terminated & (rewards > above)]):
         return max(above, float(at_goal.min() - _rounding(at_goal.min())))
-    return above if going_on.min() == going_on.max() else math.inf
+    return above if going_on.min() == going_on.max() and not clipped else math.inf
 
 
 def _rounding(rewards: np.ndarray) -> np.ndarray:

@@ -265,7 +265,9 @@ def _window_layout(config: ResolvedConfig, settings: SACSettings) -> WindowLayou
     Final observations can make a segment twice `num_local_steps` long. The learned part has that
     length too, so that every step is learned from in some window.
     """
-    history = max(config.frame_stack - 1, int(config.previous_action))
+    # A relabelled step's previous reward is computed again, as the reward of the step before.
+    needs_step_before = config.previous_action or (config.previous_reward and settings.hindsight)
+    history = max(config.frame_stack - 1, int(needs_step_before))
     segment = config.num_local_steps
     if not config.lstm_units:
         return WindowLayout(history, 0, 1, settings.return_steps)

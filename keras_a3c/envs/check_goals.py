@@ -52,6 +52,13 @@ class GoalCheck:
 
     def fault(self) -> str | None:
         """Returns a sentence that says why hindsight cannot use `compute_reward`, or None."""
+        for reached, wanted in self._pairs:
+            fits = np.can_cast(reached.dtype, wanted.dtype, "same_kind")
+            if not fits or (wanted.is_categorical and reached.space != wanted.space):
+                return (
+                    f"{wanted.name} is {wanted.space}, which cannot hold every value of "
+                    f"{reached.name}. Give the two the same space."
+                )
         steps = self._steps * 2  # one goal alone would not show whether batches work
         *goals, paid, terminated, _ = zip(*steps, strict=True)
         achieved, desired, next_desired = (list(map(np.stack, zip(*g, strict=True))) for g in goals)
@@ -72,6 +79,8 @@ class GoalCheck:
                 f"step paid {paid[index]:g} where compute_reward gives {rewards[index]:g}. It has "
                 "to give the same reward from the two goals alone, with an empty info, and after "
                 "any wrapper that changes the rewards or the goals."
+                + " That step ended the episode, so check its last observation too."
+                * bool(terminated[index])
             )
         if len(self._steps) >= _MIN_STEPS_TO_MISS_THE_GOAL and np.array_equal(rewards, at_goal):
             return (

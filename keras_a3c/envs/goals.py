@@ -4,6 +4,7 @@ The observation is a Dict with `achieved_goal` and `desired_goal`. The environme
 `compute_reward(achieved_goal, desired_goal, info)` takes a batch of each, and returns the rewards.
 """
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -51,11 +52,11 @@ class GoalMethods:
     def __call__(self, achieved: Goals, desired: Goals) -> tuple[np.ndarray, np.ndarray | None]:
         """Raises `InvalidValueError` unless `compute_reward` gives each goal a finite number."""
         count = len(achieved[0])
+        if len(achieved) == achieved[0].ndim == 1:  # a lone number, as Stable-Baselines3 passes it
+            achieved, desired = [achieved[0][:, None]], [desired[0][:, None]]
         infos = np.array([{} for _ in range(count)])  # replay keeps no `info`
-        rewards = np.asarray(
-            self._compute_reward(*self._nested(achieved, desired), infos), np.float32
-        )
-        if rewards.shape not in ((count,), (count, 1)):
+        rewards = self._compute_reward(*self._nested(achieved, desired), infos)
+        if (rewards := np.asarray(rewards, np.float32)).size != count:
             raise InvalidValueError(f"it returned shape {rewards.shape} for {count} goals")
         if not np.isfinite(rewards).all():
             raise InvalidValueError("it returned a reward that is not finite")
@@ -66,16 +67,20 @@ class GoalMethods:
         return float(np.squeeze(self._compute_reward(*self._nested(achieved, desired), info)))
 
     def _terminated(self, achieved: Goals, desired: Goals, infos: np.ndarray) -> np.ndarray | None:
-        """Calls `compute_terminated`, and stops doing so if it turns out not to take batches."""
+        """Returns which pairs end the episode, as far as `compute_terminated` tells.
+
+        Gymnasium-Robotics does not require that method to take batches. One that does not is only
+        asked whether meeting a goal exactly ends the episode. If it does not, no goal does.
+        """
         if self._compute_terminated is None:
             return None
-        try:
-            flags = np.asarray(self._compute_terminated(*self._nested(achieved, desired), infos))
-        except Exception:  # Gymnasium-Robotics does not require this method to take batches
-            flags = np.array(None)
-        if flags.shape == infos.shape:
-            return flags.astype(bool)
-        self._compute_terminated = None
+        with contextlib.suppress(Exception):
+            flags = self._compute_terminated(*self._nested(achieved, desired), infos)
+            return np.asarray(flags, bool).reshape(len(infos))
+        with contextlib.suppress(Exception):
+            goal = [leaf[0] for leaf in achieved]
+            if not self._compute_terminated(*self._nested(goal, goal), {}):
+                return np.zeros(len(infos), bool)
         return None
 
     def _nested(self, achieved: Goals, desired: Goals) -> list[Any]:

@@ -79,6 +79,7 @@ GOAL_ENDS = MISSED | {
         ("Walk", {"goals": [9], "goal_ends": True}, GOAL_ENDS),
         ("WalkThatTells", {"goals": [9]}, GOAL_GOES_ON),
         ("WalkThatTells", {"goals": [9], "goal_ends": True}, GOAL_ENDS),
+        ("WalkThatNeverEnds", {"goals": [9]}, GOAL_GOES_ON),
         ("WalkWithNestedGoals", {"goals": [9, 3], "goal_ends": True}, GOAL_ENDS),
     ],
 )
@@ -124,11 +125,13 @@ def test_four_goals_in_five_come_evenly_from_the_rest_of_the_episode():
 
 
 def test_the_previous_reward_that_the_network_reads_is_relabelled_too():
-    batch = minibatch_of(lab_of("Walk", previous_reward=True, batch_size=300))
+    lab = lab_of("Walk", env_kwargs={"goals": [1]}, previous_reward=True, batch_size=300)
+    batch = minibatch_of(lab)
     (places, goals), used = goals_in(batch), batch.weights[0] > 0
-    seen = batch.observations["reward"]
-    np.testing.assert_array_equal(seen[1, used], (places == goals)[1, used] - 1.0)
-    np.testing.assert_array_equal(seen[0, used], np.where(places[0, used] == 0, 0, -1))
+    expected = np.where(places == 0, 0, (places == goals) - 1.0)
+    # After one step of history come the step that is learned from, and the next one.
+    np.testing.assert_array_equal(batch.observations["reward"][1:, used], expected[1:, used])
+    assert ((places[1] == 1) & (goals[1] != 1) & used).any()
 
 
 def test_the_normaliser_does_not_blank_a_goal_that_never_varies():
@@ -165,6 +168,11 @@ def test_which_rewards_end_an_episode_is_inferred_from_real_steps(going_on, ende
     terminated = playing & (np.arange(len(rewards)) >= len(going_on))
     found = lowest_ending_reward(rewards, playing, terminated)
     assert found == pytest.approx(expected, abs=1e-3) and found > max(going_on, default=0)
+
+
+def test_rewards_that_are_equal_only_for_being_clipped_do_not_make_a_task_sparse():
+    rewards, playing = np.float32([-1, -1]), np.ones(2, bool)
+    assert lowest_ending_reward(rewards, playing, ~playing, clipped=True) == math.inf
 
 
 @pytest.mark.parametrize(("task", "warnings"), [("WalkWithABonus", 1), ("Walk", 0)])

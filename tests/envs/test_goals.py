@@ -9,8 +9,11 @@ import pytest
 from keras_a3c import Config, ConfigError, TrainingError
 from keras_a3c.cli import check
 from keras_a3c.envs.check import Effort
+from keras_a3c.envs.goals import GoalMethods
+from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.settings.algorithm_settings import setting_values
 from keras_a3c.training.plan import make_plan
+from tests.goal_envs import WalkByNumbers
 
 BRIEFLY = Effort(steps=120, seconds=30, fatal_steps=120)
 
@@ -25,6 +28,7 @@ def plan_of(task, env_kwargs=None, effort=BRIEFLY, **settings):
     [
         ("Walk", {"goals": [2, 9], "goal_ends": True, "crash_at": 3}),
         ("WalkWithNestedGoals", {}),
+        ("WalkByNumbers", {}),
         ("walks", {"mode": "SyncVectorEnv"}),
         ("walks", {"mode": "AsyncVectorEnv"}),
     ],
@@ -51,6 +55,18 @@ def test_a_compute_reward_that_would_mislead_is_refused_at_the_start(fault, mess
 @pytest.mark.parametrize("settings", [{}, {"algorithm": "sac", "hindsight": False}])
 def test_without_hindsight_compute_reward_does_not_matter(settings):
     assert plan_of("FaultyWalk", {"fault": "info"}, **settings).goals is None
+
+
+def test_a_desired_goal_that_would_round_an_achieved_one_is_refused():
+    with pytest.raises(ConfigError, match="cannot hold every value of observation_achieved_goal"):
+        plan_of("WalkToAWholeNumber", algorithm="sac")
+
+
+def test_a_batch_of_one_goal_may_get_a_reward_with_no_axis():
+    env = WalkByNumbers()
+    env_spaces = EnvSpaces(env.observation_space, env.action_space)
+    methods = GoalMethods(env_spaces, lambda name: getattr(env, name, None))
+    assert methods([np.array([3])], [np.array([4])])[0].tolist() == [-1]
 
 
 def test_hindsight_refuses_entries_that_are_joined():
