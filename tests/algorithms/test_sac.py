@@ -133,7 +133,7 @@ def test_the_critics_learn_the_value_of_an_endless_task_through_its_time_limit()
         return_steps=3,
         gamma=0.8,
         normalize_rewards=False,
-        learning_rate=0.01,
+        learning_rate=0.03,
         num_timesteps=2000,
         **SMALL,
     ).train()

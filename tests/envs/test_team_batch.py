@@ -62,8 +62,8 @@ def test_sac_keeps_only_the_steps_of_living_agents():
     settings = {"algorithm": "sac", "hidden_units": (4,), "batch_size": 4, "num_timesteps": 72}
     lab = Lab("mpe2.simple_spread_v4:parallel_env", env_kwargs=kwargs, **settings).train()
     stored = lab.learner.algorithm.replay.since(0)
-    assert stored["acted"].tolist() == [True, True, True, True, False] * 12
-    assert int(lab.learner.algorithm.optimizer.variables["iterations"]) == 48
+    assert stored["playing"].tolist() == [True, True, True, True, False] * 12
+    assert int(lab.learner.algorithm.soft_update.critic_steps) == 48
 
 
 def test_check_counts_each_living_agents_action_as_a_step(capsys, monkeypatch):

@@ -149,7 +149,8 @@ def test_a_killed_run_resumes_with_its_memory_and_its_rate_of_updates():
     process = run("train", "--run_dir=run", f"--num_timesteps={before.info.step + 160}")
     assert process.returncode == 0 and "Warning" not in process.stderr, process.stderr
     after = RunFolder("run").latest(pytest.fail)
-    assert after.optimizer["iterations"] - before.optimizer["iterations"] == 80
+    count = "critics_optimizer.iterations"
+    assert after.optimizer[count] - before.optimizer[count] == 80
     assert status("run")["state"] == "finished" and after.replay_steps == 400
     assert not any("critics" in name for name in after.weights)
     assert 2 <= keras_a3c.load("run/export").act([0.5])[0][0] <= 6
