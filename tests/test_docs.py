@@ -127,7 +127,8 @@ def test_a_team_is_given_identities_and_served_in_one_batch():
 
 
 def test_the_example_torso_builds():
-    Path("layers.py").write_text(code_blocks("environments.md")[3])
+    [example] = (block for block in code_blocks("environments.md") if "def wide" in block)
+    Path("layers.py").write_text(example)
     assert Lab("CartPole-v1", torso="layers:wide").network.shortcut.kernel.shape[0] == 256
 
 

@@ -9,7 +9,7 @@ from keras_a3c.algorithms.policy_gradient import actor_critic_loss, policy_gradi
 from keras_a3c.algorithms.ppo import clipped_surrogate_losses, minibatches
 from keras_a3c.algorithms.returns import gae, vtrace
 from keras_a3c.algorithms.steps import side_by_side
-from keras_a3c.model.flat import flatten
+from keras_a3c.model.flat import flatten, unflatten
 from keras_a3c.model.network import Unrolled
 from keras_a3c.storage.checkpoint import read_checkpoint, write_checkpoint
 from tests.lab import Lab
@@ -58,7 +58,9 @@ def test_a2cs_gradient_is_that_of_the_textbook_loss_with_constant_returns():
         )
     expected = flatten(tape.gradient(loss, list(lab.network.named_trainable_weights().values())))
     np.testing.assert_allclose(
-        A2C.gradient(lab.network, lab.learner.algorithm.settings, steps)[0], expected, atol=1e-5
+        flatten(A2C.gradient(lab.network, lab.learner.algorithm.settings, steps)[0]),
+        expected,
+        atol=1e-5,
     )
 
 
@@ -118,7 +120,8 @@ def test_the_optimizer_takes_keras_steps_with_clipping_and_a_linear_schedule(nam
         correction = (1 - 0.99 ** (step + 1)) ** 0.5 if name == "rmsprop" else 1
         keras_optimizer.learning_rate = 0.1 * (1 - step / 4) * correction
         keras_optimizer.apply([gradient], [variable])
-        ours.apply([gradient], tf.constant(1 - step / 4))
+        weights = list(lab.network.named_trainable_weights().values())
+        ours.apply(unflatten(gradient, weights), tf.constant(1 - step / 4))
     np.testing.assert_allclose(trainable(lab), variable.numpy(), atol=1e-5)
 
 

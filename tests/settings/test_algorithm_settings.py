@@ -108,7 +108,7 @@ def test_the_full_help_lists_its_flags_apart_from_others_of_the_same_name(argume
     Path("a").write_text(f"--algorithm={MINE}")
     assert main(["train", *arguments.split(), "--helpfull"]) == 0
     others, own = capsys.readouterr().out.split(f"With --algorithm={MINE}:\n")
-    assert "--batch_size (default: 256)" in others and "--[no]batch_size (default: false)" in own
+    assert "--batch_size (default: auto)" in others and "--[no]batch_size (default: false)" in own
 
 
 @pytest.mark.parametrize("argument", ["--algorithm=SAC", "--algorithm=sacc", "--algorithm"])

@@ -49,6 +49,7 @@ def make_steps(frames, states):
         observations={"frame": frames},
         final_observations={},
         playing=np.ones(frames.shape[:2], bool),
+        terminated=np.zeros(frames.shape[:2], bool),
         truncated=np.zeros(frames.shape[:2], bool),
         stream=np.arange(len(states))[None],
         initial_state=states[None],
