@@ -88,7 +88,7 @@ class Hindsight:
 
         # An ending that the goal did not cause, such as a crash, stays, and so does its penalty.
         ended = judged & windows.terminated[:-1]
-        goal_rewards, was_reached = self._judged(windows.observations, ended, index)
+        goal_rewards, was_reached = self._judged(windows.observations, ended, index)  # real goals
         goal_rewards = self._clipped(goal_rewards)
         failed = ended & ~(was_reached & (real_rewards >= goal_rewards - _rounding(goal_rewards)))
         penalties = failed * np.minimum(real_rewards - goal_rewards, 0)
@@ -145,7 +145,10 @@ class Hindsight:
         return np.clip(rewards, -self._reward_limit, self._reward_limit)
 
     def _warn_of_disagreement(self, windows: Steps, computed: np.ndarray, real: np.ndarray) -> None:
-        """Random play may never reach a goal, so the steps that keep theirs are checked too."""
+        """Warns once if a step marked `real` was not paid what `compute_reward` gives for it.
+
+        The check before the run can miss that, because random play may never reach a goal.
+        """
         for _, desired in self._pairs:  # a step that changes the goal may be paid for either one
             goals = windows.observations[desired.name]
             real = real & (goals[1:] == goals[:-1]).reshape(*real.shape, -1).all(axis=2)

@@ -230,10 +230,8 @@ class SAC(Algorithm):
         )
 
     def _has_warmed_up(self) -> bool:
-        stored, replay = len(self.replay), self.replay
-        if stored >= min(
-            _WARM_UP_STEPS, _WARM_UP_SHARE * self.config.num_timesteps, replay.capacity
-        ):
+        stored, share_of_run = len(self.replay), _WARM_UP_SHARE * self.config.num_timesteps
+        if stored >= min(_WARM_UP_STEPS, share_of_run, self.replay.capacity):
             return True
         # A resumed run goes on learning, unless it has lost the steps that it had learned from.
         if 0 < int(self.soft_update.critic_steps) <= self.settings.updates_per_step * stored:

@@ -75,13 +75,14 @@ class GoalCheck:
         )
         if not agree.all():
             index = agree.argmin()
-            return (
+            fault = (
                 f"step paid {paid[index]:g} where compute_reward gives {rewards[index]:g}. It has "
                 "to give the same reward from the two goals alone, with an empty info, and after "
                 "any wrapper that changes the rewards or the goals."
-                + " That step ended the episode, so check its last observation too."
-                * bool(terminated[index])
             )
+            if terminated[index]:
+                fault += " That step ended the episode, so check its last observation too."
+            return fault
         if len(self._steps) >= _MIN_STEPS_TO_MISS_THE_GOAL and np.array_equal(rewards, at_goal):
             return (
                 f"compute_reward gives the same rewards whatever its argument {DESIRED} is. It has "
