@@ -181,7 +181,9 @@ class SAC(Algorithm):
         super().__init__(network, config, epsilon=ADAM_EPSILON)
         self.replay = Replay(self.settings.replay_size, config.num_local_steps)
         self._layout = _window_layout(config, self.settings)
-        self.soft_update = SoftUpdate(network, self.optimizer, config, self._layout)
+        self.soft_update = SoftUpdate(
+            network, self.optimizer, config, self._layout, self.settings.batch_size
+        )
         self._hindsight: Hindsight | None = None
         self._gradient_steps_owed = 0.0
         # A synchronous run has to repeat exactly, so nothing in it may depend on the clock.

@@ -22,6 +22,9 @@ TAU = 0.01  # how far the target critics move towards the critics for each gradi
 # The critics take this many gradient steps for each of the actor's. Without a continuous action it
 # is 1, because the actor's step is then cheap: no gradient flows through the critics.
 ACTOR_DELAY = 3
+# For the same reason, an actor with a continuous action learns from only half of a minibatch,
+# though from no fewer steps than this.
+_MIN_ACTOR_BATCH_SIZE = 128
 ADAM_EPSILON = 1e-8  # one action changes the value little, so the actor's gradients are small
 _INITIAL_TEMPERATURE = 0.01  # about one step's reward, once rewards are normalised
 # A policy from `--load` is frozen for this many gradient steps, while its new critics learn.
@@ -41,6 +44,7 @@ class SoftUpdate:
         actor_optimizer: Optimizer,
         config: ResolvedConfig,
         layout: WindowLayout,
+        batch_size: int,
     ) -> None:
         import keras
 
@@ -48,6 +52,8 @@ class SoftUpdate:
 
         self._network, self._actor_optimizer, self._layout = network, actor_optimizer, layout
         self._has_box = not network.distribution.is_discrete.all()
+        smaller = max(batch_size // 2, _MIN_ACTOR_BATCH_SIZE)
+        self._actor_windows = layout.windows_for(smaller if self._has_box else batch_size)
         self._frozen_for = _FROZEN_AFTER_LOADING if config.load else 0
         # Both are built from one seed, so the target critics start as copies.
         self.critics, self.targets = build_critics(network, config), build_critics(network, config)
@@ -95,7 +101,8 @@ class SoftUpdate:
             critic = repeat_steps(
                 lambda i: self._critic_step(minibatch(start + i), remaining), count
             )
-            actor = self._actor_step(minibatch(start + count - 1), remaining)
+            last = minibatch(start + count - 1).without("min_reward_scale")
+            actor = self._actor_step(last.map(lambda x: x[:, : self._actor_windows]), remaining)
             self._move_targets(TAU * tf.cast(count, tf.float32))
             skipped = tf.maximum(critic["skipped"], actor["skipped"])
             return critic | actor | {"loss": critic["loss"] + actor["loss"], "skipped": skipped}

@@ -67,6 +67,21 @@ def test_the_actor_takes_one_step_for_each_round_of_the_critics_also_a_short_one
     assert int(lab.learner.algorithm.optimizer.variables["iterations"]) == 3
 
 
+@pytest.mark.parametrize(
+    ("env_id", "batch_size", "learned"),
+    [("Pendulum-v1", 300, 150), ("Pendulum-v1", 100, 100), ("CartPole-v1", 300, 300)],
+)
+def test_only_an_actor_with_a_box_learns_from_half_of_a_large_minibatch(
+    env_id, batch_size, learned, monkeypatch
+):
+    lab = Lab(env_id, num_timesteps=10, **SMALL | {"batch_size": batch_size})
+    sac, sizes = lab.learner.algorithm.soft_update, set()
+    losses = sac.actor_losses
+    monkeypatch.setattr(sac, "actor_losses", lambda s: sizes.add(s.first.shape[1]) or losses(s))
+    lab.learn(lab.rollout.play())
+    assert sizes == {learned}
+
+
 def steps_until_learning(lab):
     sac = lab.learner.algorithm
     payload = lab.make_payload(lab.rollout.play().steps)
