@@ -23,7 +23,7 @@ TAU = 0.01  # how far the target critics move towards the critics for each gradi
 # is 1, because the actor's step is then cheap: no gradient flows through the critics.
 ACTOR_DELAY = 3
 # For the same reason, an actor with a continuous action learns from only half of a minibatch,
-# though from no fewer steps than this.
+# though from no fewer steps than this. With a core it needs every sequence, as they are few.
 _MIN_ACTOR_BATCH_SIZE = 128
 ADAM_EPSILON = 1e-8  # one action changes the value little, so the actor's gradients are small
 _INITIAL_TEMPERATURE = 0.01  # about one step's reward, once rewards are normalised
@@ -44,7 +44,7 @@ class SoftUpdate:
         actor_optimizer: Optimizer,
         config: ResolvedConfig,
         layout: WindowLayout,
-        batch_size: int,
+        minibatch_steps: int,
     ) -> None:
         import keras
 
@@ -52,8 +52,9 @@ class SoftUpdate:
 
         self._network, self._actor_optimizer, self._layout = network, actor_optimizer, layout
         self._has_box = not network.distribution.is_discrete.all()
-        smaller = max(batch_size // 2, _MIN_ACTOR_BATCH_SIZE)
-        self._actor_windows = layout.windows_for(smaller if self._has_box else batch_size)
+        takes_half = self._has_box and network.core is None
+        smaller = max(minibatch_steps // 2, _MIN_ACTOR_BATCH_SIZE)
+        self._actor_windows = layout.windows_for(smaller if takes_half else minibatch_steps)
         self._frozen_for = _FROZEN_AFTER_LOADING if config.load else 0
         # Both are built from one seed, so the target critics start as copies.
         self.critics, self.targets = build_critics(network, config), build_critics(network, config)
