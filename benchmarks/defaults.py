@@ -1,38 +1,50 @@
-"""`train ENV_ID` with no flags, beside Stable-Baselines3's default PPO given the same time."""
+"""`train ENV_ID` with no flags: the whole command's time, and the export's score.
+
+With `--baseline=DIR`, the keras-a3c in that folder takes turns with this one.
+"""
 
 import argparse
+import json
+import os
 import statistics
 import subprocess
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks.measuring import COMMAND, score_of
 
-# By environment: the score that counts as solved, where there is one.
-TUNED_ON = {
-    "CartPole-v1": 475,
-    "Acrobot-v1": -100,
-    "Pendulum-v1": -200,
-    "FrozenLake-v1": 0.7,
-    "Taxi-v4": 7,
-    "LunarLander-v3": 200,
-    "Hopper-v5": None,
-    "benchmarks.tasks:door_key": 0.9,
-    "benchmarks.tasks:Warehouse": None,
-    "benchmarks.tasks:Servers": None,
-}
-HELD_OUT = {"Blackjack-v1": None, "BipedalWalker-v3": 300, "InvertedDoublePendulum-v5": 9100}
+TIMED = [
+    *("CartPole-v1", "Acrobot-v1", "Pendulum-v1", "FrozenLake-v1", "Taxi-v4", "LunarLander-v3"),
+    *("Hopper-v5", "benchmarks.tasks:door_key"),
+    *("benchmarks.tasks:Warehouse", "benchmarks.tasks:Servers"),
+]
+HARD = ["benchmarks.tasks:Inventory", "MountainCar-v0", "BipedalWalker-v3"]
+HELD_OUT = ["Blackjack-v1", "InvertedDoublePendulum-v5"]
+_ROOT = Path(__file__).parent.parent
 
 
-def ours(env_id: str, flags: list[str], seed: int, episodes: int) -> tuple[float, float]:
-    """Returns the export's mean score, and the whole command's seconds."""
+class Result(NamedTuple):
+    score: float
+    seconds: float
+    steps: int
+
+
+def train(env_id: str, flags: list[str], seed: int, episodes: int, code: Path = _ROOT) -> Result:
+    """Trains with the package in `code`. The tasks and the evaluation are always this folder's."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [*COMMAND, "train", env_id, *flags]
-        started = time.monotonic()
-        subprocess.check_output([*command, f"--seed={seed}", f"--run_dir={folder}"])
+        for name, source in {"keras_a3c": code, "flags": code, "benchmarks": _ROOT}.items():
+            Path(folder, name).symlink_to((source / name).resolve())
+        run_dir, started = Path(folder, "run"), time.monotonic()
+        subprocess.check_output(
+            [*COMMAND, "train", env_id, *flags, f"--seed={seed}", f"--run_dir={run_dir}"],
+            cwd=folder,
+            env=os.environ | {"PYTHONPATH": folder},
+        )
         seconds = time.monotonic() - started
-        return score_of(Path(folder, "export"), episodes, seed), seconds
+        steps = json.loads((run_dir / "status.json").read_text())["steps"]
+        return Result(score_of(run_dir / "export", episodes, seed), seconds, steps)
 
 
 def peers_python(path: str) -> str:
@@ -57,28 +69,27 @@ def cell(scores: list[float]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to `train`.")
-    parser.add_argument("--envs", nargs="+", default=[*TUNED_ON, *HELD_OUT])
+    parser.add_argument("--envs", nargs="+", default=[*TIMED, *HARD, *HELD_OUT])
     parser.add_argument("--seeds", type=int, nargs="+", default=[31, 32, 33])
     parser.add_argument("--episodes", type=int, default=100)
-    parser.add_argument("--peer_python", type=peers_python, default=".venv-peers/bin/python")
+    parser.add_argument("--baseline", type=Path, help="a checkout of another version")
     options, flags = parser.parse_known_args()
-    print("| Environment | Seconds | Ours | Stable-Baselines3 | |\n|---|---|---|---|---|")
+    sides = {"this version": _ROOT} | ({"baseline": options.baseline} if options.baseline else {})
+    print("| Environment | | Score | Seconds | Thousand steps |\n|---|---|---|---|---|")
+    ratios = []
     for env_id in options.envs:
-        own, others, times = [], [], []
-        for seed in options.seeds:
-            score, seconds = ours(env_id, flags, seed, options.episodes)
-            own.append(score)
-            times.append(seconds)
-            others.append(
-                peer(options.peer_python, "ppo", env_id, seed, seconds, options.episodes)[0]
-            )
-        means, solved = map(statistics.fmean, (own, others)), (TUNED_ON | HELD_OUT).get(env_id)
-        mine, theirs = means
-        verdict = "ahead" if mine > theirs else "behind"
-        if solved is not None and min(mine, theirs) >= solved:
-            verdict = "both solved"
-        cells = [env_id, f"{statistics.median(times):.0f}", cell(own), cell(others), verdict]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        by_seed = [
+            [train(env_id, flags, seed, options.episodes, code) for code in sides.values()]
+            for seed in options.seeds
+        ]
+        for side, results in zip(sides, zip(*by_seed, strict=True), strict=True):
+            scores, seconds, steps = map(list, zip(*results, strict=True))
+            cells = [cell(scores), cell(seconds), cell([each / 1000 for each in steps])]
+            print(f"| {env_id} | {side} | {' | '.join(cells)} |", flush=True)
+        if options.baseline and env_id in TIMED:
+            ratios += [own.seconds / other.seconds for own, other in by_seed]
+    if ratios:
+        print(f"Time over the baseline's, geometric mean: {statistics.geometric_mean(ratios):.2f}")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import argparse
 import statistics
 
-from benchmarks.defaults import ours, peer, peers_python
+from benchmarks.defaults import peer, peers_python, train
 
 TASKS = {
     "RepeatPreviousMedium": [],
@@ -33,13 +33,13 @@ def main() -> None:
             f"popgym:popgym-{task}-v0",
             ["--preset=memory", *TASKS.get(task, []), *given],
         )
-        runs = [ours(env_id, flags, seed, options.episodes) for seed in options.seeds]
-        scores, seconds = [score for score, _ in runs], statistics.median(s for _, s in runs)
+        runs = [train(env_id, flags, seed, options.episodes) for seed in options.seeds]
+        scores, seconds = [run.score for run in runs], statistics.median(r.seconds for r in runs)
         each = ", ".join(f"{score:.2f}" for score in scores)
         cells = [task, f"{statistics.fmean(scores):.3f} ({each})", f"{seconds:.0f}"]
         if not options.alone:
-            lstm = ours(env_id, [*flags, "--core=lstm"], options.seeds[0], options.episodes)
-            cells += [f"{lstm[0]:.2f}", f"{lstm[1]:.0f}"]
+            lstm = train(env_id, [*flags, "--core=lstm"], options.seeds[0], options.episodes)
+            cells += [f"{lstm.score:.2f}", f"{lstm.seconds:.0f}"]
             score, steps = peer(python, "recurrent_ppo", env_id, 1, seconds, options.episodes)
             cells.append(f"{score:.2f} in {steps:,.0f} steps")
         print(f"| {' | '.join(cells)} |", flush=True)

@@ -52,20 +52,16 @@ CURVES: dict[str, Callable[[float], float]] = {
 
 
 class InlineEvaluator:
-    """Stands in for the pool that holds the evaluator, and answers each request at once."""
+    """Stands in for `Evaluators`, and answers each request at once."""
 
     def __init__(self, run: Callable[[Weights], RoundResult]) -> None:
-        self.runtime, self._run, self._asked = self, run, False
+        self._run, self._requests = run, list[Weights]()
 
-    def publish(self, weights: Weights) -> None:
-        self._weights = weights
+    def start(self, request: Weights, *, on_every_core: bool) -> None:
+        self._requests.append(request)
 
-    def fill(self, depth: int) -> None:
-        self._asked = True
-
-    def take_any(self, timeout: float) -> list[RoundResult]:
-        asked, self._asked = self._asked, False
-        return [self._run(self._weights)] if asked else []
+    def result(self, timeout: float) -> RoundResult | None:
+        return self._run(self._requests.pop()) if self._requests else None
 
 
 @dataclasses.dataclass
@@ -122,7 +118,7 @@ def simulate(
     """
 
     def run(weights: Weights) -> RoundResult:
-        stream, first, end, _ = weights.task
+        stream, first, end, *_ = weights.task
         shared, own = (
             np.random.default_rng([seed, stream, key]).normal(size=end)[first:]
             for key in (0, 1 + weights.step)
@@ -137,7 +133,7 @@ def simulate(
     evaluation, record = evaluation_of(config, run)
     for step in range(INTERVAL, STEPS + 1, INTERVAL):
         if not record.solves:
-            evaluation.advance(Weights(0, step, np.zeros(1)), 0, [])
+            evaluation.advance(Weights(0, step, np.zeros(1)), 0, [], is_last=step == STEPS)
     with contextlib.redirect_stderr(io.StringIO()):
         evaluation.finish()
     assert record.best and record.test

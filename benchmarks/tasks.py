@@ -54,6 +54,33 @@ class Servers(gymnasium.Env):
         return np.float32([self.time % 96, self.servers, self.queue, self.load])
 
 
+class Inventory(gymnasium.Env):
+    """Lost sales with a lead time of 4 days, over 200 days. Stock costs 1 a night, a lost sale 4.
+
+    Demand is Poisson with a mean of 5, as in Zipkin 2008, "Old and New Methods for Lost-Sales
+    Inventory Systems". The observation is the stock on hand, and then the orders on their way.
+    """
+
+    observation_space = spaces.Box(0, np.inf, (4,))
+    action_space = spaces.Discrete(16)
+
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple:
+        super().reset(seed=seed)
+        self.day, self.on_hand, self.coming = 0, 5, [5, 5, 5]
+        return self._observe(), {}
+
+    def step(self, action: int) -> tuple:
+        surplus = self.on_hand - self.np_random.poisson(5)
+        kept, lost = max(0, surplus), max(0, -surplus)
+        self.coming.append(int(action))
+        self.on_hand = kept + self.coming.pop(0)
+        self.day += 1
+        return self._observe(), -float(kept + 4 * lost), False, self.day == 200, {"lost": lost}
+
+    def _observe(self) -> np.ndarray:
+        return np.float32([self.on_hand, *self.coming])
+
+
 class BitFlip(gymnasium.Env):
     """Flips one bit a step, until the bits equal a random goal (Andrychowicz et al. 2017)."""
 

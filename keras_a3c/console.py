@@ -1,4 +1,4 @@
-"""Messages and progress for the user, all on standard error."""
+"""Messages for the user, all on standard error."""
 
 import errno
 import os
@@ -8,11 +8,13 @@ import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self, TextIO
+from typing import Any, TextIO
 
 from tqdm import tqdm
 
 from keras_a3c.redaction import scrubbed
+
+_last_said = time.monotonic()
 
 
 class _SafeStream:
@@ -54,8 +56,15 @@ def outlive_readers() -> None:
 
 def say(message: str) -> None:
     """Prints a line with its secrets redacted, without breaking a progress bar."""
+    global _last_said
+    _last_said = time.monotonic()
     with tqdm.external_write_mode(sys.stderr):
         print(scrubbed(message), file=_SafeStream(sys.stderr), flush=True)
+
+
+def seconds_silent() -> float:
+    """Returns how long ago `say` was last called."""
+    return time.monotonic() - _last_said
 
 
 def warn(message: str) -> None:
@@ -76,57 +85,3 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 def path_argument(path: Path) -> str:
     """Formats a path so that it can be pasted into a shell, and is not mistaken for a flag."""
     return shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
-
-
-class Progress:
-    """Shows progress as a bar on a terminal, and elsewhere as a plain line every few seconds."""
-
-    _SECONDS_BETWEEN_LINES = 10.0
-
-    def __init__(self, total: int, unit: str, initial: int = 0) -> None:
-        initial = min(initial, total)
-        self._total, self._unit, self._done, self._note = total, unit, initial, ""
-        self._last_time, self._last_done = time.monotonic(), initial
-        self._bar = None
-        if sys.stderr.isatty():
-            self._bar = tqdm(
-                total=total,
-                initial=initial,
-                unit=f" {unit}",
-                unit_scale=total > 9999,
-                dynamic_ncols=True,
-                mininterval=0.5,
-                smoothing=0.1,
-            )
-
-    def show(self, done: int, note: str) -> None:
-        """Updates the number of units done so far, and the note that is shown beside it."""
-        done = min(done, self._total)
-        if self._bar is not None:
-            self._bar.set_postfix_str(note, refresh=False)
-            self._bar.update(done - self._done)
-        self._done, self._note = done, note
-        if self._bar is None and time.monotonic() - self._last_time >= self._SECONDS_BETWEEN_LINES:
-            self._print_line()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._bar is not None:
-            self._bar.close()
-        else:
-            self._print_line()
-
-    def _print_line(self) -> None:
-        if self._done == self._last_done:
-            return
-        now = time.monotonic()
-        rate = (self._done - self._last_done) / (now - self._last_time)
-        time_left = tqdm.format_interval((self._total - self._done) / rate)
-        speed = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
-        say(
-            f"{self._done:,}/{self._total:,} {self._unit}, {speed} {self._unit}/s, "
-            f"{self._note}, {time_left} left"
-        )
-        self._last_time, self._last_done = now, self._done

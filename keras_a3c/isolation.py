@@ -15,6 +15,7 @@ import cloudpickle
 
 from keras_a3c.errors import ConfigError, UserCodeError
 from keras_a3c.machine import has_one_thread
+from keras_a3c.progress import remind
 from keras_a3c.user_code import one_line, search_path, user_traceback
 
 # This variable is set in the child, to detect a user's module that starts training on import.
@@ -53,6 +54,7 @@ def isolated(function: Callable[[], Conversation]) -> Conversation:
     with child_end:
         pid, first_message = _start_child(function, parent_end, child_end)
     child_is_busy, exit_code, message = True, None, first_message
+    started = time.monotonic()
     try:
         while True:
             try:
@@ -60,6 +62,7 @@ def isolated(function: Callable[[], Conversation]) -> Conversation:
                 # Waiting for the pipe to close is not enough, because the child's own children may
                 # keep it open after the child has died.
                 while not parent_end.poll(_POLL_SECONDS):
+                    remind("waiting for the environment", started)
                     if (exit_code := _poll_exit_code(pid)) is not None:
                         raise Crashed(how_it_ended(exit_code))
                 kind, value = pickle.loads(parent_end.recv_bytes())

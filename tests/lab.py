@@ -45,7 +45,9 @@ class Lab:
         return Rollout(self.network, batch, config, config.seed, info_names, *self._hooks)
 
     def learn(self, played, step=0):
-        return self.learner.update([self.make_payload(played.steps)], [played.moments], step)
+        remaining = max(0, 1 - step / (self.config.num_timesteps or self.plan.usual_steps))
+        payloads = [self.make_payload(played.steps)]
+        return self.learner.update(payloads, [played.moments], step, remaining)
 
     def batch(self, size, raw=False, envs=None):
         factory = self.plan.env_factory
@@ -66,7 +68,7 @@ class Lab:
         """Returns itself, or None if `until`, asked `every` so many steps, never held."""
         self.learner.warm_up([self.rollout.play().moments])
         batch = len(self.rollout.envs.first) * self.config.num_local_steps
-        for step in range(batch, self.config.num_timesteps, batch):
+        for step in range(batch, self.config.num_timesteps or self.plan.usual_steps, batch):
             played = self.rollout.play(warming_up=not self.learner.updates)
             self.learn(played, step)
             self.scores.add(step, [episode.score for episode in played.episodes])

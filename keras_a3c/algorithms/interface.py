@@ -11,7 +11,8 @@ from keras_a3c.algorithms.replay import Replay
 from keras_a3c.algorithms.steps import Steps, side_by_side
 from keras_a3c.model.backend import tf
 from keras_a3c.settings.algorithm_settings import AlgorithmSettings
-from keras_a3c.settings.defaults import Defaults, EnvKind
+from keras_a3c.settings.config import Config
+from keras_a3c.settings.defaults import Defaults, EnvKind, resolve
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.settings.variants import ALGORITHMS
 from keras_a3c.user_code import import_variant
@@ -95,6 +96,14 @@ class Algorithm(abc.ABC):
         return {}
 
     @classmethod
+    def usual_steps(cls, kind: EnvKind) -> int:
+        """Returns how many steps it takes to learn an ordinary task of this kind.
+
+        That is the length of a trial of `tune`, and the time scale of a run with no given length.
+        """
+        return 3_000_000 if kind.atari else 500_000
+
+    @classmethod
     def workload(cls, config: ResolvedConfig, kind: EnvKind) -> Workload:
         """Describes an update. Raises `ConfigError` if the algorithm cannot do this run."""
         return Workload(config.num_runners, config.num_runners * kind.trajectory_steps(config))
@@ -132,7 +141,8 @@ class Algorithm(abc.ABC):
         It is traced once as a `tf.function`, without AutoGraph, so every batch has the same shapes.
 
         Args:
-            remaining: the share of `num_timesteps` that is still to come, for schedules.
+            remaining: falls from 1 to 0 over the run, for schedules. With `num_timesteps`, it is
+                the share of those that is still to come.
         """
 
 
@@ -140,3 +150,10 @@ def find_algorithm(name: str) -> type[Algorithm]:
     """Imports the class that a value of `--algorithm` names."""
     found: type[Algorithm] = import_variant("algorithm", name, ALGORITHMS, Algorithm)
     return found
+
+
+def resolve_run(asked: Config, kind: EnvKind) -> tuple[ResolvedConfig, type[Algorithm], Workload]:
+    """Fills in the settings with their algorithm's defaults, and has the algorithm check them."""
+    algorithm = find_algorithm(asked.algorithm)
+    config = resolve(asked, kind, algorithm.defaults(kind))
+    return config, algorithm, algorithm.workload(config, kind)

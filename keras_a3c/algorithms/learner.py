@@ -69,16 +69,22 @@ class Learner:
         self._check_weights(step=0)
 
     def update(
-        self, payloads: Sequence[Any], moments: Sequence[NormalizerUpdates], step: int
+        self,
+        payloads: Sequence[Any],
+        moments: Sequence[NormalizerUpdates],
+        step: int,
+        remaining: float = 1.0,
     ) -> list[dict[str, float]]:
         """Learns from runners' payloads, and updates the normalisers from their moments.
 
         Returns the metrics of each update that it made.
 
+        Args:
+            remaining: is passed on to `Algorithm.update`.
+
         Raises:
             DivergedError: if learning has diverged.
         """
-        remaining = np.float32(max(0.0, 1 - step / self.algorithm.config.num_timesteps))
         results = []
         for start in range(0, len(payloads), self._payloads_per_update):
             group = slice(start, start + self._payloads_per_update)
@@ -90,7 +96,7 @@ class Learner:
                     # A long warm-up means a long run, so it counts towards XLA's compilation.
                     self._update.count_call()
                     continue
-                metrics, weights = self._update(batch, summed, remaining)
+                metrics, weights = self._update(batch, summed, np.float32(remaining))
             self.weights, self.updates = weights.numpy(), self.updates + 1
             results.append(dict(zip(self._metric_names, metrics.numpy().tolist(), strict=True)))
             self._check_skipped(results[-1].get("skipped", 0) > 0, step)

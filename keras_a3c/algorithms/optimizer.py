@@ -16,7 +16,7 @@ _RHO = 0.99  # RMSprop's decay rate
 
 
 def scheduled(value: float, schedule: str, remaining: tf.Tensor) -> tf.Tensor:
-    """Returns `value` as its schedule has it when `remaining` of `num_timesteps` is to come."""
+    """Returns `value` as its schedule has it when `remaining` of the run is to come."""
     if schedule == "inverse":
         return value / (10 - 9 * remaining)
     return value * remaining if schedule == "linear" else tf.constant(value)

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import math
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from keras_a3c.algorithms.interface import Algorithm, SearchSpace, Workload
+from keras_a3c.algorithms.interface import Algorithm, RunnerSide, SearchSpace, Workload
+from keras_a3c.algorithms.noise import NoiseWhileUnrewarded
 from keras_a3c.algorithms.on_policy import learning_rewards, step_weights
 from keras_a3c.algorithms.optimizer import Metrics, repeat_steps, scheduled
 from keras_a3c.algorithms.policy_gradient import (
-    CONTINUOUS_DEFAULTS,
     PolicyGradientSettings,
     actor_critic_loss,
     normalized_advantages,
 )
+from keras_a3c.algorithms.ppo_defaults import count_sequences, ppo_defaults
 from keras_a3c.algorithms.returns import gae
 from keras_a3c.algorithms.shapes import assert_sequences
 from keras_a3c.algorithms.steps import Steps
@@ -27,18 +28,10 @@ from keras_a3c.settings.defaults import Defaults, EnvKind
 from keras_a3c.settings.option import setting
 from keras_a3c.settings.resolved import ResolvedConfig
 
-_CONTINUOUS = {"num_local_steps": 64, "num_epochs": 8, "learning_rate": 5e-4}
-_ATARI: Defaults = {"num_epochs": 3, "learning_rate": 1e-3, "gae_lambda": 0.9}
-# With normalised advantages, the policy quickly drops an action that is mostly punished, even in
-# the states that need it. Unnormalised advantages are smaller, so the entropy bonus can keep such
-# an action alive. The bonus then decays, so that the final policy is decisive. This only works if
-# rewards are normalised, because otherwise the advantages could have any size.
-_DISCRETE_WITHOUT_IMAGES: Defaults = {
-    "normalize_advantages": lambda config: not config.normalize_rewards,
-    "learning_rate": lambda config: 1e-3 if config.normalize_advantages else 2e-3,
-    "entropy_coef": lambda config: 0.01 if config.normalize_advantages else 0.04,
-    "entropy_schedule": lambda config: "constant" if config.normalize_advantages else "inverse",
-}
+if TYPE_CHECKING:
+    from keras_a3c.model.network import ActorCritic
+
+_RECENT_SHARE = 0.1  # of the run, for `recent_reward_scale`
 
 
 class PPOSettings(PolicyGradientSettings):
@@ -59,6 +52,25 @@ class PPOSettings(PolicyGradientSettings):
     num_minibatches: int = setting(
         parsers.integer(1, 65_536), 4, "How many gradient steps each epoch takes.", auto=True
     )
+    log_barrier: float = setting(
+        parsers.number(0),
+        0.0,
+        "Adds this many times the choices' mean log-probability to the entropy in its bonus. That "
+        "keeps a choice in play although it is mostly punished.",
+        auto=True,
+    )
+    search_when_unrewarded: bool = setting(
+        parsers.boolean,
+        False,
+        "Explore with actions that persist, wherever the reward has not changed for a long time.",
+        auto=True,
+    )
+    recent_reward_scale: bool = setting(
+        parsers.boolean,
+        False,
+        "With --normalize_rewards, scale by the last tenth of the run, and not by all of it.",
+        auto=True,
+    )
 
 
 class PPO(Algorithm):
@@ -76,19 +88,12 @@ class PPO(Algorithm):
 
     @classmethod
     def defaults(cls, kind: EnvKind) -> Defaults:
-        return {
-            "num_local_steps": 32,
-            "normalize_advantages": True,
-            "num_minibatches": lambda config: min(4, _count_sequences(config, kind)),
-            **(CONTINUOUS_DEFAULTS | _CONTINUOUS if kind.continuous else {}),
-            **({} if kind.continuous or kind.images or kind.atari else _DISCRETE_WITHOUT_IMAGES),
-            **(_ATARI if kind.atari else {}),
-        }
+        return ppo_defaults(kind)
 
     @classmethod
     def workload(cls, config: ResolvedConfig, kind: EnvKind) -> Workload:
         settings, whole_batch = cls.Settings(config), super().workload(config, kind)
-        if settings.num_minibatches > (sequences := _count_sequences(config, kind)):
+        if settings.num_minibatches > (sequences := count_sequences(config, kind)):
             steps = "" if config.lstm_units else " x --num_local_steps"
             raise ConfigError(
                 f"--num_minibatches={settings.num_minibatches} is more than the {sequences} "
@@ -99,8 +104,24 @@ class PPO(Algorithm):
             gradient_steps=settings.num_epochs * settings.num_minibatches,
         )
 
+    @classmethod
+    def on_runner(cls, network: ActorCritic, config: ResolvedConfig) -> RunnerSide:
+        usual = super().on_runner(network, config)
+        if not cls.Settings(config).search_when_unrewarded:
+            return usual
+        noise = NoiseWhileUnrewarded(network.distribution.is_discrete)
+
+        def make_payload(steps: Steps) -> Any:
+            noise.observe(steps)
+            return usual.make_payload(steps)
+
+        return RunnerSide(make_payload, noise)
+
     def update(self, batch: Steps, remaining: tf.Tensor) -> Metrics:
         sequences = self._sequences(batch)
+        if self.settings.recent_reward_scale and self.network.return_statistics is not None:
+            played = tf.reduce_sum(tf.cast(batch.playing, tf.float32))
+            self.network.return_statistics.forget((1 - _RECENT_SHARE) * played, keep=4 * played)
         seed = derive_seeds(self.config.seed, Stream.MINIBATCHES, 1)[0]
         rows, row_weights = minibatches(
             sequences.first.shape[1],
@@ -119,6 +140,7 @@ class PPO(Algorithm):
         """Takes one gradient step on a minibatch."""
         settings = self.settings
         clip_range = scheduled(settings.clip_range, settings.clip_schedule, remaining)
+        entropy_coef = scheduled(settings.entropy_coef, settings.entropy_schedule, remaining)
         with tf.GradientTape() as tape:
             core_state = steps.core_state[0]
             outputs = self.network.unroll(steps.inputs, steps.first, core_state, steps.samples)
@@ -130,9 +152,12 @@ class PPO(Algorithm):
                 steps.targets,
                 steps.log_probs,
                 settings.value_loss_coef,
-                scheduled(settings.entropy_coef, settings.entropy_schedule, remaining),
+                entropy_coef,
                 weights,
             )
+            if settings.log_barrier:
+                barrier = tf.reduce_mean(weights * outputs.mean_log_probs)
+                metrics["loss"] -= entropy_coef * settings.log_barrier * barrier
         clipped = tf.cast(tf.abs(tf.math.expm1(log_ratios)) > clip_range, tf.float32)
         metrics["clip_fraction"] = tf.reduce_mean(weights * clipped)
         return metrics | self.optimizer.minimize(tape, metrics["loss"], remaining)
@@ -187,9 +212,3 @@ def minibatches(
     orders = tf.argsort(tf.random.stateless_uniform([epochs, sequences], seed))
     rows = tf.gather(orders, slots % sequences, axis=1)
     return tf.reshape(rows, [epochs * count, size]), tf.tile(weights, [epochs, 1])
-
-
-def _count_sequences(config: Any, kind: EnvKind) -> int:
-    """Returns how many sequences a batch has: its rows with a core, and else its single steps."""
-    rows = config.num_runners * config.envs_per_runner * kind.agents
-    return rows if config.lstm_units else rows * config.num_local_steps

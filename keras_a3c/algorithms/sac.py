@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 # Learning starts after `_WARM_UP_STEPS`, or after this share of the run's steps or seconds.
 _WARM_UP_STEPS, _WARM_UP_SHARE = 5000, 0.1
+_MAX_WARM_UP_SECONDS = 60.0  # in a run with no given length
 _MIN_WARM_UP_STEPS = 100  # however short of time the run is
 _REPLAY_BYTES = 2e9  # the most memory that the default `replay_size` takes
 _SENT_COLUMNS = (
@@ -111,7 +112,6 @@ class SAC(Algorithm):
     def defaults(cls, kind: EnvKind) -> Defaults:
         units = (128, 128, 128) if kind.goals else (128, 128)
         return {
-            "num_timesteps": 100_000,
             "envs_per_runner": 1,
             "lstm_units": 0,
             "squash_actions": kind.continuous and kind.bounded_actions,
@@ -124,6 +124,10 @@ class SAC(Algorithm):
             **({} if kind.continuous else _DISCRETE_DEFAULTS),
             **(_GOAL_DEFAULTS if kind.goals else {}),
         }
+
+    @classmethod
+    def usual_steps(cls, kind: EnvKind) -> int:
+        return 100_000
 
     @classmethod
     def workload(cls, config: ResolvedConfig, kind: EnvKind) -> Workload:
@@ -186,9 +190,11 @@ class SAC(Algorithm):
         )
         self._hindsight: Hindsight | None = None
         self._gradient_steps_owed = 0.0
+        seconds = _WARM_UP_SHARE * (config.max_seconds or math.inf)
+        if config.num_timesteps is None:
+            seconds = min(seconds, _MAX_WARM_UP_SECONDS)
         # A synchronous run has to repeat exactly, so nothing in it may depend on the clock.
-        seconds = math.inf if config.synchronous else config.max_seconds or math.inf
-        self._warm_up_deadline = time.monotonic() + _WARM_UP_SHARE * seconds
+        self._warm_up_deadline = math.inf if config.synchronous else time.monotonic() + seconds
 
     def use_goals(self, judge: GoalJudge) -> None:
         self._hindsight = Hindsight(self.replay, self.network, judge, self.config.clip_rewards)
@@ -232,7 +238,8 @@ class SAC(Algorithm):
         )
 
     def _has_warmed_up(self) -> bool:
-        stored, share_of_run = len(self.replay), _WARM_UP_SHARE * self.config.num_timesteps
+        stored = len(self.replay)
+        share_of_run = _WARM_UP_SHARE * (self.config.num_timesteps or math.inf)
         if stored >= min(_WARM_UP_STEPS, share_of_run, self.replay.capacity):
             return True
         # A resumed run goes on learning, unless it has lost the steps that it had learned from.

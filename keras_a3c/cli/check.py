@@ -66,7 +66,7 @@ def _report(plan: "Plan", more_warnings: list[str]) -> dict[str, Any]:
         "goals": plan.kind.goals,
         "goal_fault": findings.goal_fault,
         "steps": findings.agent_steps,
-        "steps_per_second": findings.agent_steps / findings.seconds,
+        "steps_per_second": findings.timing.agent_steps / findings.timing.seconds,
         "reward_range": [findings.lowest_reward, findings.highest_reward],
         "episodes": len(scores),
         "length_range": [min(lengths), max(lengths)] if lengths else None,

@@ -1,4 +1,4 @@
-"""Trains an agent, and exports its best policy. Given an existing --run_dir, it resumes.
+"""Trains an agent until it has learned, and exports its best policy. An existing --run_dir resumes.
 
 Examples:
   keras-a3c train CartPole-v1

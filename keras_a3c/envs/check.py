@@ -1,5 +1,6 @@
 """Plays an environment at random, to find its faults before training does. No TensorFlow."""
 
+import contextlib
 import dataclasses
 import itertools
 import math
@@ -34,7 +35,7 @@ _MIN_STEPS_TO_REPLAY = 40
 
 
 class Effort(NamedTuple):
-    """The limits of random play. At least one step is played, however long it takes."""
+    """The limits of random play. At least two steps are played, however long they take."""
 
     steps: int
     seconds: float
@@ -48,25 +49,42 @@ ON_REQUEST = Effort(steps=20_000, seconds=2.5, fatal_steps=math.inf)
 
 
 @dataclasses.dataclass
+class Timing:
+    """What some steps took: on the clock, and of this process's CPU."""
+
+    agent_steps: int = 0
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+
+    @contextlib.contextmanager
+    def adding(self, agent_steps: int) -> Iterator[None]:
+        cpu_started, started = time.process_time(), time.perf_counter()
+        yield
+        self.seconds += time.perf_counter() - started
+        self.cpu_seconds += time.process_time() - cpu_started
+        self.agent_steps += agent_steps
+
+
+@dataclasses.dataclass
 class Findings:
     """What random play has found out about an environment.
 
     Attributes:
         agent_steps: `steps`, counted once for each row that played.
-        seconds: the time spent in the environment's steps and resets.
+        timing: of the environment's steps and resets. It leaves out the first step, which may
+            compile or load something.
         seed_repeats: whether a seed and the same actions repeat an episode. None if the
             environment was too slow to try.
         offered_mask: where the environment offers an action mask outside its observation.
         has_curriculum: whether the environment has `set_training_step`.
         goal_fault: why hindsight cannot use a goal task's `compute_reward`, if it cannot.
-        testing_two_copies: whether random play is over, and two copies are now being tried.
         info_names: the names of the numbers that appeared in `info`.
         readings: the typical values of each Box entry of the observation that is not an image.
     """
 
     steps: int = 0
     agent_steps: int = 0
-    seconds: float = 0.0
+    timing: Timing = dataclasses.field(default_factory=Timing)
     lowest_reward: float = math.inf
     highest_reward: float = -math.inf
     episodes: list[Episode] = dataclasses.field(default_factory=list)
@@ -74,10 +92,14 @@ class Findings:
     offered_mask: str | None = None
     has_curriculum: bool = False
     goal_fault: str | None = None
-    testing_two_copies: bool = False
     info_names: set[str] = dataclasses.field(default_factory=set)
     readings: dict[str, Typical] = dataclasses.field(default_factory=dict)
     warnings: Warnings = dataclasses.field(default_factory=dict)
+
+    @property
+    def step_seconds(self) -> float | None:
+        """The time that one agent's step takes, or None if none was timed."""
+        return self.timing.seconds / self.timing.agent_steps if self.timing.agent_steps else None
 
 
 def play_at_random(
@@ -176,14 +198,13 @@ def _play(
                 envs.render()
         deadline, next_yield = time.monotonic() + effort.seconds, 0.0
         last_rewards = np.zeros(len(envs.first), np.float32)
-        while not findings.steps or (findings.steps < effort.steps and time.monotonic() < deadline):
+        while findings.steps < 2 or (findings.steps < effort.steps and time.monotonic() < deadline):
             actions, playing = act(last_rewards), envs.playing.copy()
             before = envs.observations
             seen.append(({name: before[name] for name in samples}, playing))
-            with time_limit(timeout):
-                started = time.perf_counter()
+            timing = findings.timing if findings.steps else Timing()
+            with time_limit(timeout), timing.adding(int(playing.sum())):
                 step = envs.step(actions)
-                findings.seconds += time.perf_counter() - started
             if goal_check:
                 goal_check.add(before, playing, step)
             findings.steps += 1

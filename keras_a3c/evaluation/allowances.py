@@ -28,10 +28,12 @@ class Allowances:
     exception is a run that resumes only to finish its test, for which all of its training counts.
     """
 
-    def __init__(self, config: ResolvedConfig, first_step: int, first_second: float) -> None:
+    def __init__(
+        self, config: ResolvedConfig, first_step: int, first_second: float, *, only_to_finish: bool
+    ) -> None:
         self._in_steps, self._has_interval = config.synchronous, fixed_interval(config) is not None
         self._start = self._last_evaluation = self._now(first_step)
-        if first_step >= config.num_timesteps:
+        if only_to_finish:
             self._start -= first_step if self._in_steps else first_second
 
     def during_training(self, step: int) -> float:

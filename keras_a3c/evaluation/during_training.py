@@ -10,13 +10,13 @@ from keras_a3c.console import say
 from keras_a3c.evaluation.allowances import Allowances
 from keras_a3c.evaluation.averaging import averaged
 from keras_a3c.evaluation.best import BestPolicy
+from keras_a3c.evaluation.evaluators import Evaluators
 from keras_a3c.evaluation.rounds import Procedure
 from keras_a3c.evaluation.schedule import EvaluationSchedule, fixed_interval
 from keras_a3c.evaluation.scores import collect
 from keras_a3c.evaluation.selection import Candidate, Selection
 from keras_a3c.runtime.interface import Weights
-from keras_a3c.runtime.pool import POLL_SECONDS, Pool
-from keras_a3c.seeds import Stream
+from keras_a3c.runtime.pool import POLL_SECONDS
 from keras_a3c.settings.resolved import ResolvedConfig
 
 
@@ -43,40 +43,48 @@ class TrainingEvaluation:
     The trainer calls `advance` in each iteration of its loop, and `finish` after the loop.
 
     Args:
-        evaluator: the pool that holds the evaluator process. With None, nothing is evaluated.
+        evaluator: plays the rounds. With None, nothing is evaluated.
         initial: the weights that the run starts or resumes with.
         resumed_best: the stored best policy, if the run has resumed.
         unaveraged: the indices of the weights that `--average_steps` leaves out.
+        only_to_finish: the run has resumed with no training left to do.
     """
 
     def __init__(
         self,
         config: ResolvedConfig,
-        evaluator: Pool | None,
+        evaluator: Evaluators | None,
         best: BestPolicy,
         initial: Candidate,
         resumed_best: Candidate | None,
         hooks: TrainerHooks,
         unaveraged: np.ndarray | None = None,
+        *,
+        only_to_finish: bool = False,
     ) -> None:
         self._unaveraged = unaveraged
         self._config, self._evaluator, self._best, self._hooks = config, evaluator, best, hooks
         self._schedule = EvaluationSchedule(config, initial.weights.step)
-        self._allowances = Allowances(config, initial.weights.step, initial.seconds)
+        self._allowances = Allowances(
+            config, initial.weights.step, initial.seconds, only_to_finish=only_to_finish
+        )
         self._selection = Selection(config, resumed_best, in_full=bool(fixed_interval(config)))
         self._latest, self._saved = initial, resumed_best
         self._procedure: Procedure[None] | None = None  # None unless a round is being played
         self._pending: Candidate | None = None  # the candidate whose result is not yet recorded
-        self._confirming, self._cpu_seconds = False, 0.0
+        self._is_deciding, self._has_finished, self._cpu_seconds = False, False, 0.0
         if evaluator:
             best.score = None  # the test at the end of this run gives a new score
 
-    def advance(self, weights: Weights, seconds: float, recent_scores: Sequence[float]) -> None:
+    def advance(
+        self, weights: Weights, seconds: float, recent_scores: Sequence[float], is_last: bool
+    ) -> None:
         """Records an evaluation that has ended, and starts one of `weights` if it is due.
 
         Args:
             seconds: how long the run has taken so far.
             recent_scores: the scores of the latest training episodes.
+            is_last: training is over, so `finish` will evaluate these weights.
         """
         config, step = self._config, weights.step
         if self._evaluator is None:
@@ -88,7 +96,7 @@ class TrainingEvaluation:
             self._latest = Candidate(average, seconds)
         self._receive(0.0)
         if not config.synchronous:
-            if self._confirming:  # the run is likely to end, so leave the CPU to the evaluator
+            if self._is_deciding:  # the run may be about to end, so leave the CPU to evaluation
                 self._wait(near_the_end=True)
             self._record_pending()  # before `due`, which needs the last evaluation's cost
         if not (purpose := self._schedule.due(step, recent_scores, self._selection.score_to_beat)):
@@ -96,7 +104,7 @@ class TrainingEvaluation:
         if config.synchronous:  # results take effect only at fixed steps, so the run repeats
             self._wait()
             self._record_pending()
-        if not (self._pending or self._best.solves or step >= config.num_timesteps):
+        if not (self._pending or self._best.solves or is_last):
             self._schedule.note_start(step, purpose, recent_scores)
             self._pending, self._cpu_seconds = self._latest, 0.0
             allowance, test = self._allowances.during_training(step), self._allowances.test(step)
@@ -108,6 +116,7 @@ class TrainingEvaluation:
             return True
         if self._hooks.interrupted():
             return False
+        self._has_finished = True
         if not self._best.solves:
             say("Evaluating the last policy, and then testing the best on fresh episodes.")
         self._wait(near_the_end=True)
@@ -160,11 +169,10 @@ class TrainingEvaluation:
         try:
             request = self._procedure.send(last_result)
         except StopIteration:
-            self._procedure, self._confirming = None, False
+            self._procedure, self._is_deciding = None, False
             return
-        self._confirming = request.task.stream == Stream.CONFIRMATION
-        self._evaluator.runtime.publish(request)
-        self._evaluator.fill(1)
+        self._is_deciding = request.task.may_end_run
+        self._evaluator.start(request, on_every_core=self._is_deciding or self._has_finished)
 
     def _wait(self, *, near_the_end: bool = False) -> None:
         """Blocks until the current procedure has ended, or the run is interrupted."""
@@ -179,6 +187,6 @@ class TrainingEvaluation:
         It is called even when no round is being played, because polling replaces a dead evaluator.
         """
         assert self._evaluator is not None
-        for result in self._evaluator.take_any(timeout):
+        if result := self._evaluator.result(timeout):
             self._cpu_seconds += result.cpu_seconds
             self._request_next_round(result)

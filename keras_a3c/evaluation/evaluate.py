@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from keras_a3c.console import Progress, figure
+from keras_a3c.console import figure
 from keras_a3c.envs.factory import EnvFn
 from keras_a3c.envs.ledger import Episode
 from keras_a3c.evaluation.environment import open_for_play
 from keras_a3c.evaluation.scores import Evaluation, collect
+from keras_a3c.progress import Progress
 from keras_a3c.serving.loading import PathLike
 
 

@@ -24,12 +24,15 @@ class Round(NamedTuple):
     first: int
     end: int
     fixed_so_far: int = 0  # the most fixed episodes that any policy has played
+    may_end_run: bool = False  # it tries for `stop_at_score`
+    evaluators: int = 1  # how many share the episodes
 
 
 class RoundResult(NamedTuple):
     episodes: list[Episode]  # in the order of their seeds
     seconds: float
     cpu_seconds: float
+    can_be_shared: bool = True  # False if the episodes have to be played in order
 
 
 _Result = TypeVar("_Result")
@@ -50,12 +53,19 @@ class Budget:
         self._max_fixed = 0
 
     def play(
-        self, weights: Weights, stream: Stream, episodes: list[Episode], total: int
+        self,
+        weights: Weights,
+        stream: Stream,
+        episodes: list[Episode],
+        total: int,
+        *,
+        may_end_run: bool = False,
     ) -> Procedure[None]:
         """Extends `episodes` to `total` in one round, even if that exceeds the budget."""
         if len(episodes) >= total:
             return
-        result = yield weights._replace(task=Round(stream, len(episodes), total, self._max_fixed))
+        task = Round(stream, len(episodes), total, self._max_fixed, may_end_run)
+        result = yield weights._replace(task=task)
         if stream == Stream.EVALUATION:
             self._max_fixed = max(self._max_fixed, total)
         episodes += result.episodes

@@ -16,7 +16,8 @@ Purpose = Literal["best", "target"]
 # worse than the best still gets a little, because training episodes can mislead.
 _SHARE_NEAR_TARGET, _SHARE_NEAR_BEST, _SHARE_FAR = 0.2, 0.05, 0.0125
 _MIN_SECONDS_APART = 2.0
-_SYNCHRONOUS_EVALUATIONS = 10
+# A synchronous run has this many evaluations or, with no given length, one for so many statistics.
+_SYNCHRONOUS_EVALUATIONS, _STATISTICS_PER_EVALUATION = 10, 5
 
 
 def crossed(interval: int, before: int, step: int) -> bool:
@@ -27,6 +28,8 @@ def crossed(interval: int, before: int, step: int) -> bool:
 def fixed_interval(config: ResolvedConfig) -> int | None:
     """Returns the steps between evaluations, or None if they are scheduled by the clock."""
     if config.eval_interval is None and config.synchronous:  # the clock would not be reproducible
+        if config.num_timesteps is None:
+            return _STATISTICS_PER_EVALUATION * config.stats_interval
         return max(1, config.num_timesteps // _SYNCHRONOUS_EVALUATIONS)
     return config.eval_interval
 
@@ -39,7 +42,7 @@ class EvaluationSchedule:
 
     def __init__(self, config: ResolvedConfig, first_step: int) -> None:
         self._interval, self._target = fixed_interval(config), config.stop_at_score
-        self._earliest_step = min(config.stats_interval, config.num_timesteps // 10)
+        self._earliest_step = min(config.stats_interval, (config.num_timesteps or math.inf) / 10)
         self._cores = available_cores()
         self._last_step = first_step
         self._purpose: Purpose = "best"

@@ -159,7 +159,7 @@ class Selection:
             return None
         total: int | None = max(self._full_evaluation, len(episodes))
         while total:
-            yield from self._budget.play(weights, stream, episodes, total)
+            yield from self._budget.play(weights, stream, episodes, total, may_end_run=True)
             mean = Estimate.of_mean(_scores(episodes))
             margin = mean._replace(value=mean.value - target)
             if mean.upper_bound < target or self._is_settled(margin):

@@ -28,7 +28,8 @@ class Evaluator:
     """Has its own network and environments, and plays one round for each call of `run`.
 
     Args:
-        generation: how many earlier evaluators of this run have failed and been replaced.
+        index: 0 for the run's first evaluator. The others only take shares of long rounds.
+        generation: how many evaluators with this index have failed and been replaced.
     """
 
     def __init__(
@@ -39,9 +40,10 @@ class Evaluator:
         config: ResolvedConfig,
         env_factory: EnvFactory,
         preprocessor: Preprocessor,
+        index: int = 0,
         generation: int,
     ) -> None:
-        self._config, self._generation = config, generation
+        self._config, self._index, self._generation = config, index, generation
         episode_count = () if config.eval_episodes == "auto" else (config.eval_episodes,)
         spec = BatchSpec(
             env_factory,
@@ -58,19 +60,21 @@ class Evaluator:
         self._load = weights_loader(network)
         stepper = Stepper(step_function(network, network.spaces), network.spaces, untraced=True)
         self._policy = network_policy(stepper, greedy=config.greedy)
-        self._has_probed = False
+        self._has_probed = index > 0  # rounds are shared only if their order does not matter
         # For recorded data: the number of the fixed episode that the data has reached. It is
         # infinite after fresh episodes, so that the next fixed episode rewinds the data.
         self._position: float = 0
 
     def run(self, weights: Weights) -> RoundResult:
-        """Plays the `Round` in `weights.task`, with those weights."""
+        """Plays the `Round` in `weights.task`, with those weights, or this evaluator's share."""
+        stream, first, end, fixed_so_far, _, sharing = weights.task
+        if self._index >= sharing:
+            return RoundResult([], 0.0, 0.0)
         self._load(weights.vector)
         if not self._has_probed:
             seeds = self._seeds(Stream.EVALUATION, SEEDS_TO_REPLAY)
             self._player.detect_sequential(self._policy, seeds)
             self._has_probed = True
-        stream, first, end, fixed_so_far = weights.task
         is_fixed = stream == Stream.EVALUATION
         if self._player.sequential and not is_fixed and self._position < fixed_so_far:
             self._seek(fixed_so_far)  # fresh episodes take the data that follows the fixed ones
@@ -79,10 +83,12 @@ class Evaluator:
             self._seek(first)
         # Each confirmation has its own seeds, so that repeated attempts are independent.
         seeds = self._seeds(stream, end, *([weights.step] if stream == Stream.CONFIRMATION else []))
-        episodes = [e._replace(number=first + e.number) for e in self._play(seeds[first:])]
+        numbers = range(first + self._index, end, sharing)
+        played = self._play([seeds[number] for number in numbers])
+        episodes = [episode._replace(number=numbers[episode.number]) for episode in played]
         self._position = end if is_fixed else math.inf
         seconds, cpu_seconds = time.monotonic() - started, time.process_time() - cpu_started
-        return RoundResult(sorted(episodes), seconds, cpu_seconds)
+        return RoundResult(sorted(episodes), seconds, cpu_seconds, not self._player.sequential)
 
     def _seek(self, first: int) -> None:
         """Moves recorded data to the fixed episode `first`, so that all policies see the same data.

@@ -1,6 +1,7 @@
 """Reports a run's training score to its study at regular stages, so that it can be pruned."""
 
 import csv
+import math
 import statistics
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -22,7 +23,7 @@ class ProgressReport(NamedTuple):
 def budget_used(config: Config | ResolvedConfig, steps: float, seconds: float) -> float:
     """Returns the fraction of its steps or of its time that a run has used, whichever is larger."""
     time_used = seconds / config.max_seconds if config.max_seconds else 0.0
-    return min(1.0, max(steps / config.num_timesteps, time_used))
+    return min(1.0, max(steps / (config.num_timesteps or math.inf), time_used))
 
 
 class ProgressReporter:

@@ -127,15 +127,22 @@ def _plan_baseline(definition: Definition, trust: bool) -> tuple[dict[str, Any],
     If a default has changed since the study began, as it may on another machine, the flags
     include the value that it had then.
     """
-    plan = make_plan(Config(**definition.flags), None, None, trust=trust)
+    # Trials do not time the environment, so the baseline is not fitted to it either.
+    plan = make_plan(Config(**definition.flags), None, None, trust=trust, fit=False)
     current = plan.config.as_text()
-    changed = {name: old for name, old in definition.start.items() if current.get(name, old) != old}
+    changed: dict[str, Any] = {}
+    if plan.config.num_timesteps is None:  # trials are compared at equal steps
+        changed["num_timesteps"] = plan.usual_steps
+    changed |= {
+        name: old for name, old in definition.start.items() if current.get(name, old) != old
+    }
     flags = definition.flags | changed
     return flags, make_plan(Config(**flags), None, None, None, trust=trust) if changed else plan
 
 
 def _budget_flags(baseline: ResolvedConfig, fixed: set[str]) -> dict[str, Any]:
     """Returns flags that give every run the baseline's steps, and statistics at every stage."""
+    assert baseline.num_timesteps is not None
     stats_interval = min(baseline.stats_interval, max(1, baseline.num_timesteps // STAGES))
     flags = {"num_timesteps": baseline.num_timesteps, "stats_interval": stats_interval}
     if baseline.stop_at_score is not None and "stop_at_score" in fixed:

@@ -252,6 +252,21 @@ class ActionDistribution(keras.layers.Layer):
         pieces = zip(self._parts, self._split(parameters), strict=True)
         return tf.add_n([part.entropy(p) for part, p in pieces])
 
+    def mean_log_prob(self, parameters: tf.Tensor) -> tf.Tensor:
+        """Returns the mean log-probability of a discrete part's allowed choices, summed over parts.
+
+        As a bonus it is a log barrier (Agarwal et al. 2021, "On the Theory of Policy Gradient
+        Methods"). Unlike the entropy's, its gradient does not vanish as a choice becomes rare.
+        """
+        total = tf.zeros_like(parameters[:, 0])
+        for part, own in zip(self._parts, self._split(parameters), strict=True):
+            if isinstance(part, _Categorical):
+                logits = part.logits(own)
+                allowed = tf.cast(logits > MASKED_LOGIT / 2, tf.float32)
+                shares = allowed / tf.maximum(tf.reduce_sum(allowed, axis=2, keepdims=True), 1.0)
+                total += tf.reduce_sum(shares * tf.nn.log_softmax(logits), axis=[1, 2])
+        return total
+
     def to_actions(self, sample: tf.Tensor) -> dict[str, tf.Tensor]:
         """Returns each leaf's action, valid for `env.step`."""
         pieces = zip(self._names, self._parts, self._split_sample(sample), strict=True)

@@ -41,6 +41,7 @@ class Unrolled(NamedTuple):
     entropies: tf.Tensor
     values: tf.Tensor
     features: tf.Tensor  # [T, B, feature_size]: the policy head's input, for a head of your own
+    mean_log_probs: tf.Tensor  # see `ActionDistribution.mean_log_prob`
 
 
 class StoredModel(keras.Model):
@@ -176,9 +177,13 @@ class ActorCritic(StoredModel):
         """Runs over encoded inputs, and evaluates the actions `samples` `[T, B, sample_size]`."""
         parameters, values, features, _ = self._heads(inputs, first, core_state)
         log_probs = self.distribution.log_prob(parameters, _fold(samples))
-        flat = (log_probs, self.distribution.entropy(parameters), values)
-        log_probs, entropies, values = (tf.reshape(part, first.shape) for part in flat)
-        return Unrolled(log_probs, entropies, values, tf.reshape(features, [*first.shape, -1]))
+        return Unrolled(
+            log_probs=tf.reshape(log_probs, first.shape),
+            entropies=tf.reshape(self.distribution.entropy(parameters), first.shape),
+            values=tf.reshape(values, first.shape),
+            features=tf.reshape(features, [*first.shape, -1]),
+            mean_log_probs=tf.reshape(self.distribution.mean_log_prob(parameters), first.shape),
+        )
 
     def policy(
         self, inputs: Tensors, first: tf.Tensor, core_state: tf.Tensor

@@ -38,6 +38,11 @@ class RunningMoments(keras.layers.Layer):
         self.mean.assign(tf.cast(mean + fraction * delta, tf.float32))
         self.variance.assign(tf.cast(variance, tf.float32))
 
+    def forget(self, samples: tf.Tensor, keep: tf.Tensor) -> None:
+        """Lowers the count by `samples`, though not below `keep`, so that new data weighs more."""
+        count = tf.convert_to_tensor(self.count)
+        self.count.assign(tf.maximum(count - samples, tf.minimum(count, keep)))
+
     def standardize(self, values: tf.Tensor) -> tf.Tensor:
         """Returns the z-scores of `values`, clipped to ±`CLIP`."""
         return tf.clip_by_value(self._z_scores(values), -CLIP, CLIP)

@@ -41,7 +41,10 @@ class TracedOnce:
         self._calls_until_compiled = math.inf if compile_now else self._calls_until_compiled - 1
         if self._graph is not None and not compile_now:
             return self._graph(*tensors)
-        function = tf.function(flat, jit_compile=compile_now, autograph=False)
+        # A graph that is there already is compiled as it is, which spares a second tracing.
+        graph = self._graph
+        body = flat if graph is None else lambda *leaves: graph(*leaves)
+        function = tf.function(body, jit_compile=compile_now, autograph=False)
         self._graph = function.get_concrete_function(*tensors)
         results = self._graph(*tensors)
         release_free_memory()

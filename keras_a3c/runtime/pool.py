@@ -65,7 +65,7 @@ class _WorkerState:
 
 
 class Pool:
-    """A fixed number of workers, each with a bounded queue of results.
+    """Workers of one kind, each with a bounded queue of results.
 
     No method waits for a result for longer than its `timeout`.
     """
@@ -84,12 +84,22 @@ class Pool:
             job: returns a worker's job, given its index and how often it has been replaced.
         """
         self.runtime = runtime
-        self._supervisor, self._names, self._job = supervisor, names, job
-        self._queue_length = queue_length
-        workers = (runtime.start(job(index, 0), queue_length) for index in range(len(names)))
-        self._states = [_WorkerState(worker) for worker in workers]
+        self._supervisor, self._job, self._queue_length = supervisor, job, queue_length
+        self._names: list[str] = []
+        self._states: list[_WorkerState] = []
+        for name in names:
+            self.add(name)
         self._turn = 0
         self._last_poll = time.monotonic()
+
+    def __len__(self) -> int:
+        return len(self._states)
+
+    def add(self, name: str) -> None:
+        """Starts one more worker."""
+        worker = self.runtime.start(self._job(len(self), 0), self._queue_length)
+        self._names.append(name)
+        self._states.append(_WorkerState(worker))
 
     def fill(self, depth: int) -> None:
         """Requests results until each worker is `depth` ahead, or `queue_length` if less."""

@@ -44,9 +44,9 @@ class EnvKind:
 
 
 _TOTAL_ENVS, _TOTAL_AGENTS = 16, 64  # over all runners. Whichever is reached first sets the default
-_MANY_ENTRIES, _MANY_CATEGORIES = 8, 16  # above these, `join_entries` and `scale_one_hots` are on
+_MANY_ENTRIES, MANY_CATEGORIES = 8, 16  # above these, `join_entries` and `scale_one_hots` are on
 _BASE: Defaults = {
-    "num_timesteps": 500_000,
+    "num_timesteps": None,
     "frame_size": None,
     "frame_stack": 1,
     "life_loss_ends_return": False,
@@ -63,7 +63,6 @@ _BASE: Defaults = {
     "greedy": True,
 }
 _ATARI: Defaults = {
-    "num_timesteps": 3_000_000,
     "life_loss_ends_return": True,
     "clip_rewards": True,
     "normalize_rewards": False,
@@ -104,7 +103,7 @@ def resolve(config: Config, kind: EnvKind, algorithm_defaults: Defaults) -> Reso
         "images": kind.image_names,
         "join_entries": lambda config: kind.entries > _MANY_ENTRIES and config.torso in TORSOS,
         "scale_one_hots": lambda config: (
-            kind.categories > _MANY_CATEGORIES
+            kind.categories > MANY_CATEGORIES
             and config.normalize_observations
             and config.torso in TORSOS
         ),

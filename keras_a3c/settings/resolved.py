@@ -86,8 +86,11 @@ class ResolvedConfig:
         "Where the trainer computes: auto, cpu or gpu.",
     )
 
-    num_timesteps: int = _stopping(
-        _COUNT, AUTO, "How many steps to train for, counted over all environments."
+    num_timesteps: int | None = _stopping(
+        _OPTIONAL_COUNT,
+        AUTO,
+        "How many steps to train for, counted over all environments. None: until the scores stop "
+        "improving.",
     )
     stop_at_score: float | None = _stopping(
         parsers.optional(parsers.number()),
@@ -234,7 +237,8 @@ class ResolvedConfig:
     algorithm: str = _learning(
         parsers.variant(ALGORITHMS),
         "ppo",
-        f"One of {', '.join(ALGORITHMS)}, or your own module:Class.",
+        f"One of {', '.join(ALGORITHMS)}, or your own module:Class. If you give none, a slow "
+        "simulator gets sac.",
         fixed=True,
     )
     gamma: float = _learning(
@@ -244,7 +248,11 @@ class ResolvedConfig:
         auto=True,
     )
     optimizer: str = _learning(
-        parsers.choice("adam", "rmsprop", "muon"), "adam", "adam, rmsprop or muon.", fixed=True
+        parsers.choice("adam", "rmsprop", "muon"),
+        "adam",
+        "adam, rmsprop or muon.",
+        fixed=True,
+        auto=True,
     )
     learning_rate: float = _learning(
         parsers.number(0), AUTO, "The learning rate at the first step."

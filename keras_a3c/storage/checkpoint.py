@@ -43,6 +43,7 @@ class Checkpoint:
         score: only the best policy has one.
         confirmed: the highest `stop_at_score` that the policy has been shown to reach.
         replay_steps: how many steps the replay files beside the checkpoint hold.
+        course: what `training.course.Course` needs to go on where it was.
     """
 
     info: PolicyInfo
@@ -53,6 +54,7 @@ class Checkpoint:
     score: Score | None = None
     confirmed: float | None = None
     replay_steps: int = 0
+    course: dict[str, Any] | None = None
 
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
@@ -62,6 +64,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "replay_steps": checkpoint.replay_steps,
         "score": checkpoint.score and checkpoint.score._asdict(),
         "confirmed": checkpoint.confirmed,
+        "course": checkpoint.course,
     }
     arrays: dict[str, Any] = {"manifest": np.frombuffer(json.dumps(manifest).encode(), np.uint8)}
     arrays |= {f"weights/{name}": array for name, array in checkpoint.weights.items()}
@@ -83,6 +86,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
             manifest["score"] and Score.from_json(manifest["score"]),
             manifest["confirmed"],
             manifest["replay_steps"],
+            manifest["course"],
         )
 
 

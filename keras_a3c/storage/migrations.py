@@ -73,7 +73,7 @@ def read_upgraded_flag_file(path: Path, max_characters: int = MAX_CHARACTERS) ->
 
 def upgraded_description(stored: dict[str, Any]) -> dict[str, Any]:
     """Upgrades an export's `policy.json`, or a checkpoint's manifest."""
-    upgraded = {"weights_sha256": None, "score": None, "replay_steps": 0} | stored
+    upgraded = {"weights_sha256": None, "score": None, "replay_steps": 0, "course": None} | stored
     if "rating" in stored:  # of a checkpoint, in formats 1 and 2
         rating = stored["rating"]
         upgraded["score"] = rating and {"mean": rating["mean"]}

@@ -22,8 +22,11 @@ def announce(plan: Plan, run_dir: Path) -> None:
         layers += [f"dense layers of {to_text(config.hidden_units)}"] if config.hidden_units else []
     layers.append(f"{config.core} of {config.lstm_units}" if config.lstm_units else "no memory")
     say(f"  model: {'; '.join(layers)}")
+    length = f"{config.num_timesteps:,} steps" if config.num_timesteps else "until it has learned"
     say(
-        f"  training: {config.num_timesteps:,} steps; {config.num_runners} x "
+        f"  training: {length}; {config.num_runners} x "
         f"{config.envs_per_runner} environments (runners x copies); learning rate "
         f"{config.learning_rate:g}; gamma {config.gamma:g}. config.flags has every setting"
     )
+    for note in plan.fit_notes:
+        say(f"  {note}")

@@ -105,6 +105,7 @@ class Checkpointer:
                 status.seconds(),
                 learner.updates,
                 replay_steps=self._saved_replay.length,
+                course=status.course.to_json(),
             )
         )
         if replay is not None:

@@ -17,11 +17,13 @@ from keras_a3c.evaluation.scores import describe_score
 from keras_a3c.machine import available_cores
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.backend import start_tensorflow, tf
+from keras_a3c.progress import reminding
 from keras_a3c.runtime.launching import Launcher
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.exports import find_export_of
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.announcement import announce
+from keras_a3c.training.course import ENDINGS, MIN_AGE
 from keras_a3c.training.failure import record_failure
 from keras_a3c.training.plan import Plan
 from keras_a3c.training.status import RunStatus
@@ -33,7 +35,7 @@ if TYPE_CHECKING:
     from keras_a3c.algorithms.learner import Learner
     from keras_a3c.serving.export import Traced
 
-_FINISHED_REASONS = ("num_timesteps", "stop_at_score")
+_FINISHED_REASONS = ("num_timesteps", "stop_at_score", *ENDINGS)
 # If a step is used in more gradients than this, on average, runners mostly wait for the trainer.
 _HIGH_SAMPLE_REUSE = 16
 
@@ -48,7 +50,8 @@ class Run:
         steps: agent steps, counting those from before a resume.
         best_score: the exported policy's mean over test episodes, which had no part in choosing
             it. None if it was not tested.
-        reason: why it ended: `num_timesteps`, `stop_at_score`, `max_seconds` or `callback`.
+        reason: why it ended: `num_timesteps`, `stop_at_score`, `max_seconds` or `callback`. A run
+            with no `num_timesteps` ends by `plateau`, `no_progress` or `upper_bound`.
         verdict: a few lines of text about the score and how training went.
         score_interval: the 95% interval of `best_score`. None if all episodes scored the same.
         score_episodes: how many test episodes there were. It is None for a run that was stored
@@ -72,7 +75,7 @@ def result_if_finished(plan: Plan, status: RunStatus) -> Run | None:
         return None
     if plan.config.eval_episodes and status.best.policy and not status.best.score:
         return None  # the score is out of date, because a setting that affects it has changed
-    if not solved and status.step < plan.config.num_timesteps:
+    if not (reason := "stop_at_score" if solved else status.course.reason()):
         return None
     export = find_export_of(_policy_to_export(plan, status), _export_folder(plan, folder))
     if export is None:
@@ -80,7 +83,7 @@ def result_if_finished(plan: Plan, status: RunStatus) -> Run | None:
     remedy = "--stop_at_score=none" if solved else "a larger --num_timesteps"
     say(f"{folder.path} has already finished. To train it further, pass {remedy}.")
     summary = describe_score(status.best.score) if status.best.score else ""
-    return _result(status, export, "stop_at_score" if solved else "num_timesteps", summary)
+    return _result(status, export, reason, summary)
 
 
 def execute_plan(
@@ -107,7 +110,7 @@ def execute_plan(
         status.write()
         with start_workers(plan, stop.signals, trial_launcher) as workers:
             # Signals may interrupt this block, which takes seconds and has nothing to save yet.
-            with stop.signals.deferred(False):
+            with stop.signals.deferred(False), reminding("building the network"):
                 learner = learner or make_learner(plan)
                 from keras_a3c.serving.export import trace_policy
                 from keras_a3c.training.history import History
@@ -120,7 +123,8 @@ def execute_plan(
             reason = Trainer(plan, learner, workers, history, stop, while_waiting).run()
         export = _export_folder(plan, folder)
         if reason != stop.signals.name and not trial_launcher:
-            export = _export(plan, status, learner, trace_once())
+            with reminding("exporting"):
+                export = _export(plan, status, learner, trace_once())
         status.write("finished" if reason in _FINISHED_REASONS else "stopped", reason)
     except BaseException as error:
         if stop.signals.interrupted:
@@ -135,6 +139,11 @@ def execute_plan(
         _say_stopped(status, stop)
     best = status.best
     summary = verdict(plan, history.scores, best.score, best.test, path_argument(folder.path))
+    if reason in ENDINGS:
+        summary += (
+            f"\nThe run ended at step {status.step:,}, because {ENDINGS[reason]}. To train it "
+            "further, resume it with a larger --num_timesteps."
+        )
     if not learner.updates:
         warn(f"The run ended by {reason} before its first update, so it learned nothing.")
         summary = "Nothing was learned. The export holds the weights that the run began with."
@@ -157,7 +166,8 @@ def make_learner(plan: Plan) -> Learner:
     with tf.device(device):
         network = build_network(plan.preprocessor.spaces, Architecture.of(config), config.seed)
         may_end_early = config.stop_at_score is not None or config.max_seconds is not None
-        guaranteed_steps = 0 if may_end_early else config.num_timesteps - plan.first_step
+        last_step = config.num_timesteps or round(MIN_AGE * plan.usual_steps)
+        guaranteed_steps = 0 if may_end_early else last_step - plan.first_step
         algorithm = plan.algorithm(network, config)
         if plan.goals:
             algorithm.use_goals(plan.goals)

@@ -11,6 +11,7 @@ from keras_a3c.envs.info import Means
 from keras_a3c.runtime.report import Report
 
 _RECENT = 20  # how many of the latest episodes or trajectories the progress line averages
+_SUCCESS_NAMES = ("is_success", "success")  # what an episode's last `info` may call a success
 _TAG_GROUPS = {
     "score": "episode",
     "length": "episode",
@@ -36,6 +37,7 @@ class Metrics:
         self._means, self._info_means, self._step_info_means = Means(), Means(), Means()
         self._recent_rewards: collections.deque[float] = collections.deque(maxlen=_RECENT)
         self.recent_scores: collections.deque[float] = collections.deque(maxlen=_RECENT)
+        self._recent_successes: collections.deque[float] = collections.deque(maxlen=_RECENT)
         self.latest_evaluation: float | None = None
         self._interval_start = (step, time.monotonic())
         self._interval_seconds: dict[str, collections.Counter[str]] = _zero_seconds()
@@ -47,6 +49,8 @@ class Metrics:
     def add_report(self, report: Report) -> None:
         for episode in report.episodes:
             self.recent_scores.append(episode.score)
+            successes = [episode.info[name] for name in _SUCCESS_NAMES if name in episode.info]
+            self._recent_successes.extend(successes[:1])
             self._means.add({"score": episode.score, "length": episode.length})
             self._info_means.add({f"info/{key}": value for key, value in episode.info.items()})
         self._recent_rewards.append(report.reward_per_step)
@@ -73,6 +77,8 @@ class Metrics:
         elif self._recent_rewards:
             reward = statistics.fmean(self._recent_rewards)
             note = f"no episode has ended, reward per step {reward:.4g}"
+        if self._recent_successes:
+            note += f", success {statistics.fmean(self._recent_successes):.0%}"
         if self.latest_evaluation is not None:
             note += f", evaluation {self.latest_evaluation:.4g}"
         return note

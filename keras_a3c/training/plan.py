@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 from pathlib import Path
 
-from keras_a3c.algorithms.interface import Algorithm, Workload, find_algorithm
+from keras_a3c.algorithms.interface import Algorithm, Workload, find_algorithm, resolve_run
 from keras_a3c.console import warn
 from keras_a3c.envs.check import BEFORE_TRAINING, UNUSED_MASK, Effort, Findings
 from keras_a3c.envs.factory import EnvFactory, EnvFn, find_env, for_evaluation, importable_name
@@ -14,7 +14,7 @@ from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.errors import ConfigError, nearest
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.settings.config import Config, given_settings, names_every_setting
-from keras_a3c.settings.defaults import EnvKind, resolve
+from keras_a3c.settings.defaults import EnvKind
 from keras_a3c.settings.flagfile import check_storable
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.settings.unused import unused_flags
@@ -23,6 +23,7 @@ from keras_a3c.storage.exports import check_export_dir, check_export_name
 from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.environment import check_trainable, kind_of, rounding_warnings
+from keras_a3c.training.fitting import fitted
 from keras_a3c.training.goal_process import GoalProcess
 from keras_a3c.training.memory_estimate import check_memory
 from keras_a3c.training.resuming import check_unchanged, resumed_config, with_architecture_of
@@ -38,6 +39,7 @@ class Plan:
         random_scores: the scores of random play in the evaluation environment.
         resumed: the checkpoint that the run continues from, if it resumes.
         loaded: the policy that a new run starts from, if `--load` names one.
+        fit_notes: say which settings were chosen for the simulator, and why.
         goals: computes the rewards of relabelled goals, if the algorithm relabels any.
     """
 
@@ -53,6 +55,7 @@ class Plan:
     resumed: Checkpoint | None
     loaded: Checkpoint | None
     goals: GoalProcess | None
+    fit_notes: list[str]
 
     @property
     def env_spaces(self) -> EnvSpaces:
@@ -61,6 +64,10 @@ class Plan:
     @property
     def first_step(self) -> int:
         return self.resumed.info.step if self.resumed else 0
+
+    @property
+    def usual_steps(self) -> int:
+        return self.algorithm.usual_steps(self.kind)
 
     def policy_info(self, step: int) -> PolicyInfo:
         return PolicyInfo(self.config, self.env_spaces, step)
@@ -73,6 +80,7 @@ def make_plan(
     effort: Effort | None = BEFORE_TRAINING,
     *,
     trust: bool = False,
+    fit: bool = True,
 ) -> Plan:
     """Inspects the environment, resolves the settings, and warns of likely mistakes.
 
@@ -80,13 +88,15 @@ def make_plan(
         folder: the existing run to resume, or None for a new run.
         effort: how much to play the environment with random actions. None skips random play.
         trust: import a stored run's `module:name` settings, whatever they lead to.
+        fit: choose settings by what random play shows. A resumed run keeps those that it has.
 
     Raises:
         ConfigError: if the settings, the environment or the stored run cannot be used.
     """
     given = given_settings(asked)
     asked, resumed, loaded = _starting_point(asked, env_fn, folder, trust)
-    algorithm, factory = find_algorithm(asked.algorithm), find_env(asked, env_fn)
+    find_algorithm(asked.algorithm)  # a wrong name is refused before the environment is made
+    factory = find_env(asked, env_fn)
     _check_export_path(asked, is_new=not resumed)
 
     with contextlib.closing(Survey(factory, asked, effort, shown=True)) as survey:
@@ -97,8 +107,7 @@ def make_plan(
                 f"The spaces of {factory.name} are not those that --{flag} was trained on."
             )
         kind = kind_of(survey.description, asked)
-        config = resolve(asked, kind, algorithm.defaults(kind))
-        workload = algorithm.workload(config, kind)
+        config, algorithm, workload = resolve_run(asked, kind)
         if resumed and folder:
             check_unchanged(workload.fixed_settings, asked, vars(resumed.info.config), folder)
         else:
@@ -106,7 +115,13 @@ def make_plan(
             check_storable(config.as_text())
         preprocessor = Architecture.of(config).preprocessor(env_spaces)
         check_memory(config, kind, preprocessor.spaces, workload)
-        findings = survey.play(side_by_side=config.envs_per_runner > 1)
+        findings, fit_notes = survey.play(), list[str]()
+        if fit and not resumed:
+            asked, fit_notes = fitted(asked, kind, env_spaces, findings)
+            config, algorithm, workload = resolve_run(asked, kind)
+            preprocessor = Architecture.of(config).preprocessor(env_spaces)
+        if config.envs_per_runner > 1:
+            survey.check_two_copies()
     if workload.relabelling_flag and findings.goal_fault:
         raise ConfigError(
             f"The goals of {factory.name} cannot be relabelled: {findings.goal_fault} Or train "
@@ -144,6 +159,7 @@ def make_plan(
         resumed,
         loaded,
         GoalProcess(factory, config) if workload.relabelling_flag else None,
+        fit_notes,
     )
 
 
@@ -155,7 +171,7 @@ def _survey_eval_env(
     with contextlib.closing(Survey(factory, config, effort)) as survey:
         if not same_interface(found := survey.description.spaces, trained_on):
             raise ConfigError(f"{factory.name} has {found}, but training has {trained_on}.")
-        return survey.play(side_by_side=False)
+        return survey.play()
 
 
 def _starting_point(

@@ -4,6 +4,7 @@ import time
 
 from keras_a3c.evaluation.best import BestPolicy
 from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.training.course import Course
 from keras_a3c.training.plan import Plan
 
 
@@ -19,6 +20,7 @@ class RunStatus:
         self.folder = folder
         self.step = plan.first_step
         self.best = BestPolicy(folder, plan.config)
+        self.course = Course.of(plan)
         self._start_time = started - (plan.resumed.seconds if plan.resumed else 0.0)
 
     def seconds(self) -> float:

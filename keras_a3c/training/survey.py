@@ -45,7 +45,8 @@ class Survey:
             if config.runtime == "ray":
                 raise ConfigError("--display needs --runtime=local. On a cluster, use --monitor.")
             Window(factory.name).close()  # raises if there is no display
-        self._name, self._effort = factory.name, effort
+        self._name, self._is_built_in, self._effort = factory.name, factory.is_built_in, effort
+        self._findings = Findings()
         render = shown and (config.display or config.monitor)
         [seed] = derive_seeds(config.seed, Stream.CHECK, 1)
         survey = functools.partial(_survey, factory, render, seed, effort, config.runner_timeout)
@@ -55,26 +56,35 @@ class Survey:
         except Crashed as crash:
             raise ConfigError(f"Cannot make {factory.name}: its process {crash}.") from None
 
-    def play(self, *, side_by_side: bool) -> Findings:
-        """Plays at random. With `side_by_side`, also checks that two copies can share a process."""
-        findings = Findings()
-        if self._effort is None:
-            return findings
+    def play(self) -> Findings:
+        """Plays at random, and returns what that has shown."""
+        if self._effort is not None:
+            with self._reporting_crash():
+                while findings := next(self._survey):
+                    self._findings = findings
+        return self._findings
+
+    def check_two_copies(self) -> None:
+        """After `play`, checks that two copies can share a process. It may add to the warnings."""
+        if self._effort and not self._is_built_in and check.FAILURE not in self._findings.warnings:
+            advice = f" That was with two copies. If they cannot share one: {check.ONE_COPY}"
+            with self._reporting_crash(advice):
+                next(self._survey, None)
+
+    @contextlib.contextmanager
+    def _reporting_crash(self, advice: str = "") -> Iterator[None]:
+        """Turns a crash into an error if it came early, and otherwise into a warning."""
+        assert self._effort is not None
         try:
-            with contextlib.suppress(StopIteration):
-                while True:
-                    findings = self._survey.send(side_by_side)
+            yield
         except Crashed as crash:
             failure = (
-                f"{self._name} failed after at least {findings.steps:,} steps of random play: its "
-                f"process {crash}."
+                f"{self._name} failed after at least {self._findings.steps:,} steps of random "
+                f"play: its process {crash}.{advice}"
             )
-            if findings.testing_two_copies:
-                failure += f" That was with two copies. If they cannot share one: {check.ONE_COPY}"
-            if findings.steps < self._effort.fatal_steps:
+            if self._findings.steps < self._effort.fatal_steps:
                 raise ConfigError(failure) from None
-            findings.warnings[check.FAILURE] = failure
-        return findings
+            self._findings.warnings[check.FAILURE] = failure
 
     def close(self) -> None:
         self._survey.close()
@@ -100,18 +110,14 @@ def _survey(
 ) -> Conversation:
     """The generator that does a survey's work, possibly in a child process.
 
-    It first yields the environment's description, and is sent `side_by_side`. After that it yields
-    the findings so far, from time to time.
+    It first yields the environment's description, then the findings so far from time to time, and
+    None when random play is over. If it is resumed after that, it tries two copies side by side.
     """
-    findings = Findings()
     with _opened(BatchSpec(factory, render=render), seed) as envs:
-        side_by_side = yield envs.description
+        yield envs.description
         assert effort is not None
-        yield from check.play_at_random(envs, seed, effort, timeout, findings)
-    if not side_by_side or factory.is_built_in or check.FAILURE in findings.warnings:
-        return
-    findings.testing_two_copies = True
-    yield findings
+        yield from check.play_at_random(envs, seed, effort, timeout, Findings())
+    yield None
     with contextlib.ExitStack() as cleanup:
         try:
             envs = cleanup.enter_context(_opened(BatchSpec(factory, size=2), seed))

@@ -1,20 +1,24 @@
 """The trainer's loop: collect trajectories, update, publish the weights, and log."""
 
+import math
 import statistics
 from collections.abc import Callable
 
 from keras_a3c.algorithms.learner import Learner
-from keras_a3c.console import Progress
+from keras_a3c.console import say
 from keras_a3c.estimates import load_scipy
 from keras_a3c.evaluation.during_training import TrainerHooks, TrainingEvaluation
 from keras_a3c.evaluation.selection import Candidate
+from keras_a3c.progress import Progress, reminding
 from keras_a3c.runtime.collector import Collector
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.runtime.report import Report
 from keras_a3c.training.checkpointing import Checkpointer
+from keras_a3c.training.course import ENDINGS
 from keras_a3c.training.history import History
 from keras_a3c.training.plan import Plan
 from keras_a3c.training.stopping import StopRequests
+from keras_a3c.training.time_budget import TimeBudget
 from keras_a3c.training.workers import Workers
 
 
@@ -52,7 +56,11 @@ class Trainer:
             self._checkpointer.stored_best(),
             hooks,
             learner.scaler_indices,
+            only_to_finish=status.course.reason() is not None,
         )
+        self._time_budget = None
+        if config.max_seconds and not (config.num_timesteps or config.synchronous):
+            self._time_budget = TimeBudget(stop.deadline, plan.findings.step_seconds or 0.0)
 
     def run(self) -> str:
         """Trains until there is a reason to stop, and returns that reason."""
@@ -62,7 +70,7 @@ class Trainer:
             self._workers.runners.fill(1)
             load_scipy()  # a slow import, made while the runners play their first trajectories
             with Progress(config.num_timesteps, "steps", status.step) as progress:
-                while not (self._stop.reason() or self._reached_goal()):
+                while not (self._stop_reason() or self._reached_goal()):
                     with history.metrics.timing("waiting"):
                         lockstep = config.synchronous or self._learner.needs_warm_up
                         reports = self._collector.take(lockstep=lockstep)
@@ -72,15 +80,17 @@ class Trainer:
                             self._publish()
                     history.add_statistics_if_due(self._workers.supervisor.restarts)
                     scores = history.metrics.recent_scores
-                    self._evaluation.advance(self._weights(), status.seconds(), scores)
+                    is_last = status.course.reason() is not None
+                    self._evaluation.advance(self._weights(), status.seconds(), scores, is_last)
                     self._checkpointer.save_if_due()
                     progress.show(status.step, history.metrics.progress_note())
             history.finish(self._workers.supervisor.restarts)
-            finished = self._evaluation.finish() and self._reached_goal()
+            with reminding("evaluating"):
+                finished = self._evaluation.finish() and self._reached_goal()
         return str(finished or self._stop.reason())
 
     def _learn(self, reports: list[Report]) -> None:
-        learner, metrics = self._learner, self._history.metrics
+        learner, metrics, status = self._learner, self._history.metrics, self._status
         moments = [report.moments for report in reports]
         if learner.needs_warm_up:
             learner.warm_up(moments)
@@ -88,16 +98,31 @@ class Trainer:
             lags = [learner.updates - report.version for report in reports]
             metrics.add({"policy_lag": statistics.fmean(lags)})
             payloads = [report.payload for report in reports]
-            for update in learner.update(payloads, moments, self._status.step):
+            remaining = min(status.course.remaining(), self._time_remaining())
+            for update in learner.update(payloads, moments, status.step, remaining):
                 metrics.add(update)
+        was_ending = status.course.ending
         for report in reports:
-            self._status.step += report.steps
+            status.step += report.steps
             self._history.add_report(report)
+            status.course.add(
+                status.step, status.seconds(), report.episodes, report.reward_per_step
+            )
+        if status.course.ending and not was_ending:
+            why = ENDINGS[status.course.ending]
+            say(f"At step {status.step:,} the run lowers its schedules, because {why}.")
+
+    def _time_remaining(self) -> float:
+        budget = self._time_budget
+        return budget.remaining(self._status.course.episode_length()) if budget else 1.0
+
+    def _stop_reason(self) -> str | None:
+        if not self._time_remaining():
+            self._stop.deadline = -math.inf
+        return self._stop.reason()
 
     def _reached_goal(self) -> str | None:
-        if self._status.best.solves:
-            return "stop_at_score"
-        return "num_timesteps" if self._status.step >= self._config.num_timesteps else None
+        return "stop_at_score" if self._status.best.solves else self._status.course.reason()
 
     def _weights(self) -> Weights:
         return Weights(self._learner.updates, self._status.step, self._learner.weights)

@@ -2,7 +2,7 @@
 
 import collections
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -21,7 +21,7 @@ class Trend(NamedTuple):
     """The line that fits the scores of a run's last `steps` steps."""
 
     steps: int
-    slope: Estimate
+    slope: Estimate  # in score for each step
     early: float  # the mean score at the start of those steps
     late: float  # the mean score at their end
 
@@ -31,7 +31,7 @@ class Trend(NamedTuple):
 
 
 class TrainingScores:
-    """Summarises the training episodes since the run began or last resumed.
+    """Summarises the training episodes since `first_step`.
 
     Attributes:
         steps: how many steps have been played.
@@ -60,9 +60,29 @@ class TrainingScores:
         has_room = len(self.frequencies) < _MAX_DISTINCT_SCORES
         self.frequencies.update(s for s in scores if has_room or s in self.frequencies)
 
-    def means(self, share: float) -> list[float]:
+    def to_json(self) -> list[Any]:
+        """Returns the curve, without `frequencies`."""
+        bins = [self._counts.tolist(), self._totals.tolist()]
+        return [self._first_step, self.steps, self._bin_width, *bins]
+
+    @classmethod
+    def from_json(cls, stored: list[Any]) -> Self:
+        first_step, steps, bin_width, counts, totals = stored
+        scores = cls(first_step)
+        scores.steps, scores._bin_width, scores.episodes = steps, bin_width, round(sum(counts))
+        scores._counts, scores._totals = np.array(counts), np.array(totals)
+        return scores
+
+    def means(self, share: float, groups: int = _MAX_GROUPS) -> list[float]:
         """Returns the mean scores of groups of episodes, from the last `share` of the steps."""
-        return [self._mean(group) for group in self._groups(share)]
+        return [self._mean(group) for group in self._groups(share, groups)]
+
+    def means_around(self, step: int) -> tuple[list[float], list[float]]:
+        """Returns the means of groups just before the run's `step`, and of the groups since."""
+        border = step - self._first_step
+        groups = self._groups(2 * (1 - border / self.steps), 2 * _MAX_GROUPS)
+        before = [self._mean(group) for group in groups if group[-1] * self._bin_width < border]
+        return before, [self._mean(group) for group in groups[len(before) :]]
 
     def trend(self) -> Trend | None:
         """Returns the trend at the run's end, which may not be clear. None with too few episodes.
@@ -71,7 +91,7 @@ class TrainingScores:
         whole run, are then used instead, unless the end of the run shows that their slope has
         flattened.
         """
-        last, recent, whole = self._fit(0.2), self._fit(0.4), self._fit(1.0)
+        last, recent, whole = self.fit(0.2), self.fit(0.4), self.fit(1.0)
         if last and last.is_clear:
             return last
         if recent and recent.is_clear:
@@ -84,7 +104,7 @@ class TrainingScores:
             return whole
         return recent or whole
 
-    def _fit(self, share: float) -> Trend | None:
+    def fit(self, share: float) -> Trend | None:
         """Fits a line to the last `share` of the steps. Returns None with too few episodes."""
         if len(groups := self._groups(share)) < _MIN_GROUPS:
             return None
@@ -92,13 +112,14 @@ class TrainingScores:
         means = np.array([self._mean(group) for group in groups])
         part = max(1, len(groups) // (5 if share == 1 else 2))
         early, late = (self._mean(np.concatenate(end)) for end in (groups[:part], groups[-part:]))
-        return Trend(round(share * self.steps), Estimate.of_slope(centres, means), early, late)
+        slope = Estimate.of_slope(centres * self._bin_width, means)
+        return Trend(round(share * self.steps), slope, early, late)
 
-    def _groups(self, share: float) -> list[np.ndarray]:
+    def _groups(self, share: float, count: int = _MAX_GROUPS) -> list[np.ndarray]:
         """Splits the non-empty bins in the last `share` of the steps into groups of indices."""
         filled = np.flatnonzero(self._counts)
         filled = filled[(filled + 0.5) * self._bin_width > (1 - share) * self.steps]
-        return np.array_split(filled, min(len(filled), _MAX_GROUPS)) if len(filled) else []
+        return np.array_split(filled, min(len(filled), count)) if len(filled) else []
 
     def _mean(self, bins: np.ndarray) -> float:
         return float(self._totals[bins].sum() / self._counts[bins].sum())

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from keras_a3c.console import warn
+from keras_a3c.evaluation.evaluators import Evaluators
+from keras_a3c.machine import available_cores
 from keras_a3c.model.backend import import_tensorflow, is_safe_to_fork
 from keras_a3c.runtime.forking import best_launcher
 from keras_a3c.runtime.interface import JobSpec, Runtime
@@ -18,12 +20,14 @@ from keras_a3c.signals import StopSignals
 from keras_a3c.training.plan import Plan
 from keras_a3c.user_code import has_imported_user_code
 
+_MAX_EVALUATORS = 10  # the episodes in a confirmation
+
 
 class Workers(NamedTuple):
     """A run's worker processes. There is no evaluator with `--eval_episodes=0`."""
 
     runners: Pool
-    evaluator: Pool | None
+    evaluator: Evaluators | None
     supervisor: Supervisor
 
 
@@ -53,8 +57,8 @@ def start_workers(
         }
         return JobSpec("keras_a3c.runtime.runner:Runner", shared | own)
 
-    def evaluator_job(_: int, generation: int) -> JobSpec:
-        own = {"env_factory": plan.eval_env_factory, "generation": generation}
+    def evaluator_job(index: int, generation: int) -> JobSpec:
+        own = {"env_factory": plan.eval_env_factory, "index": index, "generation": generation}
         return JobSpec("keras_a3c.evaluation.worker:Evaluator", shared | own)
 
     supervisor = Supervisor(config.runner_timeout, config.max_restarts, warn)
@@ -66,8 +70,20 @@ def start_workers(
         evaluator = None
         if config.eval_episodes:
             local_runtime = cleanup.enter_context(contextlib.closing(LocalRuntime(launcher)))
-            evaluator = Pool(local_runtime, supervisor, ["the evaluator"], evaluator_job, 1)
+            pool = Pool(local_runtime, supervisor, ["the evaluator"], evaluator_job, 1)
+            evaluator = Evaluators(pool, _most_evaluators(plan))
         yield Workers(runners, evaluator, supervisor)
+
+
+def _most_evaluators(plan: Plan) -> int:
+    """Returns how many evaluators may share a round.
+
+    They are added by the clock, which a synchronous run must not depend on. A factory that takes
+    `env_index` may have only so many ports or licences.
+    """
+    if plan.config.synchronous or plan.eval_env_factory.is_given("env_index"):
+        return 1
+    return min(available_cores(), _MAX_EVALUATORS)
 
 
 def _launcher(config: ResolvedConfig, signals: StopSignals) -> Launcher:

@@ -93,10 +93,12 @@ def steps_until_learning(lab):
 @pytest.mark.parametrize(
     ("settings", "seconds_gone", "steps"),
     [
-        ({}, 1e6, 5000),
+        ({"num_timesteps": 10**6}, 1e6, 5000),
+        ({}, 50, 5000),
+        ({}, 61, 100),
         ({"num_timesteps": 3000}, 0, 300),
-        ({"max_seconds": 2000}, 100, 5000),
-        ({"max_seconds": 2000}, 201, 100),
+        ({"max_seconds": 2000, "num_timesteps": 10**6}, 100, 5000),
+        ({"max_seconds": 2000, "num_timesteps": 10**6}, 201, 100),
         ({"max_seconds": 2000, "synchronous": True}, 201, 5000),
     ],
 )

@@ -95,7 +95,7 @@ def test_the_policy_loss_on_a_stale_trajectory_is_the_papers(algorithm, normaliz
         lambda right, wrong: gae(right, right, wrong, right[0], 1.0),
         lambda right, wrong: vtrace(right, right, right, wrong[0], right, 1.0),
         lambda right, wrong: actor_critic_loss(
-            right, Unrolled(*[right] * 4), wrong, right, 1, 1, right
+            right, Unrolled(*[right] * 5), wrong, right, 1, 1, right
         ),
     ],
 )
@@ -133,10 +133,7 @@ def test_the_rate_follows_its_schedule_and_stays_put_after_the_last_step(schedul
     settings = {"learning_rate": 0.01, "lr_schedule": schedule, "num_timesteps": 1000}
     lab = Lab("tests.tasks:Recall", **FEED_FORWARD, **settings)
     played = lab.rollout.play()
-    rates = [
-        lab.learner.update([played.steps], [played.moments], step)[0]["learning_rate"]
-        for step in (0, 500, 1000, 1500)
-    ]
+    rates = [lab.learn(played, step)[0]["learning_rate"] for step in (0, 500, 1000, 1500)]
     assert rates == pytest.approx([0.01 * share for share in shares], rel=1e-5)
 
 
@@ -224,7 +221,7 @@ def test_ten_updates_equal_five_a_save_a_load_and_five_more(tmp_path):
     batches = [(30 * n, whole.rollout.play()) for n in range(10)]
 
     def learn(lab, batches):
-        return [lab.learner.update([p.steps], [p.moments], step)[0] for step, p in batches]
+        return [lab.learner.update([p.steps], [p.moments], n, 1 - n / 400)[0] for n, p in batches]
 
     learn(whole, batches[:5])
     write_checkpoint(tmp_path / "half.npz", whole.checkpoint())
@@ -241,7 +238,7 @@ def test_ten_updates_equal_five_a_save_a_load_and_five_more(tmp_path):
 @pytest.mark.parametrize(("schedule", "weight"), [("constant", 0.3), ("inverse", 0.3 / 5.5)])
 def test_halfway_through_a_run_the_entropy_bonus_has_its_scheduled_weight(schedule, weight):
     settings = {"entropy_coef": 0.3, "entropy_schedule": schedule, "value_loss_coef": 0}
-    lab = Lab("tests.tasks:Recall", num_timesteps=1000, **FEED_FORWARD, **settings)
+    lab = Lab("tests.tasks:Recall", num_timesteps=1000, log_barrier=0, **FEED_FORWARD, **settings)
     [metrics] = lab.learn(lab.rollout.play(), step=500)
     bonus = metrics["policy_loss"] - metrics["loss"]
     assert bonus == pytest.approx(weight * metrics["entropy"], rel=1e-3)

@@ -156,8 +156,8 @@ def test_a_run_says_what_it_chose(capsys):
     announce(make_plan(config, None, None, None), Path("run"))
     assert capsys.readouterr().err.splitlines()[-2:] == [
         "  model: dense layers of 128,128; no memory",
-        "  training: 100,000 steps; 2 x 1 environments (runners x copies); learning rate 0.001; "
-        "gamma 0.99. config.flags has every setting",
+        "  training: until it has learned; 2 x 1 environments (runners x copies); learning rate "
+        "0.001; gamma 0.99. config.flags has every setting",
     ]
 
 

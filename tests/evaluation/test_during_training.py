@@ -1,10 +1,12 @@
 import contextlib
 import time
+from unittest import mock
 
 import pytest
 
 from benchmarks.selection import evaluation_of, resolved_config
 from keras_a3c.envs.ledger import Episode
+from keras_a3c.evaluation.evaluators import Evaluators
 from keras_a3c.evaluation.rounds import Round, RoundResult
 from keras_a3c.evaluation.selection import Selection
 from keras_a3c.evaluation.worker import Evaluator
@@ -18,7 +20,7 @@ def scoring(score_of, seconds=5.0, length=10**6):
     """An evaluator whose every round takes `seconds`."""
 
     def run(weights):
-        _, first, end, _ = weights.task
+        _, first, end, *_ = weights.task
         episodes = [
             Episode(n, score_of(weights.step), length, False, {}) for n in range(first, end)
         ]
@@ -49,7 +51,7 @@ def test_evaluations_take_cpu_only_where_training_says_that_they_can_matter(
     evaluation, record = evaluation_of(config, scoring(lambda _: evaluated))
     for second in range(1, 4001):
         monkeypatch.setattr(time, "monotonic", lambda second=second: second)
-        evaluation.advance(Weights(0, second * 10_000, None), second, training)
+        evaluation.advance(Weights(0, second * 10_000, None), second, training, is_last=False)
     assert len(record.evaluated) * 5 / (2 * 4000) == pytest.approx(share, rel=0.1)
 
 
@@ -66,7 +68,7 @@ def test_expensive_evaluations_are_short_unless_they_were_asked_for(
     for step in (10_000, 20_000, 30_000):
         monkeypatch.setattr(time, "monotonic", lambda step=step: step)
         for _ in range(3):
-            evaluation.advance(Weights(0, step, None), 0, [])
+            evaluation.advance(Weights(0, step, None), 0, [], is_last=False)
     assert evaluation.finish()
     assert [len(each.episodes) for each in record.evaluated] == [episodes] * 3
     assert (record.best.weights.step, record.test.scores) == (20_000, [6] * 5)
@@ -77,7 +79,7 @@ def test_all_that_follows_training_takes_under_a_tenth_of_its_time(monkeypatch):
 
     def run(weights):
         """An episode takes 0.05 s. The last policy is a little worse, which takes long to show."""
-        _, first, end, _ = weights.task
+        _, first, end, *_ = weights.task
         clock[0] += (seconds := 0.05 * (end - first))
         scores = {n: (n * weights.step % 7) - 0.1 * weights.step for n in range(first, end)}
         return RoundResult([Episode(*pair, 1, False, {}) for pair in scores.items()], seconds, 0)
@@ -86,12 +88,12 @@ def test_all_that_follows_training_takes_under_a_tenth_of_its_time(monkeypatch):
     evaluation, record = evaluation_of(resolved_config(num_timesteps=9, eval_interval=1), run)
     for step in range(1, 10):
         clock[0] = 10.0 * step
-        evaluation.advance(Weights(0, step, None), 0, [])
+        evaluation.advance(Weights(0, step, None), 0, [], is_last=False)
     assert evaluation.finish() and len(record.test.scores) > 50
     assert 90 + 3 < clock[0] < 90 + 9
 
 
-def evaluator_of(env_id, generation=0):
+def evaluator_of(env_id, generation=0, index=0):
     """Returns a function from a policy's step and a round to the round's episodes."""
     lab = Lab(env_id, lstm_units=0, hidden_units=(2,), envs_per_runner=4)
     evaluator = Evaluator(
@@ -100,6 +102,7 @@ def evaluator_of(env_id, generation=0):
         config=lab.config,
         env_factory=lab.plan.env_factory,
         preprocessor=lab.plan.preprocessor,
+        index=index,
         generation=generation,
     )
     vector = lab.learner.weights
@@ -117,6 +120,30 @@ def test_only_the_fixed_episodes_are_played_again_and_a_replacement_takes_others
         *replacement(1, Stream.EVALUATION, 0, 6),
     ]
     assert len({episode.score for episode in fixed + others}) == 5 * 6
+
+
+def test_evaluators_that_share_a_round_play_the_episodes_that_one_would():
+    first, second = (evaluator_of("tests.scored_envs:Lottery", index=n) for n in (0, 1))
+    alone, shared = (Stream.TEST, 2, 7), (Stream.TEST, 2, 7, 0, False, 2)
+    assert [len(play(1, *shared)) for play in (first, second)] == [3, 2]
+    assert sorted(first(1, *shared) + second(1, *shared)) == first(1, *alone)
+    assert second(1, *alone) == []
+
+
+@pytest.mark.parametrize(
+    ("seconds", "can_be_shared", "on_every_core", "sharing"),
+    [(9, True, True, 3), (1, True, True, 1), (9, False, True, 1), (9, True, False, 1)],
+)
+def test_only_a_long_round_that_the_trainer_waits_for_gets_every_core(
+    seconds, can_be_shared, on_every_core, sharing
+):
+    pool = mock.MagicMock()
+    pool.__len__ = lambda _: 1 + pool.add.call_count
+    pool.take_from_each.return_value = [RoundResult([], seconds, seconds, can_be_shared)]
+    evaluators = Evaluators(pool, most=3)
+    evaluators.result(0)
+    evaluators.start(Weights(0, 0, None, Round(Stream.TEST, 0, 10)), on_every_core=on_every_core)
+    assert pool.runtime.publish.call_args.args[0].task.evaluators == len(pool) == sharing
 
 
 @pytest.mark.parametrize("name", ["Days", "Tape", "days"])

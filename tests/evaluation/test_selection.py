@@ -56,7 +56,7 @@ class Script:
         try:
             while True:
                 request = procedure.send(result)
-                stream, first, end, _ = request.task
+                stream, first, end, *_ = request.task
                 self.played += [(request.step, stream)] * (end - first)
                 scores = {n: self.score_of(request.step, stream, n) for n in range(first, end)}
                 episodes = [Episode(n, score, 1, False, {}) for n, score in scores.items()]

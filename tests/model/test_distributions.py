@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_a3c.envs.spaces import EnvSpaces
-from keras_a3c.model.distributions import ActionDistribution
+from keras_a3c.model.distributions import MASKED_LOGIT, ActionDistribution
 from tests.tasks import SPACES
 
 DRAWS = 20_000
@@ -20,6 +20,17 @@ DRAWS = 20_000
 
 def distribution_for(action_space):
     return ActionDistribution(EnvSpaces(spaces.Discrete(2), action_space))
+
+
+def test_the_log_barrier_is_the_mean_log_probability_of_each_parts_allowed_choices():
+    distribution = distribution_for(spaces.MultiDiscrete([3, 2]))
+    logits = np.float32([[0.5, -1, MASKED_LOGIT, 2, 0.25, 9]])  # the last one is padding
+
+    def mean_log_prob(allowed):
+        return np.mean([x - math.log(sum(map(math.exp, allowed))) for x in allowed])
+
+    expected = mean_log_prob([0.5, -1]) + mean_log_prob([2, 0.25])
+    assert float(distribution.mean_log_prob(tf.constant(logits))[0]) == pytest.approx(expected)
 
 
 def draw(distribution, parameters):

@@ -68,7 +68,7 @@ def test_the_previous_step_is_seen_unclipped_and_only_within_an_episode():
         decision = lab.network.decide(observations, np.array([False]), state, noise)
         state = decision.state
     assert played.truncation_values[2, 0] == pytest.approx(
-        0.99 * float(decision.value[0]), abs=1e-5
+        lab.config.gamma * float(decision.value[0]), abs=1e-5
     )
 
 

@@ -157,8 +157,9 @@ def test_an_algorithms_defaults_yield_to_the_preset_and_the_user_alone():
 @pytest.mark.parametrize(
     ("settings", "kind", "expected"),
     [
-        ({}, {}, (False, 0.04, "inverse")),
-        ({"normalize_rewards": False}, {}, (True, 0.01, "constant")),
+        ({}, {}, (True, 0.025, "linear")),
+        ({}, {"categories": 500}, (False, 0.01, "linear")),
+        ({"normalize_rewards": False}, {"categories": 500}, (True, 0.025, "linear")),
         ({"preset": "lunar_lander"}, {}, (True, 0.01, "constant")),
         ({"preset": "memory"}, {}, (False, 0.02, "constant")),
         ({}, {"images": True}, (True, 0.01, "constant")),
@@ -168,7 +169,6 @@ def test_an_algorithms_defaults_yield_to_the_preset_and_the_user_alone():
 def test_ppos_entropy_bonus_suits_the_size_of_its_advantages(settings, kind, expected):
     config = SimpleNamespace(**setting_values(resolved(Config(**settings), **kind)))
     assert (config.normalize_advantages, config.entropy_coef, config.entropy_schedule) == expected
-    assert (config.learning_rate == 0.002) != config.normalize_advantages
 
 
 @pytest.mark.parametrize("preset", preset_summaries())
@@ -208,7 +208,7 @@ def test_a_containers_cpu_limit_counts_on_a_large_host(tmp_path, monkeypatch, fi
 def test_runners_follow_the_cores_and_the_batch_does_not(monkeypatch, cores, runners):
     monkeypatch.setattr("keras_a3c.settings.defaults.available_cores", lambda: cores)
     config = resolved(Config())
-    assert (config.num_runners, config.num_runners * config.envs_per_runner) == (runners, 16)
+    assert (config.num_runners, config.num_runners * config.envs_per_runner) == (runners, 32)
 
 
 def test_a_containers_memory_limit_counts(tmp_path):

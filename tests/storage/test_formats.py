@@ -19,7 +19,7 @@ from keras_a3c.cli.options import parse_command_line
 from keras_a3c.experiments.comparison import compare
 from keras_a3c.serving.loading import open_policy
 from keras_a3c.settings import config as config_module
-from keras_a3c.settings.algorithm_settings import algorithm_options, built_in_options
+from keras_a3c.settings.algorithm_settings import built_in_options
 from keras_a3c.settings.flagfile import format_flags
 from keras_a3c.settings.variants import ALGORITHMS
 from keras_a3c.storage.formats import FORMAT_VERSION
@@ -156,7 +156,7 @@ def test_a_study_of_format_2_opens_whole_and_is_extended(capsys):
     assert now - before == {"--robust_scaling=false"}  # which is what its runs had
     assert {flag[2:].partition("=")[0] for flag in before - now} == {
         "strict_observations",
-        *algorithm_options("ppo").keys() - algorithm_options("a2c").keys(),
+        *("entropy_schedule", "clip_range", "clip_schedule", "num_epochs", "num_minibatches"),
         *("replay_size", "batch_size", "updates_per_step", "return_steps"),
     }
     assert [(row.seeds, row.scored_by) for row in compare([study])] == [(3, "best evaluation")] * 2

@@ -1,0 +1,99 @@
+"""The rule that ends a run with no given length, on simulated learning curves.
+
+Each curve's true score rises from 0 to 1 at the run's upper bound, so a run gives up 1 minus the
+true score at the step where it last began to cool. What it gains after that is not counted.
+"""
+
+import argparse
+import statistics
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks.selection import resolved_config
+from keras_a3c.envs.ledger import Episode
+from keras_a3c.training.course import MAX_AGE, Course
+
+USUAL_STEPS, TRAJECTORY_STEPS = 500_000, 2000
+LAST_STEP = MAX_AGE * USUAL_STEPS
+TOLERATED_LOSS = 0.05
+_SWING_STEPS = 20_000  # how long a policy's own ups and downs last
+
+# Each maps the steps since learning began, in units of the curve's time scale, to a rising score.
+SHAPES: dict[str, Callable[[float], float]] = {
+    "exponential": lambda x: 1 - np.exp(-x),
+    "S-shaped": lambda x: x**4 / (1 + x**4),
+    "long tail": lambda x: 1 - 1 / (1 + x) ** 2,
+}
+
+
+class Kind(NamedTuple):
+    """The ranges from which a curve is drawn. Noise is a standard deviation, and the gain is 1."""
+
+    flat_steps: tuple[float, float] = (1, 2)
+    time_scale: tuple[float, float] = (20e3, 200e3)
+    episode_noise: tuple[float, float] = (0.05, 0.5)
+    swing: tuple[float, float] = (0.002, 0.02)
+
+
+KINDS = {
+    "noisy": Kind(episode_noise=(0.5, 2), swing=(0.01, 0.05)),
+    "slow": Kind(time_scale=(200e3, 1e6)),
+    "flat at first": Kind(flat_steps=(100e3, 400e3)),
+}
+
+
+class Stopped(NamedTuple):
+    loss: float  # the share of the gain that the run gave up
+    delay: float  # its last step, over the step where it had 95% of the gain
+
+
+def simulate(kind: Kind, seed: int) -> Stopped:
+    random = np.random.default_rng(seed)
+    flat, scale, noise, swing_size = (np.exp(random.uniform(*np.log(each))) for each in kind)
+    shape, length = list(SHAPES.values())[seed % len(SHAPES)], int(random.choice([50, 200, 1000]))
+
+    def true_score(step: float) -> float:
+        return shape(max(0, step - flat) / scale) / shape((LAST_STEP - flat) / scale)
+
+    course, step, swing = Course(resolved_config(), USUAL_STEPS), 0, 0.0
+    cooled_at, kept = 0, np.exp(-TRAJECTORY_STEPS / _SWING_STEPS)
+    while not course.reason():
+        cooled_at = cooled_at if course.ending else step
+        step += TRAJECTORY_STEPS
+        swing = kept * swing + np.sqrt(1 - kept**2) * random.normal(0, swing_size)
+        scores = random.normal(true_score(step) + swing, noise, TRAJECTORY_STEPS // length)
+        course.add(step, 0.0, [Episode(0, each, length, False, {}) for each in scores], 0.0)
+    steps = np.geomspace(1000, LAST_STEP, 300)
+    needed = next(each for each in steps if true_score(each) >= 1 - TOLERATED_LOSS)
+    return Stopped(1 - true_score(cooled_at), step / needed)
+
+
+def simulate_kinds(seeds: range) -> dict[str, list[Stopped]]:
+    """Simulates a curve for each seed. The kinds take turns."""
+    results: dict[str, list[Stopped]] = {name: [] for name in KINDS}
+    for seed in seeds:
+        name = list(KINDS)[seed // len(SHAPES) % len(KINDS)]
+        results[name].append(simulate(KINDS[name], seed))
+    return results
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first_seed", type=int, default=2000)
+    parser.add_argument("--curves", type=int, default=100)
+    options = parser.parse_args()
+    print(
+        "| Curves | Number | Gave up over 5% | Largest loss | Median delay |\n|---|---|---|---|---|"
+    )
+    seeds = range(options.first_seed, options.first_seed + options.curves)
+    for name, runs in simulate_kinds(seeds).items():
+        losses, delays = zip(*runs, strict=True)
+        early = sum(loss > TOLERATED_LOSS for loss in losses)
+        delay = statistics.median(delays)
+        print(f"| {name} | {len(runs)} | {early} | {max(losses):.1%} | {delay:.1f} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,95 @@
+"""PPO's defaults for each kind of environment. `benchmarks.defaults` measures them."""
+
+import math
+from typing import Any
+
+from keras_a3c.algorithms.policy_gradient import CONTINUOUS_DEFAULTS
+from keras_a3c.settings.defaults import MANY_CATEGORIES, Defaults, EnvKind
+from keras_a3c.settings.variants import TORSOS
+
+# Over all runners, without images. Whichever of copies and agents is reached first counts.
+_COPIES, _COPIES_IF_SHORT, _AGENTS = 32, 16, 64
+_SHORT_RUN_STEPS = 200_000
+_CONTINUOUS_WITH_IMAGES = {"num_local_steps": 64, "num_epochs": 8, "learning_rate": 5e-4}
+_ATARI = {"num_epochs": 3, "learning_rate": 1e-3, "gae_lambda": 0.9}
+
+
+def ppo_defaults(kind: EnvKind) -> Defaults:
+    defaults = {
+        "num_local_steps": 32,
+        "normalize_advantages": True,
+        "num_minibatches": lambda config: min(4, count_sequences(config, kind)),
+        **(CONTINUOUS_DEFAULTS if kind.continuous else {}),
+    }
+    if kind.atari:
+        return defaults | (_CONTINUOUS_WITH_IMAGES if kind.continuous else {}) | _ATARI
+    if kind.images:
+        return defaults | (_CONTINUOUS_WITH_IMAGES if kind.continuous else {})
+    return {
+        **defaults,
+        **_for_vectors(kind),
+        **(_for_box() if kind.continuous else _for_choices(kind)),
+    }
+
+
+def count_sequences(config: Any, kind: EnvKind) -> int:
+    """Returns how many sequences a batch has: its rows with a core, and else its single steps."""
+    rows: int = config.num_runners * config.envs_per_runner * kind.agents
+    return rows if config.lstm_units else rows * config.num_local_steps
+
+
+def _is_short(config: Any) -> bool:
+    """Whether steps are scarcer than time, so that each should get more gradient steps."""
+    return (config.num_timesteps or math.inf) <= _SHORT_RUN_STEPS
+
+
+def _for_vectors(kind: EnvKind) -> Defaults:
+    """A small network acts as fast for many copies as for few, and Muon needs few epochs."""
+
+    def envs_per_runner(config: Any) -> int:
+        copies = min(_COPIES_IF_SHORT if _is_short(config) else _COPIES, _AGENTS / kind.agents)
+        return math.ceil(copies / int(config.num_runners))
+
+    # Adam does better on a large one-hot input, which is a table whose rows are seldom used.
+    is_table = kind.categories > MANY_CATEGORIES
+    return {
+        "envs_per_runner": envs_per_runner,
+        "optimizer": lambda config: "muon" if config.torso in TORSOS and not is_table else "adam",
+        "search_when_unrewarded": True,
+        # Early play can cost a hundred times what later play does, and would dominate the scale.
+        "recent_reward_scale": True,
+    }
+
+
+def _for_box() -> Defaults:
+    return {
+        "num_epochs": lambda config: 4 if _is_short(config) else 3,
+        "learning_rate": lambda config: 2e-3 if config.optimizer == "muon" else 1e-3,
+    }
+
+
+def _for_choices(kind: EnvKind) -> Defaults:
+    """Normalised advantages speed Muon up. With Adam, they drown a rare reward in their noise."""
+
+    def num_minibatches(config: Any) -> int:
+        wanted = 2 if config.optimizer == "muon" and not _is_short(config) else 4
+        return min(wanted, count_sequences(config, kind))
+
+    def learning_rate(config: Any) -> float:
+        if config.optimizer == "muon":
+            return 2e-3 if _is_short(config) else 3e-3
+        return 1e-3 if config.normalize_advantages else 4e-3
+
+    return {
+        "gamma": 0.995,
+        "num_epochs": lambda config: 4 if _is_short(config) else 2,
+        "num_minibatches": num_minibatches,
+        "learning_rate": learning_rate,
+        # Unless rewards are normalised, advantages that are not could have any size.
+        "normalize_advantages": lambda config: (
+            config.optimizer == "muon" or not config.normalize_rewards
+        ),
+        "entropy_coef": lambda config: 0.025 if config.normalize_advantages else 0.01,
+        "entropy_schedule": "linear",
+        "log_barrier": 0.7,
+    }

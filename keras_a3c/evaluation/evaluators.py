@@ -1,0 +1,42 @@
+"""Gives each round to the evaluator. A long one that the trainer waits for gets every core."""
+
+from keras_a3c.evaluation.rounds import RoundResult
+from keras_a3c.runtime.interface import Weights
+from keras_a3c.runtime.pool import Pool
+
+# A further evaluator takes seconds to start. That pays once a round has taken this long.
+_LONG_ROUND_SECONDS = 3.0
+
+
+class Evaluators:
+    """Plays one round at a time.
+
+    Args:
+        pool: begins with one evaluator.
+        most: how many evaluators there may be.
+    """
+
+    def __init__(self, pool: Pool, most: int) -> None:
+        self._pool, self._most, self._wanted = pool, most, 1
+
+    def start(self, request: Weights, *, on_every_core: bool) -> None:
+        """Starts the `Round` that is the task of `request`."""
+        task = request.task
+        sharing = min(self._wanted, task.end - task.first) if on_every_core else 1
+        while len(self._pool) < sharing:
+            self._pool.add(f"evaluator {len(self._pool) + 1}")
+        self._pool.runtime.publish(request._replace(task=task._replace(evaluators=sharing)))
+        self._pool.fill(1)
+
+    def result(self, timeout: float) -> RoundResult | None:
+        """Returns the round's result, if it is there within `timeout`."""
+        if not (parts := self._pool.take_from_each(timeout)):
+            return None
+        result = RoundResult(
+            sorted(episode for part in parts for episode in part.episodes),
+            max(part.seconds for part in parts),
+            sum(part.cpu_seconds for part in parts),
+        )
+        if result.seconds > _LONG_ROUND_SECONDS and parts[0].can_be_shared:
+            self._wanted = self._most
+        return result

@@ -1,0 +1,115 @@
+"""Fits the settings that the user left open to the simulator, as random play has timed it."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from keras_a3c.algorithms.interface import Workload, resolve_run
+from keras_a3c.envs.check import Findings
+from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.errors import ConfigError
+from keras_a3c.machine import available_cores
+from keras_a3c.model.architecture import Architecture
+from keras_a3c.settings.algorithm_settings import algorithm_options
+from keras_a3c.settings.config import Config, chosen_settings
+from keras_a3c.settings.defaults import EnvKind
+from keras_a3c.settings.resolved import ResolvedConfig
+from keras_a3c.training.memory_estimate import check_memory
+
+# Below this cost of a step, runners are cheaper than updates, and the trainer needs a core.
+_CHEAP_SECONDS = 100e-6
+# Above this cost, a step takes longer than learning from it by replay. That costs more on images.
+_DEAR_SECONDS, _DEAR_SECONDS_WITH_IMAGES = 0.005, 0.05
+# A simulator that uses less than this share of its time on the CPU is waiting for something else.
+_WAITING_CPU_SHARE = 0.1
+_MAX_DEAR_COPIES = 8  # of a slow simulator, over all runners
+_SECONDS_BETWEEN_STATISTICS = 10
+# These ask for memory, which SAC does not have by default, or for weights that are PPO's.
+_ASKING_FOR_PPO = ("core", "lstm_units", "load")
+
+
+def fitted(
+    asked: Config, kind: EnvKind, env_spaces: EnvSpaces, findings: Findings
+) -> tuple[Config, list[str]]:
+    """Returns the settings with the choices that suit the simulator, and lines that explain those.
+
+    What the user chose is never changed.
+    """
+    notes, for_speed = [], {}
+    # A synchronous run has to repeat, a preset is already tuned, and a cluster has other machines.
+    may_use_timing = not (asked.synchronous or asked.preset or asked.runtime == "ray")
+    if may_use_timing and (seconds := findings.step_seconds):
+        for_speed = _for_speed(asked, kind, env_spaces, findings, seconds)
+        speed = f"{1 / seconds:,.0f}" if seconds < 0.1 else f"{1 / seconds:.2g}"
+        reason = f"the environment makes {speed} steps a second"
+        reason += ", mostly waiting" if _is_waiting(findings) else ""
+        notes += [_note(for_speed, reason)] if for_speed else []
+    asked = dataclasses.replace(asked, **for_speed)
+    if findings.has_curriculum and "num_timesteps" not in chosen_settings(asked):
+        config, algorithm, _ = resolve_run(asked, kind)
+        steps = config.num_timesteps or algorithm.usual_steps(kind)
+        length: dict[str, Any] = {"num_timesteps": steps}
+        notes.append(_note(length, "scores under a curriculum do not show when it has learned"))
+        asked = dataclasses.replace(asked, **length)
+    return asked, notes
+
+
+def _for_speed(
+    asked: Config, kind: EnvKind, env_spaces: EnvSpaces, findings: Findings, seconds: float
+) -> dict[str, Any]:
+    """Returns the settings that suit a step of `seconds`, where they differ from the defaults."""
+
+    def workload_with(settings: Mapping[str, Any]) -> Workload | None:
+        """Returns None if no run could be made, as with SAC and an unbounded Box."""
+        try:
+            config, _, workload = resolve_run(dataclasses.replace(asked, **settings), kind)
+            spaces = Architecture.of(config).preprocessor(env_spaces).spaces
+            check_memory(config, kind, spaces, workload)
+        except ConfigError:
+            return None
+        return workload
+
+    def resolved_with(settings: Mapping[str, Any]) -> ResolvedConfig:
+        return resolve_run(dataclasses.replace(asked, **settings), kind)[0]
+
+    chosen, fits = chosen_settings(asked), dict[str, Any]()
+
+    def choose(name: str, value: int) -> None:
+        is_new = name not in chosen and value != getattr(resolved_with(fits), name)
+        if is_new and workload_with(fits | {name: value}):
+            fits[name] = value
+
+    cores = available_cores()
+    if seconds <= (_DEAR_SECONDS_WITH_IMAGES if kind.images else _DEAR_SECONDS):
+        if seconds < _CHEAP_SECONDS and not kind.images and "envs_per_runner" not in chosen:
+            choose("num_runners", min(resolved_with({}).num_runners, max(1, cores // 2)))
+        return fits
+    if not _implies_algorithm(chosen) and (sac := workload_with({"algorithm": "sac"})):
+        fits["algorithm"] = "sac"
+        if (flag := sac.relabelling_flag) and findings.goal_fault and flag not in chosen:
+            fits[flag] = False
+    most_at_once = _MAX_DEAR_COPIES if _is_waiting(findings) else min(cores, _MAX_DEAR_COPIES)
+    choose("num_runners", most_at_once)
+    config = resolved_with(fits)
+    # A smaller batch brings the updates sooner, and the ends of episodes too.
+    copies = max(1, _MAX_DEAR_COPIES // (config.num_runners * kind.agents))
+    choose("envs_per_runner", min(config.envs_per_runner, copies))
+    steps = _SECONDS_BETWEEN_STATISTICS * min(config.num_runners, most_at_once) / seconds
+    choose("stats_interval", min(config.stats_interval, 10 ** max(1, round(math.log10(steps)))))
+    return fits
+
+
+def _implies_algorithm(chosen: Mapping[str, Any]) -> bool:
+    only_for_ppo = algorithm_options("ppo").keys() - algorithm_options("sac").keys()
+    implying = {"algorithm", *_ASKING_FOR_PPO, *only_for_ppo}
+    return any(chosen.get(name) is not None for name in implying)
+
+
+def _is_waiting(findings: Findings) -> bool:
+    return findings.timing.cpu_seconds < _WAITING_CPU_SHARE * findings.timing.seconds
+
+
+def _note(settings: Mapping[str, Any], reason: str) -> str:
+    flags = " ".join(f"--{name}={str(value).lower()}" for name, value in settings.items())
+    return f"chosen because {reason}: {flags}"

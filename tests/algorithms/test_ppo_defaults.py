@@ -1,0 +1,40 @@
+"""What PPO does by default to keep exploring, and to keep rewards on a useful scale."""
+
+import numpy as np
+import pytest
+
+from tests.lab import Lab
+from tests.tasks import Counter
+
+SMALL = {"lstm_units": 0, "hidden_units": (4,), "optimizer": "adam", "num_local_steps": 4}
+
+
+@pytest.mark.parametrize(("recent", "low", "high"), [(True, 0.5, 3), (False, 100, 1000)])
+def test_huge_early_rewards_leave_the_scale(recent, low, high):
+    envs = [Counter(reward=1000.0) for _ in range(2)]
+    lab = Lab("tests.tasks:Counter", envs, recent_reward_scale=recent, **SMALL)
+    lab.learner.warm_up([lab.rollout.play().moments])
+    for update in range(200):
+        for env in envs if update == 3 else ():
+            env.reward = 1.0
+        lab.learn(lab.rollout.play())
+    assert low < np.sqrt(lab.network.return_statistics.variance.numpy()) < high
+
+
+@pytest.mark.parametrize(("log_barrier", "low", "high"), [(1, 0.01, 0.5), (0, 0, 1e-6)])
+def test_only_the_log_barrier_brings_a_dropped_choice_back(log_barrier, low, high):
+    lab = Lab(
+        "tests.tasks:Counter",
+        env_kwargs={"reward": 0.0},
+        log_barrier=log_barrier,
+        learning_rate=0.05,
+        value_loss_coef=0,
+        normalize_advantages=False,
+        **SMALL,
+    )
+    lab.network.value_head.kernel.assign(0 * lab.network.value_head.kernel)
+    lab.network.policy_head.bias.assign([10.0, -10.0])
+    lab.learner.warm_up([lab.rollout.play().moments])
+    for _ in range(20):
+        lab.learn(played := lab.rollout.play())
+    assert low <= min(played.steps.samples.mean(), 0.5) <= high

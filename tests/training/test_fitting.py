@@ -1,0 +1,85 @@
+"""The settings that are chosen by the simulator's speed."""
+
+import pytest
+
+from keras_a3c import Config
+from keras_a3c.envs.check import Effort, Findings, Timing
+from keras_a3c.training.plan import make_plan
+from tests.tasks import Counter
+
+CHEAP, MIDDLING, DEAR = 2e-5, 5e-4, 0.05
+
+
+@pytest.fixture
+def plan_for(monkeypatch):
+    """Plans a run on four cores, as if a step took `seconds`."""
+    for module in ("training.fitting", "settings.defaults"):
+        monkeypatch.setattr(f"keras_a3c.{module}.available_cores", lambda: 4)
+
+    def plan(seconds, cpu_share=1.0, env_id="CartPole-v1", **settings):
+        findings = Findings(timing=Timing(1, seconds, cpu_share * seconds))
+        monkeypatch.setattr("keras_a3c.training.plan.Survey.play", lambda _: findings)
+        return make_plan(Config(env_id=env_id, **settings), None, None, None)
+
+    return plan
+
+
+def test_a_cheap_environment_leaves_cores_to_the_trainer_and_keeps_the_batch(plan_for):
+    cheap, middling = plan_for(CHEAP).config, plan_for(MIDDLING).config
+    assert (cheap.num_runners, middling.num_runners) == (2, 4)
+    assert cheap.envs_per_runner == 2 * middling.envs_per_runner
+    assert cheap.algorithm == middling.algorithm == "ppo"
+
+
+def test_a_slow_simulator_gets_replay_and_frequent_statistics_and_is_told_why(plan_for):
+    plan = plan_for(DEAR)
+    assert (plan.config.algorithm, plan.config.stats_interval) == ("sac", 1000)
+    assert plan.fit_notes == [
+        "chosen because the environment makes 20 steps a second: --algorithm=sac "
+        "--stats_interval=1000"
+    ]
+
+
+def test_a_simulator_that_waits_gets_more_runners_than_cores(plan_for):
+    assert [plan_for(DEAR, share).config.num_runners for share in (1, 0.01)] == [4, 8]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"algorithm": "ppo"},
+        {"num_epochs": 3},
+        {"entropy_coef": 0.1},
+        {"core": "gru"},
+        {"env_id": "tests.training.test_fitting:Unbounded"},
+    ],
+)
+def test_ppo_stays_where_it_is_implied_or_needed_with_a_smaller_batch(plan_for, settings):
+    config = plan_for(DEAR, **settings).config
+    assert (config.algorithm, config.num_runners, config.envs_per_runner) == ("ppo", 4, 2)
+
+
+@pytest.mark.parametrize("settings", [{"synchronous": True}, {"preset": "memory"}])
+def test_no_timing_changes_a_synchronous_run_or_a_preset(plan_for, settings):
+    configs = [plan_for(seconds, **settings).config for seconds in (CHEAP, MIDDLING, DEAR)]
+    assert configs[0] == configs[1] == configs[2]
+
+
+@pytest.mark.parametrize("seconds", [CHEAP, DEAR])
+def test_a_flag_overrides_any_choice(plan_for, seconds):
+    given = {"num_runners": 3, "envs_per_runner": 5, "stats_interval": 7777}
+    assert vars(plan_for(seconds, 0.01, **given).config).items() >= given.items()
+
+
+def test_a_curriculum_keeps_a_fixed_length():
+    config = Config(env_id="tests.scored_envs:Lessons", algorithm="ppo")
+    assert make_plan(config, None, None, Effort(5, 60, 0)).config.num_timesteps == 500_000
+
+
+def test_the_first_step_is_left_out_of_the_timing():
+    plan = make_plan(Config(env_id="CartPole-v1"), None, None, Effort(1, 0, 0))
+    assert (plan.findings.steps, plan.findings.timing.agent_steps) == (2, 1)
+
+
+class Unbounded(Counter):
+    action_space = Counter.observation_space
