@@ -21,10 +21,9 @@ def ppo_defaults(kind: EnvKind) -> Defaults:
         "num_minibatches": lambda config: min(4, count_sequences(config, kind)),
         **(CONTINUOUS_DEFAULTS if kind.continuous else {}),
     }
-    if kind.atari:
-        return defaults | (_CONTINUOUS_WITH_IMAGES if kind.continuous else {}) | _ATARI
-    if kind.images:
-        return defaults | (_CONTINUOUS_WITH_IMAGES if kind.continuous else {})
+    if kind.atari or kind.images:
+        defaults |= _CONTINUOUS_WITH_IMAGES if kind.continuous else {}
+        return defaults | (_ATARI if kind.atari else {})
     return {
         **defaults,
         **_for_vectors(kind),

@@ -22,8 +22,8 @@ TAU = 0.01  # how far the target critics move towards the critics for each gradi
 # The critics take this many gradient steps for each of the actor's. Without a continuous action it
 # is 1, because the actor's step is then cheap: no gradient flows through the critics.
 ACTOR_DELAY = 3
-# For the same reason, an actor with a continuous action learns from only half of a minibatch,
-# though from no fewer steps than this. With a core it needs every sequence, as they are few.
+# To save time, an actor with a continuous action learns from half of a minibatch, though from no
+# fewer steps than this. With a core it gets the whole minibatch, which has only a few sequences.
 _MIN_ACTOR_BATCH_SIZE = 128
 ADAM_EPSILON = 1e-8  # one action changes the value little, so the actor's gradients are small
 _INITIAL_TEMPERATURE = 0.01  # about one step's reward, once rewards are normalised

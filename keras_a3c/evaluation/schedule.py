@@ -16,7 +16,7 @@ Purpose = Literal["best", "target"]
 # worse than the best still gets a little, because training episodes can mislead.
 _SHARE_NEAR_TARGET, _SHARE_NEAR_BEST, _SHARE_FAR = 0.2, 0.05, 0.0125
 _MIN_SECONDS_APART = 2.0
-# A synchronous run has this many evaluations or, with no given length, one for so many statistics.
+# A synchronous run has ten evaluations. With no length, they are five `stats_interval`s apart.
 _SYNCHRONOUS_EVALUATIONS, _STATISTICS_PER_EVALUATION = 10, 5
 
 

@@ -143,7 +143,10 @@ class Course:
         return statistics.pstdev(episode.score for episode in self._recent) if self._recent else 0.0
 
     def _may_go_on(self) -> bool:
-        """Only the first cooling can be a trial, because less noise always raises the scores."""
+        """Whether a rise in the scores may call off this cooling, as it may only the first.
+
+        Cooling makes the policy explore less, which nearly always raises its training scores.
+        """
         return self.ending != "upper_bound" and self._level >= _COOLED
 
     def _reason_to_end(self, *, is_overdue: bool) -> str | None:

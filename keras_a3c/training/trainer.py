@@ -1,6 +1,5 @@
 """The trainer's loop: collect trajectories, update, publish the weights, and log."""
 
-import math
 import statistics
 from collections.abc import Callable
 
@@ -87,7 +86,7 @@ class Trainer:
             history.finish(self._workers.supervisor.restarts)
             with reminding("evaluating"):
                 finished = self._evaluation.finish() and self._reached_goal()
-        return str(finished or self._stop.reason())
+        return str(finished or self._stop_reason())
 
     def _learn(self, reports: list[Report]) -> None:
         learner, metrics, status = self._learner, self._history.metrics, self._status
@@ -117,9 +116,7 @@ class Trainer:
         return budget.remaining(self._status.course.episode_length()) if budget else 1.0
 
     def _stop_reason(self) -> str | None:
-        if not self._time_remaining():
-            self._stop.deadline = -math.inf
-        return self._stop.reason()
+        return self._stop.reason() or (None if self._time_remaining() else "max_seconds")
 
     def _reached_goal(self) -> str | None:
         return "stop_at_score" if self._status.best.solves else self._status.course.reason()
