@@ -54,11 +54,9 @@ def peers_python(path: str) -> str:
     return path
 
 
-def peer(
-    python: str, trainer: str, env_id: str, seed: int, seconds: float, episodes: int
-) -> list[float]:
-    """Returns the score and the steps. The peer gets all of `seconds` to learn in."""
-    arguments = [trainer, env_id, *map(str, (seed, seconds, episodes))]
+def peer(python: str, env_id: str, seed: int, seconds: float, episodes: int) -> list[float]:
+    """Returns RecurrentPPO's score and steps. It gets all of `seconds` to learn in."""
+    arguments = [env_id, *map(str, (seed, seconds, episodes))]
     output = subprocess.check_output([python, "-m", "benchmarks.timed_peer", *arguments])
     return [float(word) for word in output.splitlines()[-1].split()]
 
@@ -70,7 +68,7 @@ def cell(scores: list[float]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to `train`.")
     parser.add_argument("--envs", nargs="+", default=[*TIMED, *HARD, *HELD_OUT])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[31, 32, 33])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[51, 52, 53])
     parser.add_argument("--episodes", type=int, default=100)
     parser.add_argument("--baseline", type=Path, help="a checkout of another version")
     options, flags = parser.parse_known_args()

@@ -40,7 +40,7 @@ def main() -> None:
         if not options.alone:
             lstm = train(env_id, [*flags, "--core=lstm"], options.seeds[0], options.episodes)
             cells += [f"{lstm.score:.2f}", f"{lstm.seconds:.0f}"]
-            score, steps = peer(python, "recurrent_ppo", env_id, 1, seconds, options.episodes)
+            score, steps = peer(python, env_id, 1, seconds, options.episodes)
             cells.append(f"{score:.2f} in {steps:,.0f} steps")
         print(f"| {' | '.join(cells)} |", flush=True)
 

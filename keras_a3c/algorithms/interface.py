@@ -62,6 +62,7 @@ class RunnerSide(NamedTuple):
     noise: NoiseMaker | None = None  # for sampling actions, in place of independent noise
     # If updates change the observations, this does so too, for the normalisers' statistics.
     as_learned: Callable[[Arrays], Arrays] | None = None
+    staggers_copies: bool = False  # see `Ledger.stagger_copies`
 
 
 class Algorithm(abc.ABC):

@@ -6,9 +6,12 @@ matrix, with a restart, is from https://tridao.me/blog/2026/gram-newton-schulz.
 
 from __future__ import annotations
 
+import functools
 import math
 
-from keras_a3c.model.backend import tf, xla_compiled
+import numpy as np
+
+from keras_a3c.model.backend import tf
 
 # There are five iterations, with a restart after two. Rounding gives the Gram matrix small negative
 # eigenvalues, which each iteration magnifies. Without the restart, TF32 on a GPU would diverge.
@@ -19,30 +22,36 @@ _ADAM_STEP_RMS = 0.2  # the typical RMS of Adam's step, so that Muon can share i
 _EPSILON = 1e-7
 
 
-@xla_compiled
-def orthogonalized(kernels: list[tf.Tensor]) -> list[tf.Tensor]:
-    """Orthogonalises each kernel's update `[..., outputs]`, as a matrix of inputs by outputs."""
-    return [_orthogonalized(kernel) for kernel in kernels]
-
-
-def _orthogonalized(kernel: tf.Tensor) -> tf.Tensor:
+def orthogonalized(kernel: tf.Tensor) -> tf.Tensor:
+    """Orthogonalises a kernel's update `[..., outputs]`, as a matrix of inputs by outputs."""
     inputs, outputs = math.prod(kernel.shape[:-1]), kernel.shape[-1]
-    width = min(outputs, _BLOCK_SIZE)
-    matrix = tf.pad(tf.reshape(kernel, [inputs, outputs]), [(0, 0), (0, -outputs % width)])
-    blocks = tf.transpose(tf.reshape(matrix, [inputs, -1, width]), [1, 0, 2])
-    blocks /= tf.norm(blocks, axis=(1, 2), keepdims=True) + _EPSILON
+    matrix = tf.reshape(kernel, [inputs, outputs])
+    if outputs <= min(inputs, _BLOCK_SIZE):
+        step = _step_of(matrix)
+    elif inputs <= _BLOCK_SIZE:
+        step = tf.transpose(_step_of(tf.transpose(matrix)))
+    else:
+        padded = tf.pad(matrix, [(0, 0), (0, -outputs % _BLOCK_SIZE)])
+        blocks = tf.transpose(tf.reshape(padded, [inputs, -1, _BLOCK_SIZE]), [1, 0, 2])
+        step = tf.reshape(tf.transpose(_step_of(blocks), [1, 0, 2]), [inputs, -1])[:, :outputs]
+    return tf.reshape(step, kernel.shape)
+
+
+def _step_of(blocks: tf.Tensor) -> tf.Tensor:
+    """Takes a matrix, or a batch of them, with at least as many rows as columns."""
+    blocks /= tf.sqrt(tf.reduce_sum(tf.square(blocks), axis=(-2, -1), keepdims=True)) + _EPSILON
     for iterations in _ROUNDS:
         blocks = _newton_schulz(blocks, iterations)
-    steps = blocks * (_ADAM_STEP_RMS * math.sqrt(max(inputs, width)))
-    joined = tf.reshape(tf.transpose(steps, [1, 0, 2]), [inputs, -1])
-    return tf.reshape(joined[:, :outputs], kernel.shape)
+    return blocks * (_ADAM_STEP_RMS * math.sqrt(blocks.shape[-2]))
 
 
 def _newton_schulz(blocks: tf.Tensor, iterations: int) -> tf.Tensor:
     """Runs Newton-Schulz on the small Gram matrix, so that `blocks` is multiplied only twice."""
-    gram, product = tf.matmul(blocks, blocks, transpose_a=True), None
+    gram = tf.matmul(blocks, blocks, transpose_a=True)
+    diagonal = np.float32(_A * np.eye(blocks.shape[-1]))
+    factors: list[tf.Tensor] = []
     for _ in range(iterations):
-        factor = _A * tf.eye(blocks.shape[-1]) + _B * gram + _C * tf.matmul(gram, gram)
-        product = factor if product is None else tf.matmul(product, factor)
-        gram = tf.matmul(tf.matmul(factor, gram), factor)
-    return tf.matmul(blocks, product)
+        if factors:
+            gram = tf.matmul(tf.matmul(factors[-1], gram), factors[-1])
+        factors.append(diagonal + _B * gram + _C * tf.matmul(gram, gram))
+    return tf.matmul(blocks, functools.reduce(tf.matmul, factors))

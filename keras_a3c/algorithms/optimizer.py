@@ -139,10 +139,8 @@ class Optimizer:
                 )
 
     def _muon_step(self, gradients: dict[str, tf.Tensor], rate: tf.Tensor) -> None:
-        directions = []
         for name, gradient in gradients.items():
             momentum = self.variables[f"momentum.{name}"]
             # Nesterov momentum adds the current gradient a second time.
-            directions.append(gradient + _BETA_1 * momentum.assign(_BETA_1 * momentum + gradient))
-        for name, step in zip(gradients, orthogonalized(directions), strict=True):
-            self._weights[name].assign_sub(rate * step)
+            direction = gradient + _BETA_1 * momentum.assign(_BETA_1 * momentum + gradient)
+            self._weights[name].assign_sub(rate * orthogonalized(direction))

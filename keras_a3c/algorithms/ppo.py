@@ -65,6 +65,12 @@ class PPOSettings(PolicyGradientSettings):
         "Explore with actions that persist, wherever the reward has not changed for a long time.",
         auto=True,
     )
+    stagger_episodes: bool = setting(
+        parsers.boolean,
+        False,
+        "If the copies' episodes end together, cut one of each short, so that they no longer do.",
+        auto=True,
+    )
     recent_reward_scale: bool = setting(
         parsers.boolean,
         False,
@@ -106,8 +112,10 @@ class PPO(Algorithm):
 
     @classmethod
     def on_runner(cls, network: ActorCritic, config: ResolvedConfig) -> RunnerSide:
+        settings = cls.Settings(config)
         usual = super().on_runner(network, config)
-        if not cls.Settings(config).search_when_unrewarded:
+        usual = usual._replace(staggers_copies=settings.stagger_episodes)
+        if not settings.search_when_unrewarded:
             return usual
         noise = NoiseWhileUnrewarded(network.distribution.is_discrete)
 
@@ -115,7 +123,7 @@ class PPO(Algorithm):
             noise.observe(steps)
             return usual.make_payload(steps)
 
-        return RunnerSide(make_payload, noise)
+        return usual._replace(make_payload=make_payload, noise=noise)
 
     def update(self, batch: Steps, remaining: tf.Tensor) -> Metrics:
         sequences = self._sequences(batch)

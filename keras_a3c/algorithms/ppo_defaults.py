@@ -4,11 +4,16 @@ import math
 from typing import Any
 
 from keras_a3c.algorithms.policy_gradient import CONTINUOUS_DEFAULTS
-from keras_a3c.settings.defaults import MANY_CATEGORIES, Defaults, EnvKind
+from keras_a3c.settings.defaults import (
+    MANY_CATEGORIES,
+    SMALL_TORSO,
+    TOTAL_AGENTS,
+    Defaults,
+    EnvKind,
+)
 from keras_a3c.settings.variants import TORSOS
 
-# Over all runners, without images. Whichever of copies and agents is reached first counts.
-_COPIES, _COPIES_IF_SHORT, _AGENTS = 32, 16, 64
+_COPIES, _FEWER_COPIES = 32, 16  # over all runners, without images
 _SHORT_RUN_STEPS = 200_000
 _CONTINUOUS_WITH_IMAGES = {"num_local_steps": 64, "num_epochs": 8, "learning_rate": 5e-4}
 _ATARI = {"num_epochs": 3, "learning_rate": 1e-3, "gae_lambda": 0.9}
@@ -46,8 +51,8 @@ def _for_vectors(kind: EnvKind) -> Defaults:
     """A small network acts as fast for many copies as for few, and Muon needs few epochs."""
 
     def envs_per_runner(config: Any) -> int:
-        copies = min(_COPIES_IF_SHORT if _is_short(config) else _COPIES, _AGENTS / kind.agents)
-        return math.ceil(copies / int(config.num_runners))
+        copies = _FEWER_COPIES if kind.continuous or _is_short(config) else _COPIES
+        return math.ceil(min(copies, TOTAL_AGENTS / kind.agents) / int(config.num_runners))
 
     # Adam does better on a large one-hot input, which is a table whose rows are seldom used.
     is_table = kind.categories > MANY_CATEGORIES
@@ -55,15 +60,28 @@ def _for_vectors(kind: EnvKind) -> Defaults:
         "envs_per_runner": envs_per_runner,
         "optimizer": lambda config: "muon" if config.torso in TORSOS and not is_table else "adam",
         "search_when_unrewarded": True,
+        "stagger_episodes": True,
+        "gae_lambda": lambda config: 0.97 if config.optimizer == "muon" else 0.95,
+        # Behind the default torso, an LSTM of 64 would be most of the network's cost.
+        "lstm_units": lambda config: (
+            32 if (config.core, config.hidden_units) == ("lstm", SMALL_TORSO) else 64
+        ),
         # Early play can cost a hundred times what later play does, and would dominate the scale.
         "recent_reward_scale": True,
     }
 
 
 def _for_box() -> Defaults:
+    def learning_rate(config: Any) -> float:
+        if config.optimizer == "muon":
+            return 2e-3 if _is_short(config) else 1.5e-3
+        return 1e-3
+
     return {
         "num_epochs": lambda config: 4 if _is_short(config) else 3,
-        "learning_rate": lambda config: 2e-3 if config.optimizer == "muon" else 1e-3,
+        "num_local_steps": lambda config: 32 if _is_short(config) else 64,
+        "average_steps": lambda config: 0 if _is_short(config) else 20_000,
+        "learning_rate": learning_rate,
     }
 
 
@@ -80,7 +98,6 @@ def _for_choices(kind: EnvKind) -> Defaults:
         return 1e-3 if config.normalize_advantages else 4e-3
 
     return {
-        "gamma": 0.995,
         "num_epochs": lambda config: 4 if _is_short(config) else 2,
         "num_minibatches": num_minibatches,
         "learning_rate": learning_rate,
@@ -88,7 +105,7 @@ def _for_choices(kind: EnvKind) -> Defaults:
         "normalize_advantages": lambda config: (
             config.optimizer == "muon" or not config.normalize_rewards
         ),
-        "entropy_coef": lambda config: 0.025 if config.normalize_advantages else 0.01,
+        "entropy_coef": lambda config: 0.025 if config.normalize_advantages else 0.02,
         "entropy_schedule": "linear",
-        "log_barrier": 0.7,
+        "log_barrier": lambda config: 0.7 if config.normalize_advantages else 1.0,
     }

@@ -185,6 +185,11 @@ class EnvBatch(abc.ABC):
         except InvalidValueError as error:
             raise self._with_context(error) from None
 
+    def stagger_copies(self, longer_than: int) -> None:
+        """See `Ledger.stagger_copies`. It does nothing if one copy cannot be reset alone."""
+        if self.steps_copies_apart:
+            self._ledger.stagger_copies(longer_than)
+
     def set_training_step(self, step: int) -> None:
         """Tells the environment's curriculum, if it has one, how far the run has come."""
         for method in self.curriculum_methods:

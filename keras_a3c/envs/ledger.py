@@ -48,6 +48,7 @@ class OpenEpisode(NamedTuple):
 
     number: int
     first_step: int  # how many steps the ledger had counted when the episode began
+    step_cap: float  # the length at which it is truncated
     live_rows: list[int]  # the rows that play or wait, in the order in which they joined
     last_infos: dict[int, Any]  # has a key for every row that has taken part
 
@@ -86,6 +87,18 @@ class Ledger:
         self.open_episodes: dict[int, OpenEpisode] = {}
         self._lives: dict[int, int] = {}  # by row, for the rows whose lives are counted
         self._episodes_begun = self._steps = 0
+        self._stagger_above = math.inf
+        self._next_caps: dict[int, int] = {}  # by copy, for the episodes that are to be cut short
+        self._find_capped: Any = itertools.takewhile  # with one cap, the oldest reach it first
+
+    def stagger_copies(self, longer_than: int) -> None:
+        """Spreads the copies over their episodes, once most of them have ended in the same step.
+
+        Copies whose episodes have a fixed length would otherwise keep in step for good, and a batch
+        would show only one phase of the task. Each has its next episode truncated at a different
+        length. Those episodes are not reported.
+        """
+        self._stagger_above, self._find_capped = longer_than, filter
 
     def has_episodes_left(self) -> bool:
         return self.endless or self._episodes_begun < len(self.seeds)
@@ -95,7 +108,8 @@ class Ledger:
         return self.seeds[self._episodes_begun] if self._episodes_begun < len(self.seeds) else None
 
     def begin_episode(self, copy: int) -> None:
-        self.open_episodes[copy] = OpenEpisode(self._episodes_begun, self._steps, [], {})
+        cap = self._next_caps.pop(copy, self._step_cap)
+        self.open_episodes[copy] = OpenEpisode(self._episodes_begun, self._steps, cap, [], {})
         self._episodes_begun += 1
 
     def join(self, row: int, info: Mapping[Any, Any] | None = None) -> None:
@@ -114,7 +128,7 @@ class Ledger:
 
     def is_at_step_cap(self, episode: OpenEpisode) -> bool:
         """Whether the current step is the last that an episode may have."""
-        return self._steps - episode.first_step >= self._step_cap
+        return self._steps - episode.first_step >= episode.step_cap
 
     def begin_step(self) -> None:
         """Makes new arrays for a step, because callers keep those of earlier steps."""
@@ -128,7 +142,7 @@ class Ledger:
         """Records the step that was filled in, and returns it without final observations."""
         terminated, truncated, episodes = self.terminated, self.truncated, []
         self.returns += self.rewards
-        for episode in itertools.takewhile(self.is_at_step_cap, self.open_episodes.values()):
+        for episode in self._find_capped(self.is_at_step_cap, self.open_episodes.values()):
             truncated[episode.live_rows] = True
         self.ended_rows: list[int] = (terminated | truncated).nonzero()[0].tolist()
         self.ended_copies: list[int] = []
@@ -139,7 +153,11 @@ class Ledger:
             self.playing[row], truncated[row] = False, not terminated[row]
             if not episode.live_rows:
                 self.ended_copies.append(copy)
-                episodes.append(self._summarize(self.open_episodes.pop(copy)))
+                del self.open_episodes[copy]
+                if episode.step_cap == self._step_cap or not self.is_at_step_cap(episode):
+                    episodes.append(self._summarize(episode))
+        if len(episodes) > max(1, self._rows / self._agents / 2):
+            self._plan_stagger(min(each.length for each in episodes))
         life_lost = np.zeros(self._rows, bool)
         for row in self.infos.keys() & self._lives.keys():
             if (lives := lives_in(self.infos[row])) < self._lives[row]:
@@ -148,6 +166,12 @@ class Ledger:
         infos = {row: info for row, info in self.infos.items() if info}
         rewards = self.rewards.astype(np.float32)
         return Step(rewards, terminated, truncated, life_lost, None, episodes, infos)
+
+    def _plan_stagger(self, length: int) -> None:
+        if length > self._stagger_above:
+            self._stagger_above, copies = math.inf, self.ended_copies
+            for place, copy in enumerate(copies[1:], start=1):
+                self._next_caps[copy] = max(1, length * place // len(copies))
 
     def _summarize(self, episode: OpenEpisode) -> Episode:
         rows, length = episode.last_infos, self._steps - episode.first_step

@@ -44,6 +44,7 @@ class Rollout:
         info_names: Sequence[str] = (),
         noise: NoiseMaker | None = None,
         as_learned: Callable[[Arrays], Arrays] | None = None,
+        staggers_copies: bool = False,
     ) -> None:
         """Traces the network's step, so that the first trajectory does not have to.
 
@@ -53,7 +54,10 @@ class Rollout:
             info_names: the numbers of `info` that become columns of `steps.info`.
             noise: replaces the independent noise that actions are sampled with.
             as_learned: changes the observations that the normalisers are shown.
+            staggers_copies: keeps the copies from all being at the same point of their episodes.
         """
+        if staggers_copies:
+            envs.stagger_copies(longer_than=config.num_local_steps)
         rows = len(envs.first)
         self.envs, self._config, self._info_names = envs, config, info_names
         self._normalized, self._scaled = list(network.statistics()), list(network.encoder.scalers)

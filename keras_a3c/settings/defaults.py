@@ -43,7 +43,8 @@ class EnvKind:
         return config.envs_per_runner * self.agents * config.num_local_steps
 
 
-_TOTAL_ENVS, _TOTAL_AGENTS = 16, 64  # over all runners. Whichever is reached first sets the default
+_TOTAL_ENVS, TOTAL_AGENTS = 16, 64  # over all runners. Whichever is reached first sets the default
+SMALL_TORSO = (64, 64)  # the default `hidden_units` for vectors
 _MANY_ENTRIES, MANY_CATEGORIES = 8, 16  # above these, `join_entries` and `scale_one_hots` are on
 _BASE: Defaults = {
     "num_timesteps": None,
@@ -95,7 +96,7 @@ def resolve(config: Config, kind: EnvKind, algorithm_defaults: Defaults) -> Reso
             f"--algorithm={config.algorithm} has a default for {name!r}, which is not a setting."
             f"{nearest(name, known)}"
         )
-    envs = min(_TOTAL_ENVS, _TOTAL_AGENTS / kind.agents)
+    envs = min(_TOTAL_ENVS, TOTAL_AGENTS / kind.agents)
     defaults = {
         **{name: option.default for name, option in (GENERAL_OPTIONS | own_options).items()},
         **_BASE,
@@ -107,7 +108,7 @@ def resolve(config: Config, kind: EnvKind, algorithm_defaults: Defaults) -> Reso
             and config.normalize_observations
             and config.torso in TORSOS
         ),
-        "hidden_units": lambda config: _hidden_units(config.torso, config.lstm_units, kind),
+        "hidden_units": lambda config: _hidden_units(config, kind),
         **(_ATARI if kind.atari else {}),
         **(_ATARI_SCREEN if kind.atari_screen else {}),
         **algorithm_defaults,
@@ -130,14 +131,14 @@ def plain_default(name: str, config: Any) -> Any:
     return default(config) if callable(default) else default
 
 
-def _hidden_units(torso: str, core_units: int, kind: EnvKind) -> tuple[int, ...]:
-    if torso not in TORSOS:
+def _hidden_units(config: Any, kind: EnvKind) -> tuple[int, ...]:
+    if config.torso not in TORSOS:
         return ()
-    if kind.images and torso == "nature":
+    if kind.images and config.torso == "nature":
         return (512,)
     if kind.images and not kind.vectors:
-        return () if core_units else (256,)
-    return (64, 64)
+        return () if config.lstm_units else (256,)
+    return SMALL_TORSO
 
 
 def _check(config: ResolvedConfig, kind: EnvKind) -> None:

@@ -209,6 +209,7 @@ class ResolvedConfig:
         parsers.integer(0, 65_536),
         64,
         "The size of the recurrent layer, whichever --core it is. 0: feed-forward, as for sac.",
+        auto=True,
     )
     previous_action: bool = _model(parsers.boolean, False, "The model also sees its last action.")
     previous_reward: bool = _model(
@@ -286,6 +287,7 @@ class ResolvedConfig:
         parsers.integer(0),
         0,
         "Evaluate a moving average of the weights, over about this many steps. 0: the latest.",
+        auto=True,
     )
     greedy: bool = _watching(
         parsers.boolean,

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from keras_a3c.envs.ledger import Episode
 from keras_a3c.settings.resolved import ResolvedConfig
-from keras_a3c.training.plateau import MIN_GROUPS, Shape, gain_of, has_risen_since, shape_of
+from keras_a3c.training.plateau import MIN_GROUPS, Shape, has_risen_since, shape_of
 from keras_a3c.training.trend import TrainingScores
 
 if TYPE_CHECKING:
@@ -29,13 +29,13 @@ USUAL_SECONDS = 1800.0
 MIN_AGE, MAX_AGE = 0.2, 20.0
 # A run that has learned nothing yet gets at least this many steps, or `USUAL_SECONDS`.
 PATIENT_STEPS = 500_000
+_PAUSE_SHARE = 0.6  # the share of that patience which a run with level scores gets
 # Cooling multiplies the schedules by `_COOLED`. It is judged once the steps have grown by `_TRIAL`,
 # and if it brought nothing, the run ends once they have grown by `COOLING`.
-_COOLED, _TRIAL, COOLING = 0.4, 0.2, 0.3
+_COOLED, _TRIAL, COOLING = 0.4, 0.15, 0.2
 _GROWTH_BETWEEN_CHECKS = 1.04
 _RECENT_EPISODES = 100
-# The best tenth of the episodes show room to improve if they lead by this share of the gain so far.
-_LARGE_LEAD = 0.08
+_AT_THE_TOP = 0.9  # a task is solved once this share of the episodes tie for the highest score
 
 # The reasons for which a run with no given length ends, each with its explanation.
 ENDINGS = {
@@ -84,13 +84,11 @@ class Course:
             return
         self._next_check = step * _GROWTH_BETWEEN_CHECKS
         if not self.ending:
-            is_overdue = step >= max(self._usual_steps, PATIENT_STEPS) or time_used >= 1
-            self.ending, self._cooling_from = self._reason_to_end(is_overdue=is_overdue), step
+            patience_used = max(step / max(self._usual_steps, PATIENT_STEPS), time_used)
+            self.ending, self._cooling_from = self._reason_to_end(patience_used), step
             if self.ending:
                 self._level, self._next_check = self._level * _COOLED, step * (1 + _TRIAL)
-        elif self._may_go_on() and has_risen_since(
-            self._scores, self._cooling_from, self._spread()
-        ):
+        elif self._may_go_on() and has_risen_since(self._scores, self._cooling_from):
             self.ending = None
         else:
             self._next_check = step * (1 + COOLING)  # that is after the run's end
@@ -149,28 +147,32 @@ class Course:
         """
         return self.ending != "upper_bound" and self._level >= _COOLED
 
-    def _reason_to_end(self, *, is_overdue: bool) -> str | None:
-        """`is_overdue` says that the run has had the time that one which learns nothing gets."""
+    def _reason_to_end(self, patience_used: float) -> str | None:
+        """`patience_used` is the run's share of the time that one which learns nothing gets."""
         if self._age * (1 + COOLING) * _GROWTH_BETWEEN_CHECKS >= MAX_AGE:
             return "upper_bound"
         if self._age < MIN_AGE:
             return None
         shape = shape_of(self._scores, self._spread())
-        if not is_overdue and (shape != Shape.LEVEL or self._may_do_better()):
+        if shape == Shape.LEVEL and patience_used >= self._patience_needed():
+            return "plateau"
+        if patience_used < 1:
             return None
         # If episodes are endless or very long, the reward for each step stands in for the score.
         shape = shape or shape_of(self._rewards)
         return {Shape.LEVEL: "plateau", Shape.FLAT: "no_progress"}.get(shape or Shape.RISING)
 
-    def _may_do_better(self) -> bool:
-        """Whether there is a sign that level scores are only a pause in the learning."""
+    def _patience_needed(self) -> float:
+        """Returns the share of its patience that a run with level scores has to have used.
+
+        Level scores are often only a pause in the learning.
+        """
         if self._config.stop_at_score is not None or len(self._recent) < MIN_GROUPS:
-            return True
+            return 1.0
         scores = [episode.score for episode in self._recent]
-        lead = statistics.quantiles(scores, n=10)[-1] - statistics.fmean(scores)
-        if lead > _LARGE_LEAD * gain_of(self._scores):
-            return True
-        # An agent that runs out the clock and earns nothing, although its episodes could end, has
-        # often learned only to avoid penalties.
-        idle = sum(episode.truncated and episode.score <= 0 for episode in self._recent)
-        return self._has_terminated and 2 * idle > len(self._recent)
+        if max(scores) > 0 and scores.count(max(scores)) >= _AT_THE_TOP * len(scores):
+            return 0.0  # that is the most that the task pays
+        # An agent that runs out the clock, although its episodes could end, has often learned only
+        # to be safe: it hovers, stands still, or avoids every penalty.
+        is_idle = 2 * sum(episode.truncated for episode in self._recent) > len(scores)
+        return 1.0 if is_idle and self._has_terminated else _PAUSE_SHARE

@@ -42,9 +42,10 @@ def check_memory(
     processes = config.num_runners * (config.runtime == "local") + 1 + bool(config.eval_episodes)
     # A trajectory is in its runner, in the queue, and twice in the trainer.
     steps_in_flight = config.num_runners * kind.trajectory_steps(config) * (config.queue_length + 3)
+    wide = f", and the action space's {outputs:,} outputs" if 2 * outputs > sum(widths) else ""
     parts = {
         "processes (--num_runners)": processes * _PROCESS_BYTES,
-        "the batch (--num_runners, --envs_per_runner, --num_local_steps, --queue_length)": (
+        f"the batch (--num_runners, --envs_per_runner, --num_local_steps, --queue_length{wide})": (
             steps_in_flight * step_bytes + workload.steps_per_gradient * activation_bytes
         ),
         # Each process has two copies of the weights. Gradients and the optimizer add a dozen.

@@ -4,6 +4,7 @@
 """
 
 import enum
+import math
 import statistics
 
 from keras_a3c.estimates import p_value_of_difference
@@ -18,8 +19,9 @@ _GROUPS_OF_WHOLE_RUN = 25  # so that they are as large as the window's
 _RISEN_DEVIATIONS, _P_RISEN = 6.0, 1e-4
 _P_RISING = 0.05
 _ROUNDING = 1e-9  # a smaller relative difference between two means is no difference
-# A rise in the window is negligible below this share of the gain so far, or of the score itself.
-_NEGLIGIBLE = 0.01
+# A rise in the window is negligible below this share of the gain so far. Where random play is very
+# costly the gain says little, so it is first brought halfway to the score's own size.
+_NEGLIGIBLE = 0.02
 _NEGLIGIBLE_SPREAD = 0.2  # and so is one below this share of one episode's standard deviation
 # A curve is level only if its rise plus a standard error is below this share of the gain so far.
 _HIDDEN_RISE = 0.05
@@ -31,7 +33,7 @@ class Shape(enum.Enum):
     LEVEL = enum.auto()  # it has risen, and has stopped rising
 
 
-def gain_of(scores: TrainingScores) -> float:
+def _gain_of(scores: TrainingScores) -> float:
     """Returns how far the window's scores are above the lowest part of the curve."""
     return statistics.fmean(scores.means(WINDOW)) - min(scores.means(1.0, _GROUPS_OF_WHOLE_RUN))
 
@@ -45,7 +47,7 @@ def shape_of(scores: TrainingScores, spread: float = 0.0) -> Shape | None:
     means, recent, whole = scores.means(WINDOW), scores.fit(WINDOW), scores.fit(1.0)
     if len(means) < MIN_GROUPS or recent is None or whole is None:
         return None
-    gain = gain_of(scores)
+    gain = _gain_of(scores)
     upward = [trend.slope for trend in (recent, whole) if trend.slope.lower_bound > 0]
     noise = statistics.stdev(means) + _ROUNDING * abs(recent.late)
     if gain <= _RISEN_DEVIATIONS * noise and not any(each.p_value < _P_RISEN for each in upward):
@@ -56,15 +58,16 @@ def shape_of(scores: TrainingScores, spread: float = 0.0) -> Shape | None:
     return Shape.RISING if rise + error > _HIDDEN_RISE * gain else Shape.LEVEL
 
 
-def has_risen_since(scores: TrainingScores, step: int, spread: float) -> bool:
-    """Whether the scores after a step are clearly above those of as many steps before it."""
+def has_risen_since(scores: TrainingScores, step: int) -> bool:
+    """Whether the scores after a step are clearly far above those of as many steps before it."""
     before, after = scores.means_around(step)
     if not (before and after):
         return False
     was, now = statistics.fmean(before), statistics.fmean(after)
-    is_large = _matters(now - was, gain_of(scores), now, spread)
+    is_large = now - was > _HIDDEN_RISE * _gain_of(scores)
     return is_large and p_value_of_difference(before, after) < _P_RISING
 
 
 def _matters(rise: float, gain: float, score: float, spread: float) -> bool:
-    return rise > max(_NEGLIGIBLE * min(gain, abs(score)), _NEGLIGIBLE_SPREAD * spread)
+    size = min(gain, math.sqrt(abs(gain * score)))
+    return rise > max(_NEGLIGIBLE * size, _NEGLIGIBLE_SPREAD * spread)

@@ -3,31 +3,32 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from keras_a3c.algorithms.muon import _orthogonalized, orthogonalized
+from keras_a3c.algorithms.muon import orthogonalized
 from tests.lab import Lab
 
 
 def by_svd(kernel):
     """Puts each singular value through the polynomial, one block at a time."""
     matrix, steps = kernel.reshape(-1, kernel.shape[-1]).astype(np.float64), []
-    for start in range(0, matrix.shape[1], 64):
-        u, values, v = np.linalg.svd(matrix[:, start : start + 64], full_matrices=False)
+    width = 64 if len(matrix) > 64 else matrix.shape[1]
+    for start in range(0, matrix.shape[1], width):
+        u, values, v = np.linalg.svd(matrix[:, start : start + width], full_matrices=False)
         values /= np.linalg.norm(values) + 1e-7
         for _ in range(5):
             values = 3.4445 * values - 4.7750 * values**3 + 2.0315 * values**5
         steps.append(u * values @ v)
-    size = max(len(matrix), min(64, matrix.shape[1]))
+    size = max(len(matrix), min(width, matrix.shape[1]))
     return 0.2 * np.sqrt(size) * np.hstack(steps).reshape(kernel.shape)
 
 
-@pytest.mark.parametrize("shape", [(6, 6, 2, 16), (512, 256), (4, 64), (30, 100), (5, 1)])
+@pytest.mark.parametrize("shape", [(6, 6, 2, 16), (512, 256), (4, 64), (30, 99), (70, 99), (5, 1)])
 def test_the_step_matches_a_singular_value_decomposition(shape):
     random = np.random.default_rng(0)
     full = random.normal(size=shape)
     rank_one = np.multiply.outer(random.normal(size=shape[:-1]), random.normal(size=shape[-1]))
     # A layer with no gradient has a momentum that fades through every size, down to 0.
     for kernel in (full, rank_one, rank_one + 0.01 * full, 1e-20 * full, 0 * full):
-        [step] = orthogonalized([tf.constant(kernel, tf.float32)])
+        step = orthogonalized(tf.constant(kernel, tf.float32))
         np.testing.assert_allclose(step, by_svd(kernel), atol=0.01)
 
 
@@ -43,7 +44,7 @@ def test_the_step_stays_orthogonal_in_tf32_products(shape, decay, monkeypatch):
     monkeypatch.setattr(tf, "matmul", lambda a, b, **options: exact(tf32(a), tf32(b), **options))
     u, values, v = np.linalg.svd(np.random.default_rng(0).normal(size=shape), full_matrices=False)
     kernel = u * decay ** np.arange(len(values)) @ v
-    step = _orthogonalized(tf.constant(kernel, tf.float32)).numpy()
+    step = orthogonalized(tf.constant(kernel, tf.float32)).numpy()
     size = 0.2 * np.sqrt(max(shape))
     assert np.linalg.norm(step, 2) < 1.25 * size  # the polynomial itself reaches 1.2
     assert 0 < np.linalg.norm(step - by_svd(kernel), 2) < 0.1 * size

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pytest
 
 from keras_a3c.envs.ledger import Episode, Ledger
 
@@ -81,3 +82,26 @@ def test_lives_are_counted_only_for_a_row_that_joined_with_an_info():
     ]
     assert [step.life_lost[0] for step in steps] == [True, False, False, True]
     assert not any(step.life_lost[1] for step in steps)
+
+
+@pytest.mark.parametrize(
+    ("longer_than", "ends"),
+    [(4, [[8, 16, 24], [8, 18], [8, 20], [8, 22]]), (8, [[8, 16, 24]] * 4)],
+)
+def test_copies_that_end_together_are_staggered_and_cut_episodes_are_not_reported(
+    longer_than, ends
+):
+    ledger, reported = Ledger(4, 1, [], endless=True, step_cap=math.inf), [[], [], [], []]
+    ledger.stagger_copies(longer_than)
+    ages = np.zeros(4, int)
+    for time in range(1, 25):
+        for copy in np.flatnonzero(ages == 0):
+            ledger.begin_episode(copy)
+            ledger.join(copy)
+        ages += 1
+        step = play_step(ledger, 1, terminated=np.flatnonzero(ages == 8))
+        assert [(each.score, each.length) for each in step.episodes] == [(8, 8)] * sum(ages == 8)
+        for copy in np.flatnonzero(step.terminated):
+            reported[copy].append(time)
+        ages[step.terminated | step.truncated] = 0
+    assert reported == ends

@@ -122,7 +122,7 @@ def test_the_scores_before_an_environments_error_are_not_lost(capsys):
 
 
 def test_an_export_loads_from_a_folder_whose_name_is_a_pattern_to_tensorflow(cartpole):
-    assert keras_a3c.load(shutil.copytree(cartpole[1], "lr[0.1]/1")).state_size == 132
+    assert keras_a3c.load(shutil.copytree(cartpole[1], "lr[0.1]/1")).state_size == 68
 
 
 def test_evaluate_repeats_an_environment_that_draws_from_the_global_generators():

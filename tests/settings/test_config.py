@@ -158,7 +158,7 @@ def test_an_algorithms_defaults_yield_to_the_preset_and_the_user_alone():
     ("settings", "kind", "expected"),
     [
         ({}, {}, (True, 0.025, "linear")),
-        ({}, {"categories": 500}, (False, 0.01, "linear")),
+        ({}, {"categories": 500}, (False, 0.02, "linear")),
         ({"normalize_rewards": False}, {"categories": 500}, (True, 0.025, "linear")),
         ({"preset": "lunar_lander"}, {}, (True, 0.01, "constant")),
         ({"preset": "memory"}, {}, (False, 0.02, "constant")),

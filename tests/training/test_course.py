@@ -22,22 +22,24 @@ def learned_at(step):
     return lambda now: min(1.0, now / step)
 
 
-def follow(curve, *, speed=math.inf, truncated=lambda _: False, reward=None, **settings):
+def follow(
+    curve, *, speed=math.inf, truncated=lambda _: False, reward=None, noise=0.02, **settings
+):
     """Returns the step at which a run ends, its reason, and what its schedules followed."""
     course, random = Course(resolved_config(**settings), USUAL), np.random.default_rng(0)
     step, remaining = 0, []
     while not course.reason():
         remaining.append(course.remaining())
         step += STRIDE
-        scores = curve(step) + random.normal(0, 0.02, 5) if curve else []
+        scores = curve(step) + random.normal(0, noise, 5) if curve else []
         episodes = [Episode(0, score, 200, truncated(step), {}) for score in scores]
         course.add(step, step / speed, episodes, reward(step) if reward else 0.0)
     return step, course.reason(), remaining
 
 
 def test_a_run_ends_soon_after_it_has_learned_and_its_schedules_fall_to_zero():
-    step, reason, remaining = follow(learned_at(150_000))
-    assert reason == "plateau" and 150_000 < step < 2.2 * 150_000
+    step, reason, remaining = follow(learned_at(300_000))
+    assert reason == "plateau" and 300_000 < step < 2 * 300_000
     assert remaining[0] == 1 and remaining[-1] < 0.02 and (np.diff(remaining) < 0).all()
 
 
@@ -66,23 +68,32 @@ def test_a_run_is_patient_where_it_has_to_be(curve, settings, reason, first, las
 
 def test_a_small_gain_counts_after_a_huge_one():
     """As in stock control, where random play costs a hundred times what a good policy does."""
-    step, _, _ = follow(lambda step: -1000.0 if step < 20_000 else -13 + min(3, step / 130_000))
-    assert step > 400_000
+    step, _, _ = follow(lambda step: -1000.0 if step < 20_000 else -30 + min(20, step / 30_000))
+    assert step > 600_000
 
 
-def test_an_agent_that_only_avoids_penalties_is_given_time_to_find_the_reward():
+@pytest.mark.parametrize("offset", [-2, 1000], ids=["avoids penalties", "stands still"])
+def test_an_agent_that_only_runs_out_the_clock_is_given_time_to_do_better(offset):
     def curve(step):
-        return learned_at(20_000)(step) - 2
+        return learned_at(20_000)(step) + offset
 
     assert follow(curve, truncated=lambda step: step > 10_000)[0] > USUAL
-    assert follow(curve, truncated=lambda _: True)[0] < USUAL / 2  # nothing ends its episodes
+    assert 300_000 < follow(curve, truncated=lambda _: True)[0] < USUAL  # nothing ends its episodes
+
+
+@pytest.mark.parametrize(("top", "first", "last"), [(500, 0, 150_000), (-200, 300_000, USUAL)])
+def test_only_a_reward_that_is_won_in_full_ends_a_run_at_once(top, first, last):
+    step, reason, _ = follow(lambda step: top - 100.0 * (step < 20_000), noise=0)
+    assert reason == "plateau" and first < step < last
 
 
 def test_a_run_goes_on_if_its_scores_rise_once_it_has_cooled():
     plain, _, remaining = follow(learned_at(20_000))
     cooled_at = STRIDE * np.argmin(np.diff(remaining))
     step, reason, _ = follow(lambda step: learned_at(20_000)(step) + 0.1 * (step > cooled_at))
-    assert reason == "plateau" and plain < 1.4 * cooled_at < 2 * cooled_at < step
+    assert reason == "plateau" and plain < 1.3 * cooled_at < 1.7 * cooled_at < step
+    # Less exploration nearly always raises the scores a little.
+    assert follow(lambda step: learned_at(20_000)(step) + 0.03 * (step > cooled_at))[0] == plain
 
 
 def test_a_given_length_has_a_linear_schedule():
