@@ -61,7 +61,6 @@ def _for_vectors(kind: EnvKind) -> Defaults:
         "optimizer": lambda config: "muon" if config.torso in TORSOS and not is_table else "adam",
         "search_when_unrewarded": True,
         "stagger_episodes": True,
-        "gae_lambda": lambda config: 0.97 if config.optimizer == "muon" else 0.95,
         # Behind the default torso, an LSTM of 64 would be most of the network's cost.
         "lstm_units": lambda config: (
             32 if (config.core, config.hidden_units) == ("lstm", SMALL_TORSO) else 64
@@ -72,16 +71,11 @@ def _for_vectors(kind: EnvKind) -> Defaults:
 
 
 def _for_box() -> Defaults:
-    def learning_rate(config: Any) -> float:
-        if config.optimizer == "muon":
-            return 2e-3 if _is_short(config) else 1.5e-3
-        return 1e-3
-
     return {
-        "num_epochs": lambda config: 4 if _is_short(config) else 3,
+        "num_epochs": lambda config: 4 if _is_short(config) else 2,
         "num_local_steps": lambda config: 32 if _is_short(config) else 64,
         "average_steps": lambda config: 0 if _is_short(config) else 20_000,
-        "learning_rate": learning_rate,
+        "learning_rate": lambda config: 2e-3 if config.optimizer == "muon" else 1e-3,
     }
 
 
@@ -100,6 +94,7 @@ def _for_choices(kind: EnvKind) -> Defaults:
     return {
         "num_epochs": lambda config: 4 if _is_short(config) else 2,
         "num_minibatches": num_minibatches,
+        "gae_lambda": lambda config: 0.97 if config.optimizer == "muon" else 0.95,
         "learning_rate": learning_rate,
         # Unless rewards are normalised, advantages that are not could have any size.
         "normalize_advantages": lambda config: (

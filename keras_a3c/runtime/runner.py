@@ -63,7 +63,8 @@ class Runner:
         network = build_network(preprocessor.spaces, Architecture.of(config), config.seed)
         self._load_weights = weights_loader(network)
         algorithm = find_algorithm(config.algorithm)
-        self._make_payload, *hooks = algorithm.on_runner(network, config)
+        side = algorithm.on_runner(network, config)
+        self._make_payload, hooks = side.make_payload, side[1:]
         self._rollout = Rollout(network, envs, config, seeds[-1], algorithm.info_names, *hooks)
         self._last_report_at: float | None = None
 
