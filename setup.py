@@ -28,6 +28,7 @@ setup(
     install_requires=[
         "absl-py>=2.1",
         "ale-py>=0.12",
+        "clevercsv>=0.8.3",
         "cloudpickle>=3",
         "gymnasium>=1.4,<2",
         "imageio-ffmpeg>=0.5",
@@ -46,6 +47,7 @@ setup(
         "box2d": ["box2d>=2.3.10"],
         "gpu": ["tensorflow[and-cuda]"],
         **SERVING,
+        "minari": ["minari[hdf5]>=0.5.3"],
         "mujoco": ["gymnasium[mujoco]"],
         "pettingzoo": ["pettingzoo>=1.25"],
         "ray": ["ray>=2.61,<3"],
@@ -56,6 +58,7 @@ setup(
             "gymnasium[mujoco]",
             "hypothesis",
             "import-linter==2.18",
+            "minari[hdf5]>=0.5.3",
             "minigrid",
             "mpe2>=1.2",
             "mypy==2.5.0",

@@ -81,6 +81,11 @@ class Inventory(gymnasium.Env):
         return np.float32([self.on_hand, *self.coming])
 
 
+def base_stock(observation: np.ndarray) -> int:
+    """The usual rule for `Inventory`: order up to a level. 25 is the best one."""
+    return int(np.clip(25 - observation.sum(), 0, 15))
+
+
 class BitFlip(gymnasium.Env):
     """Flips one bit a step, until the bits equal a random goal (Andrychowicz et al. 2017)."""
 

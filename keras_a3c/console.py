@@ -76,6 +76,13 @@ def figure(value: float) -> str:
     return f"{value:.2f}" if abs(value) >= 1 or value == 0 else f"{value:.3g}"
 
 
+def with_interval(value: float, interval: tuple[float, float] | None) -> str:
+    """Formats an estimate, and its 95% interval if it has one."""
+    if interval is None:
+        return figure(value)
+    return "{} (95% interval {} to {})".format(*map(figure, (value, *interval)))
+
+
 def table(rows: Sequence[Sequence[str]]) -> str:
     """Formats rows of text as left-aligned columns."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

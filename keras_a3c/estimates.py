@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 # Numbers that differ by less than this share of their size count as equal.
 _RELATIVE_TOLERANCE = 1e-12
+_SIGN_FLIPS = 2000
 
 
 class Estimate(NamedTuple):
@@ -82,6 +83,21 @@ def paired_difference(first: ArrayLike, second: ArrayLike) -> Estimate:
     """Estimates the mean of `first - second`, from two scores on each of the same seeds."""
     rounding_only = np.isclose(first, second, rtol=_RELATIVE_TOLERANCE, atol=0)
     return Estimate.of_mean(np.where(rounding_only, 0.0, np.subtract(first, second)))
+
+
+def sign_flip_p_value(differences: np.ndarray) -> float:
+    """Returns how often random signs give paired differences a sum as far from 0 as theirs.
+
+    If either side of a pair is as likely to be ahead, this holds for any distribution of scores.
+    """
+    random, observed = np.random.default_rng(0), abs(differences.sum()) * (1 - _RELATIVE_TOLERANCE)
+    draws = max(1, min(_SIGN_FLIPS, 2**20 // len(differences)))
+    sums = [
+        random.choice([-1.0, 1.0], (draws, len(differences))) @ differences
+        for _ in range(0, _SIGN_FLIPS, draws)
+    ]
+    as_far = np.abs(np.concatenate(sums)) >= observed
+    return float((1 + as_far.sum()) / (1 + len(as_far)))
 
 
 def p_value_of_difference(first: ArrayLike, second: ArrayLike) -> float:

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_a3c.errors import ConfigError
-from keras_a3c.user_code import import_user_module, search_working_directory
+from keras_a3c.user_code import import_user_module, is_reference, search_working_directory
 
 # Maps each setting that can run code to the setting that holds the code's arguments, if any.
 CODE_SETTINGS = {
@@ -25,6 +25,8 @@ CODE_SETTINGS = {
     "torso": "torso_kwargs",
     "core": "",
     "algorithm": "",
+    "imitate": "",
+    "baseline": "",
     "ray_address": "",
 }
 # A setting may name a subclass of one of these classes, whichever package defines the subclass.
@@ -35,7 +37,6 @@ _BASE_CLASSES = {
         "pettingzoo.ParallelEnv",
         "pettingzoo.AECEnv",
     },
-    "torso": set(),
     "core": {"keras_a3c.Core"},
     "algorithm": {"keras_a3c.Algorithm"},
 }
@@ -64,6 +65,8 @@ def check_stored_code(
                     f"{folder} would connect to the Ray cluster at {reference}, which can run code "
                     f"here. If that is yours, pass --ray_address={reference} again, or --trust."
                 )
+        elif name in ("imitate", "baseline") and not is_reference(reference):
+            continue  # it is a path, and a policy there is checked when it is opened
         elif ":" in reference and (reason := _reason_to_refuse(name, reference, folder)):
             arguments = settings.get(CODE_SETTINGS[name]) or {}
             call = f"{reference}(**{arguments})" if arguments else f"{reference}()"
@@ -92,7 +95,7 @@ def _reason_to_refuse(setting: str, reference: str, folder: Path) -> str | None:
         return _FOLDER_HAS_CODE
     module, name = import_user_module(setting, reference)
     found = getattr(module, name, None)
-    if not callable(found) or _is_subclass(found, _BASE_CLASSES[setting]):
+    if not callable(found) or _is_subclass(found, _BASE_CLASSES.get(setting, set())):
         # A name that is not callable is a registered id, or a mistake that is reported later.
         return None
     if setting == "env_id" and name in _PETTINGZOO_FACTORIES and _is_pettingzoo(found, module):

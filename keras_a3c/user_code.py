@@ -19,6 +19,11 @@ _LIBRARIES = ("ale_py", "gymnasium", "keras", "numpy", "tensorflow")
 _imported_user_modules: set[str] = set()
 
 
+def is_reference(text: str) -> bool:
+    """Whether `text` has the form `module:name`, where it might also have been a path."""
+    return re.fullmatch(r"[\w.]+:\w+", text) is not None
+
+
 def import_user_module(flag: str, reference: str) -> tuple[ModuleType, str]:
     """Imports the module of `module:name`, and returns the module and the name.
 

@@ -39,7 +39,7 @@ class Lab:
     @functools.cached_property
     def rollout(self):
         """Made on first use, because tracing its step is most of the cost of a `Lab`."""
-        config, info_names = self.config, self.plan.algorithm.info_names
+        config, info_names = self.config, self.plan.algorithm.info_columns(self.config)
         batch = self.batch(config.envs_per_runner, envs=self._envs)
         batch.start([1000 * config.seed + row for row in range(batch.spec.size)], endless=True)
         return Rollout(self.network, batch, config, config.seed, info_names, *self._hooks)

@@ -116,6 +116,15 @@ def test_the_shop_goes_from_an_empty_file_to_a_served_policy(capsys):
     assert capsys.readouterr().out in ("8\n", "12\n")
 
 
+@pytest.mark.slow
+def test_the_shop_goes_from_its_rules_log_to_a_policy_that_beats_the_rule():
+    Path("shop.py").write_text(code_blocks("rules.md")[0])
+    done = [run(*shlex.split(line)[1:]) for line in code_blocks("rules.md", "sh")[0].splitlines()]
+    assert [each.returncode for each in done] == [0] * 4, [each.stderr for each in done]
+    assert "The policy clearly beats shop:top_up" in done[2].stdout
+    assert Path("episode.png").exists()
+
+
 def test_a_team_is_given_identities_and_served_in_one_batch():
     *_, team, client = code_blocks("environments.md")
     Path("team.py").write_text(team)

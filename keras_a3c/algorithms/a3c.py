@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 class A3C(A2C):
     """A runner sends a gradient and its metrics, in place of the trajectory."""
 
+    takes_constraints = False
+
     @classmethod
     def workload(cls, config: ResolvedConfig, kind: EnvKind) -> Workload:
         workload = super().workload(config, kind)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from keras_a3c.algorithms.optimizer import Metrics, Optimizer
 from keras_a3c.algorithms.replay import Replay
 from keras_a3c.algorithms.steps import Steps, side_by_side
+from keras_a3c.errors import ConfigError
 from keras_a3c.model.backend import tf
 from keras_a3c.settings.algorithm_settings import AlgorithmSettings
 from keras_a3c.settings.config import Config
@@ -80,6 +81,10 @@ class Algorithm(abc.ABC):
         info_names: the keys of the environment's `info` that become columns of `steps.info`.
         search_space: what `tune` searches by default.
         replay: the replay memory, if the algorithm has one. Checkpoints include it.
+        with_penalties: takes the costs of `--constraints` off the rewards of steps. `make_batch`
+            applies it to what it returns.
+        takes_constraints: False if `make_batch` cannot do that.
+        policy_is_free: 0 while a warm start holds the policy still, and else 1.
     """
 
     Settings: ClassVar[type[AlgorithmSettings]] = AlgorithmSettings
@@ -90,6 +95,7 @@ class Algorithm(abc.ABC):
         "gamma": {"choices": [0.8, 0.9, 0.95, 0.98, 0.99, 0.995]},
     }
     replay: Replay | None = None
+    takes_constraints: ClassVar[bool] = True
 
     @classmethod
     def defaults(cls, kind: EnvKind) -> Defaults:
@@ -103,6 +109,11 @@ class Algorithm(abc.ABC):
         That is the length of a trial of `tune`, and the time scale of a run with no given length.
         """
         return 3_000_000 if kind.atari else 500_000
+
+    @classmethod
+    def info_columns(cls, config: ResolvedConfig) -> tuple[str, ...]:
+        """Returns the names of `steps.info` in a run: `info_names`, and those that have limits."""
+        return tuple(dict.fromkeys([*cls.info_names, *config.constraints]))
 
     @classmethod
     def workload(cls, config: ResolvedConfig, kind: EnvKind) -> Workload:
@@ -122,6 +133,11 @@ class Algorithm(abc.ABC):
         self.optimizer = Optimizer(
             network.named_weights(), config, network.hidden_kernels(), **optimizer_args
         )
+        self.with_penalties: Callable[[Steps], Steps] = Steps
+        self.policy_is_free = tf.Variable(1.0)
+
+    def keep_log(self, log: Steps) -> None:  # noqa: B027 (most algorithms have no use for it)
+        """Receives the steps `[N, ...]` of a log with rewards, which is being imitated."""
 
     def use_goals(self, judge: GoalJudge) -> None:
         """Receives the environment's goal rewards, if there is a `Workload.relabelling_flag`."""
@@ -133,7 +149,7 @@ class Algorithm(abc.ABC):
 
     def make_batch(self, payloads: Sequence[Any]) -> Any:
         """Builds `update`'s batch from runners' payloads, in NumPy. None skips the update."""
-        return side_by_side(payloads)
+        return self.with_penalties(side_by_side(payloads))
 
     @abc.abstractmethod
     def update(self, batch: Any, remaining: tf.Tensor) -> Metrics:
@@ -157,4 +173,8 @@ def resolve_run(asked: Config, kind: EnvKind) -> tuple[ResolvedConfig, type[Algo
     """Fills in the settings with their algorithm's defaults, and has the algorithm check them."""
     algorithm = find_algorithm(asked.algorithm)
     config = resolve(asked, kind, algorithm.defaults(kind))
+    if config.constraints and not algorithm.takes_constraints:
+        raise ConfigError(
+            f"--algorithm={config.algorithm} cannot keep --constraints. Use ppo or sac."
+        )
     return config, algorithm, algorithm.workload(config, kind)

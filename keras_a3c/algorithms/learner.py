@@ -59,13 +59,13 @@ class Learner:
         self.updates = 0
         self._scaler_weights, self.scaler_indices = scaler_weights(self.network)
         self._start_fitters({})
-        self._read_network()
+        self.read_network()
 
     def warm_up(self, moments: Sequence[NormalizerUpdates]) -> None:
         """Initialises the normalisers from the first trajectories, without a gradient step."""
         self.network.update_statistics(self._sum_moments(moments))
         self._fit_scalers(moments)
-        self._read_network()
+        self.read_network()
         self._check_weights(step=0)
 
     def update(
@@ -125,7 +125,7 @@ class Learner:
             variables = {name: a for name, a in state.items() if not name.startswith(_SAMPLES)}
             assign_arrays(self.algorithm.variables(), variables)
         self._start_fitters(state or {})
-        self._read_network()
+        self.read_network()
 
     def _start_fitters(self, stored: Mapping[str, np.ndarray]) -> None:
         """Makes a fitter for each observation scaler, with any samples from a checkpoint."""
@@ -148,7 +148,8 @@ class Learner:
         moments = [{k: v for k, v in each.items() if k not in self._fitters} for each in reports]
         return tf.nest.map_structure(lambda *parts: sum(parts), *moments)
 
-    def _read_network(self) -> None:
+    def read_network(self) -> None:
+        """Brings `weights` up to date, after something other than an update has changed them."""
         self.weights = weights_vector(self.network).numpy()
         normalizers: dict[str, Any] = self.network.statistics() | self.network.encoder.scalers
         self.needs_warm_up = any(float(each.count) == 0 for each in normalizers.values())

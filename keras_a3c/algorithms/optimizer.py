@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from keras_a3c.algorithms.muon import orthogonalized
@@ -10,6 +10,7 @@ from keras_a3c.model.backend import tf
 from keras_a3c.settings.resolved import ResolvedConfig
 
 Metrics = dict[str, Any]  # scalar tensors, by name
+Gradients = dict[str, Any]  # tensors, by their weights' names
 
 _BETA_1, _BETA_2 = 0.9, 0.999  # Adam's decay rates
 _RHO = 0.99  # RMSprop's decay rate
@@ -32,6 +33,10 @@ def gradient_of(
     return [first + tf.where(tf.math.is_finite(loss), 0.0, float("nan")), *others]
 
 
+def norm_of(gradients: Iterable[tf.Tensor]) -> tf.Tensor:
+    return tf.sqrt(2 * tf.add_n([tf.nn.l2_loss(gradient) for gradient in gradients]))
+
+
 def repeat_steps(step: Callable[[tf.Tensor], Metrics], count: tf.Tensor | int) -> Metrics:
     """Calls `step(index)` `count` times in a loop inside the graph. Returns the metrics' means."""
     traced = tf.function(step, autograph=False).get_concrete_function(tf.constant(0))
@@ -52,6 +57,7 @@ class Optimizer:
 
     Attributes:
         variables: its state, by the names that a checkpoint stores.
+        adjust: changes each gradient before it is clipped. Set it before the first step is traced.
     """
 
     def __init__(
@@ -71,26 +77,22 @@ class Optimizer:
         self._regularizers = [(w.value, w.regularizer) for w in trained.values() if w.regularizer]
         self._constraints = [(w.value, w.constraint) for w in trained.values() if w.constraint]
         self._config, self._hidden_kernels, self._epsilon = config, hidden_kernels, epsilon
+        self.adjust: Callable[[Gradients], Gradients] = dict
         self.variables = {"iterations": tf.Variable(0, dtype=tf.int64)}
         for name, weight in self._weights.items():
             for slot in ("momentum", "square"):
                 self.variables[f"{slot}.{name}"] = tf.Variable(tf.zeros_like(weight))
 
-    def minimize(
-        self, tape: tf.GradientTape, loss: tf.Tensor, remaining: tf.Tensor, enabled: Any = True
-    ) -> Metrics:
+    def minimize(self, tape: tf.GradientTape, loss: tf.Tensor, remaining: tf.Tensor) -> Metrics:
         """Differentiates `loss`, and passes the gradient to `apply`."""
-        return self.apply(gradient_of(self._weights, tape, loss), remaining, enabled)
+        return self.apply(gradient_of(self._weights, tape, loss), remaining)
 
-    def apply(
-        self, gradients: Sequence[tf.Tensor], remaining: tf.Tensor, enabled: Any = True
-    ) -> Metrics:
+    def apply(self, gradients: Sequence[tf.Tensor], remaining: tf.Tensor) -> Metrics:
         """Takes one step. A gradient that is not finite changes no weight, and counts as `skipped`.
 
         Args:
             gradients: one for each trainable weight. They are never joined into one vector, because
                 on several threads XLA can take longer over that than over a small network.
-            enabled: if False, the step has a learning rate of 0, and only the moments change.
         """
         metrics = {}
         if self._regularizers:
@@ -98,16 +100,15 @@ class Optimizer:
                 penalty = tf.add_n([penalize(weight) for weight, penalize in self._regularizers])
             gradients = list(map(tf.add, gradients, gradient_of(self._weights, tape, penalty)))
             metrics["regularization_loss"] = penalty
-        norm = tf.sqrt(2 * tf.add_n([tf.nn.l2_loss(gradient) for gradient in gradients]))
+        gradients = list(self.adjust(dict(zip(self._weights, gradients, strict=True))).values())
+        norm = norm_of(gradients)
         finite = tf.math.is_finite(norm)
         if (limit := self._config.max_grad_norm) is not None:
             scale = limit / tf.maximum(norm, limit)
             gradients = [gradient * scale for gradient in gradients]
         rate = scheduled(self._config.learning_rate, self._config.lr_schedule, remaining)
         gradients = [tf.where(finite, gradient, 0.0) for gradient in gradients]
-        self._step(
-            dict(zip(self._weights, gradients, strict=True)), tf.where(finite & enabled, rate, 0.0)
-        )
+        self._step(dict(zip(self._weights, gradients, strict=True)), tf.where(finite, rate, 0.0))
         for weight, constraint in self._constraints:
             weight.assign(constraint(weight))
         return metrics | {

@@ -54,6 +54,11 @@ def _for_vectors(kind: EnvKind) -> Defaults:
         copies = _FEWER_COPIES if kind.continuous or _is_short(config) else _COPIES
         return math.ceil(min(copies, TOTAL_AGENTS / kind.agents) / int(config.num_runners))
 
+    def average_steps(config: Any) -> int:
+        """These are the runs whose greedy policy swings most from one update to the next."""
+        swings = kind.continuous or config.constraints or config.imitate
+        return 20_000 if swings and not _is_short(config) else 0
+
     # Adam does better on a large one-hot input, which is a table whose rows are seldom used.
     is_table = kind.categories > MANY_CATEGORIES
     return {
@@ -61,6 +66,7 @@ def _for_vectors(kind: EnvKind) -> Defaults:
         "optimizer": lambda config: "muon" if config.torso in TORSOS and not is_table else "adam",
         "search_when_unrewarded": True,
         "stagger_episodes": True,
+        "average_steps": average_steps,
         # Behind the default torso, an LSTM of 64 would be most of the network's cost.
         "lstm_units": lambda config: (
             32 if (config.core, config.hidden_units) == ("lstm", SMALL_TORSO) else 64
@@ -74,7 +80,6 @@ def _for_box() -> Defaults:
     return {
         "num_epochs": lambda config: 4 if _is_short(config) else 2,
         "num_local_steps": lambda config: 32 if _is_short(config) else 64,
-        "average_steps": lambda config: 0 if _is_short(config) else 20_000,
         "learning_rate": lambda config: 2e-3 if config.optimizer == "muon" else 1e-3,
     }
 

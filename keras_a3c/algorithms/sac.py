@@ -12,12 +12,13 @@ import numpy as np
 
 from keras_a3c.algorithms.hindsight import Hindsight, with_achieved_goals
 from keras_a3c.algorithms.interface import Algorithm, RunnerSide, SearchSpace, Workload
+from keras_a3c.algorithms.log_replay import replay_of_log
 from keras_a3c.algorithms.noise import PersistentNoise
 from keras_a3c.algorithms.optimizer import Metrics
 from keras_a3c.algorithms.replay import Replay
 from keras_a3c.algorithms.replay_batches import WindowLayout, as_minibatches, draw_windows
 from keras_a3c.algorithms.sac_update import ADAM_EPSILON, SoftUpdate
-from keras_a3c.algorithms.steps import Steps
+from keras_a3c.algorithms.steps import Steps, side_by_side
 from keras_a3c.errors import ConfigError
 from keras_a3c.model.backend import tf
 from keras_a3c.seeds import Stream, derive_seeds
@@ -39,7 +40,7 @@ _MIN_WARM_UP_STEPS = 100  # however short of time the run is
 _REPLAY_BYTES = 2e9  # the most memory that the default `replay_size` takes
 _SENT_COLUMNS = (
     *("observations", "first", "samples", "rewards", "terminated", "playing"),
-    *("truncated", "final_observations", "stream"),
+    *("truncated", "final_observations", "stream", "info"),
 )
 _DISCRETE_DEFAULTS: Defaults = {
     "batch_size": 128,
@@ -186,9 +187,15 @@ class SAC(Algorithm):
         self.replay = Replay(self.settings.replay_size, config.num_local_steps)
         self._layout = _window_layout(config, self.settings)
         self.soft_update = SoftUpdate(
-            network, self.optimizer, config, self._layout, self.settings.batch_size
+            network,
+            self.optimizer,
+            self.policy_is_free,
+            config,
+            self._layout,
+            self.settings.batch_size,
         )
         self._hindsight: Hindsight | None = None
+        self._log: Replay | None = None
         self._gradient_steps_owed = 0.0
         seconds = _WARM_UP_SHARE * (config.max_seconds or math.inf)
         if config.num_timesteps is None:
@@ -198,6 +205,10 @@ class SAC(Algorithm):
 
     def use_goals(self, judge: GoalJudge) -> None:
         self._hindsight = Hindsight(self.replay, self.network, judge, self.config.clip_rewards)
+
+    def keep_log(self, log: Steps) -> None:
+        core_size = self.network.core_state(np.zeros((1, self.network.state_size))).shape[1]
+        self._log = replay_of_log(log, self.config.num_local_steps, core_size)
 
     def variables(self) -> dict[str, tf.Variable]:
         return self.optimizer.variables | self.soft_update.variables()
@@ -225,10 +236,21 @@ class SAC(Algorithm):
         config, layout, network = self.config, self._layout, self.network
         seeds = derive_seeds(config.seed, Stream.MINIBATCHES, 2, self.replay.end)
         random, size = np.random.default_rng(seeds), layout.windows_for(self.settings.batch_size)
-        windows, min_reward_scale = draw_windows(self.replay, layout, count * size, random), 0.0
+        # Half of the windows are a log's, as in Ball et al. 2023, "Efficient Online Reinforcement
+        # Learning with Offline Data".
+        logged = count * size // 2 if self._log else 0
+        windows, min_reward_scale = (
+            draw_windows(self.replay, layout, count * size - logged, random),
+            0.0,
+        )
         if self._hindsight:
             windows = self._hindsight.relabel(windows, layout.history + layout.burn_in, random)
             min_reward_scale = self._hindsight.reward_spread
+        if self._log and logged:
+            mixed = side_by_side([windows, draw_windows(self._log, layout, logged, random)])
+            order = random.permutation(count * size)
+            windows = mixed.map(lambda column: column[:, order])
+        windows = self.with_penalties(windows)
         box_size = np.count_nonzero(~network.distribution.is_discrete)
         noise = random.random((count, 2, layout.learned, size, box_size), np.float32)
         return as_minibatches(windows, layout, count, config.gamma, network.spaces).with_columns(
@@ -239,6 +261,8 @@ class SAC(Algorithm):
 
     def _has_warmed_up(self) -> bool:
         stored = len(self.replay)
+        if stored >= _MIN_WARM_UP_STEPS and self._log:
+            return True
         share_of_run = _WARM_UP_SHARE * (self.config.num_timesteps or math.inf)
         if stored >= min(_WARM_UP_STEPS, share_of_run, self.replay.capacity):
             return True

@@ -27,8 +27,6 @@ ACTOR_DELAY = 3
 _MIN_ACTOR_BATCH_SIZE = 128
 ADAM_EPSILON = 1e-8  # one action changes the value little, so the actor's gradients are small
 _INITIAL_TEMPERATURE = 0.01  # about one step's reward, once rewards are normalised
-# A policy from `--load` is frozen for this many gradient steps, while its new critics learn.
-_FROZEN_AFTER_LOADING = 2000
 # The discrete side's entropy, as a share of the largest possible, at the run's start and end.
 _FIRST_ENTROPY_SHARE, _LAST_ENTROPY_SHARE = 0.4, 0.05
 _DISCRETE_TEMPERATURE_RATE = 0.05  # its logarithm moves by this much of the error in the share
@@ -42,6 +40,7 @@ class SoftUpdate:
         self,
         network: ActorCritic,
         actor_optimizer: Optimizer,
+        policy_is_free: tf.Variable,
         config: ResolvedConfig,
         layout: WindowLayout,
         minibatch_steps: int,
@@ -55,7 +54,7 @@ class SoftUpdate:
         takes_half = self._has_box and network.core is None
         smaller = max(minibatch_steps // 2, _MIN_ACTOR_BATCH_SIZE)
         self._actor_windows = layout.windows_for(smaller if takes_half else minibatch_steps)
-        self._frozen_for = _FROZEN_AFTER_LOADING if config.load else 0
+        self._policy_is_free = policy_is_free
         # Both are built from one seed, so the target critics start as copies.
         self.critics, self.targets = build_critics(network, config), build_critics(network, config)
         self.log_temperature = keras.Variable(math.log(_INITIAL_TEMPERATURE), dtype="float32")
@@ -152,7 +151,8 @@ class SoftUpdate:
     def _critic_step(self, steps: Steps, remaining: tf.Tensor) -> Metrics:
         with tf.GradientTape() as tape:
             metrics = self.critic_losses(steps)
-            loss = metrics["critic_loss"] + metrics["temperature_loss"]
+            # A policy that is held cannot answer to the temperature, which would then run away.
+            loss = metrics["critic_loss"] + self._policy_is_free * metrics["temperature_loss"]
         skipped = self._critic_optimizer.minimize(tape, loss, remaining)["skipped"]
         if self._has_box:
             metrics["temperature"] = tf.exp(self.log_temperature)
@@ -162,8 +162,7 @@ class SoftUpdate:
         with tf.GradientTape() as tape:
             metrics = self.actor_losses(steps)
             loss = metrics["policy_loss"] + metrics["value_loss"]
-        enabled = self.critic_steps > self._frozen_for
-        metrics |= self._actor_optimizer.minimize(tape, loss, remaining, enabled)
+        metrics |= self._actor_optimizer.minimize(tape, loss, remaining)
         if self.critics.choices.size:
             self._tune_discrete_temperature(metrics.pop("entropy_share"), remaining)
             metrics["discrete_temperature"] = tf.exp(self.log_discrete_temperature)

@@ -1,4 +1,6 @@
-"""Plays whole episodes with a trained policy, and prints its mean score."""
+"""Plays whole episodes with a policy, and prints its mean score.
+
+POLICY is a run folder, an export, `random`, or a rule of your own as module:name."""
 
 import dataclasses
 import itertools
@@ -6,20 +8,30 @@ import json
 from typing import TYPE_CHECKING, Any
 
 from keras_a3c.cli.options import PLAYING, single_path, with_defaults
-from keras_a3c.console import figure, say
+from keras_a3c.console import figure, say, with_interval
 from keras_a3c.settings import parsers
-from keras_a3c.settings.option import Option
+from keras_a3c.settings.option import AUTO, Option
+from keras_a3c.settings.resolved import GENERAL_OPTIONS
 
 if TYPE_CHECKING:
     from keras_a3c.evaluation.scores import Evaluation
 
-USAGE = "evaluate PATH [flags]"
+USAGE = "evaluate POLICY [flags]"
 OPTIONS = {
     "episodes": Option(parsers.integer(1), 10, "How many episodes to play."),
     "json": Option(
         parsers.boolean,
         False,
-        "Print mean, std, interval, scores, lengths, truncated, info, seeds and cut as JSON.",
+        "Print the mean, its interval, each episode's score and every other result as JSON.",
+    ),
+    "baseline": Option(
+        parsers.optional(parsers.path), None, "Another POLICY to compare with, on the same seeds."
+    ),
+    "record": Option(parsers.optional(parsers.path), None, "A .csv to write every step to."),
+    "constraints": Option(
+        GENERAL_OPTIONS["constraints"].parse,
+        AUTO,
+        'Limits on numbers in info to measure, as JSON: {"lost": 0.25}. auto: those of the run.',
     ),
 } | PLAYING
 
@@ -27,21 +39,19 @@ OPTIONS = {
 def run(positional: list[str], flags: dict[str, Any]) -> None:
     path, flags = single_path(positional, USAGE), with_defaults(OPTIONS, flags)
     as_json = flags.pop("json")
-    from keras_a3c.evaluation.evaluate import play_stored
-    from keras_a3c.evaluation.scores import collect
+    from keras_a3c.evaluation.evaluate import evaluate_and_report
 
-    played = []
-    try:
-        for episode in play_stored(path, **flags):
-            played.append(episode)
-    finally:  # after an error or Ctrl-C, the episodes that did end are still shown
-        if 0 < len(played) < flags["episodes"]:
-            say(f"Only {len(played):,} of {flags['episodes']:,} episodes ended. Their result:")
-        if played:
-            _show(collect(played), as_json)
+    def report(result: "Evaluation") -> None:
+        if (count := len(result.scores)) < flags["episodes"]:
+            say(f"Only {count:,} of {flags['episodes']:,} episodes ended. Their result:")
+        _show(result, as_json)
+
+    evaluate_and_report(path, report, **flags)
 
 
 def _show(result: "Evaluation", as_json: bool) -> None:
+    from keras_a3c.evaluation.baseline import describe_baseline
+    from keras_a3c.evaluation.limits import describe_limit
     from keras_a3c.evaluation.scores import as_score, describe_cuts
 
     count = len(result.scores)
@@ -61,12 +71,13 @@ def _show(result: "Evaluation", as_json: bool) -> None:
             f"Mean score {figure(result.mean)} in {count} episodes, which all scored the same."
         )
     else:
-        low, high = map(figure, result.interval)
-        sentence = (
-            f"Mean score {figure(result.mean)} (95% interval {low} to {high}), std "
-            f"{figure(result.std)}, {count} episodes."
-        )
+        mean = with_interval(result.mean, result.interval)
+        sentence = f"Mean score {mean}, std {figure(result.std)}, {count} episodes."
     print(sentence + describe_cuts(as_score(result)))
+    for name, limit in result.constraints.items():
+        print(describe_limit(name, limit))
+    if result.baseline:
+        print(describe_baseline(result.baseline))
     if result.info:
         means = ", ".join(f"{name!r} {figure(mean)}" for name, mean in result.info.items())
         print(f"Means of the last info: {means}.")

@@ -31,7 +31,12 @@ PLAYING = CHECKPOINT | {
     "greedy": Option(
         parsers.boolean, AUTO, "Take the best action, or sample. auto: as the policy was saved."
     ),
-    "env_id": Option(parsers.text, AUTO, "Play another environment, which has the same spaces."),
+    "env_id": Option(
+        parsers.text, AUTO, "The environment. auto: the one that a stored policy had."
+    ),
+    "action_mask": Option(
+        parsers.boolean, AUTO, "Use the environment's action mask. auto: if the policy takes one."
+    ),
     "env_kwargs": Option(
         parsers.json_object,
         AUTO,

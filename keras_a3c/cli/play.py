@@ -1,4 +1,6 @@
-"""Shows a trained policy in a window, or writes a video with no display."""
+"""Shows a policy in a window, or writes a video with no display.
+
+POLICY is a run folder, an export, `random`, or a rule of your own as module:name."""
 
 from pathlib import Path
 from typing import Any
@@ -7,7 +9,7 @@ from keras_a3c.cli.options import PLAYING, single_path, with_defaults
 from keras_a3c.settings import parsers
 from keras_a3c.settings.option import Option
 
-USAGE = "play PATH [flags]"
+USAGE = "play POLICY [flags]"
 OPTIONS = {
     "video": Option(
         parsers.optional(parsers.path), None, "An .mp4 or .gif to write, in place of a window."

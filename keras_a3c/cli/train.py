@@ -24,6 +24,7 @@ COMMON_FLAGS = (
     *("preset", "run_dir", "seed"),
     *("num_timesteps", "max_seconds", "stop_at_score"),
     *("env_kwargs", "action_mask", "max_episode_length"),
+    *("imitate", "constraints"),
     *("num_runners", "envs_per_runner"),
     *("algorithm", "gamma", "learning_rate", "lstm_units", "hidden_units"),
 )

@@ -98,6 +98,7 @@ class EnvBatch(abc.ABC):
     Attributes:
         envs: what the factory has made, with our wrappers on.
         observations: `[B, ...]` by name. Each step makes new arrays.
+        infos: for each playing row, the `info` that came with its observation.
         offered_mask: where the environment offers an action mask outside its observation, whether
             or not the mask is used. This is known once the batch has started.
         curriculum_methods: every `set_training_step` of the environments and their wrappers.
@@ -109,6 +110,7 @@ class EnvBatch(abc.ABC):
     """
 
     observations: Arrays
+    infos: list[Any]
     offered_mask: str | None = None
     curriculum_methods: Sequence[Callable[[int], object]] = ()
     steps_copies_apart = True

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import inspect
 import json
-import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -132,13 +131,6 @@ def find_env(config: Config | ResolvedConfig, env_fn: EnvFn | None = None) -> En
 def for_evaluation(config: ResolvedConfig) -> ResolvedConfig:
     """Returns the settings of the environment in which policies are scored."""
     return dataclasses.replace(config, env_kwargs=config.env_kwargs | config.eval_env_kwargs)
-
-
-def importable_name(env_fn: EnvFn) -> str | None:
-    """Returns `module:function` if another process could import `env_fn` by that name."""
-    module, name = getattr(env_fn, "__module__", ""), getattr(env_fn, "__name__", "")
-    found = module != "__main__" and getattr(sys.modules.get(module), name, None) is env_fn
-    return f"{module}:{name}" if found else None
 
 
 def _find(config: Config | ResolvedConfig, env_fn: EnvFn | None) -> EnvFactory:

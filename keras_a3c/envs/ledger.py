@@ -25,6 +25,10 @@ class Episode(NamedTuple):
     info: dict[str, float]  # the numbers in its last `info`
     seed: int | None = None  # what `reset` was given. Only evaluation fills this in
     cut: bool = False  # whether evaluation ended it, because it had no limit and might be endless
+    # Only evaluation fills these in, on request: the mean over steps of some numbers in `info`, and
+    # every step, as columns by name.
+    step_means: Mapping[str, float] = {}
+    steps: Mapping[str, np.ndarray] = {}
 
 
 class Step(NamedTuple):

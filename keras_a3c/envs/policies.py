@@ -10,11 +10,13 @@ from keras_a3c.envs.spaces import REWARD, Arrays
 
 # A policy is a function `policy(observations, states, generators) -> (actions, states)`. It is
 # given only the `B` rows of the batch that act in this step.
-#   observations: arrays `[B, ...]` by name. One of them is the previous step's reward.
+#   observations: arrays `[B, ...]` by name. Among them are the previous step's reward, and
+#     under `INFO` the environment's `info` dictionaries.
 #   states: for each row, the state that the policy last returned, or None in a new episode.
 #   generators: for each row, the generator to draw from. It is seeded from the episode's seed.
 #   actions: arrays `[B, ...]` by name.
 BatchPolicy = Callable[[Arrays, list[Any], list[np.random.Generator]], tuple[Arrays, list[Any]]]
+INFO = "info"
 
 
 class BatchActor:
@@ -42,7 +44,8 @@ class BatchActor:
             seed, agent = self._seed_of(envs.episode_numbers[row]), row % envs.description.agents
             self._states[row] = None
             self._generators[row] = np.random.default_rng([seed, 1 + agent])
-        observations = envs.observations | {REWARD.name: rewards * ~envs.first}
+        infos = np.fromiter(envs.infos, object)
+        observations = envs.observations | {REWARD.name: rewards * ~envs.first, INFO: infos}
         actions, states = self._policy(
             {name: array[envs.playing] for name, array in observations.items()},
             [self._states[row] for row in rows],

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from keras_a3c.envs.frames import FrameReducer
-from keras_a3c.envs.spaces import EnvSpaces, Leaf
+from keras_a3c.envs.spaces import Arrays, EnvSpaces, Leaf
 
 
 class Preprocessor:
@@ -41,6 +41,18 @@ class Preprocessor:
         images, inputs = self.spaces.image_names(images), self.spaces.inputs
         inputs = [dataclasses.replace(leaf, is_image=leaf.name in images) for leaf in inputs]
         self.spaces = self.spaces.with_inputs(self._joined(inputs) if join_entries else inputs)
+
+    def apply(self, observations: Arrays) -> Arrays:
+        """Preprocesses a batch of the environment's own observations `[N, ...]`."""
+        mapped = {}
+        for leaf in self.spaces.observations:
+            parts = [observations[source.name] for source in self.sources[leaf.name]]
+            if len(parts) > 1:
+                parts = [np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)]
+            mapped[leaf.name] = parts[0]
+        if self.reducer is not None:
+            mapped["observation"] = np.stack(list(map(self.reducer, mapped["observation"])))
+        return mapped
 
     def in_graph(self, observations: dict[str, Any], tf: Any) -> dict[str, Any]:
         """Preprocesses a batch of tensors by name, with TensorFlow operations, for the export."""

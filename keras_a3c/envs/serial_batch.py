@@ -38,6 +38,7 @@ class SerialBatch(EnvBatch):
 
     def _start(self) -> None:
         self._latest: list[Row] = [[]] * len(self.playing)  # empty for a row that is in no episode
+        self.infos = [{}] * len(self.playing)
         self._begin_and_observe(range(len(self.envs)))
 
     def _step(self, actions: Mapping[str, np.ndarray]) -> Step:
@@ -81,7 +82,7 @@ class SerialBatch(EnvBatch):
 
     def _observe(self, row: int, observation: Any, info: Any, *, final: bool = False) -> None:
         """Keeps a row's observation. A `final` one is the last of its episode."""
-        mask = None
+        mask, self.infos[row] = None, info
         if MASK_KEY in info and not self.offered_mask:
             self.offered_mask = gymnasium_api.MASK_IN_INFO
         if self._reader.spaces.given_mask:

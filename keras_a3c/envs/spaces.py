@@ -189,6 +189,16 @@ class EnvSpaces:
             actions[leaf.name] = chosen.reshape(-1, *leaf.shape)
         return actions
 
+    def forbidden_rows(self, actions: Mapping[str, np.ndarray], allowed: np.ndarray) -> np.ndarray:
+        """Returns the rows of batched actions that make a choice which a flat mask forbids."""
+        choices = [
+            actions[leaf.name].reshape(len(allowed), -1) - leaf.choices()[1]
+            for leaf in self.maskable_actions
+        ]
+        parts = self.mask_parts()
+        columns = np.concatenate(choices, axis=1).astype(int) + np.cumsum(parts) - parts
+        return np.flatnonzero(~np.take_along_axis(allowed, columns, axis=1).all(axis=1))
+
     def with_inputs(self, inputs: Sequence[Leaf]) -> "EnvSpaces":
         """Returns a copy of these spaces with other input leaves, such as preprocessed ones."""
         changed = copy.copy(self)

@@ -143,7 +143,7 @@ class VectorBatch(EnvBatch):
             # A row that is not playing may allow no action, so it shows a playing row's values.
             rows = np.where(self.playing, np.arange(self._size), self.playing.argmax())
             columns = [column.take(rows, axis=0) for column in columns]
-        self.observations = self._reader.checked(columns)
+        self.observations, self.infos = self._reader.checked(columns), infos or [{}] * self._size
         if self.first[0]:
             self._notify_viewers(first=True)
 

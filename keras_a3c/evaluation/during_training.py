@@ -9,6 +9,7 @@ import numpy as np
 from keras_a3c.console import say
 from keras_a3c.evaluation.allowances import Allowances
 from keras_a3c.evaluation.averaging import averaged
+from keras_a3c.evaluation.baseline import compare
 from keras_a3c.evaluation.best import BestPolicy
 from keras_a3c.evaluation.evaluators import Evaluators
 from keras_a3c.evaluation.rounds import Procedure
@@ -47,6 +48,7 @@ class TrainingEvaluation:
         initial: the weights that the run starts or resumes with.
         resumed_best: the stored best policy, if the run has resumed.
         unaveraged: the indices of the weights that `--average_steps` leaves out.
+        baseline: the name of the policy that the evaluator has to compare with, if it has one.
         only_to_finish: the run has resumed with no training left to do.
     """
 
@@ -60,9 +62,10 @@ class TrainingEvaluation:
         hooks: TrainerHooks,
         unaveraged: np.ndarray | None = None,
         *,
+        baseline: str | None = None,
         only_to_finish: bool = False,
     ) -> None:
-        self._unaveraged = unaveraged
+        self._unaveraged, self._baseline = unaveraged, baseline
         self._config, self._evaluator, self._best, self._hooks = config, evaluator, best, hooks
         self._schedule = EvaluationSchedule(config, initial.weights.step)
         self._allowances = Allowances(
@@ -89,11 +92,7 @@ class TrainingEvaluation:
         config, step = self._config, weights.step
         if self._evaluator is None:
             return
-        if step > self._latest.weights.step:
-            average = averaged(
-                self._latest.weights, weights, config.average_steps, self._unaveraged
-            )
-            self._latest = Candidate(average, seconds)
+        self.take_latest(weights, seconds)
         self._receive(0.0)
         if not config.synchronous:
             if self._is_deciding:  # the run may be about to end, so leave the CPU to evaluation
@@ -109,6 +108,17 @@ class TrainingEvaluation:
             self._pending, self._cpu_seconds = self._latest, 0.0
             allowance, test = self._allowances.during_training(step), self._allowances.test(step)
             self._begin(self._selection.evaluate(self._latest, allowance, test))
+
+    def take_latest(self, weights: Weights, seconds: float) -> None:
+        """Makes `weights`, or their moving average, the next candidate."""
+        latest = self._latest.weights
+        if weights.step > latest.step:
+            average = averaged(latest, weights, self._config.average_steps, self._unaveraged)
+            self._latest = Candidate(average, seconds)
+        elif (
+            not weights.step and weights.vector is not latest.vector
+        ):  # cloning a log takes no steps
+            self._latest = Candidate(weights, seconds)
 
     def finish(self) -> bool:
         """Evaluates the last weights, and tests the best policy. Returns False if interrupted."""
@@ -142,7 +152,11 @@ class TrainingEvaluation:
                     yield from selection.reconsider(comparison)
                 test += comparison if selection.best is last else selection.unspent
             self._save_best()
-        self._best.record_test(collect((yield from selection.test(test))))
+        episodes = yield from selection.test(test)
+        self._best.record_test(result := collect(episodes, self._config.constraints))
+        if self._baseline and (its := (yield from selection.play_baseline(episodes))):
+            beside = compare(result.scores, self._baseline, collect(its).scores)
+            self._best.test = dataclasses.replace(result, baseline=beside)
 
     def _record_pending(self) -> None:
         """Records the pending evaluation, if it has ended."""

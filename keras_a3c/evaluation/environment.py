@@ -1,73 +1,90 @@
-"""Opens a stored policy together with the environment in which it is to play."""
+"""Finds the environment in which a policy is to play on request, and opens it."""
 
 import contextlib
 import dataclasses
 import shlex
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from keras_a3c.console import warn
 from keras_a3c.envs.batch import BatchSpec
 from keras_a3c.envs.batch_kinds import open_first_batch
-from keras_a3c.envs.factory import EnvFn, find_env, for_evaluation
-from keras_a3c.envs.policies import BatchPolicy
-from keras_a3c.envs.space_json import same_interface
+from keras_a3c.envs.factory import EnvFactory, EnvFn, find_env, for_evaluation
 from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.errors import ConfigError
 from keras_a3c.evaluation.episodes import copies_to_evaluate
-from keras_a3c.evaluation.network_policy import network_policy
+from keras_a3c.evaluation.notes import Wanted
 from keras_a3c.evaluation.player import EpisodePlayer
+from keras_a3c.evaluation.policy_source import PolicySource, find_policy
 from keras_a3c.redaction import PLACEHOLDER
 from keras_a3c.seeds import Stream, derive_seeds, seeded_globals
-from keras_a3c.serving.loading import PathLike, StoredPolicy, open_policy
-from keras_a3c.serving.policy import Stepper
+from keras_a3c.serving.loading import StoredPolicy
+from keras_a3c.settings.config import Config
 from keras_a3c.settings.parsers import integer, json_object, parse_flag, to_text
 from keras_a3c.settings.resolved import GENERAL_OPTIONS, ResolvedConfig
 
 
-@contextlib.contextmanager
-def open_for_play(
-    path: PathLike,
+class Match(NamedTuple):
+    """A policy, and the episodes that it is to play."""
+
+    source: PolicySource
+    factory: EnvFactory
+    seeds: list[int]
+    copies: int
+    limits: dict[str, float]
+
+
+def find_match(
+    policy: Any,
     *,
     episodes: int,
     seed: int,
     checkpoint: str,
     trust: bool,
     env_fn: EnvFn | None = None,
-    render: bool = False,
     **overrides: Any,
-) -> Iterator[tuple[EpisodePlayer, list[int], Callable[[], BatchPolicy]]]:
-    """Opens the policy at `path` and its environment, and checks that their spaces match.
-
-    The arguments are those of `evaluate`. With `render`, there is one copy, which renders images.
-
-    Yields:
-        The environment's player, a seed for each episode, and a function that loads the policy.
-        Loading imports TensorFlow, so a caller first refuses whatever it can without it.
-    """
-    seeds, stored = episode_seeds(episodes, seed), open_policy(path, checkpoint, trust=trust)
-    config = _settings_for_play(stored, env_fn, overrides)
-    if config.env_id is None and env_fn is None:
-        raise ConfigError(
+) -> Match:
+    """Takes arguments of `evaluate`. It neither makes the environment nor imports TensorFlow."""
+    seeds = episode_seeds(episodes, seed)
+    source = find_policy("policy", policy, checkpoint, trust=trust)
+    overrides = {name: value for name, value in overrides.items() if value is not None}
+    config: Config | ResolvedConfig
+    if source.stored:
+        config = _settings_for_play(source.stored, env_fn, overrides)
+        source = dataclasses.replace(source, greedy=config.greedy)
+        copies = copies_to_evaluate(config.envs_per_runner, len(seeds))
+        remedy = (
             "This policy was trained on an env_fn that cannot be imported, so it was not "
             "recorded. Pass env_fn= again, or --env_id=module:function."
         )
+    else:
+        config, copies = Config(**overrides), 1  # a rule is no quicker on many copies
+        remedy = f"{source.name} has no environment of its own. Name one with --env_id."
+        if "greedy" in overrides:
+            warn("--greedy has no effect without a stored policy.")
+    if config.env_id is None and env_fn is None:
+        raise ConfigError(remedy)
+    return Match(source, find_env(config, env_fn), seeds, copies, config.constraints)
 
-    def load_policy() -> BatchPolicy:
-        return network_policy(Stepper(stored.load_step(), stored.info.spaces), greedy=config.greedy)
 
-    factory = find_env(config, env_fn)
-    size = 1 if render else copies_to_evaluate(config.envs_per_runner, len(seeds))
-    spec = BatchSpec(factory, size, render=render)
+@contextlib.contextmanager
+def opened(match: Match, *, render: bool = False, record: bool = False) -> Iterator[EpisodePlayer]:
+    """Makes the environment, and checks that the policy fits it.
+
+    With `render`, there is one copy, which renders images.
+    """
+    factory, seed = match.factory, match.seeds[0]
+    if match.source.needs_mask:
+        factory = dataclasses.replace(factory, action_mask=True)
+    spec = BatchSpec(factory, 1 if render else match.copies, render=render)
+    wanted = Wanted(tuple(match.limits), record)
     with (
-        seeded_globals(seeds[0]),
-        contextlib.closing(EpisodePlayer(open_first_batch(spec), seeds[0])) as player,
+        seeded_globals(seed),
+        contextlib.closing(EpisodePlayer(open_first_batch(spec), seed, wanted)) as player,
     ):
-        found, trained = player.envs.description.spaces, stored.info.spaces
-        if not same_interface(found, trained):
-            raise ConfigError(f"{factory.name} has {found}, but the policy needs {trained}.")
+        match.source.check_fits(factory.name, player.envs.description.spaces)
         try:
-            yield player, seeds, load_policy
+            yield player
         except InvalidValueError as error:
             raise ConfigError(f"{error}.") from None
         for warning in player.envs.warnings.values():
@@ -84,9 +101,8 @@ def episode_seeds(episodes: int, seed: int) -> list[int]:
 def _settings_for_play(
     stored: StoredPolicy, env_fn: EnvFn | None, overrides: dict[str, Any]
 ) -> ResolvedConfig:
-    """Returns a stored policy's evaluation settings, with the overrides that are not None."""
+    """Returns a stored policy's evaluation settings, with `overrides` on top."""
     config = for_evaluation(stored.info.config)
-    overrides = {name: value for name, value in overrides.items() if value is not None}
     if overrides.get("env_id", config.env_id) != config.env_id:
         overrides.setdefault("env_kwargs", {})
     elif "env_kwargs" in overrides:

@@ -7,6 +7,7 @@ import numpy as np
 from keras_a3c.envs.batch import EnvBatch
 from keras_a3c.envs.ledger import Episode
 from keras_a3c.envs.policies import BatchActor, BatchPolicy
+from keras_a3c.evaluation.notes import NoteTaker, Wanted
 from keras_a3c.seeds import seeded_globals
 
 # An episode with no time limit is cut off after this many steps, in case it never ends. For Atari
@@ -24,7 +25,11 @@ def copies_to_evaluate(envs_per_runner: int, episodes: int = _MAX_ENVS) -> int:
 
 
 def play_episodes(
-    policy: BatchPolicy, envs: EnvBatch, seeds: Sequence[int], step_cap: int | None = None
+    policy: BatchPolicy,
+    envs: EnvBatch,
+    seeds: Sequence[int],
+    step_cap: int | None = None,
+    wanted: Wanted | None = None,
 ) -> Generator[Episode, None, None]:
     """Plays one episode for each seed, and yields them as they end.
 
@@ -35,14 +40,16 @@ def play_episodes(
 
     Args:
         step_cap: where to cut off an episode that has no time limit. By default `STEP_CAP`.
+        wanted: what to note of the episodes' steps.
     """
     has_limit = envs.description.episode_limit or envs.spec.factory.max_episode_length
     step_cap = None if has_limit else step_cap or STEP_CAP
     with seeded_globals(seeds[0]):
         envs.start(seeds, endless=False, step_cap=step_cap)
         act, rewards = BatchActor(policy, envs), np.zeros(len(envs.first), np.float32)
+        notes = NoteTaker(envs, wanted or Wanted())
         while envs.playing.any():
-            step = envs.step(act(rewards))
+            step = notes.step(act(rewards))
             rewards = step.rewards
             for episode in step.episodes:
                 cut = episode.truncated and episode.length == step_cap

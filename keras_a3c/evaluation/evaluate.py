@@ -1,19 +1,27 @@
-"""Evaluates a stored policy."""
+"""Evaluates a policy on request."""
 
-from collections.abc import Iterator
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
-from keras_a3c.console import figure
+from keras_a3c.console import figure, say, warn
 from keras_a3c.envs.factory import EnvFn
 from keras_a3c.envs.ledger import Episode
-from keras_a3c.evaluation.environment import open_for_play
+from keras_a3c.errors import ConfigError
+from keras_a3c.evaluation.baseline import compare
+from keras_a3c.evaluation.environment import Match, find_match, opened
+from keras_a3c.evaluation.policy_source import find_policy
 from keras_a3c.evaluation.scores import Evaluation, collect
+from keras_a3c.logs.recording import check_recordable, write_episodes
 from keras_a3c.progress import Progress
 from keras_a3c.serving.loading import PathLike
+from keras_a3c.storage.atomic import output_file
 
 
 def evaluate(
-    path: PathLike,
+    path: PathLike | Callable[..., Any],
     *,
     episodes: int = 10,
     seed: int = 0,
@@ -23,11 +31,18 @@ def evaluate(
     env_kwargs: dict[str, Any] | None = None,
     env_fn: EnvFn | None = None,
     max_episode_length: int | None = None,
+    action_mask: bool | None = None,
+    constraints: dict[str, float] | None = None,
+    baseline: PathLike | Callable[..., Any] | None = None,
+    record: PathLike | None = None,
     trust: bool = False,
 ) -> Evaluation:
-    """Plays whole episodes with the policy at `path`, which is anything that `load` takes.
+    """Plays whole episodes with a policy.
 
     Args:
+        path: anything that `load` takes, or "random", or a rule: a function of one observation, a
+            class whose instances are called so, or the `module:name` of either. Only a stored
+            policy has an environment of its own.
         seed: fixes the episodes. They always differ from the episodes that the run itself played.
         greedy: whether to take the most likely action, or to sample. By default, as it was saved.
         checkpoint: for a run folder, `best` or `latest`.
@@ -35,42 +50,92 @@ def evaluate(
             run's own environment, with its `eval_env_kwargs`.
         max_episode_length: by default the run's or the environment's limit. With neither, an
             episode that seems to be endless is cut, and `Evaluation.cut` says so.
+        action_mask: whether to use the environment's mask. By default, if the policy takes one.
+        constraints: limits on numbers in `info` to measure. By default the run's.
+        baseline: another policy, which plays the same seeds. See `Evaluation.baseline`.
+        record: a CSV file to write, with a row for each of the policy's steps.
         trust: import and call whatever the policy's stored `module:name` settings name.
 
     Raises:
         ConfigError: if the path, the environment or an argument is wrong.
         Exception: whatever the environment raises, with a note that lists the scores so far.
     """
-    played: list[Episode] = []
+    options = dict(locals())
+    results: list[Evaluation] = []
     try:
-        for episode in play_stored(
-            path,
-            episodes=episodes,
-            seed=seed,
-            checkpoint=checkpoint,
-            trust=trust,
-            env_fn=env_fn,
-            env_id=env_id,
-            env_kwargs=env_kwargs,
-            greedy=greedy,
-            max_episode_length=max_episode_length,
-        ):
-            played.append(episode)
+        evaluate_and_report(options.pop("path"), results.append, **options)
     except Exception as error:
-        if played:
-            scores = ", ".join(map(figure, collect(played).scores))
-            error.add_note(f"The {len(played)} episodes that had ended scored {scores}.")
+        for scores in (result.scores for result in results):
+            listed = ", ".join(map(figure, scores))
+            error.add_note(f"The {len(scores)} episodes that had ended scored {listed}.")
         raise
-    return collect(played)
+    return results[0]
 
 
-def play_stored(path: PathLike, **options: Any) -> Iterator[Episode]:
-    """Takes the arguments of `evaluate`, and yields each episode as it ends."""
-    with open_for_play(path, **options) as (player, seeds, load_policy):
-        policy = load_policy()
-        if player.envs.description.fixed_copies or player.envs.spec.size > 1:
-            player.detect_sequential(policy, seeds)
-        with Progress(len(seeds), "episodes") as progress:
-            for count, episode in enumerate(player.play(policy, seeds), start=1):
+def evaluate_and_report(
+    policy: Any,
+    report: Callable[[Evaluation], None],
+    *,
+    baseline: Any = None,
+    record: PathLike | None = None,
+    **options: Any,
+) -> None:
+    """Takes the arguments of `evaluate`, and calls `report` with the result.
+
+    After an error or Ctrl-C, the episodes that did end are still reported and recorded.
+    """
+    match = find_match(policy, **options)
+    rival = None if baseline is None else find_policy("baseline", baseline, trust=options["trust"])
+    played: list[Episode] = []
+    comparison = None
+    try:
+        with _recording(record, played):
+            for episode in _play(match, record=record is not None):
+                played.append(episode)
+        for name in match.limits.keys() - {name for each in played for name in each.step_means}:
+            warn(f"No step had info[{name!r}], so it counts as 0.")
+        if rival:
+            say(f"Playing the baseline, {rival.name}, on the same seeds.")
+            mask = match.factory.action_mask or match.source.needs_mask
+            factory = dataclasses.replace(match.factory, action_mask=mask)
+            its = collect(_play(match._replace(source=rival, factory=factory, limits={})))
+            comparison = compare(collect(played).scores, rival.name, its.scores)
+    finally:
+        if played:
+            report(dataclasses.replace(collect(played, match.limits), baseline=comparison))
+
+
+def _play(match: Match, *, record: bool = False) -> Iterator[Episode]:
+    """Yields each episode as it ends."""
+    with opened(match, record=record) as player:
+        description = player.envs.description
+        if record:
+            check_recordable(description.spaces)
+        policy = match.source.load(description.spaces)
+        if description.fixed_copies or match.copies > 1:
+            player.detect_sequential(policy, match.seeds)
+        with Progress(len(match.seeds), "episodes") as progress:
+            for count, episode in enumerate(player.play(policy, match.seeds), start=1):
                 progress.show(count, f"last score {episode.score:g}")
                 yield episode
+
+
+@contextlib.contextmanager
+def _recording(record: PathLike | None, played: list[Episode]) -> Iterator[None]:
+    """Writes `played` as the block ends, even by an error. A bad path is refused beforehand."""
+    if record is None:
+        yield
+        return
+    if (path := Path(record).expanduser()).suffix.lower() != ".csv" or path.is_dir():
+        raise ConfigError(f"--record={record}: expected the name of a file that ends in .csv.")
+    failure = None
+    with output_file("record", path) as file:
+        try:
+            yield
+        except BaseException as error:
+            if not played:
+                raise
+            failure = error
+        write_episodes(file, played)
+    if failure:
+        raise failure

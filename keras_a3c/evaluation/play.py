@@ -1,4 +1,4 @@
-"""Shows a stored policy playing, in a window or a video file."""
+"""Shows a policy playing, in a window or a video file."""
 
 import contextlib
 import time
@@ -9,9 +9,8 @@ from typing import Any
 from keras_a3c.envs.ledger import Episode
 from keras_a3c.envs.video import VIDEO_SUFFIXES, VideoWriter, Window
 from keras_a3c.errors import ConfigError
-from keras_a3c.evaluation.environment import open_for_play
+from keras_a3c.evaluation.environment import find_match, opened
 from keras_a3c.evaluation.episodes import play_episodes
-from keras_a3c.serving.loading import PathLike
 from keras_a3c.storage.atomic import output_file
 
 
@@ -19,7 +18,7 @@ class _WindowClosed(Exception):
     """Ends the play from inside a step, when the user has closed the window."""
 
 
-def play(path: PathLike, video: Path | None, **options: Any) -> Iterator[Episode]:
+def play(name: str, video: Path | None, **options: Any) -> Iterator[Episode]:
     """Yields each episode as it ends, until all have ended or the user closes the window.
 
     Args:
@@ -31,8 +30,8 @@ def play(path: PathLike, video: Path | None, **options: Any) -> Iterator[Episode
             f"--video={video}: expected a name that ends in {' or '.join(VIDEO_SUFFIXES)}."
         )
     with contextlib.ExitStack() as cleanup:
-        opened = open_for_play(path, render=True, **options)
-        player, seeds, load_policy = cleanup.enter_context(opened)
+        match = find_match(name, **options)
+        player = cleanup.enter_context(opened(match, render=True))
         envs, frame_rate = player.envs, player.envs.description.frame_rate
         assert frame_rate is not None
         screen: Window | VideoWriter
@@ -41,7 +40,7 @@ def play(path: PathLike, video: Path | None, **options: Any) -> Iterator[Episode
         else:
             screen = VideoWriter(cleanup.enter_context(output_file("video", video)), frame_rate)
         cleanup.callback(screen.close)
-        policy, last_frame_time = load_policy(), time.monotonic()
+        policy, last_frame_time = match.source.load(envs.description.spaces), time.monotonic()
 
         def show(first: bool) -> None:
             nonlocal last_frame_time
@@ -54,4 +53,4 @@ def play(path: PathLike, video: Path | None, **options: Any) -> Iterator[Episode
 
         envs.viewers.append(show)
         with contextlib.suppress(_WindowClosed):
-            yield from play_episodes(policy, envs, seeds)
+            yield from play_episodes(policy, envs, match.seeds)

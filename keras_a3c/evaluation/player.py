@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 from collections.abc import Generator, Iterator, Sequence
+from typing import Any
 
 from keras_a3c.envs.batch import EnvBatch
 from keras_a3c.envs.batch_kinds import open_batch
@@ -12,6 +13,7 @@ from keras_a3c.envs.ledger import Episode
 from keras_a3c.envs.policies import BatchActor, BatchPolicy
 from keras_a3c.envs.repeatability import SEEDS_TO_REPLAY, THOROUGH, seeds_repeat
 from keras_a3c.evaluation import episodes
+from keras_a3c.evaluation.notes import Wanted
 from keras_a3c.seeds import seeded_globals
 
 # The longest episode without a time limit that is played to its end. It leaves room for a simulated
@@ -28,10 +30,10 @@ class EpisodePlayer:
             the first day of the data, so a single copy plays every episode, in order.
     """
 
-    def __init__(self, envs: EnvBatch, seed: int) -> None:
+    def __init__(self, envs: EnvBatch, seed: int, wanted: Wanted | None = None) -> None:
         """`seed` is the seed that `random` and `np.random` had when `envs` was made."""
         self.envs, self._seed, self._is_open = envs, seed, True
-        self.sequential = False
+        self.sequential, self._wanted = False, wanted
         # None until an episode has reached `STEP_CAP`, and so shown whether long episodes end.
         self._step_cap: int | None = None
 
@@ -48,10 +50,11 @@ class EpisodePlayer:
 
     def rewind(self) -> None:
         """Replaces the batch with one new copy, which begins at the start of its data."""
-        self.close()
-        with seeded_globals(self._seed):
-            spec = dataclasses.replace(self.envs.spec, size=1, children=NewChildren())
-            self.envs, self._is_open = open_batch(spec), True
+        self._reopen(size=1)
+
+    def drop_preprocessor(self) -> None:
+        """Replaces the batch with a new one that gives the environment's own observations."""
+        self._reopen(preprocessor=None)
 
     def play(self, policy: BatchPolicy, seeds: Sequence[int]) -> Iterator[Episode]:
         """Plays one episode for each seed, and yields them as they end.
@@ -75,6 +78,12 @@ class EpisodePlayer:
         if self._is_open:
             self._is_open = False
             self.envs.close()
+
+    def _reopen(self, **changes: Any) -> None:
+        self.close()
+        with seeded_globals(self._seed):
+            spec = dataclasses.replace(self.envs.spec, children=NewChildren(), **changes)
+            self.envs, self._is_open = open_batch(spec), True
 
     def _play_in_parallel(
         self, policy: BatchPolicy, unplayed: dict[int, int]
@@ -109,6 +118,6 @@ class EpisodePlayer:
     ) -> Generator[Episode, None, None]:
         """Plays the episodes in `seeds`, which maps each episode's number to its seed."""
         numbers, episode_seeds = list(seeds), list(seeds.values())
-        played = episodes.play_episodes(policy, self.envs, episode_seeds, step_cap)
+        played = episodes.play_episodes(policy, self.envs, episode_seeds, step_cap, self._wanted)
         with contextlib.closing(played):
             yield from (episode._replace(number=numbers[episode.number]) for episode in played)

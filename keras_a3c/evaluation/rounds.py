@@ -26,6 +26,7 @@ class Round(NamedTuple):
     fixed_so_far: int = 0  # the most fixed episodes that any policy has played
     may_end_run: bool = False  # it tries for `stop_at_score`
     evaluators: int = 1  # how many share the episodes
+    of_baseline: bool = False  # the run's baseline plays, in place of the weights
 
 
 class RoundResult(NamedTuple):
@@ -45,12 +46,13 @@ class Budget:
     Attributes:
         left: what may still be spent, in seconds. A synchronous run counts steps instead, because
             the clock would make it unrepeatable.
+        max_fixed: the most fixed episodes that any policy has played.
     """
 
     def __init__(self, *, in_steps: bool) -> None:
         self.left, self._in_steps = 0.0, in_steps
         self._episode_cost = math.inf  # the mean over the latest round
-        self._max_fixed = 0
+        self.max_fixed = 0
 
     def play(
         self,
@@ -64,10 +66,10 @@ class Budget:
         """Extends `episodes` to `total` in one round, even if that exceeds the budget."""
         if len(episodes) >= total:
             return
-        task = Round(stream, len(episodes), total, self._max_fixed, may_end_run)
+        task = Round(stream, len(episodes), total, self.max_fixed, may_end_run)
         result = yield weights._replace(task=task)
         if stream == Stream.EVALUATION:
-            self._max_fixed = max(self._max_fixed, total)
+            self.max_fixed = max(self.max_fixed, total)
         episodes += result.episodes
         cost = sum(e.length for e in result.episodes) if self._in_steps else result.seconds
         self.left -= cost

@@ -2,14 +2,16 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from keras_a3c.console import figure
+from keras_a3c.console import with_interval
 from keras_a3c.envs.info import Means
 from keras_a3c.envs.ledger import Episode
 from keras_a3c.estimates import Estimate
+from keras_a3c.evaluation.baseline import Baseline
+from keras_a3c.evaluation.limits import Limit, measure_limits
 from keras_a3c.storage.checkpoint import Score
 
 
@@ -24,6 +26,9 @@ class Evaluation:
         info: the mean of each number in the episodes' last `info`.
         seeds: what each episode's `reset` was given.
         cut: whether each episode had no limit, and was cut off because it seemed to be endless.
+        constraints: for each name in `--constraints`, its `limit`, `mean` and `interval`.
+        baseline: if one was asked for, its `mean`, and the policy's `difference` from it, with an
+            `interval`, the share of `wins`, and whether the difference is `clear`.
     """
 
     scores: list[float]
@@ -32,6 +37,8 @@ class Evaluation:
     info: dict[str, float] = dataclasses.field(default_factory=dict)
     seeds: list[int | None] = dataclasses.field(default_factory=list)
     cut: list[bool] = dataclasses.field(default_factory=list)
+    constraints: dict[str, Limit] = dataclasses.field(default_factory=dict)
+    baseline: Baseline | None = None
 
     @property
     def mean(self) -> float:
@@ -48,7 +55,7 @@ class Evaluation:
         return Estimate.of_mean(self.scores).interval
 
 
-def collect(episodes: Iterable[Episode]) -> Evaluation:
+def collect(episodes: Iterable[Episode], limits: Mapping[str, float] = {}) -> Evaluation:
     """Sorts episodes by their number, and gathers them into an `Evaluation`."""
     ordered = sorted(episodes, key=lambda episode: episode.number)
     info = Means()
@@ -61,6 +68,7 @@ def collect(episodes: Iterable[Episode]) -> Evaluation:
         info.result(),
         [episode.seed for episode in ordered],
         [episode.cut for episode in ordered],
+        measure_limits(ordered, limits),
     )
 
 
@@ -73,15 +81,14 @@ def as_score(result: Evaluation) -> Score:
 
 def describe_score(score: Score) -> str:
     """Returns the sentence in which a run reports its score."""
-    mean = figure(score.mean)
+    mean = with_interval(score.mean, score.interval)
     if score.episodes is None:
         return (
             f"Best evaluation: {mean}. This policy was stored without a test, and was picked for "
             "that figure, which flatters it. `keras-a3c evaluate` gives its true score."
         )
     if score.interval:
-        low, high = map(figure, score.interval)
-        episodes = f"(95% interval {low} to {high}) over {score.episodes:,} test episodes"
+        episodes = f"over {score.episodes:,} test episodes"
     elif score.episodes == 1:
         episodes = "in 1 test episode"
     else:

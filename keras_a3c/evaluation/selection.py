@@ -4,7 +4,8 @@ Every candidate plays the same fixed episodes, and is compared with the leader e
 The leader is the policy with the strongest results so far. The best policy, which is the one that
 gets saved, is the latest one that is not clearly worse than the leader. If each candidate were
 compared with the best policy instead, a run that got worse in steps too small to detect would
-replace its best policy at every step.
+replace its best policy at every step. Under `--constraints`, scores count only between policies
+that keep the limits.
 """
 
 import dataclasses
@@ -13,7 +14,8 @@ from collections.abc import Sequence
 
 from keras_a3c.envs.ledger import Episode
 from keras_a3c.estimates import Estimate, paired_difference
-from keras_a3c.evaluation.rounds import Budget, Procedure, next_total
+from keras_a3c.evaluation.limits import excesses
+from keras_a3c.evaluation.rounds import Budget, Procedure, Round, next_total
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.seeds import Stream
 from keras_a3c.settings.resolved import ResolvedConfig
@@ -63,7 +65,7 @@ class Selection:
 
     def __init__(self, config: ResolvedConfig, best: Candidate | None, *, in_full: bool) -> None:
         self.best = self._leader = best
-        self._target = config.stop_at_score
+        self._target, self._limits = config.stop_at_score, config.constraints
         self._budget = Budget(in_steps=config.synchronous)
         self._is_adaptive = config.eval_episodes == "auto"
         given = 0 if config.eval_episodes == "auto" else config.eval_episodes
@@ -74,7 +76,7 @@ class Selection:
     @property
     def score_to_beat(self) -> float:
         """Roughly the score that a policy needs to become the best."""
-        if self._leader is None or not self._leader.episodes:
+        if not (self._leader and self._leader.episodes) or self._excess(self._leader.episodes):
             return -math.inf
         return Estimate.of_mean(_scores(self._leader.episodes)).lower_bound
 
@@ -124,6 +126,18 @@ class Selection:
             total = next_total(total, budget.affordable_episodes())
         return episodes
 
+    def play_baseline(self, test: list[Episode]) -> Procedure[list[Episode]]:
+        """Returns the baseline's episodes on the seeds of `test`. There are none if it failed."""
+        assert self.best is not None
+        stream = Stream.CONFIRMATION if test is self.best.confirmation else Stream.TEST
+        task = Round(stream, 0, len(test), self._budget.max_fixed, of_baseline=True)
+        episodes = (yield self.best.weights._replace(task=task)).episodes
+        return episodes if len(episodes) == len(test) else []
+
+    def _excess(self, episodes: Sequence[Episode]) -> float:
+        """Returns the sum of the shares by which the limits are broken."""
+        return sum(max(0.0, each.value) for each in excesses(episodes, self._limits))
+
     def _is_not_worse(self, candidate: Candidate) -> Procedure[bool]:
         """Compares `candidate` with the leader, and returns False only if it is clearly worse.
 
@@ -135,11 +149,17 @@ class Selection:
             for policy in (candidate, leader):
                 yield from budget.play(policy.weights, Stream.EVALUATION, policy.episodes, total)
             gap = paired_difference(_scores(candidate.episodes), _scores(leader.episodes[:total]))
-            if leader is candidate or self._is_settled(gap):
+            deciding = [*excesses(candidate.episodes, self._limits)]
+            deciding += [] if leader is candidate else [gap]
+            if all(map(self._is_settled, deciding)):
                 break
             # An episode that the leader has not played costs double, as both have to play it.
             affordable, known = budget.affordable_episodes(), len(leader.episodes) - total
             total = next_total(total, min(affordable, (affordable + known) // 2))
+        own, leaders = self._excess(candidate.episodes), self._excess(leader.episodes)
+        if own or leaders:
+            self._leader = candidate if own <= leaders else leader
+            return own <= leaders
         if gap.lower_bound >= 0:
             self._leader = candidate
         if len(candidate.episodes) < _FIRST_ROUND:  # too few for a t-test to reject anything
@@ -165,7 +185,9 @@ class Selection:
             if mean.upper_bound < target or self._is_settled(margin):
                 break
             total = next_total(total, self._budget.affordable_episodes())
-        return mean.lower_bound if mean.lower_bound >= target else None
+        return (
+            mean.lower_bound if mean.lower_bound >= target and not self._excess(episodes) else None
+        )
 
     def _is_settled(self, difference: Estimate) -> bool:
         """Whether to stop playing more episodes to find the sign of `difference`."""

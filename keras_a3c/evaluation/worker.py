@@ -4,6 +4,7 @@ import contextlib
 import math
 import time
 
+from keras_a3c.console import warn
 from keras_a3c.envs.batch import BatchSpec
 from keras_a3c.envs.batch_kinds import open_batch
 from keras_a3c.envs.factory import EnvFactory
@@ -12,7 +13,9 @@ from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.repeatability import SEEDS_TO_REPLAY
 from keras_a3c.evaluation.episodes import copies_to_evaluate
 from keras_a3c.evaluation.network_policy import network_policy
+from keras_a3c.evaluation.notes import Wanted
 from keras_a3c.evaluation.player import EpisodePlayer
+from keras_a3c.evaluation.policy_source import PolicySource
 from keras_a3c.evaluation.rounds import RoundResult
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.network import build_network
@@ -22,6 +25,7 @@ from keras_a3c.seeds import Stream, derive_seeds, seeded_globals
 from keras_a3c.serving.graph import step_function
 from keras_a3c.serving.policy import Stepper
 from keras_a3c.settings.resolved import ResolvedConfig
+from keras_a3c.user_code import user_traceback
 
 
 class Evaluator:
@@ -42,7 +46,9 @@ class Evaluator:
         preprocessor: Preprocessor,
         index: int = 0,
         generation: int,
+        baseline: PolicySource | None = None,
     ) -> None:
+        self._baseline = baseline
         self._config, self._index, self._generation = config, index, generation
         episode_count = () if config.eval_episodes == "auto" else (config.eval_episodes,)
         spec = BatchSpec(
@@ -54,7 +60,7 @@ class Evaluator:
         )
         [seed] = self._seeds(Stream.EVALUATION, 1)
         with seeded_globals(seed):
-            self._player = EpisodePlayer(open_batch(spec), seed)
+            self._player = EpisodePlayer(open_batch(spec), seed, Wanted(tuple(config.constraints)))
         cleanup.callback(self._player.close)
         network = build_network(preprocessor.spaces, Architecture.of(config), config.seed)
         self._load = weights_loader(network)
@@ -67,10 +73,30 @@ class Evaluator:
 
     def run(self, weights: Weights) -> RoundResult:
         """Plays the `Round` in `weights.task`, with those weights, or this evaluator's share."""
-        stream, first, end, fixed_so_far, _, sharing = weights.task
-        if self._index >= sharing:
+        if self._index >= weights.task.evaluators:
             return RoundResult([], 0.0, 0.0)
+        if weights.task.of_baseline:
+            return self._run_baseline(weights)
         self._load(weights.vector)
+        return self._run_round(weights)
+
+    def _run_baseline(self, weights: Weights) -> RoundResult:
+        """This is a run's last round. If it fails, the run still has its policy and its score."""
+        assert self._baseline is not None
+        try:
+            self._player.drop_preprocessor()
+            self._policy, self._position = (
+                self._baseline.load(self._player.envs.description.spaces),
+                0,
+            )
+            return self._run_round(weights)
+        except Exception as error:
+            traceback = user_traceback(error.__cause__ or error)
+            warn(f"The baseline could not be played. {error}\n{traceback}".rstrip())
+            return RoundResult([], 0.0, 0.0)
+
+    def _run_round(self, weights: Weights) -> RoundResult:
+        stream, first, end, fixed_so_far, _, sharing, _ = weights.task
         if not self._has_probed:
             seeds = self._seeds(Stream.EVALUATION, SEEDS_TO_REPLAY)
             self._player.detect_sequential(self._policy, seeds)

@@ -10,7 +10,6 @@ from matplotlib.ticker import EngFormatter
 
 from keras_a3c.errors import ConfigError
 from keras_a3c.experiments.groups import Group, by_seed, find_groups
-from keras_a3c.storage.atomic import output_file
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.storage.tables import read_rows
 
@@ -49,11 +48,9 @@ def read_curves(run_dirs: Sequence[Path], axis: str, scores: str = "training") -
     return curves
 
 
-def plot(run_dirs: Sequence[Path], output: Path, axis: str, y: str = "training") -> None:
-    """Draws each group's mean, with a band from its lowest to its highest seed, into a file."""
+def curves_figure(run_dirs: Sequence[Path], axis: str, y: str = "training") -> Figure:
+    """Draws each group's mean, with a band from its lowest to its highest seed."""
     figure = Figure(figsize=(7, 4), layout="constrained")
-    if output.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
-        raise ConfigError(f"--output={output}: expected a name that ends in .png, .svg or .pdf.")
     axes = figure.subplots()
     curves, lines = read_curves(run_dirs, axis, y), []
     for curve in curves:
@@ -71,8 +68,7 @@ def plot(run_dirs: Sequence[Path], output: Path, axis: str, y: str = "training")
     axes.grid(alpha=0.3)
     for text in axes.legend(lines, [curve.label for curve in curves], fontsize="small").get_texts():
         text.set_parse_math(False)  # a `$` in a user's setting is just a character
-    with output_file("output", output) as file:
-        figure.savefig(file, dpi=120)
+    return figure
 
 
 def _read(folder: RunFolder, axis: str, scores: str, required: bool) -> np.ndarray:

@@ -9,6 +9,7 @@ normal variate. An *action* is a sample converted to the space's shape, dtype an
 """
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import keras
@@ -26,6 +27,9 @@ _NOISE_MARGIN = 1e-7  # keeps noise away from 0 and 1, where the inverse CDFs ar
 _INITIAL_STD = 0.5
 _LOG_STD_RANGE = (-5.0, 2.0)  # of the squashed Gaussian
 _UNIT_NORMAL_ENTROPY = 0.5 * math.log(2 * math.pi * math.e)
+_MAX_SQUASHED = (
+    0.98  # a given action at a bound counts as this near to it, as a tanh never gets there
+)
 MASKED_LOGIT = -1e9  # the logit of a masked choice. With -inf, the entropy's p log(p) would be NaN.
 
 
@@ -67,6 +71,9 @@ class _Categorical:
         action = tf.cast(tf.cast(sample, tf.int64) + self._start, self._leaf.dtype)
         return tf.reshape(action, [-1, *self._leaf.shape])
 
+    def to_sample(self, action: np.ndarray) -> np.ndarray:
+        return np.asarray(action - self._start)
+
     def encode_sample(self, sample: tf.Tensor) -> tf.Tensor:
         one_hot = tf.equal(sample[..., None], np.arange(self._padding.shape[1], dtype=np.float32))
         return tf.reshape(tf.cast(one_hot, tf.float32), [-1, self.size])
@@ -98,6 +105,9 @@ class _Box:
         action = tf.maximum(action, _cast_rounding_up(self._low, precision))
         action = tf.minimum(action, -_cast_rounding_up(-self._high.astype(np.float64), precision))
         return tf.reshape(tf.cast(action, dtype), [-1, *self._leaf.shape])
+
+    def to_sample(self, action: np.ndarray) -> np.ndarray:
+        return np.asarray((action - self._centre) / np.where(self._radius > 0, self._radius, 1))
 
 
 class _Gaussian(_Box):
@@ -162,6 +172,9 @@ class _SquashedGaussian(_Box):
     def to_action(self, sample: tf.Tensor) -> tf.Tensor:
         return super().to_action(tf.tanh(sample))
 
+    def to_sample(self, action: np.ndarray) -> np.ndarray:
+        return np.arctanh(np.clip(super().to_sample(action), -_MAX_SQUASHED, _MAX_SQUASHED))
+
     def encode_sample(self, sample: tf.Tensor) -> tf.Tensor:
         return tf.tanh(sample)
 
@@ -206,6 +219,8 @@ class ActionDistribution(keras.layers.Layer):
         sample_size: the width of a sample, which is `[N, sample_size]`.
         size: the width of the noise, and of what `encode_sample` returns.
         is_discrete: `[size]`, which of those columns stand for a choice, and not a Box's number.
+        sample_is_box: `[sample_size]`, which of a sample's columns are a Box's numbers.
+        is_logit: `[parameter_size]`, which of the parameters are the logits of choices.
         discrete_shapes: for each discrete leaf, its number of parts and its most choices in one.
     """
 
@@ -222,6 +237,12 @@ class ActionDistribution(keras.layers.Layer):
         self.sample_size = sum(part.sample_size for part in self._parts)
         self.is_discrete = np.concatenate(
             [np.full(part.size, isinstance(part, _Categorical)) for part in self._parts]
+        )
+        self.sample_is_box = np.concatenate(
+            [np.full(part.sample_size, isinstance(part, _Box)) for part in self._parts]
+        )
+        self.is_logit = np.concatenate(
+            [np.full(part.parameter_size, isinstance(part, _Categorical)) for part in self._parts]
         )
         self.discrete_shapes = tuple(p.shape for p in self._parts if isinstance(p, _Categorical))
         self.built = True
@@ -271,6 +292,14 @@ class ActionDistribution(keras.layers.Layer):
         """Returns each leaf's action, valid for `env.step`."""
         pieces = zip(self._names, self._parts, self._split_sample(sample), strict=True)
         return {name: part.to_action(s) for name, part, s in pieces}
+
+    def to_samples(self, actions: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The inverse of `to_actions`, in NumPy, for actions that the network did not choose."""
+        samples = [
+            part.to_sample(actions[name].reshape(-1, part.sample_size))
+            for name, part in zip(self._names, self._parts, strict=True)
+        ]
+        return np.concatenate(samples, axis=1, dtype=np.float32)
 
     def encode_sample(self, sample: tf.Tensor) -> tf.Tensor:
         """Encodes a sample as a network's input: choices one-hot, and a Box's bounds at ±1."""

@@ -120,7 +120,8 @@ class ActorCritic(StoredModel):
         self.heads = [self.policy_head, self.value_head]
 
         self._core_size = 0 if self.core is None else self.core.state_size
-        self.state_size = max(1, self._core_size + self.encoder.state_size + self._action_size)
+        remembered = self._core_size + self.encoder.state_size + self._action_size
+        self.state_size, self.has_memory = max(1, remembered), remembered > 0
         blank = {name: tf.zeros((1, 1, *shape)) for name, shape in shapes.items()}
         outputs = self._heads(blank, tf.ones((1, 1), tf.bool), tf.zeros((1, self._core_size)))
         self.feature_size: int = outputs[2].shape[1]
@@ -147,18 +148,13 @@ class ActorCritic(StoredModel):
         # The action has to be valid and allowed for any input, and a NaN would defeat the mask.
         finite = tf.where(tf.abs(parameters) < -1.001 * MASKED_LOGIT, parameters, 0.0)
         sample = self.distribution.sample(finite, noise)
-        parts = [core_state, history]
-        if self._action_size:
-            parts.append(self.distribution.encode_sample(sample))
-        # Empty parts are left out, because LiteRT reads the slice [:0] as the whole axis.
-        parts = [part for part in parts if part.shape[1]]
         return Decision(
             self.distribution.to_actions(sample),
             sample,
             self.distribution.log_prob(parameters, sample),
             value,
             parameters,
-            tf.concat(parts or [state], axis=1),
+            self._next_state(state, core_state, history, sample),
         )
 
     def encode(
@@ -195,6 +191,25 @@ class ActorCritic(StoredModel):
         parameters, values, *_ = self._heads(inputs, first, core_state, shared=tf.stop_gradient)
         return tf.reshape(parameters, [*first.shape, -1]), tf.reshape(values, first.shape)
 
+    def follow(
+        self,
+        observations: Mapping[str, tf.Tensor],
+        first: tf.Tensor,
+        state: tf.Tensor,
+        samples: tf.Tensor,
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Runs over steps in which `samples` were played, by whomever.
+
+        Returns the action distribution's parameters `[T * B, P]`, and the state after those steps.
+        """
+        inputs, history = self._encode(observations, first, state, samples[:-1])
+        parameters, _, _, core_state = self._heads(inputs, first, self.core_state(state))
+        return parameters, self._next_state(state, core_state, history, samples[-1])
+
+    def value_weight_names(self) -> set[str]:
+        """Returns the names of the weights that only the value depends on."""
+        return {name for name in self.named_weights() if name.startswith("value_")}
+
     def core_state(self, state: tf.Tensor) -> tf.Tensor:
         """Returns the recurrent core's part of the network's state."""
         return state[:, : self._core_size]
@@ -212,7 +227,17 @@ class ActorCritic(StoredModel):
     def update_statistics(self, moments: Mapping[str, Moments]) -> None:
         """Updates the running statistics with the moments of new data."""
         for name, running in self.statistics().items():
-            running.update(moments[name])
+            if name in moments:
+                running.update(moments[name])
+
+    def _next_state(
+        self, state: tf.Tensor, core_state: tf.Tensor, history: tf.Tensor, sample: tf.Tensor
+    ) -> tf.Tensor:
+        parts = [core_state, history]
+        if self._action_size:
+            parts.append(self.distribution.encode_sample(sample))
+        # Empty parts are left out, because LiteRT reads the slice [:0] as the whole axis.
+        return tf.concat([part for part in parts if part.shape[1]] or [state], axis=1)
 
     def _encode(
         self,

@@ -3,7 +3,8 @@
 import traceback
 
 from keras_a3c.envs.validation import InvalidValueError
-from keras_a3c.errors import ConfigError
+from keras_a3c.errors import ConfigError, UserCodeError
+from keras_a3c.user_code import user_traceback
 
 
 class WorkerFailure(Exception):
@@ -26,6 +27,9 @@ class WorkerFailure(Exception):
 def describe_failure(error: BaseException, place: str = "") -> WorkerFailure:
     """Converts a job's exception. `place`, such as "on 10.0.0.2 ", is a prefix for the cause."""
     if isinstance(error, InvalidValueError | ConfigError):
-        return WorkerFailure(f"{place}stopped: {error}", fatal=True)
+        details = (
+            user_traceback(error.__cause__ or error) if isinstance(error, UserCodeError) else ""
+        )
+        return WorkerFailure(f"{place}stopped: {error}", details, fatal=True)
     cause = " ".join(f"{place}raised {type(error).__name__}: {error}".split())
     return WorkerFailure(cause[:1000], "".join(traceback.format_exception(error)))

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from keras_a3c.algorithms.steps import Steps
 from keras_a3c.envs.info import Means
 from keras_a3c.envs.ledger import Episode
 from keras_a3c.envs.validation import Warnings
@@ -23,3 +24,4 @@ class Report(NamedTuple):
     warnings: Warnings
     recordings: list[Recording]
     seconds: dict[str, float]  # the runner's time by activity, since the last report
+    lesson: Steps | None = None  # the trajectory with a teacher's actions, if they were asked for

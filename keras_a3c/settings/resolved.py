@@ -10,6 +10,7 @@ from keras_a3c.errors import ConfigError
 from keras_a3c.redaction import has_secrets, without_secrets
 from keras_a3c.settings import parsers
 from keras_a3c.settings.option import AUTO, Option, setting
+from keras_a3c.settings.policy_names import policy_name
 from keras_a3c.settings.variants import ALGORITHMS, CORES, TORSOS
 
 
@@ -37,6 +38,14 @@ def _episode_count(value: Any) -> int | str:
         raise ValueError("expected auto, or a whole number from 0 to 100,000.") from None
 
 
+def _limits(value: Any) -> dict[str, float]:
+    limits = parsers.json_object(value)
+    try:
+        return {name: parsers.number()(limit) for name, limit in limits.items()}
+    except ValueError:
+        raise ValueError('expected a number for each name, as in {"lost": 0.25}.') from None
+
+
 _COUNT = parsers.integer(1)
 _OPTIONAL_COUNT = parsers.optional(_COUNT)
 _OPTIONAL_POSITIVE = parsers.optional(parsers.number(0, above=True))
@@ -46,6 +55,7 @@ _WIDTHS = parsers.integers(1, 65_536)
 
 _run = functools.partial(setting, section="The run")
 _stopping = functools.partial(setting, section="When to stop")
+_guiding = functools.partial(setting, section="Rules, logs and limits")
 _environment = functools.partial(setting, section="The environment")
 _inputs = functools.partial(setting, section="Observations and rewards")
 _runners = functools.partial(setting, section="Runners")
@@ -124,6 +134,30 @@ class ResolvedConfig:
     )
     max_episode_length: int | None = _environment(
         _OPTIONAL_COUNT, None, "Truncate episodes at this many steps, in place of their own limit."
+    )
+
+    imitate: str | None = _guiding(
+        parsers.optional(policy_name),
+        None,
+        "Start as this does, and then improve on it: a rule as module:name, a stored policy, a CSV "
+        "log, or the folder of a Minari data set.",
+    )
+    imitate_columns: dict[str, Any] = _guiding(
+        parsers.json_object,
+        {},
+        'The names of the columns of a log, as JSON: {"observation": ["a", "b"], "action": ["c"]}.',
+    )
+    baseline: str | None = _guiding(
+        parsers.optional(policy_name),
+        None,
+        "The policy that the verdict compares with: a rule as module:name, or a stored one. None: "
+        "the policy that is imitated, or else random play.",
+    )
+    constraints: dict[str, float] = _guiding(
+        _limits,
+        {},
+        'Upper limits on the mean over steps of numbers in info, as JSON: {"lost": 0.25}.',
+        fixed=True,
     )
 
     images: tuple[str, ...] = _inputs(

@@ -66,10 +66,15 @@ def warnings_by_flag(
             config.robust_scaling and not config.normalize_observations,
             "without --normalize_observations",
         ),
+        (["imitate_columns"], config.imitate_columns and not config.imitate, "without --imitate"),
         (["noop_max"], not kind.atari, "outside Atari"),
         (["queue_length"], config.synchronous, "with --synchronous"),
         (["ray_address"], config.runtime != "ray", "without --runtime=ray"),
-        (["eval_interval", "average_steps"], not config.eval_episodes, "with --eval_episodes=0"),
+        (
+            ["eval_interval", "average_steps", "baseline"],
+            not config.eval_episodes,
+            "with --eval_episodes=0",
+        ),
     ]
     warnings: dict[str, str] = {}
     for names, applies, reason in cases:

@@ -44,6 +44,7 @@ class Checkpoint:
         confirmed: the highest `stop_at_score` that the policy has been shown to reach.
         replay_steps: how many steps the replay files beside the checkpoint hold.
         course: what `training.course.Course` needs to go on where it was.
+        warm_start, multipliers: likewise, for `--imitate` or `--load`, and for `--constraints`.
     """
 
     info: PolicyInfo
@@ -55,6 +56,8 @@ class Checkpoint:
     confirmed: float | None = None
     replay_steps: int = 0
     course: dict[str, Any] | None = None
+    warm_start: dict[str, Any] | None = None
+    multipliers: dict[str, Any] | None = None
 
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
@@ -65,6 +68,8 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "score": checkpoint.score and checkpoint.score._asdict(),
         "confirmed": checkpoint.confirmed,
         "course": checkpoint.course,
+        "warm_start": checkpoint.warm_start,
+        "multipliers": checkpoint.multipliers,
     }
     arrays: dict[str, Any] = {"manifest": np.frombuffer(json.dumps(manifest).encode(), np.uint8)}
     arrays |= {f"weights/{name}": array for name, array in checkpoint.weights.items()}
@@ -87,6 +92,8 @@ def read_checkpoint(path: Path) -> Checkpoint:
             manifest["confirmed"],
             manifest["replay_steps"],
             manifest["course"],
+            manifest["warm_start"],
+            manifest["multipliers"],
         )
 
 

@@ -36,6 +36,10 @@ _ADDED_SETTINGS = {
     "previous_reward": "false",
     "squash_actions": "false",
     "average_steps": "0",
+    "imitate": "none",
+    "imitate_columns": "{}",
+    "baseline": "none",
+    "constraints": "{}",
 }
 _REMOVED_SETTINGS = {"strict_observations"}
 _ALWAYS_STORED = GENERAL_OPTIONS.keys() - _ADDED_SETTINGS.keys() - {"run_dir", "export_dir"}
@@ -73,7 +77,8 @@ def read_upgraded_flag_file(path: Path, max_characters: int = MAX_CHARACTERS) ->
 
 def upgraded_description(stored: dict[str, Any]) -> dict[str, Any]:
     """Upgrades an export's `policy.json`, or a checkpoint's manifest."""
-    upgraded = {"weights_sha256": None, "score": None, "replay_steps": 0, "course": None} | stored
+    absent = ("weights_sha256", "score", "course", "warm_start", "multipliers")
+    upgraded = dict.fromkeys(absent) | {"replay_steps": 0} | stored
     if "rating" in stored:  # of a checkpoint, in formats 1 and 2
         rating = stored["rating"]
         upgraded["score"] = rating and {"mean": rating["mean"]}

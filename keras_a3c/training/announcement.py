@@ -28,5 +28,10 @@ def announce(plan: Plan, run_dir: Path) -> None:
         f"{config.envs_per_runner} environments (runners x copies); learning rate "
         f"{config.learning_rate:g}; gamma {config.gamma:g}. config.flags has every setting"
     )
+    if log := plan.guides.log:
+        size = f"{len(log.first):,} steps in {log.first.sum():,} episodes"
+        say(f"  imitating: {config.imitate}, with {size}")
+    elif config.imitate:
+        say(f"  imitating: {config.imitate}")
     for note in plan.fit_notes:
         say(f"  {note}")

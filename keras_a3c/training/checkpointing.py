@@ -106,6 +106,8 @@ class Checkpointer:
                 learner.updates,
                 replay_steps=self._saved_replay.length,
                 course=status.course.to_json(),
+                warm_start=status.phases.to_json(),
+                multipliers=status.multipliers.to_json(),
             )
         )
         if replay is not None:

@@ -167,7 +167,8 @@ class Course:
 
         Level scores are often only a pause in the learning.
         """
-        if self._config.stop_at_score is not None or len(self._recent) < MIN_GROUPS:
+        has_aim = self._config.stop_at_score is not None or self._config.constraints
+        if has_aim or len(self._recent) < MIN_GROUPS:
             return 1.0
         scores = [episode.score for episode in self._recent]
         if max(scores) > 0 and scores.count(max(scores)) >= _AT_THE_TOP * len(scores):

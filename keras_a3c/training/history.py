@@ -34,7 +34,7 @@ class History:
         self._episodes = Table(lambda: folder.episodes_file, EPISODE_COLUMNS, step)
         self._evaluations = Table(lambda: folder.evaluations_file, EVALUATION_COLUMNS, step)
         self._events = EventLog(lambda: folder.tensorboard, config, step)
-        self._callbacks, self._stop = callbacks, stop
+        self._callbacks, self._stop, self._limits = callbacks, stop, config.constraints
         self._stats_interval, self._stats_step = config.stats_interval, step
         self._latest_stats: dict[str, float] = {}
         self._warned_topics = set(plan.findings.warnings)
@@ -71,14 +71,18 @@ class History:
 
     def add_evaluation(self, candidate: Candidate) -> None:
         """Records an evaluation at the step of the evaluated weights, not at the current step."""
-        step, result = candidate.weights.step, collect(candidate.episodes)
+        step, result = candidate.weights.step, collect(candidate.episodes, self._limits)
         row = (step, round(candidate.seconds, 2), result.mean, result.std, len(result.scores))
         self._evaluations.append([row])
         self.metrics.latest_evaluation = result.mean
         self._events.scalars(
             step,
             {"evaluation/score": result.mean, "evaluation/std": result.std}
-            | {f"evaluation_info/{name}": mean for name, mean in result.info.items()},
+            | {f"evaluation_info/{name}": mean for name, mean in result.info.items()}
+            | {
+                f"evaluation_step_info/{name}": each.mean
+                for name, each in result.constraints.items()
+            },
         )
         self._run_callbacks(
             {

@@ -139,12 +139,13 @@ def execute_plan(
         _say_stopped(status, stop)
     best = status.best
     summary = verdict(plan, history.scores, best.score, best.test, path_argument(folder.path))
+    summary += status.phases.report and f"\n{status.phases.report}"
     if reason in ENDINGS:
         summary += (
             f"\nThe run ended at step {status.step:,}, because {ENDINGS[reason]}. To train it "
             "further, resume it with a larger --num_timesteps."
         )
-    if not learner.updates:
+    if not (learner.updates or status.phases.report):
         warn(f"The run ended by {reason} before its first update, so it learned nothing.")
         summary = "Nothing was learned. The export holds the weights that the run began with."
     return _result(status, export, reason, summary)

@@ -7,7 +7,7 @@ from pathlib import Path
 from keras_a3c.algorithms.interface import Algorithm, Workload, find_algorithm, resolve_run
 from keras_a3c.console import warn
 from keras_a3c.envs.check import BEFORE_TRAINING, UNUSED_MASK, Effort, Findings
-from keras_a3c.envs.factory import EnvFactory, EnvFn, find_env, for_evaluation, importable_name
+from keras_a3c.envs.factory import EnvFactory, EnvFn, find_env, for_evaluation
 from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.space_json import same_interface
 from keras_a3c.envs.spaces import EnvSpaces
@@ -16,6 +16,7 @@ from keras_a3c.model.architecture import Architecture
 from keras_a3c.settings.config import Config, given_settings, names_every_setting
 from keras_a3c.settings.defaults import EnvKind
 from keras_a3c.settings.flagfile import check_storable
+from keras_a3c.settings.policy_names import importable_name
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.settings.unused import unused_flags
 from keras_a3c.storage.checkpoint import Checkpoint
@@ -25,7 +26,9 @@ from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.environment import check_trainable, kind_of, rounding_warnings
 from keras_a3c.training.fitting import fitted
 from keras_a3c.training.goal_process import GoalProcess
+from keras_a3c.training.guides import Guides, check_policy, find_guides
 from keras_a3c.training.memory_estimate import check_memory
+from keras_a3c.training.phases import Phases
 from keras_a3c.training.resuming import check_unchanged, resumed_config, with_architecture_of
 from keras_a3c.training.survey import Survey
 
@@ -40,6 +43,7 @@ class Plan:
         resumed: the checkpoint that the run continues from, if it resumes.
         loaded: the policy that a new run starts from, if `--load` names one.
         fit_notes: say which settings were chosen for the simulator, and why.
+        guides: what the run imitates, and what it is compared with.
         goals: computes the rewards of relabelled goals, if the algorithm relabels any.
     """
 
@@ -56,6 +60,7 @@ class Plan:
     loaded: Checkpoint | None
     goals: GoalProcess | None
     fit_notes: list[str]
+    guides: Guides
 
     @property
     def env_spaces(self) -> EnvSpaces:
@@ -135,6 +140,14 @@ def make_plan(
         findings.warnings = eval_findings.warnings | findings.warnings
         random_episodes = eval_findings.episodes
 
+    _check_limits(config, findings)
+    phases, info_names = Phases.of(config, resumed), algorithm.info_columns(config)
+    guides = find_guides(config, phases, preprocessor, info_names, kind.episode_limit, trust=trust)
+    if effort and guides.teacher:
+        check_policy(guides.teacher, factory, env_spaces, config)
+    if effort and guides.baseline and guides.baseline is not guides.teacher:
+        check_policy(guides.baseline, eval_factory, env_spaces, config)
+
     if given.get("action_mask") is False:  # the user has turned the mask off on purpose
         findings.warnings.pop(UNUSED_MASK, None)
     has_lives = "lives" in findings.info_names if findings.steps else None
@@ -160,7 +173,18 @@ def make_plan(
         loaded,
         GoalProcess(factory, config) if workload.relabelling_flag else None,
         fit_notes,
+        guides,
     )
+
+
+def _check_limits(config: ResolvedConfig, findings: Findings) -> None:
+    for name in sorted(config.constraints.keys() - findings.info_names) if findings.steps else ():
+        known = ", ".join(map(repr, sorted(findings.info_names))) or "no numbers"
+        raise ConfigError(
+            f"--constraints names {name!r}, but no step of random play had that number in its "
+            f"info, which had {known:.300}.{nearest(name, findings.info_names)} Return it at "
+            "every step."
+        )
 
 
 def _survey_eval_env(

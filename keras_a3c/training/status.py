@@ -2,9 +2,11 @@
 
 import time
 
+from keras_a3c.algorithms.multipliers import Multipliers
 from keras_a3c.evaluation.best import BestPolicy
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.course import Course
+from keras_a3c.training.phases import Phases
 from keras_a3c.training.plan import Plan
 
 
@@ -20,7 +22,9 @@ class RunStatus:
         self.folder = folder
         self.step = plan.first_step
         self.best = BestPolicy(folder, plan.config)
-        self.course = Course.of(plan)
+        self.course, self.phases = Course.of(plan), Phases.of(plan.config, plan.resumed)
+        stored = plan.resumed.multipliers if plan.resumed else None
+        self.multipliers = Multipliers.of(plan.config.constraints, stored)
         self._start_time = started - (plan.resumed.seconds if plan.resumed else 0.0)
 
     def seconds(self) -> float:

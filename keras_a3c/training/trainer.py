@@ -7,6 +7,7 @@ from keras_a3c.algorithms.learner import Learner
 from keras_a3c.console import say
 from keras_a3c.estimates import load_scipy
 from keras_a3c.evaluation.during_training import TrainerHooks, TrainingEvaluation
+from keras_a3c.evaluation.limits import mean_over_steps
 from keras_a3c.evaluation.selection import Candidate
 from keras_a3c.progress import Progress, reminding
 from keras_a3c.runtime.collector import Collector
@@ -15,9 +16,11 @@ from keras_a3c.runtime.report import Report
 from keras_a3c.training.checkpointing import Checkpointer
 from keras_a3c.training.course import ENDINGS
 from keras_a3c.training.history import History
+from keras_a3c.training.pace import Pace
 from keras_a3c.training.plan import Plan
 from keras_a3c.training.stopping import StopRequests
 from keras_a3c.training.time_budget import TimeBudget
+from keras_a3c.training.warm_start import WarmStart
 from keras_a3c.training.workers import Workers
 
 
@@ -43,9 +46,12 @@ class Trainer:
         self._status = status = history.status
         self._collector = Collector(workers.runners, plan.workload, config.queue_length)
         self._checkpointer = Checkpointer(plan, learner, status)
+        self._pace = Pace(config, plan.usual_steps)
+        self._warm_start = WarmStart(plan, learner, status.phases)
+        learner.algorithm.with_penalties = status.multipliers.with_penalties
         initial = Candidate(self._weights(), status.seconds())
         hooks = TrainerHooks(
-            history.add_evaluation, self._checkpointer.save_as_best, stop.is_urgent, while_waiting
+            self._add_evaluation, self._checkpointer.save_as_best, stop.is_urgent, while_waiting
         )
         self._evaluation = TrainingEvaluation(
             config,
@@ -55,6 +61,7 @@ class Trainer:
             self._checkpointer.stored_best(),
             hooks,
             learner.scaler_indices,
+            baseline=plan.guides.baseline.name if plan.guides.baseline else None,
             only_to_finish=status.course.reason() is not None,
         )
         self._time_budget = None
@@ -65,6 +72,7 @@ class Trainer:
         """Trains until there is a reason to stop, and returns that reason."""
         config, status, history = self._config, self._status, self._history
         with self._checkpointer.saving_at_start_and_end():
+            self._clone_log()
             self._publish()
             self._workers.runners.fill(1)
             load_scipy()  # a slow import, made while the runners play their first trajectories
@@ -78,19 +86,45 @@ class Trainer:
                             self._learn(reports)
                             self._publish()
                     history.add_statistics_if_due(self._workers.supervisor.restarts)
-                    scores = history.metrics.recent_scores
-                    is_last = status.course.reason() is not None
-                    self._evaluation.advance(self._weights(), status.seconds(), scores, is_last)
+                    if not self._warm_start.is_cloning:  # until then, no policy is worth keeping
+                        self._evaluate_if_due()
                     self._checkpointer.save_if_due()
-                    progress.show(status.step, history.metrics.progress_note())
+                    note = history.metrics.progress_note() + self._warm_start.progress_note()
+                    progress.show(status.step, note)
+            self._evaluation.take_latest(self._weights(), status.seconds())
             history.finish(self._workers.supervisor.restarts)
             with reminding("evaluating"):
                 finished = self._evaluation.finish() and self._reached_goal()
         return str(finished or self._stop_reason())
 
+    def _clone_log(self) -> None:
+        if not self._warm_start.is_cloning_log:
+            return
+        with reminding("cloning the log"):
+            while self._warm_start.is_cloning_log and not self._stop_reason():
+                self._warm_start.clone_log()
+                self._checkpointer.save_if_due()
+        self._checkpointer.save()
+
+    def _evaluate_if_due(self) -> None:
+        status, scores = self._status, self._history.metrics.recent_scores
+        is_last = status.course.reason() is not None
+        self._evaluation.advance(self._weights(), status.seconds(), scores, is_last)
+
+    def _add_evaluation(self, candidate: Candidate) -> None:
+        steps = sum(episode.length for episode in candidate.episodes)
+        for name, multiplier in self._status.multipliers.items():
+            multiplier.add_evaluation(mean_over_steps(candidate.episodes, name).value, steps)
+        self._history.add_evaluation(candidate)
+
     def _learn(self, reports: list[Report]) -> None:
         learner, metrics, status = self._learner, self._history.metrics, self._status
         moments = [report.moments for report in reports]
+        steps = sum(report.steps for report in reports)
+        time, updates_before = self._pace.time_of(steps), learner.updates
+        self._warm_start.before_update([report.lesson for report in reports])
+        for report in reports if status.multipliers else ():
+            status.multipliers.add_training(report.payload, time * report.steps / steps)
         if learner.needs_warm_up:
             learner.warm_up(moments)
         else:
@@ -100,6 +134,9 @@ class Trainer:
             remaining = min(status.course.remaining(), self._time_remaining())
             for update in learner.update(payloads, moments, status.step, remaining):
                 metrics.add(update)
+        has_learned = learner.updates > updates_before
+        metrics.add(self._warm_start.after_update(steps, time, has_learned=has_learned))
+        metrics.add(status.multipliers.metrics())
         was_ending = status.course.ending
         for report in reports:
             status.step += report.steps
@@ -125,4 +162,6 @@ class Trainer:
         return Weights(self._learner.updates, self._status.step, self._learner.weights)
 
     def _publish(self) -> None:
-        self._workers.runners.runtime.publish(self._weights())
+        self._workers.runners.runtime.publish(
+            self._weights()._replace(task=self._warm_start.teaching())
+        )

@@ -5,6 +5,8 @@ import statistics
 
 from keras_a3c.console import figure
 from keras_a3c.estimates import p_value_of_difference
+from keras_a3c.evaluation.baseline import describe_baseline
+from keras_a3c.evaluation.limits import describe_limit
 from keras_a3c.evaluation.scores import Evaluation, describe_score
 from keras_a3c.storage.checkpoint import Score
 from keras_a3c.training.plan import Plan
@@ -32,14 +34,30 @@ def verdict(
         test: the episodes that `score` summarises, if they were played since the run last resumed.
         run_dir: the run folder, quoted for use in a shell command.
     """
+    limits = test.constraints if test else {}
     lines = [
+        _shortfalls(test) if test else None,
         describe_score(score) if score else "The policy was not tested, so it has no score.",
-        _against_random_play(test, plan.random_scores),
+        *(describe_limit(name, limit) for name, limit in limits.items()),
+        describe_baseline(test.baseline)
+        if test and test.baseline
+        else _against_random_play(test, plan.random_scores),
         _dominant_score(training),
         _trend(training, may_never_end=not (test or plan.kind.episode_limit)),
         _gap(plan, training, test, run_dir) if test else None,
     ]
     return "\n".join(filter(None, lines))
+
+
+def _shortfalls(test: Evaluation) -> str:
+    """Says what the user asked for and did not get, which has to come first."""
+    sentences = []
+    if broken := [repr(name) for name, limit in test.constraints.items() if limit.is_broken]:
+        sentences.append(f"The policy breaks the limit on {' and '.join(broken)}.")
+    if test.baseline and not test.baseline.is_beaten:
+        clearly = "" if test.baseline.difference <= 0 else "clearly "
+        sentences.append(f"The policy does not {clearly}beat its baseline, {test.baseline.name}.")
+    return " ".join(sentences)
 
 
 def _against_random_play(test: Evaluation | None, scores: list[float]) -> str | None:

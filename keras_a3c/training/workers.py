@@ -54,11 +54,13 @@ def start_workers(
             "index": index,
             "seeds": runner_seeds(plan, index, generation),
             "first_step": plan.first_step,
+            "load_teacher": plan.guides.teacher and plan.guides.teacher.load,
         }
         return JobSpec("keras_a3c.runtime.runner:Runner", shared | own)
 
     def evaluator_job(index: int, generation: int) -> JobSpec:
         own = {"env_factory": plan.eval_env_factory, "index": index, "generation": generation}
+        own["baseline"] = plan.guides.baseline
         return JobSpec("keras_a3c.evaluation.worker:Evaluator", shared | own)
 
     supervisor = Supervisor(config.runner_timeout, config.max_restarts, warn)

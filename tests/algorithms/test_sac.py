@@ -133,15 +133,6 @@ def test_without_persistent_noise_runners_sample_independently():
     assert np.corrcoef(samples[1:], samples[:-1])[0, 1] == pytest.approx(0, abs=0.2)
 
 
-def test_a_loaded_policy_waits_for_its_new_critics():
-    donor = Lab("Pendulum-v1", **SMALL).scramble()
-    lab = Lab("Pendulum-v1", load=str(donor.save("donor")), num_timesteps=40, **SMALL)
-    before = lab.learner.algorithm.soft_update.critics.heads[0].kernel.numpy()
-    lab.train()
-    np.testing.assert_array_equal(lab.network.policy_head.kernel, donor.network.policy_head.kernel)
-    assert (lab.learner.algorithm.soft_update.critics.heads[0].kernel.numpy() != before).any()
-
-
 @pytest.mark.slow
 def test_the_critics_learn_the_value_of_an_endless_task_through_its_time_limit():
     lab = Lab(

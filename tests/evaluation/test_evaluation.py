@@ -183,7 +183,7 @@ def test_a_policy_can_play_elsewhere_only_if_the_spaces_fit(cartpole):
     assert keras_a3c.evaluate(
         cartpole[1], episodes=1, env_kwargs={"sutton_barto_reward": True}
     ).scores == [-1]
-    with pytest.raises(ConfigError, match=r"Acrobot-v1 has .* but the policy needs"):
+    with pytest.raises(ConfigError, match=r"Acrobot-v1 has .* but the policy .* needs"):
         keras_a3c.evaluate(cartpole[1], env_id="Acrobot-v1")
 
 

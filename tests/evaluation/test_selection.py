@@ -47,9 +47,9 @@ class Script:
     `score_of(step, stream, number)` gives an episode's score.
     """
 
-    def __init__(self, score_of, full=False, **settings):
+    def __init__(self, score_of, full=False, cost_of=lambda _: 0.0, **settings):
         self.selection = Selection(resolved_config(**settings), None, in_full=full)
-        self.score_of, self.played = score_of, []
+        self.score_of, self.cost_of, self.played = score_of, cost_of, []
 
     def carry_out(self, procedure):
         result = None
@@ -59,7 +59,10 @@ class Script:
                 stream, first, end, *_ = request.task
                 self.played += [(request.step, stream)] * (end - first)
                 scores = {n: self.score_of(request.step, stream, n) for n in range(first, end)}
-                episodes = [Episode(n, score, 1, False, {}) for n, score in scores.items()]
+                means = {"cost": self.cost_of(request.step)}
+                episodes = [
+                    Episode(n, s, 1, False, {}, step_means=means) for n, s in scores.items()
+                ]
                 result = RoundResult(episodes, end - first, 0)
         except StopIteration as ended:
             return ended.value
@@ -185,3 +188,18 @@ def test_the_confirmation_gives_the_score_only_where_episodes_are_expensive(allo
     script.evaluate(0)
     assert {episode.score // 100 for episode in script.test(allowance)} == {stream}
     assert (len(script.played) == 20) == (stream == Stream.CONFIRMATION)
+
+
+@pytest.mark.parametrize(
+    ("scores", "costs", "best"),
+    [
+        ([9, 2, 3, 8, 1], [5, 1, 0, 2, 0], 2),  # the highest of those that keep the limit
+        ([9, 2, 8], [5, 2, 3], 1),  # none keeps it, so the nearest
+    ],
+)
+def test_with_a_limit_scores_count_only_between_policies_that_keep_it(scores, costs, best):
+    settings = {"constraints": '{"cost": 1}', "stop_at_score": 7}
+    script = Script(lambda step, *_: scores[step], cost_of=costs.__getitem__, **settings)
+    candidates = [script.evaluate(step) for step in range(len(scores))]
+    assert script.selection.best is candidates[best]
+    assert not any(each.confirmation for each in candidates)

@@ -1,0 +1,184 @@
+"""Behaviour cloning: its loss, its own gradient steps, and its pull on an algorithm's steps."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from keras_a3c.algorithms.interface import Algorithm
+from keras_a3c.algorithms.lessons import Lessons
+from keras_a3c.algorithms.optimizer import Gradients, Optimizer, gradient_of, norm_of
+from keras_a3c.algorithms.steps import Steps
+from keras_a3c.model.distributions import ActionDistribution
+from keras_a3c.model.tracing import TracedOnce
+
+_LEARNING_RATE = 3e-3
+# A rule never varies, but its clone has to explore. So a Box is taught this standard deviation, in
+# units of half its range, and the logits of choices are softened to this share of the most entropy.
+_SPREAD, _ENTROPY_SHARE = 0.15, 0.35
+_MINIBATCHES_FOR_ENTROPY = 4
+
+
+class Fit(NamedTuple):
+    """How closely a greedy policy follows its teacher. A side that the action lacks has None."""
+
+    loss: float
+    agreement: float | None  # the share of the discrete choices that are the same
+    box_error: float | None  # the root mean square of the difference, as a share of the range
+
+
+def cloning_losses(
+    distribution: ActionDistribution, parameters: tf.Tensor, labels: tf.Tensor, smoothing: float
+) -> tf.Tensor:
+    """Returns -log pi(label), as if a Box's labels had noise of `smoothing * _SPREAD`.
+
+    A normal's log-density is quadratic. So its mean over label - s and label + s equals its mean
+    over labels with noise of the standard deviation s.
+    """
+    shift = np.float32(smoothing * _SPREAD * distribution.sample_is_box)
+    log_probs = [distribution.log_prob(parameters, labels + sign * shift) for sign in (-1, 1)]
+    return -tf.add_n(log_probs) / 2
+
+
+class Cloner:
+    """Fits an algorithm's network to lessons. Make it before the algorithm's update is traced.
+
+    Args:
+        smoothing: 0 if the labels are sampled from the very policy that is to be kept, and else 1.
+        softening: what `soften` returned, before the run resumed.
+    """
+
+    def __init__(
+        self, algorithm: Algorithm, lessons: Lessons, smoothing: float, softening: float
+    ) -> None:
+        self._softening = tf.Variable(softening)
+        self.lessons, self._smoothing = lessons, smoothing
+        self._network, self._policy_is_free = algorithm.network, algorithm.policy_is_free
+        network = self._network
+        config = dataclasses.replace(
+            algorithm.config, learning_rate=_LEARNING_RATE, lr_schedule="linear", max_grad_norm=1.0
+        )
+        value_names = network.value_weight_names()
+        weights = {k: w for k, w in network.named_weights().items() if k not in value_names}
+        self._optimizer = Optimizer(weights, config, network.hidden_kernels())
+        self._traced_step = TracedOnce(self._step, jit_compile=False)
+        self._traced_measure = TracedOnce(lambda steps: self._run(steps)[1:], jit_compile=False)
+        self._pull = tf.Variable(0.0)
+        self._pulling_to: dict[str, tf.Variable] = {}  # a minibatch, which the update reads
+        algorithm.optimizer.adjust = self._adjust
+
+    def train(self, count: int, rate_share: float) -> Fit:
+        """Takes `count` gradient steps, at a share of the full learning rate."""
+        rate = np.float32(rate_share)
+        return self._fit(self._traced_step(self.lessons.draw(), rate) for _ in range(count))
+
+    def measure(self) -> Fit:
+        """Measures the fit on the steps that a log holds back."""
+        return self._fit(map(self._traced_measure, self.lessons.held_back()))
+
+    def soften(self) -> float:
+        """Scales the logits down, which leaves the greedy policy as it is. Returns the factor.
+
+        Unlike a uniform choice, this tries the choices that the clone finds nearly as plausible.
+        The cloning loss undoes the factor from then on, so that it does not sharpen them again.
+        """
+        network, distribution = self._network, self._network.distribution
+        batches = [self.lessons.draw() for _ in range(_MINIBATCHES_FOR_ENTROPY)]
+        parameters = np.concatenate([self._parameters(steps) for steps in batches])
+
+        def entropy(factor: float) -> float:
+            return float(np.mean(distribution.entropy(parameters * self._on_logits(factor))))
+
+        least, most = entropy(1e4), entropy(1e-6)
+        wanted = least + _ENTROPY_SHARE * (most - least)
+        factor = next((f for f in np.geomspace(1, 1e-3, 100).tolist() if entropy(f) >= wanted), 1.0)
+        for weight in network.policy_head.weights:
+            weight.assign(weight * self._on_logits(factor))
+        self._softening.assign(factor)
+        return factor
+
+    def set_pull(self, strength: float, *, holds_policy: bool) -> None:
+        """Says how the algorithm's next update is to be changed.
+
+        Args:
+            strength: the norm of the cloning loss's gradient that is added to the algorithm's, as a
+                share of the norm of that. So it means the same for every algorithm and task.
+            holds_policy: drop the algorithm's own gradient, except for the value's weights.
+        """
+        self._pull.assign(strength)
+        self._policy_is_free.assign(float(not holds_policy))
+        if strength or not self._pulling_to:
+            for name, column in self.lessons.draw().flat().items():
+                if name not in self._pulling_to:
+                    self._pulling_to[name] = tf.Variable(column)
+                self._pulling_to[name].assign(column)
+
+    def _on_logits(self, factor: Any) -> tf.Tensor:
+        return tf.where(self._network.distribution.is_logit, factor, 1.0)
+
+    def _parameters(self, steps: Steps) -> np.ndarray:
+        tensors = steps.map(tf.convert_to_tensor)
+        return np.asarray(self._follow(tensors)[0])[steps.playing.ravel()]
+
+    def _follow(self, steps: Steps) -> tuple[tf.Tensor, tf.Tensor]:
+        state = steps.initial_state[0]
+        return self._network.follow(steps.observations, steps.first, state, steps.samples)
+
+    def _fit(self, results: Iterable[Any]) -> Fit:
+        sums = np.zeros(4)
+        for last_states, each in results:
+            self.lessons.pass_on(last_states.numpy())
+            sums += each.numpy()
+        loss, agreement, squared_error = (sums[1:] / max(sums[0], 1)).tolist()
+        is_box = self._network.distribution.sample_is_box
+        return Fit(
+            loss, None if is_box.all() else agreement, squared_error**0.5 if is_box.any() else None
+        )
+
+    def _run(self, steps: Steps) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """Returns the loss, the last states, and the number of steps with the sums for a `Fit`."""
+        distribution = self._network.distribution
+        parameters, last_states = self._follow(steps)
+        parameters /= self._on_logits(self._softening)
+        labels = tf.reshape(steps.labels, [-1, distribution.sample_size])
+        weights = tf.reshape(tf.cast(steps.playing, tf.float32), [-1])
+        losses = cloning_losses(distribution, parameters, labels, self._smoothing)
+        greedy = distribution.sample(parameters, tf.fill([labels.shape[0], distribution.size], 0.5))
+        errors = (distribution.encode_sample(greedy) - distribution.encode_sample(labels)) / 2
+        same = tf.cast(tf.equal(greedy, labels), tf.float32)
+        terms = [
+            tf.ones_like(losses),
+            losses,
+            _mean_of_columns(same, ~distribution.sample_is_box),
+            _mean_of_columns(tf.square(errors), ~distribution.is_discrete),
+        ]
+        sums = tf.reduce_sum(weights * tf.stack(terms), axis=1)
+        return sums[1] / tf.maximum(sums[0], 1.0), last_states, sums
+
+    def _step(self, steps: Steps, rate_share: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        with tf.GradientTape() as tape:
+            loss, last_states, sums = self._run(steps)
+        self._optimizer.minimize(tape, loss, rate_share)
+        return last_states, sums
+
+    def _adjust(self, gradients: Gradients) -> Gradients:
+        variables, value_names = self._network.named_weights(), self._network.value_weight_names()
+        weights = {name: variables[name].value for name in gradients if name not in value_names}
+        own = [gradients[name] for name in weights]
+
+        def pulled() -> list[tf.Tensor]:
+            lesson = Steps.from_flat(self._pulling_to).map(tf.convert_to_tensor)
+            with tf.GradientTape() as tape:
+                loss = self._run(lesson)[0]
+            pulls = gradient_of(weights, tape, loss)
+            scale = self._pull * tf.math.divide_no_nan(norm_of(own), norm_of(pulls))
+            return [gradient + scale * pull for gradient, pull in zip(own, pulls, strict=True)]
+
+        adjusted = tf.cond(self._pull > 0, pulled, lambda: [self._policy_is_free * g for g in own])
+        return gradients | dict(zip(weights, adjusted, strict=True))
+
+
+def _mean_of_columns(values: tf.Tensor, chosen: np.ndarray) -> tf.Tensor:
+    return tf.reduce_sum(values * np.float32(chosen / max(1, chosen.sum())), axis=1)

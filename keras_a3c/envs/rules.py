@@ -1,0 +1,97 @@
+"""Plays the user's rule, which takes one observation and returns one action, as a policy."""
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from keras_a3c.envs.given_numbers import MisfitError, as_leaf
+from keras_a3c.envs.policies import INFO
+from keras_a3c.envs.spaces import MASK_KEY, Arrays, EnvSpaces, Leaf, map_structure
+from keras_a3c.errors import ConfigError, UserCodeError
+from keras_a3c.user_code import one_line
+
+
+def extra_parameters(rule: Callable[..., Any]) -> set[str]:
+    """Returns which of `action_mask` and `info` a rule asks for."""
+    try:
+        parameters = inspect.signature(rule.__call__ if inspect.isclass(rule) else rule).parameters
+    except ValueError:  # compiled code may have no signature
+        return set()
+    return parameters.keys() & {MASK_KEY, INFO}
+
+
+class RulePolicy:
+    """A `BatchPolicy` that calls a rule for each row. A row's state is the object that it calls.
+
+    It needs the environment's own observations, from a batch with no preprocessor.
+    """
+
+    def __init__(self, name: str, rule: Callable[..., Any], env_spaces: EnvSpaces) -> None:
+        self._name, self._rule, self._spaces = name, rule, env_spaces
+        self._extras = extra_parameters(rule)
+        self._leaves = {
+            x.path: x for x in env_spaces.observations if x is not env_spaces.given_mask
+        }
+
+    def __call__(
+        self, observations: Arrays, states: list[Any], generators: list[np.random.Generator]
+    ) -> tuple[Arrays, list[Any]]:
+        masks = [observations[leaf.name] for leaf in self._spaces.masks]
+        allowed = np.concatenate(masks, axis=1) > 0 if masks else None
+        try:
+            rules = [self._for_new_episode() if state is None else state for state in states]
+            answers = [
+                self._ask(rule, observations, allowed, row) for row, rule in enumerate(rules)
+            ]
+        except Exception as error:
+            raise UserCodeError(f"The rule {self._name} failed: {one_line(error)}") from error
+        actions = {leaf.name: self._checked(leaf, answers) for leaf in self._spaces.actions}
+        if allowed is not None and (rows := self._spaces.forbidden_rows(actions, allowed)).size:
+            advice = "" if MASK_KEY in self._extras else f" Give it a parameter {MASK_KEY}."
+            raise ConfigError(
+                f"The rule {self._name} returned {answers[rows[0]]}, which the mask forbids."
+                + advice
+            )
+        return actions, rules
+
+    def _for_new_episode(self) -> Any:
+        """An object may remember things, so each episode gets a new one, or a copy."""
+        if inspect.isclass(rule := self._rule):
+            return rule()
+        is_function = inspect.isroutine(rule) or isinstance(rule, functools.partial)
+        return rule if is_function else copy.deepcopy(rule)
+
+    def _ask(self, rule: Any, observations: Arrays, allowed: np.ndarray | None, row: int) -> Any:
+        def entry(path: Any, space: spaces.Space) -> Any:
+            value = observations[self._leaves[path].name][row, ...]
+            return int(value) if isinstance(space, spaces.Discrete) else value
+
+        extras = {MASK_KEY: None if allowed is None else allowed[row].copy()}
+        extras[INFO] = observations[INFO][row]
+        observation = map_structure(entry, self._spaces.observation_space)
+        action = rule(observation, **{name: extras[name] for name in self._extras})
+        return copy.deepcopy(action)  # a rule may return the same array each time
+
+    def _checked(self, leaf: Leaf, answers: list[Any]) -> np.ndarray:
+        numbers = np.empty((len(answers), leaf.size))
+        for row, answer in enumerate(answers):
+            try:
+                part = np.asarray(leaf.pick(answer))
+                numbers[row] = part.astype(float, casting="same_kind").reshape(leaf.size)
+            except (LookupError, TypeError, ValueError):
+                raise ConfigError(
+                    f"The rule {self._name} returned {answer!r:.100}, which is not an action of "
+                    f"{self._spaces.action_space}."
+                ) from None
+        try:
+            return as_leaf(leaf, numbers, keeps_bounds=True)
+        except MisfitError as error:
+            raise ConfigError(
+                f"The rule {self._name} returned {numbers[error.row, error.column]:g} for "
+                f"{leaf.name}, which {error}."
+            ) from None

@@ -1,0 +1,92 @@
+"""Notes what happens in the steps of evaluation episodes, for limits and for `--record`."""
+
+import collections
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keras_a3c.envs.batch import EnvBatch
+from keras_a3c.envs.info import numbers_in
+from keras_a3c.envs.ledger import Episode, Step
+from keras_a3c.envs.spaces import Arrays
+from keras_a3c.logs import columns
+from keras_a3c.logs.recording import recorded_leaves
+
+
+class Wanted(NamedTuple):
+    """What to add to each `Episode`."""
+
+    step_means: Collection[str] = ()  # the names in `info`
+    steps: bool = False
+
+
+class _Note(NamedTuple):
+    """One step of one row."""
+
+    agent: int
+    time: int
+    reward: np.float32
+    terminated: np.bool_
+    truncated: np.bool_
+    info: dict[str, float]
+    arrays: list[np.ndarray]
+
+
+class NoteTaker:
+    """Steps a batch, and adds what is wanted to the episodes that end."""
+
+    def __init__(self, envs: EnvBatch, wanted: Wanted) -> None:
+        self._envs, self._wanted, self._time = envs, wanted, 0
+        self._leaves = recorded_leaves(envs.description.spaces) if wanted.steps else []
+        self._notes: dict[int, list[_Note]] = collections.defaultdict(list)  # by episode
+
+    def step(self, actions: Arrays) -> Step:
+        envs = self._envs
+        if not any(self._wanted):
+            return envs.step(actions)
+        rows, numbers = np.flatnonzero(envs.playing).tolist(), envs.episode_numbers.tolist()
+        # The copies are for an environment that changes its action in place.
+        arrays = [(envs.observations | actions)[leaf.name].copy() for leaf in self._leaves]
+        step = envs.step(actions)
+        for row in rows:
+            note = _Note(
+                row % envs.description.agents,
+                self._time,
+                step.rewards[row],
+                step.terminated[row],
+                step.truncated[row],
+                numbers_in(step.infos.get(row, {})),
+                [array[row] for array in arrays],
+            )
+            self._notes[numbers[row]].append(note)
+        self._time += 1
+        return step._replace(episodes=list(map(self._with_notes, step.episodes)))
+
+    def _with_notes(self, episode: Episode) -> Episode:
+        notes = self._notes.pop(episode.number)
+        infos = [note.info for note in notes]
+        # A number counts as 0 in a step that lacks it. One that no step has is left out.
+        means = {
+            name: sum(values) / len(notes)
+            for name in self._wanted.step_means
+            if (values := [info[name] for info in infos if name in info])
+        }
+        return episode._replace(step_means=means, steps=self._table(notes) if self._leaves else {})
+
+    def _table(self, notes: list[_Note]) -> Arrays:
+        agents, times, rewards, terminated, truncated, infos, arrays = zip(*notes, strict=True)
+        table: dict[str, Any] = {columns.AGENT: agents} if self._envs.description.agents > 1 else {}
+        table[columns.STEP] = np.subtract(times, times[0])
+        for leaf, values in zip(self._leaves, zip(*arrays, strict=True), strict=True):
+            table.update(
+                zip(columns.columns_of(leaf), np.reshape(values, (len(notes), -1)).T, strict=True)
+            )
+        table |= {
+            columns.REWARD: rewards,
+            columns.TERMINATED: terminated,
+            columns.TRUNCATED: truncated,
+        }
+        for name in dict.fromkeys(name for info in infos for name in info):
+            table[columns.INFO_PREFIX + name] = [info.get(name, np.nan) for info in infos]
+        return {name: np.asarray(column) for name, column in table.items()}

@@ -1,0 +1,1 @@
+"""Logs of steps: writing them as CSV, drawing them, and reading them to imitate."""

@@ -1,0 +1,139 @@
+"""Reads a CSV log's columns as the steps of an environment."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from keras_a3c.algorithms.steps import Steps
+from keras_a3c.envs.given_numbers import MisfitError, as_leaf
+from keras_a3c.envs.preprocessing import Preprocessor
+from keras_a3c.envs.spaces import EnvSpaces, Leaf
+from keras_a3c.errors import ConfigError, nearest
+from keras_a3c.logs import columns
+from keras_a3c.logs.columns import AGENT, DONE, EPISODE, REWARD, STEP, TERMINATED, TRUNCATED
+from keras_a3c.logs.table import Table
+
+_ENDINGS = (TERMINATED, TRUNCATED, DONE)
+_OPTIONAL = (EPISODE, AGENT, STEP, REWARD, *_ENDINGS)
+_NAMING = (
+    'Name a log\'s own columns with --imitate_columns, as in {"observation": ["on_hand", "due"], '
+    '"action": ["order"]}.'
+)
+_OTHER_SCALE = "A log's actions have to be in the units that the environment's step takes."
+
+
+def read_csv_log(
+    path: Path, preprocessor: Preprocessor, renamed: Mapping[str, Any], info_names: Collection[str]
+) -> Steps:
+    """Returns the columns `[N, ...]` that `log.read_log` describes, and `done` if the log has it.
+
+    Args:
+        renamed: the value of `--imitate_columns`.
+    """
+    spaces = preprocessor.env_spaces
+    leaves = [*spaces.observations, *spaces.actions]
+    names = _column_names(spaces, renamed)
+    table = Table(path, [name for each in names.values() for name in each])
+    found = {key: _find(table, key, each) for key, each in names.items()}
+    for key, indices in found.items():
+        # A log with no mask allows every action.
+        is_optional = key in (*_OPTIONAL, *(leaf.name for leaf in spaces.masks))
+        if None in indices and not (is_optional and set(indices) == {None} and key not in renamed):
+            raise ConfigError(f"{table.lacks(names[key][indices.index(None)])} {_NAMING}")
+    for name in info_names:
+        index = table.find(columns.INFO_PREFIX + name)
+        found[f"info/{name}"] = [table.find(name) if index is None else index]
+    indices_of: dict[str, Any] = {key: each for key, each in found.items() if None not in each}
+    labels = [indices_of.pop(key)[0] for key in (EPISODE, AGENT) if key in indices_of]
+    numeric = [index for each in indices_of.values() for index in each]
+    borders = np.cumsum([len(each) for each in indices_of.values()])[:-1]
+
+    pieces = []
+    for rows, numbers, groups in table.chunks(numeric, labels):
+        parts = dict(zip(indices_of, np.split(numbers, borders, axis=1), strict=True))
+        arrays = {}
+        for leaf in [*leaves, *_scalar_leaves(parts.keys() - {leaf.name for leaf in leaves})]:
+            values = parts.get(leaf.name, np.ones((len(rows), leaf.size)))
+            try:
+                arrays[leaf.name] = as_leaf(leaf, values, keeps_bounds=leaf in spaces.actions)
+            except MisfitError as error:
+                place = table.place(rows[error.row], indices_of[leaf.name][error.column])
+                advice = f" {_OTHER_SCALE}" if leaf in spaces.actions else ""
+                number = values[error.row, error.column]
+                raise ConfigError(f"{place} has {number:g}, which {error}.{advice}") from None
+        if spaces.masks:
+            allowed = np.concatenate([arrays[leaf.name] for leaf in spaces.masks], axis=1) > 0
+            for row in rows[spaces.forbidden_rows(arrays, allowed)]:
+                raise ConfigError(f"{path}, row {row:,} has an action that its mask forbids.")
+        piece = Steps(
+            observations=preprocessor.apply(arrays),
+            actions={leaf.name: arrays[leaf.name] for leaf in spaces.actions},
+            group=groups,
+        )
+        for leaf in leaves:
+            del arrays[leaf.name]
+        pieces.append(piece.flat() | arrays)
+    if not pieces:
+        raise ConfigError(f"{path} has no rows below its header.")
+    flat = {name: np.concatenate([each.pop(name) for each in pieces]) for name in list(pieces[0])}
+    return _in_episodes(Steps.from_flat(flat), has_episodes=None not in found[EPISODE])
+
+
+def _column_names(spaces: EnvSpaces, renamed: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Returns the log's names for the numbers of each leaf, and for each optional column."""
+    for leaf in spaces.inputs:
+        if leaf.size > columns.MAX_NUMBERS and not renamed.keys() & {leaf.name, "observation"}:
+            raise ConfigError(
+                f"{leaf.name} has {leaf.size:,} numbers, which is too many for a CSV log. Give "
+                "--imitate a Minari data set, or the policy itself."
+            )
+    names = {
+        leaf.name: columns.columns_of(leaf) for leaf in [*spaces.observations, *spaces.actions]
+    }
+    names |= {name: [name] for name in _OPTIONAL}
+    wholes = {"observation": spaces.inputs, "action": spaces.actions}
+    for key, given in renamed.items():
+        if key not in names | wholes:
+            known = {**wholes, **names}
+            hint = nearest(key, known) or f" The keys are {', '.join(known):.300}."
+            raise ConfigError(f"--imitate_columns has the unknown key {key!r}.{hint}")
+        own = list(map(str, given if isinstance(given, list | tuple) else [given]))
+        keys = [leaf.name for leaf in wholes[key]] if key in wholes else [key]
+        if len(own) != (needed := sum(len(names[each]) for each in keys)):
+            raise ConfigError(
+                f"--imitate_columns has {len(own)} names for {key!r}, which needs {needed}."
+            )
+        for each in keys:
+            names[each], own = own[: len(names[each])], own[len(names[each]) :]
+    return names
+
+
+def _find(table: Table, key: str, names: list[str]) -> list[int | None]:
+    """A leaf with one number may also go by its own name, as `action` for `action_0`."""
+    indices = list(map(table.find, names))
+    return [table.find(key)] if indices == [None] and names[0].startswith(f"{key}_0") else indices
+
+
+def _scalar_leaves(names: Collection[str]) -> list[Leaf]:
+    flag, number = Box(0, 1, (), np.dtype(bool).type), Box(-np.inf, np.inf, (), np.float64)
+    return [Leaf(name, (), flag if name in _ENDINGS else number) for name in sorted(names)]
+
+
+def _in_episodes(log: Steps, *, has_episodes: bool) -> Steps:
+    """Brings each episode's rows together and in order, and marks the first of each."""
+    keys = [log.group]
+    if has_episodes and STEP in log:
+        keys.insert(0, log[STEP])
+    if (np.diff(order := np.lexsort(keys)) < 0).any():
+        log = log.map(lambda column: column[order])
+    begins = np.diff(log.group) != 0
+    for name in log.keys() & set(_ENDINGS):
+        begins |= log[name][:-1]
+    if STEP in log and not has_episodes:
+        begins |= np.diff(log[STEP]) < 0
+    if REWARD in log:
+        log["rewards"] = log[REWARD]
+    return log.without("group", STEP, REWARD).with_columns(first=np.append(True, begins))

@@ -1,0 +1,67 @@
+"""Asks a teacher what it would do in each state that a runner reaches."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keras_a3c.algorithms.steps import Steps
+from keras_a3c.envs.batch import EnvBatch
+from keras_a3c.envs.ledger import Step
+from keras_a3c.envs.policies import BatchActor, BatchPolicy
+from keras_a3c.envs.preprocessing import Preprocessor
+from keras_a3c.envs.spaces import Arrays
+
+
+class Teaching(NamedTuple):
+    """The `Weights.task` of a runner with a teacher. Once it is None, it stays so."""
+
+    teacher_plays: bool  # in place of the network, which has learned nothing yet
+
+
+class TaughtBatch:
+    """Stands in for a batch with no preprocessor, whose own observations the teacher needs.
+
+    Attributes:
+        observations: the batch's, preprocessed for the network.
+        teaching: says what to do in the next trajectory.
+    """
+
+    def __init__(
+        self, envs: EnvBatch, preprocessor: Preprocessor, teacher: BatchPolicy, seed: int
+    ) -> None:
+        self._envs, self._preprocess = envs, preprocessor.apply
+        self._ask = BatchActor(teacher, envs, lambda episode: seed + episode)
+        self._rewards = np.zeros(len(envs.first), np.float32)
+        self._advice: list[Arrays] = []
+        self.observations = self._preprocess(envs.observations)
+        self.teaching: Teaching | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._envs, name)
+
+    def step(self, actions: Arrays) -> Step:
+        if self.teaching:
+            self._envs.spec.heartbeat.beat()
+            self._advice.append(advice := self._ask(self._rewards))
+            if self.teaching.teacher_plays:
+                actions = {name: array.copy() for name, array in advice.items()}
+        step = self._envs.step(actions)
+        self._rewards, self.observations = step.rewards, self._preprocess(self._envs.observations)
+        finals = step.final_observations
+        return step._replace(final_observations=finals and self._preprocess(finals))
+
+    def label(self, steps: Steps, to_samples: Callable[[Arrays], np.ndarray]) -> Steps | None:
+        """Returns the trajectory that has just been played, as a lesson.
+
+        If the teacher played it, this also puts the teacher's actions into `steps`.
+        """
+        if not self.teaching:
+            return None
+        labels, self._advice = np.stack(list(map(to_samples, self._advice))), []
+        if self.teaching.teacher_plays:
+            steps["samples"] = labels
+        kept = steps.select(
+            "observations", "first", "samples", "playing", "initial_state", "stream"
+        )
+        return kept.with_columns(labels=labels)

@@ -1,0 +1,58 @@
+"""Runs the real trainer and a real runner in one process, which is quick and repeatable."""
+
+import contextlib
+import tempfile
+import types
+
+from keras_a3c.evaluation.episodes import play_episodes
+from keras_a3c.evaluation.notes import Wanted
+from keras_a3c.evaluation.scores import collect
+from keras_a3c.runtime.interface import HeartbeatCounter
+from keras_a3c.runtime.runner import Runner
+from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.training.history import History
+from keras_a3c.training.status import RunStatus
+from keras_a3c.training.trainer import Trainer
+from keras_a3c.training.workers import Workers, runner_seeds
+from tests.lab import Lab
+
+
+class Apprentice(Lab):
+    def __init__(self, env_id, **settings):
+        super().__init__(env_id, synchronous=True, **settings)
+        plan, folder = self.plan, RunFolder(tempfile.mkdtemp(dir="."))
+        with folder.claimed():
+            folder.begin(self.config, 0)
+        self.status = RunStatus(plan, folder, 0.0)
+        stop = types.SimpleNamespace(
+            reason=lambda: None, is_urgent=lambda: False, by_callback=False
+        )
+        history = History(plan, self.status, [], stop)
+        self.trainer = Trainer(plan, self.learner, Workers(None, None, None), history, stop, None)
+        self.warm_start = self.trainer._warm_start
+        self.runner = Runner(
+            HeartbeatCounter([0, 0]),
+            contextlib.ExitStack(),
+            config=self.config,
+            env_factory=plan.env_factory,
+            preprocessor=plan.preprocessor,
+            index=0,
+            seeds=runner_seeds(plan, 0, 0),
+            first_step=0,
+            load_teacher=plan.guides.teacher and plan.guides.teacher.load,
+        )
+
+    def train_until(self, phase=None):
+        """Trains until a phase begins, or else to the run's end."""
+        while self.status.phases.phase != phase and not self.status.course.reason():
+            if self.warm_start.is_cloning_log:
+                self.warm_start.clone_log()
+                continue
+            weights = self.trainer._weights()._replace(task=self.warm_start.teaching())
+            self.trainer._learn([self.runner.run(weights)])
+        return self
+
+    def evaluate(self, episodes=100):
+        limits = self.config.constraints
+        played = play_episodes(self.policy(), self.batch(10), range(episodes), None, Wanted(limits))
+        return collect(played, limits)
