@@ -118,7 +118,8 @@ def _find(table: Table, key: str, names: list[str]) -> list[int | None]:
 
 
 def _scalar_leaves(names: Collection[str]) -> list[Leaf]:
-    flag, number = Box(0, 1, (), np.dtype(bool).type), Box(-np.inf, np.inf, (), np.float64)
+    bool_type: Any = np.bool_
+    flag, number = Box(0, 1, (), bool_type), Box(-np.inf, np.inf, (), np.float64)
     return [Leaf(name, (), flag if name in _ENDINGS else number) for name in sorted(names)]
 
 

@@ -153,7 +153,13 @@ def test_a_study_of_format_2_opens_whole_and_is_extended(capsys):
     assert "93.22 +/- 226.25" in shown and "stored without a test" in shown
     assert (study / "trials.csv").read_text() == kept["trials.csv"]
     now, before = set((study / "best.flags").read_text().split()), set(kept["best.flags"].split())
-    assert now - before == {"--robust_scaling=false"}  # which is what its runs had
+    assert now - before == {
+        "--robust_scaling=false",
+        "--imitate=none",
+        "--imitate_columns={}",
+        "--baseline=none",
+        "--constraints={}",
+    }  # which is what its runs had
     assert {flag[2:].partition("=")[0] for flag in before - now} == {
         "strict_observations",
         *("entropy_schedule", "clip_range", "clip_schedule", "num_epochs", "num_minibatches"),
