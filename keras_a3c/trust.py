@@ -66,7 +66,14 @@ def check_stored_code(
                     f"here. If that is yours, pass --ray_address={reference} again, or --trust."
                 )
         elif name in ("imitate", "baseline") and not is_reference(reference):
-            continue  # it is a path, and a policy there is checked when it is opened
+            # It is a path. Opening a policy there looks for code only in its own folder.
+            if settings.get(name) not in (None, "none", "random") and _is_within(
+                Path(reference), folder
+            ):
+                raise ConfigError(
+                    f"{folder} has --{name}={reference!r:.200}, which is inside that folder. If "
+                    "you trust where it came from, pass --trust, or trust=True."
+                )
         elif ":" in reference and (reason := _reason_to_refuse(name, reference, folder)):
             arguments = settings.get(CODE_SETTINGS[name]) or {}
             call = f"{reference}(**{arguments})" if arguments else f"{reference}()"

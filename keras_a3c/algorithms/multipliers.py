@@ -49,15 +49,17 @@ class Multiplier:
         ratio = math.sqrt((self.squared_reward or 1.0) / self.squared_excess)
         return ratio * math.exp(self.log_size + _PROPORTIONAL_GAIN * self._error())
 
-    def add_training(self, costs: np.ndarray, rewards: np.ndarray, time: float) -> None:
-        """Takes in the steps of a trajectory, which is `time` long."""
+    def add_training(
+        self, costs: np.ndarray, rewards: np.ndarray, time: float, is_held: bool
+    ) -> None:
+        """Takes in a trajectory that is `time` long. A held policy cannot answer to a price."""
         self.time += time
         share = min(1.0, time / min(self.time, _MEMORY))
         self.cost += share * (float(np.mean(costs)) - self.cost)
         slow_share = min(1.0, time / min(self.time, _MEMORY_OF_SCALE))
         self.squared_excess += slow_share * (_mean_square(costs - self.limit) - self.squared_excess)
         self.squared_reward += share * (_mean_square(rewards) - self.squared_reward)
-        moved = self.log_size + _INTEGRAL_GAIN * time * self._error()
+        moved = self.log_size + _INTEGRAL_GAIN * time * self._error() * (not is_held)
         self.log_size = min(max(moved, math.log(_LEAST_SIZE)), math.log(_MOST_SIZE))
 
     def add_evaluation(self, cost: float, steps: int) -> None:
@@ -85,9 +87,11 @@ class Multipliers(dict[str, Multiplier]):
     def to_json(self) -> dict[str, Any]:
         return {name: dataclasses.asdict(each) for name, each in self.items()}
 
-    def add_training(self, steps: Steps, time: float) -> None:
+    def add_training(self, steps: Steps, time: float, *, is_held: bool = False) -> None:
         for name, each in self.items():
-            each.add_training(steps.info[name][steps.playing], steps.rewards[steps.playing], time)
+            each.add_training(
+                steps.info[name][steps.playing], steps.rewards[steps.playing], time, is_held
+            )
 
     def with_penalties(self, steps: Steps) -> Steps:
         if not self:

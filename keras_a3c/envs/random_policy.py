@@ -39,6 +39,6 @@ class RandomPolicy:
                 action = lowest + (counts * uniform(leaf.size)).astype(int)
             actions[leaf.name] = action.astype(leaf.dtype).reshape(len(states), *leaf.shape)
         if self._spaces.masks:  # the legal choice with the highest random key is a uniform draw
-            mask = np.concatenate([observations[leaf.name] for leaf in self._spaces.masks], axis=1)
-            actions |= self._spaces.highest_choices(np.where(mask > 0, uniform(mask.shape[1]), -1))
+            mask = self._spaces.allowed(observations)
+            actions |= self._spaces.highest_choices(np.where(mask, uniform(mask.shape[1]), -1))
         return actions, states

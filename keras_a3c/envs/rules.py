@@ -1,7 +1,6 @@
 """Plays the user's rule, which takes one observation and returns one action, as a policy."""
 
 import copy
-import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -41,8 +40,7 @@ class RulePolicy:
     def __call__(
         self, observations: Arrays, states: list[Any], generators: list[np.random.Generator]
     ) -> tuple[Arrays, list[Any]]:
-        masks = [observations[leaf.name] for leaf in self._spaces.masks]
-        allowed = np.concatenate(masks, axis=1) > 0 if masks else None
+        allowed = self._spaces.allowed(observations) if self._spaces.masks else None
         try:
             rules = [self._for_new_episode() if state is None else state for state in states]
             answers = [
@@ -51,7 +49,7 @@ class RulePolicy:
         except Exception as error:
             raise UserCodeError(f"The rule {self._name} failed: {one_line(error)}") from error
         actions = {leaf.name: self._checked(leaf, answers) for leaf in self._spaces.actions}
-        if allowed is not None and (rows := self._spaces.forbidden_rows(actions, allowed)).size:
+        if (rows := self._spaces.forbidden_rows(observations, actions)).size:
             advice = "" if MASK_KEY in self._extras else f" Give it a parameter {MASK_KEY}."
             raise ConfigError(
                 f"The rule {self._name} returned {answers[rows[0]]}, which the mask forbids."
@@ -60,11 +58,11 @@ class RulePolicy:
         return actions, rules
 
     def _for_new_episode(self) -> Any:
-        """An object may remember things, so each episode gets a new one, or a copy."""
-        if inspect.isclass(rule := self._rule):
-            return rule()
-        is_function = inspect.isroutine(rule) or isinstance(rule, functools.partial)
-        return rule if is_function else copy.deepcopy(rule)
+        """An object may remember things, so each episode gets a new one, or a copy.
+
+        Copying a method copies its object too, and a plain function is its own copy.
+        """
+        return self._rule() if inspect.isclass(self._rule) else copy.deepcopy(self._rule)
 
     def _ask(self, rule: Any, observations: Arrays, allowed: np.ndarray | None, row: int) -> Any:
         def entry(path: Any, space: spaces.Space) -> Any:

@@ -189,8 +189,15 @@ class EnvSpaces:
             actions[leaf.name] = chosen.reshape(-1, *leaf.shape)
         return actions
 
-    def forbidden_rows(self, actions: Mapping[str, np.ndarray], allowed: np.ndarray) -> np.ndarray:
-        """Returns the rows of batched actions that make a choice which a flat mask forbids."""
+    def allowed(self, observations: Arrays) -> np.ndarray:
+        """Returns the flat masks `[B, n]` of batched observations, which have to have masks."""
+        return np.concatenate([observations[leaf.name] for leaf in self.masks], axis=1) > 0
+
+    def forbidden_rows(self, observations: Arrays, actions: Arrays) -> np.ndarray:
+        """Returns the rows of a batch whose action makes a choice that its mask forbids."""
+        if not self.masks:
+            return np.zeros(0, int)
+        allowed = self.allowed(observations)
         choices = [
             actions[leaf.name].reshape(len(allowed), -1) - leaf.choices()[1]
             for leaf in self.maskable_actions

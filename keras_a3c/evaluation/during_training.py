@@ -92,7 +92,9 @@ class TrainingEvaluation:
         config, step = self._config, weights.step
         if self._evaluator is None:
             return
-        self.take_latest(weights, seconds)
+        if step > (latest := self._latest.weights).step:
+            average = averaged(latest, weights, config.average_steps, self._unaveraged)
+            self._latest = Candidate(average, seconds)
         self._receive(0.0)
         if not config.synchronous:
             if self._is_deciding:  # the run may be about to end, so leave the CPU to evaluation
@@ -109,16 +111,9 @@ class TrainingEvaluation:
             allowance, test = self._allowances.during_training(step), self._allowances.test(step)
             self._begin(self._selection.evaluate(self._latest, allowance, test))
 
-    def take_latest(self, weights: Weights, seconds: float) -> None:
-        """Makes `weights`, or their moving average, the next candidate."""
-        latest = self._latest.weights
-        if weights.step > latest.step:
-            average = averaged(latest, weights, self._config.average_steps, self._unaveraged)
-            self._latest = Candidate(average, seconds)
-        elif (
-            not weights.step and weights.vector is not latest.vector
-        ):  # cloning a log takes no steps
-            self._latest = Candidate(weights, seconds)
+    def begin_with(self, weights: Weights, seconds: float) -> None:
+        """Takes `weights` in the place of those that the run started with."""
+        self._latest = Candidate(weights, seconds)
 
     def finish(self) -> bool:
         """Evaluates the last weights, and tests the best policy. Returns False if interrupted."""

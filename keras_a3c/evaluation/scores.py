@@ -76,7 +76,8 @@ def as_score(result: Evaluation) -> Score:
     """Returns the summary of a test that is stored with the policy."""
     cut_lengths = list(itertools.compress(result.lengths, result.cut))
     episodes, cut_at = len(result.scores), max(cut_lengths, default=None)
-    return Score(result.mean, result.interval, episodes, len(cut_lengths), cut_at)
+    breaks_limit = any(limit.is_broken for limit in result.constraints.values())
+    return Score(result.mean, result.interval, episodes, len(cut_lengths), cut_at, breaks_limit)
 
 
 def describe_score(score: Score) -> str:

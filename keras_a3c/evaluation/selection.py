@@ -90,7 +90,11 @@ class Selection:
     ) -> Procedure[None]:
         """Makes `candidate` the best, if it is not clearly worse or it confirms `stop_at_score`."""
         self._budget.left = allowance
-        if (yield from self._is_not_worse(candidate)):
+        best, is_not_worse = self.best, (yield from self._is_not_worse(candidate))
+        if best and self._excess(best.episodes) < self._excess(candidate.episodes):
+            # More episodes may have shown that the leader breaks a limit after all.
+            self._leader = min(self._leader or best, best, key=lambda c: self._excess(c.episodes))
+        elif is_not_worse:
             self.best = candidate
         fixed_low = yield from self._try_target(
             candidate.weights, Stream.EVALUATION, candidate.episodes
@@ -136,7 +140,7 @@ class Selection:
 
     def _excess(self, episodes: Sequence[Episode]) -> float:
         """Returns the sum of the shares by which the limits are broken."""
-        return sum(max(0.0, each.value) for each in excesses(episodes, self._limits))
+        return sum(max(0.0, x.value) for x in excesses(episodes, self._limits)) if episodes else 0.0
 
     def _is_not_worse(self, candidate: Candidate) -> Procedure[bool]:
         """Compares `candidate` with the leader, and returns False only if it is clearly worse.

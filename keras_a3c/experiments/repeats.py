@@ -51,7 +51,9 @@ class Repeats:
             if all(run.ran_to_its_end() or self._diverged(i, seed) for i, run in runs.items()):
                 for index, run in runs.items():
                     score = run.read_score()
-                    self.scores[index][seed] = score and score.mean
+                    self.scores[index][seed] = (
+                        score.mean if score and not score.breaks_limit else None
+                    )
                     self.has_untested_runs |= score is not None and score.episodes is None
                 continue
             self._folder.supersede_repeats(seed)

@@ -51,12 +51,16 @@ def read_csv_log(
     numeric = [index for each in indices_of.values() for index in each]
     borders = np.cumsum([len(each) for each in indices_of.values()])[:-1]
 
+    in_info = [each[0] for key, each in indices_of.items() if key.startswith("info/")]
+
     pieces = []
-    for rows, numbers, groups in table.chunks(numeric, labels):
+    for rows, numbers, groups in table.chunks(numeric, labels, may_be_empty=in_info):
         parts = dict(zip(indices_of, np.split(numbers, borders, axis=1), strict=True))
         arrays = {}
         for leaf in [*leaves, *_scalar_leaves(parts.keys() - {leaf.name for leaf in leaves})]:
             values = parts.get(leaf.name, np.ones((len(rows), leaf.size)))
+            if leaf.name.startswith("info/"):  # a number that a step lacks counts as 0
+                values = np.where(np.isnan(values), 0, values)
             try:
                 arrays[leaf.name] = as_leaf(leaf, values, keeps_bounds=leaf in spaces.actions)
             except MisfitError as error:
@@ -64,14 +68,13 @@ def read_csv_log(
                 advice = f" {_OTHER_SCALE}" if leaf in spaces.actions else ""
                 number = values[error.row, error.column]
                 raise ConfigError(f"{place} has {number:g}, which {error}.{advice}") from None
-        if spaces.masks:
-            allowed = np.concatenate([arrays[leaf.name] for leaf in spaces.masks], axis=1) > 0
-            for row in rows[spaces.forbidden_rows(arrays, allowed)]:
-                raise ConfigError(f"{path}, row {row:,} has an action that its mask forbids.")
+        for row in rows[spaces.forbidden_rows(arrays, arrays)]:
+            raise ConfigError(f"{path}, row {row:,} has an action that its mask forbids.")
         piece = Steps(
             observations=preprocessor.apply(arrays),
             actions={leaf.name: arrays[leaf.name] for leaf in spaces.actions},
             group=groups,
+            row=rows.astype(np.int32),
         )
         for leaf in leaves:
             del arrays[leaf.name]
@@ -79,7 +82,7 @@ def read_csv_log(
     if not pieces:
         raise ConfigError(f"{path} has no rows below its header.")
     flat = {name: np.concatenate([each.pop(name) for each in pieces]) for name in list(pieces[0])}
-    return _in_episodes(Steps.from_flat(flat), has_episodes=None not in found[EPISODE])
+    return _in_episodes(path, Steps.from_flat(flat), has_episodes=None not in found[EPISODE])
 
 
 def _column_names(spaces: EnvSpaces, renamed: Mapping[str, Any]) -> dict[str, list[str]]:
@@ -123,7 +126,7 @@ def _scalar_leaves(names: Collection[str]) -> list[Leaf]:
     return [Leaf(name, (), flag if name in _ENDINGS else number) for name in sorted(names)]
 
 
-def _in_episodes(log: Steps, *, has_episodes: bool) -> Steps:
+def _in_episodes(path: Path, log: Steps, *, has_episodes: bool) -> Steps:
     """Brings each episode's rows together and in order, and marks the first of each."""
     keys = [log.group]
     if has_episodes and STEP in log:
@@ -131,10 +134,19 @@ def _in_episodes(log: Steps, *, has_episodes: bool) -> Steps:
     if (np.diff(order := np.lexsort(keys)) < 0).any():
         log = log.map(lambda column: column[order])
     begins = np.diff(log.group) != 0
+    if STEP in log and has_episodes:
+        for index in np.flatnonzero(~begins & (np.diff(log[STEP]) == 0)):
+            raise ConfigError(
+                f"{path} has the same episode and step in rows {log.row[index]:,} and "
+                f"{log.row[index + 1]:,}. Give each episode its own label, and a team the column "
+                f"{AGENT!r}."
+            )
+    elif STEP in log:
+        if np.mean(falls := np.diff(log[STEP]) < 0) > 0.5:
+            raise ConfigError(f"The steps of {path} run backwards. Put the oldest row first.")
+        begins |= falls
     for name in log.keys() & set(_ENDINGS):
         begins |= log[name][:-1]
-    if STEP in log and not has_episodes:
-        begins |= np.diff(log[STEP]) < 0
     if REWARD in log:
         log["rewards"] = log[REWARD]
-    return log.without("group", STEP, REWARD).with_columns(first=np.append(True, begins))
+    return log.without("group", "row", STEP, REWARD).with_columns(first=np.append(True, begins))

@@ -1,5 +1,6 @@
 """Reads a Minari data set as the steps of an environment."""
 
+import json
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,10 @@ def read_minari_log(folder: Path, preprocessor: Preprocessor, info_names: Collec
     import minari
 
     try:
+        # Minari would find missing spaces by making the environment that the data set names.
+        described = json.loads((folder / "metadata.json").read_bytes())
+        if not (described.get("observation_space") and described.get("action_space")):
+            raise ConfigError(f"{folder} does not state its observation and action spaces.")
         with reminding("reading the data set"):
             episodes = minari.MinariDataset(folder).iterate_episodes()
             pieces = [_steps(each, preprocessor, info_names, folder).flat() for each in episodes]
@@ -77,9 +82,12 @@ def _steps(
         )
         for leaf in spaces.observations
     }
+    actions = {leaf.name: read(leaf, episode.actions, is_action=True) for leaf in spaces.actions}
+    for step in spaces.forbidden_rows(observations, actions):
+        raise ConfigError(f"{where}, step {step} has an action that its mask forbids.")
     return Steps(
         observations=preprocessor.apply(observations),
-        actions={leaf.name: read(leaf, episode.actions, is_action=True) for leaf in spaces.actions},
+        actions=actions,
         first=np.arange(count) == 0,
         rewards=np.asarray(episode.rewards),
         terminated=np.asarray(episode.terminations, bool),

@@ -33,7 +33,7 @@ def episode_figure(path: Path, episode: int) -> Figure:
     if not drawn:
         raise ConfigError(table.lacks("action"))
     chunks = table.chunks(
-        [episodes, steps, *drawn], [] if agents is None else [agents], may_be_empty=True
+        [episodes, steps, *drawn], [] if agents is None else [agents], may_be_empty=drawn
     )
     parts = [np.column_stack([agent, rows])[rows[:, 0] == episode] for _, rows, agent in chunks]
     if not sum(map(len, parts)):

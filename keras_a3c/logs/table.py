@@ -1,13 +1,16 @@
 """Reads columns of numbers from a CSV file, as a spreadsheet or a program has saved it."""
 
+import contextlib
 import itertools
 import operator
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import clevercsv
 import numpy as np
+from clevercsv.exceptions import NoDetectionResult
 
 from keras_a3c.errors import ConfigError, nearest
 from keras_a3c.logs.columns import loosely
@@ -15,7 +18,7 @@ from keras_a3c.logs.columns import loosely
 _SAMPLE_CHARACTERS = 20_000  # from which the library finds the delimiter
 _MAX_ROWS_ABOVE_HEADER = 50
 _CELLS_AT_ONCE = 200_000
-_MAY_BE_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}(,\d{3})+\s*")
+_MAY_BE_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}([.,]\d{3})+\s*")
 
 
 class Table:
@@ -26,7 +29,11 @@ class Table:
     """
 
     def __init__(self, path: Path, expected: Collection[str]) -> None:
-        self.path, rows = path, _rows(path)
+        with _reading(path):
+            dialect = clevercsv.detect_dialect(str(path), num_chars=_SAMPLE_CHARACTERS)
+            if dialect is None:
+                raise NoDetectionResult
+        self.path, rows = path, _rows(path, dialect)
         top = list(itertools.islice(rows, _MAX_ROWS_ABOVE_HEADER))
         if not top:
             raise ConfigError(f"{path} is empty.")
@@ -36,7 +43,9 @@ class Table:
         self._rows = itertools.chain(top[top.index(header) + 1 :], rows)
         # An example of a number with a decimal point, and of one with a comma.
         self._examples: dict[str, str] = {}
-        self._commas_are_decimal = False
+        # These may mark thousands, until a number shows that they do not. Semicolons come from
+        # the countries where a point does.
+        self._doubtful_marks = set(".," if dialect.delimiter == ";" else ",")
 
     def find(self, name: str) -> int | None:
         """Returns a column's index. An exact match counts before one in another case."""
@@ -57,12 +66,16 @@ class Table:
         return f"{self.path}, row {row:,}, column {self.names[column]!r}"
 
     def chunks(
-        self, numeric: Sequence[int], labels: Sequence[int] = (), *, may_be_empty: bool = False
+        self,
+        numeric: Sequence[int],
+        labels: Sequence[int] = (),
+        *,
+        may_be_empty: Collection[int] = (),
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Yields some rows at a time: their row numbers, their `numeric` columns, and their groups.
 
         Rows are in one group if they agree in the `labels` columns. Groups are numbered from 0.
-        With `may_be_empty`, an empty cell is NaN.
+        An empty cell is NaN in the columns that `may_be_empty`.
         """
         groups: dict[tuple[str, ...], int] = {}
         width, pick = len(self.names), operator.itemgetter(*numeric, numeric[0])
@@ -92,7 +105,7 @@ class Table:
         cells: list[tuple[str, ...]],
         rows: Sequence[int],
         columns: Sequence[int],
-        may_be_empty: bool,
+        may_be_empty: Collection[int],
     ) -> np.ndarray:
         flat = list(itertools.chain.from_iterable(cells))
 
@@ -104,13 +117,15 @@ class Table:
             if mark in text and mark not in self._examples:
                 index = next(i for i, cell in enumerate(flat) if mark in cell)
                 self._examples[mark] = f"{place(index)} has {flat[index]!r:.40}"
-        if "," in text and not self._commas_are_decimal:
-            self._commas_are_decimal = any(
-                "," in cell and not _MAY_BE_THOUSANDS.fullmatch(cell) for cell in flat
-            )
+            if mark in text and mark in self._doubtful_marks:
+                marked = (cell for cell in flat if mark in cell)
+                if not all(map(_MAY_BE_THOUSANDS.fullmatch, marked)):
+                    self._doubtful_marks.remove(mark)
         for old, new in ((",", "."), ("true", "1"), ("false", "0"), ("\N{MINUS SIGN}", "-")):
             text = text.lower().replace(old, new)
-        words = [word or "nan" for word in text.split("\0")] if may_be_empty else text.split("\0")
+        words = text.split("\0")
+        for offset in (i for i, column in enumerate(columns) if column in may_be_empty):
+            words[offset :: len(columns)] = [x or "nan" for x in words[offset :: len(columns)]]
         try:
             return np.array(words, float).reshape(len(rows), len(columns))
         except ValueError:
@@ -121,26 +136,27 @@ class Table:
             ) from None
 
     def _check_separators(self, examples: Mapping[str, str]) -> None:
-        remedy = "Save the numbers with a decimal point, and with no mark between thousands."
+        remedy = "Save it with commas between cells, decimal points, and no mark for thousands."
         if len(examples) == 2:
             raise ConfigError(f"{examples[',']}, but {examples['.']}. {remedy}")
-        if "," in examples and not self._commas_are_decimal:
+        for mark in self._doubtful_marks & examples.keys():
             raise ConfigError(
-                f"{examples[',']}, whose comma may mark decimals or thousands. {remedy}"
+                f"{examples[mark]}, where {mark!r} may mark decimals or thousands. {remedy}"
             )
 
 
-def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+def _rows(path: Path, dialect: Any) -> Iterator[tuple[int, list[str]]]:
     """Yields each row that is not empty, with its number."""
+    with _reading(path):
+        rows = enumerate(clevercsv.stream_table(str(path), dialect), start=1)
+        yield from (row for row in rows if "".join(row[1]).strip())
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        rows = clevercsv.stream_table(str(path), num_chars=_SAMPLE_CHARACTERS)
-        yield from (row for row in enumerate(rows, start=1) if "".join(row[1]).strip())
-    except (
-        clevercsv.Error,
-        clevercsv.exceptions.NoDetectionResult,
-        UnicodeError,
-        OSError,
-    ) as error:
+        yield
+    except (clevercsv.Error, NoDetectionResult, UnicodeError, OSError) as error:
         raise ConfigError(f"{path} cannot be read as CSV text: {error!r:.200}.") from None
 
 

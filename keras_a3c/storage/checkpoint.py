@@ -26,6 +26,7 @@ class Score(NamedTuple):
     episodes: int | None = None
     cut_episodes: int = 0  # how many seemed endless, and were ended after `cut_at` steps
     cut_at: int | None = None
+    breaks_limit: bool = False  # whether the episodes clearly broke one of `--constraints`
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Score":

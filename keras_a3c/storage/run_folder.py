@@ -34,6 +34,7 @@ _SCORE_KEYS = {
     "episodes": "score_episodes",
     "cut_episodes": "score_cut_episodes",
     "cut_at": "score_cut_at",
+    "breaks_limit": "score_breaks_limit",
 }
 Warn = Callable[[str], None]
 

@@ -14,12 +14,12 @@ from keras_a3c.envs.batch import BatchSpec
 from keras_a3c.envs.batch_kinds import open_first_batch
 from keras_a3c.envs.factory import EnvFactory
 from keras_a3c.envs.policies import BatchActor
-from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.errors import ConfigError
 from keras_a3c.evaluation.policy_source import PolicySource, find_policy
 from keras_a3c.isolation import Conversation, Crashed, isolated
-from keras_a3c.logs.log import is_log, read_log
+from keras_a3c.logs.log import is_log
+from keras_a3c.model.architecture import Architecture
 from keras_a3c.serving.loading import StoredPolicy
 from keras_a3c.settings.policy_names import RANDOM, is_rule
 from keras_a3c.settings.resolved import ResolvedConfig
@@ -44,27 +44,39 @@ class Guides(NamedTuple):
 
 
 def find_guides(
-    config: ResolvedConfig,
-    phases: Phases,
-    preprocessor: Preprocessor,
-    info_names: tuple[str, ...],
-    episode_limit: int | None,
-    *,
-    trust: bool,
-) -> Guides:
-    teacher = log = None
-    if (source := config.imitate) and _names_log(source):
-        log = read_log(config, preprocessor, info_names, episode_limit)
+    config: ResolvedConfig, phases: Phases, env_spaces: EnvSpaces, *, keeps_log: bool, trust: bool
+) -> tuple[PolicySource | None, bool, PolicySource | None]:
+    """Returns the teacher, whether there is a log to read, and the baseline.
+
+    Args:
+        keeps_log: whether the algorithm goes on using a log after the last phase.
+    """
+    teacher, has_log, is_free = None, False, phases.phase == Phase.FREE
+    path = (
+        Path(source)
+        if (source := config.imitate) and source != RANDOM and not is_rule(source)
+        else None
+    )
+    if path and not path.exists():
+        if keeps_log or not is_free:
+            raise ConfigError(f"--imitate={source} does not exist. Give its path, or `none`.")
+    elif path and is_log(path):
+        has_log = keeps_log or not is_free
     elif source:
         teacher = find_policy("imitate", source, trust=trust)
+        if not _keeps_to_mask(teacher, env_spaces):
+            raise ConfigError(
+                f"--imitate={source} was trained without --action_mask, so it would teach "
+                "forbidden actions."
+            )
         if config.imitate_columns:
             warn("--imitate_columns has no effect unless --imitate names a CSV log.")
     baseline = find_policy("baseline", config.baseline, trust=trust) if config.baseline else teacher
-    if phases.phase == Phase.FREE:
+    if is_free:
         teacher = None
     elif not source:
-        teacher = _loaded_policy(config)
-    return Guides(teacher, log, baseline if config.eval_episodes else None)
+        teacher = _loaded_policy(config, env_spaces)
+    return teacher, has_log, baseline if config.eval_episodes else None
 
 
 def check_policy(
@@ -83,18 +95,21 @@ def check_policy(
             raise ConfigError(f"The process that tried {source.name} {crash}.") from None
 
 
-def _names_log(source: str) -> bool:
-    return source != RANDOM and not is_rule(source) and is_log(Path(source))
+def _keeps_to_mask(source: PolicySource, env_spaces: EnvSpaces) -> bool:
+    return not (source.stored and env_spaces.given_mask) or source.needs_mask
 
 
-def _loaded_policy(config: ResolvedConfig) -> PolicySource | None:
+def _loaded_policy(config: ResolvedConfig, env_spaces: EnvSpaces) -> PolicySource | None:
     """A loaded policy is its own teacher. It samples, so that the pull keeps it as it is."""
     if not (folder := RunFolder(str(config.load))).holds_run():
         return None  # a resumed run has its weights, and can do without the pull
-    policy = folder.policy("best", warn)
-    # It has the run's own architecture, which has passed the check of trust.
-    stored = StoredPolicy(policy.info, dataclasses.replace(policy, optimizer={}), folder.path, True)
-    return PolicySource(str(config.load), stored=stored, greedy=False)
+    policy = dataclasses.replace(folder.policy("best", warn), optimizer={})
+    # Only the run's own architecture has passed the check of trust.
+    if Architecture.of(policy.info.config) != Architecture.of(config):
+        return None
+    stored = StoredPolicy(policy.info, policy, folder.path, trust=True)
+    source = PolicySource(str(config.load), stored=stored, greedy=False)
+    return source if _keeps_to_mask(source, env_spaces) else None
 
 
 def _try_rule(source: PolicySource, factory: EnvFactory, config: ResolvedConfig) -> Conversation:

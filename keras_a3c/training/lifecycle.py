@@ -145,7 +145,7 @@ def execute_plan(
             f"\nThe run ended at step {status.step:,}, because {ENDINGS[reason]}. To train it "
             "further, resume it with a larger --num_timesteps."
         )
-    if not (learner.updates or status.phases.report):
+    if not (learner.updates or config.imitate):
         warn(f"The run ended by {reason} before its first update, so it learned nothing.")
         summary = "Nothing was learned. The export holds the weights that the run began with."
     return _result(status, export, reason, summary)

@@ -12,6 +12,7 @@ from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.space_json import same_interface
 from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.errors import ConfigError, nearest
+from keras_a3c.logs.log import read_log
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.settings.config import Config, given_settings, names_every_setting
 from keras_a3c.settings.defaults import EnvKind
@@ -141,8 +142,16 @@ def make_plan(
         random_episodes = eval_findings.episodes
 
     _check_limits(config, findings)
-    phases, info_names = Phases.of(config, resumed), algorithm.info_columns(config)
-    guides = find_guides(config, phases, preprocessor, info_names, kind.episode_limit, trust=trust)
+    teacher, has_log, baseline = find_guides(
+        config,
+        Phases.of(config, resumed),
+        env_spaces,
+        keeps_log=bool(workload.steps_kept),
+        trust=trust,
+    )
+    info_names = algorithm.info_columns(config)
+    log = read_log(config, preprocessor, info_names, kind.episode_limit) if has_log else None
+    guides = Guides(teacher, log, baseline)
     if effort and guides.teacher:
         check_policy(guides.teacher, factory, env_spaces, config)
     if effort and guides.baseline and guides.baseline is not guides.teacher:

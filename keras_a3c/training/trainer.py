@@ -1,6 +1,7 @@
 """The trainer's loop: collect trajectories, update, publish the weights, and log."""
 
 import statistics
+import time
 from collections.abc import Callable
 
 from keras_a3c.algorithms.learner import Learner
@@ -78,6 +79,7 @@ class Trainer:
             load_scipy()  # a slow import, made while the runners play their first trajectories
             with Progress(config.num_timesteps, "steps", status.step) as progress:
                 while not (self._stop_reason() or self._reached_goal()):
+                    was_cloning = self._warm_start.is_cloning
                     with history.metrics.timing("waiting"):
                         lockstep = config.synchronous or self._learner.needs_warm_up
                         reports = self._collector.take(lockstep=lockstep)
@@ -86,12 +88,13 @@ class Trainer:
                             self._learn(reports)
                             self._publish()
                     history.add_statistics_if_due(self._workers.supervisor.restarts)
-                    if not self._warm_start.is_cloning:  # until then, no policy is worth keeping
+                    if was_cloning:  # no earlier weights are worth evaluating, or averaging in
+                        self._evaluation.begin_with(self._weights(), status.seconds())
+                    else:
                         self._evaluate_if_due()
                     self._checkpointer.save_if_due()
                     note = history.metrics.progress_note() + self._warm_start.progress_note()
                     progress.show(status.step, note)
-            self._evaluation.take_latest(self._weights(), status.seconds())
             history.finish(self._workers.supervisor.restarts)
             with reminding("evaluating"):
                 finished = self._evaluation.finish() and self._reached_goal()
@@ -100,11 +103,15 @@ class Trainer:
     def _clone_log(self) -> None:
         if not self._warm_start.is_cloning_log:
             return
+        # Cloning gets at most half of a time limit, except in a run that has to repeat.
+        limit = None if self._config.synchronous else self._config.max_seconds
+        deadline = self._stop.deadline - (limit or 0) / 2
         with reminding("cloning the log"):
             while self._warm_start.is_cloning_log and not self._stop_reason():
-                self._warm_start.clone_log()
+                self._warm_start.clone_log(is_out_of_time=time.monotonic() >= deadline)
                 self._checkpointer.save_if_due()
         self._checkpointer.save()
+        self._evaluation.begin_with(self._weights(), self._status.seconds())
 
     def _evaluate_if_due(self) -> None:
         status, scores = self._status, self._history.metrics.recent_scores
@@ -121,10 +128,14 @@ class Trainer:
         learner, metrics, status = self._learner, self._history.metrics, self._status
         moments = [report.moments for report in reports]
         steps = sum(report.steps for report in reports)
-        time, updates_before = self._pace.time_of(steps), learner.updates
+        elapsed, updates_before = self._pace.time_of(steps), learner.updates
         self._warm_start.before_update([report.lesson for report in reports])
         for report in reports if status.multipliers else ():
-            status.multipliers.add_training(report.payload, time * report.steps / steps)
+            status.multipliers.add_training(
+                report.payload,
+                elapsed * report.steps / steps,
+                is_held=self._warm_start.holds_policy,
+            )
         if learner.needs_warm_up:
             learner.warm_up(moments)
         else:
@@ -135,7 +146,7 @@ class Trainer:
             for update in learner.update(payloads, moments, status.step, remaining):
                 metrics.add(update)
         has_learned = learner.updates > updates_before
-        metrics.add(self._warm_start.after_update(steps, time, has_learned=has_learned))
+        metrics.add(self._warm_start.after_update(steps, elapsed, has_learned=has_learned))
         metrics.add(status.multipliers.metrics())
         was_ending = status.course.ending
         for report in reports:

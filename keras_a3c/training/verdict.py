@@ -52,8 +52,10 @@ def verdict(
 def _shortfalls(test: Evaluation) -> str:
     """Says what the user asked for and did not get, which has to come first."""
     sentences = []
-    if broken := [repr(name) for name, limit in test.constraints.items() if limit.is_broken]:
-        sentences.append(f"The policy breaks the limit on {' and '.join(broken)}.")
+    for name, limit in test.constraints.items():
+        if limit.mean > limit.limit:
+            fault = "breaks" if limit.is_broken else "is not shown to keep"
+            sentences.append(f"The policy {fault} the limit on {name!r}.")
     if test.baseline and not test.baseline.is_beaten:
         clearly = "" if test.baseline.difference <= 0 else "clearly "
         sentences.append(f"The policy does not {clearly}beat its baseline, {test.baseline.name}.")

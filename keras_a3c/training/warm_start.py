@@ -20,6 +20,7 @@ from keras_a3c.training.plan import Plan
 _MAX_LESSON_STEPS, _MAX_LESSON_BYTES = 50_000, 5e8  # that are kept of a teacher's answers
 # A teacher is cloned in this many gradient steps, within these bounds for each step that is played.
 _GRADIENT_STEPS, _LEAST_PER_STEP, _MOST_PER_STEP = 2500, 1 / 16, 1 / 4
+_TEACHERS_SHARE = 0.2  # of the cloning, which the teacher plays at most
 # While the policy is held, the normalisers still change its inputs. Gentle cloning makes up for it.
 _RATE_WHILE_HELD, _PER_STEP_WHILE_HELD = 0.05, 1 / 256
 # A log is cloned in rounds. If the held-back steps fit no better for a few of them, the learning
@@ -67,6 +68,10 @@ class WarmStart:
         return self._phases.phase == Phase.CLONING
 
     @property
+    def holds_policy(self) -> bool:
+        return self._phases.phase in (Phase.CLONING, Phase.HOLDING)
+
+    @property
     def is_cloning_log(self) -> bool:
         """If so, call `clone_log`. The runners have nothing to do yet."""
         return self.is_cloning and not self._has_teacher
@@ -75,7 +80,8 @@ class WarmStart:
         """Returns the runners' task."""
         if not self._has_teacher or self._phases.phase == Phase.FREE:
             return None
-        return Teaching(teacher_plays=self.is_cloning and not self._learner.updates)
+        is_early = self._phases.done < _TEACHERS_SHARE and not self._learner.updates
+        return Teaching(teacher_plays=self.is_cloning and is_early)
 
     def progress_note(self) -> str:
         notes = {Phase.CLONING: ", cloning", Phase.HOLDING: ", learning the value"}
@@ -87,9 +93,7 @@ class WarmStart:
             return
         for lesson in filter(None, lessons):
             cloner.lessons.add(lesson)
-        cloner.set_pull(
-            self._pull(), holds_policy=self._phases.phase in (Phase.CLONING, Phase.HOLDING)
-        )
+        cloner.set_pull(self._pull(), holds_policy=self.holds_policy)
 
     def after_update(self, steps: int, time: float, *, has_learned: bool) -> dict[str, float]:
         """Clones a little, moves on among the phases, and returns metrics.
@@ -112,12 +116,12 @@ class WarmStart:
             self._end_cloning(self._fit, "in the states that it reached")
         return metrics
 
-    def clone_log(self) -> None:
+    def clone_log(self, *, is_out_of_time: bool = False) -> None:
         """Takes a few gradient steps, so that the trainer can still answer a signal."""
         assert self._cloner is not None
         self._clone(_STEPS_AT_ONCE, 0.5 ** (self._phases.done * _HALVINGS))
         self._calls += 1
-        if self._calls % _CALLS_IN_A_ROUND:
+        if self._calls % _CALLS_IN_A_ROUND and not is_out_of_time:
             return
         fit, best = self._cloner.measure(), self._best
         self._stale_rounds = (
@@ -125,7 +129,7 @@ class WarmStart:
         )
         if not best or fit.loss < best[0].loss:
             self._best = best = fit, self._learner.weights
-        if self._calls >= _MAX_ROUNDS * _CALLS_IN_A_ROUND:
+        if is_out_of_time or self._calls >= _MAX_ROUNDS * _CALLS_IN_A_ROUND:
             self._phases.advance(1.0)
         elif self._stale_rounds >= _PATIENCE:
             self._stale_rounds = 0
@@ -162,8 +166,10 @@ class WarmStart:
             say(self._phases.report)
 
     def _fit_normalizers(self, log: Steps) -> None:
-        network, stride = self._learner.network, math.ceil(len(log.first) / _STATISTICS_STEPS)
-        sample = {name: column[None, ::stride] for name, column in log.observations.items()}
+        network, count = self._learner.network, len(log.first)
+        # A fixed stride could miss a cycle, such as the hours of a day.
+        rows = np.random.default_rng(0).choice(count, min(count, _STATISTICS_STEPS), replace=False)
+        sample = {name: column[None, rows] for name, column in log.observations.items()}
         moments = {
             name: Moments.of(sample[name]) for name in network.statistics() if name != RETURNS
         }

@@ -30,7 +30,7 @@ def heaters(num_envs):
     return gymnasium.vector.SyncVectorEnv([rules.Heater] * 3)
 
 
-@pytest.mark.parametrize("rule", ["tests.rules:PID", rules.PID, rules.PID()])
+@pytest.mark.parametrize("rule", ["tests.rules:PID", rules.PID, rules.PID(), rules.PID().__call__])
 @pytest.mark.parametrize("env_fn", [rules.Heater, functools.partial(heaters, 3)])
 def test_each_episode_gets_a_new_rule_and_scores_as_a_plain_loop_does(rule, env_fn):
     result = keras_a3c.evaluate(rule, env_fn=lambda: env_fn(), episodes=5)

@@ -89,6 +89,9 @@ def test_other_encodings_are_read(encoding):
         ("observation_0;observation_1;action\n" + "1,250;1;5\n" * 12, "decimals or thousands"),
         ("observation_0,observation_1,action\n" + "1,1,0.2\n1,1,0.9\n" * 6, "another scale"),
         (CLEAN.replace("reward", "action_0"), "2 columns named 'action_0'"),
+        ("observation_0;observation_1;action\n" + "1.250;950;5\n" * 12, "decimals or thousands"),
+        (CLEAN + "\n".join(ROWS), "the same episode and step in rows 2 and 14"),
+        ("\n".join(reversed([*without_columns("episode").split()[1:], HEADER[8:]])), "backwards"),
         (HEADER, "no rows below its header"),
         ("", "empty|cannot be read"),
     ],
@@ -96,6 +99,11 @@ def test_other_encodings_are_read(encoding):
 def test_a_faulty_log_is_refused_with_the_place(text, message):
     with pytest.raises(ConfigError, match=message):
         read(text)
+
+
+def test_a_number_that_a_step_did_not_report_counts_as_zero():
+    text = "observation_0,observation_1,action,info_lost\n" + "1,1,50,\n1,1,60,2\n" * 6
+    assert read(text, constraints={"lost": 1}).info["lost"].tolist() == [0, 2] * 6
 
 
 def test_own_names_are_mapped():

@@ -171,7 +171,7 @@ def test_sac_draws_half_of_each_minibatch_from_a_log_that_is_never_overwritten()
         ({"imitate": "tests.rules:broken"}, "The rule tests.rules:broken failed: ZeroDivision"),
         ({"baseline": "tests.rules:PID"}, "The rule tests.rules:PID returned"),
         ({"imitate": "tests.rules:lowest_open"}, "needs --action_mask"),
-        ({"imitate": "log.cvs"}, "log.cvs does not exist"),
+        ({"imitate": "log.cvs"}, "--imitate=log.cvs does not exist"),
         ({"constraints": {"lost": 1}}, "names 'lost', but no step of random play had"),
         ({"constraints": {"lost": "few"}}, "expected a number for each name"),
         ({"constraints": {"lost": 1}, "algorithm": "a3c"}, "cannot keep --constraints"),
@@ -182,12 +182,20 @@ def test_what_cannot_work_is_refused_before_the_run(settings, message):
         make_plan(Config(env_id="CartPole-v1", **settings), None, None)
 
 
-def test_a_stored_rule_needs_trust_like_any_other_code():
+@pytest.mark.parametrize("name", ["os:mkdir", "run/other"])
+def test_a_stored_policys_name_needs_trust_like_any_other_code(name):
     folder = RunFolder(Lab("CartPole-v1").save("run"))
-    flags = folder.config_file.read_text().replace("--baseline=none", "--baseline=os:mkdir")
+    flags = folder.config_file.read_text().replace("--baseline=none", f"--baseline={name}")
     folder.config_file.write_text(flags)
-    with pytest.raises(ConfigError, match=r"standard library.*--trust"):
+    with pytest.raises(ConfigError, match="pass --trust"):
         make_plan(Config(run_dir="run"), None, folder)
+
+
+def test_a_run_that_has_outgrown_its_log_resumes_without_it():
+    Path("log.csv").write_text("observation_0,action_0\n" + "77,1.5\n77,-1\n" * 10)
+    folder = RunFolder(Lab(HEATER, imitate="log.csv").save("run"))
+    Path("log.csv").unlink()
+    assert make_plan(Config(run_dir="run"), None, folder, None).guides.log is None
 
 
 @pytest.mark.slow
