@@ -81,7 +81,7 @@ def simulate_kinds(seeds: range) -> dict[str, list[Stopped]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first_seed", type=int, default=2000)
+    parser.add_argument("--first_seed", type=int, default=3000)
     parser.add_argument("--curves", type=int, default=100)
     options = parser.parse_args()
     print(

@@ -139,8 +139,13 @@ class Selection:
         return episodes if len(episodes) == len(test) else []
 
     def _excess(self, episodes: Sequence[Episode]) -> float:
-        """Returns the sum of the shares by which the limits are broken."""
-        return sum(max(0.0, x.value) for x in excesses(episodes, self._limits)) if episodes else 0.0
+        """Returns the sum of the shares by which the limits may be broken.
+
+        Each has a standard error added, because the policies that score highest are those that are
+        just over a limit, and some of them look just under it.
+        """
+        estimates = excesses(episodes, self._limits) if episodes else []
+        return sum(max(0.0, each.upper_bound) for each in estimates)
 
     def _is_not_worse(self, candidate: Candidate) -> Procedure[bool]:
         """Compares `candidate` with the leader, and returns False only if it is clearly worse.
