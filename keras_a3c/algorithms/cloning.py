@@ -11,6 +11,7 @@ from keras_a3c.algorithms.interface import Algorithm
 from keras_a3c.algorithms.lessons import Lessons
 from keras_a3c.algorithms.optimizer import Gradients, Optimizer, gradient_of, norm_of
 from keras_a3c.algorithms.steps import Steps
+from keras_a3c.model.architecture import GREEDY_NOISE
 from keras_a3c.model.distributions import ActionDistribution
 from keras_a3c.model.tracing import TracedOnce
 
@@ -61,8 +62,8 @@ class Cloner:
             algorithm.config, learning_rate=_LEARNING_RATE, lr_schedule="linear", max_grad_norm=1.0
         )
         value_names = network.value_weight_names()
-        weights = {k: w for k, w in network.named_weights().items() if k not in value_names}
-        self._optimizer = Optimizer(weights, config, network.hidden_kernels())
+        self._weights = {k: w for k, w in network.named_weights().items() if k not in value_names}
+        self._optimizer = Optimizer(self._weights, config, network.hidden_kernels())
         self._traced_step = TracedOnce(self._step, jit_compile=False)
         self._traced_measure = TracedOnce(lambda steps: self._run(steps)[1:], jit_compile=False)
         self._pull = tf.Variable(0.0)
@@ -85,6 +86,8 @@ class Cloner:
         The cloning loss undoes the factor from then on, so that it does not sharpen them again.
         """
         network, distribution = self._network, self._network.distribution
+        if not distribution.is_logit.any():
+            return 1.0
         batches = [self.lessons.draw() for _ in range(_MINIBATCHES_FOR_ENTROPY)]
         parameters = np.concatenate([self._parameters(steps) for steps in batches])
 
@@ -103,8 +106,9 @@ class Cloner:
         """Says how the algorithm's next update is to be changed.
 
         Args:
-            strength: the norm of the cloning loss's gradient that is added to the algorithm's, as a
-                share of the norm of that. So it means the same for every algorithm and task.
+            strength: how hard the update is pulled towards the teacher. The cloning loss's gradient
+                is added to the algorithm's, and with a strength of 1 the two have the same norm. A
+                strength therefore means the same for every algorithm and task.
             holds_policy: drop the algorithm's own gradient, except for the value's weights.
         """
         self._pull.assign(strength)
@@ -145,7 +149,8 @@ class Cloner:
         labels = tf.reshape(steps.labels, [-1, distribution.sample_size])
         weights = tf.reshape(tf.cast(steps.playing, tf.float32), [-1])
         losses = cloning_losses(distribution, parameters, labels, self._smoothing)
-        greedy = distribution.sample(parameters, tf.fill([labels.shape[0], distribution.size], 0.5))
+        noise = tf.fill([labels.shape[0], distribution.size], GREEDY_NOISE)
+        greedy = distribution.sample(parameters, noise)
         errors = (distribution.encode_sample(greedy) - distribution.encode_sample(labels)) / 2
         same = tf.cast(tf.equal(greedy, labels), tf.float32)
         terms = [
@@ -164,8 +169,7 @@ class Cloner:
         return last_states, sums
 
     def _adjust(self, gradients: Gradients) -> Gradients:
-        variables, value_names = self._network.named_weights(), self._network.value_weight_names()
-        weights = {name: variables[name].value for name in gradients if name not in value_names}
+        weights = {name: self._weights[name].value for name in gradients if name in self._weights}
         own = [gradients[name] for name in weights]
 
         def pulled() -> list[tf.Tensor]:

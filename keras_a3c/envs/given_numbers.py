@@ -11,10 +11,10 @@ _ROUNDING = 1e-5
 
 
 class MisfitError(ValueError):
-    """A number does not fit its space. The message says why, in words that follow the number."""
+    """A number does not fit its space. The message is the number and why, as "3, which is ..."."""
 
-    def __init__(self, reason: str, row: int, column: int) -> None:
-        super().__init__(reason)
+    def __init__(self, numbers: np.ndarray, row: int, column: int, reason: str) -> None:
+        super().__init__(f"{numbers[row, column]:g}, which {reason}")
         self.row, self.column = row, column
 
 
@@ -26,15 +26,15 @@ def as_leaf(leaf: Leaf, numbers: np.ndarray, *, keeps_bounds: bool) -> np.ndarra
             it is, if its dtype can hold it.
     """
     low, high = _bounds(leaf, keeps_bounds)
-    _require(np.abs(numbers) <= FLOAT32_MAX, "is not a finite number")
+    _require(numbers, np.abs(numbers) <= FLOAT32_MAX, "is not a finite number")
     if leaf.dtype.kind != "f":
-        _require(numbers == np.round(numbers), "is not a whole number")
+        _require(numbers, numbers == np.round(numbers), "is not a whole number")
     slack = _ROUNDING if leaf.dtype.kind == "f" else 0.0
     with np.errstate(invalid="ignore", over="ignore"):
         inside = (numbers >= low - slack * np.abs(low)) & (numbers <= high + slack * np.abs(high))
     if not inside.all():
         column = int(np.argwhere(~inside)[0, 1])
-        _require(inside, f"is outside the range from {low[column]:g} to {high[column]:g}")
+        _require(numbers, inside, f"is outside the range from {low[column]:g} to {high[column]:g}")
     return np.asarray(np.clip(numbers, low, high), leaf.dtype).reshape(-1, *leaf.shape)
 
 
@@ -48,6 +48,7 @@ def _bounds(leaf: Leaf, keeps_bounds: bool) -> tuple[np.ndarray, np.ndarray]:
     return np.full(leaf.size, float(limits.min)), np.full(leaf.size, float(limits.max))
 
 
-def _require(holds: np.ndarray, reason: str) -> None:
+def _require(numbers: np.ndarray, holds: np.ndarray, reason: str) -> None:
     if not holds.all():
-        raise MisfitError(reason, *np.argwhere(~holds)[0].tolist())
+        row, column = np.argwhere(~holds)[0].tolist()
+        raise MisfitError(numbers, row, column, reason)

@@ -44,28 +44,28 @@ class Preprocessor:
 
     def apply(self, observations: Arrays) -> Arrays:
         """Preprocesses a batch of the environment's own observations `[N, ...]`."""
-        mapped = {}
-        for leaf in self.spaces.observations:
-            parts = [observations[source.name] for source in self.sources[leaf.name]]
-            if len(parts) > 1:
-                parts = [np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)]
-            mapped[leaf.name] = parts[0]
+        mapped = self._gathered(observations, np)
         if self.reducer is not None:
             mapped["observation"] = np.stack(list(map(self.reducer, mapped["observation"])))
         return mapped
 
     def in_graph(self, observations: dict[str, Any], tf: Any) -> dict[str, Any]:
         """Preprocesses a batch of tensors by name, with TensorFlow operations, for the export."""
-        mapped = {}
-        for leaf in self.spaces.observations:
-            parts = [observations[source.name] for source in self.sources[leaf.name]]
-            if len(parts) > 1:
-                sized = zip(parts, self.sources[leaf.name], strict=True)
-                parts = [tf.concat([tf.reshape(x, [-1, source.size]) for x, source in sized], 1)]
-            mapped[leaf.name] = parts[0]
+        mapped = self._gathered(observations, tf)
         if self.reducer is not None:
             screens = tf.cast(self.reducer.crop(mapped["observation"]), tf.float32)
             mapped["observation"] = self.reducer.reduce(screens, tf)
+        return mapped
+
+    def _gathered(self, observations: dict[str, Any], ops: Any) -> dict[str, Any]:
+        """Returns the model's leaves, joined but not resized. `ops` is `numpy` or `tensorflow`."""
+        mapped = {}
+        for leaf in self.spaces.observations:
+            if len(sources := self.sources[leaf.name]) == 1:
+                mapped[leaf.name] = observations[sources[0].name]
+            else:
+                parts = [ops.reshape(observations[each.name], (-1, each.size)) for each in sources]
+                mapped[leaf.name] = ops.concat(parts, axis=1)
         return mapped
 
     def _joined(self, inputs: Sequence[Leaf]) -> list[Leaf]:

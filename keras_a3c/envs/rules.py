@@ -90,6 +90,5 @@ class RulePolicy:
             return as_leaf(leaf, numbers, keeps_bounds=True)
         except MisfitError as error:
             raise ConfigError(
-                f"The rule {self._name} returned {numbers[error.row, error.column]:g} for "
-                f"{leaf.name}, which {error}."
+                f"The rule {self._name} gave {leaf.name} the value {error}."
             ) from None

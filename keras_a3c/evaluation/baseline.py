@@ -35,6 +35,13 @@ class Baseline:
     def is_beaten(self) -> bool:
         return self.clear and self.difference > 0
 
+    @property
+    def judgement(self) -> str:
+        """The verb of a sentence that begins with the policy, and ends with the baseline."""
+        if self.difference <= 0:
+            return "does not beat"
+        return "clearly beats" if self.clear else "does not clearly beat"
+
 
 def compare(scores: Sequence[float], name: str, its_scores: Sequence[float]) -> Baseline:
     """A t-test alone is too quick to call a few episodes, or skewed scores, clear."""
@@ -45,12 +52,9 @@ def compare(scores: Sequence[float], name: str, its_scores: Sequence[float]) -> 
 
 
 def describe_baseline(result: Baseline) -> str:
-    judgement = "clearly beats" if result.is_beaten else "does not beat"
-    if result.difference > 0 and not result.clear:
-        judgement = "does not clearly beat"
     return (
-        f"The policy {judgement} {result.name}, which scores {figure(result.mean)} on the same "
-        f"seeds. The difference is {'clear' if result.clear else 'within noise'}: "
+        f"The policy {result.judgement} {result.name}, which scores {figure(result.mean)} on the "
+        f"same seeds. The difference is {'clear' if result.clear else 'within noise'}: "
         f"{with_interval(result.difference, result.interval)}. The policy is ahead in "
         f"{result.wins:.0%} of the episodes."
     )

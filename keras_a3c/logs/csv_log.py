@@ -66,8 +66,7 @@ def read_csv_log(
             except MisfitError as error:
                 place = table.place(rows[error.row], indices_of[leaf.name][error.column])
                 advice = f" {_OTHER_SCALE}" if leaf in spaces.actions else ""
-                number = values[error.row, error.column]
-                raise ConfigError(f"{place} has {number:g}, which {error}.{advice}") from None
+                raise ConfigError(f"{place} has {error}.{advice}") from None
         for row in rows[spaces.forbidden_rows(arrays, arrays)]:
             raise ConfigError(f"{path}, row {row:,} has an action that its mask forbids.")
         piece = Steps(

@@ -67,14 +67,10 @@ def _steps(
             )
         if leaf.looks_like_picture and values.dtype == leaf.dtype == np.uint8:
             return values
-        numbers = values.reshape(count, -1).astype(float)
         try:
-            return as_leaf(leaf, numbers, keeps_bounds=is_action)
+            return as_leaf(leaf, values.reshape(count, -1).astype(float), keeps_bounds=is_action)
         except MisfitError as error:
-            raise ConfigError(
-                f"{where}, step {error.row}: {leaf.name} has {numbers[error.row, error.column]:g}, "
-                f"which {error}."
-            ) from None
+            raise ConfigError(f"{where}, step {error.row}: {leaf.name} has {error}.") from None
 
     observations = {
         leaf.name: read(

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import operator
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -98,7 +98,7 @@ class Table:
                 numbers,
                 np.array([groups.setdefault(k, len(groups)) for k in keys]),
             )
-        self._check_separators(self._examples)
+        self._check_separators()
 
     def _numbers(
         self,
@@ -112,7 +112,7 @@ class Table:
         def place(index: int) -> str:
             return self.place(rows[index // len(columns)], columns[index % len(columns)])
 
-        text = "\0".join(flat)
+        text = "\0".join(flat).lower()
         for mark in ".,":
             if mark in text and mark not in self._examples:
                 index = next(i for i, cell in enumerate(flat) if mark in cell)
@@ -122,7 +122,7 @@ class Table:
                 if not all(map(_MAY_BE_THOUSANDS.fullmatch, marked)):
                     self._doubtful_marks.remove(mark)
         for old, new in ((",", "."), ("true", "1"), ("false", "0"), ("\N{MINUS SIGN}", "-")):
-            text = text.lower().replace(old, new)
+            text = text.replace(old, new)
         words = text.split("\0")
         for offset in (i for i, column in enumerate(columns) if column in may_be_empty):
             words[offset :: len(columns)] = [x or "nan" for x in words[offset :: len(columns)]]
@@ -135,7 +135,8 @@ class Table:
                 f"{place(index)} {fault if flat[index].strip() else 'is empty'}."
             ) from None
 
-    def _check_separators(self, examples: Mapping[str, str]) -> None:
+    def _check_separators(self) -> None:
+        examples = self._examples
         remedy = "Save it with commas between cells, decimal points, and no mark for thousands."
         if len(examples) == 2:
             raise ConfigError(f"{examples[',']}, but {examples['.']}. {remedy}")

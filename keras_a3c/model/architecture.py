@@ -9,6 +9,9 @@ from keras_a3c.errors import ConfigError
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.settings.variants import CORES, TORSOS
 
+# Actions are sampled from uniform noise in [0, 1]. A noise of 0.5 gives the most likely action.
+GREEDY_NOISE = 0.5
+
 
 class Architecture(NamedTuple):
     """The settings that give the weights their shapes and their meaning.

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from keras_a3c.model.architecture import GREEDY_NOISE
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.serving.description import describe_policy
 from keras_a3c.serving.graph import raw_step_function
-from keras_a3c.serving.policy import GREEDY_NOISE
 from keras_a3c.storage import exports
 from keras_a3c.storage.checkpoint import Score
 from keras_a3c.storage.formats import PolicyInfo

@@ -9,11 +9,10 @@ from gymnasium import spaces
 
 from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.spaces import Arrays, EnvSpaces
-from keras_a3c.model.architecture import Architecture
+from keras_a3c.model.architecture import GREEDY_NOISE, Architecture
 from keras_a3c.model.encoder import Tensors
 from keras_a3c.model.network import ActorCritic, build_network
 from keras_a3c.model.weights import assign_arrays, reporting_torso_mismatch
-from keras_a3c.serving.policy import GREEDY_NOISE
 from keras_a3c.storage.formats import PolicyInfo
 
 

@@ -8,10 +8,8 @@ import numpy as np
 from keras_a3c.envs.spaces import REWARD, Arrays, EnvSpaces
 from keras_a3c.envs.validation import InvalidValueError, checked_reward
 from keras_a3c.errors import ConfigError
+from keras_a3c.model.architecture import GREEDY_NOISE
 from keras_a3c.serving.inputs import InputChecker
-
-# Actions are sampled from uniform noise in [0, 1]. A noise of 0.5 gives the most likely action.
-GREEDY_NOISE = 0.5
 
 
 class Policy:

@@ -30,8 +30,8 @@ MIN_AGE, MAX_AGE = 0.2, 20.0
 # A run that has learned nothing yet gets at least this many steps, or `USUAL_SECONDS`.
 PATIENT_STEPS = 500_000
 _PAUSE_SHARE = 0.6  # the share of that patience which a run with level scores gets
-# Cooling multiplies the schedules by `_COOLED`. It is judged once the steps have grown by `_TRIAL`,
-# and if it brought nothing, the run ends once they have grown by `COOLING`.
+# When a run begins to cool, its schedules are multiplied by `_COOLED`. It then trains for a further
+# `_TRIAL` of its steps so far, to see whether that helps. If not, it ends after `COOLING` of them.
 _COOLED, _TRIAL, COOLING = 0.4, 0.15, 0.2
 _GROWTH_BETWEEN_CHECKS = 1.04
 _RECENT_EPISODES = 100

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,14 +45,20 @@ class Guides(NamedTuple):
 
 
 def find_guides(
-    config: ResolvedConfig, phases: Phases, env_spaces: EnvSpaces, *, keeps_log: bool, trust: bool
-) -> tuple[PolicySource | None, bool, PolicySource | None]:
-    """Returns the teacher, whether there is a log to read, and the baseline.
+    config: ResolvedConfig,
+    phases: Phases,
+    env_spaces: EnvSpaces,
+    read_log: Callable[[], Steps],
+    *,
+    keeps_log: bool,
+    trust: bool,
+) -> Guides:
+    """Finds what the run still needs in its `phases`.
 
     Args:
         keeps_log: whether the algorithm goes on using a log after the last phase.
     """
-    teacher, has_log, is_free = None, False, phases.phase == Phase.FREE
+    teacher, log, is_free = None, None, phases.phase == Phase.FREE
     path = (
         Path(source)
         if (source := config.imitate) and source != RANDOM and not is_rule(source)
@@ -61,7 +68,7 @@ def find_guides(
         if keeps_log or not is_free:
             raise ConfigError(f"--imitate={source} does not exist. Give its path, or `none`.")
     elif path and is_log(path):
-        has_log = keeps_log or not is_free
+        log = read_log() if keeps_log or not is_free else None
     elif source:
         teacher = find_policy("imitate", source, trust=trust)
         if not _keeps_to_mask(teacher, env_spaces):
@@ -76,7 +83,7 @@ def find_guides(
         teacher = None
     elif not source:
         teacher = _loaded_policy(config, env_spaces)
-    return teacher, has_log, baseline if config.eval_episodes else None
+    return Guides(teacher, log, baseline if config.eval_episodes else None)
 
 
 def check_policy(
@@ -116,7 +123,8 @@ def _try_rule(source: PolicySource, factory: EnvFactory, config: ResolvedConfig)
     with open_first_batch(BatchSpec(factory)) as envs:
         envs.start([0], endless=True)
         act = BatchActor(source.load(envs.description.spaces), envs, int)
+        rewards = np.zeros(len(envs.first), np.float32)
         for _ in range(_TRIAL_STEPS):
             with time_limit(config.runner_timeout):
-                envs.step(act(np.zeros(len(envs.first), np.float32)))
+                rewards = envs.step(act(rewards)).rewards
     yield None

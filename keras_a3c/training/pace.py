@@ -7,7 +7,10 @@ from keras_a3c.training.course import PATIENT_STEPS, USUAL_SECONDS
 
 
 class Pace:
-    """A run that is given fewer steps or seconds than a usual one is the unit itself."""
+    """Measures time in usual runs, so that a phase of 0.1 lasts a tenth of such a run.
+
+    If the user gives fewer steps or seconds than a usual run has, those count as the whole.
+    """
 
     def __init__(self, config: ResolvedConfig, usual_steps: int) -> None:
         self._steps = min(usual_steps, PATIENT_STEPS, config.num_timesteps or usual_steps)

@@ -142,16 +142,15 @@ def make_plan(
         random_episodes = eval_findings.episodes
 
     _check_limits(config, findings)
-    teacher, has_log, baseline = find_guides(
+    info_names = algorithm.info_columns(config)
+    guides = find_guides(
         config,
         Phases.of(config, resumed),
         env_spaces,
+        lambda: read_log(config, preprocessor, info_names, kind.episode_limit),
         keeps_log=bool(workload.steps_kept),
         trust=trust,
     )
-    info_names = algorithm.info_columns(config)
-    log = read_log(config, preprocessor, info_names, kind.episode_limit) if has_log else None
-    guides = Guides(teacher, log, baseline)
     if effort and guides.teacher:
         check_policy(guides.teacher, factory, env_spaces, config)
     if effort and guides.baseline and guides.baseline is not guides.teacher:

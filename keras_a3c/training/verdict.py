@@ -56,9 +56,8 @@ def _shortfalls(test: Evaluation) -> str:
         if limit.mean > limit.limit:
             fault = "breaks" if limit.is_broken else "is not shown to keep"
             sentences.append(f"The policy {fault} the limit on {name!r}.")
-    if test.baseline and not test.baseline.is_beaten:
-        clearly = "" if test.baseline.difference <= 0 else "clearly "
-        sentences.append(f"The policy does not {clearly}beat its baseline, {test.baseline.name}.")
+    if (baseline := test.baseline) and not baseline.is_beaten:
+        sentences.append(f"The policy {baseline.judgement} its baseline, {baseline.name}.")
     return " ".join(sentences)
 
 

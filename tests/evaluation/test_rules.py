@@ -57,7 +57,7 @@ def test_a_rule_gets_the_observation_in_its_own_form_with_its_mask_and_info():
         (
             "CartPole-v1",
             lambda _: 2,
-            "returned 2 for action, which is outside the range from 0 to 1",
+            "set action to 2, which is outside the range from 0 to 1",
         ),
         ("CartPole-v1", lambda _: 0.5, "not a whole number"),
         ("CartPole-v1", lambda _: None, "returned None, which is not an action of Discrete"),

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -22,10 +23,12 @@ from keras_a3c.training.phases import Phase
 from keras_a3c.training.plan import make_plan
 from tests import rules
 from tests.lab import Lab
+from tests.processes import Training
 from tests.tasks import SPACES
 from tests.training.apprentice import Apprentice
 
 DOORS, HEATER = "tests.rules:Doors", "tests.rules:Heater"
+_SMALL_SAC = {"algorithm": "sac", "batch_size": 8, "updates_per_step": 0.125}
 
 
 def score_of_rule(lab, rule):
@@ -105,7 +108,7 @@ def test_in_replay_a_logs_steps_lead_to_their_true_next_observations():
     [
         {"core": "gru", "previous_action": True, "previous_reward": True},
         {"core": "linear", "frame_stack": 2, "join_entries": True},
-        {"algorithm": "sac", "batch_size": 8, "updates_per_step": 0.125},
+        _SMALL_SAC,
     ],
 )
 @pytest.mark.slow
@@ -128,6 +131,47 @@ def test_a_recurrent_policy_imitates_an_integral_that_it_cannot_observe(source):
         lab = Apprentice(HEATER, imitate=imitate, lstm_units=units, num_timesteps=150_000)
         errors[units] = lab.train_until(Phase.HOLDING).score() / score_of_rule(lab, rules.PID) - 1
     assert abs(errors[32]) < 0.15 and errors[0] > 1
+
+
+class Reminder:
+    """Repeats the cue that an agent of `Recallers` saw first."""
+
+    cue = None
+
+    def __call__(self, observation):
+        self.cue = int(observation[0] > 0) if self.cue is None else self.cue
+        return self.cue
+
+
+def doors(num_envs):
+    return gymnasium.vector.SyncVectorEnv([rules.Doors] * num_envs)
+
+
+_PICTURE = {"shape": (16, 16), "dtype": "uint8", "row_axis": 0}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("env_id", "rule", "settings"),
+    [
+        ("tests.batched_envs:Recallers", Reminder, {"num_local_steps": 8}),
+        (f"{__name__}:doors", rules.lowest_open, {"action_mask": True, "lstm_units": 0}),
+        (
+            "tests.tasks:WhichHalf",
+            lambda image: int(image[-1].any()),
+            {"env_kwargs": _PICTURE, "lstm_units": 0, "num_local_steps": 4},
+        ),
+        ("tests.goal_envs:Walk", lambda seen: int(seen["achieved_goal"][0] == 1), _SMALL_SAC),
+    ],
+    ids=["a team", "a VectorEnv", "pictures", "hindsight"],
+)
+def test_every_kind_of_environment_is_taught(env_id, rule, settings):
+    lab = Apprentice(env_id, imitate=rule, num_timesteps=15_000, **settings)
+    lab.train_until(Phase.FADING)
+    assert float(re.search(r"choice ([\d.]+)%", lab.status.phases.report)[1]) > 99
+    assert lab.score() == score_of_rule(lab, rule)
+    if lab.plan.goals:
+        lab.plan.goals.close()
 
 
 @pytest.mark.parametrize(
@@ -217,6 +261,23 @@ def test_a_run_resumes_in_each_phase_and_says_first_that_it_does_not_beat_its_ru
     )
     with pytest.raises(ConfigError, match="Pass it again"):
         keras_a3c.train(Config(run_dir="run", num_timesteps=30_000))
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("shared_fork_server")
+def test_a_run_that_is_killed_while_it_clones_goes_on_from_its_checkpoint():
+    def stored():
+        return RunFolder("run").latest(print)
+
+    flags = ["--action_mask", "--imitate=tests.rules:highest_open", "--lstm_units=0"]
+    with Training("run", DOORS, *flags, "--checkpoint_interval=1000") as training:
+        training.wait_for(lambda: any(Path("run").glob("tensorboard/*")) and stored() is not None)
+        training.wait_for(lambda: stored().info.step >= 3000)
+    before = stored()
+    assert before.warm_start["phase"] == "cloning"
+    keras_a3c.train(Config(run_dir="run", stats_interval=1), [lambda _: True], trust=True)
+    assert stored().info.step > before.info.step
+    assert before.warm_start["done"] < stored().warm_start["done"] < 1
 
 
 @pytest.mark.slow

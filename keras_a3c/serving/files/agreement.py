@@ -12,10 +12,10 @@ from gymnasium import spaces
 
 from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.spaces import REWARD, Arrays, EnvSpaces, Leaf
+from keras_a3c.model.architecture import GREEDY_NOISE
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.model.portable import without_float64
 from keras_a3c.serving.files.formats import Runtime
-from keras_a3c.serving.policy import GREEDY_NOISE
 
 TOLERANCE = 1e-4
 _BATCH_SIZES, _STEPS = (1, 5, 2), 100  # each row of a batch plays one episode of this many steps
