@@ -86,6 +86,37 @@ def base_stock(observation: np.ndarray) -> int:
     return int(np.clip(25 - observation.sum(), 0, 15))
 
 
+class Scheduling(gymnasium.Env):
+    """One machine works through its jobs, and pays for each job's weight times its tardiness.
+
+    A row is a job that waits: its length, its weight, and the time until it is due.
+    """
+
+    observation_space = spaces.Sequence(spaces.Box(-np.inf, np.inf, (3,)), stack=True)
+
+    def __init__(self, jobs: int = 20, most_jobs: int = 40) -> None:
+        self.jobs, self.action_space = jobs, spaces.Discrete(most_jobs)
+
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple:
+        super().reset(seed=seed)
+        self.waiting = self.np_random.uniform([1, 1, 0], [10, 10, 4.4 * self.jobs], (self.jobs, 3))
+        return np.float32(self.waiting), {}
+
+    def step(self, action: int) -> tuple:
+        length = self.waiting[action, 0]
+        self.waiting[:, 2] -= length
+        cost = self.waiting[:, 1] @ np.clip(-self.waiting[:, 2], 0, length)
+        self.waiting = np.delete(self.waiting, action, axis=0)
+        return np.float32(self.waiting), -cost, not len(self.waiting), False, {}
+
+
+def apparent_tardiness_cost(jobs: np.ndarray) -> int:
+    """The best-known rule for `Scheduling` (Vepsalainen and Morton 1987), with k = 2."""
+    length, weight, due = jobs.T
+    slack = np.maximum(due - length, 0)
+    return int(np.argmax(weight / length * np.exp(-slack / (2 * length.mean()))))
+
+
 class BitFlip(gymnasium.Env):
     """Flips one bit a step, until the bits equal a random goal (Andrychowicz et al. 2017)."""
 

@@ -97,8 +97,7 @@ class Cloner:
         least, most = entropy(1e4), entropy(1e-6)
         wanted = least + _ENTROPY_SHARE * (most - least)
         factor = next((f for f in np.geomspace(1, 1e-3, 100).tolist() if entropy(f) >= wanted), 1.0)
-        for weight in network.policy_head.weights:
-            weight.assign(weight * self._on_logits(factor))
+        network.scale_logits(factor)
         self._softening.assign(factor)
         return factor
 

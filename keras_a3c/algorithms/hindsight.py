@@ -17,7 +17,8 @@ from keras_a3c.algorithms.replay import Replay
 from keras_a3c.algorithms.steps import Steps
 from keras_a3c.console import warn
 from keras_a3c.envs.goals import GoalJudge, goal_leaves, rewards_agree
-from keras_a3c.envs.spaces import REWARD, Arrays, EnvSpaces
+from keras_a3c.envs.leaves import REWARD, Arrays
+from keras_a3c.envs.spaces import EnvSpaces
 
 if TYPE_CHECKING:
     from keras_a3c.model.network import ActorCritic

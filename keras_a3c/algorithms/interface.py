@@ -20,7 +20,7 @@ from keras_a3c.user_code import import_variant
 
 if TYPE_CHECKING:
     from keras_a3c.envs.goals import GoalJudge
-    from keras_a3c.envs.spaces import Arrays
+    from keras_a3c.envs.leaves import Arrays
     from keras_a3c.model.acting import NoiseMaker
     from keras_a3c.model.network import ActorCritic
 

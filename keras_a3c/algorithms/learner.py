@@ -152,6 +152,8 @@ class Learner:
         """Brings `weights` up to date, after something other than an update has changed them."""
         self.weights = weights_vector(self.network).numpy()
         normalizers: dict[str, Any] = self.network.statistics() | self.network.encoder.scalers
+        for leaf in self.network.spaces.row_features:  # a set may stay empty for long
+            normalizers.pop(leaf.name, None)
         self.needs_warm_up = any(float(each.count) == 0 for each in normalizers.values())
 
     def _update_graph(

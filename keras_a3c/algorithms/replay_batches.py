@@ -8,7 +8,6 @@ import numpy as np
 from keras_a3c.algorithms.replay import Replay
 from keras_a3c.algorithms.steps import Steps
 from keras_a3c.envs.spaces import EnvSpaces
-from keras_a3c.envs.validation import parts_with_a_choice
 
 _MIN_SEQUENCES = 4  # in a recurrent minibatch, because one sequence's steps are highly correlated
 
@@ -54,9 +53,9 @@ def as_minibatches(
     """
     start, size = layout.history + layout.burn_in, windows.first.shape[1] // count
     has_value = windows.stored
-    if spaces.masks:  # a final observation may allow no action, or have a mask that is not known
-        masks = [windows.observations[leaf.name] for leaf in spaces.masks]
-        has_value = has_value & parts_with_a_choice(masks, spaces.mask_parts()).all(axis=-1)
+    # A final observation may allow no action, or have a mask that is not known.
+    if spaces.restricts_choices:
+        has_value = has_value & spaces.parts_with_a_choice(windows.observations).all(axis=-1)
     returns, discounts, index = n_step_returns(
         windows.with_columns(stored=has_value), start, layout.learned, layout.ahead, gamma
     )

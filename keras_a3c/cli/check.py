@@ -58,7 +58,10 @@ def _report(plan: "Plan", more_warnings: list[str]) -> dict[str, Any]:
     in_observation = env_spaces.masks and not env_spaces.given_mask
     return {
         "env_id": plan.config.env_id,
-        "reading": describe_reading(plan.preprocessor, plan.config.torso in TORSOS),
+        "reading": describe_reading(
+            plan.preprocessor, plan.config.torso in TORSOS, findings.set_sizes
+        ),
+        "set_sizes": findings.set_sizes,
         "ranges": _ranges(plan),
         "mask": "observation['action_mask']" if in_observation else findings.offered_mask,
         "mask_used": bool(env_spaces.masks),
@@ -83,7 +86,7 @@ def _ranges(plan: "Plan") -> dict[str, dict[str, float]]:
 
     return {
         name: dict(zip(typical._fields, map(float, values), strict=True))
-        for leaf in plan.env_spaces.inputs
+        for leaf in plan.env_spaces.read_leaves
         if (typical := plan.findings.readings.get(leaf.name))
         for name, *values in zip(number_names(leaf), *typical, strict=True)
     }

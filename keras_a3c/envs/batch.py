@@ -15,10 +15,12 @@ from keras_a3c.envs import gymnasium_api
 from keras_a3c.envs.closing import NewChildren, close_all
 from keras_a3c.envs.factory import EnvFactory
 from keras_a3c.envs.goals import has_goals
+from keras_a3c.envs.leaves import Arrays
 from keras_a3c.envs.ledger import Ledger, Step
 from keras_a3c.envs.observations import ObservationReader
 from keras_a3c.envs.preprocessing import Preprocessor
-from keras_a3c.envs.spaces import Arrays, EnvSpaces
+from keras_a3c.envs.sets import with_rows
+from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.envs.video import opengl_advice
 from keras_a3c.errors import ConfigError
@@ -258,6 +260,9 @@ class EnvBatch(abc.ABC):
         while groups:
             try:
                 for name, array in stack(group := groups.pop()).items():
+                    if array.shape[1:] != final[name].shape[1:]:  # a set, padded to its longest
+                        count = max(array.shape[1], final[name].shape[1])
+                        array, final[name] = with_rows(array, count), with_rows(final[name], count)
                     final[name][group] = array
             except InvalidValueError as error:
                 if len(group) == 1:

@@ -15,11 +15,12 @@ from keras_a3c.alarm import Overdue, time_limit
 from keras_a3c.envs.batch import EnvBatch
 from keras_a3c.envs.check_goals import GoalCheck
 from keras_a3c.envs.info import numbers_in
+from keras_a3c.envs.leaves import Arrays
 from keras_a3c.envs.ledger import Episode
 from keras_a3c.envs.policies import BatchActor
 from keras_a3c.envs.random_policy import RandomPolicy
 from keras_a3c.envs.repeatability import SEEDS_TO_REPLAY, copies_interfere, seeds_repeat
-from keras_a3c.envs.spaces import Arrays, EnvSpaces
+from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.envs.typical_values import Typical, ValueSample
 from keras_a3c.envs.validation import InvalidValueError, Warnings
 from keras_a3c.errors import ConfigError, UserCodeError
@@ -80,6 +81,7 @@ class Findings:
         goal_fault: why hindsight cannot use a goal task's `compute_reward`, if it cannot.
         info_names: the names of the numbers that appeared in `info`.
         readings: the typical values of each Box entry of the observation that is not an image.
+        set_sizes: the fewest and the most rows that each `Sequence` had.
     """
 
     steps: int = 0
@@ -94,6 +96,7 @@ class Findings:
     goal_fault: str | None = None
     info_names: set[str] = dataclasses.field(default_factory=set)
     readings: dict[str, Typical] = dataclasses.field(default_factory=dict)
+    set_sizes: dict[str, tuple[int, int]] = dataclasses.field(default_factory=dict)
     warnings: Warnings = dataclasses.field(default_factory=dict)
 
     @property
@@ -133,6 +136,9 @@ def play_at_random(
             cause += ", which is --runner_timeout"
         if envs.offered_mask and not envs.description.spaces.masks:
             cause += ". If that move was illegal, pass --action_mask"
+        if (found := envs.description.spaces).picking_action and not found.picked:
+            for each in found.sequences[:1]:
+                cause += f". If choice i means row i of {each.name}, pass --pick_from={each.name}"
         name = envs.spec.factory.name
         failure = f"{name} failed after {findings.steps:,} steps of random play: {cause}."
         if findings.steps < effort.fatal_steps:
@@ -177,18 +183,20 @@ def _play(
     findings: Findings,
 ) -> Iterator[Findings]:
     """Steps the batch until `effort` is used up, and records what happens in `findings`."""
+    env_spaces = envs.description.spaces
     samples = {
         leaf.name: ValueSample(leaf.size)
-        for leaf in envs.description.spaces.inputs
+        for leaf in env_spaces.read_leaves
         if isinstance(leaf.space, spaces.Box) and leaf.size and not leaf.looks_like_picture
     }
-    seen: list[tuple[Arrays, np.ndarray]] = []  # buffered, as adding in bulk is cheaper
+    seen: list[Arrays] = []  # buffered, as adding in bulk is cheaper
+    sets = env_spaces.sets
 
     goal_check = GoalCheck(envs) if envs.description.goals else None
 
     def add_to_samples() -> None:
         for name, sample in samples.items() if seen else ():
-            sample.add(np.concatenate([observations[name][rows] for observations, rows in seen]))
+            sample.add(np.concatenate([values[name] for values in seen]))
         seen.clear()
 
     with seeded_globals(seed):
@@ -201,7 +209,12 @@ def _play(
         while findings.steps < 2 or (findings.steps < effort.steps and time.monotonic() < deadline):
             actions, playing = act(last_rewards), envs.playing.copy()
             before = envs.observations
-            seen.append(({name: before[name] for name in samples}, playing))
+            seen.append({name: before[name][playing] for name in samples})
+            for each in sets:
+                seen[-1] |= each.real_rows(before, playing)
+            for each in env_spaces.sequences:
+                sizes = [*findings.set_sizes.get(each.name, ()), *before[each.length.name][playing]]
+                findings.set_sizes[each.name] = (int(min(sizes)), int(max(sizes)))
             timing = findings.timing if findings.steps else Timing()
             with time_limit(timeout), timing.adding(int(playing.sum())):
                 step = envs.step(actions)
@@ -219,7 +232,7 @@ def _play(
                 next_yield = time.monotonic() + _SECONDS_BETWEEN_YIELDS
                 yield findings
     add_to_samples()
-    findings.readings = {name: sample.typical() for name, sample in samples.items()}
+    findings.readings = {name: sample.typical() for name, sample in samples.items() if sample.count}
     with time_limit(timeout):
         findings.goal_fault = goal_check.fault() if goal_check else None
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from keras_a3c.envs.batch import EnvBatch
 from keras_a3c.envs.goals import DESIRED, GoalMethods, goal_leaves, rewards_agree
+from keras_a3c.envs.leaves import Arrays
 from keras_a3c.envs.ledger import Step
-from keras_a3c.envs.spaces import Arrays
 from keras_a3c.user_code import one_line
 
 _MAX_STEPS = 2000

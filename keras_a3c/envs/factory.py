@@ -11,6 +11,8 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from keras_a3c.envs import atari
+from keras_a3c.envs.sets import SetOptions
+from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.envs.video import opengl_advice, prepare_to_render
 from keras_a3c.errors import ConfigError, nearest
 from keras_a3c.redaction import PLACEHOLDER
@@ -39,6 +41,7 @@ class EnvFactory:
     kwargs: dict[str, Any]
     max_episode_length: int | None = None
     action_mask: bool = False
+    set_options: SetOptions | None = None
     noop_max: int | None = None
     pooled_skip: int | None = None  # the frame skip, with `--max_pool`
 
@@ -58,6 +61,10 @@ class EnvFactory:
     def is_built_in(self) -> bool:
         """Whether the environment comes with Gymnasium or ale-py, and so is known to work."""
         return str(getattr(self._spec, "entry_point", "")).startswith(("gymnasium.", "ale_py."))
+
+    def spaces(self, observation: gymnasium.Space, action: gymnasium.Space) -> EnvSpaces:
+        """Returns an environment's spaces, read as the settings say."""
+        return EnvSpaces(observation, action, self.action_mask, self.set_options)
 
     def is_given(self, parameter: str) -> bool:
         """Whether we pass `parameter`: the function takes it, and the user has not set it."""
@@ -125,6 +132,7 @@ def find_env(config: Config | ResolvedConfig, env_fn: EnvFn | None = None) -> En
         factory,
         max_episode_length=config.max_episode_length,
         action_mask=config.action_mask,
+        set_options=SetOptions.of(config),
     )
 
 

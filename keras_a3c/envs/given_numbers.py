@@ -3,7 +3,7 @@
 import numpy as np
 from gymnasium import spaces
 
-from keras_a3c.envs.spaces import Leaf
+from keras_a3c.envs.leaves import Leaf
 from keras_a3c.envs.validation import FLOAT32_MAX
 
 # A number may be past a bound by this share of the bound, as after being rounded for a table.

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_a3c.envs.spaces import EnvSpaces, Leaf, map_structure
+from keras_a3c.envs.leaves import Leaf, map_structure
+from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.envs.validation import InvalidValueError
 
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"

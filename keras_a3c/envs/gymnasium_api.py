@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 from gymnasium.vector import VectorEnv
 
-from keras_a3c.envs.spaces import MASK_KEY
+from keras_a3c.envs.leaves import MASK_KEY
 from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.user_code import raised_by_user
 

@@ -10,7 +10,6 @@ from keras_a3c.envs import atari, gymnasium_api
 from keras_a3c.envs.batch import Description, frame_rate_of
 from keras_a3c.envs.factory import EnvFactory
 from keras_a3c.envs.serial_batch import SerialBatch
-from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.envs.validation import OutsideSpaceError, undeclared_entries
 
 
@@ -24,7 +23,7 @@ class GymnasiumBatch(SerialBatch):
         env = self.envs[0] = _wrapped(self.envs[0], self.spec.factory)
         frame_rate = frame_rate_of(env)
         return Description(
-            EnvSpaces(env.observation_space, env.action_space, self.spec.factory.action_mask),
+            self.spec.factory.spaces(env.observation_space, env.action_space),
             episode_limit=gymnasium_api.time_limit(env) or atari.episode_limit(env),
             frame_rate=frame_rate and (atari.frame_rate(env) or frame_rate),
             atari=atari.is_atari(env),

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_a3c.envs.info import Means, lives_in, numbers_in
-from keras_a3c.envs.spaces import Arrays
+from keras_a3c.envs.leaves import Arrays
 
 
 class Episode(NamedTuple):

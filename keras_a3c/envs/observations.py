@@ -7,18 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from keras_a3c.envs.leaves import MASK_KEY, Arrays, Leaf, Path, follow, subscripted
 from keras_a3c.envs.preprocessing import Preprocessor
-from keras_a3c.envs.spaces import Arrays, Leaf
+from keras_a3c.envs.sets import RowSet, SequenceStacker
 from keras_a3c.envs.validation import (
     InvalidValueError,
     LeafChecker,
     Warnings,
-    check_some_action_is_allowed,
     flat_mask,
     unboxed,
 )
 
-Row = list[Any]  # one observation: an array or a `_Screen` for each of the model's leaves
+# One observation: the `Rows` of each Sequence, then an array or a `_Screen` for each model leaf.
+Row = list[Any]
 
 
 class _Screen(NamedTuple):
@@ -46,11 +47,13 @@ class ObservationReader:
         self.warnings: Warnings = {}
         self._checkers = [LeafChecker(leaf) for leaf in self.spaces.observations]
         self._sources = [preprocessor.sources[leaf.name] for leaf in self.spaces.observations]
-        self._mask_parts = self.spaces.mask_parts() if self.spaces.masks else None
+        self._stackers = [SequenceStacker(each) for each in self.spaces.sequences]
+        self._restricts_choices = self.spaces.restricts_choices
         self._given_mask = self.spaces.given_mask
         observed = [leaf for leaf in self.spaces.observations if leaf is not self._given_mask]
-        self._copiers = [_copier(preprocessor.sources[leaf.name]) for leaf in observed]
-        self._entries = [source for leaf in observed for source in preprocessor.sources[leaf.name]]
+        self._observed = [preprocessor.sources[leaf.name] for leaf in observed]
+        self._copiers = [*map(_rows_copier, self.spaces.sequences), *map(_copier, self._observed)]
+        self._entries = [source for sources in self._observed for source in sources]
 
     def read(self, observation: Any, mask: Any = None) -> Row:
         """Copies one observation, because an environment may reuse its arrays, or share them.
@@ -99,22 +102,33 @@ class ObservationReader:
         return self.checked(list(zip(*rows, strict=True)), final=final)
 
     def checked(self, columns: Sequence[Any], *, final: bool = False) -> Arrays:
-        """Does what `stack` does, given a column of `B` values for each of the model's leaves."""
+        """Does what `stack` does, given a column of `B` values for each item of a `Row`."""
         batch = {}
+        for stacker, rows in zip(self._stackers, columns, strict=False):
+            batch |= stacker(rows, self.warnings)
+        columns = columns[len(self._stackers) :]
         for checker, sources, values in zip(self._checkers, self._sources, columns, strict=True):
             if len(sources) == 1:
                 batch[checker.leaf.name] = checker.check(values, self.warnings)
             else:
                 batch[checker.leaf.name] = self._check_joined(checker, sources, values)
-        if self._mask_parts is not None and not final:
-            masks = [batch[leaf.name] for leaf in self.spaces.masks]
-            check_some_action_is_allowed(masks, self._mask_parts)
+        if self._restricts_choices and not final:
+            self._check_some_action_is_allowed(batch)
         return batch
 
+    def allowed(self, columns: Sequence[Any]) -> np.ndarray:
+        """Returns the flat masks `[B, n]` of columns that have not been checked."""
+        sequences = self.spaces.sequences
+        names = (leaf.name for leaf in self.spaces.observations)
+        arrays = dict(zip(names, columns[len(sequences) :], strict=True))
+        for each, column in zip(sequences, columns, strict=False):
+            arrays[each.length.name] = np.array([len(rows[0]) for rows in column])
+        return self.spaces.allowed(arrays)
+
     def columns(self, observations: Any, size: int) -> list[np.ndarray]:
-        """Copies a batch of `size` observations into a column for each leaf but a separate mask."""
-        columns = []
-        for sources in self._sources[: len(self._copiers)]:
+        """Copies a batch of `size` observations into the columns, except a separate mask's."""
+        columns = [_batched_rows(each, observations, size) for each in self.spaces.sequences]
+        for sources in self._observed:
             parts = [_batched_entry(leaf, observations, size) for leaf in sources]
             if self._reducer is not None:
                 parts = [
@@ -124,6 +138,20 @@ class ObservationReader:
                 parts = [np.concatenate([part.reshape(size, -1) for part in parts], axis=1)]
             columns += parts
         return columns
+
+    def _check_some_action_is_allowed(self, batch: Arrays) -> None:
+        if (possible := self.spaces.parts_with_a_choice(batch)).all():
+            return
+        row, part = np.argwhere(~possible)[0]
+        where = f" for part {part} of the action" if possible.shape[1] > 1 else ""
+        picked = self.spaces.picked
+        if picked and picked.is_sequence and not batch[picked.length.name][row]:
+            raise InvalidValueError(
+                f"{picked.name} is empty, and no other choice is allowed{where}. End the episode "
+                "there, or give the action a choice past --max_set_size, such as waiting"
+            )
+        where += f" in the rows that {picked.name} has" if picked and picked.is_sequence else ""
+        raise InvalidValueError(f"{MASK_KEY} is all zeros{where}, which allows no action")
 
     def _copy_screen(self, screen: Any) -> _Screen:
         leaf = self._sources[0][0]
@@ -176,6 +204,18 @@ def _copier(leaves: list[Leaf]) -> Callable[[Any], np.ndarray]:
     return copy
 
 
+def _rows_copier(row_set: RowSet) -> Callable[[Any], Any]:
+    return lambda observation: row_set.copy_rows(_part(row_set.path, observation))
+
+
+def _batched_rows(row_set: RowSet, observations: Any, size: int) -> np.ndarray:
+    """A `VectorEnv` gives a `Sequence` as a tuple, which has each copy's own."""
+    values = _part(row_set.path, observations)
+    if not isinstance(values, tuple | list | np.ndarray) or len(values) != size:
+        raise InvalidValueError(f"{row_set.name} has to be a tuple of {size} sets")
+    return np.fromiter(map(row_set.copy_rows, values), object, size)
+
+
 def _batched_entry(leaf: Leaf, observations: Any, size: int) -> np.ndarray:
     if (values := _entry(leaf, observations)).shape != (size, *leaf.shape):
         raise InvalidValueError(f"{leaf.name} has shape {values.shape}, not {(size, *leaf.shape)}")
@@ -183,12 +223,18 @@ def _batched_entry(leaf: Leaf, observations: Any, size: int) -> np.ndarray:
 
 
 def _entry(leaf: Leaf, observation: Any) -> np.ndarray:
+    value = _part(leaf.path, observation)
     try:
-        return np.array(leaf.pick(observation))
-    except (LookupError, TypeError):
-        where = "".join(f"[{key!r}]" for key in leaf.path)
-        raise InvalidValueError(
-            f"observation{where} is in the observation space, but not in {observation!r:.200}"
-        ) from None
+        return np.array(value)
     except ValueError:
         raise InvalidValueError(f"{leaf.name} is not one array of shape {leaf.shape}") from None
+
+
+def _part(path: Path, observation: Any) -> Any:
+    try:
+        return follow(path, observation)
+    except (LookupError, TypeError):
+        raise InvalidValueError(
+            f"{subscripted('observation', path)} is in the observation space, but not in "
+            f"{observation!r:.200}"
+        ) from None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from keras_a3c.envs.batch import EnvBatch
-from keras_a3c.envs.spaces import REWARD, Arrays
+from keras_a3c.envs.leaves import REWARD, Arrays
 
 # A policy is a function `policy(observations, states, generators) -> (actions, states)`. It is
 # given only the `B` rows of the batch that act in this step.

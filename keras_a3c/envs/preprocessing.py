@@ -9,7 +9,8 @@ import numpy as np
 from gymnasium import spaces
 
 from keras_a3c.envs.frames import FrameReducer
-from keras_a3c.envs.spaces import Arrays, EnvSpaces, Leaf
+from keras_a3c.envs.leaves import Arrays, Leaf
+from keras_a3c.envs.spaces import EnvSpaces
 
 
 class Preprocessor:
@@ -45,12 +46,17 @@ class Preprocessor:
     def apply(self, observations: Arrays) -> Arrays:
         """Preprocesses a batch of the environment's own observations `[N, ...]`."""
         mapped = self._gathered(observations, np)
+        for row_set in self.spaces.sequences:
+            mapped |= row_set.repadded(observations)
         if self.reducer is not None:
             mapped["observation"] = np.stack(list(map(self.reducer, mapped["observation"])))
         return mapped
 
     def in_graph(self, observations: dict[str, Any], tf: Any) -> dict[str, Any]:
-        """Preprocesses a batch of tensors by name, with TensorFlow operations, for the export."""
+        """Preprocesses a batch of tensors by name, with TensorFlow operations, for the export.
+
+        The result leaves out the arrays of a `Sequence`, which the network takes with any padding.
+        """
         mapped = self._gathered(observations, tf)
         if self.reducer is not None:
             screens = tf.cast(self.reducer.crop(mapped["observation"]), tf.float32)
@@ -75,7 +81,7 @@ class Preprocessor:
             is_box = isinstance(leaf.space, spaces.Box)
             is_bytes = is_box and bool(np.all(leaf.space.high == 255))
             kind = (leaf.dtype, leaf.is_categorical, is_box, is_bytes)
-            groups[leaf.name if leaf.is_image else kind].append(leaf)
+            groups[leaf.name if leaf.is_image or leaf.is_table else kind].append(leaf)
         joined = []
         for index, group in enumerate(groups.values()):
             joined.append(

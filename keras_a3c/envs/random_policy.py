@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from keras_a3c.envs.spaces import Arrays, EnvSpaces
+from keras_a3c.envs.leaves import Arrays
+from keras_a3c.envs.spaces import EnvSpaces
 
 
 class RandomPolicy:
@@ -38,7 +39,8 @@ class RandomPolicy:
                 counts, lowest = action_range
                 action = lowest + (counts * uniform(leaf.size)).astype(int)
             actions[leaf.name] = action.astype(leaf.dtype).reshape(len(states), *leaf.shape)
-        if self._spaces.masks:  # the legal choice with the highest random key is a uniform draw
+        if self._spaces.restricts_choices:
+            # The legal choice with the highest random key is a uniform draw.
             mask = self._spaces.allowed(observations)
             actions |= self._spaces.highest_choices(np.where(mask, uniform(mask.shape[1]), -1))
         return actions, states

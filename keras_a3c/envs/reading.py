@@ -1,27 +1,81 @@
 """Describes for the user how the model interprets an environment's observation and action."""
 
+from collections.abc import Mapping
+
 from gymnasium import spaces
 
+from keras_a3c.envs.leaves import Leaf
 from keras_a3c.envs.preprocessing import Preprocessor
-from keras_a3c.envs.spaces import Leaf
+from keras_a3c.envs.sets import RowSet
+from keras_a3c.envs.spaces import EnvSpaces
 
 # If half the range of a Box action is this large, its bounds are likely to be placeholders.
 _WIDE_RADIUS = 10
+_MIN_ROWS = 3  # in a Box that looks like a table of things
+_MAX_OTHER_CHOICES = 3  # beside one for each row, in an action that looks as if it picks a row
 
 
-def describe_reading(preprocessor: Preprocessor, built_in_torso: bool) -> dict[str, str]:
-    """Returns a phrase for each leaf of the observation and action, by its name in the export."""
-    reading, model = {}, preprocessor.spaces
-    for leaf in model.inputs:
+def describe_reading(
+    preprocessor: Preprocessor, built_in_torso: bool, set_sizes: Mapping[str, tuple[int, int]] = {}
+) -> dict[str, str]:
+    """Returns a phrase for each leaf of the observation and action, by its name in the export.
+
+    Args:
+        set_sizes: the fewest and the most rows that each `Sequence` had in random play.
+    """
+    model = preprocessor.spaces
+    reading = {
+        each.name: _describe_set(each, model, set_sizes.get(each.name)) for each in model.sets
+    }
+    for leaf in (leaf for leaf in model.inputs if not leaf.is_table):
         first, *others = sources = preprocessor.sources[leaf.name]
         name = (
             f"{first.name} to {sources[-1].name} ({len(sources)} entries)" if others else first.name
         )
-        reading[name] = _describe_input(leaf) if built_in_torso else f"{leaf.shape}, for your torso"
+        reading[name] = f"{leaf.shape}, for your torso"
+        if built_in_torso:
+            reading[name] = _describe_input(leaf) + _table_hint(leaf, model)
         if preprocessor.reducer is not None:
             reading[name] += f", made grey and resized from {_dimensions(first.shape)}"
     reading |= {leaf.name: "a mask of the allowed actions" for leaf in model.masks}
-    return reading | {leaf.name: _describe_action(leaf) for leaf in model.actions}
+    reading |= {leaf.name: _describe_action(leaf) for leaf in model.actions}
+    if (picked := model.picked) and (action := model.picking_action):
+        which = (
+            "which are" if picked.capacity == action.space.n else f"the first {picked.capacity:,}"
+        )
+        reading[action.name] += f", {which} the rows of {picked.name}"
+    return reading
+
+
+def _describe_set(row_set: RowSet, model: EnvSpaces, sizes: tuple[int, int] | None) -> str:
+    rows = _count(row_set.capacity or 0, "row")
+    reading = (
+        f"a set of {'up to ' * row_set.is_sequence}{rows} of {_count(row_set.row_size, 'number')}"
+    )
+    if sizes:
+        reading += ", which had {:,} to {:,} in random play".format(*sizes)
+    if _may_be_picked_from(model, sizes[1] if sizes else row_set.capacity, row_set.is_sequence):
+        reading += f" (if choice i means row i, pass --pick_from={row_set.name})"
+    return reading
+
+
+def _table_hint(leaf: Leaf, model: EnvSpaces) -> str:
+    """Suggests reading a Box as a set, if it has several rows that have the same bounds."""
+    if leaf.is_image or not leaf.is_grid or len(leaf.shape) != 2 or leaf.shape[0] < _MIN_ROWS:
+        return ""
+    if any((bound != bound[0]).any() for bound in (leaf.space.low, leaf.space.high)):
+        return ""
+    hint = f"if its {leaf.shape[0]:,} rows are things in no order, pass --sets={leaf.name}"
+    if _may_be_picked_from(model, leaf.shape[0], is_sequence=False):
+        hint += f", and if choice i means row i, --pick_from={leaf.name}"
+    return f" ({hint})"
+
+
+def _may_be_picked_from(model: EnvSpaces, rows: int | None, is_sequence: bool) -> bool:
+    if model.picked or not (action := model.picking_action):
+        return False
+    others = action.space.n - (rows or 0)
+    return bool(others >= 0 and (is_sequence or others <= _MAX_OTHER_CHOICES))
 
 
 def _describe_input(leaf: Leaf) -> str:

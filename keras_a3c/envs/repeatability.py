@@ -16,7 +16,7 @@ import numpy as np
 
 from keras_a3c.alarm import time_limit
 from keras_a3c.envs.batch import EnvBatch
-from keras_a3c.envs.spaces import Arrays
+from keras_a3c.envs.leaves import Arrays
 from keras_a3c.seeds import seed_globals, seeded_globals
 
 SEEDS_TO_REPLAY = 16  # at most
@@ -161,6 +161,11 @@ class _Replayer(NamedTuple):
         """
         envs, result, rows = self.envs, {}, self.envs.description.agents
         arrays = envs.observations | {"rewards": rewards, "playing": envs.playing}
+        for leaf in (x for each in envs.description.spaces.sequences for x in each.features):
+            # A sum over a set's rows has one shape, however many they are. Its weights differ, so
+            # that it changes with their order.
+            weights = 1 / np.arange(1, 1 + arrays[leaf.name].shape[1])
+            arrays[leaf.name] = np.einsum("bn...,n->b...", arrays[leaf.name], weights)
         for name, array in arrays.items():
             numbers = array[:rows].reshape(rows, -1)
             result[name] = numbers[:, :: 1 + numbers.shape[1] // _MAX_NUMBERS].astype(float)

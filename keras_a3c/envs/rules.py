@@ -9,8 +9,9 @@ import numpy as np
 from gymnasium import spaces
 
 from keras_a3c.envs.given_numbers import MisfitError, as_leaf
+from keras_a3c.envs.leaves import MASK_KEY, Arrays, Leaf, map_structure
 from keras_a3c.envs.policies import INFO
-from keras_a3c.envs.spaces import MASK_KEY, Arrays, EnvSpaces, Leaf, map_structure
+from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.errors import ConfigError, UserCodeError
 from keras_a3c.user_code import one_line
 
@@ -33,6 +34,7 @@ class RulePolicy:
     def __init__(self, name: str, rule: Callable[..., Any], env_spaces: EnvSpaces) -> None:
         self._name, self._rule, self._spaces = name, rule, env_spaces
         self._extras = extra_parameters(rule)
+        self._sequences = {each.path: each for each in env_spaces.sequences}
         self._leaves = {
             x.path: x for x in env_spaces.observations if x is not env_spaces.given_mask
         }
@@ -50,10 +52,11 @@ class RulePolicy:
             raise UserCodeError(f"The rule {self._name} failed: {one_line(error)}") from error
         actions = {leaf.name: self._checked(leaf, answers) for leaf in self._spaces.actions}
         if (rows := self._spaces.forbidden_rows(observations, actions)).size:
-            advice = "" if MASK_KEY in self._extras else f" Give it a parameter {MASK_KEY}."
+            ignores_mask = self._spaces.masks and MASK_KEY not in self._extras
             raise ConfigError(
-                f"The rule {self._name} returned {answers[rows[0]]}, which the mask forbids."
-                + advice
+                f"The rule {self._name} returned {answers[rows[0]]}, which "
+                f"{self._spaces.why_forbidden}."
+                + (f" Give it a parameter {MASK_KEY}." if ignores_mask else "")
             )
         return actions, rules
 
@@ -66,6 +69,8 @@ class RulePolicy:
 
     def _ask(self, rule: Any, observations: Arrays, allowed: np.ndarray | None, row: int) -> Any:
         def entry(path: Any, space: spaces.Space) -> Any:
+            if row_set := self._sequences.get(path):
+                return row_set.as_observed(row_set.unpadded(observations, row))
             value = observations[self._leaves[path].name][row, ...]
             return int(value) if isinstance(space, spaces.Discrete) else value
 
@@ -89,6 +94,4 @@ class RulePolicy:
         try:
             return as_leaf(leaf, numbers, keeps_bounds=True)
         except MisfitError as error:
-            raise ConfigError(
-                f"The rule {self._name} gave {leaf.name} the value {error}."
-            ) from None
+            raise ConfigError(f"The rule {self._name} set {leaf.name} to {error}.") from None

@@ -9,9 +9,9 @@ import numpy as np
 
 from keras_a3c.envs import gymnasium_api
 from keras_a3c.envs.batch import EnvBatch
+from keras_a3c.envs.leaves import MASK_KEY, Arrays
 from keras_a3c.envs.ledger import Step
 from keras_a3c.envs.observations import Row
-from keras_a3c.envs.spaces import MASK_KEY, Arrays
 from keras_a3c.envs.validation import InvalidValueError, checked_flag, checked_reward
 
 

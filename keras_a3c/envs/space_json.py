@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from keras_a3c.envs.sets import SetOptions
 from keras_a3c.envs.spaces import EnvSpaces
 
 
@@ -15,18 +16,22 @@ def spaces_to_json(env_spaces: EnvSpaces) -> dict[str, Any]:
     }
 
 
-def spaces_from_json(data: dict[str, Any], action_mask: bool = False) -> EnvSpaces:
-    return EnvSpaces(_decode(data["observation"]), _decode(data["action"]), action_mask)
+def spaces_from_json(
+    data: dict[str, Any], action_mask: bool = False, set_options: SetOptions | None = None
+) -> EnvSpaces:
+    observation, action = _decode(data["observation"]), _decode(data["action"])
+    return EnvSpaces(observation, action, action_mask, set_options)
 
 
 def same_interface(a: EnvSpaces, b: EnvSpaces) -> bool:
     """Whether a policy for `a` can play `b`. The bounds of observations may differ."""
 
     def layout(env_spaces: EnvSpaces) -> Any:
+        leaves = [((), x) for x in env_spaces.observations if x is not env_spaces.given_mask]
+        in_rows = [((*each.path, None), x) for each in env_spaces.sequences for x in each.features]
         observations = [
-            (leaf.path, _encode(leaf.space) | {"low": None, "high": None})
-            for leaf in env_spaces.observations
-            if leaf is not env_spaces.given_mask
+            ((*start, *leaf.path), _encode(leaf.space) | {"low": None, "high": None})
+            for start, leaf in [*leaves, *in_rows]
         ]
         return observations, _encode(env_spaces.action_space)
 
@@ -38,6 +43,8 @@ def _encode(space: Any) -> dict[str, Any]:
         return {"type": "Dict", "entries": [[key, _encode(part)] for key, part in space.items()]}
     if isinstance(space, spaces.Tuple):
         return {"type": "Tuple", "entries": [_encode(part) for part in space]}
+    if isinstance(space, spaces.Sequence):
+        return {"type": "Sequence", "row": _encode(space.feature_space), "stack": bool(space.stack)}
     common = {"shape": [int(size) for size in space.shape], "dtype": np.dtype(space.dtype).name}
     if isinstance(space, spaces.Box):
         return {"type": "Box", **common, "low": _bound(space.low), "high": _bound(space.high)}
@@ -65,6 +72,8 @@ def _decode(data: dict[str, Any]) -> spaces.Space:
             return spaces.Dict([(key, _decode(part)) for key, part in data["entries"]])
         case "Tuple":
             return spaces.Tuple(_decode(part) for part in data["entries"])
+        case "Sequence":
+            return spaces.Sequence(_decode(data["row"]), stack=data["stack"])
         case "Box":
             low, high = (
                 np.resize(np.array(data[side], data["dtype"]), data["shape"])

@@ -1,156 +1,68 @@
-"""Flattens nested Gymnasium spaces into named arrays, as the model and the export see them."""
+"""An environment's spaces as named arrays, and which of the action's choices are allowed."""
 
 import copy
 import dataclasses
 import functools
 import math
-import re
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
-from keras_a3c.errors import ConfigError, nearest
-
-Arrays = dict[str, np.ndarray]
-Path = tuple[Any, ...]
-
-MASK_KEY = "action_mask"
-_SUPPORTED = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
-# Strided convolutions would lose the cells of a smaller grid, so it is read as a vector.
-_MIN_IMAGE_SIDE = 16
-
-
-@dataclasses.dataclass(frozen=True)
-class Leaf:
-    """One array of a space that may be nested: a Box, Discrete, MultiDiscrete or MultiBinary."""
-
-    name: str  # its tensor's name in the export
-    path: Path  # the keys and indices that lead to it through Dict and Tuple spaces
-    space: Any
-    is_image: bool = False  # whether the model reads it with convolutions
-
-    @functools.cached_property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self.space.shape)
-
-    @functools.cached_property
-    def dtype(self) -> np.dtype:
-        return np.dtype(self.space.dtype)
-
-    @property
-    def channels_first(self) -> bool:
-        return len(self.shape) == 3 and self.shape[0] < min(self.shape[1:])
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def exceeds_float32(self) -> bool:
-        """Whether its dtype has values that float32 would round."""
-        return not np.can_cast(self.dtype, np.float32)
-
-    @property
-    def is_categorical(self) -> bool:
-        return isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete)
-
-    @property
-    def is_grid(self) -> bool:
-        return isinstance(self.space, spaces.Box) and len(self.shape) in (2, 3)
-
-    @property
-    def has_picture_shape(self) -> bool:
-        return self.is_grid and min(self.image_shape[:2]) >= _MIN_IMAGE_SIDE
-
-    @property
-    def looks_like_picture(self) -> bool:
-        """Whether it has an image's shape, and also an image's dtype, bounds or channels.
-
-        The shape alone is not enough, because a table of sensor readings can have it too.
-        """
-        if not self.has_picture_shape:
-            return False
-        low, high = np.unique(self.space.low).tolist(), np.unique(self.space.high).tolist()
-        pixels = self.dtype == np.uint8 or (low in ([0], [-1]) and high in ([1], [255]))
-        return pixels or (len(self.shape) == 3 and self.image_shape[2] in (1, 3))
-
-    def choices(self) -> tuple[np.ndarray, np.ndarray]:
-        """Returns, flat, how many values each element can take, and the lowest. Not for a Box."""
-        counts = (
-            self.space.n
-            if isinstance(self.space, spaces.Discrete)
-            else getattr(self.space, "nvec", 2)
-        )
-        start = getattr(self.space, "start", 0)
-        counts, start = (
-            np.broadcast_to(x, self.shape).ravel().astype(np.int64) for x in (counts, start)
-        )
-        return counts, start
-
-    @property
-    def is_bounded_box(self) -> bool:
-        return isinstance(self.space, spaces.Box) and bool(self._bounded().all())
-
-    def _bounded(self) -> np.ndarray:
-        """Returns which elements have real bounds. A huge one stands for "unbounded"."""
-        bounds = np.array([self.space.low, self.space.high], np.float64).reshape(2, -1)
-        return np.abs(bounds).max(axis=0) < 1e15
-
-    def centre_and_radius(self) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the middle and half the width of each element's range in a Box, flat.
-
-        An unbounded element gets a radius of 1, and the centre nearest to 0 that its bounds allow.
-        """
-        low, high = (
-            bound.ravel().astype(np.float64) for bound in (self.space.low, self.space.high)
-        )
-        bounded = self._bounded()
-        near_zero = np.clip(0, low + 1, np.maximum(low + 1, high - 1))
-        low, high = np.where(bounded, low, near_zero - 1), np.where(bounded, high, near_zero + 1)
-        return (high + low) / 2, (high - low) / 2
-
-    @property
-    def image_shape(self) -> tuple[int, ...]:
-        """Height, width and channels, whichever way the image is laid out."""
-        return (*self.shape[1:], self.shape[0]) if self.channels_first else (*self.shape, 1)[:3]
-
-    def pick(self, value: Any) -> Any:
-        """Returns this leaf's part of a value of the whole space."""
-        for key in self.path:
-            value = value[key]
-        return value
+from keras_a3c.envs.leaves import (
+    ARRAY_SPACES,
+    MASK_KEY,
+    Arrays,
+    Leaf,
+    Path,
+    full_names,
+    map_structure,
+    subscripted,
+    tensor_name,
+)
+from keras_a3c.envs.sets import DEFAULT_SET_SIZE, RowSet, SetOptions
+from keras_a3c.errors import ConfigError
 
 
-# The policy's extra input under `--previous_reward`. It is 0 when an episode starts.
-REWARD = Leaf("reward", (), spaces.Box(-np.inf, np.inf, ()))
+class ArraySpec(NamedTuple):
+    """An array of a batch. Its shape has no batch axis, and None for any number of rows."""
+
+    shape: tuple[Any, ...]
+    dtype: np.dtype
 
 
 class EnvSpaces:
     """An environment's observation and action spaces, and their leaves.
 
     Attributes:
-        inputs: the observation's leaves that the network sees.
+        inputs: the observation's leaves that the network sees, apart from those of `sequences`.
         masks: the leaves that together say which choices of the action are allowed.
         observations: the inputs and the masks together.
         actions: the action's leaves.
         given_mask: under `--action_mask`, the mask that is not part of the observation.
+        sequences: the observation's `Sequence` spaces.
 
     Raises:
         ConfigError: if a space is not supported.
     """
 
     def __init__(
-        self, observation_space: spaces.Space, action_space: spaces.Space, action_mask: bool = False
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        action_mask: bool = False,
+        set_options: SetOptions | None = None,
     ) -> None:
         self.observation_space = observation_space
         self.action_space = action_space
-        self.observations = _leaves("observation", observation_space)
-        self.actions = _leaves("action", action_space)
+        self.observations, self.sequences = _parts("observation", observation_space)
+        self.actions, _ = _parts("action", action_space)
+        self._picked_name: str | None = None
+        self._find_sets(set_options or SetOptions())
         self.masks = [leaf for leaf in self.observations if MASK_KEY in leaf.path]
         self.inputs = [leaf for leaf in self.observations if MASK_KEY not in leaf.path]
-        if not self.inputs or not self.actions:
+        if not (self.inputs or self.sequences) or not self.actions:
             raise ConfigError("The environment has nothing to observe, or no action to take.")
         self.given_mask = None
         if self.masks:
@@ -163,7 +75,63 @@ class EnvSpaces:
 
     @property
     def observation_bytes(self) -> int:
-        return sum(leaf.size * leaf.dtype.itemsize for leaf in self.observations)
+        specs = self.with_capacity(None).array_specs(padded=True).values()
+        return sum(math.prod(shape) * dtype.itemsize for shape, dtype in specs)
+
+    def array_specs(self, *, padded: bool) -> dict[str, ArraySpec]:
+        """Returns every array of a batch of observations.
+
+        Args:
+            padded: whether a `Sequence` has as many rows as its capacity, or else any number.
+        """
+        specs = {leaf.name: ArraySpec(leaf.shape, leaf.dtype) for leaf in self.observations}
+        for each in self.sequences:
+            rows = each.capacity if padded else None
+            specs |= {x.name: ArraySpec((rows, *x.shape), x.dtype) for x in each.features}
+            specs[each.length.name] = ArraySpec((), each.length.dtype)
+        return specs
+
+    @property
+    def sets(self) -> list[RowSet]:
+        """The `Sequence` spaces, and the inputs that are tables."""
+        tables = (RowSet.of_table(leaf) for leaf in self.observations if leaf.is_table)
+        return [*self.sequences, *tables]
+
+    @property
+    def row_features(self) -> list[Leaf]:
+        """The leaves of one row of each set."""
+        return [leaf for each in self.sets for leaf in each.features]
+
+    @property
+    def read_leaves(self) -> list[Leaf]:
+        """The leaves that the model normalises and reads: a set's as one row, and the others."""
+        return [*(leaf for leaf in self.inputs if not leaf.is_table), *self.row_features]
+
+    @functools.cached_property
+    def picked(self) -> RowSet | None:
+        """The set whose rows are the first choices of `picking_action`."""
+        return next((each for each in self.sets if each.name == self._picked_name), None)
+
+    @property
+    def picking_action(self) -> Leaf | None:
+        """The part of the action that can pick a row: its only Discrete, if that starts at 0."""
+        found = [leaf for leaf in self.actions if isinstance(leaf.space, spaces.Discrete)]
+        return found[0] if len(found) == 1 and found[0].space.start == 0 else None
+
+    @property
+    def restricts_choices(self) -> bool:
+        """Whether a choice may be forbidden, by a mask or because its row is not there."""
+        return bool(self.masks or (self.picked and self.picked.is_sequence))
+
+    @functools.cached_property
+    def rows_of_choices(self) -> np.ndarray:
+        """For each column of a flat mask, the row that its choice picks, or -1."""
+        rows = []
+        for leaf in self.maskable_actions:
+            choices = np.arange(leaf.choices()[0].sum(), dtype=np.int32)
+            count = self.picked.capacity if self.picked and leaf is self.picking_action else 0
+            rows.append(np.where(choices < (count or 0), choices, -1))
+        return np.concatenate(rows)
 
     @property
     def maskable_actions(self) -> list[Leaf]:
@@ -190,41 +158,67 @@ class EnvSpaces:
         return actions
 
     def allowed(self, observations: Arrays) -> np.ndarray:
-        """Returns the flat masks `[B, n]` of batched observations, which have to have masks."""
-        return np.concatenate([observations[leaf.name] for leaf in self.masks], axis=1) > 0
+        """Returns the flat masks `[..., n]` of batched observations, if `restricts_choices`."""
+        allowed: Any = True
+        if self.masks:
+            allowed = np.concatenate([observations[leaf.name] for leaf in self.masks], axis=-1) > 0
+        if self.picked and self.picked.is_sequence:
+            lengths = observations[self.picked.length.name]
+            allowed = allowed & (self.rows_of_choices < lengths[..., None])
+        return np.asarray(allowed)
+
+    def parts_with_a_choice(self, observations: Arrays) -> np.ndarray:
+        """Returns `[..., parts]`: whether each part of the action has a choice that is allowed."""
+        return np.asarray(np.logical_or.reduceat(self.allowed(observations), self._starts, axis=-1))
+
+    @functools.cached_property
+    def _starts(self) -> np.ndarray:
+        """The column of a flat mask at which each part of the action begins."""
+        return np.asarray(np.cumsum(parts := self.mask_parts()) - parts)
 
     def forbidden_rows(self, observations: Arrays, actions: Arrays) -> np.ndarray:
-        """Returns the rows of a batch whose action makes a choice that its mask forbids."""
-        if not self.masks:
+        """Returns the rows of a batch whose action makes a choice that is not allowed."""
+        if not self.restricts_choices:
             return np.zeros(0, int)
         allowed = self.allowed(observations)
         choices = [
             actions[leaf.name].reshape(len(allowed), -1) - leaf.choices()[1]
             for leaf in self.maskable_actions
         ]
-        parts = self.mask_parts()
-        columns = np.concatenate(choices, axis=1).astype(int) + np.cumsum(parts) - parts
+        columns = np.concatenate(choices, axis=1).astype(int) + self._starts
         return np.flatnonzero(~np.take_along_axis(allowed, columns, axis=1).all(axis=1))
+
+    @property
+    def why_forbidden(self) -> str:
+        """Says why `forbidden_rows` finds an action, in words that follow "which"."""
+        reasons = ["the mask forbids"] if self.masks else []
+        if self.picked and self.picked.is_sequence:
+            reasons.append(f"is past the last row of {self.picked.name}")
+        return ", or which ".join(reasons)
+
+    def with_capacity(self, max_set_size: int | None) -> "EnvSpaces":
+        """Returns a copy of these spaces in which every `Sequence` has a capacity."""
+        changed = copy.copy(self)
+        changed.sequences = [
+            dataclasses.replace(each, capacity=each.capacity or max_set_size or DEFAULT_SET_SIZE)
+            for each in self.sequences
+        ]
+        return changed
 
     def with_inputs(self, inputs: Sequence[Leaf]) -> "EnvSpaces":
         """Returns a copy of these spaces with other input leaves, such as preprocessed ones."""
         changed = copy.copy(self)
         changed.inputs, changed.observations = list(inputs), [*inputs, *self.masks]
-        if not self.inputs[0].path:
+        if self.inputs and not self.inputs[0].path:
             changed.observation_space = inputs[0].space
         return changed
 
     def image_names(self, images: Collection[str]) -> tuple[str, ...]:
         """Returns the names of the inputs that a value of `--images` stands for."""
+        grids = {leaf.name: leaf for leaf in self.inputs if leaf.is_grid and not leaf.is_table}
         if list(images) == ["all"]:
-            return tuple(leaf.name for leaf in self.inputs if leaf.has_picture_shape)
-        grids = [leaf.name for leaf in self.inputs if leaf.is_grid]
-        for name in set(images) - set(grids):
-            hint = nearest(name, grids) or f" It has {', '.join(grids) or 'none'}."
-            raise ConfigError(
-                f"--images={name}: the observation has no Box of 2 or 3 axes by that name.{hint}"
-            )
-        return tuple(images)
+            return tuple(name for name, leaf in grids.items() if leaf.has_picture_shape)
+        return tuple(full_names("images", images, grids, "Box of 2 or 3 axes"))
 
     def __str__(self) -> str:
         return " ".join(f"{self.observation_space} and {self.action_space}".split())
@@ -235,6 +229,38 @@ class EnvSpaces:
             return _action_rows(self.actions[0], actions, row)
         parts = (_action_rows(leaf, actions, row) for leaf in self.actions)
         return map_structure(lambda *_: next(parts), self.action_space)
+
+    def _find_sets(self, options: SetOptions) -> None:
+        """Marks the tables, and gives a `Sequence` that is picked from its capacity."""
+        tables = [x.name for x in self.observations if x.is_grid and len(x.shape) == 2 and x.size]
+        known, kind = [*(x.name for x in self.sequences), *tables], "Sequence or Box of 2 axes"
+        names = full_names("sets", options.sets, known, kind)
+        if options.pick_from:
+            [self._picked_name] = full_names("pick_from", [options.pick_from], known, kind)
+        self.observations = [
+            dataclasses.replace(leaf, is_table=leaf.name in (*names, self._picked_name))
+            for leaf in self.observations
+        ]
+        if not options.pick_from:
+            return
+        if (action := self.picking_action) is None:
+            raise ConfigError(
+                "--pick_from needs an action with exactly one Discrete, which starts at 0, but the "
+                f"action space is {self.action_space}."
+            )
+        choices = int(action.space.n)
+        self.sequences = [
+            dataclasses.replace(each, capacity=options.max_set_size or choices)
+            if each.name == self._picked_name
+            else each
+            for each in self.sequences
+        ]
+        if self.picked and (rows := self.picked.capacity or 0) > choices:
+            cause = " by --max_set_size" if self.picked.is_sequence else ""
+            raise ConfigError(
+                f"--pick_from needs a choice for each row, but {self.picked.name} has {rows:,} "
+                f"rows{cause}, and {action.name} has {choices:,} choices."
+            )
 
     def _check_masks(self) -> None:
         """Puts masks that have the action's keys in the action's order, and checks their sizes."""
@@ -260,49 +286,50 @@ class EnvSpaces:
             )
 
 
-def map_structure(
-    function: Callable[[Path, Any], Any], space: spaces.Space, path: Path = ()
-) -> Any:
-    """Returns dicts and tuples nested like `space`, with `function(path, leaf)` at the leaves."""
-    if isinstance(space, spaces.Dict):
-        return {key: map_structure(function, part, (*path, key)) for key, part in space.items()}
-    if isinstance(space, spaces.Tuple):
-        return tuple(map_structure(function, part, (*path, i)) for i, part in enumerate(space))
-    return function(path, space)
-
-
 def _action_rows(leaf: Leaf, actions: Mapping[str, np.ndarray], row: int | slice) -> Any:
     """A Discrete action is a NumPy integer. Any other is an array, even if it has no axes."""
     batch = actions[leaf.name]
     return batch[row] if isinstance(leaf.space, spaces.Discrete) else batch[row, ...]
 
 
-def _leaves(role: str, space: spaces.Space) -> list[Leaf]:
-    leaves: dict[str, Leaf] = {}
+def _parts(role: str, space: spaces.Space) -> tuple[list[Leaf], list[RowSet]]:
+    """Returns the leaves of the observation or the action, and its `Sequence` spaces."""
+    leaves, sequences, paths = [], [], dict[str, Path]()
 
     def add(path: Path, part: spaces.Space) -> None:
-        where = role + "".join(f"[{key!r}]" for key in path)
-        if not isinstance(part, _SUPPORTED):
+        where = subscripted(role, path)
+        if isinstance(part, spaces.Sequence) and role == "observation" and MASK_KEY not in path:
+            sequences.append(row_set := RowSet.of_sequence(path, part))
+            arrays = [*row_set.features, row_set.length]
+        elif isinstance(part, ARRAY_SPACES):
+            arrays = [Leaf(tensor_name(role, *path), path, part)]
+            leaves.extend(arrays)
+        else:
             raise ConfigError(
                 _unsupported_message(where, part, space, path if role == "observation" else ())
             )
-        name = re.sub(r"\W", "_", "_".join(map(str, (role, *path))), flags=re.ASCII)
-        if name in leaves:
-            raise ConfigError(
-                f"{where} and the entry at {list(leaves[name].path)} would both be exported as "
-                f"{name!r}. Rename one of them."
-            )
-        leaves[name] = Leaf(name, path, part)
+        for name in (leaf.name for leaf in arrays):
+            if name in paths:
+                raise ConfigError(
+                    f"{where} and the entry at {list(paths[name])} would both be exported as "
+                    f"{name!r}. Rename one of them."
+                )
+            paths[name] = path
 
     map_structure(add, space)
-    return list(leaves.values())
+    return leaves, sequences
 
 
 def _unsupported_message(where: str, part: spaces.Space, whole: spaces.Space, path: Path) -> str:
     message = (
         f"{where} is a {type(part).__name__} space. Only Box, Discrete, MultiDiscrete, "
-        "MultiBinary, and Dict or Tuple of those are supported."
+        "MultiBinary, an observed Sequence, and Dict or Tuple of those are supported."
     )
+    if isinstance(part, spaces.Graph):
+        return (
+            f"{message} Observe the nodes as a Sequence, and put what matters of each node's edges "
+            "into its row, such as their number and the mean of its neighbours."
+        )
     if not path or not isinstance(whole, spaces.Dict):
         return message
     keep = [key for key in whole if key != path[0]]

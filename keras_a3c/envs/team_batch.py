@@ -8,7 +8,6 @@ import numpy as np
 from keras_a3c.envs import gymnasium_api
 from keras_a3c.envs.batch import BatchSpec, Description, frame_rate_of
 from keras_a3c.envs.serial_batch import SerialBatch
-from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.envs.validation import InvalidValueError, checked_reward
 from keras_a3c.errors import ConfigError
 
@@ -34,10 +33,9 @@ class TeamBatch(SerialBatch):
                         f"{space_of(agent)}, and that of {agents[0]!r} is {space_of(agents[0])}. "
                         f"Make them alike in a factory, for example with supersuit.{wrapper}(env)."
                     )
-        spaces = (env.observation_space(agents[0]), env.action_space(agents[0]))
         own_limit = getattr(env.unwrapped, "max_cycles", None)  # PettingZoo's usual name for it
         return Description(
-            EnvSpaces(*spaces, factory.action_mask),
+            factory.spaces(env.observation_space(agents[0]), env.action_space(agents[0])),
             episode_limit=min(filter(None, (own_limit, factory.max_episode_length)), default=None),
             frame_rate=frame_rate_of(env),
             agents=len(agents),

@@ -56,7 +56,8 @@ class ValueSample:
     def add(self, observations: np.ndarray) -> None:
         """Adds any number of observations, stacked along any leading axes."""
         capacity, size = self._rows.shape
-        rows = observations.reshape(-1, size)
+        if not len(rows := observations.reshape(-1, size)):
+            return
         self._low = np.minimum(self._low, rows.min(axis=0))
         self._high = np.maximum(self._high, rows.max(axis=0))
         self._dtype = rows.dtype if rows.dtype.kind == "f" else self._dtype

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from keras_a3c.envs.spaces import MASK_KEY, Leaf
+from keras_a3c.envs.leaves import MASK_KEY, Leaf
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
@@ -38,7 +38,7 @@ class LeafChecker:
             low, high = start.reshape(leaf.shape), (start + counts - 1).reshape(leaf.shape)
         self._set_bounds(low, high)
 
-    def check(self, values: Sequence[Any], warnings: Warnings) -> np.ndarray:
+    def check(self, values: Sequence[Any] | np.ndarray, warnings: Warnings) -> np.ndarray:
         """Returns `values` as a new array of the leaf's dtype, or raises `InvalidValueError`.
 
         The first value outside a Box's bounds adds a warning, and the bounds are then ignored.
@@ -71,7 +71,7 @@ class LeafChecker:
             if np.all(low <= lowest) and np.all(high >= highest):
                 self._inside = None
 
-    def _cast(self, values: Sequence[Any]) -> np.ndarray:
+    def _cast(self, values: Sequence[Any] | np.ndarray) -> np.ndarray:
         leaf = self.leaf
         try:
             found = unboxed(np.array(values))
@@ -131,25 +131,6 @@ def _mask_of_part(mask: Any, part: spaces.Space) -> np.ndarray:
         return flat_mask({} if isinstance(part, spaces.Dict) else [None] * len(part), part)
     is_maskable = isinstance(part, spaces.Discrete | spaces.MultiDiscrete)
     return np.ones(spaces.flatdim(part) if is_maskable else 0, bool)
-
-
-def check_some_action_is_allowed(masks: Sequence[np.ndarray], parts: np.ndarray) -> None:
-    """Raises `InvalidValueError` if a row's mask forbids every choice of a part of the action.
-
-    Args:
-        masks: arrays `[B, n]`, which together make the flat mask.
-        parts: the number of choices in each part of the action.
-    """
-    possible = parts_with_a_choice(masks, parts).all(axis=0)
-    if not possible.all():
-        where = f" for part {possible.argmin()} of the action" if len(parts) > 1 else ""
-        raise InvalidValueError(f"{MASK_KEY} is all zeros{where}, which allows no action")
-
-
-def parts_with_a_choice(masks: Sequence[np.ndarray], parts: np.ndarray) -> np.ndarray:
-    """Returns `[..., len(parts)]`: whether masks `[..., n]` allow some choice of each part."""
-    allowed = np.concatenate(masks, axis=-1) > 0
-    return np.asarray(np.logical_or.reduceat(allowed, np.cumsum(parts) - parts, axis=-1))
 
 
 def checked_reward(reward: Any) -> float:

@@ -15,8 +15,8 @@ from keras_a3c.envs import gymnasium_api, vector_copies
 from keras_a3c.envs.batch import Description, EnvBatch, frame_rate_of
 from keras_a3c.envs.gymnasium_api import MASK_IN_INFO, MASK_METHOD, required_mask
 from keras_a3c.envs.info import by_row
+from keras_a3c.envs.leaves import MASK_KEY, Arrays
 from keras_a3c.envs.ledger import Step
-from keras_a3c.envs.spaces import MASK_KEY, Arrays, EnvSpaces
 from keras_a3c.envs.validation import InvalidValueError, checked_reward, checked_rows, flat_mask
 from keras_a3c.errors import ConfigError
 
@@ -44,7 +44,7 @@ class VectorBatch(EnvBatch):
                 f"num_envs={self.spec.size} were wanted."
             )
         return Description(
-            EnvSpaces(env.single_observation_space, env.single_action_space, factory.action_mask),
+            factory.spaces(env.single_observation_space, env.single_action_space),
             episode_limit=vector_copies.episode_limit(env),
             atari=type(env.unwrapped).__module__.startswith("ale_py."),
             frame_rate=frame_rate_of(env),
@@ -138,8 +138,8 @@ class VectorBatch(EnvBatch):
             columns = [*columns, self._masks(infos, spaces.given_mask.size)]
         self._idle_masks = None
         if np.count_nonzero(self.playing) < self._size:
-            if spaces.masks and not ledger.endless:
-                self._idle_masks = np.concatenate(columns[-len(spaces.masks) :], axis=1)
+            if spaces.restricts_choices and not ledger.endless:
+                self._idle_masks = self._reader.allowed(columns)
             # A row that is not playing may allow no action, so it shows a playing row's values.
             rows = np.where(self.playing, np.arange(self._size), self.playing.argmax())
             columns = [column.take(rows, axis=0) for column in columns]
@@ -153,7 +153,7 @@ class VectorBatch(EnvBatch):
         actions = {name: array.copy() for name, array in actions.items()}
         # A copy that has finished its seeded episode is still stepped, and may enforce its mask.
         if self._idle_masks is not None:
-            for name, allowed in spaces.highest_choices(self._idle_masks > 0).items():
+            for name, allowed in spaces.highest_choices(self._idle_masks).items():
                 actions[name][~playing] = allowed[~playing]
         batched = spaces.action_at(actions, slice(None))
         self.spec.heartbeat.beat()

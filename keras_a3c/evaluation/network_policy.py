@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from keras_a3c.envs.leaves import Arrays
 from keras_a3c.envs.policies import BatchPolicy
-from keras_a3c.envs.spaces import Arrays
 from keras_a3c.serving.policy import Stepper
 
 

@@ -8,10 +8,12 @@ import numpy as np
 
 from keras_a3c.envs.batch import EnvBatch
 from keras_a3c.envs.info import numbers_in
+from keras_a3c.envs.leaves import Arrays
 from keras_a3c.envs.ledger import Episode, Step
-from keras_a3c.envs.spaces import Arrays
+from keras_a3c.envs.sets import Rows
 from keras_a3c.logs import columns
 from keras_a3c.logs.recording import recorded_leaves
+from keras_a3c.logs.set_columns import as_columns
 
 
 class Wanted(NamedTuple):
@@ -31,6 +33,7 @@ class _Note(NamedTuple):
     truncated: np.bool_
     info: dict[str, float]
     arrays: list[np.ndarray]
+    sets: list[Rows]
 
 
 class NoteTaker:
@@ -39,6 +42,7 @@ class NoteTaker:
     def __init__(self, envs: EnvBatch, wanted: Wanted) -> None:
         self._envs, self._wanted, self._time = envs, wanted, 0
         self._leaves = recorded_leaves(envs.description.spaces) if wanted.steps else []
+        self._sequences = envs.description.spaces.sequences if wanted.steps else []
         self._notes: dict[int, list[_Note]] = collections.defaultdict(list)  # by episode
 
     def step(self, actions: Arrays) -> Step:
@@ -48,6 +52,7 @@ class NoteTaker:
         rows, numbers = np.flatnonzero(envs.playing).tolist(), envs.episode_numbers.tolist()
         # The copies are for an environment that changes its action in place.
         arrays = [(envs.observations | actions)[leaf.name].copy() for leaf in self._leaves]
+        observations = envs.observations
         step = envs.step(actions)
         for row in rows:
             note = _Note(
@@ -58,6 +63,7 @@ class NoteTaker:
                 step.truncated[row],
                 numbers_in(step.infos.get(row, {})),
                 [array[row] for array in arrays],
+                [each.unpadded(observations, row) for each in self._sequences],
             )
             self._notes[numbers[row]].append(note)
         self._time += 1
@@ -75,9 +81,13 @@ class NoteTaker:
         return episode._replace(step_means=means, steps=self._table(notes) if self._leaves else {})
 
     def _table(self, notes: list[_Note]) -> Arrays:
-        agents, times, rewards, terminated, truncated, infos, arrays = zip(*notes, strict=True)
+        agents, times, rewards, terminated, truncated, infos, arrays, sets = zip(
+            *notes, strict=True
+        )
         table: dict[str, Any] = {columns.AGENT: agents} if self._envs.description.agents > 1 else {}
         table[columns.STEP] = np.subtract(times, times[0])
+        for each, rows in zip(self._sequences, zip(*sets, strict=True), strict=True):
+            table |= as_columns(each, rows)
         for leaf, values in zip(self._leaves, zip(*arrays, strict=True), strict=True):
             table.update(
                 zip(columns.columns_of(leaf), np.reshape(values, (len(notes), -1)).T, strict=True)

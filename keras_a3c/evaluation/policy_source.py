@@ -4,11 +4,12 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+from keras_a3c.envs.leaves import MASK_KEY
 from keras_a3c.envs.policies import BatchPolicy
 from keras_a3c.envs.random_policy import RandomPolicy
 from keras_a3c.envs.rules import RulePolicy, extra_parameters
 from keras_a3c.envs.space_json import same_interface
-from keras_a3c.envs.spaces import MASK_KEY, EnvSpaces
+from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.errors import ConfigError
 from keras_a3c.evaluation.network_policy import network_policy
 from keras_a3c.serving.loading import StoredPolicy, open_policy

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from keras_a3c.envs.spaces import Leaf
+from keras_a3c.envs.leaves import Leaf
 
 EPISODE, AGENT, STEP = "episode", "agent", "step"
 REWARD, TERMINATED, TRUNCATED, DONE = "reward", "terminated", "truncated", "done"
@@ -16,6 +16,12 @@ MAX_NUMBERS = 1000  # in one entry of an observation. A larger one is left out o
 def columns_of(leaf: Leaf) -> list[str]:
     """Returns a name for each number of a leaf, such as `observation_2`."""
     return ["_".join(map(str, (leaf.name, *index))) for index in np.ndindex(leaf.shape)]
+
+
+def columns_of_rows(feature: Leaf, count: int) -> list[str]:
+    """Returns the names of a set's feature in each of `count` rows. The row is the first index."""
+    indices = np.ndindex(count, *feature.shape)
+    return ["_".join(map(str, (feature.name, *index))) for index in indices]
 
 
 def loosely(name: str) -> str:

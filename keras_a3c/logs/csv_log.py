@@ -9,11 +9,13 @@ from gymnasium.spaces import Box
 
 from keras_a3c.algorithms.steps import Steps
 from keras_a3c.envs.given_numbers import MisfitError, as_leaf
+from keras_a3c.envs.leaves import Leaf
 from keras_a3c.envs.preprocessing import Preprocessor
-from keras_a3c.envs.spaces import EnvSpaces, Leaf
+from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.errors import ConfigError, nearest
 from keras_a3c.logs import columns
 from keras_a3c.logs.columns import AGENT, DONE, EPISODE, REWARD, STEP, TERMINATED, TRUNCATED
+from keras_a3c.logs.set_columns import from_columns, logged_columns
 from keras_a3c.logs.table import Table
 
 _ENDINGS = (TERMINATED, TRUNCATED, DONE)
@@ -34,9 +36,11 @@ def read_csv_log(
         renamed: the value of `--imitate_columns`.
     """
     spaces = preprocessor.env_spaces
-    leaves = [*spaces.observations, *spaces.actions]
+    leaves = [*spaces.observations, *(each.length for each in spaces.sequences), *spaces.actions]
+    features = [leaf for each in spaces.sequences for leaf in each.features]
     names = _column_names(spaces, renamed)
     table = Table(path, [name for each in names.values() for name in each])
+    names |= {x.name: logged_columns(table, x) for x in features if x.name not in renamed}
     found = {key: _find(table, key, each) for key, each in names.items()}
     for key, indices in found.items():
         # A log with no mask allows every action.
@@ -51,33 +55,45 @@ def read_csv_log(
     numeric = [index for each in indices_of.values() for index in each]
     borders = np.cumsum([len(each) for each in indices_of.values()])[:-1]
 
-    in_info = [each[0] for key, each in indices_of.items() if key.startswith("info/")]
+    optional = [key for key in indices_of if key.startswith("info/")] + [x.name for x in features]
+    may_be_empty = {index for key in optional for index in indices_of[key]}
+    scalars = _scalar_leaves(indices_of.keys() - {leaf.name for leaf in (*leaves, *features)})
 
     pieces = []
-    for rows, numbers, groups in table.chunks(numeric, labels, may_be_empty=in_info):
+    for rows, numbers, groups in table.chunks(numeric, labels, may_be_empty=may_be_empty):
+
+        def place(name: str, step: int, column: int, rows: np.ndarray = rows) -> str:
+            return table.place(rows[step], indices_of[name][column])
+
         parts = dict(zip(indices_of, np.split(numbers, borders, axis=1), strict=True))
         arrays = {}
-        for leaf in [*leaves, *_scalar_leaves(parts.keys() - {leaf.name for leaf in leaves})]:
+        for leaf in [*leaves, *scalars]:
             values = parts.get(leaf.name, np.ones((len(rows), leaf.size)))
             if leaf.name.startswith("info/"):  # a number that a step lacks counts as 0
                 values = np.where(np.isnan(values), 0, values)
             try:
                 arrays[leaf.name] = as_leaf(leaf, values, keeps_bounds=leaf in spaces.actions)
             except MisfitError as error:
-                place = table.place(rows[error.row], indices_of[leaf.name][error.column])
                 advice = f" {_OTHER_SCALE}" if leaf in spaces.actions else ""
-                raise ConfigError(f"{place} has {error}.{advice}") from None
+                where = place(leaf.name, error.row, error.column)
+                raise ConfigError(f"{where} has {error}.{advice}") from None
+        for each in preprocessor.spaces.sequences:
+            lengths = arrays[each.length.name]
+            for step in np.flatnonzero(lengths > (each.capacity or np.inf)):
+                raise ConfigError(
+                    f"{place(each.length.name, int(step), 0)} has {lengths[step]}, which is more "
+                    f"than --max_set_size={each.capacity}."
+                )
+            arrays |= from_columns(each, lengths, parts, place)
         for row in rows[spaces.forbidden_rows(arrays, arrays)]:
-            raise ConfigError(f"{path}, row {row:,} has an action that its mask forbids.")
+            raise ConfigError(f"{path}, row {row:,} has an action which {spaces.why_forbidden}.")
         piece = Steps(
             observations=preprocessor.apply(arrays),
             actions={leaf.name: arrays[leaf.name] for leaf in spaces.actions},
             group=groups,
             row=rows.astype(np.int32),
         )
-        for leaf in leaves:
-            del arrays[leaf.name]
-        pieces.append(piece.flat() | arrays)
+        pieces.append(piece.flat() | {leaf.name: arrays[leaf.name] for leaf in scalars})
     if not pieces:
         raise ConfigError(f"{path} has no rows below its header.")
     flat = {name: np.concatenate([each.pop(name) for each in pieces]) for name in list(pieces[0])}
@@ -95,7 +111,11 @@ def _column_names(spaces: EnvSpaces, renamed: Mapping[str, Any]) -> dict[str, li
     names = {
         leaf.name: columns.columns_of(leaf) for leaf in [*spaces.observations, *spaces.actions]
     }
-    names |= {name: [name] for name in _OPTIONAL}
+    names |= {name: [name] for name in (*_OPTIONAL, *(x.length.name for x in spaces.sequences))}
+    for leaf in (leaf for each in spaces.sequences for leaf in each.features):
+        given = renamed.get(leaf.name)
+        count = len(given) // leaf.size if isinstance(given, list | tuple) else 1
+        names[leaf.name] = columns.columns_of_rows(leaf, max(1, count))
     wholes = {"observation": spaces.inputs, "action": spaces.actions}
     for key, given in renamed.items():
         if key not in names | wholes:

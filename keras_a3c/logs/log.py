@@ -6,8 +6,8 @@ import numpy as np
 
 from keras_a3c.algorithms.steps import Steps
 from keras_a3c.console import warn
+from keras_a3c.envs.leaves import REWARD, Leaf
 from keras_a3c.envs.preprocessing import Preprocessor
-from keras_a3c.envs.spaces import REWARD, Leaf
 from keras_a3c.errors import ConfigError
 from keras_a3c.logs.columns import DONE, TERMINATED, TRUNCATED, columns_of
 from keras_a3c.logs.csv_log import read_csv_log

@@ -9,8 +9,8 @@ import numpy as np
 
 from keras_a3c.algorithms.steps import Steps
 from keras_a3c.envs.given_numbers import MisfitError, as_leaf
+from keras_a3c.envs.leaves import Leaf
 from keras_a3c.envs.preprocessing import Preprocessor
-from keras_a3c.envs.spaces import Leaf
 from keras_a3c.errors import ConfigError
 from keras_a3c.extras import require
 from keras_a3c.progress import reminding
@@ -26,6 +26,8 @@ def data_folder(path: Path) -> Path | None:
 
 def read_minari_log(folder: Path, preprocessor: Preprocessor, info_names: Collection[str]) -> Steps:
     """Returns the columns `[N, ...]` that `log.read_log` describes."""
+    for each in preprocessor.spaces.sequences:
+        raise ConfigError(f"Minari cannot store the Sequence {each.name}. Give a CSV log.")
     require("minari", "Reading a Minari data set")
     import minari
 
@@ -80,7 +82,7 @@ def _steps(
     }
     actions = {leaf.name: read(leaf, episode.actions, is_action=True) for leaf in spaces.actions}
     for step in spaces.forbidden_rows(observations, actions):
-        raise ConfigError(f"{where}, step {step} has an action that its mask forbids.")
+        raise ConfigError(f"{where}, step {step} has an action which {spaces.why_forbidden}.")
     return Steps(
         observations=preprocessor.apply(observations),
         actions=actions,

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from keras_a3c.console import say
+from keras_a3c.envs.leaves import Leaf
 from keras_a3c.envs.ledger import Episode
-from keras_a3c.envs.spaces import EnvSpaces, Leaf
+from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.errors import ConfigError
 from keras_a3c.logs import columns
 
@@ -36,7 +37,9 @@ def check_recordable(env_spaces: EnvSpaces) -> None:
 def write_episodes(path: Path, episodes: Sequence[Episode]) -> None:
     """Writes the episodes' `steps`. A cell is empty where a step's `info` lacks that number."""
     episodes = sorted(episodes, key=lambda episode: episode.number)
-    names = list(dict.fromkeys(name for episode in episodes for name in episode.steps))
+    # A set has more columns in some episodes, and those that have the most give the order.
+    widest_first = sorted(episodes, key=lambda episode: -len(episode.steps))
+    names = list(dict.fromkeys(name for episode in widest_first for name in episode.steps))
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow([columns.EPISODE, *names])

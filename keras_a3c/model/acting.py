@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_a3c.envs.spaces import Arrays
+from keras_a3c.envs.leaves import Arrays
+from keras_a3c.envs.spaces import ArraySpec
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.model.tracing import TracedStep, cpu_tensor
 
@@ -27,8 +28,9 @@ class StatefulActor:
         self._packed_shape = (rows, 1 + network.distribution.size)  # `first`, then the noise
         self._noise = noise and noise((rows, network.distribution.size), self._random)
         self._action_names = [leaf.name for leaf in network.spaces.actions]
-        observed = [*network.spaces.observations, *network.extra_inputs]
-        self._observation_names = [leaf.name for leaf in observed]
+        observed = network.spaces.array_specs(padded=True)
+        observed |= {x.name: ArraySpec(x.shape, x.dtype) for x in network.extra_inputs}
+        self._observation_names = list(observed)
 
         def step(state: tf.Tensor, packed_in: tf.Tensor, *leaves: tf.Tensor) -> list[tf.Tensor]:
             observations = dict(zip(self._observation_names, leaves, strict=True))
@@ -40,7 +42,7 @@ class StatefulActor:
             return [decision.state, packed, *decision.actions.values()]
 
         example = [self.state, tf.zeros(self._packed_shape)] + [
-            tf.zeros((rows, *leaf.shape), leaf.dtype) for leaf in observed
+            tf.zeros((rows, *shape), dtype) for shape, dtype in observed.values()
         ]
         self._step = TracedStep(step, example, jit_compile=network.suits_xla)
 

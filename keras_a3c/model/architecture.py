@@ -20,6 +20,9 @@ class Architecture(NamedTuple):
     """
 
     images: tuple[str, ...]
+    sets: tuple[str, ...]
+    pick_from: str | None
+    max_set_size: int | None
     join_entries: bool
     frame_size: int | None
     frame_crop: tuple[int, ...]
@@ -48,6 +51,11 @@ class Architecture(NamedTuple):
     def built_in_torso(self) -> bool:
         return self.torso in TORSOS
 
+    @property
+    def row_units(self) -> int:
+        """The width of the layers that a set's rows share, which are run once for each row."""
+        return max(32, max(self.hidden_units, default=0) // 4)
+
     def user_code(self) -> str:
         """Returns the flags that name the user's own torso and core, for messages, or ""."""
         flags = [] if self.built_in_torso else [f"--torso={self.torso}"]
@@ -62,6 +70,7 @@ class Architecture(NamedTuple):
             images=self.images,
             join_entries=self.join_entries,
         )
+        preprocessor.spaces = preprocessor.spaces.with_capacity(self.max_set_size)
         for leaf in preprocessor.spaces.inputs:
             if leaf.is_image and self.built_in_torso:
                 self._check_image_size(*leaf.image_shape[:2])

@@ -1,14 +1,17 @@
 """Twin action-value networks, for an algorithm that learns from replay. Runners never see them."""
 
+import math
+
 import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_a3c.envs.spaces import MASK_KEY
+from keras_a3c.envs.leaves import MASK_KEY
 from keras_a3c.model.action_values import ActionValues, Choices
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.encoder import Tensors
 from keras_a3c.model.network import ActorCritic, StoredModel, make_core, seeded_build
+from keras_a3c.model.sets import RowLayer, SetLayers, on_each_row, with_row_outputs
 from keras_a3c.model.torsos import dense, make_torso
 from keras_a3c.seeds import Stream, derive_seeds
 from keras_a3c.settings.resolved import ResolvedConfig
@@ -30,7 +33,9 @@ class TwinCritics(StoredModel):
         super().__init__(name="critics")
         shapes, units = dict(network.input_shapes), architecture.lstm_units
         without_dense = architecture._replace(hidden_units=())
-        self.torso = make_torso(shapes, network.spaces, without_dense, "torso")
+        self.sets = SetLayers(shapes, network.spaces, architecture.row_units, name="sets")
+        summarized = dict(self.sets.output_shapes)
+        self.torso = make_torso(summarized, network.spaces, without_dense, "torso")
         self.embedding = dense(units, "relu", name="embedding") if units else None
         self.core = make_core(architecture.core, units) if units else None
         sizes = architecture.hidden_units or _DEFAULT_UNITS
@@ -41,26 +46,56 @@ class TwinCritics(StoredModel):
         self.choices = Choices(network.distribution.discrete_shapes)
         outputs = ActionValues.output_size(self.choices)
         self.heads = [dense(outputs, gain=0.1, name=f"q{twin}_head") for twin in (1, 2)]
+        first_parameter, rows = network.distribution.row_choices
+        self._first_row = int(network.distribution.is_logit[:first_parameter].sum())
+        self._rows_shape = (rows, architecture.row_units)
+        if rows:
+            self.row_layers = [RowLayer(architecture.row_units, name=f"q{n}_rows") for n in (1, 2)]
+            for_a_row = 1 + self.choices.factors
+            self.heads += [dense(for_a_row, gain=0.1, name=f"q{n}_row_head") for n in (1, 2)]
         blank = {name: tf.zeros((1, 1, *shape)) for name, shape in shapes.items()}
         features = self.features(blank, tf.ones((1, 1), tf.bool))
         self.values(features[0], tf.zeros((1, np.count_nonzero(~network.distribution.is_discrete))))
         self.built = True
 
     def features(self, inputs: Tensors, first: tf.Tensor) -> tf.Tensor:
-        """Returns the shared features `[T, B, F]`. The core's state starts from zeros."""
-        features = self.torso({name: x for name, x in inputs.items() if name != MASK_KEY})
-        if self.core is None or self.embedding is None:
-            return features
-        state = tf.zeros((first.shape[1], self.core.state_size))
-        return tf.concat([features, self.core(self.embedding(features), first, state)[0]], axis=2)
+        """Returns the shared features `[T, B, F]`. The core's state starts from zeros.
+
+        Under `--pick_from`, they end with the features of each row of the set.
+        """
+        summarized, rows = self.sets.apply({k: x for k, x in inputs.items() if k != MASK_KEY})
+        parts = [self.torso(summarized)]
+        if self.core is not None and self.embedding is not None:
+            state = tf.zeros((first.shape[1], self.core.state_size))
+            parts.append(self.core(self.embedding(parts[0]), first, state)[0])
+        if rows is not None:
+            parts.append(tf.reshape(rows, [*first.shape, -1]))
+        return tf.concat(parts, axis=2)
 
     def values(self, features: tf.Tensor, boxes: tf.Tensor) -> list[ActionValues]:
         """Runs each critic on features `[N, F]` and continuous actions `[N, A]` in [-1, 1]."""
-        joined = tf.concat([features, boxes], axis=1)
-        return [
-            ActionValues(self.choices, head(_hidden(stack, joined)))
-            for stack, head in zip(self.stacks, self.heads, strict=True)
-        ]
+        rows = None
+        if size := math.prod(self._rows_shape):
+            features, rows = tf.split(features, [features.shape[1] - size, size], axis=1)
+        joined, values = tf.concat([features, boxes], axis=1), []
+        for twin, stack in enumerate(self.stacks):
+            outputs = self.heads[twin](hidden := _hidden(stack, joined))
+            if rows is not None:
+                outputs = self._with_rows(twin, outputs, hidden, rows)
+            values.append(ActionValues(self.choices, outputs))
+        return values
+
+    def _with_rows(
+        self, twin: int, outputs: tf.Tensor, hidden: tf.Tensor, rows: tf.Tensor
+    ) -> tf.Tensor:
+        """Gives the choice of each row its own advantage, and its own factors if it has any."""
+        rows = self.row_layers[twin].apply(tf.reshape(rows, [-1, *self._rows_shape]), hidden)
+        of_rows, count = on_each_row(self.heads[2 + twin], rows), self._rows_shape[0]
+        outputs = with_row_outputs(outputs, 1 + self._first_row, count, of_rows[..., :1])
+        if not (factors := self.choices.factors):
+            return outputs
+        start = 1 + self.choices.size + factors * self._first_row
+        return with_row_outputs(outputs, start, count, of_rows[..., 1:])
 
 
 def _hidden(stack: list[keras.Layer], x: tf.Tensor) -> tf.Tensor:

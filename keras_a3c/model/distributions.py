@@ -17,7 +17,8 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
-from keras_a3c.envs.spaces import EnvSpaces, Leaf
+from keras_a3c.envs.leaves import Leaf
+from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.model import portable
 from keras_a3c.model.normalizers import CLIP
 
@@ -222,6 +223,7 @@ class ActionDistribution(keras.layers.Layer):
         sample_is_box: `[sample_size]`, which of a sample's columns are a Box's numbers.
         is_logit: `[parameter_size]`, which of the parameters are the logits of choices.
         discrete_shapes: for each discrete leaf, its number of parts and its most choices in one.
+        row_choices: under `--pick_from`, where the rows' logits begin, and how many they are.
     """
 
     def __init__(self, env_spaces: EnvSpaces, squash: bool = False, **kwargs: Any) -> None:
@@ -245,6 +247,11 @@ class ActionDistribution(keras.layers.Layer):
             [np.full(part.parameter_size, isinstance(part, _Categorical)) for part in self._parts]
         )
         self.discrete_shapes = tuple(p.shape for p in self._parts if isinstance(p, _Categorical))
+        self.row_choices = (0, 0)
+        if env_spaces.picked and (action := env_spaces.picking_action):
+            earlier = self._parts[: self._names.index(action.name)]
+            start = sum(part.parameter_size for part in earlier)
+            self.row_choices = (start, env_spaces.picked.capacity or 0)
         self.built = True
 
     def mask(self, parameters: tf.Tensor, allowed: tf.Tensor) -> tf.Tensor:

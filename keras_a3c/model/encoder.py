@@ -9,7 +9,9 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
-from keras_a3c.envs.spaces import EnvSpaces, Leaf
+from keras_a3c.envs.leaves import Leaf
+from keras_a3c.envs.sets import RowSet
+from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.model import portable
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.normalizers import RunningMoments
@@ -28,6 +30,8 @@ class ObservationEncoder(keras.layers.Layer):
     stacked frames are joined on the last axis, oldest first, and the frames from before the start
     of an episode are zeros.
 
+    A set comes out as `[rows, features]`. The last feature is 1, and padding is 0 throughout.
+
     Attributes:
         scalers: by name, the normalisers of the Boxes that get robust scaling. Images never do.
         statistics: by name, the normalisers of the other Boxes.
@@ -36,11 +40,12 @@ class ObservationEncoder(keras.layers.Layer):
 
     def __init__(self, env_spaces: EnvSpaces, architecture: Architecture, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self._leaves = tuple(env_spaces.inputs)
+        self._leaves = tuple(leaf for leaf in env_spaces.inputs if not leaf.is_table)
+        self._sets = tuple(env_spaces.sets)
         self._frame_stack = architecture.frame_stack
         self._built_in_torso = architecture.built_in_torso
         self._scales_one_hots = architecture.scale_one_hots
-        boxes = [leaf for leaf in self._leaves if isinstance(leaf.space, spaces.Box)]
+        boxes = [leaf for leaf in env_spaces.read_leaves if isinstance(leaf.space, spaces.Box)]
         boxes = boxes if architecture.normalize_observations else []
         self.scalers = {
             leaf.name: RobustScaler(leaf.shape)
@@ -59,7 +64,7 @@ class ObservationEncoder(keras.layers.Layer):
         return {
             leaf.name: (*shape[:-1], shape[-1] * self._frame_stack) if shape else ()
             for leaf, shape in zip(self._leaves, self._frame_shapes, strict=True)
-        }
+        } | {each.name: (each.capacity or 1, each.row_size + 1) for each in self._sets}
 
     def encode(
         self, observations: Mapping[str, tf.Tensor], keep: tf.Tensor, history: tf.Tensor
@@ -85,7 +90,24 @@ class ObservationEncoder(keras.layers.Layer):
                 offset += size
             oldest_first = [tf.reshape(x, [steps, -1, *shape]) for x in reversed(lagged)]
             inputs[leaf.name] = _concat_frames(oldest_first)
+        inputs |= {each.name: self._encode_set(each, observations) for each in self._sets}
         return inputs, tf.concat(new_history, axis=1) if new_history else history
+
+    def _encode_set(self, row_set: RowSet, observations: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        parts = []
+        for leaf in row_set.features:
+            values = observations[leaf.name]
+            encoded = self._encode_leaf(leaf, tf.reshape(values, [-1, *leaf.shape]))
+            parts.append(tf.reshape(tf.cast(encoded, tf.float32), [-1, spaces.flatdim(leaf.space)]))
+        steps, count = values.shape[0], count_rows(values, 2)
+        rows = tf.concat([*parts, tf.ones_like(parts[0][:, :1])], axis=1)
+        rows = tf.reshape(rows, [steps * count_rows(values, 1), count, rows.shape[1]])
+        if row_set.is_sequence:
+            lengths = tf.reshape(observations[row_set.length.name], [-1, 1, 1])
+            rows = tf.where(tf.range(count)[None, :, None] < lengths, rows, 0.0)
+        if values.shape[2] is None:  # an export may be given no rows, whose maximum is undefined
+            rows, count = tf.pad(rows, [[0, 0], [0, 1], [0, 0]]), count + 1
+        return tf.reshape(rows, [steps, -1, count, row_set.row_size + 1])
 
     def _frame_shape(self, leaf: Leaf) -> tuple[int, ...]:
         """Returns the shape of one encoded frame, before stacking."""
@@ -116,6 +138,11 @@ class ObservationEncoder(keras.layers.Layer):
         if self._built_in_torso and leaf.is_image and leaf.channels_first:
             values = tf.transpose(values, [0, 1, 3, 4, 2])
         return values
+
+
+def count_rows(x: tf.Tensor, axis: int) -> Any:
+    """Returns the size of an axis: as a number if it is fixed, and else as a tensor."""
+    return tf.shape(x)[axis] if x.shape[axis] is None else x.shape[axis]
 
 
 def _concat_frames(frames: list[tf.Tensor]) -> tf.Tensor:

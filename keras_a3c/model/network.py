@@ -5,16 +5,19 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import keras
+import numpy as np
 import tensorflow as tf
 
-from keras_a3c.envs.spaces import MASK_KEY, REWARD, EnvSpaces, Leaf
+from keras_a3c.envs.leaves import MASK_KEY, REWARD, Arrays, Leaf
+from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.errors import ConfigError, UserCodeError
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.cores.interface import Core, keep_mask
 from keras_a3c.model.distributions import MASKED_LOGIT, ActionDistribution
 from keras_a3c.model.encoder import ObservationEncoder, Tensors
-from keras_a3c.model.moments import RETURNS, Moments
+from keras_a3c.model.moments import RETURNS, Moments, NormalizerUpdates
 from keras_a3c.model.normalizers import RunningMoments
+from keras_a3c.model.sets import RowLayer, SetLayers, on_each_row, with_row_outputs
 from keras_a3c.model.torsos import dense, make_torso
 from keras_a3c.seeds import Stream, derive_seeds, seeded_globals
 from keras_a3c.settings.variants import CORES, TORSOS
@@ -102,12 +105,17 @@ class ActorCritic(StoredModel):
         # not support a user's layers.
         self.suits_xla = vectors_only
         self.input_shapes = tuple(shapes.items())
-        self.torso = make_torso(shapes, model_spaces, architecture, "torso")
+        self.sets = SetLayers(shapes, model_spaces, architecture.row_units, name="sets")
+        summarized = dict(self.sets.output_shapes)
+        self.torso = make_torso(summarized, model_spaces, architecture, "torso")
         is_tanh = vectors_only and TORSOS[architecture.torso].tanh_for_vectors
         # Dense layers are cheap, so the value gets its own and does not disturb the policy's.
         self.value_torso = None
         if is_tanh:
-            self.value_torso = make_torso(shapes, model_spaces, architecture, "value_torso")
+            self.value_sets = SetLayers(
+                shapes, model_spaces, architecture.row_units, name="value_sets"
+            )
+            self.value_torso = make_torso(summarized, model_spaces, architecture, "value_torso")
         self.core = make_core(architecture.core, units) if units else None
         # A path around the core lets the agent learn to react before it has learned to remember.
         self.shortcut = None
@@ -118,6 +126,10 @@ class ActorCritic(StoredModel):
         # Near zero on images, where random initial values would dwarf the sparse rewards.
         self.value_head = dense(1, gain=1.0 if is_tanh else 0.01, name="value_head")
         self.heads = [self.policy_head, self.value_head]
+        if model_spaces.picked:
+            self.row_layer = RowLayer(architecture.row_units, name="row_layer")
+            self.row_head = dense(1, gain=0.01, name="row_head")
+            self.heads.append(self.row_head)
 
         self._core_size = 0 if self.core is None else self.core.state_size
         remembered = self._core_size + self.encoder.state_size + self._action_size
@@ -206,6 +218,13 @@ class ActorCritic(StoredModel):
         parameters, _, _, core_state = self._heads(inputs, first, self.core_state(state))
         return parameters, self._next_state(state, core_state, history, samples[-1])
 
+    def scale_logits(self, factor: float) -> None:
+        """Changes the weights so that every choice's logit is multiplied by `factor`."""
+        for weight in self.policy_head.weights:
+            weight.assign(weight * tf.where(self.distribution.is_logit, factor, 1.0))
+        for weight in self.row_head.weights if self.spaces.picked else ():
+            weight.assign(weight * factor)
+
     def value_weight_names(self) -> set[str]:
         """Returns the names of the weights that only the value depends on."""
         return {name for name in self.named_weights() if name.startswith("value_")}
@@ -223,6 +242,23 @@ class ActorCritic(StoredModel):
         """Returns the normalisers that take `Moments`, by observation name or `RETURNS`."""
         rewards = {RETURNS: self.return_statistics, REWARD.name: self.reward_statistics}
         return dict(self.encoder.statistics) | {k: v for k, v in rewards.items() if v is not None}
+
+    def normalizer_updates(self, observations: Arrays, playing: np.ndarray) -> NormalizerUpdates:
+        """Returns what each observation's normaliser needs of the `playing` steps of `[T, B]`."""
+        rows: Arrays = {}
+        for each in self.spaces.sets:
+            rows |= each.real_rows(observations, playing)
+        updates: dict[str, Any] = {}
+        for name in [*self.statistics(), *self.encoder.scalers]:
+            if name == RETURNS:
+                continue
+            if name in rows:
+                values = rows[name][None]
+            else:
+                # Avoid a copy where possible: pickle sends an array that is shared only once.
+                values = observations[name] if playing.all() else observations[name][playing][None]
+            updates[name] = values if name in self.encoder.scalers else Moments.of(values)
+        return updates
 
     def update_statistics(self, moments: Mapping[str, Moments]) -> None:
         """Updates the running statistics with the moments of new data."""
@@ -261,6 +297,10 @@ class ActorCritic(StoredModel):
             inputs[REWARD.name] = rewards[..., None]
         if masks := [tf.cast(observations[leaf.name], tf.float32) for leaf in self.spaces.masks]:
             inputs[MASK_KEY] = tf.concat(masks, axis=-1)
+        if (picked := self.spaces.picked) and picked.is_sequence:
+            lengths = observations[picked.length.name][..., None]
+            has_row = tf.cast(lengths > self.spaces.rows_of_choices, tf.float32)
+            inputs[MASK_KEY] = inputs.get(MASK_KEY, 1.0) * has_row
         return inputs, history
 
     def _heads(
@@ -275,7 +315,8 @@ class ActorCritic(StoredModel):
         `shared` is applied to whatever the value head reads from the policy's layers.
         """
         observed = {name: x for name, x in inputs.items() if name != MASK_KEY}
-        features = self.torso(observed)
+        summarized, rows = self.sets.apply(observed)
+        features = self.torso(summarized)
         policy_input, core_outputs = _fold(features), []
         if self.core is not None:
             outputs, core_state = self.core(features, first, core_state)
@@ -284,9 +325,12 @@ class ActorCritic(StoredModel):
             policy_input = tf.add_n(core_outputs + bypass)
         value_input = shared(policy_input)
         if self.value_torso is not None:
-            value_features = _fold(self.value_torso(observed))
+            value_features = _fold(self.value_torso(self.value_sets.apply(observed)[0]))
             value_input = tf.concat([value_features, *map(shared, core_outputs)], axis=1)
         parameters = self.policy_head(policy_input)
+        if rows is not None:
+            logits = on_each_row(self.row_head, self.row_layer.apply(rows, policy_input))
+            parameters = with_row_outputs(parameters, *self.distribution.row_choices, logits)
         if MASK_KEY in inputs:
             parameters = self.distribution.mask(parameters, _fold(inputs[MASK_KEY]))
         return parameters, self.value_head(value_input)[:, 0], policy_input, core_state

@@ -30,9 +30,10 @@ class RunningMoments(keras.layers.Layer):
         count, mean, variance = (
             tf.cast(w, tf.float64) for w in (self.count, self.mean, self.variance)
         )
-        batch_mean = moments.total / moments.samples
-        batch_variance = tf.nn.relu(moments.squares / moments.samples - batch_mean**2)
-        fraction, delta = moments.samples / (count + moments.samples), batch_mean - mean
+        samples = tf.maximum(moments.samples, 1)  # a set may have had no rows
+        batch_mean = moments.total / samples
+        batch_variance = tf.nn.relu(moments.squares / samples - batch_mean**2)
+        fraction, delta = moments.samples / (count + samples), batch_mean - mean
         variance = (1 - fraction) * (variance + fraction * delta**2) + fraction * batch_variance
         self.count.assign(tf.cast(count + moments.samples, tf.float32))
         self.mean.assign(tf.cast(mean + fraction * delta, tf.float32))

@@ -101,7 +101,7 @@ class ScalerFitter:
         """Adds observations `[..., *shape]`, and returns whether the scaler was fitted again."""
         for batch in batches:
             self._sample.add(batch)
-        if self._sample.count < _REFIT_GROWTH * self._count_at_last_fit:
+        if self._sample.count < max(1, _REFIT_GROWTH * self._count_at_last_fit):
             return False
         centre, scale, _, _, extreme_distance = self._sample.typical()
         parts, residual = [], centre

@@ -10,11 +10,11 @@ import numpy as np
 from keras_a3c.algorithms.steps import Steps
 from keras_a3c.envs.batch import EnvBatch
 from keras_a3c.envs.info import Means, numbers_in
+from keras_a3c.envs.leaves import REWARD, Arrays
 from keras_a3c.envs.ledger import Episode, Step
-from keras_a3c.envs.spaces import REWARD, Arrays
 from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.model.acting import NoiseMaker, StatefulActor
-from keras_a3c.model.moments import RETURNS, Moments, NormalizerUpdates, ReturnTracker
+from keras_a3c.model.moments import RETURNS, NormalizerUpdates, ReturnTracker
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.settings.resolved import ResolvedConfig
 
@@ -60,7 +60,7 @@ class Rollout:
             envs.stagger_copies(longer_than=config.num_local_steps)
         rows = len(envs.first)
         self.envs, self._config, self._info_names = envs, config, info_names
-        self._normalized, self._scaled = list(network.statistics()), list(network.encoder.scalers)
+        self._network = network
         self._as_learned = as_learned or dict
         self._actor = StatefulActor(network, rows, seed, noise)
         self._sees_reward = REWARD in network.extra_inputs
@@ -153,18 +153,10 @@ class Rollout:
     def _moments(self, steps: Steps) -> NormalizerUpdates:
         """Returns the update for each normaliser: moments, or for a scaler the observations."""
         observations, playing = self._as_learned(steps.observations), steps.playing
-        moments = {
-            name: self._returns.moments(steps.rewards, steps.discounts, playing)
-            if name == RETURNS
-            else Moments.of(observations[name], playing)
-            for name in self._normalized
-        }
-        for_scalers = {
-            # Avoid a copy where possible: pickle sends an array that `steps` shares only once.
-            name: observations[name] if playing.all() else observations[name][playing]
-            for name in self._scaled
-        }
-        return {**moments, **for_scalers}
+        updates = dict(self._network.normalizer_updates(observations, playing))
+        if self._network.return_statistics is not None:
+            updates[RETURNS] = self._returns.moments(steps.rewards, steps.discounts, playing)
+        return updates
 
     def _final_observations(self, step: Step) -> Arrays:
         assert step.final_observations is not None

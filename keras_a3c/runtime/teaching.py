@@ -7,10 +7,10 @@ import numpy as np
 
 from keras_a3c.algorithms.steps import Steps
 from keras_a3c.envs.batch import EnvBatch
+from keras_a3c.envs.leaves import Arrays
 from keras_a3c.envs.ledger import Step
 from keras_a3c.envs.policies import BatchActor, BatchPolicy
 from keras_a3c.envs.preprocessing import Preprocessor
-from keras_a3c.envs.spaces import Arrays
 
 
 class Teaching(NamedTuple):

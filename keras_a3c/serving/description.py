@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from keras_a3c.envs.factory import client_environment
-from keras_a3c.envs.spaces import MASK_KEY, REWARD, Arrays, EnvSpaces
+from keras_a3c.envs.leaves import MASK_KEY, REWARD, Arrays
+from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.storage import exports
 from keras_a3c.storage.checkpoint import Score
@@ -14,13 +15,15 @@ from keras_a3c.storage.formats import PolicyInfo
 # How a client uses each kind of tensor. These sentences go into the JSON.
 _USAGE = {
     "observation": "The environment's observation, or the entry of it that `path` leads to.",
+    "rows": "An array from each row of the set that `path` leads to, and then any padding.",
+    "length": "How many rows the set has that `path` leads to, not counting padding.",
     MASK_KEY: "True for each choice that is allowed now.",
     REWARD.name: "The last step's reward, and 0 when an episode starts.",
     "state": "Zeros when an episode starts, and after that the last call's next_state.",
     "noise": "0.5 throughout gives the greedy action. Uniform numbers from 0 to 1 sample one.",
     "action": "The action for env.step, or the entry of it that `path` leads to.",
     "next_state": "The state for the episode's next call.",
-    "value": "The expected return, in the units of training. NaN if an input was not finite.",
+    "value": "The expected return, in the units of training. NaN if an input was not valid.",
     "probabilities": "The probability of each action, when sampling.",
 }
 
@@ -48,10 +51,18 @@ def describe_call(env_spaces: EnvSpaces, inputs: Arrays, outputs: Arrays) -> dic
     paths = {leaf.name: ["observation", *leaf.path] for leaf in observed}
     paths |= {leaf.name: ["action", *leaf.path] for leaf in env_spaces.actions}
 
+    of_sets: dict[str, dict[str, Any]] = {}
+    for each in env_spaces.sequences:
+        path = ["observation", *each.path]
+        of_sets[each.length.name] = {"path": path, "use": _USAGE["length"]}
+        for leaf in each.features:
+            of_sets[leaf.name] = {"shape": ["batch", "rows", *leaf.shape], "path": path}
+            of_sets[leaf.name] |= {"path_in_row": list(leaf.path), "use": _USAGE["rows"]}
+
     def describe_tensor(name: str, array: np.ndarray) -> dict[str, Any]:
         path = paths.get(name, [name])
-        shape = ["batch", *array.shape[1:]]
-        return {"dtype": array.dtype.name, "shape": shape, "path": path, "use": _USAGE[path[0]]}
+        usage = of_sets.get(name) or {"path": path, "use": _USAGE[path[0]]}
+        return {"dtype": array.dtype.name, "shape": ["batch", *array.shape[1:]]} | usage
 
     arrays = {"inputs": inputs, "outputs": outputs}
     tensors = {key: {n: describe_tensor(n, x) for n, x in arrays[key].items()} for key in arrays}

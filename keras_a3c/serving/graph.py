@@ -7,8 +7,10 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
+from keras_a3c.envs.leaves import Arrays
 from keras_a3c.envs.preprocessing import Preprocessor
-from keras_a3c.envs.spaces import Arrays, EnvSpaces
+from keras_a3c.envs.sets import RowSet
+from keras_a3c.envs.spaces import ArraySpec, EnvSpaces
 from keras_a3c.model.architecture import GREEDY_NOISE, Architecture
 from keras_a3c.model.encoder import Tensors
 from keras_a3c.model.network import ActorCritic, build_network
@@ -38,24 +40,27 @@ def step_function(
     network: ActorCritic, env_spaces: EnvSpaces, preprocessor: Preprocessor | None = None
 ) -> Any:
     """Returns `step(observations, state, noise)`, a pure `tf.function` for any batch size."""
+    specs = env_spaces.array_specs(padded=False)
+    specs |= {leaf.name: ArraySpec(leaf.shape, leaf.dtype) for leaf in network.extra_inputs}
     observation_specs = {
-        leaf.name: tf.TensorSpec((None, *leaf.shape), leaf.dtype, leaf.name)
-        for leaf in (*env_spaces.observations, *network.extra_inputs)
+        name: tf.TensorSpec((None, *shape), dtype, name) for name, (shape, dtype) in specs.items()
     }
     state_spec = tf.TensorSpec((None, network.state_size), name="state")
     noise_spec = tf.TensorSpec((None, network.distribution.size), name="noise")
 
     @tf.function(input_signature=[observation_specs, state_spec, noise_spec], autograph=False)
     def step(observations: Tensors, state: tf.Tensor, noise: tf.Tensor) -> Tensors:
-        inputs_are_finite = _are_finite([*observations.values(), state, noise])
+        fixed = [x for name, x in observations.items() if None not in specs[name].shape]
+        faults = [_count_not_finite(x) for x in (*fixed, state, noise) if x.dtype.is_floating]
+        faults += [_count_faults(each, observations) for each in env_spaces.sequences]
         noise = tf.where(tf.abs(noise) < np.inf, noise, GREEDY_NOISE)
         if preprocessor is not None:
             observations = observations | preprocessor.in_graph(observations, tf)
         # The client starts an episode by sending a state of zeros, so nothing needs clearing.
         decision = network.decide(observations, tf.zeros_like(state[:, 0], tf.bool), state, noise)
         # An exported graph cannot raise an error, and a clip or a ReLU may hide a NaN. So a value
-        # of NaN is how the client learns that an input was not finite.
-        value = tf.where(inputs_are_finite, decision.value, np.nan)
+        # of NaN is how the client learns that an input could not be used.
+        value = tf.where(tf.add_n(faults) < 0.5, decision.value, np.nan)
         outputs = decision.actions | {"state": decision.state, "value": value}
         if isinstance(env_spaces.action_space, spaces.Discrete):
             outputs["probabilities"] = tf.nn.softmax(decision.parameters)
@@ -64,17 +69,27 @@ def step_function(
     return step
 
 
-def _are_finite(tensors: list[tf.Tensor]) -> tf.Tensor:
-    """Returns, for each row of the batch, whether all its numbers are finite.
+def _count_not_finite(x: tf.Tensor) -> tf.Tensor:
+    """Returns, for each row of the batch, how many of its numbers are not finite.
 
     This uses only operations that ONNX and LiteRT have. The comparison has to be `<`, because `<=`
     is converted to "not greater" in ONNX, which is true of NaN.
     """
-    counts = []  # of the numbers in each row that are not finite
-    for x in (tf.cast(x, tf.float32) for x in tensors if x.dtype.is_floating):
-        numbers = tf.reshape(x, [-1, math.prod(x.shape[1:])])
-        counts.append(tf.reduce_sum(1 - tf.cast(tf.abs(numbers) < np.inf, tf.float32), 1))
-    return tf.add_n(counts) < 0.5
+    numbers = tf.reshape(tf.cast(x, tf.float32), [-1, math.prod(x.shape[1:])])
+    return tf.reduce_sum(1 - tf.cast(tf.abs(numbers) < np.inf, tf.float32), 1)
+
+
+def _count_faults(row_set: RowSet, observations: Tensors) -> tf.Tensor:
+    """Counts a set's numbers that are not finite, outside its padding, and an impossible length."""
+    lengths = observations[row_set.length.name]
+    given = tf.shape(observations[row_set.features[0].name])[1]
+    present = tf.cast(tf.range(given)[None] < lengths[:, None], tf.float32)
+    most = tf.minimum(given, row_set.capacity) if row_set.capacity else given
+    faults = [tf.cast(lengths < 0, tf.float32), tf.cast(lengths > most, tf.float32)]
+    for leaf in (leaf for leaf in row_set.features if leaf.dtype.kind == "f"):
+        counts = _count_not_finite(tf.reshape(observations[leaf.name], [-1, leaf.size]))
+        faults.append(tf.reduce_sum(present * tf.reshape(counts, tf.shape(present)), 1))
+    return tf.add_n(faults)
 
 
 def raw_step_function(network: ActorCritic, info: PolicyInfo) -> Any:

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from keras_a3c.envs.leaves import Arrays
 from keras_a3c.envs.observations import ObservationReader
 from keras_a3c.envs.preprocessing import Preprocessor
-from keras_a3c.envs.spaces import Arrays, EnvSpaces
+from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.envs.validation import InvalidValueError
 
 
@@ -15,18 +16,27 @@ class InputChecker:
 
     def __init__(self, env_spaces: EnvSpaces) -> None:
         self._reader = ObservationReader(Preprocessor(env_spaces))
-        self._names = [leaf.name for leaf in env_spaces.observations]
+        self._spaces = env_spaces
 
-    def one_row(self, observation: Any, action_mask: Any) -> dict[str, Any]:
-        """Splits one of the environment's observations into named inputs, each a batch of one."""
-        row = self._reader.read(observation, action_mask)
-        return {name: [value] for name, value in zip(self._names, row, strict=True)}
+    def one_row(self, observation: Any, action_mask: Any, others: dict[str, Any]) -> Arrays:
+        """Returns the export's inputs for one of the environment's own observations.
 
-    def checked(self, inputs: dict[str, Any]) -> Arrays:
-        """Checks a batch of each of the export's inputs, and returns the batches as arrays."""
-        arrays = self._reader.checked([inputs[name] for name in self._names])
-        for name in inputs.keys() - arrays.keys():  # the state, and perhaps the reward
-            arrays[name] = values = np.asarray(inputs[name], np.float32)
-            if not (finite := np.isfinite(values)).all():
-                raise InvalidValueError(f"{name} is not finite ({values[~finite][0]})")
-        return arrays
+        Args:
+            others: the state, and perhaps the reward, each as a batch of one.
+        """
+        return self._reader.stack([self._reader.read(observation, action_mask)]) | _finite(others)
+
+    def checked(self, inputs: Arrays) -> Arrays:
+        """Checks a batch of each of the export's inputs."""
+        batch = range(len(inputs["state"]))
+        sets = [[each.unpadded(inputs, i) for i in batch] for each in self._spaces.sequences]
+        arrays = self._reader.checked([*sets, *(inputs[x.name] for x in self._spaces.observations)])
+        return arrays | _finite({name: inputs[name] for name in inputs.keys() - arrays.keys()})
+
+
+def _finite(inputs: dict[str, Any]) -> Arrays:
+    arrays = {name: np.asarray(values, np.float32) for name, values in inputs.items()}
+    for name, values in arrays.items():
+        if not (finite := np.isfinite(values)).all():
+            raise InvalidValueError(f"{name} is not finite ({values[~finite][0]})")
+    return arrays

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_a3c.envs.spaces import REWARD, Arrays, EnvSpaces
+from keras_a3c.envs.leaves import REWARD, Arrays
+from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.envs.validation import InvalidValueError, checked_reward
 from keras_a3c.errors import ConfigError
 from keras_a3c.model.architecture import GREEDY_NOISE
@@ -58,10 +59,10 @@ class Policy:
         if state.shape != (self.state_size,):
             raise ConfigError(f"state has shape {state.shape}, not ({self.state_size},).")
         try:
-            inputs = self._checker.one_row(observation, action_mask) | {"state": state[None]}
+            others: dict[str, Any] = {"state": state[None]}
             if reward is not None:
-                inputs[REWARD.name] = [checked_reward(reward)]
-            arrays = self._checker.checked(inputs)
+                others[REWARD.name] = [checked_reward(reward)]
+            arrays = self._checker.one_row(observation, action_mask, others)
         except InvalidValueError as error:
             raise ConfigError(f"{error}.") from error
         random = None if (self.greedy if greedy is None else greedy) else self._random

@@ -31,6 +31,8 @@ class EnvKind:
     agents: int = 1  # in one copy of the environment
     fixed_copies: int | None = None  # the size of the factory's VectorEnv, if it cannot be chosen
     image_names: tuple[str, ...] = ()  # the observation's entries that are read as images
+    set_names: tuple[str, ...] = ()  # those that are read as sets
+    set_size: int | None = None  # the default `max_set_size`. None if there is no Sequence
     entries: int = 1  # how many entries the observation has
     categories: int = 0  # the most values that one discrete number of the observation can take
     observation_bytes: int = 4
@@ -102,6 +104,7 @@ def resolve(config: Config, kind: EnvKind, algorithm_defaults: Defaults) -> Reso
         **_BASE,
         "envs_per_runner": lambda config: math.ceil(envs / config.num_runners),
         "images": kind.image_names,
+        "max_set_size": kind.set_size,
         "join_entries": lambda config: kind.entries > _MANY_ENTRIES and config.torso in TORSOS,
         "scale_one_hots": lambda config: (
             kind.categories > MANY_CATEGORIES
@@ -160,3 +163,20 @@ def _check(config: ResolvedConfig, kind: EnvKind) -> None:
         raise ConfigError("--scale_one_hots needs a built-in torso. Your own gets plain numbers.")
     if config.torso_kwargs and config.torso in TORSOS:
         raise ConfigError("--torso_kwargs needs --torso=module:function.")
+    if kind.set_names:
+        _check_sets(config, kind.set_names[0])
+
+
+def _check_sets(config: ResolvedConfig, name: str) -> None:
+    if config.frame_stack > 1:
+        raise ConfigError(
+            f"--frame_stack cannot stack the set {name}, because its rows have no fixed places. "
+            "Put each thing's earlier values into its row, or rely on the recurrent core."
+        )
+    if config.torso not in TORSOS:
+        raise ConfigError(f"The set {name} needs a built-in torso, not --torso={config.torso}.")
+    if config.pick_from and config.previous_action:
+        raise ConfigError(
+            "--pick_from needs --noprevious_action, because a row's number means nothing a step "
+            "later. Mark the thing that was picked in its row instead."
+        )

@@ -166,6 +166,20 @@ class ResolvedConfig:
         "The observation's entries to read as images: their names, none, or all that have an "
         "image's shape.",
     )
+    sets: tuple[str, ...] = _inputs(
+        parsers.names,
+        (),
+        "The observation's tables to read as rows in no order, as a Sequence always is.",
+    )
+    pick_from: str | None = _inputs(
+        _OPTIONAL_TEXT, None, "The set whose row i is meant by choice i of a Discrete action."
+    )
+    max_set_size: int | None = _inputs(
+        parsers.optional(parsers.integer(1, 100_000)),
+        AUTO,
+        "The most rows that a Sequence has in training. With --pick_from, any later choices are "
+        "ordinary ones, such as waiting.",
+    )
     join_entries: bool = _inputs(
         parsers.boolean, AUTO, "Join the observation's small entries into one, which is faster."
     )

@@ -67,6 +67,7 @@ def warnings_by_flag(
             "without --normalize_observations",
         ),
         (["imitate_columns"], config.imitate_columns and not config.imitate, "without --imitate"),
+        (["max_set_size"], not kind.set_size, "without a Sequence in the observation"),
         (["noop_max"], not kind.atari, "outside Atari"),
         (["queue_length"], config.synchronous, "with --synchronous"),
         (["ray_address"], config.runtime != "ray", "without --runtime=ray"),

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from keras_a3c.envs.sets import SetOptions
 from keras_a3c.envs.space_json import spaces_from_json, spaces_to_json
 from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.settings.resolved import ResolvedConfig
@@ -52,4 +53,5 @@ class PolicyInfo:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "PolicyInfo":
         config = ResolvedConfig.from_text(stored["settings"])
-        return cls(config, spaces_from_json(stored["spaces"], config.action_mask), stored["step"])
+        spaces = spaces_from_json(stored["spaces"], config.action_mask, SetOptions.of(config))
+        return cls(config, spaces, stored["step"])

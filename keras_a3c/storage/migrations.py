@@ -40,6 +40,9 @@ _ADDED_SETTINGS = {
     "imitate_columns": "{}",
     "baseline": "none",
     "constraints": "{}",
+    "sets": "none",
+    "pick_from": "none",
+    "max_set_size": "none",
 }
 _REMOVED_SETTINGS = {"strict_observations"}
 _ALWAYS_STORED = GENERAL_OPTIONS.keys() - _ADDED_SETTINGS.keys() - {"run_dir", "export_dir"}

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from keras_a3c.console import say
 from keras_a3c.envs.reading import describe_reading
+from keras_a3c.model.architecture import Architecture
 from keras_a3c.settings.parsers import to_text
 from keras_a3c.settings.variants import TORSOS
 from keras_a3c.training.plan import Plan
@@ -14,11 +15,14 @@ def announce(plan: Plan, run_dir: Path) -> None:
     config, name = plan.config, plan.env_factory.name
     heading = f"Resuming {name} at step {plan.first_step:,}" if plan.resumed else f"Training {name}"
     say(f"{heading} with {config.algorithm} in {run_dir}")
-    for entry, reading in describe_reading(plan.preprocessor, config.torso in TORSOS).items():
+    readings = describe_reading(plan.preprocessor, config.torso in TORSOS, plan.findings.set_sizes)
+    for entry, reading in readings.items():
         say(f"  {entry}: {reading}")
     layers = [f"the torso {config.torso}"]
     if config.torso in TORSOS:
         layers = [f"convolutions of {to_text(config.conv_filters)}"] if plan.kind.images else []
+        if plan.kind.set_names:
+            layers.append(f"layers of {Architecture.of(config).row_units} that the rows share")
         layers += [f"dense layers of {to_text(config.hidden_units)}"] if config.hidden_units else []
     layers.append(f"{config.core} of {config.lstm_units}" if config.lstm_units else "no memory")
     say(f"  model: {'; '.join(layers)}")

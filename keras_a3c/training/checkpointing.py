@@ -9,6 +9,7 @@ import numpy as np
 
 from keras_a3c.algorithms.learner import Learner
 from keras_a3c.console import warn
+from keras_a3c.envs.sets import with_rows
 from keras_a3c.evaluation.schedule import crossed
 from keras_a3c.evaluation.selection import Candidate
 from keras_a3c.model.weights import arrays_to_vector, vector_to_arrays
@@ -129,6 +130,9 @@ class Checkpointer:
         if (replay := self._learner.algorithm.replay) is None:
             return
         for arrays in read_replay(self._status.folder.checkpoints, warn):
+            for each in self._plan.preprocessor.spaces.sequences:  # `max_set_size` may have grown
+                for name in (f"observations/{leaf.name}" for leaf in each.features):
+                    arrays[name] = with_rows(arrays[name], each.capacity or 0)
             replay.restore(arrays)
         self._saved_replay = _SavedReplay(self._status.step, replay.end, len(replay))
         expected = min(saved_length, replay.capacity)

@@ -6,7 +6,9 @@ import numpy as np
 from gymnasium import spaces
 
 from keras_a3c.envs.batch import Description
-from keras_a3c.envs.spaces import EnvSpaces, Leaf
+from keras_a3c.envs.leaves import Leaf
+from keras_a3c.envs.sets import DEFAULT_SET_SIZE, SetOptions
+from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.envs.typical_values import Typical
 from keras_a3c.envs.validation import Warnings
 from keras_a3c.errors import ConfigError
@@ -26,23 +28,28 @@ def kind_of(description: Description, config: Config) -> EnvKind:
     if config.images is not AUTO:
         images = env_spaces.image_names(config.images)
     elif config.frame_size not in (AUTO, None):
-        images = (env_spaces.inputs[0].name,)
+        images = tuple(leaf.name for leaf in env_spaces.inputs[:1])
     else:
-        images = tuple(leaf.name for leaf in env_spaces.inputs if leaf.looks_like_picture)
-    categorical = [leaf for leaf in env_spaces.inputs if leaf.is_categorical]
+        images = tuple(x.name for x in env_spaces.inputs if x.looks_like_picture and not x.is_table)
+    sizes = [each.capacity for each in env_spaces.sequences if each.capacity]
+    set_size = max(sizes, default=DEFAULT_SET_SIZE) if env_spaces.sequences else None
+    categorical = [leaf for leaf in env_spaces.read_leaves if leaf.is_categorical]
     boxes = [leaf for leaf in env_spaces.actions if isinstance(leaf.space, spaces.Box)]
+    sized = env_spaces.with_capacity(SetOptions.of(config).max_set_size or set_size)
     return EnvKind(
         atari=description.atari,
         atari_screen=description.atari_screen,
         images=bool(images),
-        vectors=len(images) < len(env_spaces.inputs),
+        vectors=len(images) < len(env_spaces.inputs) + len(env_spaces.sequences),
         continuous=bool(boxes),
         bounded_actions=all(leaf.is_bounded_box for leaf in boxes),
         agents=description.agents,
         fixed_copies=description.fixed_copies,
         image_names=images,
+        set_names=tuple(each.name for each in env_spaces.sets),
+        set_size=set_size,
         episode_limit=description.episode_limit,
-        observation_bytes=max(1, env_spaces.observation_bytes),
+        observation_bytes=max(1, sized.observation_bytes),
         entries=len(env_spaces.inputs),
         categories=max((int(leaf.choices()[0].max()) for leaf in categorical), default=0),
         observes_mask=bool(env_spaces.masks) and not env_spaces.given_mask,
@@ -71,7 +78,7 @@ def rounding_warnings(
     """Warns of the first number in each observation entry that float32 or float16 rounds away."""
     centres_first = config.normalize_observations and config.robust_scaling
     warnings = {}
-    for leaf in (leaf for leaf in env_spaces.inputs if leaf.name in readings):
+    for leaf in (leaf for leaf in env_spaces.read_leaves if leaf.name in readings):
         if leaf.exceeds_float32 and not centres_first:
             dtype = np.dtype(np.float32)
             remedy = "Pass --normalize_observations and --robust_scaling, which centre it first"

@@ -25,6 +25,7 @@ _DEAR_SECONDS, _DEAR_SECONDS_WITH_IMAGES = 0.005, 0.05
 _WAITING_CPU_SHARE = 0.1
 _MAX_DEAR_COPIES = 8  # of a slow simulator, over all runners
 _SECONDS_BETWEEN_STATISTICS = 10
+_MIN_SET_SIZE = 32
 # These ask for memory, which SAC does not have by default, or for weights that are PPO's.
 _ASKING_FOR_PPO = ("core", "lstm_units", "load")
 
@@ -37,6 +38,13 @@ def fitted(
     What the user chose is never changed.
     """
     notes, for_speed = [], {}
+    is_open = not (asked.synchronous or asked.pick_from or "max_set_size" in chosen_settings(asked))
+    if is_open and findings.set_sizes:
+        # Padding costs as much time as real rows, but another policy may meet more of them.
+        most = max(most for _, most in findings.set_sizes.values())
+        size: dict[str, Any] = {"max_set_size": max(_MIN_SET_SIZE, 2 * most)}
+        notes.append(_note(size, f"a set had up to {most:,} rows in random play"))
+        asked = dataclasses.replace(asked, **size)
     # A synchronous run has to repeat, a preset is already tuned, and a cluster has other machines.
     may_use_timing = not (asked.synchronous or asked.preset or asked.runtime == "ray")
     if may_use_timing and (seconds := findings.step_seconds):

@@ -112,7 +112,8 @@ def _loaded_policy(config: ResolvedConfig, env_spaces: EnvSpaces) -> PolicySourc
         return None  # a resumed run has its weights, and can do without the pull
     policy = dataclasses.replace(folder.policy("best", warn), optimizer={})
     # Only the run's own architecture has passed the check of trust.
-    if Architecture.of(policy.info.config) != Architecture.of(config):
+    architecture = Architecture.of(policy.info.config)._replace(max_set_size=config.max_set_size)
+    if architecture != Architecture.of(config):
         return None
     stored = StoredPolicy(policy.info, policy, folder.path, trust=True)
     source = PolicySource(str(config.load), stored=stored, greedy=False)

@@ -13,6 +13,7 @@ from keras_a3c.algorithms.interface import Workload
 from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.errors import ConfigError
 from keras_a3c.machine import available_memory
+from keras_a3c.model.architecture import Architecture
 from keras_a3c.settings.defaults import EnvKind
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.settings.variants import TORSOS
@@ -27,7 +28,7 @@ def check_memory(
     config: ResolvedConfig, kind: EnvKind, env_spaces: EnvSpaces, workload: Workload
 ) -> None:
     """Raises `ConfigError` if the run cannot fit, naming the flags behind its largest part."""
-    inputs = sum(spaces.flatdim(leaf.space) for leaf in env_spaces.inputs if not leaf.is_image)
+    inputs = sum(spaces.flatdim(leaf.space) for leaf in env_spaces.read_leaves if not leaf.is_image)
     pixels = sum(leaf.size for leaf in env_spaces.inputs if leaf.is_image)
     outputs = sum(spaces.flatdim(leaf.space) for leaf in env_spaces.actions)
     core = [config.lstm_units] * 2 if config.lstm_units else []
@@ -38,11 +39,14 @@ def check_memory(
 
     action_bytes = _FLOAT_BYTES * sum(leaf.size for leaf in env_spaces.actions)
     step_bytes = env_spaces.observation_bytes + action_bytes + _SCALAR_COLUMN_BYTES
-    activation_bytes = _FLOAT_BYTES * (pixels * config.frame_stack + 2 * sum(widths))
+    units = 4 * Architecture.of(config).row_units
+    in_sets = sum((each.capacity or 0) * (each.row_size + units) for each in env_spaces.sets)
+    activation_bytes = _FLOAT_BYTES * (pixels * config.frame_stack + 2 * sum(widths) + in_sets)
     processes = config.num_runners * (config.runtime == "local") + 1 + bool(config.eval_episodes)
     # A trajectory is in its runner, in the queue, and twice in the trainer.
     steps_in_flight = config.num_runners * kind.trajectory_steps(config) * (config.queue_length + 3)
     wide = f", and the action space's {outputs:,} outputs" if 2 * outputs > sum(widths) else ""
+    wide += ", --max_set_size" if env_spaces.sequences else ""
     parts = {
         "processes (--num_runners)": processes * _PROCESS_BYTES,
         f"the batch (--num_runners, --envs_per_runner, --num_local_steps, --queue_length{wide})": (

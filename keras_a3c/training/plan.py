@@ -4,6 +4,8 @@ import contextlib
 import dataclasses
 from pathlib import Path
 
+import numpy as np
+
 from keras_a3c.algorithms.interface import Algorithm, Workload, find_algorithm, resolve_run
 from keras_a3c.console import warn
 from keras_a3c.envs.check import BEFORE_TRAINING, UNUSED_MASK, Effort, Findings
@@ -11,6 +13,7 @@ from keras_a3c.envs.factory import EnvFactory, EnvFn, find_env, for_evaluation
 from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.space_json import same_interface
 from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.errors import ConfigError, nearest
 from keras_a3c.logs.log import read_log
 from keras_a3c.model.architecture import Architecture
@@ -124,8 +127,10 @@ def make_plan(
         findings, fit_notes = survey.play(), list[str]()
         if fit and not resumed:
             asked, fit_notes = fitted(asked, kind, env_spaces, findings)
+            kind = kind_of(survey.description, asked)
             config, algorithm, workload = resolve_run(asked, kind)
             preprocessor = Architecture.of(config).preprocessor(env_spaces)
+            check_memory(config, kind, preprocessor.spaces, workload)
         if config.envs_per_runner > 1:
             survey.check_two_copies()
     if workload.relabelling_flag and findings.goal_fault:
@@ -140,8 +145,10 @@ def make_plan(
         eval_findings = _survey_eval_env(eval_factory, env_spaces, config, effort)
         findings.warnings = eval_findings.warnings | findings.warnings
         random_episodes = eval_findings.episodes
+        _check_set_sizes(preprocessor.spaces, eval_findings)
 
     _check_limits(config, findings)
+    _check_set_sizes(preprocessor.spaces, findings)
     info_names = algorithm.info_columns(config)
     guides = find_guides(
         config,
@@ -193,6 +200,14 @@ def _check_limits(config: ResolvedConfig, findings: Findings) -> None:
             f"info, which had {known:.300}.{nearest(name, findings.info_names)} Return it at "
             "every step."
         )
+
+
+def _check_set_sizes(model_spaces: EnvSpaces, findings: Findings) -> None:
+    for each in model_spaces.sequences:
+        try:
+            each.padded_size(np.array(findings.set_sizes.get(each.name, ())))
+        except InvalidValueError as error:
+            raise ConfigError(f"In random play, {error}.") from None
 
 
 def _survey_eval_env(

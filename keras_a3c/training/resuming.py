@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from keras_a3c.envs.sets import DEFAULT_SET_SIZE
 from keras_a3c.errors import ConfigError
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.backend import import_tensorflow
@@ -34,7 +35,7 @@ def resumed_config(
     if resumed:
         before = resumed.info.config
         fixed = [name for name, option in GENERAL_OPTIONS.items() if option.fixed]
-        check_unchanged([*fixed, *Architecture._fields], config, vars(before), folder)
+        check_unchanged([*fixed, *_kept_architecture(before, config)], config, vars(before), folder)
         # `setting_values` imports the checkpoint's algorithm. That is safe only now that it is
         # known to be the same as `config.algorithm`, which the user gave or `trust.py` passed.
         own = [name for name, option in algorithm_options(config.algorithm).items() if option.fixed]
@@ -58,13 +59,25 @@ def check_unchanged(
 
 def with_architecture_of(loaded: ResolvedConfig, config: Config, *, trust: bool) -> Config:
     """Returns `config` with the model of the run that `--load` names, or refuses another model."""
-    architecture, chosen = Architecture.of(loaded)._asdict(), chosen_settings(config)
+    architecture, chosen = _kept_architecture(loaded, config), chosen_settings(config)
     for name, value in architecture.items():
         if chosen.get(name, value) != value:
             raise ConfigError(_mismatch(name, chosen[name], value, f"--load={config.load}"))
     not_chosen = [name for name in ("core", "torso") if name not in chosen]
     _check_code(architecture, not_chosen, Path(config.load), trust=trust)
     return with_stored_settings(chosen | architecture, given_settings(config))
+
+
+def _kept_architecture(before: ResolvedConfig, config: Config) -> dict[str, Any]:
+    """Returns the stored model's settings that have to stay.
+
+    The weights suit any number of rows, so `max_set_size` may grow unless it divides the choices.
+    """
+    architecture = Architecture.of(before)._asdict()
+    size = chosen_settings(config).get("max_set_size") or 0
+    if not before.pick_from and size > (before.max_set_size or DEFAULT_SET_SIZE):
+        del architecture["max_set_size"]
+    return architecture
 
 
 def _check_code(

@@ -10,7 +10,6 @@ from keras_a3c.algorithms.learner import Learner
 from keras_a3c.algorithms.lessons import Lessons
 from keras_a3c.algorithms.steps import Steps
 from keras_a3c.console import say, warn
-from keras_a3c.model.moments import RETURNS, Moments
 from keras_a3c.model.weights import weights_loader
 from keras_a3c.runtime.teaching import Teaching
 from keras_a3c.seeds import Stream, derive_seeds
@@ -170,10 +169,7 @@ class WarmStart:
         # A fixed stride could miss a cycle, such as the hours of a day.
         rows = np.random.default_rng(0).choice(count, min(count, _STATISTICS_STEPS), replace=False)
         sample = {name: column[None, rows] for name, column in log.observations.items()}
-        moments = {
-            name: Moments.of(sample[name]) for name in network.statistics() if name != RETURNS
-        }
-        self._learner.warm_up([moments | {name: sample[name] for name in network.encoder.scalers}])
+        self._learner.warm_up([network.normalizer_updates(sample, np.ones((1, len(rows)), bool))])
 
     def _offer_to_algorithm(self, log: Steps, info_names: Sequence[str]) -> None:
         algorithm = self._learner.algorithm

@@ -23,7 +23,9 @@ MASK = spaces.MultiBinary(2)
 @pytest.mark.parametrize(
     ("observation", "action", "message"),
     [
-        (spaces.Sequence(TWO), TWO, "observation is a Sequence space"),
+        (BOX, spaces.Sequence(TWO), "action is a Sequence space"),
+        (spaces.Sequence(spaces.Sequence(TWO)), TWO, "row of observation is a Sequence space"),
+        (spaces.Graph(BOX, None), TWO, "a Graph space.*Observe the nodes as a Sequence"),
         (BOX, spaces.Tuple([TWO, spaces.Text(3)]), r"action\[1\] is a Text space"),
         (
             spaces.Dict(action_mask=MASK, x=BOX),

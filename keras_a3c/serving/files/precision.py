@@ -20,7 +20,7 @@ def needs_float64(env_spaces: EnvSpaces, stats: ObservationStats, file_format: F
     raises `ConfigError`.
     """
     worst = (0.0, "")
-    for leaf in env_spaces.inputs:
+    for leaf in env_spaces.read_leaves:
         if not (leaf.exceeds_float32 and leaf.name in stats):
             continue
         centres, scales = (np.ravel(each) for each in stats[leaf.name])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_a3c.envs.spaces import Arrays
+from keras_a3c.envs.leaves import Arrays
 
 MAX_BYTES = 16 * 2**20
 MAX_NESTING = 32
@@ -30,7 +30,7 @@ class InputSpec(NamedTuple):
     """The dtype and the shape of one of a signature's inputs."""
 
     dtype: np.dtype
-    shape: tuple[int, ...]  # without the batch axis
+    shape: tuple[int, ...]  # without the batch axis, and with -1 for the rows of a set
 
 
 class PredictRequest:
@@ -103,15 +103,20 @@ def _to_array(name: str, rows: Any, spec: InputSpec) -> np.ndarray:
     This is stricter than `numpy.array`, which would read 1.5 as the integer 1, and "2" or true as a
     number.
     """
-    expected = f"{name} has to have the shape [{', '.join(['batch', *map(str, spec.shape)])}]"
+    sizes = ["rows" if size < 0 else str(size) for size in spec.shape]
+    expected = f"{name} has to have the shape [{', '.join(['batch', *sizes])}]"
     if not isinstance(rows, list) or not rows:
         raise RequestError(f"{expected}, but has no rows.")
-    values = rows
+    values, shape = rows, [len(rows)]
     for axis, size in enumerate(spec.shape, start=1):
-        if set(map(type, values)) != {list}:
+        if set(map(type, values)) - {list}:
             raise RequestError(f"{expected}, but has no axis {axis}.")
-        if wrong_lengths := set(map(len, values)) - {size}:
-            raise RequestError(f"{expected}, but its axis {axis} has length {min(wrong_lengths)}.")
+        shape.append(len(values[0]) if size < 0 else size)
+        if wrong_lengths := set(map(len, values)) - {shape[-1]}:
+            advice = " Pad every set to the same number of rows." if size < 0 else ""
+            raise RequestError(
+                f"{expected}, but its axis {axis} has length {min(wrong_lengths)}.{advice}"
+            )
         values = list(itertools.chain.from_iterable(values))
     if wrong_types := set(map(type, values)) - _JSON_TYPES[spec.dtype.kind]:
         if list in wrong_types:
@@ -120,6 +125,6 @@ def _to_array(name: str, rows: Any, spec: InputSpec) -> np.ndarray:
         raise RequestError(f"{name} has {example[:100]}, which is not of type {spec.dtype}.")
     try:
         with np.errstate(over="raise"):
-            return np.array(values, spec.dtype).reshape(len(rows), *spec.shape)
+            return np.array(values, spec.dtype).reshape(shape)
     except (OverflowError, FloatingPointError):
         raise RequestError(f"{name} has a number outside the range of {spec.dtype}.") from None
