@@ -96,7 +96,20 @@ def _for_choices(kind: EnvKind) -> Defaults:
             return 2e-3 if _is_short(config) else 3e-3
         return 1e-3 if config.normalize_advantages else 4e-3
 
+    def aims_at_ending(config: Any) -> bool:
+        """If episodes end, their last reward matters, and a random policy puts that off.
+
+        A task that only goes on has noisier returns, so it needs a short horizon and more entropy.
+        """
+        return kind.terminates and config.optimizer == "muon"
+
+    def entropy_coef(config: Any) -> float:
+        if aims_at_ending(config):
+            return 0.01
+        return 0.025 if config.normalize_advantages else 0.02
+
     return {
+        "gamma": lambda config: 0.995 if aims_at_ending(config) else 0.99,
         "num_epochs": lambda config: 4 if _is_short(config) else 2,
         "num_minibatches": num_minibatches,
         "gae_lambda": lambda config: 0.97 if config.optimizer == "muon" else 0.95,
@@ -105,7 +118,7 @@ def _for_choices(kind: EnvKind) -> Defaults:
         "normalize_advantages": lambda config: (
             config.optimizer == "muon" or not config.normalize_rewards
         ),
-        "entropy_coef": lambda config: 0.025 if config.normalize_advantages else 0.02,
+        "entropy_coef": entropy_coef,
         "entropy_schedule": "linear",
         "log_barrier": lambda config: 0.7 if config.normalize_advantages else 1.0,
     }

@@ -37,6 +37,7 @@ class EnvKind:
     categories: int = 0  # the most values that one discrete number of the observation can take
     observation_bytes: int = 4
     episode_limit: int | None = None  # the environment's own time limit, in steps
+    terminates: bool = False  # most episodes of random play were seen to end before any limit
     observes_mask: bool = False  # the observation has an action mask in it
     goals: bool = False  # it has achieved and desired goals, and `compute_reward`
 

@@ -1,12 +1,13 @@
 """Classifies a run's environment, refuses an untrainable one, and warns of lost precision."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from gymnasium import spaces
 
 from keras_a3c.envs.batch import Description
 from keras_a3c.envs.leaves import Leaf
+from keras_a3c.envs.ledger import Episode
 from keras_a3c.envs.sets import DEFAULT_SET_SIZE, SetOptions
 from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.envs.typical_values import Typical
@@ -22,8 +23,14 @@ from keras_a3c.settings.resolved import ResolvedConfig
 _MAX_SPACING = 0.25
 
 
-def kind_of(description: Description, config: Config) -> EnvKind:
-    """Returns the facts about an environment that the default settings depend on."""
+def kind_of(description: Description, config: Config, episodes: Sequence[Episode] = ()) -> EnvKind:
+    """Returns the facts about an environment that the default settings depend on.
+
+    Args:
+        episodes: those of random play. How many there are depends on the clock, so a synchronous
+            run ignores them, and so does a preset, which is already tuned.
+    """
+    episodes = () if config.synchronous or config.preset else episodes
     env_spaces = description.spaces
     if config.images is not AUTO:
         images = env_spaces.image_names(config.images)
@@ -52,6 +59,7 @@ def kind_of(description: Description, config: Config) -> EnvKind:
         observation_bytes=max(1, sized.observation_bytes),
         entries=len(env_spaces.inputs),
         categories=max((int(leaf.choices()[0].max()) for leaf in categorical), default=0),
+        terminates=2 * sum(each.truncated for each in episodes) < len(episodes),
         observes_mask=bool(env_spaces.masks) and not env_spaces.given_mask,
         goals=description.goals,
     )

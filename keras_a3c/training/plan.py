@@ -127,7 +127,7 @@ def make_plan(
         findings, fit_notes = survey.play(), list[str]()
         if fit and not resumed:
             asked, fit_notes = fitted(asked, kind, env_spaces, findings)
-            kind = kind_of(survey.description, asked)
+            kind = kind_of(survey.description, asked, findings.episodes)
             config, algorithm, workload = resolve_run(asked, kind)
             preprocessor = Architecture.of(config).preprocessor(env_spaces)
             check_memory(config, kind, preprocessor.spaces, workload)
