@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from keras_a3c.model.network import ActorCritic
 
 _RECENT_SHARE = 0.1  # of the run, for `recent_reward_scale`
+_CENTERING_RATE = 0.5  # the share of the mean error that one step of `center_values` removes
 
 
 class PPOSettings(PolicyGradientSettings):
@@ -69,6 +70,13 @@ class PPOSettings(PolicyGradientSettings):
         parsers.boolean,
         False,
         "If the copies' episodes end together, cut one of each short, so that they no longer do.",
+        auto=True,
+    )
+    center_values: bool = setting(
+        parsers.boolean,
+        False,
+        "Move the value's bias straight to the mean of its targets, so that the other weights "
+        "learn only how states differ.",
         auto=True,
     )
     recent_reward_scale: bool = setting(
@@ -152,6 +160,9 @@ class PPO(Algorithm):
         with tf.GradientTape() as tape:
             core_state = steps.core_state[0]
             outputs = self.network.unroll(steps.inputs, steps.first, core_state, steps.samples)
+            if settings.center_values:
+                offset = tf.stop_gradient(tf.reduce_mean(weights * (steps.targets - outputs.values)))
+                outputs = outputs._replace(values=outputs.values + offset)
             # The ratio is to the runner's probabilities, so clipping also bounds the policy lag.
             log_ratios = outputs.log_probs - steps.log_probs
             metrics = actor_critic_loss(
@@ -168,7 +179,11 @@ class PPO(Algorithm):
                 metrics["loss"] -= entropy_coef * settings.log_barrier * barrier
         clipped = tf.cast(tf.abs(tf.math.expm1(log_ratios)) > clip_range, tf.float32)
         metrics["clip_fraction"] = tf.reduce_mean(weights * clipped)
-        return metrics | self.optimizer.minimize(tape, metrics["loss"], remaining)
+        metrics |= self.optimizer.minimize(tape, metrics["loss"], remaining)
+        if settings.center_values:
+            shift = tf.where(metrics["skipped"] > 0, 0.0, _CENTERING_RATE * offset)
+            self.network.value_head.bias.assign_add(shift[None])
+        return metrics
 
     def _sequences(self, steps: Steps) -> Steps:
         """Returns the sequences to shuffle, with the columns that stay the same in every epoch."""

@@ -73,6 +73,8 @@ def _for_vectors(kind: EnvKind) -> Defaults:
         ),
         # Early play can cost a hundred times what later play does, and would dominate the scale.
         "recent_reward_scale": True,
+        # In a task that goes on, values differ between states by a small part of their mean.
+        "center_values": True,
     }
 
 
