@@ -161,7 +161,9 @@ class PPO(Algorithm):
             core_state = steps.core_state[0]
             outputs = self.network.unroll(steps.inputs, steps.first, core_state, steps.samples)
             if settings.center_values:
-                offset = tf.stop_gradient(tf.reduce_mean(weights * (steps.targets - outputs.values)))
+                offset = tf.stop_gradient(
+                    tf.reduce_mean(weights * (steps.targets - outputs.values))
+                )
                 outputs = outputs._replace(values=outputs.values + offset)
             # The ratio is to the runner's probabilities, so clipping also bounds the policy lag.
             log_ratios = outputs.log_probs - steps.log_probs

@@ -19,6 +19,9 @@ _INTERVAL_SHARE = 0.1
 # A short run's allowances are scaled up until its test gets this much, though in steps never more
 # than the run has trained.
 _MIN_TEST_SECONDS, _MIN_TEST_STEPS = 1.0, 2000
+# Under `--constraints`, evaluations and final comparisons get this many times their share. The best
+# policy is just inside its limits, and telling that apart from just outside takes many episodes.
+_FACTOR_WITH_LIMITS = 5
 
 
 class Allowances:
@@ -33,19 +36,20 @@ class Allowances:
     ) -> None:
         self._in_steps, self._has_interval = config.synchronous, fixed_interval(config) is not None
         self._start = self._last_evaluation = self._now(first_step)
+        self._factor = _FACTOR_WITH_LIMITS if config.constraints else 1
         if only_to_finish:
             self._start -= first_step if self._in_steps else first_second
 
     def during_training(self, step: int) -> float:
         """Returns the allowance of an evaluation that begins now. Call it once for each."""
-        allowance, now = self._allowance(_EVALUATION_SHARE, step), self._now(step)
+        allowance, now = self._allowance(self._factor * _EVALUATION_SHARE, step), self._now(step)
         interval, self._last_evaluation = now - self._last_evaluation, now
         if self._has_interval:
             return min(allowance, _INTERVAL_SHARE * interval)
         return allowance
 
     def final_comparison(self, step: int) -> float:
-        return self._allowance(_FINAL_COMPARISON_SHARE, step)
+        return self._allowance(self._factor * _FINAL_COMPARISON_SHARE, step)
 
     def test(self, step: int) -> float:
         return self._allowance(_TEST_SHARE, step)

@@ -43,7 +43,7 @@ class EvaluationSchedule:
     def __init__(self, config: ResolvedConfig, first_step: int) -> None:
         self._interval, self._target = fixed_interval(config), config.stop_at_score
         self._earliest_step = min(config.stats_interval, (config.num_timesteps or math.inf) / 10)
-        self._cores = available_cores()
+        self._cores, self._has_limits = available_cores(), bool(config.constraints)
         self._last_step = first_step
         self._purpose: Purpose = "best"
         self._started: dict[Purpose, float] = {"best": -math.inf, "target": -math.inf}
@@ -72,6 +72,8 @@ class EvaluationSchedule:
         shares: dict[Purpose, float] = {
             "best": _SHARE_NEAR_BEST if forecast is None or forecast >= to_beat else _SHARE_FAR
         }
+        if self._has_limits:  # their multipliers are steered by what evaluations find
+            shares["best"] = _SHARE_NEAR_TARGET
         if forecast is not None and self._target is not None and forecast >= self._target:
             shares["target"] = _SHARE_NEAR_TARGET
         for purpose, share in shares.items():
