@@ -125,6 +125,14 @@ def test_the_shop_goes_from_its_rules_log_to_a_policy_that_beats_the_rule():
     assert Path("episode.png").exists()
 
 
+@pytest.mark.slow
+def test_the_taxi_learns_whom_to_pick():
+    [task] = (block for block in code_blocks("environments.md") if "class Dispatch" in block)
+    [command] = (block for block in code_blocks("environments.md", "sh") if "dispatch" in block)
+    Path("dispatch.py").write_text(task)
+    assert "clearly ahead of random play" in run(*shlex.split(command)[1:]).stdout
+
+
 def test_a_team_is_given_identities_and_served_in_one_batch():
     *_, team, client = code_blocks("environments.md")
     Path("team.py").write_text(team)

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+from keras_a3c import Config
+from keras_a3c.training.plan import make_plan
 from tests.lab import Lab
-from tests.tasks import Counter
+from tests.tasks import Counter, Endless
 
 SMALL = {"lstm_units": 0, "hidden_units": (4,), "optimizer": "adam", "num_local_steps": 4}
 
@@ -19,6 +21,30 @@ def test_huge_early_rewards_leave_the_scale(recent, low, high):
             env.reward = 1.0
         lab.learn(lab.rollout.play())
     assert low < np.sqrt(lab.network.return_statistics.variance.numpy()) < high
+
+
+@pytest.mark.parametrize(("centered", "expected"), [(True, 100), (False, 0)])
+def test_centred_values_reach_a_large_mean_without_any_gradient(centered, expected):
+    """A reward of 10 at every step is worth 10 / (1 - 0.9)."""
+    settings = {"gamma": 0.9, "normalize_rewards": False, "learning_rate": 0, **SMALL}
+    lab = Lab("tests.tasks:Endless", [Endless()], center_values=centered, **settings)
+    lab.rollout.envs.envs[0].reward = 10.0
+    lab.network.value_head.kernel.assign(0 * lab.network.value_head.kernel)
+    for _ in range(40):
+        lab.learn(played := lab.rollout.play())
+    np.testing.assert_allclose(played.steps.state_values, expected, atol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("env_id", "settings", "gamma"),
+    [
+        ("CartPole-v1", {}, 0.995),
+        ("CartPole-v1", {"synchronous": True}, 0.99),
+        ("MountainCar-v0", {}, 0.99),
+    ],
+)
+def test_the_horizon_is_longer_where_random_play_ends_its_episodes(env_id, settings, gamma):
+    assert make_plan(Config(env_id=env_id, **settings), None, None).config.gamma == gamma
 
 
 @pytest.mark.parametrize(("log_barrier", "low", "high"), [(1, 0.01, 0.5), (0, 0, 1e-6)])
