@@ -6,7 +6,7 @@ import pytest
 from keras_a3c import Config
 from keras_a3c.training.plan import make_plan
 from tests.lab import Lab
-from tests.tasks import Counter, Endless
+from tests.tasks import Counter
 
 SMALL = {"lstm_units": 0, "hidden_units": (4,), "optimizer": "adam", "num_local_steps": 4}
 
@@ -23,12 +23,11 @@ def test_huge_early_rewards_leave_the_scale(recent, low, high):
     assert low < np.sqrt(lab.network.return_statistics.variance.numpy()) < high
 
 
-@pytest.mark.parametrize(("centered", "expected"), [(True, 100), (False, 0)])
+@pytest.mark.parametrize(("centered", "expected"), [(True, 10), (False, 0)])
 def test_centred_values_reach_a_large_mean_without_any_gradient(centered, expected):
-    """A reward of 10 at every step is worth 10 / (1 - 0.9)."""
+    """A reward of 1 at every step is worth 1 / (1 - 0.9)."""
     settings = {"gamma": 0.9, "normalize_rewards": False, "learning_rate": 0, **SMALL}
-    lab = Lab("tests.tasks:Endless", [Endless()], center_values=centered, **settings)
-    lab.rollout.envs.envs[0].reward = 10.0
+    lab = Lab("tests.tasks:Endless", center_values=centered, **settings)
     lab.network.value_head.kernel.assign(0 * lab.network.value_head.kernel)
     for _ in range(40):
         lab.learn(played := lab.rollout.play())
