@@ -62,6 +62,20 @@ class AnyLarge(Prizes):
         return float(action == (self.prizes > 1).any())
 
 
+class Crowd(Prizes):
+    """Also has up to 29 onlookers, who stand still for a whole episode."""
+
+    def __init__(self):
+        super().__init__()
+        crowd = spaces.Sequence(NUMBER, stack=True)
+        self.observation_space = spaces.Dict({"crowd": crowd, **self.observation_space})
+
+    def observe(self):
+        if not self.time:
+            self.crowd = self.np_random.random((self.np_random.integers(3, 30), 1), np.float32)
+        return super().observe() | {"crowd": self.crowd}
+
+
 class PrizeTable(Prizes):
     def __init__(self):
         super().__init__(most=4, choices=4, fewest=4)

@@ -99,11 +99,14 @@ def _for_choices(kind: EnvKind) -> Defaults:
         return 1e-3 if config.normalize_advantages else 4e-3
 
     def aims_at_ending(config: Any) -> bool:
-        """If episodes end, their last reward matters, and a random policy puts that off.
-
-        A task that only goes on has noisier returns, so it needs a short horizon and more entropy.
-        """
+        """If episodes end, their last reward matters, and a random policy puts that off."""
         return kind.terminates and config.optimizer == "muon"
+
+    def gae_lambda(config: Any) -> float:
+        """Where every step pays and no ending is aimed at, far rewards mostly add noise."""
+        if config.optimizer != "muon":
+            return 0.95
+        return 0.9 if kind.goes_on else 0.97
 
     def entropy_coef(config: Any) -> float:
         if aims_at_ending(config):
@@ -114,7 +117,7 @@ def _for_choices(kind: EnvKind) -> Defaults:
         "gamma": lambda config: 0.995 if aims_at_ending(config) else 0.99,
         "num_epochs": lambda config: 4 if _is_short(config) else 2,
         "num_minibatches": num_minibatches,
-        "gae_lambda": lambda config: 0.97 if config.optimizer == "muon" else 0.95,
+        "gae_lambda": gae_lambda,
         "learning_rate": learning_rate,
         # Unless rewards are normalised, advantages that are not could have any size.
         "normalize_advantages": lambda config: (

@@ -37,6 +37,12 @@ PLAYING = CHECKPOINT | {
     "action_mask": Option(
         parsers.boolean, AUTO, "Use the environment's action mask. auto: if the policy takes one."
     ),
+    "pick_from": Option(
+        parsers.text, AUTO, "The set whose rows the action picks. auto: as the policy was saved."
+    ),
+    "max_set_size": Option(
+        parsers.integer(1), AUTO, "With --pick_from: how many of the action's choices are rows."
+    ),
     "env_kwargs": Option(
         parsers.json_object,
         AUTO,

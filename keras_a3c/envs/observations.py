@@ -144,13 +144,13 @@ class ObservationReader:
             return
         row, part = np.argwhere(~possible)[0]
         where = f" for part {part} of the action" if possible.shape[1] > 1 else ""
-        picked = self.spaces.picked
-        if picked and picked.is_sequence and not batch[picked.length.name][row]:
+        picked = self.spaces.picked_sequence
+        if picked and not batch[picked.length.name][row]:
             raise InvalidValueError(
                 f"{picked.name} is empty, and no other choice is allowed{where}. End the episode "
                 "there, or give the action a choice past --max_set_size, such as waiting"
             )
-        where += f" in the rows that {picked.name} has" if picked and picked.is_sequence else ""
+        where += f" in the rows that {picked.name} has" if picked else ""
         raise InvalidValueError(f"{MASK_KEY} is all zeros{where}, which allows no action")
 
     def _copy_screen(self, screen: Any) -> _Screen:

@@ -163,9 +163,11 @@ class _Replayer(NamedTuple):
         arrays = envs.observations | {"rewards": rewards, "playing": envs.playing}
         for leaf in (x for each in envs.description.spaces.sequences for x in each.features):
             # A sum over a set's rows has one shape, however many they are. Its weights differ, so
-            # that it changes with their order.
+            # that it changes with their order. Added in order, it rounds alike with any padding.
             weights = 1 / np.arange(1, 1 + arrays[leaf.name].shape[1])
-            arrays[leaf.name] = np.einsum("bn...,n->b...", arrays[leaf.name], weights)
+            arrays[leaf.name] = np.cumsum(np.moveaxis(arrays[leaf.name], 1, -1) * weights, -1)[
+                ..., -1
+            ]
         for name, array in arrays.items():
             numbers = array[:rows].reshape(rows, -1)
             result[name] = numbers[:, :: 1 + numbers.shape[1] // _MAX_NUMBERS].astype(float)

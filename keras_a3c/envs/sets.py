@@ -52,6 +52,7 @@ class RowSet:
         sequence: the set's space, or None for a table.
         capacity: the most rows that it may have, and how many a batch is padded to. With None there
             is no limit, and a batch is padded to its longest.
+        fills_choices: whether it is picked from, by an action that has no other choices.
     """
 
     name: str
@@ -59,6 +60,7 @@ class RowSet:
     features: tuple[Leaf, ...]
     sequence: spaces.Sequence | None
     capacity: int | None
+    fills_choices: bool = False
 
     @classmethod
     def of_sequence(cls, path: Path, sequence: spaces.Sequence) -> Self:
@@ -162,14 +164,18 @@ class RowSet:
         padded = {leaf.name: with_rows(batch[leaf.name], count) for leaf in self.features}
         return padded | {self.length.name: lengths}
 
+    @property
+    def too_many(self) -> str:
+        """Says of a number of rows that it is past the capacity."""
+        if self.fills_choices:
+            return f"more than the action's {self.capacity:,} choices, which bound --max_set_size"
+        return f"more than --max_set_size={self.capacity}"
+
     def padded_size(self, lengths: np.ndarray) -> int:
         """Raises `InvalidValueError` if a length is past the capacity."""
         longest = int(lengths.max(initial=1))
         if self.capacity and longest > self.capacity:
-            raise InvalidValueError(
-                f"{self.name} has {longest:,} rows, which is more than "
-                f"--max_set_size={self.capacity}"
-            )
+            raise InvalidValueError(f"{self.name} has {longest:,} rows, which is {self.too_many}")
         return self.capacity or longest
 
 

@@ -113,6 +113,11 @@ class EnvSpaces:
         return next((each for each in self.sets if each.name == self._picked_name), None)
 
     @property
+    def picked_sequence(self) -> RowSet | None:
+        """The set that is picked from, if it is one that may lack some of those rows."""
+        return self.picked if self.picked and self.picked.is_sequence else None
+
+    @property
     def picking_action(self) -> Leaf | None:
         """The part of the action that can pick a row: its only Discrete, if that starts at 0."""
         found = [leaf for leaf in self.actions if isinstance(leaf.space, spaces.Discrete)]
@@ -121,7 +126,7 @@ class EnvSpaces:
     @property
     def restricts_choices(self) -> bool:
         """Whether a choice may be forbidden, by a mask or because its row is not there."""
-        return bool(self.masks or (self.picked and self.picked.is_sequence))
+        return bool(self.masks or self.picked_sequence)
 
     @functools.cached_property
     def rows_of_choices(self) -> np.ndarray:
@@ -162,8 +167,8 @@ class EnvSpaces:
         allowed: Any = True
         if self.masks:
             allowed = np.concatenate([observations[leaf.name] for leaf in self.masks], axis=-1) > 0
-        if self.picked and self.picked.is_sequence:
-            lengths = observations[self.picked.length.name]
+        if picked := self.picked_sequence:
+            lengths = observations[picked.length.name]
             allowed = allowed & (self.rows_of_choices < lengths[..., None])
         return np.asarray(allowed)
 
@@ -192,8 +197,8 @@ class EnvSpaces:
     def why_forbidden(self) -> str:
         """Says why `forbidden_rows` finds an action, in words that follow "which"."""
         reasons = ["the mask forbids"] if self.masks else []
-        if self.picked and self.picked.is_sequence:
-            reasons.append(f"is past the last row of {self.picked.name}")
+        if picked := self.picked_sequence:
+            reasons.append(f"is past the last row of {picked.name}")
         return ", or which ".join(reasons)
 
     def with_capacity(self, max_set_size: int | None) -> "EnvSpaces":
@@ -249,17 +254,17 @@ class EnvSpaces:
                 f"action space is {self.action_space}."
             )
         choices = int(action.space.n)
+        size = min(options.max_set_size or choices, choices)
         self.sequences = [
-            dataclasses.replace(each, capacity=options.max_set_size or choices)
+            dataclasses.replace(each, capacity=size, fills_choices=size == choices)
             if each.name == self._picked_name
             else each
             for each in self.sequences
         ]
         if self.picked and (rows := self.picked.capacity or 0) > choices:
-            cause = " by --max_set_size" if self.picked.is_sequence else ""
             raise ConfigError(
                 f"--pick_from needs a choice for each row, but {self.picked.name} has {rows:,} "
-                f"rows{cause}, and {action.name} has {choices:,} choices."
+                f"rows, and {action.name} has {choices:,} choices."
             )
 
     def _check_masks(self) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from keras_a3c.console import figure, say, warn
 from keras_a3c.envs.factory import EnvFn
 from keras_a3c.envs.ledger import Episode
+from keras_a3c.envs.sets import SetOptions
 from keras_a3c.errors import ConfigError
 from keras_a3c.evaluation.baseline import compare
 from keras_a3c.evaluation.environment import Match, find_match, opened
@@ -32,6 +33,8 @@ def evaluate(
     env_fn: EnvFn | None = None,
     max_episode_length: int | None = None,
     action_mask: bool | None = None,
+    pick_from: str | None = None,
+    max_set_size: int | None = None,
     constraints: dict[str, float] | None = None,
     baseline: PathLike | Callable[..., Any] | None = None,
     record: PathLike | None = None,
@@ -51,6 +54,8 @@ def evaluate(
         max_episode_length: by default the run's or the environment's limit. With neither, an
             episode that seems to be endless is cut, and `Evaluation.cut` says so.
         action_mask: whether to use the environment's mask. By default, if the policy takes one.
+        pick_from, max_set_size: as in training. They keep random play, and check a rule, to the
+            rows that a set has. A stored policy has its own.
         constraints: limits on numbers in `info` to measure. By default the run's.
         baseline: another policy, which plays the same seeds. See `Evaluation.baseline`.
         record: a CSV file to write, with a row for each of the policy's steps.
@@ -98,6 +103,9 @@ def evaluate_and_report(
             say(f"Playing the baseline, {rival.name}, on the same seeds.")
             mask = match.factory.action_mask or match.source.needs_mask
             factory = dataclasses.replace(match.factory, action_mask=mask)
+            if rival.stored:
+                options_of_rival = SetOptions.of(rival.stored.info.config)
+                factory = dataclasses.replace(factory, set_options=options_of_rival)
             its = collect(_play(match._replace(source=rival, factory=factory, limits={})))
             comparison = compare(collect(played).scores, rival.name, its.scores)
     finally:

@@ -46,6 +46,15 @@ class PolicySource:
             raise ConfigError(
                 f"{env_name} has {found}, but the policy {self.name} needs {trained}."
             )
+        picked = self.stored.info.spaces.picked_sequence if self.stored else None
+        if picked and not (
+            found.picked
+            and (found.picked.name, found.picked.capacity) == (picked.name, picked.capacity)
+        ):
+            raise ConfigError(
+                f"The policy {self.name} needs --pick_from={picked.name} and "
+                f"--max_set_size={picked.capacity}, which give its choices their meaning."
+            )
 
     def load(self, env_spaces: EnvSpaces) -> BatchPolicy:
         """Returns a policy for unprocessed observations. A stored one imports TensorFlow."""

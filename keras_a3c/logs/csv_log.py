@@ -80,10 +80,8 @@ def read_csv_log(
         for each in preprocessor.spaces.sequences:
             lengths = arrays[each.length.name]
             for step in np.flatnonzero(lengths > (each.capacity or np.inf)):
-                raise ConfigError(
-                    f"{place(each.length.name, int(step), 0)} has {lengths[step]}, which is more "
-                    f"than --max_set_size={each.capacity}."
-                )
+                where = place(each.length.name, int(step), 0)
+                raise ConfigError(f"{where} has {lengths[step]}, which is {each.too_many}.")
             arrays |= from_columns(each, lengths, parts, place)
         for row in rows[spaces.forbidden_rows(arrays, arrays)]:
             raise ConfigError(f"{path}, row {row:,} has an action which {spaces.why_forbidden}.")
@@ -123,7 +121,7 @@ def _column_names(spaces: EnvSpaces, renamed: Mapping[str, Any]) -> dict[str, li
             hint = nearest(key, known) or f" The keys are {', '.join(known):.300}."
             raise ConfigError(f"--imitate_columns has the unknown key {key!r}.{hint}")
         own = list(map(str, given if isinstance(given, list | tuple) else [given]))
-        keys = [leaf.name for leaf in wholes[key]] if key in wholes else [key]
+        keys = [leaf.name for leaf in wholes[key]] if key not in names else [key]
         if len(own) != (needed := sum(len(names[each]) for each in keys)):
             raise ConfigError(
                 f"--imitate_columns has {len(own)} names for {key!r}, which needs {needed}."

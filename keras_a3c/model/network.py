@@ -297,7 +297,7 @@ class ActorCritic(StoredModel):
             inputs[REWARD.name] = rewards[..., None]
         if masks := [tf.cast(observations[leaf.name], tf.float32) for leaf in self.spaces.masks]:
             inputs[MASK_KEY] = tf.concat(masks, axis=-1)
-        if (picked := self.spaces.picked) and picked.is_sequence:
+        if picked := self.spaces.picked_sequence:
             lengths = observations[picked.length.name][..., None]
             has_row = tf.cast(lengths > self.spaces.rows_of_choices, tf.float32)
             inputs[MASK_KEY] = inputs.get(MASK_KEY, 1.0) * has_row

@@ -85,7 +85,8 @@ def _count_faults(row_set: RowSet, observations: Tensors) -> tf.Tensor:
     given = tf.shape(observations[row_set.features[0].name])[1]
     present = tf.cast(tf.range(given)[None] < lengths[:, None], tf.float32)
     most = tf.minimum(given, row_set.capacity) if row_set.capacity else given
-    faults = [tf.cast(lengths < 0, tf.float32), tf.cast(lengths > most, tf.float32)]
+    fewest = int(row_set.fills_choices)  # there has to be something to choose
+    faults = [tf.cast(lengths < fewest, tf.float32), tf.cast(lengths > most, tf.float32)]
     for leaf in (leaf for leaf in row_set.features if leaf.dtype.kind == "f"):
         counts = _count_not_finite(tf.reshape(observations[leaf.name], [-1, leaf.size]))
         faults.append(tf.reduce_sum(present * tf.reshape(counts, tf.shape(present)), 1))

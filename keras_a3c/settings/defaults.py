@@ -38,6 +38,7 @@ class EnvKind:
     observation_bytes: int = 4
     episode_limit: int | None = None  # the environment's own time limit, in steps
     terminates: bool = False  # most episodes of random play were seen to end before any limit
+    goes_on: bool = False  # instead, all were seen to reach a time limit, with different scores
     observes_mask: bool = False  # the observation has an action mask in it
     goals: bool = False  # it has achieved and desired goals, and `compute_reward`
 

@@ -38,8 +38,7 @@ def kind_of(description: Description, config: Config, episodes: Sequence[Episode
         images = tuple(leaf.name for leaf in env_spaces.inputs[:1])
     else:
         images = tuple(x.name for x in env_spaces.inputs if x.looks_like_picture and not x.is_table)
-    sizes = [each.capacity for each in env_spaces.sequences if each.capacity]
-    set_size = max(sizes, default=DEFAULT_SET_SIZE) if env_spaces.sequences else None
+    set_size = max((x.capacity or DEFAULT_SET_SIZE for x in env_spaces.sequences), default=None)
     categorical = [leaf for leaf in env_spaces.read_leaves if leaf.is_categorical]
     boxes = [leaf for leaf in env_spaces.actions if isinstance(leaf.space, spaces.Box)]
     sized = env_spaces.with_capacity(SetOptions.of(config).max_set_size or set_size)
@@ -60,6 +59,7 @@ def kind_of(description: Description, config: Config, episodes: Sequence[Episode
         entries=len(env_spaces.inputs),
         categories=max((int(leaf.choices()[0].max()) for leaf in categorical), default=0),
         terminates=2 * sum(each.truncated for each in episodes) < len(episodes),
+        goes_on=len({each.score for each in episodes if each.truncated}) == len(episodes) > 1,
         observes_mask=bool(env_spaces.masks) and not env_spaces.given_mask,
         goals=description.goals,
     )

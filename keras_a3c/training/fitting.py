@@ -37,14 +37,8 @@ def fitted(
 
     What the user chose is never changed.
     """
-    notes, for_speed = [], {}
-    is_open = not (asked.synchronous or asked.pick_from or "max_set_size" in chosen_settings(asked))
-    if is_open and findings.set_sizes:
-        # Padding costs as much time as real rows, but another policy may meet more of them.
-        most = max(most for _, most in findings.set_sizes.values())
-        size: dict[str, Any] = {"max_set_size": max(_MIN_SET_SIZE, 2 * most)}
-        notes.append(_note(size, f"a set had up to {most:,} rows in random play"))
-        asked = dataclasses.replace(asked, **size)
+    for_speed = {}
+    asked, notes = _with_set_size(asked, env_spaces, findings)
     # A synchronous run has to repeat, a preset is already tuned, and a cluster has other machines.
     may_use_timing = not (asked.synchronous or asked.preset or asked.runtime == "ray")
     if may_use_timing and (seconds := findings.step_seconds):
@@ -61,6 +55,19 @@ def fitted(
         notes.append(_note(length, "scores under a curriculum do not show when it has learned"))
         asked = dataclasses.replace(asked, **length)
     return asked, notes
+
+
+def _with_set_size(
+    asked: Config, env_spaces: EnvSpaces, findings: Findings
+) -> tuple[Config, list[str]]:
+    """Padding costs as much time as real rows, but another policy may meet more of them."""
+    capacities = {each.name: each.capacity or 0 for each in env_spaces.sequences}
+    seen = [most for name, (_, most) in findings.set_sizes.items() if not capacities[name]]
+    if asked.synchronous or "max_set_size" in chosen_settings(asked) or not seen:
+        return asked, []
+    size: dict[str, Any] = {"max_set_size": max(_MIN_SET_SIZE, 2 * max(seen), *capacities.values())}
+    note = _note(size, f"a set had up to {max(seen):,} rows in random play")
+    return dataclasses.replace(asked, **size), [note]
 
 
 def _for_speed(

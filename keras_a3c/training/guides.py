@@ -71,9 +71,9 @@ def find_guides(
         log = read_log() if keeps_log or not is_free else None
     elif source:
         teacher = find_policy("imitate", source, trust=trust)
-        if not _keeps_to_mask(teacher, env_spaces):
+        if flag := _missing_restriction(teacher, env_spaces):
             raise ConfigError(
-                f"--imitate={source} was trained without --action_mask, so it would teach "
+                f"--imitate={source} was trained without --{flag}, so it would teach "
                 "forbidden actions."
             )
         if config.imitate_columns:
@@ -102,8 +102,13 @@ def check_policy(
             raise ConfigError(f"The process that tried {source.name} {crash}.") from None
 
 
-def _keeps_to_mask(source: PolicySource, env_spaces: EnvSpaces) -> bool:
-    return not (source.stored and env_spaces.given_mask) or source.needs_mask
+def _missing_restriction(source: PolicySource, env_spaces: EnvSpaces) -> str | None:
+    """Returns a flag that forbids some of the run's choices, and that a stored policy lacks."""
+    if source.stored is None:
+        return None
+    if env_spaces.picked_sequence and not source.stored.info.spaces.picked:
+        return "pick_from"
+    return "action_mask" if env_spaces.given_mask and not source.needs_mask else None
 
 
 def _loaded_policy(config: ResolvedConfig, env_spaces: EnvSpaces) -> PolicySource | None:
@@ -117,7 +122,7 @@ def _loaded_policy(config: ResolvedConfig, env_spaces: EnvSpaces) -> PolicySourc
         return None
     stored = StoredPolicy(policy.info, policy, folder.path, trust=True)
     source = PolicySource(str(config.load), stored=stored, greedy=False)
-    return source if _keeps_to_mask(source, env_spaces) else None
+    return None if _missing_restriction(source, env_spaces) else source
 
 
 def _try_rule(source: PolicySource, factory: EnvFactory, config: ResolvedConfig) -> Conversation:

@@ -145,7 +145,7 @@ def make_plan(
         eval_findings = _survey_eval_env(eval_factory, env_spaces, config, effort)
         findings.warnings = eval_findings.warnings | findings.warnings
         random_episodes = eval_findings.episodes
-        _check_set_sizes(preprocessor.spaces, eval_findings)
+        _check_set_sizes(preprocessor.spaces, eval_findings, " with --eval_env_kwargs")
 
     _check_limits(config, findings)
     _check_set_sizes(preprocessor.spaces, findings)
@@ -202,12 +202,12 @@ def _check_limits(config: ResolvedConfig, findings: Findings) -> None:
         )
 
 
-def _check_set_sizes(model_spaces: EnvSpaces, findings: Findings) -> None:
+def _check_set_sizes(model_spaces: EnvSpaces, findings: Findings, where: str = "") -> None:
     for each in model_spaces.sequences:
         try:
             each.padded_size(np.array(findings.set_sizes.get(each.name, ())))
         except InvalidValueError as error:
-            raise ConfigError(f"In random play, {error}.") from None
+            raise ConfigError(f"In random play{where}, {error}.") from None
 
 
 def _survey_eval_env(
@@ -245,7 +245,7 @@ def _starting_point(
     loaded = None
     if config.load and not resumed:
         loaded = RunFolder(config.load).policy("best", warn)
-        config = with_architecture_of(loaded.info.config, config, trust=trust)
+        config = with_architecture_of(loaded.info, config, trust=trust)
     return config, resumed, loaded
 
 

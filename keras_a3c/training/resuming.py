@@ -12,8 +12,9 @@ from keras_a3c.redaction import without_secrets
 from keras_a3c.settings.algorithm_settings import algorithm_options, setting_values
 from keras_a3c.settings.config import Config, chosen_settings, given_settings, with_stored_settings
 from keras_a3c.settings.parsers import to_text
-from keras_a3c.settings.resolved import GENERAL_OPTIONS, ResolvedConfig
+from keras_a3c.settings.resolved import GENERAL_OPTIONS
 from keras_a3c.storage.checkpoint import Checkpoint
+from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.trust import CODE_SETTINGS, check_stored_code
 
@@ -35,7 +36,9 @@ def resumed_config(
     if resumed:
         before = resumed.info.config
         fixed = [name for name, option in GENERAL_OPTIONS.items() if option.fixed]
-        check_unchanged([*fixed, *_kept_architecture(before, config)], config, vars(before), folder)
+        check_unchanged(
+            [*fixed, *_kept_architecture(resumed.info, config)], config, vars(before), folder
+        )
         # `setting_values` imports the checkpoint's algorithm. That is safe only now that it is
         # known to be the same as `config.algorithm`, which the user gave or `trust.py` passed.
         own = [name for name, option in algorithm_options(config.algorithm).items() if option.fixed]
@@ -57,7 +60,7 @@ def check_unchanged(
             )
 
 
-def with_architecture_of(loaded: ResolvedConfig, config: Config, *, trust: bool) -> Config:
+def with_architecture_of(loaded: PolicyInfo, config: Config, *, trust: bool) -> Config:
     """Returns `config` with the model of the run that `--load` names, or refuses another model."""
     architecture, chosen = _kept_architecture(loaded, config), chosen_settings(config)
     for name, value in architecture.items():
@@ -68,14 +71,15 @@ def with_architecture_of(loaded: ResolvedConfig, config: Config, *, trust: bool)
     return with_stored_settings(chosen | architecture, given_settings(config))
 
 
-def _kept_architecture(before: ResolvedConfig, config: Config) -> dict[str, Any]:
+def _kept_architecture(before: PolicyInfo, config: Config) -> dict[str, Any]:
     """Returns the stored model's settings that have to stay.
 
     The weights suit any number of rows, so `max_set_size` may grow unless it divides the choices.
     """
-    architecture = Architecture.of(before)._asdict()
+    architecture, picked = Architecture.of(before.config)._asdict(), before.spaces.picked_sequence
     size = chosen_settings(config).get("max_set_size") or 0
-    if not before.pick_from and size > (before.max_set_size or DEFAULT_SET_SIZE):
+    divides_choices = picked and not picked.fills_choices
+    if not divides_choices and size > (before.config.max_set_size or DEFAULT_SET_SIZE):
         del architecture["max_set_size"]
     return architecture
 

@@ -35,15 +35,17 @@ def test_centred_values_reach_a_large_mean_without_any_gradient(centered, expect
 
 
 @pytest.mark.parametrize(
-    ("env_id", "settings", "gamma"),
+    ("env_id", "settings", "expected"),
     [
-        ("CartPole-v1", {}, 0.995),
-        ("CartPole-v1", {"synchronous": True}, 0.99),
-        ("MountainCar-v0", {}, 0.99),
+        ("CartPole-v1", {}, (0.995, "0.97")),
+        ("CartPole-v1", {"synchronous": True}, (0.99, "0.97")),
+        ("MountainCar-v0", {}, (0.99, "0.97")),
+        ("benchmarks.tasks:Inventory", {}, (0.99, "0.9")),
     ],
 )
-def test_the_horizon_is_longer_where_random_play_ends_its_episodes(env_id, settings, gamma):
-    assert make_plan(Config(env_id=env_id, **settings), None, None).config.gamma == gamma
+def test_the_horizon_follows_how_the_episodes_of_random_play_end(env_id, settings, expected):
+    config = make_plan(Config(env_id=env_id, **settings), None, None).config
+    assert (config.gamma, config.algorithm_settings["gae_lambda"]) == expected
 
 
 @pytest.mark.parametrize(("log_barrier", "low", "high"), [(1, 0.01, 0.5), (0, 0, 1e-6)])

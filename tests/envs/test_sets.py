@@ -72,7 +72,7 @@ def test_a_set_is_not_the_same_interface_as_one_of_its_rows():
         ([[1], [2, 3]], "needs numbers of shape"),
         (None, "but the set is None"),
         ([["a"]], "needs numbers"),
-        ([[1]] * 3, "has 3 rows, which is more than --max_set_size=2"),
+        ([[1]] * 3, "has 3 rows, which is more than the action's 2 choices.*--max_set_size"),
         ([], "is empty, and no other choice is allowed"),
     ],
 )
@@ -88,7 +88,8 @@ def test_a_set_that_cannot_be_used_is_refused(value, message):
         (PRIZES, {}, "If choice i means row i of observation_prizes, pass --pick_from="),
         (PRIZES, {"pick_from": "prize"}, "It has observation_prizes"),
         (PRIZES, {"sets": "sign"}, "no Sequence or Box of 2 axes"),
-        (PRIZES, {"pick_from": "prizes", "max_set_size": 7}, "needs a choice for each row"),
+        (PRIZES, {"pick_from": "prizes", "env_kwargs": {"most": 7}}, "the action's 6 choices"),
+        ("tests.set_envs:AnyLarge", {"eval_env_kwargs": {"most": 99}}, "with --eval_env_kwargs"),
         (PRIZES, {"pick_from": "prizes", "frame_stack": 2}, "cannot stack the set"),
         (PRIZES, {"pick_from": "prizes", "previous_action": True}, "--noprevious_action"),
         (PRIZES, {"torso": "tests.tasks:dense_torso"}, "needs a built-in torso"),
@@ -109,6 +110,30 @@ def test_picking_needs_one_discrete_from_zero(action):
 def test_the_size_is_the_number_of_choices_or_leaves_room_beyond_random_play():
     assert plan(pick_from="prizes").config.max_set_size == 6
     assert plan("tests.set_envs:AnyLarge", env_kwargs={"most": 50}).config.max_set_size == 100
+
+
+def test_a_second_set_may_have_more_rows_than_there_are_choices():
+    made = plan("tests.set_envs:Crowd", pick_from="prizes")
+    assert [each.capacity for each in made.preprocessor.spaces.sequences] == [58, 6]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_set_that_stands_still_is_not_taken_for_interference_between_copies(seed):
+    assert plan("tests.set_envs:Crowd", pick_from="prizes", seed=seed).findings.seed_repeats
+
+
+def test_random_play_on_request_picks_only_rows_that_are_there(capsys):
+    flags = [f"--env_id={PRIZES}", "--pick_from=prizes", "--baseline=random"]
+    assert main(["evaluate", "tests.set_envs:best_prize", *flags]) == 0
+    assert "clearly beats random play" in capsys.readouterr().out
+
+
+def test_a_log_may_name_the_rows_of_an_observation_that_is_only_a_set():
+    Path("log.csv").write_text("n,a,b,c,d,e,f,action\n" + "1,1,2,3,,,,0\n2,4,5,6,7,8,9,1\n" * 5)
+    names = {"observation": list("abcdef"), "observation_length": "n"}
+    settings = {"pick_from": "observation", "imitate": "log.csv", "imitate_columns": names}
+    rows = plan("benchmarks.tasks:Scheduling", **settings).guides.log.observations["observation"]
+    assert rows[:2, :2].ravel().tolist() == [1, 2, 3, 0, 0, 0, 4, 5, 6, 7, 8, 9]
 
 
 @pytest.mark.parametrize(
@@ -179,7 +204,7 @@ LOG += "action\n" + "0,1,0.5,,0\n" * 10
     [
         ("0,2,0.5,,0", "row 12, column 'observation_prizes_1_0' is empty"),
         ("0,3,0.5,1,0", "has 3, but the log has columns for 2 rows"),
-        ("0,7,0.5,1,0", "has 7, which is more than --max_set_size=6"),
+        ("0,7,0.5,1,0", "has 7, which is more than the action's 6 choices"),
         ("0,1,0.5,,1", "row 12 has an action which is past the last row of observation_prizes"),
     ],
 )

@@ -1,5 +1,6 @@
 """Neither the order of a set's rows nor their padding matters, in the network or in any export."""
 
+import dataclasses
 import functools
 from pathlib import Path
 
@@ -193,6 +194,24 @@ def test_several_sets_and_a_mask_beside_other_actions_train_and_export(suffix, m
     result = keras_a3c.evaluate("run", episodes=4, baseline="random")
     episodes = sorted(play_episodes(lab.policy(), lab.batch(2), result.seeds))
     assert result.scores == [episode.score for episode in episodes]
+
+
+def test_a_stored_policy_is_never_given_choices_that_mean_something_else(picker):
+    kwargs = {"choices": ROWS + 1, "fewest": 1}
+    config = Config(env_id=picker.config.env_id, env_kwargs=kwargs, pick_from="prizes")
+    with pytest.raises(ConfigError, match="needs --pick_from=observation_prizes and --max_set_s"):
+        make_plan(dataclasses.replace(config, baseline=picker.save("picker")), None, None)
+    flat = Lab(config.env_id, env_kwargs=config.env_kwargs, lstm_units=0).save("flat")
+    with pytest.raises(ConfigError, match="was trained without --pick_from"):
+        make_plan(dataclasses.replace(config, imitate=flat), None, None, None)
+
+
+def test_an_empty_set_with_no_other_choice_gives_a_value_of_nan():
+    lab = Lab("tests.set_envs:Prizes", pick_from="prizes", lstm_units=0)
+    inputs = {PRIZES: np.float32([[[1]]] * 2), LENGTH: np.int32([0, 1])}
+    inputs["observation_sign"] = np.int64([0, 0])
+    step = raw_step_function(lab.network, lab.checkpoint().info)
+    assert np.isnan(step(inputs, tf.zeros((2, 1)), tf.zeros((2, 6)))["value"]).tolist() == [1, 0]
 
 
 def test_only_a_size_that_divides_no_choices_may_grow_on_resuming(picker):
