@@ -103,7 +103,7 @@ class ObservationReader:
 
     def checked(self, columns: Sequence[Any], *, final: bool = False) -> Arrays:
         """Does what `stack` does, given a column of `B` values for each item of a `Row`."""
-        batch = {}
+        batch: Arrays = {}
         for stacker, rows in zip(self._stackers, columns, strict=False):
             batch |= stacker(rows, self.warnings)
         columns = columns[len(self._stackers) :]
