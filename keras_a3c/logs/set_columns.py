@@ -57,7 +57,9 @@ def from_columns(row_set: RowSet, lengths: np.ndarray, numbers: Arrays, place: P
             arrays[leaf.name][present] = as_leaf(leaf, cells[present], keeps_bounds=False)
         except MisfitError as error:
             step, row = np.argwhere(present)[error.row]
-            fault = "is empty" if np.isnan(cells[step, row, error.column]) else f"has {error}"
+            fault = (
+                "is empty or NaN" if np.isnan(cells[step, row, error.column]) else f"has {error}"
+            )
             where = place(leaf.name, int(step), int(row * leaf.size + error.column))
             raise ConfigError(f"{where} {fault}.") from None
     return arrays

@@ -125,7 +125,8 @@ class Table:
             text = text.replace(old, new)
         words = text.split("\0")
         for offset in (i for i, column in enumerate(columns) if column in may_be_empty):
-            words[offset :: len(columns)] = [x or "nan" for x in words[offset :: len(columns)]]
+            column = slice(offset, None, len(columns))
+            words[column] = [word.strip() or "nan" for word in words[column]]
         try:
             return np.array(words, float).reshape(len(rows), len(columns))
         except ValueError:

@@ -196,7 +196,7 @@ def test_a_recording_reads_back_as_the_steps_that_a_rule_saw(stack):
 
 
 LOG = "observation_sign,observation_prizes_length,observation_prizes_0_0,observation_prizes_1_0,"
-LOG += "action\n" + "0,1,0.5,,0\n" * 10
+LOG += "action\n" + "0, 1, 0.5, , 0\n" * 10
 
 
 @pytest.mark.parametrize(
