@@ -76,6 +76,7 @@ class TrainingEvaluation:
         self._procedure: Procedure[None] | None = None  # None unless a round is being played
         self._pending: Candidate | None = None  # the candidate whose result is not yet recorded
         self._is_deciding, self._has_finished, self._cpu_seconds = False, False, 0.0
+        self._is_requested = False
         if evaluator:
             best.score = None  # the test at the end of this run gives a new score
 
@@ -100,16 +101,21 @@ class TrainingEvaluation:
             if self._is_deciding:  # the run may be about to end, so leave the CPU to evaluation
                 self._wait(near_the_end=True)
             self._record_pending()  # before `due`, which needs the last evaluation's cost
-        if not (purpose := self._schedule.due(step, recent_scores, self._selection.score_to_beat)):
+        purpose = self._schedule.due(step, recent_scores, self._selection.score_to_beat)
+        if not (purpose := purpose or ("best" if self._is_requested else None)):
             return
         if config.synchronous:  # results take effect only at fixed steps, so the run repeats
             self._wait()
             self._record_pending()
         if not (self._pending or self._best.solves or is_last):
             self._schedule.note_start(step, purpose, recent_scores)
-            self._pending, self._cpu_seconds = self._latest, 0.0
+            self._pending, self._cpu_seconds, self._is_requested = self._latest, 0.0, False
             allowance, test = self._allowances.during_training(step), self._allowances.test(step)
             self._begin(self._selection.evaluate(self._latest, allowance, test))
+
+    def request(self) -> None:
+        """Makes an evaluation due, whatever the schedule says."""
+        self._is_requested = True
 
     def begin_with(self, weights: Weights, seconds: float) -> None:
         """Takes `weights` in the place of those that the run started with."""

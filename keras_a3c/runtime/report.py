@@ -24,4 +24,6 @@ class Report(NamedTuple):
     warnings: Warnings
     recordings: list[Recording]
     seconds: dict[str, float]  # the runner's time by activity, since the last report
-    lesson: Steps | None = None  # the trajectory with a teacher's actions, if they were asked for
+    lesson: Steps | None = (
+        None  # the trajectory for cloning, with a teacher's actions if it has one
+    )

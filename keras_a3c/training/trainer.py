@@ -146,7 +146,10 @@ class Trainer:
             for update in learner.update(payloads, moments, status.step, remaining):
                 metrics.add(update)
         has_learned = learner.updates > updates_before
+        was_held = self._warm_start.holds_policy
         metrics.add(self._warm_start.after_update(steps, elapsed, has_learned=has_learned))
+        if was_held and not self._warm_start.holds_policy:
+            self._evaluation.request()  # so that the best policy is never worse than this one
         metrics.add(status.multipliers.metrics())
         was_ending = status.course.ending
         for report in reports:

@@ -13,6 +13,7 @@ from keras_a3c import Config, ConfigError
 from keras_a3c.algorithms.cloning import cloning_losses
 from keras_a3c.algorithms.lessons import Lessons
 from keras_a3c.algorithms.log_replay import replay_of_log
+from keras_a3c.algorithms.optimizer import norm_of
 from keras_a3c.algorithms.replay_batches import n_step_returns
 from keras_a3c.algorithms.steps import Steps
 from keras_a3c.evaluation.episodes import play_episodes
@@ -131,6 +132,24 @@ def test_a_recurrent_policy_imitates_an_integral_that_it_cannot_observe(source):
         lab = Apprentice(HEATER, imitate=imitate, lstm_units=units, num_timesteps=150_000)
         errors[units] = lab.train_until(Phase.HOLDING).score() / score_of_rule(lab, rules.PID) - 1
     assert abs(errors[32]) < 0.15 and errors[0] > 1
+
+
+@pytest.mark.slow
+def test_a_box_is_evaluated_before_it_may_move_and_is_pulled_harder_once_it_strays():
+    keras_a3c.evaluate(lambda error: error.clip(-2, 2), env_id=HEATER, record="log.csv")
+    lab = Apprentice(HEATER, imitate="log.csv", lstm_units=0, num_timesteps=20_000)
+    lab.train_until(Phase.FADING).warm_start.before_update([])
+    assert lab.trainer._evaluation._is_requested and len(lab.warm_start._reached) > 500
+    weights = lab.network.named_trainable_weights()
+    own = {name: tf.ones_like(w) for name, w in weights.items() if not name.startswith("value")}
+
+    def strength():
+        adjusted = lab.learner.algorithm.optimizer.adjust(own)
+        return norm_of([adjusted[name] - own[name] for name in own]) / norm_of([*own.values()])
+
+    assert 0.9 < strength() < 2
+    lab.network.policy_head.bias.assign_add([0.3])
+    assert strength() > 100
 
 
 class Reminder:
