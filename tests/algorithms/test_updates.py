@@ -150,6 +150,7 @@ def test_each_epoch_counts_every_sequence_once_in_a_new_order(sequences, count):
 
 def test_five_sequences_in_four_minibatches_give_the_loss_of_one_pass():
     settings = {"learning_rate": 0, "num_epochs": 1, "num_minibatches": 4, "gae_lambda": 0.95}
+    settings["center_values"] = False
     lab = Lab("tests.tasks:Recall", normalize_advantages=False, **SMALL, **settings).scramble()
     played = lab.rollout.play()
     steps = played.steps

@@ -232,7 +232,7 @@ def test_sac_draws_half_of_each_minibatch_from_a_log_that_is_never_overwritten()
     ("settings", "message"),
     [
         ({"imitate": "tests.rules:broken"}, "The rule tests.rules:broken failed: ZeroDivision"),
-        ({"baseline": "tests.rules:PID"}, "The rule tests.rules:PID returned"),
+        ({"baseline": "tests.rules:PID"}, "The rule tests.rules:PID set action to"),
         ({"imitate": "tests.rules:lowest_open"}, "needs --action_mask"),
         ({"imitate": "log.cvs"}, "--imitate=log.cvs does not exist"),
         ({"constraints": {"lost": 1}}, "names 'lost', but no step of random play had"),
