@@ -11,20 +11,15 @@ from keras_a3c.algorithms.interface import Algorithm
 from keras_a3c.algorithms.lessons import Lessons
 from keras_a3c.algorithms.optimizer import Gradients, Optimizer, gradient_of, norm_of
 from keras_a3c.algorithms.steps import Steps
-from keras_a3c.model.architecture import GREEDY_NOISE, Architecture
+from keras_a3c.model.architecture import GREEDY_NOISE
 from keras_a3c.model.distributions import ActionDistribution
-from keras_a3c.model.network import ActorCritic, build_network
 from keras_a3c.model.tracing import TracedOnce
-from keras_a3c.model.weights import weights_loader, weights_vector
-from keras_a3c.settings.resolved import ResolvedConfig
 
 _LEARNING_RATE = 3e-3
 # A rule never varies, but its clone has to explore. So a Box is taught this standard deviation, in
 # units of half its range, and the logits of choices are softened to this share of the most entropy.
 _SPREAD, _ENTROPY_SHARE = 0.15, 0.35
 _MINIBATCHES_FOR_ENTROPY = 4
-# The pull on a Box stiffens beyond this error, as a share of the range, or beyond the clone's own.
-_LEAST_TOLERANCE, _MOST_STIFFENING = 0.01, 1e4
 
 
 class Fit(NamedTuple):
@@ -71,7 +66,7 @@ class Cloner:
         self._optimizer = Optimizer(self._weights, config, network.hidden_kernels())
         self._traced_step = TracedOnce(self._step, jit_compile=False)
         self._traced_measure = TracedOnce(lambda steps: self._run(steps)[1:], jit_compile=False)
-        self._pull, self._tolerance = tf.Variable(0.0), tf.Variable(0.0)
+        self._pull = tf.Variable(0.0)
         self._pulling_to: dict[str, tf.Variable] = {}  # a minibatch, which the update reads
         algorithm.optimizer.adjust = self._adjust
 
@@ -106,25 +101,19 @@ class Cloner:
         self._softening.assign(factor)
         return factor
 
-    def set_pull(self, strength: float, lessons: Lessons, *, holds_policy: bool) -> None:
+    def set_pull(self, strength: float, *, holds_policy: bool) -> None:
         """Says how the algorithm's next update is to be changed.
 
         Args:
             strength: how hard the update is pulled towards the teacher. The cloning loss's gradient
                 is added to the algorithm's, and with a strength of 1 the two have the same norm. A
                 strength therefore means the same for every algorithm and task.
-            lessons: what it is pulled towards.
             holds_policy: drop the algorithm's own gradient, except for the value's weights.
         """
         self._pull.assign(strength)
-        self._policy_is_free.assign(float(not (holds_policy or strength)))
+        self._policy_is_free.assign(float(not holds_policy))
         if strength or not self._pulling_to:
-            minibatch = lessons.draw()
-            if strength and not self._tolerance:
-                _, sums = self._traced_measure(minibatch)
-                error = float(sums[3] / max(sums[0], 1)) ** 0.5
-                self._tolerance.assign(max(_LEAST_TOLERANCE, error))
-            for name, column in minibatch.flat().items():
+            for name, column in self.lessons.draw().flat().items():
                 if name not in self._pulling_to:
                     self._pulling_to[name] = tf.Variable(column)
                 self._pulling_to[name].assign(column)
@@ -159,7 +148,8 @@ class Cloner:
         labels = tf.reshape(steps.labels, [-1, distribution.sample_size])
         weights = tf.reshape(tf.cast(steps.playing, tf.float32), [-1])
         losses = cloning_losses(distribution, parameters, labels, self._smoothing)
-        greedy = _greedy(distribution, parameters)
+        noise = tf.fill([labels.shape[0], distribution.size], GREEDY_NOISE)
+        greedy = distribution.sample(parameters, noise)
         errors = (distribution.encode_sample(greedy) - distribution.encode_sample(labels)) / 2
         same = tf.cast(tf.equal(greedy, labels), tf.float32)
         terms = [
@@ -184,40 +174,13 @@ class Cloner:
         def pulled() -> list[tf.Tensor]:
             lesson = Steps.from_flat(self._pulling_to).map(tf.convert_to_tensor)
             with tf.GradientTape() as tape:
-                loss, _, sums = self._run(lesson)
+                loss = self._run(lesson)[0]
             pulls = gradient_of(weights, tape, loss)
-            # A critic that is still wrong pushes the same way at every step, and would overcome
-            # any weaker pull. So the pull stiffens past a tolerance, which widens as it fades.
-            stretch = self._pull * sums[3] / tf.maximum(sums[0], 1.0) / self._tolerance**2
-            stiffening = tf.clip_by_value(stretch**2, 1.0, _MOST_STIFFENING)
-            scale = self._pull * stiffening * tf.math.divide_no_nan(norm_of(own), norm_of(pulls))
+            scale = self._pull * tf.math.divide_no_nan(norm_of(own), norm_of(pulls))
             return [gradient + scale * pull for gradient, pull in zip(own, pulls, strict=True)]
 
         adjusted = tf.cond(self._pull > 0, pulled, lambda: [self._policy_is_free * g for g in own])
         return gradients | dict(zip(weights, adjusted, strict=True))
-
-
-class FrozenClone:
-    """A copy of a network as it is now, which labels trajectories as a teacher would."""
-
-    def __init__(self, network: ActorCritic, config: ResolvedConfig) -> None:
-        clone = build_network(network.spaces, Architecture.of(config), config.seed)
-        weights_loader(clone)(weights_vector(network).numpy())
-
-        def labels(steps: Steps) -> tf.Tensor:
-            state = steps.initial_state[0]
-            parameters, _ = clone.follow(steps.observations, steps.first, state, steps.samples)
-            return tf.reshape(_greedy(clone.distribution, parameters), steps.samples.shape)
-
-        self._labels = TracedOnce(labels, jit_compile=False)
-
-    def labelled(self, steps: Steps) -> Steps:
-        return steps.with_columns(labels=self._labels(steps.without("stream")).numpy())
-
-
-def _greedy(distribution: ActionDistribution, parameters: tf.Tensor) -> tf.Tensor:
-    noise = tf.fill([parameters.shape[0], distribution.size], GREEDY_NOISE)
-    return distribution.sample(parameters, noise)
 
 
 def _mean_of_columns(values: tf.Tensor, chosen: np.ndarray) -> tf.Tensor:

@@ -84,7 +84,7 @@ class Algorithm(abc.ABC):
         with_penalties: takes the costs of `--constraints` off the rewards of steps. `make_batch`
             applies it to what it returns.
         takes_constraints: False if `make_batch` cannot do that.
-        policy_is_free: 0 while a warm start holds or pulls the policy, and else 1.
+        policy_is_free: 0 while a warm start holds the policy still, and else 1.
     """
 
     Settings: ClassVar[type[AlgorithmSettings]] = AlgorithmSettings

@@ -36,10 +36,6 @@ class Lessons:
         self._drawn = np.full(self._rows, _NO_SEGMENT)  # the segments of the latest minibatch
         self._last_segments: dict[int, int] = {}  # by stream
 
-    def __len__(self) -> int:
-        """How many steps it holds."""
-        return (self._segments.end - self._segments.oldest) * self._length
-
     def add(self, steps: Steps) -> None:
         """Adds a runner's trajectory `[T, B]`."""
         if self._length == 1:

@@ -151,7 +151,7 @@ class SoftUpdate:
     def _critic_step(self, steps: Steps, remaining: tf.Tensor) -> Metrics:
         with tf.GradientTape() as tape:
             metrics = self.critic_losses(steps)
-            # A policy that is not free cannot answer to the temperature, which would run away.
+            # A policy that is held cannot answer to the temperature, which would then run away.
             loss = metrics["critic_loss"] + self._policy_is_free * metrics["temperature_loss"]
         skipped = self._critic_optimizer.minimize(tape, loss, remaining)["skipped"]
         if self._has_box:

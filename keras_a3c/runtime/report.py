@@ -24,6 +24,4 @@ class Report(NamedTuple):
     warnings: Warnings
     recordings: list[Recording]
     seconds: dict[str, float]  # the runner's time by activity, since the last report
-    lesson: Steps | None = (
-        None  # the trajectory for cloning, with a teacher's actions if it has one
-    )
+    lesson: Steps | None = None  # the trajectory with a teacher's actions, if they were asked for

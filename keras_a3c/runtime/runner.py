@@ -20,7 +20,7 @@ from keras_a3c.model.weights import weights_loader
 from keras_a3c.runtime.interface import HeartbeatCounter, Weights
 from keras_a3c.runtime.report import Report
 from keras_a3c.runtime.rollout import Rollout
-from keras_a3c.runtime.teaching import TaughtBatch, as_lesson
+from keras_a3c.runtime.teaching import TaughtBatch
 from keras_a3c.seeds import seeded_globals
 from keras_a3c.settings.resolved import ResolvedConfig
 
@@ -92,9 +92,7 @@ class Runner:
             raise InvalidValueError(f"{error}, after step {weights.step:,} of the run") from error
         finished_playing = time.perf_counter()
         self._heartbeat.prepare()
-        lesson = as_lesson(played.steps) if weights.task else None  # for the trainer to label
-        if self._taught:
-            lesson = self._taught.label(played.steps, self._to_samples)
+        lesson = self._taught.label(played.steps, self._to_samples) if self._taught else None
         payload = self._make_payload(played.steps)
         self._heartbeat.beat()
         now = time.perf_counter()

@@ -14,7 +14,7 @@ from keras_a3c.envs.preprocessing import Preprocessor
 
 
 class Teaching(NamedTuple):
-    """The `Weights.task` of a runner that has to send lessons. Once it is None, it stays so."""
+    """The `Weights.task` of a runner with a teacher. Once it is None, it stays so."""
 
     teacher_plays: bool  # in place of the network, which has learned nothing yet
 
@@ -61,9 +61,7 @@ class TaughtBatch:
         labels, self._advice = np.stack(list(map(to_samples, self._advice))), []
         if self.teaching.teacher_plays:
             steps["samples"] = labels
-        return as_lesson(steps).with_columns(labels=labels)
-
-
-def as_lesson(steps: Steps) -> Steps:
-    """Returns the columns of a trajectory that cloning needs, other than its labels."""
-    return steps.select("observations", "first", "samples", "playing", "initial_state", "stream")
+        kept = steps.select(
+            "observations", "first", "samples", "playing", "initial_state", "stream"
+        )
+        return kept.with_columns(labels=labels)

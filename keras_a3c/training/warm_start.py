@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from keras_a3c.algorithms.cloning import Cloner, Fit, FrozenClone
+from keras_a3c.algorithms.cloning import Cloner, Fit
 from keras_a3c.algorithms.learner import Learner
 from keras_a3c.algorithms.lessons import Lessons
 from keras_a3c.algorithms.steps import Steps
@@ -36,11 +36,6 @@ class WarmStart:
         self._learner, self._phases, self._config = learner, phases, plan.config
         self._has_teacher, log = plan.guides.teacher is not None, plan.guides.log
         self._cloner: Cloner | None = None
-        # A log shows only the states that its author reached. Pulled towards those alone, a
-        # controller still loses how it corrects a deviation. So with a Box, a copy of the clone
-        # labels the states that the agent reaches, and the pull is towards those.
-        self._copy_of_clone: FrozenClone | None = None
-        self._reached: Lessons | None = None
         self._owed, self._fit = 0.0, Fit(math.nan, None, None)
         network = learner.network
         if log is not None:
@@ -59,8 +54,6 @@ class WarmStart:
         )
         if log is not None:
             lessons.add_log(log, network.state_size)
-            if network.distribution.sample_is_box.any():
-                self._reached = Lessons(length, capacity, np.random.default_rng(seeds))
             if learner.needs_warm_up and not plan.resumed:
                 self._fit_normalizers(log)
         self._cloner = Cloner(
@@ -84,7 +77,7 @@ class WarmStart:
 
     def teaching(self) -> Teaching | None:
         """Returns the runners' task."""
-        if not (self._has_teacher or self._reached is not None) or self._phases.phase == Phase.FREE:
+        if not self._has_teacher or self._phases.phase == Phase.FREE:
             return None
         is_early = self._phases.done < _TEACHERS_SHARE and not self._learner.updates
         return Teaching(teacher_plays=self.is_cloning and is_early)
@@ -98,14 +91,8 @@ class WarmStart:
         if (cloner := self._cloner) is None:
             return
         for lesson in filter(None, lessons):
-            if self._reached is None:
-                cloner.lessons.add(lesson)
-                continue
-            if self._copy_of_clone is None:
-                self._copy_of_clone = FrozenClone(self._learner.network, self._config)
-            self._reached.add(self._copy_of_clone.labelled(lesson))
-        towards = self._reached or cloner.lessons
-        cloner.set_pull(self._pull(), towards, holds_policy=self.holds_policy)
+            cloner.lessons.add(lesson)
+        cloner.set_pull(self._pull(), holds_policy=self.holds_policy)
 
     def after_update(self, steps: int, time: float, *, has_learned: bool) -> dict[str, float]:
         """Clones a little, moves on among the phases, and returns metrics.

@@ -159,6 +159,7 @@ def test_a_study_of_format_2_opens_whole_and_is_extended(capsys):
         "--imitate_columns={}",
         "--baseline=none",
         "--constraints={}",
+        *("--sets=none", "--pick_from=none", "--max_set_size=none"),
     }  # which is what its runs had
     assert {flag[2:].partition("=")[0] for flag in before - now} == {
         "strict_observations",

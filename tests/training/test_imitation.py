@@ -1,5 +1,6 @@
 """Starting from a rule, a log or loaded weights."""
 
+import dataclasses
 import re
 from pathlib import Path
 
@@ -13,7 +14,6 @@ from keras_a3c import Config, ConfigError
 from keras_a3c.algorithms.cloning import cloning_losses
 from keras_a3c.algorithms.lessons import Lessons
 from keras_a3c.algorithms.log_replay import replay_of_log
-from keras_a3c.algorithms.optimizer import norm_of
 from keras_a3c.algorithms.replay_batches import n_step_returns
 from keras_a3c.algorithms.steps import Steps
 from keras_a3c.evaluation.episodes import play_episodes
@@ -135,21 +135,13 @@ def test_a_recurrent_policy_imitates_an_integral_that_it_cannot_observe(source):
 
 
 @pytest.mark.slow
-def test_a_box_is_evaluated_before_it_may_move_and_is_pulled_harder_once_it_strays():
-    keras_a3c.evaluate(lambda error: error.clip(-2, 2), env_id=HEATER, record="log.csv")
-    lab = Apprentice(HEATER, imitate="log.csv", lstm_units=0, num_timesteps=20_000)
-    lab.train_until(Phase.FADING).warm_start.before_update([])
-    assert lab.trainer._evaluation._is_requested and len(lab.warm_start._reached) > 500
-    weights = lab.network.named_trainable_weights()
-    own = {name: tf.ones_like(w) for name, w in weights.items() if not name.startswith("value")}
-
-    def strength():
-        adjusted = lab.learner.algorithm.optimizer.adjust(own)
-        return norm_of([adjusted[name] - own[name] for name in own]) / norm_of([*own.values()])
-
-    assert 0.9 < strength() < 2
-    lab.network.policy_head.bias.assign_add([0.3])
-    assert strength() > 100
+@pytest.mark.usefixtures("shared_fork_server")
+def test_a_clone_is_evaluated_before_it_may_move_however_rare_evaluations_are():
+    settings = {"action_mask": True, "lstm_units": 0, "num_local_steps": 8, "eval_interval": 10**6}
+    rule, config = rules.lowest_open, Config(env_id=DOORS, run_dir="run", **settings)
+    keras_a3c.train(dataclasses.replace(config, imitate=rule, num_timesteps=10_000))
+    first, _ = Path("run/evaluations.csv").read_text().splitlines()[1:]
+    assert 1200 <= int(first.partition(",")[0]) < 2000  # cloning and holding take 12%
 
 
 class Reminder:
