@@ -48,7 +48,8 @@ def rows(folder: Path, seed: int) -> str:
     cells = []
     for jobs in (20, 200, 2000):
         sizes = json.dumps({"jobs": jobs, "most_jobs": jobs})
-        flags = [SCHEDULING, "--pick_from=observation", f"--env_kwargs={sizes}", f"--seed={seed}"]
+        flags = [f"--env_id={SCHEDULING}", "--pick_from=observation", f"--env_kwargs={sizes}"]
+        flags += [f"--seed={seed}"]
         flags += ["--num_runners=1", "--envs_per_runner=16", "--num_local_steps=16"]
         speed = measure_training([*flags, "--stats_interval=256"], seconds=5)
         cells.append(
