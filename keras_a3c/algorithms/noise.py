@@ -13,7 +13,7 @@ from keras_a3c.algorithms.steps import Steps
 # A sum of AR(1) processes with these coefficients approximates pink (1/f) noise.
 _AR_COEFFICIENTS = np.array([0.0, 0.75, 0.94, 0.985])[:, None, None]
 _LONGEST_HOLD_IN_WARM_UP, _LONGEST_HOLD = 64, 16  # in steps
-_STEPS_BEFORE_SEARCHING = 128
+_STEPS_BEFORE_SEARCHING, _STEPS_IN_A_SPELL = 128, 1024
 _erf = np.vectorize(math.erf, otypes=[float])
 
 
@@ -46,6 +46,10 @@ class NoiseWhileUnrewarded:
     Such a row has had one and the same reward, of 0 or less, and no termination. Its steps say
     nothing about which actions are better, so an on-policy algorithm loses nothing by the bias that
     correlated noise brings. Every other row gets independent noise.
+
+    Persistent noise finds a reward that is far away, but hardly ever one that takes a sequence of
+    different actions, such as fetching a key. So a row searches only in every second spell, and
+    neighbouring rows take turns.
     """
 
     def __init__(self, is_discrete: np.ndarray) -> None:
@@ -59,7 +63,8 @@ class NoiseWhileUnrewarded:
         persistent = PersistentNoise(self._is_discrete, shape, random)
 
         def draw(warming_up: bool) -> np.ndarray:
-            searching = self._quiet_steps[:, None] >= _STEPS_BEFORE_SEARCHING
+            spells = (self._quiet_steps - _STEPS_BEFORE_SEARCHING) // _STEPS_IN_A_SPELL
+            searching = ((spells >= 0) & ((spells + np.arange(shape[0])) % 2 == 0))[:, None]
             noise = random.random(shape, np.float32)
             return np.where(searching, persistent(True), noise) if searching.any() else noise
 

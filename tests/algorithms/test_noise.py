@@ -19,6 +19,10 @@ def test_noise_persists_only_in_rows_to_which_nothing_has_happened():
     assert not any(repeats())
     for _ in range(3):
         noise.observe(Steps(rewards=rewards, terminated=terminated))
-    assert repeats() == [True, True, False, False, False]
+    # The two quiet rows take turns, so that one always tries sequences of different actions.
+    assert repeats() == [True, False, False, False, False]
+    for _ in range(10):
+        noise.observe(Steps(rewards=rewards, terminated=terminated))
+    assert repeats() == [False, True, False, False, False]
     noise.observe(Steps(rewards=rewards + 1, terminated=terminated))
     assert not any(repeats())
