@@ -22,6 +22,7 @@ class Stream(enum.IntEnum):
     TUNING = 8  # a study's sampler, and the repeat runs of the study's best settings
     TEST = 9  # the episodes that give a run's score
     LESSONS = 10  # the minibatches for imitation
+    MATCHES = 11  # a game's episodes against the run's earlier policies
 
 
 def derive_seeds(seed: int, stream: Stream, count: int, *key: int) -> list[int]:

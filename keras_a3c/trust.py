@@ -27,6 +27,7 @@ CODE_SETTINGS = {
     "algorithm": "",
     "imitate": "",
     "baseline": "",
+    "opponent": "",
     "ray_address": "",
 }
 # A setting may name a subclass of one of these classes, whichever package defines the subclass.
@@ -65,7 +66,7 @@ def check_stored_code(
                     f"{folder} would connect to the Ray cluster at {reference}, which can run code "
                     f"here. If that is yours, pass --ray_address={reference} again, or --trust."
                 )
-        elif name in ("imitate", "baseline") and not is_reference(reference):
+        elif name in ("imitate", "baseline", "opponent") and not is_reference(reference):
             # It is a path. Opening a policy there looks for code only in its own folder.
             if settings.get(name) not in (None, "none", "random") and _is_within(
                 Path(reference), folder

@@ -11,7 +11,7 @@ from keras_a3c.envs.batch_kinds import open_batch
 from keras_a3c.evaluation.episodes import play_episodes
 from keras_a3c.evaluation.network_policy import network_policy
 from keras_a3c.evaluation.scores import collect
-from keras_a3c.runtime.rollout import Rollout
+from keras_a3c.runtime.runner import start_rollout
 from keras_a3c.serving.graph import step_function
 from keras_a3c.serving.policy import Stepper
 from keras_a3c.storage.checkpoint import Checkpoint
@@ -42,7 +42,7 @@ class Lab:
         config, info_names = self.config, self.plan.algorithm.info_columns(self.config)
         batch = self.batch(config.envs_per_runner, envs=self._envs)
         batch.start([1000 * config.seed + row for row in range(batch.spec.size)], endless=True)
-        return Rollout(self.network, batch, config, config.seed, info_names, *self._hooks)
+        return start_rollout(self.network, batch, config, config.seed, info_names, *self._hooks)
 
     def learn(self, played, step=0):
         remaining = max(0, 1 - step / (self.config.num_timesteps or self.plan.usual_steps))

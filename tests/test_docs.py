@@ -8,6 +8,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import numpy as np
 import pytest
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
@@ -18,6 +19,7 @@ from keras_a3c.serving.export import export_policy
 from keras_a3c.settings.algorithm_settings import built_in_options
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.plan import make_plan
+from tests.games import TIC_TAC_TOE
 from tests.lab import Lab
 from tests.processes import ROOT, run, status
 from tests.serving.rest_server import Server
@@ -141,6 +143,14 @@ def test_a_team_is_given_identities_and_served_in_one_batch():
     exec(team + client, names := {})
     assert len({state.tobytes() for state in names["states"].values()}) == 3
     assert keras_a3c.evaluate("runs/team/export", episodes=2).lengths == [25, 25]
+
+
+def test_the_games_client_plays_one_seat_to_the_end(capsys):
+    lab = Lab(TIC_TAC_TOE, envs_per_runner=2, lstm_units=4)
+    export_policy(lab.network, lab.checkpoint().info, Path("runs/game/export"))
+    exec(code_blocks("games.md")[0], names := {})
+    results = dict(line.split() for line in capsys.readouterr().out.splitlines())
+    assert int(results["player_1"]) == -int(results["player_2"]) and np.any(names["state"])
 
 
 def test_the_example_torso_builds():

@@ -177,4 +177,10 @@ def resolve_run(asked: Config, kind: EnvKind) -> tuple[ResolvedConfig, type[Algo
         raise ConfigError(
             f"--algorithm={config.algorithm} cannot keep --constraints. Use ppo or sac."
         )
-    return config, algorithm, algorithm.workload(config, kind)
+    workload = algorithm.workload(config, kind)
+    if workload.steps_kept and kind.takes_turns:
+        raise ConfigError(
+            f"--algorithm={config.algorithm} cannot learn where agents take turns: its replay "
+            "would keep moves against opponents that have since changed. Use --algorithm=ppo."
+        )
+    return config, algorithm, workload

@@ -60,6 +60,17 @@ class PPOSettings(PolicyGradientSettings):
         "keeps a choice in play although it is mostly punished.",
         auto=True,
     )
+    magnet_coef: float = setting(
+        parsers.number(0),
+        0.0,
+        "The weight of a penalty on the KL divergence from a slowly moving copy of the policy. It "
+        "keeps self-play from going round in circles.",
+        fixed=True,
+        auto=True,
+    )
+    magnet_steps: int = setting(
+        parsers.integer(1), 300_000, "That copy is an average over about this many steps."
+    )
     search_when_unrewarded: bool = setting(
         parsers.boolean,
         False,
@@ -113,6 +124,8 @@ class PPO(Algorithm):
                 f"--num_minibatches={settings.num_minibatches} is more than the {sequences} "
                 f"sequences in a batch (--num_runners x --envs_per_runner{steps})."
             )
+        if settings.search_when_unrewarded and kind.takes_turns:
+            raise ConfigError("--search_when_unrewarded does not work where agents take turns.")
         return whole_batch._replace(
             steps_per_gradient=whole_batch.steps_per_gradient // settings.num_minibatches,
             gradient_steps=settings.num_epochs * settings.num_minibatches,
@@ -133,8 +146,20 @@ class PPO(Algorithm):
 
         return usual._replace(make_payload=make_payload, noise=noise)
 
+    def __init__(self, network: ActorCritic, config: ResolvedConfig) -> None:
+        from keras_a3c.algorithms.magnet import Magnet
+
+        super().__init__(network, config)
+        has_magnet, horizon = self.settings.magnet_coef > 0, self.settings.magnet_steps
+        self._magnet = Magnet(network, config, horizon) if has_magnet else None
+
+    def variables(self) -> dict[str, tf.Variable]:
+        return super().variables() | (self._magnet.variables() if self._magnet else {})
+
     def update(self, batch: Steps, remaining: tf.Tensor) -> Metrics:
         sequences = self._sequences(batch)
+        if self._magnet:
+            self._magnet.follow(batch)
         if self.settings.recent_reward_scale and self.network.return_statistics is not None:
             played = tf.reduce_sum(tf.cast(batch.playing, tf.float32))
             self.network.return_statistics.forget((1 - _RECENT_SHARE) * played, keep=4 * played)
@@ -199,8 +224,11 @@ class PPO(Algorithm):
         )
         if self.settings.normalize_advantages:
             advantages = normalized_advantages(advantages, weights)
+        inputs = network.encode(steps.observations, steps.first, state, steps.samples)
+        if self._magnet:
+            advantages -= self.settings.magnet_coef * self._magnet.log_ratios(steps, inputs)
         sequences = steps.select("first", "samples", "log_probs").with_columns(
-            inputs=network.encode(steps.observations, steps.first, state, steps.samples),
+            inputs=inputs,
             advantages=advantages,
             targets=targets,
             weights=weights,

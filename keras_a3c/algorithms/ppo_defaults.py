@@ -14,6 +14,7 @@ from keras_a3c.settings.defaults import (
 from keras_a3c.settings.variants import TORSOS
 
 _COPIES, _FEWER_COPIES = 32, 16  # over all runners, without images
+_SEATS = 128  # over all runners, in a game
 _SHORT_RUN_STEPS = 200_000
 _CONTINUOUS_WITH_IMAGES = {"num_local_steps": 64, "num_epochs": 8, "learning_rate": 5e-4}
 _ATARI = {"num_epochs": 3, "learning_rate": 1e-3, "gae_lambda": 0.9}
@@ -26,6 +27,8 @@ def ppo_defaults(kind: EnvKind) -> Defaults:
         "num_minibatches": lambda config: min(4, count_sequences(config, kind)),
         **(CONTINUOUS_DEFAULTS if kind.continuous else {}),
     }
+    if kind.game and not (kind.atari or kind.continuous):
+        return {**defaults, **_for_games(kind)}
     if kind.atari or kind.images:
         defaults |= _CONTINUOUS_WITH_IMAGES if kind.continuous else {}
         return defaults | (_ATARI if kind.atari else {})
@@ -64,7 +67,7 @@ def _for_vectors(kind: EnvKind) -> Defaults:
     return {
         "envs_per_runner": envs_per_runner,
         "optimizer": lambda config: "muon" if config.torso in TORSOS and not is_table else "adam",
-        "search_when_unrewarded": True,
+        "search_when_unrewarded": not (kind.takes_turns or kind.game),
         "stagger_episodes": True,
         "average_steps": average_steps,
         # Behind the default torso, an LSTM of 64 would be most of the network's cost.
@@ -75,6 +78,47 @@ def _for_vectors(kind: EnvKind) -> Defaults:
         "recent_reward_scale": True,
         # In a task that goes on, values differ between states by a small part of their mean.
         "center_values": True,
+    }
+
+
+def _for_games(kind: EnvKind) -> Defaults:
+    """A policy that stops trying moves forgets how to answer them, so the entropy stays high.
+
+    That costs a greedy policy nothing. One that samples has to end up sharp, so it gets less
+    entropy, and a magnet to steady it.
+    """
+
+    def hidden_units(config: Any) -> tuple[int, ...]:
+        if config.torso not in TORSOS:
+            return ()
+        return (128,) if kind.images else (128, 128)
+
+    def explores_every_line(config: Any) -> bool:
+        """A small game can be learned whole, even the positions that only blunders lead to."""
+        return config.greedy and not kind.images
+
+    def entropy_coef(config: Any) -> float:
+        if explores_every_line(config):
+            return 0.3
+        return 0.17 if config.greedy else 0.07
+
+    def learning_rate(config: Any) -> float:
+        if config.optimizer != "muon":
+            return 1e-3
+        return 3e-3 if config.greedy else 1.5e-3
+
+    return {
+        "envs_per_runner": lambda config: math.ceil(_SEATS / kind.agents / config.num_runners),
+        "num_local_steps": 16,
+        "hidden_units": hidden_units,
+        "optimizer": lambda config: "muon" if config.torso in TORSOS else "adam",
+        "learning_rate": learning_rate,
+        "num_epochs": 2,
+        "gae_lambda": 0.6,
+        "entropy_coef": entropy_coef,
+        "log_barrier": lambda config: 0.3 if explores_every_line(config) else 0.0,
+        "magnet_coef": lambda config: 0.0 if config.greedy else 0.2,
+        "average_steps": 50_000,
     }
 
 

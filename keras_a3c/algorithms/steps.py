@@ -11,6 +11,9 @@ class Steps(dict[str, Any]):
 
     A row is one copy of the environment, or one agent in it. A column is an array or a tensor
     `[T, B, ...]`, or a dict of those. An algorithm can add columns with `with_columns`.
+    Where agents take turns, a row holds one seat's own moves, and then padding that is not
+    `playing`. Its last move has a discount of 0, and bootstraps through `truncation_values`.
+
     These are the columns that a runner fills:
 
     Attributes:

@@ -66,6 +66,8 @@ def _report(plan: "Plan", more_warnings: list[str]) -> dict[str, Any]:
         "mask": "observation['action_mask']" if in_observation else findings.offered_mask,
         "mask_used": bool(env_spaces.masks),
         "agents": plan.kind.agents,
+        "takes_turns": plan.kind.takes_turns,
+        "opponent": plan.config.opponent,
         "goals": plan.kind.goals,
         "goal_fault": findings.goal_fault,
         "steps": findings.agent_steps,
@@ -128,6 +130,10 @@ def _as_text(report: dict[str, Any]) -> str:
     played = f"{report['episodes']:,} episodes in {report['steps']:,} steps"
     speed = report["steps_per_second"]
     rows = {"Agents": f"{report['agents']}, with one policy"} if report["agents"] > 1 else {}
+    if report["takes_turns"]:
+        rows["Turns"] = "the agents take turns, and a step is one move"
+    if report["opponent"]:
+        rows["Opponent"] = f"{report['opponent']} takes the other seats in evaluation"
     rows |= {
         "Rewards": " to ".join(map(figure, report["reward_range"])),
         "Episodes": episodes,

@@ -52,6 +52,7 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
 def _show(result: "Evaluation", as_json: bool) -> None:
     from keras_a3c.evaluation.baseline import describe_baseline
     from keras_a3c.evaluation.limits import describe_limit
+    from keras_a3c.evaluation.outcomes import describe_outcomes
     from keras_a3c.evaluation.scores import as_score, describe_cuts
 
     count = len(result.scores)
@@ -74,6 +75,8 @@ def _show(result: "Evaluation", as_json: bool) -> None:
         mean = with_interval(result.mean, result.interval)
         sentence = f"Mean score {mean}, std {figure(result.std)}, {count} episodes."
     print(sentence + describe_cuts(as_score(result)))
+    if result.opponent:
+        print(describe_outcomes(result.seats, result.lengths, result.opponent))
     for name, limit in result.constraints.items():
         print(describe_limit(name, limit))
     if result.baseline:

@@ -31,6 +31,12 @@ PLAYING = CHECKPOINT | {
     "greedy": Option(
         parsers.boolean, AUTO, "Take the best action, or sample. auto: as the policy was saved."
     ),
+    "opponent": Option(
+        parsers.path,
+        AUTO,
+        "The POLICY that takes a game's other seats, or none. `play` also takes human. auto: the "
+        "run's, or random in a turn-based game.",
+    ),
     "env_id": Option(
         parsers.text, AUTO, "The environment. auto: the one that a stored policy had."
     ),

@@ -36,6 +36,7 @@ class Description(NamedTuple):
     atari: bool = False
     atari_screen: bool = False  # whether the observation is the emulator's raw screen
     agents: int = 1  # the number of rows for each copy
+    takes_turns: bool = False  # whether one row of each copy plays at a time, and the others wait
     fixed_copies: int | None = None  # the number of copies, if the factory ignores `BatchSpec.size`
     running_normalizer: str | None = None  # the name of a wrapper that keeps running statistics
     goals: bool = False  # whether it is a goal task, as `goals.py` describes
@@ -146,7 +147,7 @@ class EnvBatch(abc.ABC):
 
         A row that is not playing ignores its action, and shows some valid observation. If it is
         between episodes, steps report nothing for it, and it comes back with `first`. If it is
-        waiting in mid-episode, steps may pay it or end it, and it comes back without `first`.
+        waiting in mid-episode, steps may pay it or end it, and only its first turn has `first`.
         """
         return self._ledger.playing
 

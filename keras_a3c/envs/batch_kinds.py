@@ -6,7 +6,8 @@ from typing import Any
 from keras_a3c.envs.batch import BatchSpec, EnvBatch
 from keras_a3c.envs.factory import OLD_GYM
 from keras_a3c.envs.gymnasium_batch import GymnasiumBatch
-from keras_a3c.envs.team_batch import TeamBatch, refuse_turn_based
+from keras_a3c.envs.team_batch import TeamBatch
+from keras_a3c.envs.turn_batch import TurnBatch
 from keras_a3c.envs.vector_batch import VectorBatch
 from keras_a3c.errors import ConfigError, UserCodeError
 
@@ -15,7 +16,7 @@ _KINDS: dict[tuple[str, str], Callable[[BatchSpec, Any], EnvBatch]] = {
     ("gymnasium", "Env"): GymnasiumBatch,
     ("gymnasium", "VectorEnv"): VectorBatch,
     ("pettingzoo", "ParallelEnv"): TeamBatch,
-    ("pettingzoo", "AECEnv"): refuse_turn_based,
+    ("pettingzoo", "AECEnv"): TurnBatch,
 }
 
 
@@ -29,7 +30,7 @@ def open_batch(spec: BatchSpec) -> EnvBatch:
     is_old_gym = any(package == "gym" for package, _ in bases)
     raise ConfigError(
         f"{spec.factory.name} returned {type(env).__name__}, not a gymnasium.Env, a VectorEnv or "
-        "a PettingZoo ParallelEnv." + (f" {OLD_GYM}" if is_old_gym else "")
+        "a PettingZoo ParallelEnv or AECEnv." + (f" {OLD_GYM}" if is_old_gym else "")
     )
 
 

@@ -14,6 +14,7 @@ from gymnasium import spaces
 from keras_a3c.alarm import Overdue, time_limit
 from keras_a3c.envs.batch import EnvBatch
 from keras_a3c.envs.check_goals import GoalCheck
+from keras_a3c.envs.games import OpennessCheck
 from keras_a3c.envs.info import numbers_in
 from keras_a3c.envs.leaves import Arrays
 from keras_a3c.envs.ledger import Episode
@@ -79,6 +80,8 @@ class Findings:
         offered_mask: where the environment offers an action mask outside its observation.
         has_curriculum: whether the environment has `set_training_step`.
         goal_fault: why hindsight cannot use a goal task's `compute_reward`, if it cannot.
+        seat_rewards: if there are several agents, what each was paid in the steps that paid any.
+        is_open_game: whether it is a turn-based game with no chance and no hidden moves.
         info_names: the names of the numbers that appeared in `info`.
         readings: the typical values of each Box entry of the observation that is not an image.
         set_sizes: the fewest and the most rows that each `Sequence` had.
@@ -94,6 +97,8 @@ class Findings:
     offered_mask: str | None = None
     has_curriculum: bool = False
     goal_fault: str | None = None
+    seat_rewards: list[list[float]] = dataclasses.field(default_factory=list)
+    is_open_game: bool = False
     info_names: set[str] = dataclasses.field(default_factory=set)
     readings: dict[str, Typical] = dataclasses.field(default_factory=dict)
     set_sizes: dict[str, tuple[int, int]] = dataclasses.field(default_factory=dict)
@@ -193,6 +198,7 @@ def _play(
     sets = env_spaces.sets
 
     goal_check = GoalCheck(envs) if envs.description.goals else None
+    openness = OpennessCheck(envs) if envs.description.takes_turns else None
 
     def add_to_samples() -> None:
         for name, sample in samples.items() if seen else ():
@@ -215,6 +221,9 @@ def _play(
             for each in env_spaces.sequences:
                 sizes = [*findings.set_sizes.get(each.name, ()), *before[each.length.name][playing]]
                 findings.set_sizes[each.name] = (int(min(sizes)), int(max(sizes)))
+            if openness:
+                openness.add(actions)
+                findings.is_open_game = openness.is_open
             timing = findings.timing if findings.steps else Timing()
             with time_limit(timeout), timing.adding(int(playing.sum())):
                 step = envs.step(actions)
@@ -223,8 +232,10 @@ def _play(
             findings.steps += 1
             findings.agent_steps += int(playing.sum())
             findings.episodes += step.episodes
+            if envs.description.agents > 1 and step.rewards.any():
+                findings.seat_rewards.append(step.rewards.tolist())
             findings.info_names.update(*map(numbers_in, step.infos.values()))
-            last_rewards, rewards = step.rewards, step.rewards[playing]
+            last_rewards, rewards = step.rewards, step.rewards[playing | (step.rewards != 0)]
             findings.lowest_reward = min(findings.lowest_reward, float(rewards.min()))
             findings.highest_reward = max(findings.highest_reward, float(rewards.max()))
             if findings.steps <= _FIRST_STEPS or time.monotonic() >= next_yield:

@@ -62,6 +62,13 @@ class EnvFactory:
         """Whether the environment comes with Gymnasium or ale-py, and so is known to work."""
         return str(getattr(self._spec, "entry_point", "")).startswith(("gymnasium.", "ale_py."))
 
+    @property
+    def takes_render_mode(self) -> bool:
+        parameters = _parameters(self.function).values()
+        return any(
+            each.name == "render_mode" or each.kind is each.VAR_KEYWORD for each in parameters
+        )
+
     def spaces(self, observation: gymnasium.Space, action: gymnasium.Space) -> EnvSpaces:
         """Returns an environment's spaces, read as the settings say."""
         return EnvSpaces(observation, action, self.action_mask, self.set_options)
@@ -106,7 +113,7 @@ class EnvFactory:
             kwargs["num_envs"] = copies
         if spec and self.max_episode_length:
             kwargs["max_episode_steps"] = -1  # `max_episode_length` replaces the registered limit
-        if render and _takes_render_mode(self.function):
+        if render and self.takes_render_mode:
             kwargs["render_mode"] = "rgb_array"
         if self.is_atari_id and to_be_made_grey == atari.EXACT_GREY_SCREEN:
             kwargs["obs_type"] = "grayscale"
@@ -192,11 +199,6 @@ def _parameters(function: EnvFn) -> Mapping[str, inspect.Parameter]:
         return {}
 
 
-def _takes_render_mode(factory: EnvFn) -> bool:
-    parameters = _parameters(factory)
-    return "render_mode" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
-
-
 def client_environment(config: ResolvedConfig) -> dict[str, Any]:
     """Returns how an export's client makes the environment: the id, arguments and notes."""
     env_id, kwargs, notes, is_factory = config.env_id, dict(config.env_kwargs), [], False
@@ -219,7 +221,9 @@ def client_environment(config: ResolvedConfig) -> dict[str, Any]:
     if PLACEHOLDER in str(kwargs):
         notes.append(f"A secret was left out of env_kwargs. Put it in the place of {PLACEHOLDER}.")
     if config.previous_reward:
-        notes.append("Send the last step's reward as `reward`, and 0 when an episode starts.")
+        notes.append(
+            "Send the reward since the last action as `reward`, and 0 when an episode starts."
+        )
     if to_text(kwargs) != json.dumps(kwargs):
         notes.append(f"JSON changes the types in env_kwargs. In Python they are {kwargs}.")
     return {

@@ -19,6 +19,7 @@ MASK_KEY = "action_mask"
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 # Strided convolutions would lose the cells of a smaller grid, so it is read as a vector.
 _MIN_IMAGE_SIDE = 16
+_BOARD_SIDES = range(3, 27)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,6 +64,12 @@ class Leaf:
     @property
     def has_picture_shape(self) -> bool:
         return self.is_grid and min(self.image_shape[:2]) >= _MIN_IMAGE_SIDE
+
+    @property
+    def looks_like_board(self) -> bool:
+        """Whether, in a game, it may be a grid of cells with a few planes."""
+        sides = self.image_shape[:2] if self.is_grid and not self.is_table else (0,)
+        return all(side in _BOARD_SIDES for side in sides)
 
     @property
     def looks_like_picture(self) -> bool:

@@ -29,6 +29,12 @@ class Episode(NamedTuple):
     # every step, as columns by name.
     step_means: Mapping[str, float] = {}
     steps: Mapping[str, np.ndarray] = {}
+    returns: tuple[float, ...] = ()  # by seat, if there are several. An absent agent's is 0
+    infos: tuple[dict[str, float], ...] = ()  # likewise, the numbers in each seat's last `info`
+    seat: int | None = None  # against an opponent: the policy's seat, whose return is the score
+
+    def for_seat(self, seat: int) -> "Episode":
+        return self._replace(score=self.returns[seat], info=self.infos[seat], seat=seat)
 
 
 class Step(NamedTuple):
@@ -179,13 +185,16 @@ class Ledger:
 
     def _summarize(self, episode: OpenEpisode) -> Episode:
         rows, length = episode.last_infos, self._steps - episode.first_step
-        if len(rows) == 1:  # averaging one row would slow down a large batch of short episodes
+        if self._agents == 1:  # averaging one row would slow down a large batch of short episodes
             [(row, info)] = rows.items()
             score, truncated = self.returns.item(row), self.truncated.item(row)
             return Episode(episode.number, score, length, truncated, numbers_in(info))
-        means = Means()
-        for info in rows.values():
-            means.add(numbers_in(info))
-        score = math.fsum(self.returns[list(rows)]) / len(rows)
-        truncated = bool(self.truncated[list(rows)].any())
-        return Episode(episode.number, score, length, truncated, means.result())
+        first_row = min(rows) // self._agents * self._agents
+        seats = range(first_row, first_row + self._agents)
+        infos, means = tuple(numbers_in(rows.get(row, {})) for row in seats), Means()
+        for info in infos:
+            means.add(info)
+        returns = tuple(self.returns.item(row) if row in rows else 0.0 for row in seats)
+        score, truncated = math.fsum(returns) / len(rows), bool(self.truncated[list(rows)].any())
+        episode_fields = episode.number, score, length, truncated, means.result()
+        return Episode(*episode_fields, returns=returns, infos=infos)

@@ -1,7 +1,7 @@
 """The one interface through which any policy plays a batch of environments."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,8 +10,8 @@ from keras_a3c.envs.leaves import REWARD, Arrays
 
 # A policy is a function `policy(observations, states, generators) -> (actions, states)`. It is
 # given only the `B` rows of the batch that act in this step.
-#   observations: arrays `[B, ...]` by name. Among them are the previous step's reward, and
-#     under `INFO` the environment's `info` dictionaries.
+#   observations: arrays `[B, ...]` by name. Among them are the reward since the row last acted,
+#     and under `INFO` the environment's `info` dictionaries.
 #   states: for each row, the state that the policy last returned, or None in a new episode.
 #   generators: for each row, the generator to draw from. It is seeded from the episode's seed.
 #   actions: arrays `[B, ...]` by name.
@@ -19,10 +19,22 @@ BatchPolicy = Callable[[Arrays, list[Any], list[np.random.Generator]], tuple[Arr
 INFO = "info"
 
 
+class Opposition(NamedTuple):
+    """Who plays against a policy, which takes one seat in each episode."""
+
+    policy: BatchPolicy  # takes every other seat
+    seats: Sequence[int]  # by episode, the seat that is left to the policy that it opposes
+
+    @classmethod
+    def in_turn(cls, policy: BatchPolicy, numbers: Sequence[int], seats: int) -> "Opposition":
+        """Leaves each seat in turn, given the numbers that the episodes have in their series."""
+        return cls(policy, [number % seats for number in numbers])
+
+
 class BatchActor:
     """Asks a policy for a batch's actions, and keeps the policy's state for each row.
 
-    A row that waits in mid-episode keeps its state.
+    A row that waits in mid-episode keeps its state, and its rewards add up until it acts.
 
     Args:
         seed_of: maps an episode's number to the seed of the policy's generator. By default that is
@@ -30,28 +42,51 @@ class BatchActor:
     """
 
     def __init__(
-        self, policy: BatchPolicy, envs: EnvBatch, seed_of: Callable[[int], int] | None = None
+        self,
+        policy: BatchPolicy,
+        envs: EnvBatch,
+        seed_of: Callable[[int], int] | None = None,
+        opposition: Opposition | None = None,
     ) -> None:
         self._policy, self._envs, self._seed_of = policy, envs, seed_of or envs.seed_of
+        self._opposition = opposition
         self._states: dict[int, Any] = {}  # by row
         self._generators: dict[int, np.random.Generator] = {}
+        self._unseen_rewards: Any = 0  # by row, from the second call on
 
     def __call__(self, rewards: np.ndarray) -> Arrays:
         """Takes the previous step's rewards, and returns an action for every row."""
         envs = self._envs
-        rows = np.flatnonzero(envs.playing).tolist()
         for row in np.flatnonzero(envs.playing & envs.first).tolist():
             seed, agent = self._seed_of(envs.episode_numbers[row]), row % envs.description.agents
             self._states[row] = None
             self._generators[row] = np.random.default_rng([seed, 1 + agent])
+        rewards = (rewards + self._unseen_rewards) * ~envs.first
+        self._unseen_rewards = rewards * ~envs.playing
         infos = np.fromiter(envs.infos, object)
-        observations = envs.observations | {REWARD.name: rewards * ~envs.first, INFO: infos}
-        actions, states = self._policy(
-            {name: array[envs.playing] for name, array in observations.items()},
+        observations = envs.observations | {REWARD.name: rewards, INFO: infos}
+        sides = [(policy, rows) for policy, rows in self._sides() if rows]
+        answers = [self._ask(policy, rows, observations) for policy, rows in sides]
+        asked = [row for _, rows in sides for row in rows]
+        # A row that is not playing gets another row's action, and ignores it.
+        indices = np.zeros(len(rewards), int)
+        indices[asked] = range(len(asked))
+        return {name: np.concatenate([x[name] for x in answers])[indices] for name in answers[0]}
+
+    def _sides(self) -> list[tuple[BatchPolicy, list[int]]]:
+        """Returns each policy, with the playing rows that it acts for."""
+        envs, rows = self._envs, np.flatnonzero(self._envs.playing).tolist()
+        if self._opposition is None:
+            return [(self._policy, rows)]
+        opponent, seats = self._opposition
+        own = [r for r in rows if seats[envs.episode_numbers[r]] == r % envs.description.agents]
+        return [(self._policy, own), (opponent, [row for row in rows if row not in own])]
+
+    def _ask(self, policy: BatchPolicy, rows: list[int], observations: Arrays) -> Arrays:
+        actions, states = policy(
+            {name: array[rows] for name, array in observations.items()},
             [self._states[row] for row in rows],
             [self._generators[row] for row in rows],
         )
         self._states.update(zip(rows, states, strict=True))
-        # A row that is not playing gets another row's action, and ignores it.
-        indices = np.cumsum(envs.playing) - 1
-        return {name: array[indices] for name, array in actions.items()}
+        return actions

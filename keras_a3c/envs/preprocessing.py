@@ -31,6 +31,7 @@ class Preprocessor:
         frame_crop: tuple[int, ...] = (),
         images: Collection[str] = (),
         join_entries: bool = False,
+        max_set_size: int | None = None,
     ) -> None:
         self.env_spaces = self.spaces = env_spaces
         self.sources = {leaf.name: [leaf] for leaf in env_spaces.observations}
@@ -42,6 +43,8 @@ class Preprocessor:
         images, inputs = self.spaces.image_names(images), self.spaces.inputs
         inputs = [dataclasses.replace(leaf, is_image=leaf.name in images) for leaf in inputs]
         self.spaces = self.spaces.with_inputs(self._joined(inputs) if join_entries else inputs)
+        if max_set_size:
+            self.spaces = self.spaces.with_capacity(max_set_size)
 
     def apply(self, observations: Arrays) -> Arrays:
         """Preprocesses a batch of the environment's own observations `[N, ...]`."""

@@ -79,6 +79,9 @@ def _may_be_picked_from(model: EnvSpaces, rows: int | None, is_sequence: bool) -
 
 
 def _describe_input(leaf: Leaf) -> str:
+    if leaf.is_image and not leaf.has_picture_shape:
+        height, width, planes = leaf.image_shape
+        return f"a {height}x{width} grid with {_count(planes, 'plane')}"
     if leaf.is_image:
         height, width, channels = leaf.image_shape
         hint = "" if leaf.dtype.kind == "u" else " (--images=none reads it as a vector)"

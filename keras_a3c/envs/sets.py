@@ -31,7 +31,7 @@ Rows = tuple[np.ndarray, ...]  # one observation of a set: an array `[n, ...]` f
 
 
 class SetOptions(NamedTuple):
-    """The settings of these names."""
+    """The settings that say which entries are sets, and which of them the action picks from."""
 
     sets: tuple[str, ...] = ()
     pick_from: str | None = None
@@ -166,7 +166,7 @@ class RowSet:
 
     @property
     def too_many(self) -> str:
-        """Says of a number of rows that it is past the capacity."""
+        """Words that follow "which is" in an error, for a number of rows past the capacity."""
         if self.fills_choices:
             return f"more than the action's {self.capacity:,} choices, which bound --max_set_size"
         return f"more than --max_set_size={self.capacity}"

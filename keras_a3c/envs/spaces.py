@@ -59,6 +59,7 @@ class EnvSpaces:
         self.observations, self.sequences = _parts("observation", observation_space)
         self.actions, _ = _parts("action", action_space)
         self._picked_name: str | None = None
+        self._tables: list[RowSet] = []
         self._find_sets(set_options or SetOptions())
         self.masks = [leaf for leaf in self.observations if MASK_KEY in leaf.path]
         self.inputs = [leaf for leaf in self.observations if MASK_KEY not in leaf.path]
@@ -94,8 +95,7 @@ class EnvSpaces:
     @property
     def sets(self) -> list[RowSet]:
         """The `Sequence` spaces, and the inputs that are tables."""
-        tables = (RowSet.of_table(leaf) for leaf in self.observations if leaf.is_table)
-        return [*self.sequences, *tables]
+        return [*self.sequences, *self._tables]
 
     @property
     def row_features(self) -> list[Leaf]:
@@ -246,6 +246,7 @@ class EnvSpaces:
             dataclasses.replace(leaf, is_table=leaf.name in (*names, self._picked_name))
             for leaf in self.observations
         ]
+        self._tables = [RowSet.of_table(leaf) for leaf in self.observations if leaf.is_table]
         if not options.pick_from:
             return
         if (action := self.picking_action) is None:

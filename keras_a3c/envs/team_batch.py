@@ -1,12 +1,12 @@
 """A batch of PettingZoo `ParallelEnv`s, with a row for each possible agent of each copy."""
 
-from collections.abc import Mapping
-from typing import Any, NoReturn
+from collections.abc import Mapping, Set
+from typing import Any
 
 import numpy as np
 
 from keras_a3c.envs import gymnasium_api
-from keras_a3c.envs.batch import BatchSpec, Description, frame_rate_of
+from keras_a3c.envs.batch import Description, frame_rate_of
 from keras_a3c.envs.serial_batch import SerialBatch
 from keras_a3c.envs.validation import InvalidValueError, checked_reward
 from keras_a3c.errors import ConfigError
@@ -62,7 +62,7 @@ class TeamBatch(SerialBatch):
         observations, rewards, terminations, truncations, infos = gymnasium_api.step(env, moves)
         at_cap, present = ledger.is_at_step_cap(episode), set(env.agents)
         for agent, row in acting.items():
-            reward, info = _entry_for(agent, "rewards", rewards), infos.get(agent) or {}
+            reward, info = entry_for(agent, "rewards", rewards), infos.get(agent) or {}
             flags = terminations.get(agent, False), truncations.get(agent, False)
             ended = self._record(row, reward, *flags, info)
             if not ended and agent not in present:  # it has left without a flag
@@ -70,16 +70,20 @@ class TeamBatch(SerialBatch):
             # An agent that has terminated need not be given a last observation.
             is_observed = isinstance(observations, Mapping) and agent in observations
             if is_observed or not ledger.terminated[row]:
-                observation = _entry_for(agent, "observations", observations)
+                observation = entry_for(agent, "observations", observations)
                 self._observe(row, observation, info, final=ended or at_cap)
         for agent in [] if at_cap else env.agents:
             if agent not in acting and not (terminations.get(agent) or truncations.get(agent)):
                 self._join(copy, agent, observations, infos)
-        # The reward of an agent that has only just joined, or has left, counts for the score alone.
-        for agent in (rewards.keys() & self._indices.keys()) - acting.keys():
+        self._pay_absent(copy, rewards, acting.keys())
+
+    def _pay_absent(self, copy: int, rewards: Mapping[Any, Any], paid: Set[Any]) -> None:
+        """The reward of an agent that has only just joined, or has left, counts for the score."""
+        ledger, episode = self._ledger, self._ledger.open_episodes[copy]
+        for agent in (rewards.keys() & self._indices.keys()) - paid:
             if (row := self._row(copy, agent)) in episode.last_infos:
                 ledger.returns[row] += (reward := checked_reward(rewards[agent]))
-                if reward and ledger.endless and not self.playing[row]:
+                if reward and ledger.endless and row not in episode.live_rows:
                     raise InvalidValueError(
                         f"the agent {agent!r} is paid {reward:g} after it has left, when it can no "
                         "longer learn from that. Keep it in `agents` until it has been paid, and "
@@ -88,7 +92,7 @@ class TeamBatch(SerialBatch):
 
     def _join(self, copy: int, agent: Any, observations: Any, infos: Any) -> None:
         self._ledger.join(row := self._row(copy, agent))
-        self._observe(row, _entry_for(agent, "observations", observations), infos.get(agent) or {})
+        self._observe(row, entry_for(agent, "observations", observations), infos.get(agent) or {})
 
     def _row(self, copy: int, agent: Any) -> int:
         if agent not in self._indices:
@@ -96,21 +100,7 @@ class TeamBatch(SerialBatch):
         return copy * len(self._indices) + self._indices[agent]
 
 
-def refuse_turn_based(spec: BatchSpec, env: Any) -> NoReturn:
-    """Closes a turn-based (AEC) environment, and raises a `ConfigError` that says what to try."""
-    spec.close([env])
-    remedy = (
-        "Its agents have to act at once, as in a ParallelEnv, and this one cannot be converted."
-    )
-    if getattr(env, "metadata", {}).get("is_parallelizable"):
-        remedy = (
-            "Name its module's parallel_env instead, or return "
-            "pettingzoo.utils.conversions.aec_to_parallel(env) from a factory."
-        )
-    raise ConfigError(f"{spec.factory.name} is a turn-based (AEC) environment. {remedy}")
-
-
-def _entry_for(agent: Any, name: str, by_agent: Any) -> Any:
+def entry_for(agent: Any, name: str, by_agent: Any) -> Any:
     if not isinstance(by_agent, Mapping) or agent not in by_agent:
         raise InvalidValueError(f"{name} has to be a dict with an entry for {agent!r}")
     return by_agent[agent]

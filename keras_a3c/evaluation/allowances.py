@@ -22,6 +22,7 @@ _MIN_TEST_SECONDS, _MIN_TEST_STEPS = 1.0, 2000
 # Under `--constraints`, evaluations and final comparisons get this many times their share. The best
 # policy is just inside its limits, and telling that apart from just outside takes many episodes.
 _FACTOR_WITH_LIMITS = 5
+_FACTOR_IN_GAMES = 4  # where an evaluation also has two matches
 
 
 class Allowances:
@@ -37,6 +38,7 @@ class Allowances:
         self._in_steps, self._has_interval = config.synchronous, fixed_interval(config) is not None
         self._start = self._last_evaluation = self._now(first_step)
         self._factor = _FACTOR_WITH_LIMITS if config.constraints else 1
+        self._factor *= _FACTOR_IN_GAMES if config.opponent else 1
         if only_to_finish:
             self._start -= first_step if self._in_steps else first_second
 

@@ -9,8 +9,8 @@ from keras_a3c.storage.checkpoint import Checkpoint, Score, write_checkpoint
 from keras_a3c.storage.reading import DamagedError
 from keras_a3c.storage.run_folder import RunFolder
 
-# A resumed run may change these settings, which makes a stored test score invalid.
-_TEST_SETTINGS = ("greedy", "max_episode_length")
+# A resumed run may change these settings, which makes a stored test or confirmation invalid.
+_TEST_SETTINGS = ("greedy", "max_episode_length", "opponent")
 
 
 class BestPolicy:
@@ -36,6 +36,8 @@ class BestPolicy:
             for name in _TEST_SETTINGS
         ):
             self.score = self.policy.score
+        elif self.policy:
+            self.policy = dataclasses.replace(self.policy, confirmed=None)
 
     @property
     def solves(self) -> bool:

@@ -12,6 +12,8 @@ from keras_a3c.evaluation.averaging import averaged
 from keras_a3c.evaluation.baseline import compare
 from keras_a3c.evaluation.best import BestPolicy
 from keras_a3c.evaluation.evaluators import Evaluators
+from keras_a3c.evaluation.game_selection import GameSelection
+from keras_a3c.evaluation.league import League
 from keras_a3c.evaluation.rounds import Procedure
 from keras_a3c.evaluation.schedule import EvaluationSchedule, fixed_interval
 from keras_a3c.evaluation.scores import collect
@@ -49,6 +51,7 @@ class TrainingEvaluation:
         resumed_best: the stored best policy, if the run has resumed.
         unaveraged: the indices of the weights that `--average_steps` leaves out.
         baseline: the name of the policy that the evaluator has to compare with, if it has one.
+        league: a game's earlier policies.
         only_to_finish: the run has resumed with no training left to do.
     """
 
@@ -63,6 +66,7 @@ class TrainingEvaluation:
         unaveraged: np.ndarray | None = None,
         *,
         baseline: str | None = None,
+        league: League | None = None,
         only_to_finish: bool = False,
     ) -> None:
         self._unaveraged, self._baseline = unaveraged, baseline
@@ -72,11 +76,12 @@ class TrainingEvaluation:
             config, initial.weights.step, initial.seconds, only_to_finish=only_to_finish
         )
         self._selection = Selection(config, resumed_best, in_full=bool(fixed_interval(config)))
+        if league:
+            self._selection = GameSelection(config, resumed_best, league)
         self._latest, self._saved = initial, resumed_best
         self._procedure: Procedure[None] | None = None  # None unless a round is being played
         self._pending: Candidate | None = None  # the candidate whose result is not yet recorded
         self._is_deciding, self._has_finished, self._cpu_seconds = False, False, 0.0
-        self._is_requested = False
         if evaluator:
             best.score = None  # the test at the end of this run gives a new score
 
@@ -102,20 +107,20 @@ class TrainingEvaluation:
                 self._wait(near_the_end=True)
             self._record_pending()  # before `due`, which needs the last evaluation's cost
         purpose = self._schedule.due(step, recent_scores, self._selection.score_to_beat)
-        if not (purpose := purpose or ("best" if self._is_requested else None)):
+        if purpose is None:
             return
         if config.synchronous:  # results take effect only at fixed steps, so the run repeats
             self._wait()
             self._record_pending()
         if not (self._pending or self._best.solves or is_last):
             self._schedule.note_start(step, purpose, recent_scores)
-            self._pending, self._cpu_seconds, self._is_requested = self._latest, 0.0, False
+            self._pending, self._cpu_seconds = self._latest, 0.0
             allowance, test = self._allowances.during_training(step), self._allowances.test(step)
             self._begin(self._selection.evaluate(self._latest, allowance, test))
 
     def request(self) -> None:
         """Makes an evaluation due, whatever the schedule says."""
-        self._is_requested = True
+        self._schedule.request()
 
     def begin_with(self, weights: Weights, seconds: float) -> None:
         """Takes `weights` in the place of those that the run started with."""

@@ -4,12 +4,14 @@ import contextlib
 import dataclasses
 import shlex
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from keras_a3c.console import warn
-from keras_a3c.envs.batch import BatchSpec
+from keras_a3c.envs.batch import BatchSpec, Description
 from keras_a3c.envs.batch_kinds import open_first_batch
 from keras_a3c.envs.factory import EnvFactory, EnvFn, find_env, for_evaluation
+from keras_a3c.envs.policies import Opposition
 from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.errors import ConfigError
 from keras_a3c.evaluation.episodes import copies_to_evaluate
@@ -20,7 +22,10 @@ from keras_a3c.redaction import PLACEHOLDER
 from keras_a3c.seeds import Stream, derive_seeds, seeded_globals
 from keras_a3c.serving.loading import StoredPolicy
 from keras_a3c.settings.config import Config
+from keras_a3c.settings.defaults import ONE_SEAT
+from keras_a3c.settings.option import AUTO
 from keras_a3c.settings.parsers import integer, json_object, parse_flag, to_text
+from keras_a3c.settings.policy_names import RANDOM, is_rule
 from keras_a3c.settings.resolved import GENERAL_OPTIONS, ResolvedConfig
 
 
@@ -32,6 +37,20 @@ class Match(NamedTuple):
     seeds: list[int]
     copies: int
     limits: dict[str, float]
+    opponent: PolicySource | None = None
+    has_default_opponent: bool = False  # then `opponent` plays only if the seats take turns
+
+    def opposition(self, description: Description) -> Opposition | None:
+        """Loads the opponent, if the environment is to have one."""
+        if not self.opponent or (
+            self.has_default_opponent and not (description.takes_turns and description.agents > 1)
+        ):
+            return None
+        if description.agents == 1:
+            raise ConfigError(ONE_SEAT)
+        self.opponent.check_fits(self.factory.name, description.spaces)
+        policy = self.opponent.load(description.spaces)
+        return Opposition.in_turn(policy, range(len(self.seeds)), description.agents)
 
 
 def find_match(
@@ -64,7 +83,10 @@ def find_match(
             warn("--greedy has no effect without a stored policy.")
     if config.env_id is None and env_fn is None:
         raise ConfigError(remedy)
-    return Match(source, find_env(config, env_fn), seeds, copies, config.constraints)
+    name = RANDOM if (is_default := config.opponent is AUTO) else config.opponent
+    opponent = find_policy("opponent", name, trust=trust) if name else None
+    factory = find_env(config, env_fn)
+    return Match(source, factory, seeds, copies, config.constraints, opponent, is_default)
 
 
 @contextlib.contextmanager
@@ -74,7 +96,7 @@ def opened(match: Match, *, render: bool = False, record: bool = False) -> Itera
     With `render`, there is one copy, which renders images.
     """
     factory, seed = match.factory, match.seeds[0]
-    if match.source.needs_mask:
+    if match.source.needs_mask or (match.opponent and match.opponent.needs_mask):
         factory = dataclasses.replace(factory, action_mask=True)
     spec = BatchSpec(factory, 1 if render else match.copies, render=render)
     wanted = Wanted(tuple(match.limits), record)
@@ -114,6 +136,14 @@ def _settings_for_play(
     config = dataclasses.replace(config, **overrides)
     if env_fn is None and "env_id" not in overrides:
         stored.check_code(config, "env_id")
+    if "opponent" not in overrides:
+        stored.check_code(config, "opponent")
+        name = config.opponent or RANDOM
+        if name != RANDOM and not (is_rule(name) or Path(name).exists()):
+            raise ConfigError(
+                f"This policy was scored against {name}, which is not here. Pass "
+                "--opponent=random, or another policy."
+            )
     if missing := {key: v for key, v in config.env_kwargs.items() if PLACEHOLDER in str(v)}:
         raise ConfigError(
             f"The environment needs a secret, which an export leaves out. Put it in the place of "

@@ -6,7 +6,7 @@ import numpy as np
 
 from keras_a3c.envs.batch import EnvBatch
 from keras_a3c.envs.ledger import Episode
-from keras_a3c.envs.policies import BatchActor, BatchPolicy
+from keras_a3c.envs.policies import BatchActor, BatchPolicy, Opposition
 from keras_a3c.evaluation.notes import NoteTaker, Wanted
 from keras_a3c.seeds import seeded_globals
 
@@ -30,6 +30,7 @@ def play_episodes(
     seeds: Sequence[int],
     step_cap: int | None = None,
     wanted: Wanted | None = None,
+    opposition: Opposition | None = None,
 ) -> Generator[Episode, None, None]:
     """Plays one episode for each seed, and yields them as they end.
 
@@ -41,16 +42,20 @@ def play_episodes(
     Args:
         step_cap: where to cut off an episode that has no time limit. By default `STEP_CAP`.
         wanted: what to note of the episodes' steps.
+        opposition: takes all the seats but one, whose return is then the score.
     """
     has_limit = envs.description.episode_limit or envs.spec.factory.max_episode_length
     step_cap = None if has_limit else step_cap or STEP_CAP
     with seeded_globals(seeds[0]):
         envs.start(seeds, endless=False, step_cap=step_cap)
-        act, rewards = BatchActor(policy, envs), np.zeros(len(envs.first), np.float32)
-        notes = NoteTaker(envs, wanted or Wanted())
+        act = BatchActor(policy, envs, opposition=opposition)
+        rewards = np.zeros(len(envs.first), np.float32)
+        notes = NoteTaker(envs, wanted or Wanted(), opposition.seats if opposition else None)
         while envs.playing.any():
             step = notes.step(act(rewards))
             rewards = step.rewards
             for episode in step.episodes:
                 cut = episode.truncated and episode.length == step_cap
+                if opposition:
+                    episode = episode.for_seat(opposition.seats[episode.number])
                 yield episode._replace(seed=envs.seed_of(episode.number), cut=cut)

@@ -37,6 +37,7 @@ def evaluate(
     max_set_size: int | None = None,
     constraints: dict[str, float] | None = None,
     baseline: PathLike | Callable[..., Any] | None = None,
+    opponent: PathLike | Callable[..., Any] | None = None,
     record: PathLike | None = None,
     trust: bool = False,
 ) -> Evaluation:
@@ -58,6 +59,8 @@ def evaluate(
             rows that a set has. A stored policy has its own.
         constraints: limits on numbers in `info` to measure. By default the run's.
         baseline: another policy, which plays the same seeds. See `Evaluation.baseline`.
+        opponent: the policy that takes a game's other seats, or "none" to score a team. By default
+            the run's, and for a rule in a turn-based game random play.
         record: a CSV file to write, with a row for each of the policy's steps.
         trust: import and call whatever the policy's stored `module:name` settings name.
 
@@ -110,7 +113,9 @@ def evaluate_and_report(
             comparison = compare(collect(played).scores, rival.name, its.scores)
     finally:
         if played:
-            report(dataclasses.replace(collect(played, match.limits), baseline=comparison))
+            result = collect(played, match.limits)
+            opponent = match.opponent.name if match.opponent and result.seats else None
+            report(dataclasses.replace(result, baseline=comparison, opponent=opponent))
 
 
 def _play(match: Match, *, record: bool = False) -> Iterator[Episode]:
@@ -120,10 +125,11 @@ def _play(match: Match, *, record: bool = False) -> Iterator[Episode]:
         if record:
             check_recordable(description.spaces)
         policy = match.source.load(description.spaces)
+        opposition = match.opposition(description)
         if description.fixed_copies or match.copies > 1:
             player.detect_sequential(policy, match.seeds)
         with Progress(len(match.seeds), "episodes") as progress:
-            for count, episode in enumerate(player.play(policy, match.seeds), start=1):
+            for count, episode in enumerate(player.play(policy, match.seeds, opposition), start=1):
                 progress.show(count, f"last score {episode.score:g}")
                 yield episode
 

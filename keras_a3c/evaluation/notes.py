@@ -1,7 +1,7 @@
 """Notes what happens in the steps of evaluation episodes, for limits and for `--record`."""
 
 import collections
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +39,9 @@ class _Note(NamedTuple):
 class NoteTaker:
     """Steps a batch, and adds what is wanted to the episodes that end."""
 
-    def __init__(self, envs: EnvBatch, wanted: Wanted) -> None:
+    def __init__(self, envs: EnvBatch, wanted: Wanted, seats: Sequence[int] | None = None) -> None:
+        """`seats` has, for each episode against an opponent, the one seat to take note of."""
+        self._seats = seats
         self._envs, self._wanted, self._time = envs, wanted, 0
         self._leaves = recorded_leaves(envs.description.spaces) if wanted.steps else []
         self._sequences = envs.description.spaces.sequences if wanted.steps else []
@@ -66,11 +68,34 @@ class NoteTaker:
                 [each.unpadded(observations, row) for each in self._sequences],
             )
             self._notes[numbers[row]].append(note)
+        for row in self._rows_told_while_waiting(step, rows):
+            self._add_to_last_move(self._notes[numbers[row]], row, step)
         self._time += 1
         return step._replace(episodes=list(map(self._with_notes, step.episodes)))
 
+    @staticmethod
+    def _rows_told_while_waiting(step: Step, played: list[int]) -> set[int]:
+        told = (step.rewards != 0) | step.terminated | step.truncated
+        return set(np.flatnonzero(told).tolist()) - set(played)
+
+    def _add_to_last_move(self, notes: list[_Note], row: int, step: Step) -> None:
+        """In a turn-based game, a move gets what happens to its seat until that moves again."""
+        agent = row % self._envs.description.agents
+        for index in reversed(range(len(notes))):
+            if (note := notes[index]).agent == agent:
+                notes[index] = note._replace(
+                    reward=note.reward + step.rewards[row],
+                    terminated=step.terminated[row],
+                    truncated=step.truncated[row],
+                )
+                return
+
     def _with_notes(self, episode: Episode) -> Episode:
         notes = self._notes.pop(episode.number)
+        if self._seats is not None:
+            notes = [note for note in notes if note.agent == self._seats[episode.number]]
+        if not notes:  # the game ended before the policy's first move
+            return episode
         infos = [note.info for note in notes]
         # A number counts as 0 in a step that lacks it. One that no step has is left out.
         means = {

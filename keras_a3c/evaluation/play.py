@@ -41,6 +41,7 @@ def play(name: str, video: Path | None, **options: Any) -> Iterator[Episode]:
             screen = VideoWriter(cleanup.enter_context(output_file("video", video)), frame_rate)
         cleanup.callback(screen.close)
         policy, last_frame_time = match.source.load(envs.description.spaces), time.monotonic()
+        opposition = match.opposition(envs.description)
 
         def show(first: bool) -> None:
             nonlocal last_frame_time
@@ -53,4 +54,4 @@ def play(name: str, video: Path | None, **options: Any) -> Iterator[Episode]:
 
         envs.viewers.append(show)
         with contextlib.suppress(_WindowClosed):
-            yield from play_episodes(policy, envs, match.seeds)
+            yield from play_episodes(policy, envs, match.seeds, opposition=opposition)

@@ -10,7 +10,7 @@ from keras_a3c.envs.batch import EnvBatch
 from keras_a3c.envs.batch_kinds import open_batch
 from keras_a3c.envs.closing import NewChildren
 from keras_a3c.envs.ledger import Episode
-from keras_a3c.envs.policies import BatchActor, BatchPolicy
+from keras_a3c.envs.policies import BatchActor, BatchPolicy, Opposition
 from keras_a3c.envs.repeatability import SEEDS_TO_REPLAY, THOROUGH, seeds_repeat
 from keras_a3c.evaluation import episodes
 from keras_a3c.evaluation.notes import Wanted
@@ -36,6 +36,7 @@ class EpisodePlayer:
         self.sequential, self._wanted = False, wanted
         # None until an episode has reached `STEP_CAP`, and so shown whether long episodes end.
         self._step_cap: int | None = None
+        self._opposition: Opposition | None = None  # that of the latest call of `play`
 
     def detect_sequential(self, policy: BatchPolicy, seeds: Sequence[int]) -> None:
         """Sets `sequential`, by playing the first steps of a few episodes twice, and comparing."""
@@ -56,14 +57,16 @@ class EpisodePlayer:
         """Replaces the batch with a new one that gives the environment's own observations."""
         self._reopen(preprocessor=None)
 
-    def play(self, policy: BatchPolicy, seeds: Sequence[int]) -> Iterator[Episode]:
+    def play(
+        self, policy: BatchPolicy, seeds: Sequence[int], opposition: Opposition | None = None
+    ) -> Iterator[Episode]:
         """Plays one episode for each seed, and yields them as they end.
 
         The first episode to reach `STEP_CAP` is played alone, for up to `LONGEST_EPISODE` steps. If
         it ends within that, the environment's episodes are long but finite, and all later episodes
         may be that long. If it does not, they count as endless, and all are cut at `STEP_CAP`.
         """
-        unplayed = dict(enumerate(seeds))
+        unplayed, self._opposition = dict(enumerate(seeds)), opposition
         while unplayed:
             number: int | None = next(iter(unplayed))
             if not self.sequential:
@@ -118,6 +121,10 @@ class EpisodePlayer:
     ) -> Generator[Episode, None, None]:
         """Plays the episodes in `seeds`, which maps each episode's number to its seed."""
         numbers, episode_seeds = list(seeds), list(seeds.values())
-        played = episodes.play_episodes(policy, self.envs, episode_seeds, step_cap, self._wanted)
+        if opposition := self._opposition:
+            opposition = opposition._replace(seats=[opposition.seats[each] for each in numbers])
+        played = episodes.play_episodes(
+            policy, self.envs, episode_seeds, step_cap, self._wanted, opposition
+        )
         with contextlib.closing(played):
             yield from (episode._replace(number=numbers[episode.number]) for episode in played)

@@ -15,7 +15,7 @@ from keras_a3c.evaluation.network_policy import network_policy
 from keras_a3c.serving.loading import StoredPolicy, open_policy
 from keras_a3c.serving.policy import Stepper
 from keras_a3c.settings.parsers import parse_flag
-from keras_a3c.settings.policy_names import RANDOM, RuleName, is_rule, policy_name
+from keras_a3c.settings.policy_names import HUMAN, RANDOM, RuleName, is_rule, policy_name
 from keras_a3c.user_code import import_callable, is_reference
 
 
@@ -79,5 +79,7 @@ def find_policy(flag: str, value: Any, checkpoint: str = "best", *, trust: bool)
         raise ConfigError(f"This run's {flag} was a rule that cannot be imported. Pass it again.")
     if name == RANDOM:
         return PolicySource("random play")
+    if name == HUMAN:
+        raise ConfigError(f"A person can only be the --opponent of `play`, and not --{flag} here.")
     stored = open_policy(name, checkpoint, trust=trust)
     return PolicySource(name, stored=stored, greedy=stored.info.config.greedy)

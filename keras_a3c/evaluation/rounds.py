@@ -18,7 +18,10 @@ MAX_EPISODES = 500
 
 
 class Round(NamedTuple):
-    """The episodes `range(first, end)` of one of the run's streams of seeds."""
+    """The episodes `range(first, end)` of one of the run's streams of seeds.
+
+    In `Stream.MATCHES`, the weights' vector holds the policy's and then its opponent's.
+    """
 
     stream: Stream
     first: int
@@ -47,12 +50,13 @@ class Budget:
         left: what may still be spent, in seconds. A synchronous run counts steps instead, because
             the clock would make it unrepeatable.
         max_fixed: the most fixed episodes that any policy has played.
+        group: totals are rounded up to a multiple of this, so that a game's seats count alike.
     """
 
     def __init__(self, *, in_steps: bool) -> None:
         self.left, self._in_steps = 0.0, in_steps
         self._episode_cost = math.inf  # the mean over the latest round
-        self.max_fixed = 0
+        self.max_fixed, self.group = 0, 1
 
     def play(
         self,
@@ -64,7 +68,7 @@ class Budget:
         may_end_run: bool = False,
     ) -> Procedure[None]:
         """Extends `episodes` to `total` in one round, even if that exceeds the budget."""
-        if len(episodes) >= total:
+        if len(episodes) >= (total := total + -total % self.group):
             return
         task = Round(stream, len(episodes), total, self.max_fixed, may_end_run)
         result = yield weights._replace(task=task)

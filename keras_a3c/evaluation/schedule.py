@@ -44,7 +44,7 @@ class EvaluationSchedule:
         self._interval, self._target = fixed_interval(config), config.stop_at_score
         self._earliest_step = min(config.stats_interval, (config.num_timesteps or math.inf) / 10)
         self._cores, self._has_limits = available_cores(), bool(config.constraints)
-        self._last_step = first_step
+        self._last_step, self._is_requested = first_step, False
         self._purpose: Purpose = "best"
         self._started: dict[Purpose, float] = {"best": -math.inf, "target": -math.inf}
         self._cpu_seconds: dict[Purpose, float] = {"best": 0.0, "target": 0.0}
@@ -59,6 +59,8 @@ class EvaluationSchedule:
             recent_scores: the scores of the latest training episodes.
             to_beat: the score that a policy needs to become the best.
         """
+        if self._is_requested:
+            return "best"
         if self._interval is not None:
             return "best" if crossed(self._interval, self._last_step, step) else None
         now = time.monotonic()
@@ -69,11 +71,7 @@ class EvaluationSchedule:
         forecast = None  # an optimistic prediction of the evaluation's score
         if recent_scores:
             forecast = statistics.fmean(recent_scores) + self._lead + _std(recent_scores)
-        shares: dict[Purpose, float] = {
-            "best": _SHARE_NEAR_BEST if forecast is None or forecast >= to_beat else _SHARE_FAR
-        }
-        if self._has_limits:  # their multipliers are steered by what evaluations find
-            shares["best"] = _SHARE_NEAR_TARGET
+        shares: dict[Purpose, float] = {"best": self._share_for_best(forecast, to_beat)}
         if forecast is not None and self._target is not None and forecast >= self._target:
             shares["target"] = _SHARE_NEAR_TARGET
         for purpose, share in shares.items():
@@ -81,8 +79,17 @@ class EvaluationSchedule:
                 return purpose
         return None
 
+    def request(self) -> None:
+        """Makes an evaluation due until one starts, whatever else the schedule says."""
+        self._is_requested = True
+
+    def _share_for_best(self, forecast: float | None, to_beat: float) -> float:
+        if self._has_limits:  # their multipliers are steered by what evaluations find
+            return _SHARE_NEAR_TARGET
+        return _SHARE_NEAR_BEST if forecast is None or forecast >= to_beat else _SHARE_FAR
+
     def note_start(self, step: int, purpose: Purpose, recent_scores: Sequence[float]) -> None:
-        self._last_step, self._purpose = step, purpose
+        self._last_step, self._purpose, self._is_requested = step, purpose, False
         self._started[purpose] = self._started["target"] = time.monotonic()
         self._training_mean = statistics.fmean(recent_scores) if recent_scores else None
 

@@ -12,6 +12,7 @@ from keras_a3c.envs.ledger import Episode
 from keras_a3c.estimates import Estimate
 from keras_a3c.evaluation.baseline import Baseline
 from keras_a3c.evaluation.limits import Limit, measure_limits
+from keras_a3c.evaluation.outcomes import Outcomes, count_outcomes
 from keras_a3c.storage.checkpoint import Score
 
 
@@ -29,6 +30,8 @@ class Evaluation:
         constraints: for each name in `--constraints`, its `limit`, `mean` and `interval`.
         baseline: if one was asked for, its `mean`, and the policy's `difference` from it, with an
             `interval`, the share of `wins`, and whether the difference is `clear`.
+        opponent: in a game, who took the other seats. A score is then the policy's own return.
+        seats: for each seat, the policy's `wins`, `draws` and `losses` against that opponent.
     """
 
     scores: list[float]
@@ -39,6 +42,8 @@ class Evaluation:
     cut: list[bool] = dataclasses.field(default_factory=list)
     constraints: dict[str, Limit] = dataclasses.field(default_factory=dict)
     baseline: Baseline | None = None
+    opponent: str | None = None
+    seats: list[Outcomes] = dataclasses.field(default_factory=list)
 
     @property
     def mean(self) -> float:
@@ -69,6 +74,7 @@ def collect(episodes: Iterable[Episode], limits: Mapping[str, float] = {}) -> Ev
         [episode.seed for episode in ordered],
         [episode.cut for episode in ordered],
         measure_limits(ordered, limits),
+        seats=count_outcomes(ordered),
     )
 
 

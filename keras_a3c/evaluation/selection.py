@@ -14,6 +14,7 @@ from collections.abc import Sequence
 
 from keras_a3c.envs.ledger import Episode
 from keras_a3c.estimates import Estimate, paired_difference
+from keras_a3c.evaluation.league import Rating
 from keras_a3c.evaluation.limits import excesses
 from keras_a3c.evaluation.rounds import Budget, Procedure, Round, next_total
 from keras_a3c.runtime.interface import Weights
@@ -44,6 +45,7 @@ class Candidate:
         episodes: the fixed episodes that it has played so far.
         confirmation: the fresh episodes on which it confirmed `stop_at_score`, if it did.
         confirmed: the highest `stop_at_score` that both sets of episodes would have reached.
+        rating: in a game, the result of its match against an earlier policy.
     """
 
     weights: Weights
@@ -51,6 +53,7 @@ class Candidate:
     episodes: list[Episode] = dataclasses.field(default_factory=list)
     confirmation: list[Episode] = dataclasses.field(default_factory=list)
     confirmed: float | None = None
+    rating: Rating | None = None
 
 
 class Selection:

@@ -3,17 +3,23 @@
 import contextlib
 import math
 import time
+from collections.abc import Callable
+
+import numpy as np
 
 from keras_a3c.console import warn
 from keras_a3c.envs.batch import BatchSpec
 from keras_a3c.envs.batch_kinds import open_batch
 from keras_a3c.envs.factory import EnvFactory
 from keras_a3c.envs.ledger import Episode
+from keras_a3c.envs.policies import BatchPolicy, Opposition
 from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.repeatability import SEEDS_TO_REPLAY
+from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.evaluation.episodes import copies_to_evaluate
 from keras_a3c.evaluation.network_policy import network_policy
 from keras_a3c.evaluation.notes import Wanted
+from keras_a3c.evaluation.openings import with_random_opening
 from keras_a3c.evaluation.player import EpisodePlayer
 from keras_a3c.evaluation.policy_source import PolicySource
 from keras_a3c.evaluation.rounds import RoundResult
@@ -47,6 +53,7 @@ class Evaluator:
         index: int = 0,
         generation: int,
         baseline: PolicySource | None = None,
+        opponent: PolicySource | None = None,
     ) -> None:
         self._baseline = baseline
         self._config, self._index, self._generation = config, index, generation
@@ -54,7 +61,7 @@ class Evaluator:
         spec = BatchSpec(
             env_factory,
             copies_to_evaluate(config.envs_per_runner, *episode_count),
-            preprocessor,
+            None if opponent else preprocessor,  # an opponent needs the game's own observations
             heartbeat=heartbeat,
             first_index=config.num_runners * config.envs_per_runner,
         )
@@ -62,10 +69,15 @@ class Evaluator:
         with seeded_globals(seed):
             self._player = EpisodePlayer(open_batch(spec), seed, Wanted(tuple(config.constraints)))
         cleanup.callback(self._player.close)
-        network = build_network(preprocessor.spaces, Architecture.of(config), config.seed)
-        self._load = weights_loader(network)
-        stepper = Stepper(step_function(network, network.spaces), network.spaces, untraced=True)
-        self._policy = network_policy(stepper, greedy=config.greedy)
+        in_graph = preprocessor if opponent else None
+        self._load, self._policy = _loadable_policy(config, preprocessor.spaces, in_graph)
+        self._opponent = opponent.load(preprocessor.env_spaces) if opponent else None
+        if opponent:
+            self._load_earlier, earlier = _loadable_policy(config, preprocessor.spaces, in_graph)
+            self._matched = [
+                with_random_opening(each, preprocessor.env_spaces) if config.greedy else each
+                for each in (self._policy, earlier)
+            ]
         self._has_probed = index > 0  # rounds are shared only if their order does not matter
         # For recorded data: the number of the fixed episode that the data has reached. It is
         # infinite after fresh episodes, so that the next fixed episode rewinds the data.
@@ -77,8 +89,23 @@ class Evaluator:
             return RoundResult([], 0.0, 0.0)
         if weights.task.of_baseline:
             return self._run_baseline(weights)
+        if weights.task.stream == Stream.MATCHES:
+            return self._run_match(weights)
         self._load(weights.vector)
         return self._run_round(weights)
+
+    def _run_match(self, weights: Weights) -> RoundResult:
+        """Plays the vector's first half against its second, in every seat with each seed."""
+        own, earlier = np.split(weights.vector, 2)
+        self._load(own)
+        self._load_earlier(earlier)
+        task, seats = weights.task, self._player.envs.description.agents
+        started = time.monotonic(), time.process_time()
+        seeds = self._seeds(Stream.MATCHES, task.end // seats, weights.step)
+        numbers = range(task.first + self._index, task.end, task.evaluators)
+        return self._result(
+            started, self._play(np.repeat(seeds, seats).tolist(), numbers, *self._matched)
+        )
 
     def _run_baseline(self, weights: Weights) -> RoundResult:
         """This is a run's last round. If it fails, the run still has its policy and its score."""
@@ -104,16 +131,19 @@ class Evaluator:
         is_fixed = stream == Stream.EVALUATION
         if self._player.sequential and not is_fixed and self._position < fixed_so_far:
             self._seek(fixed_so_far)  # fresh episodes take the data that follows the fixed ones
-        started, cpu_started = time.monotonic(), time.process_time()
+        started = time.monotonic(), time.process_time()
         if self._player.sequential and is_fixed:
             self._seek(first)
         # Each confirmation has its own seeds, so that repeated attempts are independent.
         seeds = self._seeds(stream, end, *([weights.step] if stream == Stream.CONFIRMATION else []))
         numbers = range(first + self._index, end, sharing)
-        played = self._play([seeds[number] for number in numbers])
-        episodes = [episode._replace(number=numbers[episode.number]) for episode in played]
+        episodes = self._play(seeds, numbers, self._policy, self._opponent)
         self._position = end if is_fixed else math.inf
-        seconds, cpu_seconds = time.monotonic() - started, time.process_time() - cpu_started
+        return self._result(started, episodes)
+
+    def _result(self, started: tuple[float, float], episodes: list[Episode]) -> RoundResult:
+        """`started` is when the round began, on the clock and in this process's CPU time."""
+        seconds, cpu_seconds = time.monotonic() - started[0], time.process_time() - started[1]
         return RoundResult(sorted(episodes), seconds, cpu_seconds, not self._player.sequential)
 
     def _seek(self, first: int) -> None:
@@ -124,10 +154,17 @@ class Evaluator:
         if self._position > first:
             self._player.rewind()
             self._position = 0
-        self._play(self._seeds(Stream.EVALUATION, first)[int(self._position) :])
+        seeds, numbers = self._seeds(Stream.EVALUATION, first), range(int(self._position), first)
+        self._play(seeds, numbers, self._policy, self._opponent)
 
-    def _play(self, seeds: list[int]) -> list[Episode]:
-        return list(self._player.play(self._policy, seeds))
+    def _play(
+        self, seeds: list[int], numbers: range, policy: BatchPolicy, opponent: BatchPolicy | None
+    ) -> list[Episode]:
+        """Plays the episodes with these `numbers`, of a series that has `seeds`."""
+        seats = self._player.envs.description.agents
+        opposition = Opposition.in_turn(opponent, numbers, seats) if opponent else None
+        played = self._player.play(policy, [seeds[number] for number in numbers], opposition)
+        return [episode._replace(number=numbers[episode.number]) for episode in played]
 
     def _seeds(self, stream: Stream, count: int, *key: int) -> list[int]:
         """Returns the first `count` seeds of a stream.
@@ -135,3 +172,13 @@ class Evaluator:
         A replacement evaluator gets other seeds, in case an episode is what crashed the last one.
         """
         return derive_seeds(self._config.seed, stream, count, self._generation, *key)
+
+
+def _loadable_policy(
+    config: ResolvedConfig, model_spaces: EnvSpaces, preprocessor: Preprocessor | None
+) -> tuple[Callable[[np.ndarray], object], BatchPolicy]:
+    """Returns a function that loads weights, and their policy, which applies any `preprocessor`."""
+    network = build_network(model_spaces, Architecture.of(config), config.seed)
+    observed = preprocessor.env_spaces if preprocessor else network.spaces
+    stepper = Stepper(step_function(network, observed, preprocessor), observed, untraced=True)
+    return weights_loader(network), network_policy(stepper, greedy=config.greedy)

@@ -29,7 +29,8 @@ def budget_used(config: Config | ResolvedConfig, steps: float, seconds: float) -
 class ProgressReporter:
     """A training callback that passes a report to `should_stop` at the end of each stage.
 
-    A stage in which no episode has ended has no report.
+    A stage in which no episode has ended has no report. Nor has a game, whose training scores are
+    those of a policy against itself.
     """
 
     def __init__(
@@ -40,7 +41,7 @@ class ProgressReporter:
 
     def __call__(self, stats: Mapping[str, float]) -> bool:
         stage = int(STAGES * budget_used(self._config, stats["step"], stats["seconds"]))
-        if stage == self._stage:
+        if stage == self._stage or "rating" in stats:
             return False
         # `stats["score"]` would not do: it covers one `stats_interval`, and may be from long ago.
         header, *lines = self._file.read_text().splitlines()

@@ -16,6 +16,7 @@ from keras_a3c.experiments.trial import TrialProcess, TrialRequest
 from keras_a3c.machine import available_cores
 from keras_a3c.settings.config import Config, given_settings, names_every_setting
 from keras_a3c.settings.parsers import json_object, to_text
+from keras_a3c.settings.policy_names import RANDOM
 from keras_a3c.settings.resolved import GENERAL_OPTIONS, ResolvedConfig
 from keras_a3c.settings.unused import warnings_by_flag
 from keras_a3c.storage.exports import check_export_name
@@ -43,6 +44,11 @@ def tune(
     baseline = plan.config
     if not baseline.eval_episodes:
         raise ConfigError("tune scores trials by their evaluations, but --eval_episodes is 0.")
+    if baseline.opponent == RANDOM:
+        warn(
+            "Trials are ranked by their score against random play, which every good policy beats. "
+            "To tell them apart, train once, and pass that run as --opponent."
+        )
     # A file with every setting, such as `best.flags`, is only a starting point, as a preset is.
     fixed = set() if names_every_setting(definition.flags) else set(definition.flags)
     space = distributions(definition.search, baseline.algorithm, fixed)
@@ -130,7 +136,7 @@ def _plan_baseline(definition: Definition, trust: bool) -> tuple[dict[str, Any],
     # Trials do not time the environment, so the baseline is not fitted to it either.
     plan = make_plan(Config(**definition.flags), None, None, trust=trust, fit=False)
     current = plan.config.as_text()
-    changed: dict[str, Any] = {}
+    changed = dict(plan.game_settings)  # trials skip the random play that these come from
     if plan.config.num_timesteps is None:  # trials are compared at equal steps
         changed["num_timesteps"] = plan.usual_steps
     changed |= {

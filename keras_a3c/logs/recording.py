@@ -36,7 +36,7 @@ def check_recordable(env_spaces: EnvSpaces) -> None:
 
 def write_episodes(path: Path, episodes: Sequence[Episode]) -> None:
     """Writes the episodes' `steps`. A cell is empty where a step's `info` lacks that number."""
-    episodes = sorted(episodes, key=lambda episode: episode.number)
+    episodes = sorted((each for each in episodes if each.steps), key=lambda each: each.number)
     # A set has more columns in some episodes, and those that have the most give the order.
     widest_first = sorted(episodes, key=lambda episode: -len(episode.steps))
     names = list(dict.fromkeys(name for episode in widest_first for name in episode.steps))

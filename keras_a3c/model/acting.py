@@ -7,7 +7,6 @@ import numpy as np
 import tensorflow as tf
 
 from keras_a3c.envs.leaves import Arrays
-from keras_a3c.envs.spaces import ArraySpec
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.model.tracing import TracedStep, cpu_tensor
 
@@ -28,8 +27,7 @@ class StatefulActor:
         self._packed_shape = (rows, 1 + network.distribution.size)  # `first`, then the noise
         self._noise = noise and noise((rows, network.distribution.size), self._random)
         self._action_names = [leaf.name for leaf in network.spaces.actions]
-        observed = network.spaces.array_specs(padded=True)
-        observed |= {x.name: ArraySpec(x.shape, x.dtype) for x in network.extra_inputs}
+        observed = network.input_specs(network.spaces, padded=True)
         self._observation_names = list(observed)
 
         def step(state: tf.Tensor, packed_in: tf.Tensor, *leaves: tf.Tensor) -> list[tf.Tensor]:

@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple, Self
 
 from keras_a3c.envs.preprocessing import Preprocessor
+from keras_a3c.envs.sets import DEFAULT_SET_SIZE
 from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.errors import ConfigError
 from keras_a3c.settings.resolved import ResolvedConfig
@@ -69,8 +70,8 @@ class Architecture(NamedTuple):
             frame_crop=self.frame_crop,
             images=self.images,
             join_entries=self.join_entries,
+            max_set_size=self.max_set_size or DEFAULT_SET_SIZE,
         )
-        preprocessor.spaces = preprocessor.spaces.with_capacity(self.max_set_size)
         for leaf in preprocessor.spaces.inputs:
             if leaf.is_image and self.built_in_torso:
                 self._check_image_size(*leaf.image_shape[:2])

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_a3c.envs.leaves import MASK_KEY, REWARD, Arrays, Leaf
-from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.envs.spaces import ArraySpec, EnvSpaces
 from keras_a3c.errors import ConfigError, UserCodeError
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.cores.interface import Core, keep_mask
@@ -145,6 +145,11 @@ class ActorCritic(StoredModel):
     def extra_inputs(self) -> list[Leaf]:
         """The inputs that a caller has to add to the environment's observation: the last reward."""
         return [] if self.reward_statistics is None else [REWARD]
+
+    def input_specs(self, env_spaces: EnvSpaces, *, padded: bool) -> dict[str, ArraySpec]:
+        """Returns the arrays of `env_spaces`, as `array_specs` does, and the `extra_inputs`."""
+        extras = {leaf.name: ArraySpec(leaf.shape, leaf.dtype) for leaf in self.extra_inputs}
+        return env_spaces.array_specs(padded=padded) | extras
 
     def decide(
         self,

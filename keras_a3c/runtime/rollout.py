@@ -62,13 +62,17 @@ class Rollout:
         self.envs, self._config, self._info_names = envs, config, info_names
         self._network = network
         self._as_learned = as_learned or dict
-        self._actor = StatefulActor(network, rows, seed, noise)
         self._sees_reward = REWARD in network.extra_inputs
-        self._observations = self._with_reward(envs.observations, np.zeros(rows, np.float32))
-        self._actor.value(self._observations, envs.first)
         self._returns = ReturnTracker(rows)
         # The ids are random, so that replay does not link a new runner's steps to a dead one's.
         self._streams = secrets.randbits(62) + np.arange(rows)
+        self._start_actor(seed, noise)
+
+    def _start_actor(self, seed: int, noise: NoiseMaker | None) -> None:
+        envs, rows = self.envs, len(self.envs.first)
+        self._actor = StatefulActor(self._network, rows, seed, noise)
+        self._observations = self._with_reward(envs.observations, np.zeros(rows, np.float32))
+        self._actor.value(self._observations, envs.first)
 
     def play(self, *, warming_up: bool = False) -> Played:
         """Plays `num_local_steps` steps of every row. `warming_up` means before any update."""
@@ -80,11 +84,7 @@ class Rollout:
             observations.append(self._observations)
             first, playing, episode = envs.first, envs.playing.copy(), envs.episode_numbers.copy()
             record = {"first": first, "playing": playing, "episode": episode}
-            actions, samples, log_probs, values = actor.act(
-                self._observations, first, warming_up=warming_up
-            )
-            if not np.isfinite(log_probs).all():
-                raise InvalidValueError("the policy's output is not finite")
+            actions, samples, log_probs, values = self._act(self._observations, first, warming_up)
             started = time.perf_counter()
             results.append(step := envs.step(actions))
             env_seconds += time.perf_counter() - started
@@ -110,6 +110,16 @@ class Rollout:
             float(np.mean(raw_rewards, dtype=np.float64, where=steps.playing)),
             info_means,
         )
+
+    def _act(
+        self, observations: Arrays, first: np.ndarray, warming_up: bool
+    ) -> tuple[Arrays, np.ndarray, np.ndarray, np.ndarray]:
+        actions, samples, log_probs, values = self._actor.act(
+            observations, first, warming_up=warming_up
+        )
+        if not np.isfinite(log_probs).all():
+            raise InvalidValueError("the policy's output is not finite")
+        return actions, samples, log_probs, values
 
     def _outcomes(self, steps: Steps, results: list[Step], rewards: np.ndarray) -> dict[str, Any]:
         """Returns the columns that say what each step earned, and whether its return goes on."""

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable
-from typing import cast
+from typing import Any, cast
 
 from keras_a3c.algorithms.interface import find_algorithm
 from keras_a3c.envs.batch import BatchSpec, EnvBatch
@@ -15,14 +15,21 @@ from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.envs.video import LiveView, Recorder
 from keras_a3c.model.architecture import Architecture
-from keras_a3c.model.network import build_network
+from keras_a3c.model.network import ActorCritic, build_network
 from keras_a3c.model.weights import weights_loader
 from keras_a3c.runtime.interface import HeartbeatCounter, Weights
 from keras_a3c.runtime.report import Report
 from keras_a3c.runtime.rollout import Rollout
 from keras_a3c.runtime.teaching import TaughtBatch
+from keras_a3c.runtime.turn_rollout import TurnRollout
 from keras_a3c.seeds import seeded_globals
 from keras_a3c.settings.resolved import ResolvedConfig
+
+
+def start_rollout(network: ActorCritic, envs: EnvBatch, *arguments: Any) -> Rollout:
+    """Takes the arguments of `Rollout`, and returns the kind that suits the batch."""
+    kind = TurnRollout if envs.description.takes_turns else Rollout
+    return kind(network, envs, *arguments)
 
 
 class Runner:
@@ -77,7 +84,7 @@ class Runner:
             self._taught = TaughtBatch(envs, preprocessor, teacher, seeds[-1])
             envs = cast(EnvBatch, self._taught)
         info_names = algorithm.info_columns(config)
-        self._rollout = Rollout(network, envs, config, seeds[-1], info_names, *hooks)
+        self._rollout = start_rollout(network, envs, config, seeds[-1], info_names, *hooks)
         self._last_report_at: float | None = None
 
     def run(self, weights: Weights) -> Report:

@@ -18,7 +18,7 @@ _USAGE = {
     "rows": "An array from each row of the set that `path` leads to, and then any padding.",
     "length": "How many rows the set has that `path` leads to, not counting padding.",
     MASK_KEY: "True for each choice that is allowed now.",
-    REWARD.name: "The last step's reward, and 0 when an episode starts.",
+    REWARD.name: "The reward since this agent's last action, and 0 when an episode starts.",
     "state": "Zeros when an episode starts, and after that the last call's next_state.",
     "noise": "0.5 throughout gives the greedy action. Uniform numbers from 0 to 1 sample one.",
     "action": "The action for env.step, or the entry of it that `path` leads to.",

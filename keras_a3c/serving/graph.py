@@ -10,7 +10,7 @@ from gymnasium import spaces
 from keras_a3c.envs.leaves import Arrays
 from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.sets import RowSet
-from keras_a3c.envs.spaces import ArraySpec, EnvSpaces
+from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.model.architecture import GREEDY_NOISE, Architecture
 from keras_a3c.model.encoder import Tensors
 from keras_a3c.model.network import ActorCritic, build_network
@@ -40,8 +40,7 @@ def step_function(
     network: ActorCritic, env_spaces: EnvSpaces, preprocessor: Preprocessor | None = None
 ) -> Any:
     """Returns `step(observations, state, noise)`, a pure `tf.function` for any batch size."""
-    specs = env_spaces.array_specs(padded=False)
-    specs |= {leaf.name: ArraySpec(leaf.shape, leaf.dtype) for leaf in network.extra_inputs}
+    specs = network.input_specs(env_spaces, padded=False)
     observation_specs = {
         name: tf.TensorSpec((None, *shape), dtype, name) for name, (shape, dtype) in specs.items()
     }

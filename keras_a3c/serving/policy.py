@@ -47,7 +47,7 @@ class Policy:
             state: None when an episode starts, and after that the state from the last call.
             greedy: overrides `self.greedy` for this call.
             action_mask: which actions are allowed, for a policy trained with `--action_mask`.
-            reward: the previous step's reward, for a policy trained with `--previous_reward`.
+            reward: the reward since the last action, for a policy trained with `--previous_reward`.
                 It is taken as 0 when an episode starts.
         """
         stepper = self._stepper

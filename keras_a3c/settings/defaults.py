@@ -10,6 +10,7 @@ from keras_a3c.machine import available_cores
 from keras_a3c.settings import parsers
 from keras_a3c.settings.algorithm_settings import algorithm_options, run_options
 from keras_a3c.settings.config import Config, chosen_settings
+from keras_a3c.settings.policy_names import RANDOM
 from keras_a3c.settings.resolved import GENERAL_OPTIONS, ResolvedConfig
 from keras_a3c.settings.variants import TORSOS
 
@@ -29,6 +30,8 @@ class EnvKind:
     continuous: bool = False  # some part of the action is a Box
     bounded_actions: bool = True  # every Box of the action has finite bounds
     agents: int = 1  # in one copy of the environment
+    takes_turns: bool = False  # only one of them acts in each step
+    game: bool = False  # they compete, so the policy is scored against an opponent
     fixed_copies: int | None = None  # the size of the factory's VectorEnv, if it cannot be chosen
     image_names: tuple[str, ...] = ()  # the observation's entries that are read as images
     set_names: tuple[str, ...] = ()  # those that are read as sets
@@ -50,6 +53,7 @@ class EnvKind:
 _TOTAL_ENVS, TOTAL_AGENTS = 16, 64  # over all runners. Whichever is reached first sets the default
 SMALL_TORSO = (64, 64)  # the default `hidden_units` for vectors
 _MANY_ENTRIES, MANY_CATEGORIES = 8, 16  # above these, `join_entries` and `scale_one_hots` are on
+ONE_SEAT = "--opponent needs a PettingZoo game with two seats or more."
 _BASE: Defaults = {
     "num_timesteps": None,
     "frame_size": None,
@@ -113,6 +117,9 @@ def resolve(config: Config, kind: EnvKind, algorithm_defaults: Defaults) -> Reso
             and config.normalize_observations
             and config.torso in TORSOS
         ),
+        "opponent": RANDOM if kind.game else None,
+        # An opponent could exploit a policy that never samples, unless the game hides nothing.
+        "greedy": not kind.game,
         "hidden_units": lambda config: _hidden_units(config, kind),
         **(_ATARI if kind.atari else {}),
         **(_ATARI_SCREEN if kind.atari_screen else {}),
@@ -167,6 +174,22 @@ def _check(config: ResolvedConfig, kind: EnvKind) -> None:
         raise ConfigError("--torso_kwargs needs --torso=module:function.")
     if kind.set_names:
         _check_sets(config, kind.set_names[0])
+    _check_game(config, kind)
+
+
+def _check_game(config: ResolvedConfig, kind: EnvKind) -> None:
+    if config.opponent and kind.agents == 1:
+        raise ConfigError(ONE_SEAT)
+    if config.opponent and config.constraints:
+        raise ConfigError(
+            "--constraints needs --opponent=none, because matches choose a game's best policy, and "
+            "they know of no limits."
+        )
+    if config.imitate and kind.takes_turns:
+        raise ConfigError(
+            "--imitate does not work where agents take turns. To measure the policy against a "
+            "rule, pass that as --opponent."
+        )
 
 
 def _check_sets(config: ResolvedConfig, name: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from keras_a3c.settings import parsers
 from keras_a3c.user_code import is_reference
 
-RANDOM = "random"
+RANDOM, HUMAN = "random", "human"
 _UNIMPORTABLE = "<callable>"
 
 

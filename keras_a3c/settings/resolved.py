@@ -153,6 +153,12 @@ class ResolvedConfig:
         "The policy that the verdict compares with: a rule as module:name, or a stored one. None: "
         "the policy that is imitated, or else random play.",
     )
+    opponent: str | None = _guiding(
+        parsers.optional(policy_name),
+        AUTO,
+        "Who takes a game's other seats in evaluation: random, a rule as module:name, or a stored "
+        "policy. None: the policy takes every seat, and is scored as a team.",
+    )
     constraints: dict[str, float] = _guiding(
         _limits,
         {},

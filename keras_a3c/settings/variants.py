@@ -41,6 +41,7 @@ TORSOS = {
     "default": TorsoDesign((16, 16, 32, 32), ((3, 2),), "same", "relu", True),
     "relu": TorsoDesign((16, 16, 32, 32), ((3, 2),), "same", "relu", True, False),
     "compact": TorsoDesign((16, 32, 32), ((6, 3), (3, 2), (3, 1)), "valid", "relu", True),
+    "board": TorsoDesign((32, 32), ((3, 1),), "same", "relu", False, False),
     "original": TorsoDesign((32, 32, 32, 64), ((3, 2),), "same", "elu", False),
     "nature": TorsoDesign((32, 64, 64), ((8, 4), (4, 2), (3, 1)), "valid", "relu", False),
 }

@@ -46,6 +46,7 @@ class Checkpoint:
         replay_steps: how many steps the replay files beside the checkpoint hold.
         course: what `training.course.Course` needs to go on where it was.
         warm_start, multipliers: likewise, for `--imitate` or `--load`, and for `--constraints`.
+        league, earlier: a game's ratings, and the weights of its earlier policies by their steps.
     """
 
     info: PolicyInfo
@@ -59,6 +60,8 @@ class Checkpoint:
     course: dict[str, Any] | None = None
     warm_start: dict[str, Any] | None = None
     multipliers: dict[str, Any] | None = None
+    league: dict[str, Any] | None = None
+    earlier: dict[int, Arrays] = dataclasses.field(default_factory=dict)
 
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
@@ -71,10 +74,13 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "course": checkpoint.course,
         "warm_start": checkpoint.warm_start,
         "multipliers": checkpoint.multipliers,
+        "league": checkpoint.league,
     }
     arrays: dict[str, Any] = {"manifest": np.frombuffer(json.dumps(manifest).encode(), np.uint8)}
     arrays |= {f"weights/{name}": array for name, array in checkpoint.weights.items()}
     arrays |= {f"optimizer/{name}": array for name, array in checkpoint.optimizer.items()}
+    for step, weights in checkpoint.earlier.items():
+        arrays |= {f"earlier/{step}/{name}": array for name, array in weights.items()}
     path.parent.mkdir(exist_ok=True)
     with replacing(path, private=holds_secrets(checkpoint.info.config.as_text())) as file:
         np.savez(file, **arrays)
@@ -83,6 +89,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
 def read_checkpoint(path: Path) -> Checkpoint:
     with reading(path), path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
         manifest = parse_description(archive["manifest"].tobytes(), path)
+        members = manifest["league"]["members"] if manifest["league"] else []
         return Checkpoint(
             PolicyInfo.from_json(manifest),
             _arrays_under("weights/", archive),
@@ -95,6 +102,8 @@ def read_checkpoint(path: Path) -> Checkpoint:
             manifest["course"],
             manifest["warm_start"],
             manifest["multipliers"],
+            manifest["league"],
+            {step: _arrays_under(f"earlier/{step}/", archive) for step, _ in members},
         )
 
 

@@ -43,6 +43,7 @@ _ADDED_SETTINGS = {
     "sets": "none",
     "pick_from": "none",
     "max_set_size": "none",
+    "opponent": "none",
 }
 _REMOVED_SETTINGS = {"strict_observations"}
 _ALWAYS_STORED = GENERAL_OPTIONS.keys() - _ADDED_SETTINGS.keys() - {"run_dir", "export_dir"}
@@ -80,7 +81,7 @@ def read_upgraded_flag_file(path: Path, max_characters: int = MAX_CHARACTERS) ->
 
 def upgraded_description(stored: dict[str, Any]) -> dict[str, Any]:
     """Upgrades an export's `policy.json`, or a checkpoint's manifest."""
-    absent = ("weights_sha256", "score", "course", "warm_start", "multipliers")
+    absent = ("weights_sha256", "score", "course", "warm_start", "multipliers", "league")
     upgraded = dict.fromkeys(absent) | {"replay_steps": 0} | stored
     if "rating" in stored:  # of a checkpoint, in formats 1 and 2
         rating = stored["rating"]

@@ -37,5 +37,7 @@ def announce(plan: Plan, run_dir: Path) -> None:
         say(f"  imitating: {config.imitate}, with {size}")
     elif config.imitate:
         say(f"  imitating: {config.imitate}")
+    if opponent := plan.guides.opponent:
+        say(f"  self-play in all {plan.kind.agents} seats, scored against {opponent.name}")
     for note in plan.fit_notes:
         say(f"  {note}")

@@ -10,6 +10,7 @@ import numpy as np
 from keras_a3c.algorithms.learner import Learner
 from keras_a3c.console import warn
 from keras_a3c.envs.sets import with_rows
+from keras_a3c.evaluation.league import Member
 from keras_a3c.evaluation.schedule import crossed
 from keras_a3c.evaluation.selection import Candidate
 from keras_a3c.model.weights import arrays_to_vector, vector_to_arrays
@@ -37,6 +38,10 @@ class Checkpointer:
         self._plan, self._learner, self._status = plan, learner, status
         self._saved_step, self._saved_at = status.step, time.monotonic()
         self._saved_replay = _SavedReplay(step=-1, end=0, length=0)
+        if status.league:
+            status.league.members = self._stored_league() or [
+                Member(status.step, 0.0, learner.weights)
+            ]
 
     @contextlib.contextmanager
     def saving_at_start_and_end(self) -> Iterator[None]:
@@ -70,6 +75,14 @@ class Checkpointer:
         vector = arrays_to_vector(self._learner.network, best.weights)
         weights = Weights(best.updates, best.info.step, vector)
         return Candidate(weights, best.seconds, confirmed=best.confirmed)
+
+    def _stored_league(self) -> list[Member]:
+        if not ((resumed := self._plan.resumed) and resumed.league):
+            return []
+        return [
+            Member(step, rating, arrays_to_vector(self._learner.network, resumed.earlier[step]))
+            for step, rating in resumed.league["members"]
+        ]
 
     def save_as_best(self, candidate: Candidate) -> None:
         # Resuming discards the history after the last checkpoint. Saving a checkpoint first keeps
@@ -109,6 +122,11 @@ class Checkpointer:
                 course=status.course.to_json(),
                 warm_start=status.phases.to_json(),
                 multipliers=status.multipliers.to_json(),
+                league=status.league.to_json() if status.league else None,
+                earlier={
+                    each.step: vector_to_arrays(learner.network, each.vector)
+                    for each in (status.league.members if status.league else ())
+                },
             )
         )
         if replay is not None:

@@ -18,6 +18,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from keras_a3c.envs.ledger import Episode
+from keras_a3c.evaluation.league import League
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.training.plateau import MIN_GROUPS, Shape, has_risen_since, shape_of
 from keras_a3c.training.trend import TrainingScores
@@ -40,6 +41,7 @@ _AT_THE_TOP = 0.9  # a task is solved once this share of the episodes tie for th
 # The reasons for which a run with no given length ends, each with its explanation.
 ENDINGS = {
     "plateau": "its training scores had stopped improving",
+    "evenly_matched": "it no longer clearly beat its earlier policies",
     "no_progress": "its training scores had not clearly improved",
     "upper_bound": "it reached the upper bound of a run with no --num_timesteps",
 }
@@ -50,6 +52,7 @@ class Course:
 
     Attributes:
         ending: why the run is cooling, which is a key of `ENDINGS`. None if it is not.
+        league: in a game, the ratings. They take the place of the training scores.
     """
 
     def __init__(self, config: ResolvedConfig, usual_steps: int, first_step: int = 0) -> None:
@@ -60,6 +63,7 @@ class Course:
         self._step, self._age, self._next_check = first_step, 0.0, 0.0
         self._level, self._cooling_from = 1.0, 0
         self.ending: str | None = None
+        self.league: League | None = None
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
@@ -145,7 +149,7 @@ class Course:
 
         Cooling makes the policy explore less, which nearly always raises its training scores.
         """
-        return self.ending != "upper_bound" and self._level >= _COOLED
+        return self.ending in ("plateau", "no_progress") and self._level >= _COOLED
 
     def _reason_to_end(self, patience_used: float) -> str | None:
         """`patience_used` is the run's share of the time that one which learns nothing gets."""
@@ -153,6 +157,8 @@ class Course:
             return "upper_bound"
         if self._age < MIN_AGE:
             return None
+        if self.league:
+            return None if patience_used < 1 or self.league.is_gaining else "evenly_matched"
         shape = shape_of(self._scores, self._spread())
         if shape == Shape.LEVEL and patience_used >= self._patience_needed():
             return "plateau"

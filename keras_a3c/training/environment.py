@@ -50,6 +50,9 @@ def kind_of(description: Description, config: Config, episodes: Sequence[Episode
         continuous=bool(boxes),
         bounded_actions=all(leaf.is_bounded_box for leaf in boxes),
         agents=description.agents,
+        takes_turns=description.takes_turns,
+        game=description.agents > 1
+        and (description.takes_turns if config.opponent is AUTO else bool(config.opponent)),
         fixed_copies=description.fixed_copies,
         image_names=images,
         set_names=tuple(each.name for each in env_spaces.sets),

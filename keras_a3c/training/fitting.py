@@ -46,15 +46,26 @@ def fitted(
         speed = f"{1 / seconds:,.0f}" if seconds < 0.1 else f"{1 / seconds:.2g}"
         reason = f"the environment makes {speed} steps a second"
         reason += ", mostly waiting" if _is_waiting(findings) else ""
-        notes += [_note(for_speed, reason)] if for_speed else []
+        notes += [choice_note(for_speed, reason)] if for_speed else []
     asked = dataclasses.replace(asked, **for_speed)
-    if findings.has_curriculum and "num_timesteps" not in chosen_settings(asked):
+    if (
+        reason := _why_scores_mislead(asked, kind, findings)
+    ) and "num_timesteps" not in chosen_settings(asked):
         config, algorithm, _ = resolve_run(asked, kind)
         steps = config.num_timesteps or algorithm.usual_steps(kind)
         length: dict[str, Any] = {"num_timesteps": steps}
-        notes.append(_note(length, "scores under a curriculum do not show when it has learned"))
+        notes.append(choice_note(length, reason))
         asked = dataclasses.replace(asked, **length)
     return asked, notes
+
+
+def _why_scores_mislead(asked: Config, kind: EnvKind, findings: Findings) -> str:
+    """Returns why the run cannot tell when to end by itself, or ""."""
+    if kind.game and not asked.eval_episodes:
+        return "only evaluations show when a game has been learned"
+    if findings.has_curriculum:
+        return "scores under a curriculum do not show when it has learned"
+    return ""
 
 
 def _with_set_size(
@@ -66,7 +77,7 @@ def _with_set_size(
     if asked.synchronous or "max_set_size" in chosen_settings(asked) or not seen:
         return asked, []
     size: dict[str, Any] = {"max_set_size": max(_MIN_SET_SIZE, 2 * max(seen), *capacities.values())}
-    note = _note(size, f"a set had up to {max(seen):,} rows in random play")
+    note = choice_note(size, f"a set had up to {max(seen):,} rows in random play")
     return dataclasses.replace(asked, **size), [note]
 
 
@@ -100,7 +111,8 @@ def _for_speed(
         if seconds < _CHEAP_SECONDS and not kind.images and "envs_per_runner" not in chosen:
             choose("num_runners", min(resolved_with({}).num_runners, max(1, cores // 2)))
         return fits
-    if not _implies_algorithm(chosen) and (sac := workload_with({"algorithm": "sac"})):
+    may_replay = not (kind.game or _implies_algorithm(chosen))  # in a game, old steps mislead
+    if may_replay and (sac := workload_with({"algorithm": "sac"})):
         fits["algorithm"] = "sac"
         if (flag := sac.relabelling_flag) and findings.goal_fault and flag not in chosen:
             fits[flag] = False
@@ -125,6 +137,6 @@ def _is_waiting(findings: Findings) -> bool:
     return findings.timing.cpu_seconds < _WAITING_CPU_SHARE * findings.timing.seconds
 
 
-def _note(settings: Mapping[str, Any], reason: str) -> str:
+def choice_note(settings: Mapping[str, Any], reason: str) -> str:
     flags = " ".join(f"--{name}={str(value).lower()}" for name, value in settings.items())
     return f"chosen because {reason}: {flags}"

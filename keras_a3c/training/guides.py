@@ -42,6 +42,7 @@ class Guides(NamedTuple):
     teacher: PolicySource | None = None
     log: Steps | None = None
     baseline: PolicySource | None = None
+    opponent: PolicySource | None = None
 
 
 def find_guides(
@@ -51,12 +52,14 @@ def find_guides(
     read_log: Callable[[], Steps],
     *,
     keeps_log: bool,
+    takes_turns: bool,
     trust: bool,
 ) -> Guides:
     """Finds what the run still needs in its `phases`.
 
     Args:
         keeps_log: whether the algorithm goes on using a log after the last phase.
+        takes_turns: whether the agents do. Runners then cannot ask a teacher.
     """
     teacher, log, is_free = None, None, phases.phase == Phase.FREE
     path = (
@@ -79,11 +82,14 @@ def find_guides(
         if config.imitate_columns:
             warn("--imitate_columns has no effect unless --imitate names a CSV log.")
     baseline = find_policy("baseline", config.baseline, trust=trust) if config.baseline else teacher
-    if is_free:
+    if is_free or takes_turns:
         teacher = None
     elif not source:
         teacher = _loaded_policy(config, env_spaces)
-    return Guides(teacher, log, baseline if config.eval_episodes else None)
+    if not config.eval_episodes:
+        return Guides(teacher, log)
+    opponent = find_policy("opponent", config.opponent, trust=trust) if config.opponent else None
+    return Guides(teacher, log, baseline, opponent)
 
 
 def check_policy(

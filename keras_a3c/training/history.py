@@ -1,9 +1,12 @@
 """Records a run as it goes: CSV files, TensorBoard, videos, and the user's callbacks."""
 
+import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 
 from keras_a3c.console import say, warn
+from keras_a3c.evaluation.league import Rating
+from keras_a3c.evaluation.outcomes import Outcomes
 from keras_a3c.evaluation.schedule import crossed
 from keras_a3c.evaluation.scores import collect
 from keras_a3c.evaluation.selection import Candidate
@@ -11,6 +14,7 @@ from keras_a3c.runtime.report import Report
 from keras_a3c.storage import atomic
 from keras_a3c.storage.tables import EPISODE_COLUMNS, EVALUATION_COLUMNS, Table
 from keras_a3c.training.events import EventLog
+from keras_a3c.training.game_settings import SeatWatch
 from keras_a3c.training.metrics import Metrics, tensorboard_tag
 from keras_a3c.training.plan import Plan
 from keras_a3c.training.status import RunStatus
@@ -30,13 +34,14 @@ class History:
     ) -> None:
         config, folder, step = plan.config, status.folder, status.step
         self.scores = TrainingScores(step)
-        self.status, self.metrics = status, Metrics(step)
+        self.status, self.metrics = status, Metrics(step, is_game=bool(config.opponent))
         self._episodes = Table(lambda: folder.episodes_file, EPISODE_COLUMNS, step)
         self._evaluations = Table(lambda: folder.evaluations_file, EVALUATION_COLUMNS, step)
         self._events = EventLog(lambda: folder.tensorboard, config, step)
         self._callbacks, self._stop, self._limits = callbacks, stop, config.constraints
         self._stats_interval, self._stats_step = config.stats_interval, step
         self._latest_stats: dict[str, float] = {}
+        self._seat_watch = SeatWatch(has_opponent=bool(config.opponent))
         self._warned_topics = set(plan.findings.warnings)
         num_envs = config.num_runners * config.envs_per_runner * plan.kind.agents
         self._no_episode_warning_step = (
@@ -56,6 +61,8 @@ class History:
             warnings["no end"] = (
                 f"No episode has ended in {_NO_EPISODE_WARNING_STEPS:,} steps. {NEVER_ENDS}"
             )
+        if about_seats := self._seat_watch.warning(report.episodes):
+            warnings["seats"] = about_seats
         for topic in warnings.keys() - self._warned_topics:
             self._warned_topics.add(topic)
             warn(warnings[topic])
@@ -84,8 +91,13 @@ class History:
                 for name, each in result.constraints.items()
             },
         )
+        rated = {"rating": candidate.rating.elo} if candidate.rating else {}
+        if candidate.rating:
+            self.metrics.latest_rating = candidate.rating.elo
+            self._events.scalars(step, _game_scalars(candidate.rating, result.seats))
         self._run_callbacks(
             {
+                **rated,
                 "evaluation_score": result.mean,
                 "evaluation_step": step,
                 "evaluation_episodes": len(result.scores),
@@ -110,3 +122,14 @@ class History:
         self._latest_stats |= {**stats, "step": self.status.step, "seconds": self.status.seconds()}
         for callback in self._callbacks:
             self._stop.by_callback |= bool(callback(dict(self._latest_stats)))
+
+
+def _game_scalars(rating: Rating, seats: Sequence[Outcomes]) -> dict[str, float]:
+    scalars = {
+        "evaluation/rating": rating.elo,
+        "evaluation/points_from_earlier": rating.points.value,
+    }
+    for seat, outcomes in enumerate(seats, start=1):
+        for name, count in dataclasses.asdict(outcomes).items() if outcomes.games else ():
+            scalars[f"evaluation_seat_{seat}/{name}"] = count / outcomes.games
+    return scalars

@@ -51,7 +51,8 @@ class Run:
         best_score: the exported policy's mean over test episodes, which had no part in choosing
             it. None if it was not tested.
         reason: why it ended: `num_timesteps`, `stop_at_score`, `max_seconds` or `callback`. A run
-            with no `num_timesteps` ends by `plateau`, `no_progress` or `upper_bound`.
+            with no `num_timesteps` ends by `plateau`, `no_progress` or `upper_bound`, or in a game
+            by `evenly_matched`.
         verdict: a few lines of text about the score and how training went.
         score_interval: the 95% interval of `best_score`. None if all episodes scored the same.
         score_episodes: how many test episodes there were. It is None for a run that was stored
@@ -138,7 +139,8 @@ def execute_plan(
     if reason == stop.signals.name:
         _say_stopped(status, stop)
     best = status.best
-    summary = verdict(plan, history.scores, best.score, best.test, path_argument(folder.path))
+    run_dir = path_argument(folder.path)
+    summary = verdict(plan, history.scores, best.score, best.test, run_dir, status.league)
     summary += status.phases.report and f"\n{status.phases.report}"
     if reason in ENDINGS:
         summary += (

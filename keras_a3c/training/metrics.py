@@ -31,7 +31,8 @@ def tensorboard_tag(name: str) -> str:
 class Metrics:
     """Accumulates the current interval's means, and how runners and the trainer spend time."""
 
-    def __init__(self, step: int) -> None:
+    def __init__(self, step: int, *, is_game: bool = False) -> None:
+        self._is_game = is_game
         # `Means` holds a limited number of names. The keys of `info` are kept apart, so that an
         # environment with very many cannot crowd out the trainer's own metrics.
         self._means, self._info_means, self._step_info_means = Means(), Means(), Means()
@@ -39,6 +40,7 @@ class Metrics:
         self.recent_scores: collections.deque[float] = collections.deque(maxlen=_RECENT)
         self._recent_successes: collections.deque[float] = collections.deque(maxlen=_RECENT)
         self.latest_evaluation: float | None = None
+        self.latest_rating: float | None = None
         self._interval_start = (step, time.monotonic())
         self._interval_seconds: dict[str, collections.Counter[str]] = _zero_seconds()
         self._total_seconds = _zero_seconds()
@@ -72,7 +74,9 @@ class Metrics:
     def progress_note(self) -> str:
         """Returns the recent scores, as text for the progress line."""
         note = "starting"
-        if self.recent_scores:
+        if self._is_game:  # a policy's score against itself says nothing
+            note = "self-play" if self.latest_rating is None else f"rating {self.latest_rating:.0f}"
+        elif self.recent_scores:
             note = f"score {statistics.fmean(self.recent_scores):.4g}"
         elif self._recent_rewards:
             reward = statistics.fmean(self._recent_rewards)

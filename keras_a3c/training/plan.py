@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,8 @@ from keras_a3c.storage.exports import check_export_dir, check_export_name
 from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.environment import check_trainable, kind_of, rounding_warnings
-from keras_a3c.training.fitting import fitted
+from keras_a3c.training.fitting import choice_note, fitted
+from keras_a3c.training.game_settings import game_settings
 from keras_a3c.training.goal_process import GoalProcess
 from keras_a3c.training.guides import Guides, check_policy, find_guides
 from keras_a3c.training.memory_estimate import check_memory
@@ -47,6 +49,7 @@ class Plan:
         resumed: the checkpoint that the run continues from, if it resumes.
         loaded: the policy that a new run starts from, if `--load` names one.
         fit_notes: say which settings were chosen for the simulator, and why.
+        game_settings: those that were chosen for a game, by what random play showed.
         guides: what the run imitates, and what it is compared with.
         goals: computes the rewards of relabelled goals, if the algorithm relabels any.
     """
@@ -65,6 +68,7 @@ class Plan:
     goals: GoalProcess | None
     fit_notes: list[str]
     guides: Guides
+    game_settings: dict[str, Any]
 
     @property
     def env_spaces(self) -> EnvSpaces:
@@ -115,6 +119,10 @@ def make_plan(
             raise ConfigError(
                 f"The spaces of {factory.name} are not those that --{flag} was trained on."
             )
+        for_game: dict[str, Any] = {}
+        if env_spaces.given_mask and not asked.action_mask:  # a game uses its mask unasked
+            for_game["action_mask"] = True
+            asked = dataclasses.replace(asked, **for_game)
         kind = kind_of(survey.description, asked)
         config, algorithm, workload = resolve_run(asked, kind)
         if resumed and folder:
@@ -125,9 +133,16 @@ def make_plan(
         preprocessor = Architecture.of(config).preprocessor(env_spaces)
         check_memory(config, kind, preprocessor.spaces, workload)
         findings, fit_notes = survey.play(), list[str]()
-        if fit and not resumed:
-            asked, fit_notes = fitted(asked, kind, env_spaces, findings)
-            kind = kind_of(survey.description, asked, findings.episodes)
+        if not resumed:
+            for reason, settings in game_settings(asked, survey.description, findings).items():
+                asked, for_game = dataclasses.replace(asked, **settings), for_game | settings
+                fit_notes.append(choice_note(settings, reason))
+            if fit:
+                asked, notes = fitted(
+                    asked, kind_of(survey.description, asked), env_spaces, findings
+                )
+                fit_notes += notes
+            kind = kind_of(survey.description, asked, findings.episodes if fit else ())
             config, algorithm, workload = resolve_run(asked, kind)
             preprocessor = Architecture.of(config).preprocessor(env_spaces)
             check_memory(config, kind, preprocessor.spaces, workload)
@@ -156,13 +171,18 @@ def make_plan(
         env_spaces,
         lambda: read_log(config, preprocessor, info_names, kind.episode_limit),
         keeps_log=bool(workload.steps_kept),
+        takes_turns=kind.takes_turns,
         trust=trust,
     )
     if effort and guides.teacher:
         check_policy(guides.teacher, factory, env_spaces, config)
     if effort and guides.baseline and guides.baseline is not guides.teacher:
         check_policy(guides.baseline, eval_factory, env_spaces, config)
+    if effort and guides.opponent:
+        check_policy(guides.opponent, eval_factory, env_spaces, config)
 
+    if given.get("action_mask") is False and config.action_mask:
+        warn("--noaction_mask has no effect in a turn-based game, which always uses its mask.")
     if given.get("action_mask") is False:  # the user has turned the mask off on purpose
         findings.warnings.pop(UNUSED_MASK, None)
     has_lives = "lives" in findings.info_names if findings.steps else None
@@ -189,6 +209,7 @@ def make_plan(
         GoalProcess(factory, config) if workload.relabelling_flag else None,
         fit_notes,
         guides,
+        for_game,
     )
 
 

@@ -4,6 +4,7 @@ import time
 
 from keras_a3c.algorithms.multipliers import Multipliers
 from keras_a3c.evaluation.best import BestPolicy
+from keras_a3c.evaluation.league import League
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.course import Course
 from keras_a3c.training.phases import Phases
@@ -15,6 +16,7 @@ class RunStatus:
 
     Attributes:
         step: how many agent steps the trainer has taken in from the runners.
+        league: in a game that is evaluated, the earlier policies and the latest ratings.
     """
 
     def __init__(self, plan: Plan, folder: RunFolder, started: float) -> None:
@@ -25,6 +27,11 @@ class RunStatus:
         self.course, self.phases = Course.of(plan), Phases.of(plan.config, plan.resumed)
         stored = plan.resumed.multipliers if plan.resumed else None
         self.multipliers = Multipliers.of(plan.config.constraints, stored)
+        # A resume that does not evaluate keeps the league for a later one that does.
+        stored_league = plan.resumed.league if plan.resumed else None
+        has_league = plan.guides.opponent or stored_league
+        self.league = League(plan.kind.agents, stored_league) if has_league else None
+        self.course.league = self.league if plan.guides.opponent else None
         self._start_time = started - (plan.resumed.seconds if plan.resumed else 0.0)
 
     def seconds(self) -> float:

@@ -6,6 +6,7 @@ native simulator may crash the process that it runs in.
 
 import contextlib
 import functools
+import math
 from collections.abc import Iterator
 
 from keras_a3c.envs import check
@@ -20,6 +21,8 @@ from keras_a3c.isolation import Conversation, Crashed, isolated
 from keras_a3c.seeds import Stream, derive_seeds, seeded_globals
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.resolved import ResolvedConfig
+
+_SYNCHRONOUS_GAME_STEPS = 500
 
 
 class Survey:
@@ -49,7 +52,9 @@ class Survey:
         self._findings = Findings()
         render = shown and (config.display or config.monitor)
         [seed] = derive_seeds(config.seed, Stream.CHECK, 1)
-        survey = functools.partial(_survey, factory, render, seed, effort, config.runner_timeout)
+        survey = functools.partial(
+            _survey, factory, render, seed, effort, config.runner_timeout, config.synchronous
+        )
         self._survey = isolated(survey) if effort and not factory.is_built_in else survey()
         try:
             self.description: Description = next(self._survey)
@@ -106,7 +111,12 @@ def _rendering(factory: EnvFactory) -> Conversation:
 
 
 def _survey(
-    factory: EnvFactory, render: bool, seed: int, effort: Effort | None, timeout: float | None
+    factory: EnvFactory,
+    render: bool,
+    seed: int,
+    effort: Effort | None,
+    timeout: float | None,
+    synchronous: bool,
 ) -> Conversation:
     """The generator that does a survey's work, possibly in a child process.
 
@@ -116,6 +126,8 @@ def _survey(
     with _opened(BatchSpec(factory, render=render), seed) as envs:
         yield envs.description
         assert effort is not None
+        if synchronous and envs.description.agents > 1:  # a game's settings follow from this play
+            effort = effort._replace(steps=_SYNCHRONOUS_GAME_STEPS, seconds=math.inf)
         yield from check.play_at_random(envs, seed, effort, timeout, Findings())
     yield None
     with contextlib.ExitStack() as cleanup:

@@ -63,8 +63,10 @@ class Trainer:
             hooks,
             learner.scaler_indices,
             baseline=plan.guides.baseline.name if plan.guides.baseline else None,
+            league=status.league if plan.guides.opponent else None,
             only_to_finish=status.course.reason() is not None,
         )
+        self._has_unheld_load = bool(plan.loaded) and not self._warm_start.holds_policy
         self._time_budget = None
         if config.max_seconds and not (config.num_timesteps or config.synchronous):
             self._time_budget = TimeBudget(stop.deadline, plan.findings.step_seconds or 0.0)
@@ -76,6 +78,9 @@ class Trainer:
             self._clone_log()
             self._publish()
             self._workers.runners.fill(1)
+            if self._has_unheld_load:  # so that the best policy is never worse than the loaded one
+                self._evaluation.request()
+                self._evaluate_if_due()
             load_scipy()  # a slow import, made while the runners play their first trajectories
             with Progress(config.num_timesteps, "steps", status.step) as progress:
                 while not (self._stop_reason() or self._reached_goal()):
@@ -122,6 +127,8 @@ class Trainer:
         steps = sum(episode.length for episode in candidate.episodes)
         for name, multiplier in self._status.multipliers.items():
             multiplier.add_evaluation(mean_over_steps(candidate.episodes, name).value, steps)
+        if (league := self._status.league) and candidate.rating:
+            league.add(candidate.weights.step, candidate.weights.vector, candidate.rating)
         self._history.add_evaluation(candidate)
 
     def _learn(self, reports: list[Report]) -> None:

@@ -6,8 +6,11 @@ import statistics
 from keras_a3c.console import figure
 from keras_a3c.estimates import p_value_of_difference
 from keras_a3c.evaluation.baseline import describe_baseline
+from keras_a3c.evaluation.league import League
 from keras_a3c.evaluation.limits import describe_limit
+from keras_a3c.evaluation.outcomes import describe_outcomes
 from keras_a3c.evaluation.scores import Evaluation, describe_score
+from keras_a3c.settings.policy_names import RANDOM
 from keras_a3c.storage.checkpoint import Score
 from keras_a3c.training.plan import Plan
 from keras_a3c.training.trend import TrainingScores
@@ -26,26 +29,40 @@ _WIDE_GAP = 0.5
 
 
 def verdict(
-    plan: Plan, training: TrainingScores, score: Score | None, test: Evaluation | None, run_dir: str
+    plan: Plan,
+    training: TrainingScores,
+    score: Score | None,
+    test: Evaluation | None,
+    run_dir: str,
+    league: League | None = None,
 ) -> str:
     """Returns the verdict's lines as one string.
 
     Args:
         test: the episodes that `score` summarises, if they were played since the run last resumed.
         run_dir: the run folder, quoted for use in a shell command.
+        league: a game's ratings, which say what its training scores cannot.
     """
     limits = test.constraints if test else {}
     lines = [
         _shortfalls(test) if test else None,
         describe_score(score) if score else "The policy was not tested, so it has no score.",
         *(describe_limit(name, limit) for name, limit in limits.items()),
-        describe_baseline(test.baseline)
-        if test and test.baseline
-        else _against_random_play(test, plan.random_scores),
-        _dominant_score(training),
-        _trend(training, may_never_end=not (test or plan.kind.episode_limit)),
-        _gap(plan, training, test, run_dir) if test else None,
+        describe_baseline(test.baseline) if test and test.baseline else None,
     ]
+    if test and (opponent := plan.guides.opponent):
+        lines.append(describe_outcomes(test.seats, test.lengths, opponent.name))
+    # Random play had only itself as an opponent.
+    if not (test and test.baseline) and plan.config.opponent in (None, RANDOM):
+        lines.append(_against_random_play(test, plan.random_scores))
+    if plan.config.opponent:
+        lines.append(_rating(league) if league and plan.guides.opponent else None)
+    else:
+        lines += [
+            _dominant_score(training),
+            _trend(training, may_never_end=not (test or plan.kind.episode_limit)),
+            _gap(plan, training, test, run_dir) if test else None,
+        ]
     return "\n".join(filter(None, lines))
 
 
@@ -77,6 +94,20 @@ def _against_random_play(test: Evaluation | None, scores: list[float]) -> str | 
     if len(scores) < _MIN_RANDOM:
         return f"That is {side} random play ({played}), but so few are only a rough guide."
     return f"That is {side} random play ({played}), but by no more than the noise."
+
+
+def _rating(league: League) -> str | None:
+    if league.rating is None or (points := league.points) is None:
+        return None
+    interval = (
+        ""
+        if points.interval is None
+        else " (95% interval {:.0%} to {:.0%})".format(*points.interval)
+    )
+    return (
+        f"The last rating was {league.rating:,.0f} Elo, where the run began at 0. The last "
+        f"policies took {points.value:.0%} of the points from earlier ones{interval}."
+    )
 
 
 def _dominant_score(training: TrainingScores) -> str | None:

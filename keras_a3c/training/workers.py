@@ -60,7 +60,7 @@ def start_workers(
 
     def evaluator_job(index: int, generation: int) -> JobSpec:
         own = {"env_factory": plan.eval_env_factory, "index": index, "generation": generation}
-        own["baseline"] = plan.guides.baseline
+        own |= {"baseline": plan.guides.baseline, "opponent": plan.guides.opponent}
         return JobSpec("keras_a3c.evaluation.worker:Evaluator", shared | own)
 
     supervisor = Supervisor(config.runner_timeout, config.max_restarts, warn)

@@ -78,18 +78,7 @@ def test_check_counts_each_living_agents_action_as_a_step(capsys, monkeypatch):
     assert report["reward_range"] == [1, 100] and report["steps"] // report["episodes"] == 9
 
 
-@pytest.mark.parametrize(
-    ("env_id", "kwargs", "message"),
-    [
-        (
-            "tests.batched_envs:Shifts",
-            {"odd": "late"},
-            "of 'late' is .* supersuit.pad_observations",
-        ),
-        ("mpe2.simple_spread_v4:env", {}, r"turn-based \(AEC\).*aec_to_parallel"),
-        ("pettingzoo.classic.tictactoe_v3:env", {}, "turn-based .* cannot be converted"),
-    ],
-)
-def test_what_cannot_share_a_policy_is_refused_with_the_remedy(env_id, kwargs, message):
-    with pytest.raises(ConfigError, match=message):
+def test_what_cannot_share_a_policy_is_refused_with_the_remedy():
+    env_id, kwargs = "tests.batched_envs:Shifts", {"odd": "late"}
+    with pytest.raises(ConfigError, match=r"of 'late' is .* supersuit.pad_observations"):
         make_plan(Config(env_id=env_id, env_kwargs=kwargs), None, None)

@@ -158,6 +158,7 @@ def test_a_study_of_format_2_opens_whole_and_is_extended(capsys):
         "--imitate=none",
         "--imitate_columns={}",
         "--baseline=none",
+        "--opponent=none",
         "--constraints={}",
         *("--sets=none", "--pick_from=none", "--max_set_size=none"),
     }  # which is what its runs had

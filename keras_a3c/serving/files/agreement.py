@@ -145,6 +145,7 @@ def _random_masks(env_spaces: EnvSpaces, size: int, random: np.random.Generator)
         return {}
     draws = [random.random((size, choices)) for choices in env_spaces.mask_parts()]
     allowed = np.hstack([x >= np.minimum(0.5, x.max(axis=1, keepdims=True)) for x in draws])
-    allowed |= env_spaces.rows_of_choices == 0  # this may be the only row of a set
+    # A set that is picked from may have only its first row. With no such set, this matches nothing.
+    allowed |= env_spaces.rows_of_choices == 0
     parts = np.split(allowed, np.cumsum([leaf.size for leaf in env_spaces.masks])[:-1], axis=1)
     return {leaf.name: part for leaf, part in zip(env_spaces.masks, parts, strict=True)}
