@@ -189,7 +189,7 @@ def test_fractions_for_a_screen_that_is_resized_are_refused():
         (spaces.Box(0, 1, (30, 20)), None, "a 30x20 picture with 1 channel (--images=none"),
         (spaces.Box(-np.inf, np.inf, (3, 30, 20)), None, "a 30x20 picture with 3 channels"),
         (spaces.Box(0, 255, (30, 20, 4), np.uint8), "none", "a vector of 2,400 numbers"),
-        (spaces.Box(0, 9, (7, 7, 3), np.uint8), "observation", "a 7x7 picture with 3 channels"),
+        (spaces.Box(0, 9, (7, 7, 3), np.uint8), "observation", "a 7x7 grid with 3 planes"),
     ],
 )
 def test_a_table_is_a_vector_and_a_picture_a_picture_unless_the_flag_says_so(
@@ -198,7 +198,7 @@ def test_a_table_is_a_vector_and_a_picture_a_picture_unless_the_flag_says_so(
     settings = {"images": images} if images else {}
     plan = plan_without_play(space, np.zeros(space.shape, space.dtype), **settings)
     assert describe_reading(plan.preprocessor, True)["observation"].startswith(reading)
-    assert plan.config.images == (("observation",) if "picture with" in reading else ())
+    assert plan.config.images == (("observation",) if "vector of" not in reading else ())
 
 
 @pytest.mark.parametrize("command", ["check", "train"])

@@ -27,7 +27,7 @@ def test_a_waiting_row_keeps_its_episode_and_its_return_and_is_paid_meanwhile():
 
     # The first copy finishes at once. It begins episode 2 while row 3 is waiting.
     step = play_step(ledger, [1, 3, 1, 10], playing_next=[1, 1, 1, 0], terminated=[0, 1])
-    assert step.episodes == [Episode(0, (1 + 3) / 2, 1, False, {})]
+    assert [each[:5] for each in step.episodes] == [(0, (1 + 3) / 2, 1, False, {})]
     assert ledger.next_seed() == 12
     ledger.begin_episode(0)
     ledger.join(0)
@@ -43,7 +43,7 @@ def test_a_waiting_row_keeps_its_episode_and_its_return_and_is_paid_meanwhile():
     assert ledger.episode_numbers[[0, 2, 3]].tolist() == [2, 1, 1]
     step = play_step(ledger, [0, 0, 8, 40], terminated=[2, 3], infos={2: {"x": 1}, 3: {"x": 4}})
     score = ((1 + 2 + 4 + 8) + (10 + 20 + 0 + 40)) / 2
-    assert step.episodes == [Episode(1, score, 4, False, {"x": (1 + 4) / 2})]
+    assert [each[:5] for each in step.episodes] == [(1, score, 4, False, {"x": (1 + 4) / 2})]
     assert step.rewards.tolist() == [0, 0, 8, 40] and ledger.ended_copies == [1]
     assert not ledger.has_episodes_left()
 
@@ -58,7 +58,8 @@ def test_an_episode_lasts_while_a_row_waits_and_the_step_cap_truncates_that_row(
     step = play_step(ledger, [0, 8, 0])
     assert step.truncated.tolist() == [False, True, False]
     # Row 2 never took part, so it does not count in the mean.
-    assert step.episodes == [Episode(0, (1 + (2 + 4 + 8)) / 2, 3, True, {})]
+    assert [each[:5] for each in step.episodes] == [(0, (1 + (2 + 4 + 8)) / 2, 3, True, {})]
+    assert step.episodes[0].returns == (1, 14, 0)
     assert ledger.has_episodes_left() and ledger.next_seed() is None
 
 

@@ -1,7 +1,6 @@
 """What a run chooses for a game, and what it then learns."""
 
 import json
-from pathlib import Path
 
 import pytest
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
@@ -145,4 +144,4 @@ def test_a_game_is_rated_resumed_and_ended_by_matches(monkeypatch):
     events = EventAccumulator("run/tensorboard").Reload()
     assert {"evaluation/rating", "evaluation_seat_2/losses"} <= set(events.Tags()["tensors"])
     assert keras_a3c.evaluate(run.export_dir, opponent=perfect_nim).scores[::2] == [1] * 5
-    assert json.loads(Path(run.export_dir, "policy.json").read_text())["greedy"]
+    assert keras_a3c.load(run.export_dir).greedy
