@@ -18,6 +18,8 @@ from keras_a3c.runtime.failures import describe_failure
 from keras_a3c.runtime.interface import SECONDS_TO_CLOSE, HeartbeatCounter
 from keras_a3c.runtime.local import FAILURE, RESULT, Channels
 
+_SECONDS_BETWEEN_SIGNALS = 0.1
+
 
 def main(descriptors: Sequence[int]) -> None:
     """Runs the job for each request, until it fails or the trainer stops it. Never returns."""
@@ -59,14 +61,21 @@ class _Terminated(BaseException):
 
 
 def _interrupt(*_: object) -> None:
-    raise _Terminated("SIGTERM")
+    if not isinstance(sys.exception(), _Terminated):  # else the job is cleaning up already
+        raise _Terminated("SIGTERM")
 
 
 def _await_shutdown(shutdown: int) -> None:
-    """Waits for the trainer to close the pipe, then interrupts the job, and later kills it."""
+    """Waits for the trainer to close the pipe, then interrupts the job, and later kills it.
+
+    The signal is repeated, because one can be lost. It does not wake a thread that is just about
+    to block, and a finalizer or an environment's bare `except` swallows the exception.
+    """
     os.read(shutdown, 1)
-    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
-    time.sleep(SECONDS_TO_CLOSE)
+    deadline = time.monotonic() + SECONDS_TO_CLOSE
+    while time.monotonic() < deadline:
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+        time.sleep(_SECONDS_BETWEEN_SIGNALS)
     os.killpg(0, signal.SIGKILL)
 
 

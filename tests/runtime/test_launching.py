@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +37,23 @@ class Probe:
             "sum": float(tf.reduce_sum(weights.vector)),
             "draw": np.random.random(),
         }
+
+
+class Deaf:
+    """A job that swallows the first interruption, and is slow to clean up after the second."""
+
+    def __init__(self, heartbeat, cleanup):
+        cleanup.callback(Path("closed").touch)
+
+    def run(self, weights):
+        with contextlib.suppress(BaseException):
+            Path("running").touch()
+            time.sleep(600)
+        try:
+            time.sleep(600)
+        finally:
+            time.sleep(0.3)
+            Path("unwound").touch()
 
 
 @contextlib.contextmanager
@@ -80,6 +98,14 @@ def test_workers_share_a_server_outlive_it_and_report_how_they_ended():
             run_once(start_probe(runtime))
         survivor = psutil.Process(one["process"][0])
     assert not alive(survivor) and psutil.Process().children(recursive=True) == before
+
+
+@pytest.mark.slow
+def test_a_worker_that_misses_one_signal_still_closes_its_environments():
+    with local_runtime() as runtime:
+        runtime.start(JobSpec(f"{__name__}:Deaf", {}), 1).request()
+        wait_until(Path("running").exists)
+    assert Path("unwound").exists() and Path("closed").exists()
 
 
 def test_on_macos_each_worker_is_a_new_interpreter(monkeypatch):
