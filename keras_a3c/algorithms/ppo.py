@@ -69,7 +69,9 @@ class PPOSettings(PolicyGradientSettings):
         auto=True,
     )
     magnet_steps: int = setting(
-        parsers.integer(1), 300_000, "That copy is an average over about this many steps."
+        parsers.integer(1),
+        300_000,
+        "The copy of the policy that --magnet_coef draws towards averages about this many steps.",
     )
     search_when_unrewarded: bool = setting(
         parsers.boolean,

@@ -75,9 +75,11 @@ class TrainingEvaluation:
         self._allowances = Allowances(
             config, initial.weights.step, initial.seconds, only_to_finish=only_to_finish
         )
-        self._selection = Selection(config, resumed_best, in_full=bool(fixed_interval(config)))
-        if league:
-            self._selection = GameSelection(config, resumed_best, league)
+        self._selection = (
+            GameSelection(config, resumed_best, league)
+            if league
+            else Selection(config, resumed_best, in_full=bool(fixed_interval(config)))
+        )
         self._latest, self._saved = initial, resumed_best
         self._procedure: Procedure[None] | None = None  # None unless a round is being played
         self._pending: Candidate | None = None  # the candidate whose result is not yet recorded

@@ -36,7 +36,6 @@ class EpisodePlayer:
         self.sequential, self._wanted = False, wanted
         # None until an episode has reached `STEP_CAP`, and so shown whether long episodes end.
         self._step_cap: int | None = None
-        self._opposition: Opposition | None = None  # that of the latest call of `play`
 
     def detect_sequential(self, policy: BatchPolicy, seeds: Sequence[int]) -> None:
         """Sets `sequential`, by playing the first steps of a few episodes twice, and comparing."""
@@ -66,14 +65,14 @@ class EpisodePlayer:
         it ends within that, the environment's episodes are long but finite, and all later episodes
         may be that long. If it does not, they count as endless, and all are cut at `STEP_CAP`.
         """
-        unplayed, self._opposition = dict(enumerate(seeds)), opposition
+        unplayed = dict(enumerate(seeds))
         while unplayed:
             number: int | None = next(iter(unplayed))
             if not self.sequential:
-                number = yield from self._play_in_parallel(policy, unplayed)
+                number = yield from self._play_in_parallel(policy, opposition, unplayed)
             if number is None:
                 return
-            if episode := self._play_alone(policy, number, unplayed[number]):
+            if episode := self._play_alone(policy, opposition, number, unplayed[number]):
                 del unplayed[number]
                 yield episode
 
@@ -89,14 +88,14 @@ class EpisodePlayer:
             self.envs, self._is_open = open_batch(spec), True
 
     def _play_in_parallel(
-        self, policy: BatchPolicy, unplayed: dict[int, int]
+        self, policy: BatchPolicy, opposition: Opposition | None, unplayed: dict[int, int]
     ) -> Generator[Episode, None, int | None]:
         """Plays the `unplayed` episodes on all copies, and removes each from `unplayed` as it ends.
 
         If an episode is cut before it is known whether long episodes end, this stops and returns
         that episode's number. The other unfinished episodes then have to start again.
         """
-        with contextlib.closing(self._play(policy, unplayed, self._step_cap)) as played:
+        with contextlib.closing(self._play(policy, opposition, unplayed, self._step_cap)) as played:
             for episode in played:
                 if episode.cut and self._step_cap is None:
                     return episode.number
@@ -104,24 +103,32 @@ class EpisodePlayer:
                 yield episode
         return None
 
-    def _play_alone(self, policy: BatchPolicy, number: int, seed: int) -> Episode | None:
+    def _play_alone(
+        self, policy: BatchPolicy, opposition: Opposition | None, number: int, seed: int
+    ) -> Episode | None:
         """Plays one episode, and sets `_step_cap` if it is the first to reach `STEP_CAP`.
 
         Returns None if that first episode proves endless, because it then has to be played again
         with the shorter cap.
         """
-        [episode] = self._play(policy, {number: seed}, self._step_cap or LONGEST_EPISODE)
+        [episode] = self._play(
+            policy, opposition, {number: seed}, self._step_cap or LONGEST_EPISODE
+        )
         if self._step_cap is None and episode.length >= episodes.STEP_CAP:
             self._step_cap = episodes.STEP_CAP if episode.cut else LONGEST_EPISODE
             return None if episode.cut else episode
         return episode
 
     def _play(
-        self, policy: BatchPolicy, seeds: dict[int, int], step_cap: int | None
+        self,
+        policy: BatchPolicy,
+        opposition: Opposition | None,
+        seeds: dict[int, int],
+        step_cap: int | None,
     ) -> Generator[Episode, None, None]:
         """Plays the episodes in `seeds`, which maps each episode's number to its seed."""
         numbers, episode_seeds = list(seeds), list(seeds.values())
-        if opposition := self._opposition:
+        if opposition:
             opposition = opposition._replace(seats=[opposition.seats[each] for each in numbers])
         played = episodes.play_episodes(
             policy, self.envs, episode_seeds, step_cap, self._wanted, opposition
