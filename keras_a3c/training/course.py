@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any, Self
 from keras_a3c.envs.ledger import Episode
 from keras_a3c.evaluation.league import League
 from keras_a3c.settings.resolved import ResolvedConfig
-from keras_a3c.training.plateau import MIN_GROUPS, Shape, has_risen_since, shape_of
+from keras_a3c.training.plateau import MIN_GROUPS, Shape, gain_of, has_risen_since, shape_of
 from keras_a3c.training.trend import TrainingScores
 
 if TYPE_CHECKING:
@@ -36,7 +36,9 @@ _PAUSE_SHARE = 0.6  # the share of that patience which a run with level scores g
 _COOLED, _TRIAL, COOLING = 0.4, 0.15, 0.2
 _GROWTH_BETWEEN_CHECKS = 1.04
 _RECENT_EPISODES = 100
-_AT_THE_TOP = 0.9  # a task is solved once this share of the episodes tie for the highest score
+# A task is solved once this share of the episodes tie for the highest score. Where the episodes end
+# by themselves, scores that differ by less than `_NEARLY` of the gain count as tied.
+_AT_THE_TOP, _NEARLY = 0.9, 0.05
 
 # The reasons for which a run with no given length ends, each with its explanation.
 ENDINGS = {
@@ -177,9 +179,11 @@ class Course:
         if has_aim or len(self._recent) < MIN_GROUPS:
             return 1.0
         scores = [episode.score for episode in self._recent]
-        if max(scores) > 0 and scores.count(max(scores)) >= _AT_THE_TOP * len(scores):
+        runs_out_the_clock = 2 * sum(episode.truncated for episode in self._recent) > len(scores)
+        top = max(scores)
+        margin = 0.0 if runs_out_the_clock else _NEARLY * min(top, gain_of(self._scores))
+        if top > 0 and sum(score >= top - margin for score in scores) >= _AT_THE_TOP * len(scores):
             return 0.0  # that is the most that the task pays
         # An agent that runs out the clock, although its episodes could end, has often learned only
         # to be safe: it hovers, stands still, or avoids every penalty.
-        is_idle = 2 * sum(episode.truncated for episode in self._recent) > len(scores)
-        return 1.0 if is_idle and self._has_terminated else _PAUSE_SHARE
+        return 1.0 if runs_out_the_clock and self._has_terminated else _PAUSE_SHARE

@@ -33,7 +33,7 @@ class Shape(enum.Enum):
     LEVEL = enum.auto()  # it has risen, and has stopped rising
 
 
-def _gain_of(scores: TrainingScores) -> float:
+def gain_of(scores: TrainingScores) -> float:
     """Returns how far the window's scores are above the lowest part of the curve."""
     return statistics.fmean(scores.means(WINDOW)) - min(scores.means(1.0, _GROUPS_OF_WHOLE_RUN))
 
@@ -47,7 +47,7 @@ def shape_of(scores: TrainingScores, spread: float = 0.0) -> Shape | None:
     means, recent, whole = scores.means(WINDOW), scores.fit(WINDOW), scores.fit(1.0)
     if len(means) < MIN_GROUPS or recent is None or whole is None:
         return None
-    gain = _gain_of(scores)
+    gain = gain_of(scores)
     upward = [trend.slope for trend in (recent, whole) if trend.slope.lower_bound > 0]
     noise = statistics.stdev(means) + _ROUNDING * abs(recent.late)
     if gain <= _RISEN_DEVIATIONS * noise and not any(each.p_value < _P_RISEN for each in upward):
@@ -64,7 +64,7 @@ def has_risen_since(scores: TrainingScores, step: int) -> bool:
     if not (before and after):
         return False
     was, now = statistics.fmean(before), statistics.fmean(after)
-    is_large = now - was > _HIDDEN_RISE * _gain_of(scores)
+    is_large = now - was > _HIDDEN_RISE * gain_of(scores)
     return is_large and p_value_of_difference(before, after) < _P_RISING
 
 

@@ -87,6 +87,12 @@ def test_only_a_reward_that_is_won_in_full_ends_a_run_at_once(top, first, last):
     assert reason == "plateau" and first < step < last
 
 
+def test_a_goal_that_is_always_reached_ends_a_run_although_its_rewards_differ_a_little():
+    assert follow(learned_at(20_000), noise=0.005)[0] < 150_000
+    assert follow(learned_at(20_000), noise=0.005, truncated=lambda _: True)[0] > 300_000
+    assert follow(lambda step: 1000 + learned_at(20_000)(step), noise=0.05)[0] > 300_000
+
+
 def test_a_run_goes_on_if_its_scores_rise_once_it_has_cooled():
     plain, _, remaining = follow(learned_at(20_000))
     cooled_at = STRIDE * np.argmin(np.diff(remaining))
