@@ -87,6 +87,20 @@ def hopper(folder: Path, seed: int, teacher: Path) -> str:
     return f"teacher {taught:.0f}, clone {cloned:.0f}; SAC to 2,500: {', '.join(steps)}"
 
 
+def hopper_keeps(folder: Path, seed: int, teacher: Path) -> str:
+    """Whether SAC keeps a fragile skill while it begins to improve it."""
+    log = folder / "log.csv"
+    evaluate(teacher, 1000 + seed, 10, f"--record={log}")
+    flags = ["--preset=sac_mujoco", "--num_timesteps=100000", "--eval_interval=4000"]
+    rows = train(folder / "run", seed, "Hopper-v5", *flags, "--eval_episodes=4", f"--imitate={log}")
+    clone, *later = (row["mean"] for row in rows)
+    low = sum(each < clone / 2 for each in later)
+    return (
+        f"clone {clone:.0f}; {len(later)} later evaluations have a median of "
+        f"{np.median(later):.0f}, and {low} are under half of the clone's"
+    )
+
+
 def pong(folder: Path, seed: int, episodes: int = 20) -> str:
     import gymnasium
     import minari
@@ -138,8 +152,10 @@ def large_log(folder: Path, seed: int) -> str:
     )
 
 
+WITH_TEACHER = (hopper, hopper_keeps)
 PARTS: dict[str, Callable[..., str]] = {
-    each.__name__: each for each in (improve, improve_on_log, keep_limit, hopper, pong, large_log)
+    each.__name__: each
+    for each in (improve, improve_on_log, keep_limit, *WITH_TEACHER, pong, large_log)
 }
 
 
@@ -147,14 +163,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=PARTS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[61, 62, 63])
-    parser.add_argument("--teacher", type=Path, help="a run on Hopper-v5, for the part `hopper`")
+    parser.add_argument("--teacher", type=Path, help="a run on Hopper-v5, for the parts on Hopper")
     options = parser.parse_args()
-    if "hopper" in options.parts and not options.teacher:
-        parser.error("hopper needs --teacher")
+    if any(PARTS[part] in WITH_TEACHER for part in options.parts) and not options.teacher:
+        parser.error("the parts on Hopper need --teacher")
     for part in options.parts:
         for seed in options.seeds:
             with tempfile.TemporaryDirectory() as folder:
-                extra = [options.teacher] if part == "hopper" else []
+                extra = [options.teacher] if PARTS[part] in WITH_TEACHER else []
                 print(
                     f"| {part} | {seed} | {PARTS[part](Path(folder), seed, *extra)} |", flush=True
                 )

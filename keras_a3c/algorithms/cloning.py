@@ -56,7 +56,7 @@ class Cloner:
     ) -> None:
         self._softening = tf.Variable(softening)
         self.lessons, self._smoothing = lessons, smoothing
-        self._network, self._policy_is_free = algorithm.network, algorithm.policy_is_free
+        self._algorithm, self._network = algorithm, algorithm.network
         network = self._network
         config = dataclasses.replace(
             algorithm.config, learning_rate=_LEARNING_RATE, lr_schedule="linear", max_grad_norm=1.0
@@ -66,7 +66,7 @@ class Cloner:
         self._optimizer = Optimizer(self._weights, config, network.hidden_kernels())
         self._traced_step = TracedOnce(self._step, jit_compile=False)
         self._traced_measure = TracedOnce(lambda steps: self._run(steps)[1:], jit_compile=False)
-        self._pull = tf.Variable(0.0)
+        self._pull, self._may_move = tf.Variable(0.0), tf.Variable(1.0)
         self._pulling_to: dict[str, tf.Variable] = {}  # a minibatch, which the update reads
         algorithm.optimizer.adjust = self._adjust
 
@@ -111,7 +111,8 @@ class Cloner:
             holds_policy: drop the algorithm's own gradient, except for the value's weights.
         """
         self._pull.assign(strength)
-        self._policy_is_free.assign(float(not holds_policy))
+        self._may_move.assign(float(not holds_policy))
+        self._algorithm.policy_is_free.assign(float(not (holds_policy or strength)))
         if strength or not self._pulling_to:
             for name, column in self.lessons.draw().flat().items():
                 if name not in self._pulling_to:
@@ -179,7 +180,7 @@ class Cloner:
             scale = self._pull * tf.math.divide_no_nan(norm_of(own), norm_of(pulls))
             return [gradient + scale * pull for gradient, pull in zip(own, pulls, strict=True)]
 
-        adjusted = tf.cond(self._pull > 0, pulled, lambda: [self._policy_is_free * g for g in own])
+        adjusted = tf.cond(self._pull > 0, pulled, lambda: [self._may_move * g for g in own])
         return gradients | dict(zip(weights, adjusted, strict=True))
 
 

@@ -84,7 +84,9 @@ class Algorithm(abc.ABC):
         with_penalties: takes the costs of `--constraints` off the rewards of steps. `make_batch`
             applies it to what it returns.
         takes_constraints: False if `make_batch` cannot do that.
-        policy_is_free: 0 while a warm start holds the policy still, and else 1.
+        policy_is_free: 0 while a warm start holds the policy or pulls it, and else 1.
+        caution: when a warm start lets the policy move, its learning rate is at first this many
+            times lower, and its pull this many times stronger.
     """
 
     Settings: ClassVar[type[AlgorithmSettings]] = AlgorithmSettings
@@ -96,6 +98,7 @@ class Algorithm(abc.ABC):
     }
     replay: Replay | None = None
     takes_constraints: ClassVar[bool] = True
+    caution = 1.0
 
     @classmethod
     def defaults(cls, kind: EnvKind) -> Defaults:

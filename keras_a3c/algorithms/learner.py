@@ -9,7 +9,7 @@ import tensorflow as tf
 from keras_a3c.algorithms.interface import Algorithm, Workload
 from keras_a3c.console import warn
 from keras_a3c.errors import DivergedError
-from keras_a3c.model.moments import Moments, NormalizerUpdates
+from keras_a3c.model.moments import RETURNS, Moments, NormalizerUpdates
 from keras_a3c.model.scaling import ScalerFitter
 from keras_a3c.model.tracing import GRADIENTS_BEFORE_XLA, TracedOnce
 from keras_a3c.model.weights import assign_arrays, scaler_weights, vector_to_arrays, weights_vector
@@ -28,6 +28,7 @@ class Learner:
         scaler_indices: the indices in `weights` of the observation scalers' weights. They must not
             be averaged, because float32 would round away the precision of their centres.
         needs_warm_up: some normaliser has seen no data yet.
+        holds_inputs: updates leave the observations' normalisers as they are.
     """
 
     weights: np.ndarray
@@ -56,7 +57,7 @@ class Learner:
         self._update_statistics = TracedOnce(self._update_statistics_graph, jit_compile=False)
         self._metric_names: list[str] = []
         self._skipped_in_a_row = 0
-        self.updates = 0
+        self.updates, self.holds_inputs = 0, False
         self._scaler_weights, self.scaler_indices = scaler_weights(self.network)
         self._start_fitters({})
         self.read_network()
@@ -90,6 +91,9 @@ class Learner:
             group = slice(start, start + self._payloads_per_update)
             batch = self.algorithm.make_batch(payloads[group])
             summed = self._sum_moments(moments[group])
+            if self.holds_inputs:  # the traced update needs every entry, so they count no samples
+                observed = {name: each for name, each in summed.items() if name != RETURNS}
+                summed |= tf.nest.map_structure(np.zeros_like, observed)
             with tf.device(self._device):
                 if batch is None:
                     self.weights = self._update_statistics(summed).numpy()
@@ -101,7 +105,7 @@ class Learner:
             results.append(dict(zip(self._metric_names, metrics.numpy().tolist(), strict=True)))
             self._check_skipped(results[-1].get("skipped", 0) > 0, step)
         # The scalers change last, so that the updates scale observations as the runners did.
-        if self._fit_scalers(moments):
+        if not self.holds_inputs and self._fit_scalers(moments):
             # Only the scalers' weights are read again. Reading all would take milliseconds.
             self.weights = self.weights.copy()
             changed = [np.ravel(weight.numpy()) for weight in self._scaler_weights]

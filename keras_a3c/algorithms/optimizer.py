@@ -58,6 +58,7 @@ class Optimizer:
     Attributes:
         variables: its state, by the names that a checkpoint stores.
         adjust: changes each gradient before it is clipped. Set it before the first step is traced.
+        rate_share: multiplies the learning rate. It is 1, except during a warm start.
     """
 
     def __init__(
@@ -78,6 +79,7 @@ class Optimizer:
         self._constraints = [(w.value, w.constraint) for w in trained.values() if w.constraint]
         self._config, self._hidden_kernels, self._epsilon = config, hidden_kernels, epsilon
         self.adjust: Callable[[Gradients], Gradients] = dict
+        self.rate_share = tf.Variable(1.0)
         self.variables = {"iterations": tf.Variable(0, dtype=tf.int64)}
         for name, weight in self._weights.items():
             for slot in ("momentum", "square"):
@@ -107,6 +109,7 @@ class Optimizer:
             scale = limit / tf.maximum(norm, limit)
             gradients = [gradient * scale for gradient in gradients]
         rate = scheduled(self._config.learning_rate, self._config.lr_schedule, remaining)
+        rate *= self.rate_share
         gradients = [tf.where(finite, gradient, 0.0) for gradient in gradients]
         self._step(dict(zip(self._weights, gradients, strict=True)), tf.where(finite, rate, 0.0))
         for weight, constraint in self._constraints:

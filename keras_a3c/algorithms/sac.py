@@ -38,6 +38,8 @@ _WARM_UP_STEPS, _WARM_UP_SHARE = 5000, 0.1
 _MAX_WARM_UP_SECONDS = 60.0  # in a run with no given length
 _MIN_WARM_UP_STEPS = 100  # however short of time the run is
 _REPLAY_BYTES = 2e9  # the most memory that the default `replay_size` takes
+# Young critics know only the actions near a clone's, and a continuous actor seeks out their errors.
+_CAUTION_WITH_BOX = 25.0
 _SENT_COLUMNS = (
     *("observations", "first", "samples", "rewards", "terminated", "playing"),
     *("truncated", "final_observations", "stream", "info"),
@@ -194,6 +196,8 @@ class SAC(Algorithm):
             self._layout,
             self.settings.batch_size,
         )
+        if not network.distribution.is_discrete.all():
+            self.caution = _CAUTION_WITH_BOX
         self._hindsight: Hindsight | None = None
         self._log: Replay | None = None
         self._gradient_steps_owed = 0.0

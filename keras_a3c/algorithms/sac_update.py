@@ -27,6 +27,7 @@ ACTOR_DELAY = 3
 _MIN_ACTOR_BATCH_SIZE = 128
 ADAM_EPSILON = 1e-8  # one action changes the value little, so the actor's gradients are small
 _INITIAL_TEMPERATURE = 0.01  # about one step's reward, once rewards are normalised
+_CLONES_TEMPERATURE = 0.001  # after a warm start, where more entropy would undo what is known
 # The discrete side's entropy, as a share of the largest possible, at the run's start and end.
 _FIRST_ENTROPY_SHARE, _LAST_ENTROPY_SHARE = 0.4, 0.05
 _DISCRETE_TEMPERATURE_RATE = 0.05  # its logarithm moves by this much of the error in the share
@@ -57,7 +58,8 @@ class SoftUpdate:
         self._policy_is_free = policy_is_free
         # Both are built from one seed, so the target critics start as copies.
         self.critics, self.targets = build_critics(network, config), build_critics(network, config)
-        self.log_temperature = keras.Variable(math.log(_INITIAL_TEMPERATURE), dtype="float32")
+        temperature = _CLONES_TEMPERATURE if config.imitate or config.load else _INITIAL_TEMPERATURE
+        self.log_temperature = keras.Variable(math.log(temperature), dtype="float32")
         self.log_discrete_temperature = tf.Variable(math.log(_INITIAL_TEMPERATURE))
         self._critic_weights = self.critics.named_weights()
         self._critic_weights["log_temperature"] = self.log_temperature
@@ -151,7 +153,7 @@ class SoftUpdate:
     def _critic_step(self, steps: Steps, remaining: tf.Tensor) -> Metrics:
         with tf.GradientTape() as tape:
             metrics = self.critic_losses(steps)
-            # A policy that is held cannot answer to the temperature, which would then run away.
+            # A held or pulled policy cannot answer to the temperature, which would then run away.
             loss = metrics["critic_loss"] + self._policy_is_free * metrics["temperature_loss"]
         skipped = self._critic_optimizer.minimize(tape, loss, remaining)["skipped"]
         if self._has_box:

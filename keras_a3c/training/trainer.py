@@ -124,6 +124,7 @@ class Trainer:
         self._evaluation.advance(self._weights(), status.seconds(), scores, is_last)
 
     def _add_evaluation(self, candidate: Candidate) -> None:
+        self._warm_start.add_evaluation(candidate.episodes)
         steps = sum(episode.length for episode in candidate.episodes)
         for name, multiplier in self._status.multipliers.items():
             multiplier.add_evaluation(mean_over_steps(candidate.episodes, name).value, steps)

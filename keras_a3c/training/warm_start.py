@@ -10,18 +10,18 @@ from keras_a3c.algorithms.learner import Learner
 from keras_a3c.algorithms.lessons import Lessons
 from keras_a3c.algorithms.steps import Steps
 from keras_a3c.console import say, warn
+from keras_a3c.envs.ledger import Episode
+from keras_a3c.estimates import Estimate
 from keras_a3c.model.weights import weights_loader
 from keras_a3c.runtime.teaching import Teaching
 from keras_a3c.seeds import Stream, derive_seeds
-from keras_a3c.training.phases import LENGTHS, Phase, Phases
+from keras_a3c.training.phases import Phase, Phases
 from keras_a3c.training.plan import Plan
 
 _MAX_LESSON_STEPS, _MAX_LESSON_BYTES = 50_000, 5e8  # that are kept of a teacher's answers
 # A teacher is cloned in this many gradient steps, within these bounds for each step that is played.
 _GRADIENT_STEPS, _LEAST_PER_STEP, _MOST_PER_STEP = 2500, 1 / 16, 1 / 4
 _TEACHERS_SHARE = 0.2  # of the cloning, which the teacher plays at most
-# While the policy is held, the normalisers still change its inputs. Gentle cloning makes up for it.
-_RATE_WHILE_HELD, _PER_STEP_WHILE_HELD = 0.05, 1 / 256
 # A log is cloned in rounds. If the held-back steps fit no better for a few of them, the learning
 # rate is halved, and after some halvings the best weights are kept.
 _STEPS_AT_ONCE, _CALLS_IN_A_ROUND, _MAX_ROUNDS = 10, 15, 150
@@ -93,6 +93,10 @@ class WarmStart:
         for lesson in filter(None, lessons):
             cloner.lessons.add(lesson)
         cloner.set_pull(self._pull(), holds_policy=self.holds_policy)
+        caution = self._caution()
+        self._learner.algorithm.optimizer.rate_share.assign(1 / caution)
+        # New statistics change the policy too, and one that may hardly move cannot make up for it.
+        self._learner.holds_inputs = self._phases.phase == Phase.HOLDING or caution > 1
 
     def after_update(self, steps: int, time: float, *, has_learned: bool) -> dict[str, float]:
         """Clones a little, moves on among the phases, and returns metrics.
@@ -104,16 +108,19 @@ class WarmStart:
         phases, metrics = self._phases, {"imitation/pull": self._pull()}
         if phases.phase == Phase.FREE:
             return metrics if self._cloner else {}
-        share = time / LENGTHS[Phase(phases.phase)]
+        share = phases.share_of(time)
         if was_cloning := self.is_cloning:
             due = np.clip(_GRADIENT_STEPS * share, _LEAST_PER_STEP * steps, _MOST_PER_STEP * steps)
             metrics |= self._clone(due, 1 - phases.done)
-        elif phases.phase == Phase.HOLDING and self._config.imitate:
-            metrics |= self._clone(_PER_STEP_WHILE_HELD * steps, _RATE_WHILE_HELD)
         phases.advance(share if was_cloning or has_learned else 0.0)
         if was_cloning and not self.is_cloning:
             self._end_cloning(self._fit, "in the states that it reached")
         return metrics
+
+    def add_evaluation(self, episodes: Sequence[Episode]) -> None:
+        """Under `--constraints` it does nothing, as keeping a limit may well cost score."""
+        if self._cloner and not self._config.constraints:
+            self._phases.add_evaluation(Estimate.of_mean([each.score for each in episodes]))
 
     def clone_log(self, *, is_out_of_time: bool = False) -> None:
         """Takes a few gradient steps, so that the trainer can still answer a signal."""
@@ -137,8 +144,14 @@ class WarmStart:
             weights_loader(self._learner.network)(best[1])
             self._end_cloning(best[0], "in the log's held-back steps")
 
+    def _still_to_fade(self) -> float:
+        return 1 - self._phases.done if self._phases.phase == Phase.FADING else 0.0
+
+    def _caution(self) -> float:
+        return math.pow(self._learner.algorithm.caution, self._still_to_fade())
+
     def _pull(self) -> float:
-        return (1 - self._phases.done) ** 2 if self._phases.phase == Phase.FADING else 0.0
+        return self._caution() * self._still_to_fade() ** 2
 
     def _clone(self, gradient_steps: float, rate_share: float) -> dict[str, float]:
         assert self._cloner is not None

@@ -16,11 +16,12 @@ from keras_a3c.algorithms.lessons import Lessons
 from keras_a3c.algorithms.log_replay import replay_of_log
 from keras_a3c.algorithms.replay_batches import n_step_returns
 from keras_a3c.algorithms.steps import Steps
+from keras_a3c.estimates import Estimate
 from keras_a3c.evaluation.episodes import play_episodes
 from keras_a3c.evaluation.policy_source import find_policy
 from keras_a3c.evaluation.scores import collect
 from keras_a3c.storage.run_folder import RunFolder
-from keras_a3c.training.phases import Phase
+from keras_a3c.training.phases import Phase, Phases
 from keras_a3c.training.plan import make_plan
 from tests import rules
 from tests.lab import Lab
@@ -208,6 +209,28 @@ def test_a_loaded_policy_is_held_while_its_value_is_learned(settings):
     lab.status.phases.done = 0.99
     lab.train_until(Phase.FREE)
     assert "policy_head" in changed()
+
+
+@pytest.mark.parametrize("robust_scaling", [True, False])
+def test_a_held_policy_acts_as_before_although_it_meets_other_observations(robust_scaling):
+    settings = {"num_local_steps": 4, "envs_per_runner": 4, "lstm_units": 0}
+    settings |= {"robust_scaling": robust_scaling}
+    donor = Apprentice(HEATER, num_timesteps=32, **settings).train_until()
+    lab = Apprentice(HEATER, load=str(donor.save("donor")), num_timesteps=8000, **settings)
+    assert lab.train_until(Phase.FADING).score() == donor.score()
+
+
+def test_a_setback_strengthens_the_pull_again_and_slows_its_fading():
+    phases = Phases(Phase.HOLDING)
+    phases.add_evaluation(Estimate.of_mean([-105, -95]))
+    phases.advance(1.0)
+    phases.advance(0.6)
+    for scores in ([-125, -125], [-200, -100], [0, 0]):  # a little worse, unclear, and better
+        phases.add_evaluation(Estimate.of_mean(scores))
+    assert (phases.done, phases.share_of(0.3)) == (0.6, 1)
+    phases.add_evaluation(Estimate.of_mean([-150, -140]))
+    resumed = Phases(**phases.to_json())
+    assert (resumed.done, resumed.share_of(0.45)) == pytest.approx((0.25, 1))
 
 
 def test_sac_draws_half_of_each_minibatch_from_a_log_that_is_never_overwritten():
