@@ -34,6 +34,7 @@ ONE_COPY = "Pass --envs_per_runner=1, which gives each copy a process of its own
 _FIRST_STEPS, _SECONDS_BETWEEN_YIELDS = 25, 0.1
 # An environment that plays fewer steps than this in the time allowed is too slow to test its seeds.
 _MIN_STEPS_TO_REPLAY = 40
+DEAR_SECONDS = 0.005  # above this cost, a step takes longer than learning from it by replay
 
 
 class Effort(NamedTuple):
@@ -44,6 +45,8 @@ class Effort(NamedTuple):
     # A failure within this many steps refuses the environment. A later one is only a warning,
     # because training replaces runners that fail.
     fatal_steps: float
+    # Where episodes are short but steps are dear, play may go on this long to find a time limit.
+    seconds_for_limit: float = 0.0
 
 
 BEFORE_TRAINING = Effort(steps=2000, seconds=1.0, fatal_steps=_FIRST_STEPS)
@@ -85,6 +88,7 @@ class Findings:
         info_names: the names of the numbers that appeared in `info`.
         readings: the typical values of each Box entry of the observation that is not an image.
         set_sizes: the fewest and the most rows that each `Sequence` had.
+        time_limit: the length at which episodes are cut off, if it is declared or was seen.
     """
 
     steps: int = 0
@@ -102,6 +106,7 @@ class Findings:
     info_names: set[str] = dataclasses.field(default_factory=set)
     readings: dict[str, Typical] = dataclasses.field(default_factory=dict)
     set_sizes: dict[str, tuple[int, int]] = dataclasses.field(default_factory=dict)
+    time_limit: int | None = None
     warnings: Warnings = dataclasses.field(default_factory=dict)
 
     @property
@@ -128,6 +133,10 @@ def play_at_random(
     findings.has_curriculum, act = bool(envs.curriculum_methods), _random_actor(envs, seed)
     try:
         yield from _play(envs, seed, act, effort, timeout, findings)
+        findings.time_limit = envs.description.episode_limit or _cut_off_at(findings.episodes)
+        is_dear = (findings.step_seconds or 0) > DEAR_SECONDS
+        if is_dear and findings.episodes and not findings.time_limit:
+            findings.time_limit = _find_time_limit(envs, act, effort.seconds_for_limit, timeout)
         if findings.steps >= _MIN_STEPS_TO_REPLAY:
             seeds = range(seed, seed + SEEDS_TO_REPLAY)
             findings.seed_repeats = seeds_repeat(envs, seeds, act, timeout)
@@ -246,6 +255,29 @@ def _play(
     findings.readings = {name: sample.typical() for name, sample in samples.items() if sample.count}
     with time_limit(timeout):
         findings.goal_fault = goal_check.fault() if goal_check else None
+
+
+def _cut_off_at(episodes: list[Episode]) -> int | None:
+    return max((each.length for each in episodes if each.truncated), default=None)
+
+
+def _find_time_limit(
+    envs: EnvBatch, act: BatchActor, seconds: float, timeout: float | None
+) -> int | None:
+    """Plays until an episode is cut off, or for `seconds`.
+
+    Each episode holds one random action where it may, as that often lasts longer than dithering.
+    """
+    deadline, actions = time.monotonic() + seconds, None
+    while time.monotonic() < deadline:
+        if actions is None or envs.description.spaces.restricts_choices:
+            actions = act(np.zeros(len(envs.first), np.float32))
+        with time_limit(timeout):
+            ended = envs.step(actions).episodes
+        if length := _cut_off_at(ended):
+            return length
+        actions = None if envs.first.any() else actions
+    return None
 
 
 def _advice(findings: Findings, env_spaces: EnvSpaces) -> Warnings:

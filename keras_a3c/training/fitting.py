@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from keras_a3c.algorithms.interface import Workload, resolve_run
-from keras_a3c.envs.check import Findings
+from keras_a3c.envs.check import DEAR_SECONDS, Effort, Findings
 from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.errors import ConfigError
 from keras_a3c.machine import available_cores
@@ -19,15 +19,26 @@ from keras_a3c.training.memory_estimate import check_memory
 
 # Below this cost of a step, runners are cheaper than updates, and the trainer needs a core.
 _CHEAP_SECONDS = 100e-6
-# Above this cost, a step takes longer than learning from it by replay. That costs more on images.
-_DEAR_SECONDS, _DEAR_SECONDS_WITH_IMAGES = 0.005, 0.05
+_DEAR_SECONDS_WITH_IMAGES = 0.05  # learning by replay costs more on images
 # A simulator that uses less than this share of its time on the CPU is waiting for something else.
 _WAITING_CPU_SHARE = 0.1
 _MAX_DEAR_COPIES = 8  # of a slow simulator, over all runners
 _SECONDS_BETWEEN_STATISTICS = 10
 _MIN_SET_SIZE = 32
+_MIN_GAMMA = 0.9
+# Random play may go on this long to find a time limit, and at most this share of `max_seconds`.
+_SECONDS_FOR_LIMIT, _SHARE_FOR_LIMIT = 5.0, 0.05
 # These ask for memory, which SAC does not have by default, or for weights that are PPO's.
 _ASKING_FOR_PPO = ("core", "lstm_units", "load")
+
+
+def effort_to_fit(asked: Config, effort: Effort) -> Effort:
+    """Lets a new run's random play look for a time limit, if that could decide its horizon."""
+    chosen = chosen_settings(asked)
+    if not _may_use_timing(asked) or _implies_algorithm(chosen) or "gamma" in chosen:
+        return effort
+    affordable = _SHARE_FOR_LIMIT * (asked.max_seconds or math.inf)
+    return effort._replace(seconds_for_limit=min(_SECONDS_FOR_LIMIT, affordable))
 
 
 def fitted(
@@ -39,15 +50,16 @@ def fitted(
     """
     for_speed = {}
     asked, notes = _with_set_size(asked, env_spaces, findings)
-    # A synchronous run has to repeat, a preset is already tuned, and a cluster has other machines.
-    may_use_timing = not (asked.synchronous or asked.preset or asked.runtime == "ray")
-    if may_use_timing and (seconds := findings.step_seconds):
+    if _may_use_timing(asked) and (seconds := findings.step_seconds):
         for_speed = _for_speed(asked, kind, env_spaces, findings, seconds)
         speed = f"{1 / seconds:,.0f}" if seconds < 0.1 else f"{1 / seconds:.2g}"
         reason = f"the environment makes {speed} steps a second"
         reason += ", mostly waiting" if _is_waiting(findings) else ""
         notes += [choice_note(for_speed, reason)] if for_speed else []
     asked = dataclasses.replace(asked, **for_speed)
+    if for_speed.get("algorithm") == "sac":
+        asked, horizon_notes = _with_horizon(asked, kind, findings)
+        notes += horizon_notes
     if (
         reason := _why_scores_mislead(asked, kind, findings)
     ) and "num_timesteps" not in chosen_settings(asked):
@@ -57,6 +69,11 @@ def fitted(
         notes.append(choice_note(length, reason))
         asked = dataclasses.replace(asked, **length)
     return asked, notes
+
+
+def _may_use_timing(asked: Config) -> bool:
+    """A synchronous run has to repeat, a preset is tuned, and a cluster has other machines."""
+    return not (asked.synchronous or asked.preset or asked.runtime == "ray")
 
 
 def _why_scores_mislead(asked: Config, kind: EnvKind, findings: Findings) -> str:
@@ -79,6 +96,22 @@ def _with_set_size(
     size: dict[str, Any] = {"max_set_size": max(_MIN_SET_SIZE, 2 * max(seen), *capacities.values())}
     note = choice_note(size, f"a set had up to {max(seen):,} rows in random play")
     return dataclasses.replace(asked, **size), [note]
+
+
+def _with_horizon(asked: Config, kind: EnvKind, findings: Findings) -> tuple[Config, list[str]]:
+    """Lets values look ahead by half of a short time limit, where episodes can end before it.
+
+    Values go on past a time limit. With a longer horizon, an early ending would seem to cost far
+    more than the rest of its episode, and the agent would learn little but caution.
+    """
+    limit = findings.time_limit
+    if not (limit and kind.terminates) or "gamma" in chosen_settings(asked):
+        return asked, []
+    horizon: dict[str, Any] = {"gamma": max(_MIN_GAMMA, round(1 - 2 / limit, 3))}
+    if horizon["gamma"] >= resolve_run(asked, kind)[0].gamma:
+        return asked, []
+    note = choice_note(horizon, f"episodes last at most {limit:,} steps")
+    return dataclasses.replace(asked, **horizon), [note]
 
 
 def _for_speed(
@@ -107,7 +140,7 @@ def _for_speed(
             fits[name] = value
 
     cores = available_cores()
-    if seconds <= (_DEAR_SECONDS_WITH_IMAGES if kind.images else _DEAR_SECONDS):
+    if seconds <= (_DEAR_SECONDS_WITH_IMAGES if kind.images else DEAR_SECONDS):
         if seconds < _CHEAP_SECONDS and not kind.images and "envs_per_runner" not in chosen:
             choose("num_runners", min(resolved_with({}).num_runners, max(1, cores // 2)))
         return fits

@@ -29,7 +29,7 @@ from keras_a3c.storage.exports import check_export_dir, check_export_name
 from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.environment import check_trainable, kind_of, rounding_warnings
-from keras_a3c.training.fitting import choice_note, fitted
+from keras_a3c.training.fitting import choice_note, effort_to_fit, fitted
 from keras_a3c.training.game_settings import game_settings
 from keras_a3c.training.goal_process import GoalProcess
 from keras_a3c.training.guides import Guides, check_policy, find_guides
@@ -112,7 +112,8 @@ def make_plan(
     factory = find_env(asked, env_fn)
     _check_export_path(asked, is_new=not resumed)
 
-    with contextlib.closing(Survey(factory, asked, effort, shown=True)) as survey:
+    first_effort = effort_to_fit(asked, effort) if effort and fit and not resumed else effort
+    with contextlib.closing(Survey(factory, asked, first_effort, shown=True)) as survey:
         env_spaces = survey.description.spaces
         if (stored := resumed or loaded) and not same_interface(env_spaces, stored.info.spaces):
             flag = "run_dir" if resumed else "load"
@@ -138,9 +139,8 @@ def make_plan(
                 asked, for_game = dataclasses.replace(asked, **settings), for_game | settings
                 fit_notes.append(choice_note(settings, reason))
             if fit:
-                asked, notes = fitted(
-                    asked, kind_of(survey.description, asked), env_spaces, findings
-                )
+                kind = kind_of(survey.description, asked, findings.episodes)
+                asked, notes = fitted(asked, kind, env_spaces, findings)
                 fit_notes += notes
             kind = kind_of(survey.description, asked, findings.episodes if fit else ())
             config, algorithm, workload = resolve_run(asked, kind)

@@ -1,9 +1,13 @@
 """The settings that are chosen by the simulator's speed."""
 
+import time
+
 import pytest
+from gymnasium import spaces
 
 from keras_a3c import Config
 from keras_a3c.envs.check import Effort, Findings, Timing
+from keras_a3c.envs.ledger import Episode
 from keras_a3c.training.plan import make_plan
 from tests.tasks import Counter
 
@@ -16,8 +20,8 @@ def plan_for(monkeypatch):
     for module in ("training.fitting", "settings.defaults"):
         monkeypatch.setattr(f"keras_a3c.{module}.available_cores", lambda: 4)
 
-    def plan(seconds, cpu_share=1.0, env_id="CartPole-v1", **settings):
-        findings = Findings(timing=Timing(1, seconds, cpu_share * seconds))
+    def plan(seconds, cpu_share=1.0, env_id="CartPole-v1", found=None, **settings):
+        findings = Findings(timing=Timing(1, seconds, cpu_share * seconds), **(found or {}))
         monkeypatch.setattr("keras_a3c.training.plan.Survey.play", lambda _: findings)
         return make_plan(Config(env_id=env_id, **settings), None, None, None)
 
@@ -38,6 +42,31 @@ def test_a_slow_simulator_gets_replay_and_frequent_statistics_and_is_told_why(pl
         "chosen because the environment makes 20 steps a second: --algorithm=sac "
         "--stats_interval=1000"
     ]
+
+
+@pytest.mark.parametrize(
+    ("limit", "early_endings", "settings", "gamma"),
+    [
+        (40, 2, {}, 0.95),
+        (4, 2, {}, 0.9),
+        (1000, 2, {}, 0.995),
+        (40, 0, {}, 0.995),
+        (40, 2, {"gamma": 0.999}, 0.999),
+    ],
+)
+def test_the_horizon_fits_a_short_time_limit_before_which_episodes_end(
+    plan_for, limit, early_endings, settings, gamma
+):
+    episodes = [Episode(0, 0, limit, True, {}), *[Episode(0, 0, 3, False, {})] * early_endings]
+    plan = plan_for(DEAR, found={"episodes": episodes, "time_limit": limit}, **settings)
+    assert plan.config.gamma == gamma
+
+
+@pytest.mark.parametrize(("settings", "found"), [({}, 12), ({"algorithm": "ppo"}, None)])
+def test_a_dear_simulators_time_limit_is_found_although_random_play_ends_sooner(settings, found):
+    config = Config(env_id=f"{__name__}:Tightrope", **settings)
+    findings = make_plan(config, None, None, Effort(6, 60, 0)).findings
+    assert (findings.time_limit, findings.steps) == (found, 6)
 
 
 def test_a_simulator_that_waits_gets_more_runners_than_cores(plan_for):
@@ -79,6 +108,21 @@ def test_a_curriculum_keeps_a_fixed_length():
 def test_the_first_step_is_left_out_of_the_timing():
     plan = make_plan(Config(env_id="CartPole-v1"), None, None, Effort(1, 0, 0))
     assert (plan.findings.steps, plan.findings.timing.agent_steps) == (2, 1)
+
+
+class Tightrope(Counter):
+    """An episode ends when the action changes, and is cut off after 12 steps."""
+
+    action_space = spaces.Discrete(100)
+
+    def reset(self, **kwargs):
+        self.actions = []
+        return super().reset(**kwargs)
+
+    def step(self, action):
+        time.sleep(0.006)
+        self.actions.append(int(action))
+        return self.array, 1.0, len(set(self.actions)) > 1, len(self.actions) == 12, {}
 
 
 class Unbounded(Counter):
