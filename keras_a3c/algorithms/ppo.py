@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from keras_a3c.algorithms.evidence import Evidence
 from keras_a3c.algorithms.interface import Algorithm, RunnerSide, SearchSpace, Workload
 from keras_a3c.algorithms.noise import NoiseWhileUnrewarded
 from keras_a3c.algorithms.on_policy import learning_rewards, step_weights
@@ -76,7 +77,8 @@ class PPOSettings(PolicyGradientSettings):
     search_when_unrewarded: bool = setting(
         parsers.boolean,
         False,
-        "Explore with actions that persist, wherever the reward has not changed for a long time.",
+        "While the reward does not change, explore with actions that persist, and do not let the "
+        "policy settle.",
         auto=True,
     )
     stagger_episodes: bool = setting(
@@ -154,6 +156,7 @@ class PPO(Algorithm):
         super().__init__(network, config)
         has_magnet, horizon = self.settings.magnet_coef > 0, self.settings.magnet_steps
         self._magnet = Magnet(network, config, horizon) if has_magnet else None
+        self._evidence = Evidence() if self.settings.search_when_unrewarded else None
 
     def variables(self) -> dict[str, tf.Variable]:
         return super().variables() | (self._magnet.variables() if self._magnet else {})
@@ -226,6 +229,8 @@ class PPO(Algorithm):
         )
         if self.settings.normalize_advantages:
             advantages = normalized_advantages(advantages, weights)
+        if self._evidence:
+            advantages *= self._evidence.weight_of(steps)
         inputs = network.encode(steps.observations, steps.first, state, steps.samples)
         if self._magnet:
             advantages -= self.settings.magnet_coef * self._magnet.log_ratios(steps, inputs)
