@@ -18,7 +18,7 @@ _EVALUATION_SHARE, _FINAL_COMPARISON_SHARE, _TEST_SHARE = 0.01, 0.015, 0.035
 _INTERVAL_SHARE = 0.1
 # A short run's allowances are scaled up until its test gets this much, though in steps never more
 # than the run has trained.
-_MIN_TEST_SECONDS, _MIN_TEST_STEPS = 1.0, 2000
+_MIN_TEST_SECONDS, _MIN_TEST_STEPS = 0.5, 2000
 # Under `--constraints`, evaluations and final comparisons get this many times their share. The best
 # policy is just inside its limits, and telling that apart from just outside takes many episodes.
 _FACTOR_WITH_LIMITS = 5
