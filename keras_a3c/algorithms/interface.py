@@ -106,6 +106,11 @@ class Algorithm(abc.ABC):
         return {}
 
     @classmethod
+    def with_time_to_spare(cls, kind: EnvKind) -> dict[str, int]:
+        """Returns settings that learn more from each step, for a trainer that would mostly wait."""
+        return {}
+
+    @classmethod
     def usual_steps(cls, kind: EnvKind) -> int:
         """Returns how many steps it takes to learn an ordinary task of this kind.
 

@@ -17,7 +17,7 @@ from keras_a3c.algorithms.policy_gradient import (
     actor_critic_loss,
     normalized_advantages,
 )
-from keras_a3c.algorithms.ppo_defaults import count_sequences, ppo_defaults
+from keras_a3c.algorithms.ppo_defaults import count_sequences, ppo_defaults, ppo_with_time_to_spare
 from keras_a3c.algorithms.returns import gae
 from keras_a3c.algorithms.shapes import assert_sequences
 from keras_a3c.algorithms.steps import Steps
@@ -118,6 +118,10 @@ class PPO(Algorithm):
     @classmethod
     def defaults(cls, kind: EnvKind) -> Defaults:
         return ppo_defaults(kind)
+
+    @classmethod
+    def with_time_to_spare(cls, kind: EnvKind) -> dict[str, int]:
+        return ppo_with_time_to_spare(kind)
 
     @classmethod
     def workload(cls, config: ResolvedConfig, kind: EnvKind) -> Workload:

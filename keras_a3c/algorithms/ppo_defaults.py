@@ -16,6 +16,7 @@ from keras_a3c.settings.variants import TORSOS
 _COPIES, _FEWER_COPIES = 32, 16  # over all runners, without images
 _SEATS = 128  # over all runners, in a game
 _SHORT_RUN_STEPS = 200_000
+_FEW_EPOCHS, _MANY_EPOCHS = 2, 4  # without images
 _CONTINUOUS_WITH_IMAGES = {"num_local_steps": 64, "num_epochs": 8, "learning_rate": 5e-4}
 _ATARI = {"num_epochs": 3, "learning_rate": 1e-3, "gae_lambda": 0.9}
 
@@ -37,6 +38,14 @@ def ppo_defaults(kind: EnvKind) -> Defaults:
         **_for_vectors(kind),
         **(_for_box() if kind.continuous else _for_choices(kind)),
     }
+
+
+def ppo_with_time_to_spare(kind: EnvKind) -> dict[str, int]:
+    """Choices in a task that goes on gain nothing from more epochs, which only fit its noise."""
+    is_noisy = kind.goes_on and not kind.continuous
+    return (
+        {} if is_noisy or kind.game or kind.atari or kind.images else {"num_epochs": _MANY_EPOCHS}
+    )
 
 
 def count_sequences(config: Any, kind: EnvKind) -> int:
@@ -66,6 +75,7 @@ def _for_vectors(kind: EnvKind) -> Defaults:
     is_table = kind.categories > MANY_CATEGORIES
     return {
         "envs_per_runner": envs_per_runner,
+        "num_epochs": lambda config: _MANY_EPOCHS if _is_short(config) else _FEW_EPOCHS,
         "optimizer": lambda config: "muon" if config.torso in TORSOS and not is_table else "adam",
         "search_when_unrewarded": not (kind.takes_turns or kind.game),
         "stagger_episodes": True,
@@ -124,7 +134,6 @@ def _for_games(kind: EnvKind) -> Defaults:
 
 def _for_box() -> Defaults:
     return {
-        "num_epochs": lambda config: 4 if _is_short(config) else 2,
         "num_local_steps": lambda config: 32 if _is_short(config) else 64,
         "learning_rate": lambda config: 2e-3 if config.optimizer == "muon" else 1e-3,
     }
@@ -134,12 +143,12 @@ def _for_choices(kind: EnvKind) -> Defaults:
     """Normalised advantages speed Muon up. With Adam, they drown a rare reward in their noise."""
 
     def num_minibatches(config: Any) -> int:
-        wanted = 2 if config.optimizer == "muon" and not _is_short(config) else 4
+        wanted = 2 if config.optimizer == "muon" and config.num_epochs < _MANY_EPOCHS else 4
         return min(wanted, count_sequences(config, kind))
 
     def learning_rate(config: Any) -> float:
         if config.optimizer == "muon":
-            return 2e-3 if _is_short(config) else 3e-3
+            return 3e-3 if config.num_epochs < _MANY_EPOCHS else 2e-3
         return 1e-3 if config.normalize_advantages else 4e-3
 
     def aims_at_ending(config: Any) -> bool:
@@ -159,7 +168,6 @@ def _for_choices(kind: EnvKind) -> Defaults:
 
     return {
         "gamma": lambda config: 0.995 if aims_at_ending(config) else 0.99,
-        "num_epochs": lambda config: 4 if _is_short(config) else 2,
         "num_minibatches": num_minibatches,
         "gae_lambda": gae_lambda,
         "learning_rate": learning_rate,

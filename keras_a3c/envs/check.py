@@ -88,7 +88,7 @@ class Findings:
         info_names: the names of the numbers that appeared in `info`.
         readings: the typical values of each Box entry of the observation that is not an image.
         set_sizes: the fewest and the most rows that each `Sequence` had.
-        time_limit: the length at which episodes are cut off, if it is declared or was seen.
+        episode_limit: the length at which episodes are cut off, if it is declared or was seen.
     """
 
     steps: int = 0
@@ -106,7 +106,7 @@ class Findings:
     info_names: set[str] = dataclasses.field(default_factory=set)
     readings: dict[str, Typical] = dataclasses.field(default_factory=dict)
     set_sizes: dict[str, tuple[int, int]] = dataclasses.field(default_factory=dict)
-    time_limit: int | None = None
+    episode_limit: int | None = None
     warnings: Warnings = dataclasses.field(default_factory=dict)
 
     @property
@@ -133,10 +133,10 @@ def play_at_random(
     findings.has_curriculum, act = bool(envs.curriculum_methods), _random_actor(envs, seed)
     try:
         yield from _play(envs, seed, act, effort, timeout, findings)
-        findings.time_limit = envs.description.episode_limit or _cut_off_at(findings.episodes)
+        findings.episode_limit = envs.description.episode_limit or _cut_off_at(findings.episodes)
         is_dear = (findings.step_seconds or 0) > DEAR_SECONDS
-        if is_dear and findings.episodes and not findings.time_limit:
-            findings.time_limit = _find_time_limit(envs, act, effort.seconds_for_limit, timeout)
+        if is_dear and findings.episodes and not findings.episode_limit:
+            findings.episode_limit = _find_time_limit(envs, act, effort.seconds_for_limit, timeout)
         if findings.steps >= _MIN_STEPS_TO_REPLAY:
             seeds = range(seed, seed + SEEDS_TO_REPLAY)
             findings.seed_repeats = seeds_repeat(envs, seeds, act, timeout)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from keras_a3c.algorithms.interface import Workload, resolve_run
+from keras_a3c.algorithms.interface import Workload, find_algorithm, resolve_run
 from keras_a3c.envs.check import DEAR_SECONDS, Effort, Findings
 from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.errors import ConfigError
@@ -19,6 +19,8 @@ from keras_a3c.training.memory_estimate import check_memory
 
 # Below this cost of a step, runners are cheaper than updates, and the trainer needs a core.
 _CHEAP_SECONDS = 100e-6
+# If all the runners together take this long for a step, the trainer has time to spare.
+_LEISURELY_SECONDS = 40e-6
 _DEAR_SECONDS_WITH_IMAGES = 0.05  # learning by replay costs more on images
 # A simulator that uses less than this share of its time on the CPU is waiting for something else.
 _WAITING_CPU_SHARE = 0.1
@@ -104,7 +106,7 @@ def _with_horizon(asked: Config, kind: EnvKind, findings: Findings) -> tuple[Con
     Values go on past a time limit. With a longer horizon, an early ending would seem to cost far
     more than the rest of its episode, and the agent would learn little but caution.
     """
-    limit = findings.time_limit
+    limit = findings.episode_limit
     if not (limit and kind.terminates) or "gamma" in chosen_settings(asked):
         return asked, []
     horizon: dict[str, Any] = {"gamma": max(_MIN_GAMMA, round(1 - 2 / limit, 3))}
@@ -135,28 +137,32 @@ def _for_speed(
     chosen, fits = chosen_settings(asked), dict[str, Any]()
 
     def choose(name: str, value: int) -> None:
-        is_new = name not in chosen and value != getattr(resolved_with(fits), name)
+        is_new = name not in chosen and str(value) != resolved_with(fits).as_text()[name]
         if is_new and workload_with(fits | {name: value}):
             fits[name] = value
 
     cores = available_cores()
-    if seconds <= (_DEAR_SECONDS_WITH_IMAGES if kind.images else DEAR_SECONDS):
-        if seconds < _CHEAP_SECONDS and not kind.images and "envs_per_runner" not in chosen:
-            choose("num_runners", min(resolved_with({}).num_runners, max(1, cores // 2)))
-        return fits
-    may_replay = not (kind.game or _implies_algorithm(chosen))  # in a game, old steps mislead
-    if may_replay and (sac := workload_with({"algorithm": "sac"})):
-        fits["algorithm"] = "sac"
-        if (flag := sac.relabelling_flag) and findings.goal_fault and flag not in chosen:
-            fits[flag] = False
-    most_at_once = _MAX_DEAR_COPIES if _is_waiting(findings) else min(cores, _MAX_DEAR_COPIES)
-    choose("num_runners", most_at_once)
+    if seconds > (_DEAR_SECONDS_WITH_IMAGES if kind.images else DEAR_SECONDS):
+        may_replay = not (kind.game or _implies_algorithm(chosen))  # in a game, old steps mislead
+        if may_replay and (sac := workload_with({"algorithm": "sac"})):
+            fits["algorithm"] = "sac"
+            if (flag := sac.relabelling_flag) and findings.goal_fault and flag not in chosen:
+                fits[flag] = False
+        most_at_once = _MAX_DEAR_COPIES if _is_waiting(findings) else min(cores, _MAX_DEAR_COPIES)
+        choose("num_runners", most_at_once)
+        config = resolved_with(fits)
+        # A smaller batch brings the updates sooner, and the ends of episodes too.
+        copies = max(1, _MAX_DEAR_COPIES // (config.num_runners * kind.agents))
+        choose("envs_per_runner", min(config.envs_per_runner, copies))
+        steps = _SECONDS_BETWEEN_STATISTICS * min(config.num_runners, most_at_once) / seconds
+        interval = 10 ** max(1, round(math.log10(steps)))
+        choose("stats_interval", min(config.stats_interval, interval))
+    elif seconds < _CHEAP_SECONDS and not kind.images and "envs_per_runner" not in chosen:
+        choose("num_runners", min(resolved_with({}).num_runners, max(1, cores // 2)))
     config = resolved_with(fits)
-    # A smaller batch brings the updates sooner, and the ends of episodes too.
-    copies = max(1, _MAX_DEAR_COPIES // (config.num_runners * kind.agents))
-    choose("envs_per_runner", min(config.envs_per_runner, copies))
-    steps = _SECONDS_BETWEEN_STATISTICS * min(config.num_runners, most_at_once) / seconds
-    choose("stats_interval", min(config.stats_interval, 10 ** max(1, round(math.log10(steps)))))
+    if seconds / config.num_runners >= _LEISURELY_SECONDS:
+        for name, value in find_algorithm(config.algorithm).with_time_to_spare(kind).items():
+            choose(name, value)
     return fits
 
 

@@ -6,6 +6,7 @@ import pytest
 from gymnasium import spaces
 
 from keras_a3c import Config
+from keras_a3c.algorithms.ppo import PPO
 from keras_a3c.envs.check import Effort, Findings, Timing
 from keras_a3c.envs.ledger import Episode
 from keras_a3c.training.plan import make_plan
@@ -35,6 +36,19 @@ def test_a_cheap_environment_leaves_cores_to_the_trainer_and_keeps_the_batch(pla
     assert cheap.algorithm == middling.algorithm == "ppo"
 
 
+def test_a_trainer_that_would_wait_takes_more_and_smaller_gradient_steps(plan_for):
+    def update_of(seconds, **settings):
+        config = plan_for(seconds, **settings).config
+        own = PPO.Settings(config)
+        return own.num_epochs, own.num_minibatches, config.learning_rate
+
+    assert update_of(CHEAP) == update_of(MIDDLING, num_epochs=2) == (2, 2, 0.003)
+    assert update_of(MIDDLING) == (4, 4, 0.002)
+    assert plan_for(MIDDLING).fit_notes[0].endswith("2,000 steps a second: --num_epochs=4")
+    cut_off = [Episode(number, number, 500, True, {}) for number in range(4)]
+    assert update_of(MIDDLING, found={"episodes": cut_off}) == (2, 2, 0.003)
+
+
 def test_a_slow_simulator_gets_replay_and_frequent_statistics_and_is_told_why(plan_for):
     plan = plan_for(DEAR)
     assert (plan.config.algorithm, plan.config.stats_interval) == ("sac", 1000)
@@ -58,7 +72,7 @@ def test_the_horizon_fits_a_short_time_limit_before_which_episodes_end(
     plan_for, limit, early_endings, settings, gamma
 ):
     episodes = [Episode(0, 0, limit, True, {}), *[Episode(0, 0, 3, False, {})] * early_endings]
-    plan = plan_for(DEAR, found={"episodes": episodes, "time_limit": limit}, **settings)
+    plan = plan_for(DEAR, found={"episodes": episodes, "episode_limit": limit}, **settings)
     assert plan.config.gamma == gamma
 
 
@@ -66,7 +80,7 @@ def test_the_horizon_fits_a_short_time_limit_before_which_episodes_end(
 def test_a_dear_simulators_time_limit_is_found_although_random_play_ends_sooner(settings, found):
     config = Config(env_id=f"{__name__}:Tightrope", **settings)
     findings = make_plan(config, None, None, Effort(6, 60, 0)).findings
-    assert (findings.time_limit, findings.steps) == (found, 6)
+    assert (findings.episode_limit, findings.steps) == (found, 6)
 
 
 def test_a_simulator_that_waits_gets_more_runners_than_cores(plan_for):
