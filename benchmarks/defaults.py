@@ -13,6 +13,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from benchmarks.measuring import COMMAND, score_of
 
 TIMED = [
@@ -29,6 +31,7 @@ class Result(NamedTuple):
     score: float
     seconds: float
     steps: int
+    steps_per_second: float  # over the second half of the run's steps
 
 
 def train(env_id: str, flags: list[str], seed: int, episodes: int, code: Path = _ROOT) -> Result:
@@ -44,7 +47,10 @@ def train(env_id: str, flags: list[str], seed: int, episodes: int, code: Path = 
         )
         seconds = time.monotonic() - started
         steps = json.loads((run_dir / "status.json").read_text())["steps"]
-        return Result(score_of(run_dir / "export", episodes, seed), seconds, steps)
+        ends = np.loadtxt(run_dir / "episodes.csv", delimiter=",", skiprows=1, usecols=(0, 1))
+        late_steps, late_seconds = ends[-1] - ends[np.searchsorted(ends[:, 0], steps / 2)]
+        score = score_of(run_dir / "export", episodes, seed)
+        return Result(score, seconds, steps, late_steps / late_seconds)
 
 
 def peers_python(path: str) -> str:
@@ -81,7 +87,7 @@ def main() -> None:
             for seed in options.seeds
         ]
         for side, results in zip(sides, zip(*by_seed, strict=True), strict=True):
-            scores, seconds, steps = map(list, zip(*results, strict=True))
+            scores, seconds, steps, _ = map(list, zip(*results, strict=True))
             cells = [cell(scores), cell(seconds), cell([each / 1000 for each in steps])]
             print(f"| {env_id} | {side} | {' | '.join(cells)} |", flush=True)
         if options.baseline and env_id in TIMED:
