@@ -39,6 +39,7 @@ _RECENT_EPISODES = 100
 # A task is solved once this share of the episodes tie for the highest score. Where the episodes end
 # by themselves, scores that differ by less than `_NEARLY` of the gain count as tied.
 _AT_THE_TOP, _NEARLY = 0.9, 0.05
+_OFTEN = 0.2  # an agent runs out the clock if this share of its episodes reach their time limit
 
 # The reasons for which a run with no given length ends, each with its explanation.
 ENDINGS = {
@@ -179,11 +180,11 @@ class Course:
         if has_aim or len(self._recent) < MIN_GROUPS:
             return 1.0
         scores = [episode.score for episode in self._recent]
-        runs_out_the_clock = 2 * sum(episode.truncated for episode in self._recent) > len(scores)
+        runs_out_the_clock = statistics.fmean(e.truncated for e in self._recent) >= _OFTEN
         top = max(scores)
         margin = 0.0 if runs_out_the_clock else _NEARLY * min(top, gain_of(self._scores))
         if top > 0 and sum(score >= top - margin for score in scores) >= _AT_THE_TOP * len(scores):
             return 0.0  # that is the most that the task pays
         # An agent that runs out the clock, although its episodes could end, has often learned only
-        # to be safe: it hovers, stands still, or avoids every penalty.
+        # to be safe, in all of the task or in a part: it hovers, stands, or avoids every penalty.
         return 1.0 if runs_out_the_clock and self._has_terminated else _PAUSE_SHARE

@@ -81,6 +81,16 @@ def test_an_agent_that_only_runs_out_the_clock_is_given_time_to_do_better(offset
     assert 300_000 < follow(curve, truncated=lambda _: True)[0] < USUAL  # nothing ends its episodes
 
 
+@pytest.mark.parametrize(("one_in", "is_patient"), [(4, True), (10, False)])
+def test_an_agent_that_fails_at_a_part_of_its_task_is_given_time_too(one_in, is_patient):
+    """As in Taxi, where one of the four destinations may be learned long after the others."""
+    step, _, _ = follow(
+        lambda step: learned_at(20_000)(step) - 2,
+        truncated=lambda step: step // STRIDE % one_in == 0,
+    )
+    assert (step > USUAL) == is_patient
+
+
 @pytest.mark.parametrize(("top", "first", "last"), [(500, 0, 150_000), (-200, 300_000, USUAL)])
 def test_only_a_reward_that_is_won_in_full_ends_a_run_at_once(top, first, last):
     step, reason, _ = follow(lambda step: top - 100.0 * (step < 20_000), noise=0)
