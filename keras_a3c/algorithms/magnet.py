@@ -34,6 +34,4 @@ class Magnet:
     def follow(self, steps: Steps) -> None:
         """Moves the copy towards the network, as far as is due for the steps that were played."""
         share = -tf.math.expm1(-tf.reduce_sum(tf.cast(steps.playing, tf.float32)) / self._horizon)
-        weights = self._network.named_trainable_weights()
-        for name, weight in self._copy.named_trainable_weights().items():
-            weight.assign_add(share * (weights[name] - weight))
+        self._copy.move_towards(self._network, share)

@@ -196,7 +196,7 @@ class SAC(Algorithm):
             self._layout,
             self.settings.batch_size,
         )
-        if not network.distribution.is_discrete.all():
+        if network.distribution.has_box:
             self.caution = _CAUTION_WITH_BOX
         self._hindsight: Hindsight | None = None
         self._log: Replay | None = None

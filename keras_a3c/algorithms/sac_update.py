@@ -51,7 +51,7 @@ class SoftUpdate:
         from keras_a3c.model.critics import build_critics
 
         self._network, self._actor_optimizer, self._layout = network, actor_optimizer, layout
-        self._has_box = not network.distribution.is_discrete.all()
+        self._has_box = network.distribution.has_box
         takes_half = self._has_box and network.core is None
         smaller = max(minibatch_steps // 2, _MIN_ACTOR_BATCH_SIZE)
         self._actor_windows = layout.windows_for(smaller if takes_half else minibatch_steps)
@@ -105,7 +105,7 @@ class SoftUpdate:
             )
             last = minibatch(start + count - 1).without("min_reward_scale")
             actor = self._actor_step(last.map(lambda x: x[:, : self._actor_windows]), remaining)
-            self._move_targets(TAU * tf.cast(count, tf.float32))
+            self.targets.move_towards(self.critics, TAU * tf.cast(count, tf.float32))
             skipped = tf.maximum(critic["skipped"], actor["skipped"])
             return critic | actor | {"loss": critic["loss"] + actor["loss"], "skipped": skipped}
 
@@ -181,11 +181,6 @@ class SoftUpdate:
         moved = self.log_discrete_temperature + _DISCRETE_TEMPERATURE_RATE * error
         limit = _LOG_TEMPERATURE_LIMIT
         self.log_discrete_temperature.assign(tf.clip_by_value(moved, -limit, limit))
-
-    def _move_targets(self, share: tf.Tensor) -> None:
-        targets = self.targets.named_trainable_weights()
-        for name, weight in self.critics.named_trainable_weights().items():
-            targets[name].assign_add(share * (weight - targets[name]))
 
     def _decide(self, parameters: tf.Tensor, noise: tf.Tensor) -> Decisions:
         from keras_a3c.model.distributions import MASKED_LOGIT

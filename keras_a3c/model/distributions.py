@@ -220,6 +220,7 @@ class ActionDistribution(keras.layers.Layer):
         sample_size: the width of a sample, which is `[N, sample_size]`.
         size: the width of the noise, and of what `encode_sample` returns.
         is_discrete: `[size]`, which of those columns stand for a choice, and not a Box's number.
+        has_box: whether some part of the action is a Box.
         sample_is_box: `[sample_size]`, which of a sample's columns are a Box's numbers.
         is_logit: `[parameter_size]`, which of the parameters are the logits of choices.
         discrete_shapes: for each discrete leaf, its number of parts and its most choices in one.
@@ -240,6 +241,7 @@ class ActionDistribution(keras.layers.Layer):
         self.is_discrete = np.concatenate(
             [np.full(part.size, isinstance(part, _Categorical)) for part in self._parts]
         )
+        self.has_box = not self.is_discrete.all()
         self.sample_is_box = np.concatenate(
             [np.full(part.sample_size, isinstance(part, _Box)) for part in self._parts]
         )

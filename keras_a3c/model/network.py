@@ -66,6 +66,12 @@ class StoredModel(keras.Model):
     def named_trainable_weights(self) -> dict[str, tf.Variable]:
         return {name: w.value for name, w in self.named_weights().items() if w.trainable}
 
+    def move_towards(self, other: "StoredModel", share: tf.Tensor) -> None:
+        """Moves each trainable weight by `share` of the way to that of a model of the same kind."""
+        others = other.named_trainable_weights()
+        for name, weight in self.named_trainable_weights().items():
+            weight.assign_add(share * (others[name] - weight))
+
     def hidden_kernels(self) -> set[str]:
         """Returns the names of the matrices and convolution kernels outside the output layers."""
         head_ids = {id(weight) for head in self.heads for weight in head.weights}

@@ -48,6 +48,15 @@ def test_the_horizon_follows_how_the_episodes_of_random_play_end(env_id, setting
     assert (config.gamma, config.algorithm_settings["gae_lambda"]) == expected
 
 
+@pytest.mark.parametrize("searches", [True, False])
+def test_a_policy_that_searches_is_not_moved_by_a_constant_cost(searches):
+    settings = {"search_when_unrewarded": searches, "entropy_coef": 0, **SMALL}
+    lab = Lab("MountainCar-v0", **settings)
+    before = lab.network.policy_head.kernel.numpy()
+    lab.learn(lab.rollout.play())
+    assert np.array_equal(lab.network.policy_head.kernel.numpy(), before) == searches
+
+
 @pytest.mark.parametrize(("log_barrier", "low", "high"), [(1, 0.01, 0.5), (0, 0, 1e-6)])
 def test_only_the_log_barrier_brings_a_dropped_choice_back(log_barrier, low, high):
     lab = Lab(

@@ -44,7 +44,8 @@ def test_rivals_get_an_opponent_and_sample_if_anything_is_hidden(env_id, kwargs,
     assert (config.lstm_units == 0) == (env_id == TIC_TAC_TOE)
 
 
-def test_a_large_board_gets_convolutions_that_keep_its_cells_and_exports_as_one_file(monkeypatch):
+@pytest.mark.parametrize("file", ["policy.onnx", pytest.param("a.tflite", marks=pytest.mark.slow)])
+def test_a_large_board_gets_convolutions_that_keep_its_cells_and_exports(monkeypatch, file):
     monkeypatch.setattr("keras_a3c.serving.files.agreement._STEPS", 10)
     lab = Lab(
         "pettingzoo.classic.connect_four.connect_four:env",
@@ -53,7 +54,7 @@ def test_a_large_board_gets_convolutions_that_keep_its_cells_and_exports_as_one_
     )
     assert (lab.config.torso, lab.config.images) == ("board", ("observation_observation",))
     assert lab.network.torso.layer.hidden[0].kernel.shape[0] == 6 * 7 * 32
-    assert keras_a3c.export(lab.scramble().save("run"), "policy.onnx").exists()
+    assert keras_a3c.export(lab.scramble().save("run"), file).exists()
 
 
 def test_a_studys_trials_get_what_random_play_showed_of_the_game():
