@@ -41,7 +41,11 @@ def ppo_defaults(kind: EnvKind) -> Defaults:
 
 
 def ppo_with_time_to_spare(kind: EnvKind) -> dict[str, int]:
-    """Choices in a task that goes on gain nothing from more epochs, which only fit its noise."""
+    """Asks for more epochs, where the defaults are those for vectors.
+
+    The exception is a task with discrete actions whose episodes all reach their time limit. More
+    epochs did not raise the score of `benchmarks.tasks:Servers`, and made it vary more.
+    """
     is_noisy = kind.goes_on and not kind.continuous
     return (
         {} if is_noisy or kind.game or kind.atari or kind.images else {"num_epochs": _MANY_EPOCHS}

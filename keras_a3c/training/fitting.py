@@ -19,7 +19,7 @@ from keras_a3c.training.memory_estimate import check_memory
 
 # Below this cost of a step, runners are cheaper than updates, and the trainer needs a core.
 _CHEAP_SECONDS = 100e-6
-# If all the runners together take this long for a step, the trainer has time to spare.
+# The trainer has time to spare if a step's cost, divided by the number of runners, is this much.
 _LEISURELY_SECONDS = 40e-6
 _DEAR_SECONDS_WITH_IMAGES = 0.05  # learning by replay costs more on images
 # A simulator that uses less than this share of its time on the CPU is waiting for something else.

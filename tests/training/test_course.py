@@ -83,7 +83,6 @@ def test_an_agent_that_only_runs_out_the_clock_is_given_time_to_do_better(offset
 
 @pytest.mark.parametrize(("one_in", "is_patient"), [(4, True), (10, False)])
 def test_an_agent_that_fails_at_a_part_of_its_task_is_given_time_too(one_in, is_patient):
-    """As in Taxi, where one of the four destinations may be learned long after the others."""
     step, _, _ = follow(
         lambda step: learned_at(20_000)(step) - 2,
         truncated=lambda step: step // STRIDE % one_in == 0,
