@@ -31,7 +31,7 @@ class Result(NamedTuple):
     score: float
     seconds: float
     steps: int
-    steps_per_second: float  # over the second half of the run's steps
+    episode_ends: np.ndarray  # a row for each training episode: the run's steps and seconds
 
 
 def train(env_id: str, flags: list[str], seed: int, episodes: int, code: Path = _ROOT) -> Result:
@@ -48,9 +48,7 @@ def train(env_id: str, flags: list[str], seed: int, episodes: int, code: Path = 
         seconds = time.monotonic() - started
         steps = json.loads((run_dir / "status.json").read_text())["steps"]
         ends = np.loadtxt(run_dir / "episodes.csv", delimiter=",", skiprows=1, usecols=(0, 1))
-        late_steps, late_seconds = ends[-1] - ends[np.searchsorted(ends[:, 0], steps / 2)]
-        score = score_of(run_dir / "export", episodes, seed)
-        return Result(score, seconds, steps, late_steps / late_seconds)
+        return Result(score_of(run_dir / "export", episodes, seed), seconds, steps, ends)
 
 
 def peers_python(path: str) -> str:

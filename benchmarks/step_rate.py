@@ -10,8 +10,9 @@ import time
 from pathlib import Path
 
 import gymnasium
+import numpy as np
 
-from benchmarks.defaults import cell, train
+from benchmarks.defaults import Result, cell, train
 from keras_a3c.machine import available_cores
 
 _BARE_SECONDS = 3.0
@@ -31,6 +32,13 @@ def bare_rate(env_id: str) -> float:
     return steps / seconds
 
 
+def late_rate(run: Result) -> float:
+    """Returns the steps a second over the second half of the run's steps."""
+    ends = run.episode_ends
+    steps, seconds = ends[-1] - ends[np.searchsorted(ends[:, 0], run.steps / 2)]
+    return float(steps / seconds)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--env", default="CartPole-v1")
@@ -40,10 +48,10 @@ def main() -> None:
     own, baseline, bare = [], [], []
     with multiprocessing.get_context("spawn").Pool(cores) as pool:
         for seed in options.seeds:
-            own.append(train(options.env, [], seed, 1).steps_per_second)
+            own.append(late_rate(train(options.env, [], seed, 1)))
             bare.append(sum(pool.map(bare_rate, [options.env] * cores)))
             if options.baseline:
-                baseline.append(train(options.env, [], seed, 1, options.baseline).steps_per_second)
+                baseline.append(late_rate(train(options.env, [], seed, 1, options.baseline)))
     print("| | Thousand steps a second | Ours over this |\n|---|---|---|")
     for name, rates in {"this version": own, "baseline": baseline, "bare": bare}.items():
         if rates:

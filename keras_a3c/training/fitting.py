@@ -53,7 +53,7 @@ def fitted(
     for_speed = {}
     asked, notes = _with_set_size(asked, env_spaces, findings)
     if _may_use_timing(asked) and (seconds := findings.step_seconds):
-        for_speed = _for_speed(asked, kind, env_spaces, findings, seconds)
+        for_speed = _for_speed(_Choices(asked, kind, env_spaces), kind, findings, seconds)
         speed = f"{1 / seconds:,.0f}" if seconds < 0.1 else f"{1 / seconds:.2g}"
         reason = f"the environment makes {speed} steps a second"
         reason += ", mostly waiting" if _is_waiting(findings) else ""
@@ -116,54 +116,74 @@ def _with_horizon(asked: Config, kind: EnvKind, findings: Findings) -> tuple[Con
     return dataclasses.replace(asked, **horizon), [note]
 
 
-def _for_speed(
-    asked: Config, kind: EnvKind, env_spaces: EnvSpaces, findings: Findings, seconds: float
-) -> dict[str, Any]:
-    """Returns the settings that suit a step of `seconds`, where they differ from the defaults."""
+class _Choices:
+    """Collects settings that the user left open, and with which a run can be made."""
 
-    def workload_with(settings: Mapping[str, Any]) -> Workload | None:
-        """Returns None if no run could be made, as with SAC and an unbounded Box."""
+    def __init__(self, asked: Config, kind: EnvKind, env_spaces: EnvSpaces) -> None:
+        self._asked, self._kind, self._env_spaces = asked, kind, env_spaces
+        self.by_user, self.made = chosen_settings(asked), dict[str, Any]()
+
+    def config(self) -> ResolvedConfig:
+        """Returns the run's settings, with the choices so far."""
+        return resolve_run(dataclasses.replace(self._asked, **self.made), self._kind)[0]
+
+    def choose(self, name: str, value: int | str) -> Workload | None:
+        """Returns the run's workload with that value, or None if the value is not taken.
+
+        It is not taken if it changes nothing, if the user chose another, or if no run could be
+        made with it, as with SAC and an unbounded Box.
+        """
+        if name in self.by_user or str(value) == self.config().as_text()[name]:
+            return None
+        wanted = self.made | {name: value}
         try:
-            config, _, workload = resolve_run(dataclasses.replace(asked, **settings), kind)
-            spaces = Architecture.of(config).preprocessor(env_spaces).spaces
-            check_memory(config, kind, spaces, workload)
+            config, _, workload = resolve_run(
+                dataclasses.replace(self._asked, **wanted), self._kind
+            )
+            spaces = Architecture.of(config).preprocessor(self._env_spaces).spaces
+            check_memory(config, self._kind, spaces, workload)
         except ConfigError:
             return None
+        self.made = wanted
         return workload
 
-    def resolved_with(settings: Mapping[str, Any]) -> ResolvedConfig:
-        return resolve_run(dataclasses.replace(asked, **settings), kind)[0]
 
-    chosen, fits = chosen_settings(asked), dict[str, Any]()
-
-    def choose(name: str, value: int) -> None:
-        is_new = name not in chosen and str(value) != resolved_with(fits).as_text()[name]
-        if is_new and workload_with(fits | {name: value}):
-            fits[name] = value
-
-    cores = available_cores()
+def _for_speed(
+    choices: _Choices, kind: EnvKind, findings: Findings, seconds: float
+) -> dict[str, Any]:
+    """Returns the settings that suit a step of `seconds`, where they differ from the defaults."""
     if seconds > (_DEAR_SECONDS_WITH_IMAGES if kind.images else DEAR_SECONDS):
-        may_replay = not (kind.game or _implies_algorithm(chosen))  # in a game, old steps mislead
-        if may_replay and (sac := workload_with({"algorithm": "sac"})):
-            fits["algorithm"] = "sac"
-            if (flag := sac.relabelling_flag) and findings.goal_fault and flag not in chosen:
-                fits[flag] = False
-        most_at_once = _MAX_DEAR_COPIES if _is_waiting(findings) else min(cores, _MAX_DEAR_COPIES)
-        choose("num_runners", most_at_once)
-        config = resolved_with(fits)
-        # A smaller batch brings the updates sooner, and the ends of episodes too.
-        copies = max(1, _MAX_DEAR_COPIES // (config.num_runners * kind.agents))
-        choose("envs_per_runner", min(config.envs_per_runner, copies))
-        steps = _SECONDS_BETWEEN_STATISTICS * min(config.num_runners, most_at_once) / seconds
-        interval = 10 ** max(1, round(math.log10(steps)))
-        choose("stats_interval", min(config.stats_interval, interval))
-    elif seconds < _CHEAP_SECONDS and not kind.images and "envs_per_runner" not in chosen:
-        choose("num_runners", min(resolved_with({}).num_runners, max(1, cores // 2)))
-    config = resolved_with(fits)
+        _choose_for_dear_steps(choices, kind, findings, seconds)
+    elif seconds < _CHEAP_SECONDS and not kind.images and "envs_per_runner" not in choices.by_user:
+        half_of_the_cores = max(1, available_cores() // 2)
+        choices.choose("num_runners", min(choices.config().num_runners, half_of_the_cores))
+    config = choices.config()
     if seconds / config.num_runners >= _LEISURELY_SECONDS:
         for name, value in find_algorithm(config.algorithm).with_time_to_spare(kind).items():
-            choose(name, value)
-    return fits
+            choices.choose(name, value)
+    return choices.made
+
+
+def _choose_for_dear_steps(
+    choices: _Choices, kind: EnvKind, findings: Findings, seconds: float
+) -> None:
+    """Learns from each step many times, and steps as many copies at once as the machine can."""
+    may_replay = not (kind.game or _implies_algorithm(choices.by_user))  # old games mislead
+    if may_replay and (sac := choices.choose("algorithm", "sac")):
+        flag = sac.relabelling_flag
+        if flag and findings.goal_fault and flag not in choices.by_user:
+            choices.made[flag] = False
+    most_at_once = _MAX_DEAR_COPIES
+    if not _is_waiting(findings):
+        most_at_once = min(available_cores(), most_at_once)
+    choices.choose("num_runners", most_at_once)
+    config = choices.config()
+    # A smaller batch brings the updates sooner, and the ends of episodes too.
+    copies = max(1, _MAX_DEAR_COPIES // (config.num_runners * kind.agents))
+    choices.choose("envs_per_runner", min(config.envs_per_runner, copies))
+    steps = _SECONDS_BETWEEN_STATISTICS * min(config.num_runners, most_at_once) / seconds
+    interval = 10 ** max(1, round(math.log10(steps)))
+    choices.choose("stats_interval", min(config.stats_interval, interval))
 
 
 def _implies_algorithm(chosen: Mapping[str, Any]) -> bool:
