@@ -63,6 +63,11 @@ def _is_short(config: Any) -> bool:
     return (config.num_timesteps or math.inf) <= _SHORT_RUN_STEPS
 
 
+def _is_table(kind: EnvKind) -> bool:
+    """A large one-hot input is a table whose rows are seldom used. Adam does better on one."""
+    return kind.categories > MANY_CATEGORIES
+
+
 def _for_vectors(kind: EnvKind) -> Defaults:
     """A small network acts as fast for many copies as for few, and Muon needs few epochs."""
 
@@ -75,12 +80,12 @@ def _for_vectors(kind: EnvKind) -> Defaults:
         swings = kind.continuous or config.constraints or config.imitate
         return 20_000 if swings and not _is_short(config) else 0
 
-    # Adam does better on a large one-hot input, which is a table whose rows are seldom used.
-    is_table = kind.categories > MANY_CATEGORIES
     return {
         "envs_per_runner": envs_per_runner,
         "num_epochs": lambda config: _MANY_EPOCHS if _is_short(config) else _FEW_EPOCHS,
-        "optimizer": lambda config: "muon" if config.torso in TORSOS and not is_table else "adam",
+        "optimizer": lambda config: (
+            "muon" if config.torso in TORSOS and not _is_table(kind) else "adam"
+        ),
         "search_when_unrewarded": not (kind.takes_turns or kind.game),
         "stagger_episodes": True,
         "average_steps": average_steps,
@@ -170,6 +175,12 @@ def _for_choices(kind: EnvKind) -> Defaults:
             return 0.01
         return 0.025 if config.normalize_advantages else 0.02
 
+    def log_barrier(config: Any) -> float:
+        """A choice that most rows of a table punish has to be tried in each row that needs it."""
+        if config.normalize_advantages:
+            return 0.7
+        return 2.0 if _is_table(kind) else 1.0
+
     return {
         "gamma": lambda config: 0.995 if aims_at_ending(config) else 0.99,
         "num_minibatches": num_minibatches,
@@ -181,5 +192,5 @@ def _for_choices(kind: EnvKind) -> Defaults:
         ),
         "entropy_coef": entropy_coef,
         "entropy_schedule": "linear",
-        "log_barrier": lambda config: 0.7 if config.normalize_advantages else 1.0,
+        "log_barrier": log_barrier,
     }

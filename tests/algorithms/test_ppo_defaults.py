@@ -48,6 +48,12 @@ def test_the_horizon_follows_how_the_episodes_of_random_play_end(env_id, setting
     assert (config.gamma, config.algorithm_settings["gae_lambda"]) == expected
 
 
+@pytest.mark.parametrize(("env_id", "log_barrier"), [("Taxi-v4", 2), ("FrozenLake-v1", 1)])
+def test_a_large_table_gets_a_stronger_log_barrier(env_id, log_barrier):
+    config = make_plan(Config(env_id=env_id, optimizer="adam"), None, None).config
+    assert float(config.algorithm_settings["log_barrier"]) == log_barrier
+
+
 @pytest.mark.parametrize("searches", [True, False])
 def test_a_policy_that_searches_is_not_moved_by_a_constant_cost(searches):
     settings = {"search_when_unrewarded": searches, "entropy_coef": 0, **SMALL}
