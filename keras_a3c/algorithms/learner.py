@@ -98,7 +98,7 @@ class Learner:
                 if batch is None:
                     self.weights = self._update_statistics(summed).numpy()
                     # A long warm-up means a long run, so it counts towards XLA's compilation.
-                    self._update.count_call()
+                    self._update.count_calls(1)
                     continue
                 metrics, weights = self._update(batch, summed, np.float32(remaining))
             self.weights, self.updates = weights.numpy(), self.updates + 1
@@ -112,6 +112,10 @@ class Learner:
             self.weights[self.scaler_indices] = np.concatenate(changed)
         self._check_weights(step)
         return results
+
+    def put_off_compiling(self, updates: int) -> None:
+        """Leaves that many updates out of the count that leads to XLA's compilation."""
+        self._update.count_calls(-updates)
 
     def arrays(self) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
         """Returns the network's weights, and the rest of the training state, each by name."""

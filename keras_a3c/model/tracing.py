@@ -50,9 +50,9 @@ class TracedOnce:
         release_free_memory()
         return results
 
-    def count_call(self) -> None:
-        """Counts one call towards `xla_after`, without running the function."""
-        self._calls_until_compiled -= 1
+    def count_calls(self, count: int) -> None:
+        """Counts calls towards `xla_after` without making them. A negative count puts XLA off."""
+        self._calls_until_compiled -= count
 
 
 class TracedStep:

@@ -153,6 +153,8 @@ class Trainer:
             remaining = min(status.course.remaining(), self._time_remaining())
             for update in learner.update(payloads, moments, status.step, remaining):
                 metrics.add(update)
+            if self._collector.had_time_to_spare:  # compiling would stall the runners for no gain
+                learner.put_off_compiling(learner.updates - updates_before)
         has_learned = learner.updates > updates_before
         was_held = self._warm_start.holds_policy
         metrics.add(self._warm_start.after_update(steps, elapsed, has_learned=has_learned))
