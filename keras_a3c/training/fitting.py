@@ -135,7 +135,7 @@ class _Choices:
         """
         if name in self.by_user or str(value) == self.config().as_text()[name]:
             return None
-        wanted = self.made | {name: value}
+        wanted: dict[str, Any] = self.made | {name: value}
         try:
             config, _, workload = resolve_run(
                 dataclasses.replace(self._asked, **wanted), self._kind
