@@ -28,7 +28,7 @@ class Apprentice(Lab):
             reason=lambda: None, is_urgent=lambda: False, by_callback=False
         )
         history = History(plan, self.status, [], stop)
-        self.trainer = Trainer(plan, self.learner, Workers(None, None, None), history, stop, None)
+        self.trainer = Trainer(plan, self.learner, Workers([], None, None), history, stop, None)
         self.warm_start = self.trainer._warm_start
         self.runner = Runner(
             HeartbeatCounter([0, 0]),
