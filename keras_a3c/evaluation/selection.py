@@ -125,7 +125,8 @@ class Selection:
         if budget.affordable_episodes() < factor * len(confirmation):
             return confirmation
         episodes: list[Episode] = []
-        total: int | None = max(self._min_test, min(budget.affordable_episodes() // 2, 50))
+        fewest = max(self._min_test, len(confirmation))
+        total: int | None = max(fewest, min(budget.affordable_episodes() // 2, 50))
         while total:
             yield from budget.play(self.best.weights, Stream.TEST, episodes, total)
             if total >= _MAX_IDENTICAL and len(set(_scores(episodes))) == 1:

@@ -42,7 +42,7 @@ def test_a_run_stops_at_its_score_only_if_that_is_true(value, fewest, most):
 
 
 class Script:
-    """Runs `Selection`'s procedures on episodes that take a second each.
+    """Runs `Selection`'s procedures on episodes that each take `episode_seconds`.
 
     `score_of(step, stream, number)` gives an episode's score.
     """
@@ -50,6 +50,7 @@ class Script:
     def __init__(self, score_of, full=False, cost_of=lambda _: 0.0, **settings):
         self.selection = Selection(resolved_config(**settings), None, in_full=full)
         self.score_of, self.cost_of, self.played = score_of, cost_of, []
+        self.episode_seconds = 1
 
     def carry_out(self, procedure):
         result = None
@@ -63,7 +64,7 @@ class Script:
                 episodes = [
                     Episode(n, s, 1, False, {}, step_means=means) for n, s in scores.items()
                 ]
-                result = RoundResult(episodes, end - first, 0)
+                result = RoundResult(episodes, (end - first) * self.episode_seconds, 0)
         except StopIteration as ended:
             return ended.value
 
@@ -188,6 +189,14 @@ def test_the_confirmation_gives_the_score_only_where_episodes_are_expensive(allo
     script.evaluate(0)
     assert {episode.score // 100 for episode in script.test(allowance)} == {stream}
     assert (len(script.played) == 20) == (stream == Stream.CONFIRMATION)
+
+
+@pytest.mark.parametrize("allowance", [10, 12, 14])
+def test_a_test_that_costs_more_than_expected_is_still_as_long_as_the_confirmation(allowance):
+    script = Script(lambda _, __, number: 100 + number % 2, stop_at_score=8)
+    confirmation = script.evaluate(0).confirmation
+    script.episode_seconds = 1.5
+    assert len(script.test(allowance)) >= len(confirmation) == 10
 
 
 @pytest.mark.parametrize(
