@@ -64,7 +64,7 @@ def main() -> None:
     parser.add_argument("--envs", nargs="+", choices=TARGETS, default=list(TARGETS))
     parser.add_argument("--seeds", type=int, nargs="+", default=[51, 52, 53])
     parser.add_argument("--peer_python", type=peers_python, default=".venv-peers/bin/python")
-    parser.add_argument("--peer_seconds", type=float, default=400, help="for one run, at most")
+    parser.add_argument("--peer_seconds", type=float, default=1500, help="for one run, at most")
     options = parser.parse_args()
     print("| Environment | Score | Our seconds | The peer's | Ratio |\n|---|---|---|---|---|")
     ratios = []
