@@ -1,6 +1,5 @@
 """Plays an environment at random, to find its faults before training does. No TensorFlow."""
 
-import contextlib
 import dataclasses
 import itertools
 import math
@@ -22,6 +21,7 @@ from keras_a3c.envs.policies import BatchActor
 from keras_a3c.envs.random_policy import RandomPolicy
 from keras_a3c.envs.repeatability import SEEDS_TO_REPLAY, copies_interfere, seeds_repeat
 from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.envs.timing import Timing
 from keras_a3c.envs.typical_values import Typical, ValueSample
 from keras_a3c.envs.validation import InvalidValueError, Warnings
 from keras_a3c.errors import ConfigError, UserCodeError
@@ -51,23 +51,6 @@ class Effort(NamedTuple):
 
 BEFORE_TRAINING = Effort(steps=2000, seconds=1.0, fatal_steps=_FIRST_STEPS)
 ON_REQUEST = Effort(steps=20_000, seconds=2.5, fatal_steps=math.inf)
-
-
-@dataclasses.dataclass
-class Timing:
-    """What some steps took: on the clock, and of this process's CPU."""
-
-    agent_steps: int = 0
-    seconds: float = 0.0
-    cpu_seconds: float = 0.0
-
-    @contextlib.contextmanager
-    def adding(self, agent_steps: int) -> Iterator[None]:
-        cpu_started, started = time.process_time(), time.perf_counter()
-        yield
-        self.seconds += time.perf_counter() - started
-        self.cpu_seconds += time.process_time() - cpu_started
-        self.agent_steps += agent_steps
 
 
 @dataclasses.dataclass

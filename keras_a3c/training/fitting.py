@@ -17,8 +17,9 @@ from keras_a3c.settings.defaults import EnvKind
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.training.memory_estimate import check_memory
 
-# Below this cost of a step, runners are cheaper than updates, and the trainer needs a core.
-_CHEAP_SECONDS = 100e-6
+# The next two costs of a step are on the reference machine, as `Timing` scales them.
+# Below this cost, runners are cheaper than updates, and the trainer needs a core.
+_CHEAP_SECONDS = 90e-6
 # The trainer has time to spare if a step's cost, divided by the number of runners, is this much.
 _LEISURELY_SECONDS = 40e-6
 _DEAR_SECONDS_WITH_IMAGES = 0.05  # learning by replay costs more on images
@@ -152,13 +153,14 @@ def _for_speed(
     choices: _Choices, kind: EnvKind, findings: Findings, seconds: float
 ) -> dict[str, Any]:
     """Returns the settings that suit a step of `seconds`, where they differ from the defaults."""
+    cost = findings.timing.reference_step_seconds
     if seconds > (_DEAR_SECONDS_WITH_IMAGES if kind.images else DEAR_SECONDS):
         _choose_for_dear_steps(choices, kind, findings, seconds)
-    elif seconds < _CHEAP_SECONDS and not kind.images and "envs_per_runner" not in choices.by_user:
+    elif cost < _CHEAP_SECONDS and not kind.images and "envs_per_runner" not in choices.by_user:
         half_of_the_cores = max(1, available_cores() // 2)
         choices.choose("num_runners", min(choices.config().num_runners, half_of_the_cores))
     config = choices.config()
-    if seconds / config.num_runners >= _LEISURELY_SECONDS:
+    if cost / config.num_runners >= _LEISURELY_SECONDS:
         for name, value in find_algorithm(config.algorithm).with_time_to_spare(kind).items():
             choices.choose(name, value)
     return choices.made

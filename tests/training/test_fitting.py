@@ -7,8 +7,9 @@ from gymnasium import spaces
 
 from keras_a3c import Config
 from keras_a3c.algorithms.ppo import PPO
-from keras_a3c.envs.check import Effort, Findings, Timing
+from keras_a3c.envs.check import Effort, Findings
 from keras_a3c.envs.ledger import Episode
+from keras_a3c.envs.timing import Timing
 from keras_a3c.training.plan import make_plan
 from tests.tasks import Counter
 
@@ -21,8 +22,9 @@ def plan_for(monkeypatch):
     for module in ("training.fitting", "settings.defaults"):
         monkeypatch.setattr(f"keras_a3c.{module}.available_cores", lambda: 4)
 
-    def plan(seconds, cpu_share=1.0, env_id="CartPole-v1", found=None, **settings):
-        findings = Findings(timing=Timing(1, seconds, cpu_share * seconds), **(found or {}))
+    def plan(seconds, cpu_share=1.0, env_id="CartPole-v1", found=None, slowness=1.0, **settings):
+        timing = Timing(1, seconds, cpu_share * seconds, [slowness])
+        findings = Findings(timing=timing, **(found or {}))
         monkeypatch.setattr("keras_a3c.training.plan.Survey.play", lambda _: findings)
         return make_plan(Config(env_id=env_id, **settings), None, None, None)
 
@@ -47,6 +49,14 @@ def test_a_trainer_that_would_wait_takes_more_and_smaller_gradient_steps(plan_fo
     assert plan_for(MIDDLING).fit_notes[0].endswith("2,000 steps a second: --num_epochs=4")
     cut_off = [Episode(number, number, 500, True, {}) for number in range(4)]
     assert update_of(MIDDLING, found={"episodes": cut_off}) == (2, 2, 0.003)
+
+
+@pytest.mark.parametrize("seconds", [CHEAP, MIDDLING])
+@pytest.mark.parametrize("slowness", [0.1, 6])
+def test_a_machine_that_is_slower_or_quicker_throughout_makes_the_same_choices(
+    plan_for, seconds, slowness
+):
+    assert plan_for(seconds * slowness, slowness=slowness).config == plan_for(seconds).config
 
 
 def test_a_slow_simulator_gets_replay_and_frequent_statistics_and_is_told_why(plan_for):
