@@ -28,7 +28,7 @@ setup(
     install_requires=[
         "absl-py>=2.1",
         "ale-py>=0.12",
-        "clevercsv>=0.8.3",
+        "charset-normalizer>=3.3",
         "cloudpickle>=3",
         "gymnasium>=1.4,<2",
         "imageio-ffmpeg>=0.5",

@@ -112,7 +112,9 @@ def pong(folder: Path, seed: int, episodes: int = 20) -> str:
     env = gymnasium.make(client["env_id"], **client["env_kwargs"])
     data = folder / "pong/data"
     data.parent.mkdir()
-    storage = MinariStorage.new(data, env.observation_space, env.action_space, data_format="hdf5")
+    storage = MinariStorage.new(
+        data, env.observation_space, env.action_space, data_format="hdf5", jpeg_encoding=False
+    )
     storage.update_metadata({"dataset_id": "pong/shipped-v0", "minari_version": minari.__version__})
     for episode in range(episodes):
         observations, state, steps = [env.reset(seed=seed + episode)[0]], None, []

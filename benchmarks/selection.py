@@ -17,6 +17,7 @@ from scipy.special import ndtr
 
 from keras_a3c.algorithms.interface import find_algorithm
 from keras_a3c.envs.ledger import Episode
+from keras_a3c.evaluation.best import Tested
 from keras_a3c.evaluation.during_training import TrainerHooks, TrainingEvaluation
 from keras_a3c.evaluation.rounds import RoundResult
 from keras_a3c.evaluation.scores import Evaluation
@@ -80,8 +81,8 @@ class Record:
     def save_as_best(self, candidate: Candidate) -> None:
         self.best = candidate
 
-    def record_test(self, test: Evaluation) -> None:
-        self.test = test
+    def record_test(self, test: Tested) -> None:
+        self.test = test.result
 
 
 @functools.cache

@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from keras_a3c.errors import ConfigError, ExportError, TrainingError
+from keras_a3c.machine import check_platform
 from keras_a3c.settings.config import Config
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ __all__ = [
     "load",
     "train",
 ]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # These names are imported on first use, so that `--help` does not have to wait for Gymnasium or
 # TensorFlow.
@@ -49,6 +50,7 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    check_platform()
     return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 

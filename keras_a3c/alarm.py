@@ -6,6 +6,13 @@ import threading
 import time
 from collections.abc import Iterator
 
+_SECONDS_TO_START = 600.0
+
+
+def seconds_to_start(runner_timeout: float) -> float:
+    """Returns the time limit for work that is slower than a step, such as making an environment."""
+    return max(runner_timeout, _SECONDS_TO_START)
+
 
 class Overdue(BaseException):
     """A block has exceeded its `time_limit`.

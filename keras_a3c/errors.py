@@ -33,6 +33,14 @@ class DivergedError(TrainingError):
     """Training produced NaN or infinity. A run with other settings may still succeed."""
 
 
+class SetTooLargeError(TrainingError):
+    """A set had `rows`, which is more than `max_set_size`. The run can go on with more room."""
+
+    def __init__(self, message: str, rows: int) -> None:
+        super().__init__(message)
+        self.rows = rows
+
+
 class ExportError(_RedactedError, RuntimeError):
     """A policy could not be converted to another format. A command exits with status 1."""
 

@@ -79,10 +79,15 @@ def load_scipy() -> None:
     importlib.import_module("scipy.special")
 
 
+def differences(first: ArrayLike, second: ArrayLike) -> np.ndarray:
+    """Returns `first - second`, with 0 where they differ only by rounding."""
+    rounding_only = np.isclose(first, second, rtol=_RELATIVE_TOLERANCE, atol=0)
+    return np.where(rounding_only, 0.0, np.subtract(first, second))
+
+
 def paired_difference(first: ArrayLike, second: ArrayLike) -> Estimate:
     """Estimates the mean of `first - second`, from two scores on each of the same seeds."""
-    rounding_only = np.isclose(first, second, rtol=_RELATIVE_TOLERANCE, atol=0)
-    return Estimate.of_mean(np.where(rounding_only, 0.0, np.subtract(first, second)))
+    return Estimate.of_mean(differences(first, second))
 
 
 def sign_flip_p_value(differences: np.ndarray) -> float:

@@ -2,6 +2,7 @@
 
 import contextlib
 import faulthandler
+import math
 import os
 import pickle
 import signal
@@ -13,6 +14,7 @@ from typing import Any, NoReturn
 
 import cloudpickle
 
+from keras_a3c.alarm import Overdue, seconds_to_start
 from keras_a3c.errors import ConfigError, UserCodeError
 from keras_a3c.machine import has_one_thread
 from keras_a3c.progress import remind
@@ -28,7 +30,7 @@ Conversation = Generator[Any, Any, None]
 
 
 class Crashed(Exception):
-    """The child process has died. The message says how, such as "was killed by SIGSEGV"."""
+    """The child process has died or hung. The message says how, such as "was killed by SIGSEGV"."""
 
 
 def how_it_ended(exit_code: int) -> str:
@@ -41,28 +43,38 @@ def how_it_ended(exit_code: int) -> str:
     return f"was killed by {name}{memory}"
 
 
-def isolated(function: Callable[[], Conversation]) -> Conversation:
+def isolated(function: Callable[[], Conversation], runner_timeout: float | None) -> Conversation:
     """Runs the generator `function()` in a child process, and relays what it yields and is sent.
 
     Closing the returned generator ends the child.
 
+    Args:
+        runner_timeout: unless it is None, the child has `seconds_to_start` for each answer. That
+            also ends a hang in native code, which a `time_limit` inside the child cannot.
+
     Raises:
-        Crashed: if the child dies.
+        Crashed: if the child dies, or does not answer in time.
         ConfigError: if the generator raises any exception.
     """
     parent_end, child_end = Pipe()
     with child_end:
         pid, first_message = _start_child(function, parent_end, child_end)
     child_is_busy, exit_code, message = True, None, first_message
-    started = time.monotonic()
+    limit = seconds_to_start(runner_timeout) if runner_timeout else math.inf
+    waiting = "waiting for the environment" + (f", which has {limit:g} s" if runner_timeout else "")
     try:
         while True:
+            started = time.monotonic()
             try:
                 parent_end.send_bytes(message)
                 # Waiting for the pipe to close is not enough, because the child's own children may
                 # keep it open after the child has died.
                 while not parent_end.poll(_POLL_SECONDS):
-                    remind("waiting for the environment", started)
+                    remind(waiting, started)
+                    if time.monotonic() - started > limit:
+                        raise Crashed(
+                            f"gave no answer in {limit:g} s. A larger --runner_timeout allows more"
+                        )
                     if (exit_code := _poll_exit_code(pid)) is not None:
                         raise Crashed(how_it_ended(exit_code))
                 kind, value = pickle.loads(parent_end.recv_bytes())
@@ -156,7 +168,7 @@ def _errors_sent_to(parent: Connection) -> Iterator[None]:
         yield
     except StopIteration:
         parent.send((_RETURNED, None))
-    except Exception as error:
+    except (Exception, Overdue) as error:
         cause = error.__cause__ if isinstance(error, ConfigError) else error
         reported = error if isinstance(error, ConfigError) else UserCodeError(one_line(error))
         if isinstance(reported, UserCodeError) and cause and (lines := user_traceback(cause)):

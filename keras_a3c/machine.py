@@ -3,9 +3,21 @@
 import ctypes
 import math
 import os
+import sys
 from pathlib import Path
 
+from keras_a3c.errors import ConfigError
+
 _CGROUP = Path("/sys/fs/cgroup")
+
+
+def check_platform() -> None:
+    """Refuses Windows, which lacks the signals and the file locks that every command uses."""
+    if sys.platform == "win32":
+        raise ConfigError(
+            "keras-a3c does not run on Windows itself. Run it in WSL, and to serve a policy on "
+            "Windows, export an ONNX file there with `keras-a3c export RUN --output=policy.onnx`."
+        )
 
 
 def available_cores(cgroup: Path = _CGROUP) -> int:

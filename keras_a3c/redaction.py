@@ -1,7 +1,8 @@
 """Keeps the secrets in a run's settings out of exports, logs and messages.
 
-Only strings can be secrets. A secret is recognised by its name, such as `api_key`, or by its
-position in a longer string, such as the password in a URL.
+What is handed to others gets `only_harmless`, which keeps a value only if it is too small to be a
+secret. Messages and tables have to show most values, so there a secret is guessed: by its name,
+such as `api_key`, or by its position in a longer string, such as the password in a URL.
 """
 
 import re
@@ -12,8 +13,13 @@ PLACEHOLDER = "<secret>"
 # Names are matched as lower-case words joined by "_".
 _SECRET_NAME = re.compile(
     r"(?:(?:api|app|access|secret|private|licen[cs]e|auth)_?key|token|pass(?:word|wd|phrase)|secret"
-    r"|credential|(?:^|_)(?:pass|pwd|auth|authorization|bearer|cookie|sig|signature))s?"
-    r"(?:_?\d+|_value)?$"
+    r"|credential|licen[cs]e|webhook"
+    r"|(?:^|_)(?:pass|pwd|pin|auth|authorization|bearer|cookie|sig|signature))s?(?:_|\d|$)"
+)
+# These name a token of a language model, or say where a secret is or how many there are.
+_HARMLESS_NAME = re.compile(
+    r"(?:^|_)(?:start|end|stop|pad|mask|bos|eos|unk|sep|max|min|num|n)_tokens?(?:_ids?)?$"
+    r"|_(?:file|path|dir|count|length|size|rate|reward|penalty|cost)$"
 )
 # Any other name that ends in "key" may just select an entry, as in obs_key="pixels". Its value
 # counts as a secret only if it looks randomly generated.
@@ -38,7 +44,28 @@ _VALUE = re.compile(r"""\\?"([^"\\]{1,4096})|'([^']{1,4096})|([^\s&;,"'{}\[]{1,4
 # Replacing every occurrence of a shorter string would garble messages.
 _MIN_KNOWN_SECRET_LENGTH = 4
 
+_HARMLESS_CHARACTERS = 3  # a text of so few, or a number with so few significant digits
+
 _known_secrets: set[str] = set()  # every secret that this process has found in settings
+
+
+def only_harmless(value: Any) -> Any:
+    """Returns a JSON-like value if no part of it could be a secret, and else `PLACEHOLDER`."""
+    return value if _is_harmless(value) else PLACEHOLDER
+
+
+def _is_harmless(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(str(k).isidentifier() or _is_harmless(k) for k in value) and _is_harmless(
+            [*value.values()]
+        )
+    if isinstance(value, list | tuple):
+        return all(map(_is_harmless, value))
+    if isinstance(value, bool) or value is None:
+        return True
+    if isinstance(value, int | float):
+        value = re.sub(r"e.*|\D", "", repr(value)).strip("0")
+    return len(value) <= _HARMLESS_CHARACTERS
 
 
 def without_secrets(value: Any) -> Any:
@@ -77,6 +104,9 @@ def _replace_secrets(value: Any, names: Sequence[object], replace: Callable[[str
         item_names = [None, *(item if _is_flag_or_header(item) else None for item in value)]
         pairs = zip(item_names, value, strict=False)
         return type(value)(_replace_secrets(item, (*names, name), replace) for name, item in pairs)
+    if type(value) is int and not _is_harmless(value):
+        is_secret = any(_is_secret(name, "") for name in names)
+        return replace(str(value)) if is_secret else value
     if not (isinstance(value, str) and value):
         return value
     if any(_is_secret(name, value) for name in names):
@@ -115,6 +145,6 @@ def _is_secret(name: object, text: str) -> bool:
     if not isinstance(name, str):
         return False
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W+", "_", name[-64:]).lower()
-    return bool(
+    return not _HARMLESS_NAME.search(words) and bool(
         _SECRET_NAME.search(words) or (_KEY_NAME.search(words) and _LOOKS_GENERATED.match(text))
     )

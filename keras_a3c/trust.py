@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_a3c.errors import ConfigError
+from keras_a3c.source_check import may_provide
 from keras_a3c.user_code import import_user_module, is_reference, search_working_directory
 
 # Maps each setting that can run code to the setting that holds the code's arguments, if any.
@@ -43,6 +44,7 @@ _BASE_CLASSES = {
 }
 _PETTINGZOO_FACTORIES = ("parallel_env", "env", "raw_env")
 _FOLDER_HAS_CODE = "the folder contains code of its own"
+_UNKNOWN_CODE = "that is neither a known kind of class nor defined in your own files"
 _EXAMPLES_MODULE = "keras_a3c.envs.examples"
 
 
@@ -55,7 +57,8 @@ def check_stored_code(
 
     Raises:
         ConfigError: if a setting needs `trust`. In that case nothing has been called, and nothing
-            has been imported from the standard library, from a `__main__` or from `folder`.
+            has been imported from the standard library, from a `__main__` or from `folder`,
+            nor any module whose source shows that it has to be refused.
     """
     for name in () if trust else names:
         reference = str(settings.get(name))
@@ -67,14 +70,7 @@ def check_stored_code(
                     f"here. If that is yours, pass --ray_address={reference} again, or --trust."
                 )
         elif name in ("imitate", "baseline", "opponent") and not is_reference(reference):
-            # It is a path. Opening a policy there looks for code only in its own folder.
-            if settings.get(name) not in (None, "none", "random") and _is_within(
-                Path(reference), folder
-            ):
-                raise ConfigError(
-                    f"{folder} has --{name}={reference!r:.200}, which is inside that folder. If "
-                    "you trust where it came from, pass --trust, or trust=True."
-                )
+            continue  # `storage/containment.py` judges paths
         elif ":" in reference and (reason := _reason_to_refuse(name, reference, folder)):
             arguments = settings.get(CODE_SETTINGS[name]) or {}
             call = f"{reference}(**{arguments})" if arguments else f"{reference}()"
@@ -99,8 +95,16 @@ def _reason_to_refuse(setting: str, reference: str, folder: Path) -> str | None:
     if any(inspect.getmodulename(file) for file in files):
         return _FOLDER_HAS_CODE
     search_working_directory()
-    if any(_is_within(path, folder) for path in _import_paths(parts)):
+    paths = _import_paths(parts)
+    if any(_is_within(path, folder) for path in paths):
         return _FOLDER_HAS_CODE
+    if len(paths) >= len(parts) and paths[-1].suffix == ".py":
+        is_own, name = _is_user_file(str(paths[-1])), reference.partition(":")[2]
+        may_be_function = is_own or (setting == "env_id" and name in _PETTINGZOO_FACTORIES)
+        if not may_provide(paths, name, is_own=is_own, may_be_function=may_be_function):
+            return _UNKNOWN_CODE
+    elif len(paths) < len(parts) and paths:
+        return "there is no such module"
     module, name = import_user_module(setting, reference)
     found = getattr(module, name, None)
     if not callable(found) or _is_subclass(found, _BASE_CLASSES.get(setting, set())):
@@ -113,7 +117,7 @@ def _reason_to_refuse(setting: str, reference: str, folder: Path) -> str | None:
     defining_module = module if isinstance(found, functools.partial) else inspect.getmodule(found)
     if _is_user_file(getattr(defining_module, "__file__", None)):
         return None
-    return "that is neither a known kind of class nor defined in your own files"
+    return _UNKNOWN_CODE
 
 
 def _import_paths(parts: list[str]) -> list[Path]:

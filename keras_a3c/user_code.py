@@ -1,5 +1,6 @@
 """Imports the code that a `module:name` setting names, and formats the errors that it raises."""
 
+import contextlib
 import importlib
 import itertools
 import os
@@ -38,7 +39,8 @@ def import_user_module(flag: str, reference: str) -> tuple[ModuleType, str]:
         _imported_user_modules.add(module)
         search_working_directory()
     try:
-        return importlib.import_module(module), name
+        with exits_as_errors():
+            return importlib.import_module(module), name
     except ConfigError:
         raise
     except Exception as error:
@@ -80,6 +82,17 @@ def import_variant(flag: str, value: str, built_in: Mapping[str, str], base: typ
     return found
 
 
+class exits_as_errors(contextlib.AbstractContextManager[None]):
+    """Turns a call of `sys.exit` in the user's code into an error that can be reported.
+
+    The `SystemExit` that keras-a3c itself raises on a signal passes through.
+    """
+
+    def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
+        if isinstance(error, SystemExit) and not _is_internal(_last_file(error)):
+            raise RuntimeError(f"it raised SystemExit({error.code!r})").with_traceback(trace)
+
+
 def one_line(error: BaseException) -> str:
     """Returns an error's type and message on one line, without secrets or Keras's ANSI codes."""
     plain = re.sub(r"\x1b\[\d+m", "", f"{type(error).__name__}: {error}")
@@ -98,8 +111,12 @@ def user_traceback(error: BaseException) -> str:
 
 def raised_by_user(error: BaseException) -> bool:
     """Returns whether `error` was raised by the user's code, not by keras-a3c or a library."""
-    file = traceback.extract_tb(error.__traceback__)[-1].filename
+    file = _last_file(error)
     return not (_is_internal(file) or _is_library(file))
+
+
+def _last_file(error: BaseException) -> str:
+    return traceback.extract_tb(error.__traceback__)[-1].filename
 
 
 def _is_internal(file: str) -> bool:

@@ -1,7 +1,14 @@
+import os
+import tempfile
+
 import pytest
 from hypothesis import settings
 
 from keras_a3c.model.backend import claim_process, start_tensorflow
+
+# The user's own key, and the private settings of exports, are left alone.
+_STATE = tempfile.TemporaryDirectory(prefix="keras-a3c-state-")
+os.environ["XDG_STATE_HOME"] = _STATE.name
 
 claim_process()
 start_tensorflow(1, "cpu")

@@ -166,11 +166,39 @@ class Guess(Turns):
             self.end(a=-(gain := 1 if action == self.side else -1), b=gain)
 
 
+class Marathon(Turns):
+    """The seats name `length` bits, and the first seat wins if their sum is odd.
+
+    If `is_secret`, nobody is shown the last bit but one.
+    """
+
+    def __init__(self, length=500, is_secret=False, truncates=False):
+        self.length, self.is_secret, self.truncates = length, is_secret, truncates
+
+    def begin(self):
+        self.bits = []
+
+    def observe(self, agent):
+        is_hidden = self.is_secret and len(self.bits) == self.length - 1
+        return np.float32([0] if is_hidden else self.bits[-1:] or [0])
+
+    def move(self, agent, action):
+        self.bits.append(action)
+        self.agent_selection = "b" if agent == "a" else "a"
+        if len(self.bits) == self.length and self.truncates:
+            self.truncations = dict.fromkeys(self.agents, True)
+        elif len(self.bits) == self.length:
+            self.end(a=(gain := 2 * (sum(self.bits) % 2) - 1), b=-gain)
+
+
 class Pennies(ParallelEnv):
-    """Matching pennies, in which a match of heads pays double."""
+    """Matching pennies, in which a match of heads pays double. Both seats also get `bonus`."""
 
     possible_agents = ("even", "odd")
     metadata = {"name": "pennies"}  # noqa: RUF012
+
+    def __init__(self, bonus=0, wins_only=False):
+        self.bonus, self.wins_only = bonus, wins_only
 
     def observation_space(self, agent):
         return spaces.Discrete(2)
@@ -184,4 +212,8 @@ class Pennies(ParallelEnv):
     def step(self, actions):
         gain = 2 - actions["even"] if actions["even"] == actions["odd"] else -1
         ended, self.agents = dict.fromkeys(self.agents, True), []
-        return {"even": 0, "odd": 1}, {"even": gain, "odd": -gain}, ended, {}, {}
+        gains = {"even": gain, "odd": -gain}
+        rewards = {
+            agent: self.bonus + (x > 0 if self.wins_only else x) for agent, x in gains.items()
+        }
+        return {"even": 0, "odd": 1}, rewards, ended, {}, {}

@@ -88,6 +88,18 @@ class WalkWithABonus(Walk):
         return 10.0 if at_goal else -1.0
 
 
+class WalkUphill(Walk):
+    """Each step also costs the place that it reached, which `compute_reward` reads from `info`."""
+
+    def step(self, action):
+        observation, reward, *flags, _ = super().step(action)
+        return observation, reward - self.place, *flags, {"effort": self.place, "other": 7}
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        efforts = np.array([each["effort"] for each in info])
+        return super().compute_reward(achieved_goal, desired_goal, info) - efforts
+
+
 class FaultyWalk(Walk):
     def __init__(self, fault):
         super().__init__()

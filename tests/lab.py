@@ -15,11 +15,10 @@ from keras_a3c.runtime.runner import start_rollout
 from keras_a3c.serving.graph import step_function
 from keras_a3c.serving.policy import Stepper
 from keras_a3c.storage.checkpoint import Checkpoint
-from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.lifecycle import make_learner
 from keras_a3c.training.plan import make_plan
-from keras_a3c.training.trend import TrainingScores
+from keras_a3c.training.trend import TrainingCurves
 
 
 class Lab:
@@ -27,7 +26,7 @@ class Lab:
         """`envs` takes the place of copies of `env_id`."""
         settings = {"num_runners": 1} | ({"envs_per_runner": len(envs)} if envs else {}) | settings
         self.plan = make_plan(Config(env_id=env_id, **settings), None, None, effort)
-        self.scores = TrainingScores(0)
+        self.curves = TrainingCurves(0)
         self.config = config = self.plan.config
         # As a run that may end early, which waits longest before it compiles.
         limited = dataclasses.replace(config, max_seconds=config.max_seconds or 1e9)
@@ -71,7 +70,7 @@ class Lab:
         for step in range(batch, self.config.num_timesteps or self.plan.usual_steps, batch):
             played = self.rollout.play(warming_up=not self.learner.updates)
             self.learn(played, step)
-            self.scores.add(step, [episode.score for episode in played.episodes])
+            self.curves.add(step, played.episodes)
             if until and step % every == 0 and until():
                 return self
         return None if until else self
@@ -82,7 +81,7 @@ class Lab:
         )
 
     def policy(self, greedy=None):
-        greedy = self.config.greedy if greedy is None else greedy
+        greedy = self.config.greedy is not False if greedy is None else greedy
         return network_policy(self.stepper(), greedy=greedy)
 
     def evaluate(self, episodes=100):
@@ -92,9 +91,7 @@ class Lab:
         return self.evaluate(episodes).mean
 
     def checkpoint(self, step=0):
-        return Checkpoint(
-            PolicyInfo(self.config, self.plan.env_spaces, step), *self.learner.arrays()
-        )
+        return Checkpoint(self.plan.policy_info(step), *self.learner.arrays())
 
     def save(self, path):
         folder = RunFolder(path)

@@ -38,6 +38,10 @@ class Speeding(gymnasium.Env):
     observation_space = spaces.Box(-1, 1, (1,))
     action_space = spaces.Box(0, 1, (1,))
 
+    def __init__(self, **last):
+        """`last_wear`, if it is given, is what an episode's last step reports."""
+        self.last = {"wear": last["last_wear"]} if last else {}
+
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.time = 0
@@ -46,7 +50,32 @@ class Speeding(gymnasium.Env):
     def step(self, action):
         self.time += 1
         speed = float(action[0])
-        return np.float32([0]), speed, False, self.time == 10, {"wear": speed**2}
+        info = {"wear": speed**2} | (self.last if self.time == 10 else {})
+        return np.float32([0]), speed, False, self.time == 10, info
+
+
+def full_speed(observation):
+    return 1.0
+
+
+class Tolls(gymnasium.Env):
+    """A trip of six stretches. The toll road pays 1 and counts a toll, and parking wastes a step.
+
+    With two tolls a trip, the best score is 2. Parking lowers the tolls per step, but not per trip.
+    """
+
+    observation_space = spaces.Box(0, 6, (2,))
+    action_space = spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        self.time = self.stretches = self.tolls = 0
+        return np.float32([0, 0]), {}
+
+    def step(self, action):
+        self.time += 1
+        self.stretches, self.tolls = self.stretches + (action != 2), self.tolls + (action == 1)
+        seen, info = np.float32([self.stretches, self.tolls]), {"toll": float(action == 1)}
+        return seen, [0, 1, -0.05][action], self.stretches == 6, self.time == 30, info
 
 
 class Doors(gymnasium.Env):

@@ -68,6 +68,57 @@ def days(num_envs):
     return SyncVectorEnv([Days] * num_envs)
 
 
+class Shift(Counter):
+    """Is truncated by a clock of its own, after a number of steps that varies."""
+
+    def reset(self, **kwargs):
+        result = super().reset(**kwargs)
+        self.length, self.truncate = self.np_random.integers(5, 20), True
+        return result
+
+
+class Ferry(gymnasium.Env):
+    """Every step costs. Steering wrong may sink the boat, for less than the whole trip costs."""
+
+    observation_space = spaces.Discrete(8)
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, wage=0.0):
+        self.wage = wage
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = self.bend = 0
+        return self.bend, {}
+
+    def step(self, action):
+        sinks = action != self.bend % 2 and self.np_random.random() < 0.2
+        reward = -20.0 if sinks else self.wage - self.np_random.uniform(0.05, 0.15)
+        self.time, self.bend = self.time + 1, self.np_random.integers(8)
+        return self.bend, reward, bool(sinks), self.time == 500, {}
+
+
+class Drawers(Counter):
+    """A coin is in one of five drawers, and nothing shows which. Each wrong drawer costs 1."""
+
+    action_space = spaces.Discrete(5)
+
+    def reset(self, **kwargs):
+        super().reset(**kwargs)
+        self.coin, self.time = self.np_random.integers(5), 0
+        return np.float32([0]), {}
+
+    def step(self, action):
+        self.time += 1
+        return (
+            np.float32([0]),
+            -float(action != self.coin),
+            action == self.coin,
+            self.time == 30,
+            {},
+        )
+
+
 class Year(Counter):
     """Has no limit, ends itself after `length` steps, and pays 100 only then."""
 

@@ -62,6 +62,41 @@ class AnyLarge(Prizes):
         return float(action == (self.prizes > 1).any())
 
 
+class Bids(Prizes):
+    """Part `i` of the action bids for prize `i`, and is paid that prize, times the sign shown."""
+
+    def __init__(self, kind="MultiBinary", fewest=0):
+        super().__init__(fewest=fewest)
+        self.action_space = {
+            "MultiBinary": spaces.MultiBinary(4),
+            "MultiDiscrete": spaces.MultiDiscrete([2] * 4),
+            "Box": spaces.Box(0, 1, (4,)),
+        }[kind]
+
+    def pay(self, action):
+        return (2 * self.sign - 1) * float(action[: len(self.prizes)] @ self.prizes[:, 0])
+
+
+def best_bids(observation):
+    gains = (2 * observation["sign"] - 1) * np.ravel(observation["prizes"])
+    return np.pad(gains > 0, (0, 4 - len(gains))).astype(int)
+
+
+class Collection(gymnasium.Env):
+    """Pays for each stamp that is kept. A wrong choice loses them all, so random play has few."""
+
+    observation_space = spaces.Sequence(spaces.Box(0, 1, (1,)), stack=True)
+    action_space = spaces.Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        self.time = self.stamps = 0
+        return np.ones((0, 1), np.float32), {}
+
+    def step(self, action):
+        self.time, self.stamps = self.time + 1, (self.stamps + 1) * (action == 0)
+        return np.ones((self.stamps, 1), np.float32), float(action == 0), self.time == 40, False, {}
+
+
 class Crowd(Prizes):
     """Also has up to 29 onlookers, who stand still for a whole episode."""
 

@@ -42,11 +42,11 @@ def test_only_a_known_end_has_a_time_left(wait_for, total, count):
     assert count in printed and (" left" in printed) == bool(total)
 
 
-def test_the_note_has_a_success_rate_only_where_info_has_one():
+def test_the_note_shows_how_episodes_end_and_a_success_rate_only_where_info_has_one():
     def note(*infos):
-        metrics, episodes = Metrics(0), [Episode(0, 2.0, 1, False, info) for info in infos]
+        metrics, episodes = Metrics(0), [Episode(0, 2.0, 7, bool(x), x) for x in infos]
         metrics.add_report(Report(0, 0, 4, None, {}, episodes, 0.0, Means(), {}, [], {}))
         return metrics.progress_note()
 
-    assert note({}) == "score 2"
-    assert note(*({"is_success": n == 0} for n in range(4))) == "score 2, success 25%"
+    assert note({}, {"late": 1}) == "score 2, length 7, 50% terminate"
+    assert note(*({"is_success": n == 0} for n in range(4))).endswith("terminate, success 25%")

@@ -29,7 +29,9 @@ def strangers_run(cartpole, **settings):
     info = dataclasses.replace(
         checkpoint.info, config=dataclasses.replace(checkpoint.info.config, **settings)
     )
-    folder.save_checkpoint(dataclasses.replace(checkpoint, info=info))
+    folder.save_checkpoint(
+        dataclasses.replace(checkpoint, info=info, warm_start={"phase": "cloning"})
+    )
     folder.config_file.write_text(format_flags(info.config.as_text()))
     file = shutil.copytree(cartpole[1], folder.export / "1") / "assets.extra/policy.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | info.to_json()))

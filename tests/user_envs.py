@@ -296,3 +296,9 @@ def restrained_torso(space, activity=None):
 
     restraints = {"kernel_regularizer": keras.regularizers.L2(0.5), "bias_constraint": "non_neg"}
     return keras.layers.Dense(8, "tanh", activity_regularizer=activity, **restraints)
+
+
+def normalising_torso(space, trainable=True):
+    import keras
+
+    return keras.Sequential([keras.layers.BatchNormalization(trainable=trainable, name="by_batch")])

@@ -67,7 +67,8 @@ class Cloner:
         self._traced_step = TracedOnce(self._step, jit_compile=False)
         self._traced_measure = TracedOnce(lambda steps: self._run(steps)[1:], jit_compile=False)
         self._pull, self._may_move = tf.Variable(0.0), tf.Variable(1.0)
-        self._pulling_to: dict[str, tf.Variable] = {}  # a minibatch, which the update reads
+        # A minibatch that the update reads, with each column's own dtype.
+        self._pulling_to: dict[str, tuple[tf.Variable, np.dtype]] = {}
         algorithm.optimizer.adjust = self._adjust
 
     def train(self, count: int, rate_share: float) -> Fit:
@@ -115,9 +116,15 @@ class Cloner:
         self._algorithm.policy_is_free.assign(float(not (holds_policy or strength)))
         if strength or not self._pulling_to:
             for name, column in self.lessons.draw().flat().items():
+                # A GPU has no kernels for variables of int32, nor of some other integer types.
+                stored = (
+                    column.astype(np.int64)
+                    if column.dtype.kind in "iu" and column.dtype != np.uint8
+                    else column
+                )
                 if name not in self._pulling_to:
-                    self._pulling_to[name] = tf.Variable(column)
-                self._pulling_to[name].assign(column)
+                    self._pulling_to[name] = tf.Variable(stored), column.dtype
+                self._pulling_to[name][0].assign(stored)
 
     def _on_logits(self, factor: Any) -> tf.Tensor:
         return tf.where(self._network.distribution.is_logit, factor, 1.0)
@@ -173,7 +180,8 @@ class Cloner:
         own = [gradients[name] for name in weights]
 
         def pulled() -> list[tf.Tensor]:
-            lesson = Steps.from_flat(self._pulling_to).map(tf.convert_to_tensor)
+            columns = {name: tf.cast(*pair) for name, pair in self._pulling_to.items()}
+            lesson = Steps.from_flat(columns).map(tf.convert_to_tensor)
             with tf.GradientTape() as tape:
                 loss = self._run(lesson)[0]
             pulls = gradient_of(weights, tape, loss)

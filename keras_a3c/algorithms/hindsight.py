@@ -9,6 +9,7 @@ only what really happened.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -52,8 +53,15 @@ class Hindsight:
     """
 
     def __init__(
-        self, replay: Replay, network: ActorCritic, judge: GoalJudge, clip_rewards: bool
+        self,
+        replay: Replay,
+        network: ActorCritic,
+        judge: GoalJudge,
+        clip_rewards: bool,
+        info_names: Sequence[str] = (),
     ) -> None:
+        """`info_names` are the numbers of `info` that `judge` needs."""
+        self._info_names = info_names
         self._replay, self._judge, self._pairs = replay, judge, goal_leaves(network.spaces)
         self._sees_reward = REWARD in network.extra_inputs
         self._reward_limit = 1 if clip_rewards else math.inf
@@ -84,12 +92,13 @@ class Hindsight:
         if not self._sees_reward:
             judged[:start] = False
         changed, real_rewards = judged & relabelled[:-1], windows.rewards[:-1]
-        raw_rewards, reached = self._judged(observations, judged, index)
+        info = {name: windows.info[name] for name in self._info_names}
+        raw_rewards, reached = self._judged(observations, info, judged, index)
         rewards = self._clipped(raw_rewards)
 
         # An ending that the goal did not cause, such as a crash, stays, and so does its penalty.
         ended = judged & windows.terminated[:-1]
-        goal_rewards, was_reached = self._judged(windows.observations, ended, index)  # real goals
+        goal_rewards, was_reached = self._judged(windows.observations, info, ended, index)
         goal_rewards = self._clipped(goal_rewards)
         failed = ended & ~(was_reached & (real_rewards >= goal_rewards - _rounding(goal_rewards)))
         penalties = failed * np.minimum(real_rewards - goal_rewards, 0)
@@ -129,7 +138,7 @@ class Hindsight:
         return np.take_along_axis(sources, leaders, axis=0)
 
     def _judged(
-        self, observations: Arrays, steps: np.ndarray, index: _EpisodeIndex
+        self, observations: Arrays, info: Arrays, steps: np.ndarray, index: _EpisodeIndex
     ) -> tuple[np.ndarray, np.ndarray]:
         """Returns the marked steps' goal rewards, and whether they end the episode at the goal."""
         rewards, reached = np.zeros(steps.shape, np.float32), np.zeros_like(steps)
@@ -137,6 +146,7 @@ class Hindsight:
             rewards[steps], terminated = self._judge(
                 [observations[achieved.name][1:][steps] for achieved, _ in self._pairs],
                 [observations[desired.name][:-1][steps] for _, desired in self._pairs],
+                {name: column[:-1][steps] for name, column in info.items()},
             )
             inferred = self._clipped(rewards[steps]) >= index.lowest_ending_reward
             reached[steps] = inferred if terminated is None else terminated

@@ -14,6 +14,7 @@ from keras_a3c.model.backend import tf
 from keras_a3c.settings.algorithm_settings import AlgorithmSettings
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.defaults import Defaults, EnvKind, resolve
+from keras_a3c.settings.limits import limits_of
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.settings.variants import ALGORITHMS
 from keras_a3c.user_code import import_variant
@@ -81,7 +82,7 @@ class Algorithm(abc.ABC):
         info_names: the keys of the environment's `info` that become columns of `steps.info`.
         search_space: what `tune` searches by default.
         replay: the replay memory, if the algorithm has one. Checkpoints include it.
-        with_penalties: takes the costs of `--constraints` off the rewards of steps. `make_batch`
+        with_penalties: takes the costs that have limits off the rewards of steps. `make_batch`
             applies it to what it returns.
         takes_constraints: False if `make_batch` cannot do that.
         policy_is_free: 0 while a warm start holds the policy or pulls it, and else 1.
@@ -111,6 +112,11 @@ class Algorithm(abc.ABC):
         return {}
 
     @classmethod
+    def goal_settings(cls, info_names: Sequence[str]) -> dict[str, Any]:
+        """Returns settings for a goal task whose `compute_reward` reads these numbers of `info`."""
+        return {}
+
+    @classmethod
     def usual_steps(cls, kind: EnvKind) -> int:
         """Returns how many steps it takes to learn an ordinary task of this kind.
 
@@ -121,7 +127,7 @@ class Algorithm(abc.ABC):
     @classmethod
     def info_columns(cls, config: ResolvedConfig) -> tuple[str, ...]:
         """Returns the names of `steps.info` in a run: `info_names`, and those that have limits."""
-        return tuple(dict.fromkeys([*cls.info_names, *config.constraints]))
+        return tuple(dict.fromkeys([*cls.info_names, *limits_of(config)]))
 
     @classmethod
     def workload(cls, config: ResolvedConfig, kind: EnvKind) -> Workload:
@@ -181,9 +187,9 @@ def resolve_run(asked: Config, kind: EnvKind) -> tuple[ResolvedConfig, type[Algo
     """Fills in the settings with their algorithm's defaults, and has the algorithm check them."""
     algorithm = find_algorithm(asked.algorithm)
     config = resolve(asked, kind, algorithm.defaults(kind))
-    if config.constraints and not algorithm.takes_constraints:
+    for bound in () if algorithm.takes_constraints else limits_of(config).values():
         raise ConfigError(
-            f"--algorithm={config.algorithm} cannot keep --constraints. Use ppo or sac."
+            f"--algorithm={config.algorithm} cannot keep {bound.flag}. Use ppo or sac."
         )
     workload = algorithm.workload(config, kind)
     if workload.steps_kept and kind.takes_turns:

@@ -75,10 +75,11 @@ def _for_vectors(kind: EnvKind) -> Defaults:
         copies = _FEWER_COPIES if kind.continuous or _is_short(config) else _COPIES
         return math.ceil(min(copies, TOTAL_AGENTS / kind.agents) / int(config.num_runners))
 
-    def average_steps(config: Any) -> int:
+    def average_steps(config: Any) -> int | None:
         """These are the runs whose greedy policy swings most from one update to the next."""
-        swings = kind.continuous or config.constraints or config.imitate
-        return 20_000 if swings and not _is_short(config) else 0
+        if _is_short(config):
+            return 0
+        return 20_000 if kind.continuous or config.imitate else None
 
     return {
         "envs_per_runner": envs_per_runner,

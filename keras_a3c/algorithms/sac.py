@@ -98,6 +98,14 @@ class SACSettings(AlgorithmSettings):
         fixed=True,
         auto=True,
     )
+    hindsight_info: tuple[str, ...] = setting(
+        parsers.names,
+        (),
+        "The numbers of info that replay keeps for compute_reward. auto: those that it reads in "
+        "random play.",
+        fixed=True,
+        auto=True,
+    )
 
 
 class SAC(Algorithm):
@@ -129,8 +137,17 @@ class SAC(Algorithm):
         }
 
     @classmethod
+    def goal_settings(cls, info_names: Sequence[str]) -> dict[str, Any]:
+        return {"hindsight_info": tuple(info_names)} if info_names else {}
+
+    @classmethod
     def usual_steps(cls, kind: EnvKind) -> int:
         return 100_000
+
+    @classmethod
+    def info_columns(cls, config: ResolvedConfig) -> tuple[str, ...]:
+        for_goals = cls.Settings(config).hindsight_info
+        return tuple(dict.fromkeys([*super().info_columns(config), *for_goals]))
 
     @classmethod
     def workload(cls, config: ResolvedConfig, kind: EnvKind) -> Workload:
@@ -208,7 +225,9 @@ class SAC(Algorithm):
         self._warm_up_deadline = math.inf if config.synchronous else time.monotonic() + seconds
 
     def use_goals(self, judge: GoalJudge) -> None:
-        self._hindsight = Hindsight(self.replay, self.network, judge, self.config.clip_rewards)
+        self._hindsight = Hindsight(
+            self.replay, self.network, judge, self.config.clip_rewards, self.settings.hindsight_info
+        )
 
     def keep_log(self, log: Steps) -> None:
         core_size = self.network.core_state(np.zeros((1, self.network.state_size))).shape[1]

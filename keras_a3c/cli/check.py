@@ -36,7 +36,7 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
 
     with contextlib.redirect_stdout(sys.stderr):  # keep the environment's prints out of the report
         plan = make_plan(config, None, None, ON_REQUEST, trust=trust)
-        more_warnings = rendering_warnings(plan.env_factory)
+        more_warnings = rendering_warnings(plan.env_factory, plan.config.runner_timeout)
     if plan.findings.lowest_reward == plan.findings.highest_reward == 0:
         more_warnings.append(
             f"Rewards are rare: there was none in {plan.findings.agent_steps:,} steps of random "

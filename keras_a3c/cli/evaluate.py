@@ -3,7 +3,6 @@
 POLICY is a run folder, an export, `random`, or a rule of your own as module:name."""
 
 import dataclasses
-import itertools
 import json
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +32,11 @@ OPTIONS = {
         AUTO,
         'Limits on numbers in info to measure, as JSON: {"lost": 0.25}. auto: those of the run.',
     ),
+    "episode_constraints": Option(
+        GENERAL_OPTIONS["episode_constraints"].parse,
+        AUTO,
+        "Likewise, limits on their sums over an episode.",
+    ),
 } | PLAYING
 
 
@@ -40,9 +44,12 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
     path, flags = single_path(positional, USAGE), with_defaults(OPTIONS, flags)
     as_json = flags.pop("json")
     from keras_a3c.evaluation.evaluate import evaluate_and_report
+    from keras_a3c.evaluation.scores import describe_repeats
 
     def report(result: "Evaluation") -> None:
-        if (count := len(result.scores)) < flags["episodes"]:
+        if result.repeats_after:
+            say(describe_repeats(result.repeats_after))
+        elif (count := len(result.scores)) < flags["episodes"]:
             say(f"Only {count:,} of {flags['episodes']:,} episodes ended. Their result:")
         _show(result, as_json)
 
@@ -50,17 +57,12 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
 
 
 def _show(result: "Evaluation", as_json: bool) -> None:
-    from keras_a3c.evaluation.baseline import describe_baseline
+    from keras_a3c.evaluation.baseline import describe_baseline, describe_faults
     from keras_a3c.evaluation.limits import describe_limit
     from keras_a3c.evaluation.outcomes import describe_outcomes
-    from keras_a3c.evaluation.scores import as_score, describe_cuts
+    from keras_a3c.evaluation.scores import as_score, describe_cuts, describe_lengths
 
     count = len(result.scores)
-    if truncated_lengths := list(itertools.compress(result.lengths, result.truncated)):
-        say(
-            f"{len(truncated_lengths)} of {count} episodes were cut off at the cap on their "
-            f"length, {max(truncated_lengths):,} steps."
-        )
     if as_json:
         summary = {"mean": result.mean, "std": result.std, "interval": result.interval}
         print(json.dumps(summary | dataclasses.asdict(result)))
@@ -80,7 +82,8 @@ def _show(result: "Evaluation", as_json: bool) -> None:
     for name, limit in result.constraints.items():
         print(describe_limit(name, limit))
     if result.baseline:
-        print(describe_baseline(result.baseline))
+        print(f"{describe_faults(result.baseline)} {describe_baseline(result.baseline)}".lstrip())
+    say(describe_lengths(result))
     if result.info:
         means = ", ".join(f"{name!r} {figure(mean)}" for name, mean in result.info.items())
         print(f"Means of the last info: {means}.")

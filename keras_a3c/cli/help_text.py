@@ -55,7 +55,7 @@ def _describe(options: Mapping[str, Option]) -> str:
     lines = []
     for name, option in options.items():
         default = "auto" if option.shown_default is AUTO else parsers.to_text(option.default)
-        flag = f"--[no]{name}" if option.parse is parsers.boolean else f"--{name}"
+        flag = f"--[no]{name}" if option.parse in parsers.BOOLEANS else f"--{name}"
         lines.append(f"  {flag} (default: {default})")
         wrapped = textwrap.fill(option.help, _WIDTH - 6, break_on_hyphens=False)
         lines.append(textwrap.indent(wrapped, " " * 6))

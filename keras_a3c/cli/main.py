@@ -10,9 +10,11 @@ from keras_a3c.cli.help_text import help_text
 from keras_a3c.cli.options import parse_command_line
 from keras_a3c.console import outlive_readers
 from keras_a3c.errors import ConfigError, ExportError, TrainingError, UserCodeError, nearest
+from keras_a3c.machine import check_platform
 from keras_a3c.model.backend import claim_process
 from keras_a3c.redaction import scrubbed
 from keras_a3c.signals import stop_signals
+from keras_a3c.storage.atomic import NoSpaceError
 from keras_a3c.user_code import one_line, user_traceback
 
 # Each module has a docstring, USAGE, OPTIONS and `run(positional, flags)`. It does its slow
@@ -38,9 +40,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         arguments = sys.argv[1:]
         outlive_readers()
     try:
+        check_platform()
         with stop_signals():
             _dispatch(list(arguments))
-    except (ConfigError, ExportError, TrainingError) as error:
+    except (ConfigError, ExportError, NoSpaceError, TrainingError) as error:
         _report(_traceback_of(error) if isinstance(error, UserCodeError) else "", str(error))
         return 2 if isinstance(error, ConfigError) else 1
     except Exception as error:

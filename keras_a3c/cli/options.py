@@ -17,7 +17,7 @@ TRUST = {
     "trust": Option(
         parsers.boolean,
         False,
-        "Import and call whatever the module:name settings of a stored run or export name.",
+        "Follow whatever code, paths, links and operations a stored run or export names.",
         section="The run",
     )
 }

@@ -1,4 +1,4 @@
-"""Draws runs' learning curves, or an episode that `evaluate --record` wrote.
+"""Draws runs' learning curves, or an episode of a log.
 
 Runs that differ only by seed form one curve with a band."""
 
@@ -18,6 +18,9 @@ OPTIONS = {
         parsers.choice("training", "evaluation"), "training", "The scores: training or evaluation."
     ),
     "episode": Option(parsers.integer(0), 0, "Which episode of a log to draw."),
+    "imitate_columns": Option(
+        parsers.json_object, {}, 'As for `train`, a log\'s own names: {"episode": "batch"}.'
+    ),
 }
 
 
@@ -35,10 +38,10 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
     if output.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
         raise ConfigError(f"--output={output}: expected a name that ends in .png, .svg or .pdf.")
     is_log = len(paths) == 1 and paths[0].is_file()
-    for name in given & ({"x", "y"} if is_log else {"episode"}):
+    for name in given & ({"x", "y"} if is_log else {"episode", "imitate_columns"}):
         raise ConfigError(f"--{name} does not apply to {'a log' if is_log else 'learning curves'}.")
     if is_log:
-        figure = episode_figure(paths[0], flags["episode"])
+        figure = episode_figure(paths[0], flags["episode"], flags["imitate_columns"])
     else:
         figure = curves_figure(paths, "step" if flags["x"] == "steps" else "seconds", flags["y"])
     with output_file("output", output) as file:

@@ -5,7 +5,7 @@ New versions are loaded as they appear. The command prints the model's URL when 
 
 from typing import Any
 
-from keras_a3c.cli.options import single_path, with_defaults
+from keras_a3c.cli.options import TRUST, single_path, with_defaults
 from keras_a3c.extras import require
 from keras_a3c.settings import parsers
 from keras_a3c.settings.option import Option
@@ -17,7 +17,7 @@ OPTIONS = {
     "model_name": Option(
         parsers.optional(parsers.text), None, "The model's name in URLs. None: the folder's name."
     ),
-}
+} | TRUST
 
 
 def run(positional: list[str], flags: dict[str, Any]) -> None:
@@ -26,4 +26,6 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
     from keras_a3c.serving.rest.server import serve
     from keras_a3c.serving.rest.source import find_source
 
-    serve(find_source(path, flags["model_name"]), flags["host"], flags["port"])
+    serve(
+        find_source(path, flags["model_name"], trust=flags["trust"]), flags["host"], flags["port"]
+    )

@@ -24,7 +24,7 @@ from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.envs.video import opengl_advice
 from keras_a3c.errors import ConfigError
-from keras_a3c.user_code import one_line
+from keras_a3c.user_code import exits_as_errors, one_line
 
 
 class Description(NamedTuple):
@@ -157,6 +157,15 @@ class EnvBatch(abc.ABC):
         return self._ledger.episode_numbers
 
     @property
+    def seated(self) -> np.ndarray:
+        """`[B]`: whether each row is in an episode, be it playing or waiting."""
+        seated = np.zeros_like(self.playing)
+        seated[[row for each in self._ledger.open_episodes.values() for row in each.live_rows]] = (
+            True
+        )
+        return seated
+
+    @property
     def copies(self) -> Sequence[Any]:
         """The single environments behind the rows, as far as they are in this process."""
         return self.envs
@@ -173,7 +182,8 @@ class EnvBatch(abc.ABC):
         limit = min(step_cap or math.inf, self.spec.factory.max_episode_length or math.inf)
         self._ledger = Ledger(copies, agents, seeds, endless=endless, step_cap=limit)
         try:
-            self._start()
+            with exits_as_errors():
+                self._start()
         except InvalidValueError as error:
             raise self._with_context(error) from None
 
@@ -186,7 +196,8 @@ class EnvBatch(abc.ABC):
         self._steps += 1
         self._ledger.begin_step()
         try:
-            return self._step(actions)
+            with exits_as_errors():
+                return self._step(actions)
         except InvalidValueError as error:
             raise self._with_context(error) from None
 
@@ -288,7 +299,7 @@ class EnvBatch(abc.ABC):
     def _with_context(self, error: InvalidValueError) -> InvalidValueError:
         """Adds to an error which environment gave the value, and when."""
         when = f"at its step {self._steps:,}" if self._steps else "at its first reset"
-        return InvalidValueError(f"{self.spec.factory.name} gave a bad value {when}: {error}")
+        return error.with_message(f"{self.spec.factory.name} gave a bad value {when}: {error}")
 
 
 def frame_rate_of(env: Any) -> float | None:

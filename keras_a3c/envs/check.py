@@ -13,8 +13,10 @@ from gymnasium import spaces
 from keras_a3c.alarm import Overdue, time_limit
 from keras_a3c.envs.batch import EnvBatch
 from keras_a3c.envs.check_goals import GoalCheck
+from keras_a3c.envs.early_endings import crash_warning
+from keras_a3c.envs.fingerprint import Fingerprint
 from keras_a3c.envs.games import OpennessCheck
-from keras_a3c.envs.info import numbers_in
+from keras_a3c.envs.info import checked_numbers
 from keras_a3c.envs.leaves import Arrays
 from keras_a3c.envs.ledger import Episode
 from keras_a3c.envs.policies import BatchActor
@@ -34,6 +36,8 @@ ONE_COPY = "Pass --envs_per_runner=1, which gives each copy a process of its own
 _FIRST_STEPS, _SECONDS_BETWEEN_YIELDS = 25, 0.1
 # An environment that plays fewer steps than this in the time allowed is too slow to test its seeds.
 _MIN_STEPS_TO_REPLAY = 40
+_MAX_STARTS = 200
+_FACTOR_FOR_LONG_GAMES = 10  # on the effort, while it is not known whether a game hides anything
 DEAR_SECONDS = 0.005  # above this cost, a step takes longer than learning from it by replay
 
 
@@ -47,6 +51,7 @@ class Effort(NamedTuple):
     fatal_steps: float
     # Where episodes are short but steps are dear, play may go on this long to find a time limit.
     seconds_for_limit: float = 0.0
+    costs: tuple[str, ...] = ()  # the names in `info` that have limits, and so have to be finite
 
 
 BEFORE_TRAINING = Effort(steps=2000, seconds=1.0, fatal_steps=_FIRST_STEPS)
@@ -66,10 +71,14 @@ class Findings:
         offered_mask: where the environment offers an action mask outside its observation.
         has_curriculum: whether the environment has `set_training_step`.
         goal_fault: why hindsight cannot use a goal task's `compute_reward`, if it cannot.
-        seat_rewards: if there are several agents, what each was paid in the steps that paid any.
-        is_open_game: whether it is a turn-based game with no chance and no hidden moves.
+        goal_info: the numbers of `info` that `compute_reward` reads.
+        seat_rewards: if there are several agents, what each was paid in each step, or NaN if
+            it was not in the game.
+        is_open_game: whether it is a turn-based game with no chance and no hidden moves. None
+            if too few games ended to tell.
         info_names: the names of the numbers that appeared in `info`.
         readings: the typical values of each Box entry of the observation that is not an image.
+        starts: of the same entries, some of the observations that began episodes.
         set_sizes: the fewest and the most rows that each `Sequence` had.
         episode_limit: the length at which episodes are cut off, if it is declared or was seen.
     """
@@ -84,12 +93,15 @@ class Findings:
     offered_mask: str | None = None
     has_curriculum: bool = False
     goal_fault: str | None = None
+    goal_info: tuple[str, ...] = ()
     seat_rewards: list[list[float]] = dataclasses.field(default_factory=list)
-    is_open_game: bool = False
+    is_open_game: bool | None = False
     info_names: set[str] = dataclasses.field(default_factory=set)
     readings: dict[str, Typical] = dataclasses.field(default_factory=dict)
+    starts: Arrays = dataclasses.field(default_factory=dict)
     set_sizes: dict[str, tuple[int, int]] = dataclasses.field(default_factory=dict)
     episode_limit: int | None = None
+    fingerprint: Fingerprint = dataclasses.field(default_factory=Fingerprint)
     warnings: Warnings = dataclasses.field(default_factory=dict)
 
     @property
@@ -133,7 +145,9 @@ def play_at_random(
             cause += ", which is --runner_timeout"
         if envs.offered_mask and not envs.description.spaces.masks:
             cause += ". If that move was illegal, pass --action_mask"
-        if (found := envs.description.spaces).picking_action and not found.picked:
+        if (found := envs.description.spaces).picking_action and not (
+            found.picked or found.acts_on_each_row
+        ):
             for each in found.sequences[:1]:
                 cause += f". If choice i means row i of {each.name}, pass --pick_from={each.name}"
         name = envs.spec.factory.name
@@ -187,7 +201,7 @@ def _play(
         if isinstance(leaf.space, spaces.Box) and leaf.size and not leaf.looks_like_picture
     }
     seen: list[Arrays] = []  # buffered, as adding in bulk is cheaper
-    sets = env_spaces.sets
+    starts: list[Arrays] = []
 
     goal_check = GoalCheck(envs) if envs.description.goals else None
     openness = OpennessCheck(envs) if envs.description.takes_turns else None
@@ -202,19 +216,19 @@ def _play(
             envs.start([seed], endless=True)
             if envs.spec.render:
                 envs.render()
-        deadline, next_yield = time.monotonic() + effort.seconds, 0.0
+        started, next_yield = time.monotonic(), 0.0
         last_rewards = np.zeros(len(envs.first), np.float32)
-        while findings.steps < 2 or (findings.steps < effort.steps and time.monotonic() < deadline):
+        while _goes_on(findings, effort, time.monotonic() - started):
             actions, playing = act(last_rewards), envs.playing.copy()
-            before = envs.observations
-            seen.append({name: before[name][playing] for name in samples})
-            for each in sets:
-                seen[-1] |= each.real_rows(before, playing)
+            before, seated = envs.observations, envs.seated
+            seen.append(env_spaces.rows_of(before, playing, samples))
+            if len(starts) < _MAX_STARTS and (first := envs.first & playing).any():
+                starts.append(env_spaces.rows_of(before, first, samples))
             for each in env_spaces.sequences:
                 sizes = [*findings.set_sizes.get(each.name, ()), *before[each.length.name][playing]]
                 findings.set_sizes[each.name] = (int(min(sizes)), int(max(sizes)))
             if openness:
-                openness.add(actions)
+                actions = openness.choose(actions)
                 findings.is_open_game = openness.is_open
             timing = findings.timing if findings.steps else Timing()
             with time_limit(timeout), timing.adding(int(playing.sum())):
@@ -224,9 +238,11 @@ def _play(
             findings.steps += 1
             findings.agent_steps += int(playing.sum())
             findings.episodes += step.episodes
-            if envs.description.agents > 1 and step.rewards.any():
-                findings.seat_rewards.append(step.rewards.tolist())
-            findings.info_names.update(*map(numbers_in, step.infos.values()))
+            if envs.description.agents > 1:
+                findings.seat_rewards.append(np.where(seated, step.rewards, np.nan).tolist())
+            findings.fingerprint.add(step, envs.observations)
+            for info in step.infos.values():
+                findings.info_names.update(checked_numbers(info, effort.costs))
             last_rewards, rewards = step.rewards, step.rewards[playing | (step.rewards != 0)]
             findings.lowest_reward = min(findings.lowest_reward, float(rewards.min()))
             findings.highest_reward = max(findings.highest_reward, float(rewards.max()))
@@ -235,9 +251,17 @@ def _play(
                 next_yield = time.monotonic() + _SECONDS_BETWEEN_YIELDS
                 yield findings
     add_to_samples()
+    findings.starts = {name: np.concatenate([each[name] for each in starts]) for name in samples}
     findings.readings = {name: sample.typical() for name, sample in samples.items() if sample.count}
     with time_limit(timeout):
         findings.goal_fault = goal_check.fault() if goal_check else None
+    findings.goal_info = goal_check.info_names if goal_check else ()
+
+
+def _goes_on(findings: Findings, effort: Effort, seconds: float) -> bool:
+    factor = _FACTOR_FOR_LONG_GAMES if findings.is_open_game is None else 1
+    has_effort_left = findings.steps < factor * effort.steps and seconds < factor * effort.seconds
+    return findings.steps < 2 or has_effort_left
 
 
 def _cut_off_at(episodes: list[Episode]) -> int | None:
@@ -264,8 +288,12 @@ def _find_time_limit(
 
 
 def _advice(findings: Findings, env_spaces: EnvSpaces) -> Warnings:
-    """Returns the warnings about an unused mask, and about seeds that do not repeat."""
+    """Returns the warnings about the rewards, an unused mask, and seeds that do not repeat."""
     advice = {}
+    if findings.highest_reward <= 0 and (
+        about_crashes := crash_warning(findings.episodes, findings.episode_limit)
+    ):
+        advice["crashes"] = about_crashes
     if findings.offered_mask and not env_spaces.masks:
         remedy = "Pass --action_mask to use it."
         if not env_spaces.maskable_actions:
@@ -274,6 +302,14 @@ def _advice(findings: Findings, env_spaces: EnvSpaces) -> Warnings:
             f"The environment has {findings.offered_mask}, which is not used, so illegal moves "
             f"will be played. {remedy}"
         )
+    for each in env_spaces.sets if env_spaces.acts_on_each_row and not env_spaces.picked else ():
+        most = findings.set_sizes[each.name][1] if each.is_sequence else each.capacity or 0
+        parts = env_spaces.most_rows_to_pick
+        if most > 1 and (most == parts or (each.is_sequence and most < parts)):
+            advice["order of rows"] = (
+                f"The order of the rows of {each.name} is not seen, so the action's parts cannot "
+                f"answer them one by one. If part i belongs to row i, pass --pick_from={each.name}."
+            )
     if findings.seed_repeats is False:
         advice["seed"] = (
             "The same seed and actions gave different episodes, so evaluation plays one copy, "

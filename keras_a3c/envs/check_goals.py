@@ -1,11 +1,15 @@
 """Checks, on the steps of random play, that `compute_reward` can stand in for `step`'s reward."""
 
+import contextlib
+import copy
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from keras_a3c.envs.batch import EnvBatch
-from keras_a3c.envs.goals import DESIRED, GoalMethods, goal_leaves, rewards_agree
+from keras_a3c.envs.goals import DESIRED, GoalMethods, Goals, as_infos, goal_leaves, rewards_agree
+from keras_a3c.envs.info import numbers_in
 from keras_a3c.envs.leaves import Arrays
 from keras_a3c.envs.ledger import Step
 from keras_a3c.user_code import one_line
@@ -26,13 +30,34 @@ class _GoalStep(NamedTuple):
     info: Any
 
 
+class _WatchedInfo(dict[Any, Any]):
+    """An `info` that adds each key that is looked up to `asked`."""
+
+    def __init__(self, info: Any, asked: set[Any]) -> None:
+        super().__init__(info)
+        self._asked = asked
+
+    def __getitem__(self, key: Any) -> Any:
+        self._asked.add(key)
+        return super().__getitem__(key)
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        self._asked.add(key)
+        return super().get(key, default)
+
+
 class GoalCheck:
-    """Collects the steps of a goal task, and then looks for what would make hindsight wrong."""
+    """Collects the steps of a goal task, and then looks for what would make hindsight wrong.
+
+    Attributes:
+        info_names: after `fault`, the numbers of `info` that `compute_reward` reads.
+    """
 
     def __init__(self, envs: EnvBatch) -> None:
         self._envs, self._methods = envs, GoalMethods(envs.description.spaces, envs.find_method)
         self._pairs = goal_leaves(envs.description.spaces)
         self._steps: list[_GoalStep] = []
+        self.info_names: tuple[str, ...] = ()
 
     def add(self, before: Arrays, playing: np.ndarray, step: Step) -> None:
         """Takes a step that was just played, with the observations and `playing` from before it."""
@@ -46,7 +71,10 @@ class GoalCheck:
                     [after[desired.name][row] for _, desired in self._pairs],
                     step.rewards[row],
                     step.terminated[row],
-                    step.infos.get(row, {}),
+                    {
+                        key: copy.copy(x) if isinstance(x, dict | np.ndarray) else x
+                        for key, x in step.infos.get(row, {}).items()
+                    },
                 )
             )
 
@@ -60,14 +88,19 @@ class GoalCheck:
                     f"{reached.name}. Give the two the same space."
                 )
         steps = self._steps * 2  # one goal alone would not show whether batches work
-        *goals, paid, terminated, _ = zip(*steps, strict=True)
+        *goals, paid, terminated, infos = zip(*steps, strict=True)
         achieved, desired, next_desired = (list(map(np.stack, zip(*g, strict=True))) for g in goals)
+        self.info_names = self._numbers_read(achieved, desired, infos)
+        numbers = list(map(numbers_in, infos))
+        kept = {
+            x: np.array([each.get(x, 0) for each in numbers], np.float32) for x in self.info_names
+        }
         try:
             rewards, next_rewards, at_goal = (
-                self._methods(achieved, goal)[0] for goal in (desired, next_desired, achieved)
+                self._methods(achieved, goal, kept)[0] for goal in (desired, next_desired, achieved)
             )
         except Exception as error:
-            return self._explain(error)
+            return self._explain(error, {name: x[:1] for name, x in kept.items()})
         paid, terminated = np.array(paid), np.array(terminated)
         # A step that sets a new goal may be paid for the old goal or for the new one.
         agree = rewards_agree(paid, rewards, terminated) | rewards_agree(
@@ -77,7 +110,7 @@ class GoalCheck:
             index = agree.argmin()
             fault = (
                 f"step paid {paid[index]:g} where compute_reward gives {rewards[index]:g}. It has "
-                "to give the same reward from the two goals alone, with an empty info, and after "
+                "to give the same reward from the two goals and the numbers in info, and after "
                 "any wrapper that changes the rewards or the goals."
             )
             if terminated[index]:
@@ -90,8 +123,21 @@ class GoalCheck:
             )
         return None
 
-    def _explain(self, error: Exception) -> str:
-        """Finds out whether a batch failed for being a batch, or for lack of `info`."""
+    def _numbers_read(
+        self, achieved: Goals, desired: Goals, infos: Sequence[Any]
+    ) -> tuple[str, ...]:
+        """A key that no step had counts too, as it may come with an event that did not occur."""
+        asked: set[Any] = set()
+        with contextlib.suppress(Exception):  # `fault` explains that
+            watched = np.array([_WatchedInfo(info, asked) for info in infos])
+            self._methods.with_infos(achieved, desired, watched)
+        names = {key for key in asked if isinstance(key, str)}.difference(*infos)
+        for info in infos:
+            names.update(numbers_in({key: info[key] for key in asked & info.keys()}))
+        return tuple(sorted(names))
+
+    def _explain(self, error: Exception, kept: Arrays) -> str:
+        """Finds out whether a batch failed for being a batch, or for lack of some `info`."""
         step = self._steps[0]
 
         def works_with(info: Any) -> bool:
@@ -101,13 +147,13 @@ class GoalCheck:
                 return False
             return True
 
-        if works_with(step.info) and not works_with({}):
+        if works_with(step.info) and not works_with(as_infos(kept, 1)[0]):
             return (
-                f"compute_reward needs info, which replay does not keep ({one_line(error)}). Put "
-                "what it needs into achieved_goal."
+                f"compute_reward needs more of info than its single numbers, which replay keeps as "
+                f"floats ({one_line(error)}). Put what it needs into achieved_goal."
             )
         return (
             f"compute_reward has to take a batch of goals, and return a reward for each "
             f"({one_line(error)}). Compute along the last axis, as in np.linalg.norm("
-            "achieved_goal - desired_goal, axis=-1)."
+            "achieved_goal - desired_goal, axis=-1). Its info is then an array of dicts."
         )

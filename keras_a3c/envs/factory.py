@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import importlib.util
 import inspect
 import json
 from collections.abc import Callable, Mapping
@@ -19,7 +20,7 @@ from keras_a3c.redaction import PLACEHOLDER
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.parsers import to_text
 from keras_a3c.settings.resolved import ResolvedConfig
-from keras_a3c.user_code import import_user_module, one_line
+from keras_a3c.user_code import exits_as_errors, import_user_module, one_line
 
 EnvFn = Callable[..., Any]  # returns one of the kinds of environment in `batch_kinds.py`
 OLD_GYM = (
@@ -117,7 +118,7 @@ class EnvFactory:
             kwargs["render_mode"] = "rgb_array"
         if self.is_atari_id and to_be_made_grey == atari.EXACT_GREY_SCREEN:
             kwargs["obs_type"] = "grayscale"
-        with atari.unclipped_rewards():
+        with atari.unclipped_rewards(), exits_as_errors():
             return self.function(**kwargs)
 
     def explain(self, error: Exception) -> str:
@@ -171,6 +172,9 @@ def _find(config: Config | ResolvedConfig, env_fn: EnvFn | None) -> EnvFactory:
             return EnvFactory(config.env_id, factory, config.env_kwargs)
         known = [*gymnasium.registry, *dir(module)]
     if name not in gymnasium.registry:
+        if (games := _pettingzoo_ids()) and name in games:
+            return EnvFactory(config.env_id, games[name], config.env_kwargs)
+        known += games
         other_ways = (
             f" If a package registers it, write package:{name}, as in highway_env:highway-v0. For "
             "one of your own, write module:Id or module:function."
@@ -178,6 +182,19 @@ def _find(config: Config | ResolvedConfig, env_fn: EnvFn | None) -> EnvFactory:
         hint = nearest(name, known) + ("" if ":" in config.env_id else other_ways)
         raise ConfigError(f"Unknown environment {config.env_id!r}.{hint}")
     return EnvFactory(config.env_id, _make_function(name), config.env_kwargs)
+
+
+def _pettingzoo_ids() -> dict[str, EnvFn]:
+    """Returns a function for each id in PettingZoo's registry, in parallel form if it has one."""
+    if not importlib.util.find_spec("pettingzoo"):
+        return {}
+    import pettingzoo
+
+    return {
+        name: functools.partial(pettingzoo.make, kind, spec)
+        for kind in ("aec", "parallel")
+        for name, spec in getattr(pettingzoo, f"{kind}_registry", {}).items()
+    }
 
 
 def _make_function(registered_id: str) -> EnvFn:
@@ -219,7 +236,9 @@ def client_environment(config: ResolvedConfig) -> dict[str, Any]:
             f"Unless {env_id} is a registered id, it is a factory: call it with env_kwargs."
         )
     if PLACEHOLDER in str(kwargs):
-        notes.append(f"A secret was left out of env_kwargs. Put it in the place of {PLACEHOLDER}.")
+        notes.append(
+            f"env_kwargs has {PLACEHOLDER} for each value that could be a secret. Fill it in."
+        )
     if config.previous_reward:
         notes.append(
             "Send the reward since the last action as `reward`, and 0 when an episode starts."

@@ -5,7 +5,8 @@ The observation is a Dict with `achieved_goal` and `desired_goal`. The environme
 """
 
 import contextlib
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,9 @@ from keras_a3c.envs.validation import InvalidValueError
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
 
 Goals = Sequence[np.ndarray]  # a batch of goals, as an array `[N, ...]` for each of their leaves
-# Takes achieved and desired goals. Returns the rewards `[N]`, and whether each pair ends the
-# episode, or None if the environment does not say.
-GoalJudge = Callable[[Goals, Goals], tuple[np.ndarray, np.ndarray | None]]
+# Takes achieved and desired goals, and `[N]` for each number of `info` that is kept. Returns the
+# rewards `[N]`, and whether each pair ends the episode, or None if the environment does not say.
+GoalJudge = Callable[[Goals, Goals, Mapping[str, np.ndarray]], tuple[np.ndarray, np.ndarray | None]]
 
 
 def goal_leaves(spaces: EnvSpaces) -> list[tuple[Leaf, Leaf]]:
@@ -50,12 +51,19 @@ class GoalMethods:
         self._compute_reward = find_method("compute_reward")
         self._compute_terminated = find_method("compute_terminated")
 
-    def __call__(self, achieved: Goals, desired: Goals) -> tuple[np.ndarray, np.ndarray | None]:
+    def __call__(
+        self, achieved: Goals, desired: Goals, info: Mapping[str, np.ndarray] = {}
+    ) -> tuple[np.ndarray, np.ndarray | None]:
         """Raises `InvalidValueError` unless `compute_reward` gives each goal a finite number."""
+        return self.with_infos(achieved, desired, as_infos(info, len(achieved[0])))
+
+    def with_infos(
+        self, achieved: Goals, desired: Goals, infos: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """Does the same with an array of dicts, which is how `compute_reward` is given `info`."""
         count = len(achieved[0])
         if len(achieved) == achieved[0].ndim == 1:  # a lone number, as Stable-Baselines3 passes it
             achieved, desired = [achieved[0][:, None]], [desired[0][:, None]]
-        infos = np.array([{} for _ in range(count)])  # replay keeps no `info`
         rewards = self._compute_reward(*self._nested(achieved, desired), infos)
         if (rewards := np.asarray(rewards, np.float32)).size != count:
             raise InvalidValueError(f"it returned shape {rewards.shape} for {count} goals")
@@ -92,3 +100,15 @@ class GoalMethods:
             return map_structure(lambda path, _: by_path[path].copy(), self._space[key])
 
         return [nest(ACHIEVED, achieved), nest(DESIRED, desired)]
+
+
+def as_infos(columns: Mapping[str, np.ndarray], count: int) -> np.ndarray:
+    """Returns an `info` for each row. In a column's name, a `/` joins the keys of nested dicts."""
+    infos: list[dict[str, Any]] = [{} for _ in range(count)]
+    for name, column in columns.items():
+        *outer, key = name.split("/")
+        for info, value in zip(infos, column.tolist(), strict=True):
+            functools.reduce(lambda inner, each: inner.setdefault(each, {}), outer, info)[key] = (
+                value
+            )
+    return np.array(infos)

@@ -1,13 +1,16 @@
 """Reads the `info` that an environment returns."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
+from keras_a3c.envs.validation import FLOAT32_MAX, InvalidValueError
+
 _MAX_MAGNITUDE = 1e300  # larger numbers are dropped, so that sums stay finite
 _MAX_NAMES = 1000
+_ABSENT = object()
 
 
 def lives_in(info: Mapping[Any, Any]) -> int:
@@ -16,18 +19,40 @@ def lives_in(info: Mapping[Any, Any]) -> int:
     return int(lives) if isinstance(lives, (int, np.integer)) else 0
 
 
-def numbers_in(info: Mapping[Any, Any], prefix: str = "") -> dict[str, float]:
-    """Returns the finite numbers in an `info`, by name. Nested keys are joined by `/`."""
+def numbers_in(
+    info: Mapping[Any, Any], prefix: str = "", *, only_finite: bool = True
+) -> dict[str, float]:
+    """Returns the numbers in an `info`, by name. Nested keys are joined by `/`."""
     found: dict[str, float] = {}
     for key, value in info.items():
         if isinstance(value, np.ndarray | np.generic) and value.size == 1:
             value = value.item()
         if isinstance(value, (float, int, numbers.Real)):  # the plain types first, for speed
-            if -_MAX_MAGNITUDE < value < _MAX_MAGNITUDE:  # type: ignore[operator]
+            if -_MAX_MAGNITUDE < value < _MAX_MAGNITUDE or (  # type: ignore[operator]
+                isinstance(value, float) and not only_finite
+            ):
                 found[f"{prefix}{key}"] = float(value)
         elif isinstance(value, Mapping):
-            found |= numbers_in(value, f"{prefix}{key}/")
+            found |= numbers_in(value, f"{prefix}{key}/", only_finite=only_finite)
     return found
+
+
+def checked_numbers(info: Mapping[Any, Any], used: Collection[str]) -> dict[str, float]:
+    """Returns `numbers_in(info)`. A name in `used` may be absent, or else has to be finite."""
+    found = numbers_in(info)
+    for name in used:
+        is_usable = abs(found.get(name, np.inf)) <= FLOAT32_MAX
+        if not is_usable and (value := _look_up(info, name)) is not _ABSENT:
+            raise InvalidValueError(f"info[{name!r}] is {value!r:.60}, and not a finite number")
+    return found
+
+
+def _look_up(info: Mapping[Any, Any], name: str) -> Any:
+    """Returns an entry of `info`, or `_ABSENT`. In `name`, a `/` joins the keys of nested dicts."""
+    key, _, rest = name.partition("/")
+    if name not in info and isinstance(info.get(key), Mapping):
+        return _look_up(info[key], rest)
+    return info.get(name, _ABSENT)
 
 
 def by_row(infos: Mapping[Any, Any], size: int) -> list[dict[Any, Any]]:

@@ -25,16 +25,24 @@ class Episode(NamedTuple):
     info: dict[str, float]  # the numbers in its last `info`
     seed: int | None = None  # what `reset` was given. Only evaluation fills this in
     cut: bool = False  # whether evaluation ended it, because it had no limit and might be endless
-    # Only evaluation fills these in, on request: the mean over steps of some numbers in `info`, and
-    # every step, as columns by name.
+    # Only evaluation fills these in, on request: of some numbers in `info`, the mean over steps and
+    # the sum for each agent, and every step as columns by name.
     step_means: Mapping[str, float] = {}
+    sums: Mapping[str, float] = {}
     steps: Mapping[str, np.ndarray] = {}
-    returns: tuple[float, ...] = ()  # by seat, if there are several. An absent agent's is 0
+    returns: tuple[float | None, ...] = ()  # by seat, if there are several. None for an absent one
     infos: tuple[dict[str, float], ...] = ()  # likewise, the numbers in each seat's last `info`
     seat: int | None = None  # against an opponent: the policy's seat, whose return is the score
+    last_reward: float = 0.0  # the part of `score` that its last step paid
+    # Only evaluation on a single copy fills these in: a hash of the first observation, and how many
+    # episodes the copy had played before. They show where recorded data repeats.
+    opening: int | None = None
+    position: int | None = None
 
     def for_seat(self, seat: int) -> "Episode":
-        return self._replace(score=self.returns[seat], info=self.infos[seat], seat=seat)
+        score = self.returns[seat]
+        assert score is not None
+        return self._replace(score=score, info=self.infos[seat], seat=seat)
 
 
 class Step(NamedTuple):
@@ -188,13 +196,18 @@ class Ledger:
         if self._agents == 1:  # averaging one row would slow down a large batch of short episodes
             [(row, info)] = rows.items()
             score, truncated = self.returns.item(row), self.truncated.item(row)
-            return Episode(episode.number, score, length, truncated, numbers_in(info))
+            fields = episode.number, score, length, truncated, numbers_in(info)
+            return Episode(*fields, last_reward=self.rewards.item(row))
         first_row = min(rows) // self._agents * self._agents
         seats = range(first_row, first_row + self._agents)
         infos, means = tuple(numbers_in(rows.get(row, {})) for row in seats), Means()
         for info in infos:
             means.add(info)
-        returns = tuple(self.returns.item(row) if row in rows else 0.0 for row in seats)
-        score, truncated = math.fsum(returns) / len(rows), bool(self.truncated[list(rows)].any())
+        returns = tuple(self.returns.item(row) if row in rows else None for row in seats)
+        score, truncated = (
+            math.fsum(filter(None, returns)) / len(rows),
+            bool(self.truncated[list(rows)].any()),
+        )
         episode_fields = episode.number, score, length, truncated, means.result()
-        return Episode(*episode_fields, returns=returns, infos=infos)
+        last_reward = float(self.rewards[list(rows)].mean())
+        return Episode(*episode_fields, returns=returns, infos=infos, last_reward=last_reward)

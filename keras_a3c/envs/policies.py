@@ -23,12 +23,9 @@ class Opposition(NamedTuple):
     """Who plays against a policy, which takes one seat in each episode."""
 
     policy: BatchPolicy  # takes every other seat
-    seats: Sequence[int]  # by episode, the seat that is left to the policy that it opposes
-
-    @classmethod
-    def in_turn(cls, policy: BatchPolicy, numbers: Sequence[int], seats: int) -> "Opposition":
-        """Leaves each seat in turn, given the numbers that the episodes have in their series."""
-        return cls(policy, [number % seats for number in numbers])
+    # By episode, its number in a series. The opposed policy takes the seats in turn, of those that
+    # have an agent when the episode begins.
+    turns: Sequence[int]
 
 
 class BatchActor:
@@ -39,6 +36,9 @@ class BatchActor:
     Args:
         seed_of: maps an episode's number to the seed of the policy's generator. By default that is
             the seed that the episode's `reset` was given.
+
+    Attributes:
+        seats: by episode, the seat that an opposition has left to the policy.
     """
 
     def __init__(
@@ -49,7 +49,7 @@ class BatchActor:
         opposition: Opposition | None = None,
     ) -> None:
         self._policy, self._envs, self._seed_of = policy, envs, seed_of or envs.seed_of
-        self._opposition = opposition
+        self._opposition, self.seats = opposition, dict[int, int]()
         self._states: dict[int, Any] = {}  # by row
         self._generators: dict[int, np.random.Generator] = {}
         self._unseen_rewards: Any = 0  # by row, from the second call on
@@ -78,8 +78,12 @@ class BatchActor:
         envs, rows = self._envs, np.flatnonzero(self._envs.playing).tolist()
         if self._opposition is None:
             return [(self._policy, rows)]
-        opponent, seats = self._opposition
-        own = [r for r in rows if seats[envs.episode_numbers[r]] == r % envs.description.agents]
+        (opponent, turns), agents = self._opposition, envs.description.agents
+        for row in rows:
+            if (number := int(envs.episode_numbers[row])) not in self.seats:
+                seated = np.flatnonzero(envs.seated.reshape(-1, agents)[row // agents])
+                self.seats[number] = int(seated[turns[number] % len(seated)])
+        own = [row for row in rows if self.seats[envs.episode_numbers[row]] == row % agents]
         return [(self._policy, own), (opponent, [row for row in rows if row not in own])]
 
     def _ask(self, policy: BatchPolicy, rows: list[int], observations: Arrays) -> Arrays:

@@ -40,9 +40,14 @@ def describe_reading(
     reading |= {leaf.name: "a mask of the allowed actions" for leaf in model.masks}
     reading |= {leaf.name: _describe_action(leaf) for leaf in model.actions}
     if (picked := model.picked) and (action := model.picking_action):
-        which = (
-            "which are" if picked.capacity == action.space.n else f"the first {picked.capacity:,}"
-        )
+        is_whole = picked.capacity == model.most_rows_to_pick
+        which = "which are" if is_whole else f"the first {picked.capacity:,}"
+        if model.acts_on_each_row:
+            which = (
+                "whose parts answer"
+                if is_whole
+                else f"whose first {picked.capacity:,} parts answer"
+            )
         reading[action.name] += f", {which} the rows of {picked.name}"
     return reading
 
@@ -72,7 +77,7 @@ def _table_hint(leaf: Leaf, model: EnvSpaces) -> str:
 
 
 def _may_be_picked_from(model: EnvSpaces, rows: int | None, is_sequence: bool) -> bool:
-    if model.picked or not (action := model.picking_action):
+    if model.picked or model.acts_on_each_row or not (action := model.picking_action):
         return False
     others = action.space.n - (rows or 0)
     return bool(others >= 0 and (is_sequence or others <= _MAX_OTHER_CHOICES))

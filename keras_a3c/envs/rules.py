@@ -13,7 +13,7 @@ from keras_a3c.envs.leaves import MASK_KEY, Arrays, Leaf, map_structure
 from keras_a3c.envs.policies import INFO
 from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.errors import ConfigError, UserCodeError
-from keras_a3c.user_code import one_line
+from keras_a3c.user_code import exits_as_errors, one_line
 
 
 def extra_parameters(rule: Callable[..., Any]) -> set[str]:
@@ -44,10 +44,11 @@ class RulePolicy:
     ) -> tuple[Arrays, list[Any]]:
         allowed = self._spaces.allowed(observations) if self._spaces.masks else None
         try:
-            rules = [self._for_new_episode() if state is None else state for state in states]
-            answers = [
-                self._ask(rule, observations, allowed, row) for row, rule in enumerate(rules)
-            ]
+            with exits_as_errors():
+                rules = [self._for_new_episode() if state is None else state for state in states]
+                answers = [
+                    self._ask(rule, observations, allowed, row) for row, rule in enumerate(rules)
+                ]
         except Exception as error:
             raise UserCodeError(f"The rule {self._name} failed: {one_line(error)}") from error
         actions = {leaf.name: self._checked(leaf, answers) for leaf in self._spaces.actions}

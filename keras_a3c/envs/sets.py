@@ -27,6 +27,7 @@ from keras_a3c.errors import ConfigError
 from keras_a3c.settings.option import AUTO
 
 DEFAULT_SET_SIZE = 128
+MAX_GROWN_SET_SIZE = 4096  # a run that chooses `max_set_size` itself lets it grow up to this
 Rows = tuple[np.ndarray, ...]  # one observation of a set: an array `[n, ...]` for each feature
 
 
@@ -52,7 +53,7 @@ class RowSet:
         sequence: the set's space, or None for a table.
         capacity: the most rows that it may have, and how many a batch is padded to. With None there
             is no limit, and a batch is padded to its longest.
-        fills_choices: whether it is picked from, by an action that has no other choices.
+        fills_action: whether it is picked from, by an action that has no other choices or parts.
     """
 
     name: str
@@ -60,7 +61,7 @@ class RowSet:
     features: tuple[Leaf, ...]
     sequence: spaces.Sequence | None
     capacity: int | None
-    fills_choices: bool = False
+    fills_action: bool = False
 
     @classmethod
     def of_sequence(cls, path: Path, sequence: spaces.Sequence) -> Self:
@@ -167,7 +168,7 @@ class RowSet:
     @property
     def too_many(self) -> str:
         """Words that follow "which is" in an error, for a number of rows past the capacity."""
-        if self.fills_choices:
+        if self.fills_action:
             return f"more than the action's {self.capacity:,} choices, which bound --max_set_size"
         return f"more than --max_set_size={self.capacity}"
 
@@ -175,7 +176,9 @@ class RowSet:
         """Raises `InvalidValueError` if a length is past the capacity."""
         longest = int(lengths.max(initial=1))
         if self.capacity and longest > self.capacity:
-            raise InvalidValueError(f"{self.name} has {longest:,} rows, which is {self.too_many}")
+            error = InvalidValueError(f"{self.name} has {longest:,} rows, which is {self.too_many}")
+            error.rows_needed = None if self.fills_action else longest
+            raise error
         return self.capacity or longest
 
 

@@ -109,19 +109,44 @@ class EnvSpaces:
 
     @functools.cached_property
     def picked(self) -> RowSet | None:
-        """The set whose rows are the first choices of `picking_action`."""
+        """The set whose rows are the first choices, or the first parts, of `picking_action`."""
         return next((each for each in self.sets if each.name == self._picked_name), None)
 
     @property
     def picked_sequence(self) -> RowSet | None:
-        """The set that is picked from, if it is one that may lack some of those rows."""
-        return self.picked if self.picked and self.picked.is_sequence else None
+        """The set of which one row is picked, if it is one that may lack some of those rows."""
+        is_sequence = self.picked and self.picked.is_sequence
+        return self.picked if is_sequence and not self.acts_on_each_row else None
 
     @property
     def picking_action(self) -> Leaf | None:
-        """The part of the action that can pick a row: its only Discrete, if that starts at 0."""
-        found = [leaf for leaf in self.actions if isinstance(leaf.space, spaces.Discrete)]
-        return found[0] if len(found) == 1 and found[0].space.start == 0 else None
+        """The leaf of the action that can belong to a set's rows.
+
+        That is its only Discrete, if that starts at 0. With no Discrete, it is its only array.
+        """
+        if found := [leaf for leaf in self.actions if isinstance(leaf.space, spaces.Discrete)]:
+            return found[0] if len(found) == 1 and found[0].space.start == 0 else None
+        arrays = [leaf for leaf in self.actions if leaf.shape]
+        return arrays[0] if len(arrays) == 1 else None
+
+    @property
+    def acts_on_each_row(self) -> bool:
+        """Whether `picking_action` has a part for each row, and not a choice of one row."""
+        return bool(self.picking_action and self.picking_action.shape)
+
+    @property
+    def most_rows_to_pick(self) -> int:
+        """How many choices or parts `picking_action` has, or 0 if there is none."""
+        if (action := self.picking_action) is None:
+            return 0
+        return int(action.shape[0] if action.shape else action.space.n)
+
+    def rows_of(self, observations: Arrays, chosen: np.ndarray, names: Collection[str]) -> Arrays:
+        """Returns the `chosen` observations' arrays by name. A set gives all its rows, unpadded."""
+        rows = {name: observations[name][chosen] for name in names}
+        for each in self.sets:
+            rows |= each.real_rows(observations, chosen)
+        return rows
 
     @property
     def restricts_choices(self) -> bool:
@@ -134,7 +159,8 @@ class EnvSpaces:
         rows = []
         for leaf in self.maskable_actions:
             choices = np.arange(leaf.choices()[0].sum(), dtype=np.int32)
-            count = self.picked.capacity if self.picked and leaf is self.picking_action else 0
+            is_picking = leaf is self.picking_action and not self.acts_on_each_row
+            count = self.picked.capacity if self.picked and is_picking else 0
             rows.append(np.where(choices < (count or 0), choices, -1))
         return np.concatenate(rows)
 
@@ -251,21 +277,21 @@ class EnvSpaces:
             return
         if (action := self.picking_action) is None:
             raise ConfigError(
-                "--pick_from needs an action with exactly one Discrete, which starts at 0, but the "
-                f"action space is {self.action_space}."
+                "--pick_from needs an action with exactly one Discrete, which starts at 0, or else "
+                f"with exactly one array, but the action space is {self.action_space}."
             )
-        choices = int(action.space.n)
+        choices, noun = self.most_rows_to_pick, "part" if self.acts_on_each_row else "choice"
         size = min(options.max_set_size or choices, choices)
         self.sequences = [
-            dataclasses.replace(each, capacity=size, fills_choices=size == choices)
+            dataclasses.replace(each, capacity=size, fills_action=size == choices)
             if each.name == self._picked_name
             else each
             for each in self.sequences
         ]
         if self.picked and (rows := self.picked.capacity or 0) > choices:
             raise ConfigError(
-                f"--pick_from needs a choice for each row, but {self.picked.name} has {rows:,} "
-                f"rows, and {action.name} has {choices:,} choices."
+                f"--pick_from needs a {noun} for each row, but {self.picked.name} has {rows:,} "
+                f"rows, and {action.name} has {choices:,} {noun}s."
             )
 
     def _check_masks(self) -> None:

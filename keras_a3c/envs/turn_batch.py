@@ -1,15 +1,22 @@
 """A batch of PettingZoo `AECEnv`s, whose agents take turns. A row is one seat of one copy."""
 
+import collections
+import contextlib
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from keras_a3c.envs.batch import Description
 from keras_a3c.envs.leaves import MASK_KEY
 from keras_a3c.envs.team_batch import TeamBatch, entry_for
-from keras_a3c.envs.validation import InvalidValueError
+from keras_a3c.envs.validation import InvalidValueError, checked_reward
+
+_LEAVE = (
+    "Begin step with `if self.terminations[agent] or self.truncations[agent]: return "
+    "self._was_dead_step(action)`"
+)
 
 
 class TurnBatch(TeamBatch):
@@ -17,6 +24,9 @@ class TurnBatch(TeamBatch):
 
     A move may pay or end any seat. A seat's `first` comes with its first turn, and while it waits
     it shows an observation from an earlier turn.
+
+    As in PettingZoo's own loop, a seat is told everything through `last()` when its turn comes,
+    which includes the empty turn with which it leaves.
     """
 
     def _describe(self) -> Description:
@@ -32,75 +42,114 @@ class TurnBatch(TeamBatch):
     def _start(self) -> None:
         self._movers: dict[int, int] = {}  # by copy, the row whose turn it is
         self._yet_to_move: set[int] = set()  # rows
+        self._has_rewards = self._has_paid = False  # in `rewards`, and through `last()`
         super()._start()
 
     def _reset_copy(self, copy: int, seed: int | None) -> None:
         (env := self.envs[copy]).reset(seed=seed)
-        if all(_has_ended(env, agent) for agent in env.agents):
+        if (turn := _next_turn(env, [], observe=False)) is None:
             raise InvalidValueError(
                 "no agent can move after reset. If a deal decides the game, deal again"
             )
-        self._begin_turn(copy, _next_to_move(env))
+        self._begin_turn(copy, turn)
+        self._ledger.returns[self._movers[copy]] += turn.reward
 
     def _step_copy(self, copy: int, actions: Mapping[str, np.ndarray]) -> None:
-        """A seat that has ended may still be paid, until it leaves `agents` or the game is over."""
         env, ledger, mover = self.envs[copy], self._ledger, self._movers[copy]
         episode = ledger.open_episodes[copy]
         self.spec.heartbeat.beat()
         env.step(self._reader.spaces.action_at(actions, mover))
         ledger.playing[mover] = False
         # These are copied, because the turn with which an agent leaves clears its entries.
-        rewards, infos = dict(env.rewards), dict(env.infos)
-        terminations, truncations = dict(env.terminations), dict(env.truncations)
-        at_cap, present = ledger.is_at_step_cap(episode), list(env.agents)
-        goes_on = not (at_cap or all(terminations.get(a) or truncations.get(a) for a in present))
-        next_agent = _next_to_move(env) if goes_on else None
-        staying = env.agents if goes_on else ()
+        rewards, owed, infos = dict(env.rewards), dict(env._cumulative_rewards), dict(env.infos)
+        leaving: list[_Turn] = []
+        turn = _next_turn(env, leaving, observe=not ledger.endless)  # training would not use it
+        goes_on = turn is not None and not ledger.is_at_step_cap(episode)
+        # A wrapper may have begun another game, in which the seats that left play on.
+        staying, last_turns = set(env.agents if turn else ()), {x.agent: x for x in leaving}
+        paid = collections.defaultdict[Any, float](float)
+        for each in filter(None, [*leaving, turn]):
+            paid[each.agent] += each.reward
         seated = {self._agents[row % len(self._agents)]: row for row in episode.live_rows}
         for agent, row in seated.items():
-            flags, info = (False, False), infos.get(agent) or {}
-            if agent not in staying:
-                flags = terminations.get(agent, False), truncations.get(agent, False)
-            self._record(row, rewards.get(agent, 0), *flags, info)
-            if agent not in present and not ledger.truncated[row]:  # it has left without a flag
-                ledger.terminated[row] = True
-            elif agent in present and not (goes_on or ledger.endless):  # training would not use it
-                self._observe(row, env.observe(agent), info, final=True)
-        if goes_on:
-            self._begin_turn(copy, next_agent)
-        self._pay_absent(copy, rewards, seated.keys())
+            if agent not in paid and not (goes_on and agent in staying):  # it gets no further turn
+                paid[agent] = owed.get(agent, rewards.get(agent, 0))
+            if agent in staying:
+                self._record(row, paid[agent], False, False, infos.get(agent) or {})
+                if not (goes_on or ledger.endless):
+                    self._observe(row, env.observe(agent), infos.get(agent) or {}, final=True)
+            elif last := last_turns.get(agent):
+                self._record(row, paid[agent], last.terminated, last.truncated, last.info)
+                if not ledger.endless:
+                    self._observe(row, last.observation, last.info, final=True)
+            else:  # it has left with no turn
+                is_cut = bool(env.truncations.get(agent))
+                self._record(row, paid[agent], not is_cut, is_cut, infos.get(agent) or {})
+        if turn and goes_on:
+            self._begin_turn(copy, turn)
+        self._pay_absent(copy, paid, seated.keys())
+        self._has_rewards = self._has_rewards or any(rewards.values())
+        self._has_paid = self._has_paid or any(paid.values()) or any(owed.values())
+        if self._has_rewards and not (goes_on or self._has_paid):
+            raise InvalidValueError(
+                "its rewards never reach last(), through which PettingZoo pays. End step with "
+                "`self._accumulate_rewards()`"
+            )
 
-    def _begin_turn(self, copy: int, agent: Any) -> None:
+    def _begin_turn(self, copy: int, turn: "_Turn") -> None:
         """Seats any new agents, and lets the one whose turn it is play."""
         env, ledger = self.envs[copy], self._ledger
-        mover, live_rows = self._row(copy, agent), ledger.open_episodes[copy].live_rows
-        self._observe(mover, env.observe(agent), _info_of(env, agent))
+        mover, live_rows = self._row(copy, turn.agent), ledger.open_episodes[copy].live_rows
+        self._observe(mover, turn.observation, turn.info)
         for each in env.agents:
             if (row := self._row(copy, each)) not in live_rows and not _has_ended(env, each):
                 ledger.join(row)
                 ledger.first[row] = ledger.playing[row] = False
                 self._yet_to_move.add(row)
                 self._latest[row] = self._latest[mover]
-        if mover not in live_rows:
-            raise InvalidValueError(f"agent_selection is {agent!r}, which is not in agents")
         self._movers[copy], ledger.playing[mover] = mover, True
         ledger.first[mover] = mover in self._yet_to_move
         self._yet_to_move.discard(mover)
 
 
-def _next_to_move(env: Any) -> Any:
-    """Returns the agent that moves next, after the empty turns with which others leave the game."""
-    turns_to_leave = len(env.agents)
-    while _has_ended(env, agent := env.agent_selection):
-        if not turns_to_leave:
-            raise InvalidValueError(
-                f"the agent {agent!r} has ended, but keeps its turn. Begin step with `if "
-                "self.terminations[agent] or self.truncations[agent]: return "
-                "self._was_dead_step(action)`"
-            )
-        env.step(None)
-        turns_to_leave -= 1
-    return agent
+class _Turn(NamedTuple):
+    """An agent, and what `last()` returned in its turn."""
+
+    agent: Any
+    observation: Any
+    reward: float
+    terminated: Any
+    truncated: Any
+    info: Any
+
+
+def _next_turn(env: Any, leaving: list[_Turn], *, observe: bool) -> _Turn | None:
+    """Returns the next move's turn, or None if the game is over.
+
+    The empty turns before it are played and added to `leaving`, with an observation if `observe`.
+    A game that is over need not let its agents leave.
+    """
+    while env.agents:
+        agent = env.agent_selection
+        is_over = all(_has_ended(env, each) for each in env.agents)
+        has_left = any(each.agent == agent for each in leaving)
+        if agent not in env.agents or (has_left and _has_ended(env, agent)):
+            if is_over:
+                return None
+            if agent not in env.agents:
+                raise InvalidValueError(f"agent_selection is {agent!r}, which is not in agents")
+            raise InvalidValueError(f"the agent {agent!r} has ended, but keeps its turn. {_LEAVE}")
+        is_observed = observe or not _has_ended(env, agent)
+        observation, reward, terminated, truncated, info = (
+            env.last() if is_observed else env.last(False)
+        )
+        turn = _Turn(agent, observation, checked_reward(reward), terminated, truncated, info or {})
+        if not (terminated or truncated):
+            return turn
+        leaving.append(turn)
+        with contextlib.suppress(Exception) if is_over else contextlib.nullcontext():
+            env.step(None)
+    return None
 
 
 def _has_ended(env: Any, agent: Any) -> bool:

@@ -19,7 +19,18 @@ Warnings = dict[str, str]
 
 
 class InvalidValueError(ValueError):
-    """A value that is not finite, or does not fit its space. Trying again would not help."""
+    """A value that is not finite, or does not fit its space. Trying again would not help.
+
+    Attributes:
+        rows_needed: if the fault is only that a set has more rows than `max_set_size`, how many.
+    """
+
+    rows_needed: int | None = None
+
+    def with_message(self, message: str) -> "InvalidValueError":
+        error = InvalidValueError(message)
+        error.rows_needed = self.rows_needed
+        return error
 
 
 class OutsideSpaceError(InvalidValueError):

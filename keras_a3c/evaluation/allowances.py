@@ -5,6 +5,7 @@ depends on the clock would make the run unrepeatable.
 """
 
 import time
+from collections.abc import Callable
 
 from keras_a3c.evaluation.schedule import fixed_interval
 from keras_a3c.settings.resolved import ResolvedConfig
@@ -19,7 +20,7 @@ _INTERVAL_SHARE = 0.1
 # A short run's allowances are scaled up until its test gets this much, though in steps never more
 # than the run has trained.
 _MIN_TEST_SECONDS, _MIN_TEST_STEPS = 0.5, 2000
-# Under `--constraints`, evaluations and final comparisons get this many times their share. The best
+# Once a limit binds, evaluations and final comparisons get this many times their share. The best
 # policy is just inside its limits, and telling that apart from just outside takes many episodes.
 _FACTOR_WITH_LIMITS = 5
 _FACTOR_IN_GAMES = 4  # where an evaluation also has two matches
@@ -33,12 +34,17 @@ class Allowances:
     """
 
     def __init__(
-        self, config: ResolvedConfig, first_step: int, first_second: float, *, only_to_finish: bool
+        self,
+        config: ResolvedConfig,
+        first_step: int,
+        first_second: float,
+        limits_bind: Callable[[], bool],
+        *,
+        only_to_finish: bool,
     ) -> None:
         self._in_steps, self._has_interval = config.synchronous, fixed_interval(config) is not None
         self._start = self._last_evaluation = self._now(first_step)
-        self._factor = _FACTOR_WITH_LIMITS if config.constraints else 1
-        self._factor *= _FACTOR_IN_GAMES if config.opponent else 1
+        self._limits_bind, self._is_game = limits_bind, bool(config.opponent)
         if only_to_finish:
             self._start -= first_step if self._in_steps else first_second
 
@@ -55,6 +61,12 @@ class Allowances:
 
     def test(self, step: int) -> float:
         return self._allowance(_TEST_SHARE, step)
+
+    @property
+    def _factor(self) -> int:
+        if self._is_game:
+            return _FACTOR_IN_GAMES
+        return _FACTOR_WITH_LIMITS if self._limits_bind() else 1
 
     def _allowance(self, share: float, step: int) -> float:
         trained = self._now(step) - self._start

@@ -1,12 +1,16 @@
 """Compares a policy's scores with those of a baseline on the same seeds."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from keras_a3c.console import figure, with_interval
-from keras_a3c.estimates import paired_difference, sign_flip_p_value
+from keras_a3c.envs.early_endings import leads_only_by_crashing
+from keras_a3c.envs.ledger import Episode
+from keras_a3c.estimates import differences, paired_difference, sign_flip_p_value
+from keras_a3c.evaluation.limits import measure_limits
+from keras_a3c.settings.limits import Bound
 
 # A little under 5%, so that two equal policies are told apart no more often than that.
 _P_CLEAR = 0.04
@@ -20,8 +24,10 @@ class Baseline:
         mean: the baseline's mean score.
         difference: the policy's mean score minus the baseline's.
         interval: the difference's 95% interval. None if it was the same on every seed.
-        wins: the share of the seeds on which the policy scored higher.
+        wins, ties: the shares of the seeds on which the policy scored higher, and the same.
         clear: whether the difference is more than chance explains.
+        broken_limits: the names of the limits that the baseline clearly breaks.
+        leads_by_crashing: the baseline scores higher only because it crashes sooner.
     """
 
     name: str
@@ -30,6 +36,9 @@ class Baseline:
     interval: tuple[float, float] | None
     wins: float
     clear: bool
+    ties: float = 0.0
+    broken_limits: list[str] = dataclasses.field(default_factory=list)
+    leads_by_crashing: bool = False
 
     @property
     def is_beaten(self) -> bool:
@@ -38,23 +47,55 @@ class Baseline:
     @property
     def judgement(self) -> str:
         """The verb of a sentence that begins with the policy, and ends with the baseline."""
-        if self.difference <= 0:
-            return "does not beat"
-        return "clearly beats" if self.clear else "does not clearly beat"
+        if self.difference > 0:
+            return "clearly beats" if self.clear else "does not clearly beat"
+        if self.broken_limits or self.leads_by_crashing:  # a higher score does not make it better
+            return "scores no more than"
+        return "is clearly worse than" if self.clear else "does not beat"
 
 
-def compare(scores: Sequence[float], name: str, its_scores: Sequence[float]) -> Baseline:
-    """A t-test alone is too quick to call a few episodes, or skewed scores, clear."""
-    gap, gaps = paired_difference(scores, its_scores), np.subtract(scores, its_scores)
-    clear = gap.p_value <= _P_CLEAR and sign_flip_p_value(gaps) <= _P_CLEAR
-    wins = float(np.mean(gaps > 0))
-    return Baseline(name, float(np.mean(its_scores)), gap.value, gap.interval, wins, clear)
+def compare(
+    episodes: Sequence[Episode],
+    name: str,
+    its_episodes: Sequence[Episode],
+    limits: Mapping[str, Bound] = {},
+    gamma: float = 1.0,
+) -> Baseline | None:
+    """Compares the episodes that have the same number and seed. Returns None if there are none.
+
+    A t-test alone is too quick to call a few episodes, or skewed scores, clear.
+    """
+    its_by_seed = {(each.number, each.seed): each for each in its_episodes}
+    own = [each for each in episodes if (each.number, each.seed) in its_by_seed]
+    if not (its := [its_by_seed[each.number, each.seed] for each in own]):
+        return None
+    scores, its_scores = ([each.score for each in side] for side in (own, its))
+    gap, gaps = paired_difference(scores, its_scores), differences(scores, its_scores)
+    return Baseline(
+        name,
+        float(np.mean(its_scores)),
+        gap.value,
+        gap.interval,
+        wins=float(np.mean(gaps > 0)),
+        clear=gap.p_value <= _P_CLEAR and sign_flip_p_value(gaps) <= _P_CLEAR,
+        ties=float(np.mean(gaps == 0)),
+        broken_limits=[key for key, x in measure_limits(its, limits).items() if x.is_broken],
+        leads_by_crashing=leads_only_by_crashing(its, own, gamma),
+    )
+
+
+def describe_faults(result: Baseline) -> str:
+    """Returns the sentences that say why the baseline's score is no fair mark, or else ""."""
+    faults = [f"breaks the limit on {name!r}" for name in result.broken_limits]
+    faults += ["scores more only because it crashes sooner"] * result.leads_by_crashing
+    return f"The baseline, {result.name}, {' and '.join(faults)}." if faults else ""
 
 
 def describe_baseline(result: Baseline) -> str:
+    ties = f", and level in {result.ties:.0%}" if result.ties else ""
     return (
         f"The policy {result.judgement} {result.name}, which scores {figure(result.mean)} on the "
         f"same seeds. The difference is {'clear' if result.clear else 'within noise'}: "
         f"{with_interval(result.difference, result.interval)}. The policy is ahead in "
-        f"{result.wins:.0%} of the episodes."
+        f"{result.wins:.0%} of the episodes{ties}."
     )

@@ -10,17 +10,21 @@ from keras_a3c.console import say
 from keras_a3c.evaluation.allowances import Allowances
 from keras_a3c.evaluation.averaging import averaged
 from keras_a3c.evaluation.baseline import compare
-from keras_a3c.evaluation.best import BestPolicy
+from keras_a3c.evaluation.best import BestPolicy, Tested
 from keras_a3c.evaluation.evaluators import Evaluators
 from keras_a3c.evaluation.game_selection import GameSelection
 from keras_a3c.evaluation.league import League
+from keras_a3c.evaluation.repeats import count_shared, once_each, period_of
 from keras_a3c.evaluation.rounds import Procedure
 from keras_a3c.evaluation.schedule import EvaluationSchedule, fixed_interval
 from keras_a3c.evaluation.scores import collect
 from keras_a3c.evaluation.selection import Candidate, Selection
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.runtime.pool import POLL_SECONDS
+from keras_a3c.settings.limits import limits_of
 from keras_a3c.settings.resolved import ResolvedConfig
+
+_AVERAGE_STEPS_UNDER_LIMITS = 20_000  # a greedy policy swings as the multipliers move
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,12 +36,16 @@ class TrainerHooks:
         save_as_best: stores a candidate as the run's best policy.
         interrupted: returns whether to stop waiting for the evaluator.
         while_waiting: does other work while the evaluator plays what may be the run's last round.
+        limits_bind: returns whether some limit has been broken in the run so far.
+        holds_policy: returns whether the policy is still a clone, or as it was loaded.
     """
 
     record: Callable[[Candidate], None]
     save_as_best: Callable[[Candidate], None]
     interrupted: Callable[[], bool]
     while_waiting: Callable[[], object]
+    limits_bind: Callable[[], bool] = bool
+    holds_policy: Callable[[], bool] = bool
 
 
 class TrainingEvaluation:
@@ -71,14 +79,23 @@ class TrainingEvaluation:
     ) -> None:
         self._unaveraged, self._baseline = unaveraged, baseline
         self._config, self._evaluator, self._best, self._hooks = config, evaluator, best, hooks
-        self._schedule = EvaluationSchedule(config, initial.weights.step)
+        self._schedule = EvaluationSchedule(config, initial.weights.step, hooks.limits_bind)
         self._allowances = Allowances(
-            config, initial.weights.step, initial.seconds, only_to_finish=only_to_finish
+            config,
+            initial.weights.step,
+            initial.seconds,
+            hooks.limits_bind,
+            only_to_finish=only_to_finish,
         )
         self._selection = (
             GameSelection(config, resumed_best, league)
             if league
-            else Selection(config, resumed_best, in_full=bool(fixed_interval(config)))
+            else Selection(
+                config,
+                resumed_best,
+                in_full=bool(fixed_interval(config)),
+                limits_bind=hooks.limits_bind,
+            )
         )
         self._latest, self._saved = initial, resumed_best
         self._procedure: Procedure[None] | None = None  # None unless a round is being played
@@ -101,7 +118,9 @@ class TrainingEvaluation:
         if self._evaluator is None:
             return
         if step > (latest := self._latest.weights).step:
-            average = averaged(latest, weights, config.average_steps, self._unaveraged)
+            if (horizon := config.average_steps) is None:
+                horizon = _AVERAGE_STEPS_UNDER_LIMITS if self._hooks.limits_bind() else 0
+            average = averaged(latest, weights, horizon, self._unaveraged)
             self._latest = Candidate(average, seconds)
         self._receive(0.0)
         if not config.synchronous:
@@ -155,16 +174,44 @@ class TrainingEvaluation:
             if len(last.episodes) > played_before:
                 self._hooks.record(last)
             if not last.confirmation:  # the test also gets what the comparisons do not spend
-                test += min(comparison, selection.unspent)
+                left = min(comparison, selection.unspent) + comparison
                 if selection.best is not last:
                     yield from selection.reconsider(comparison)
-                test += comparison if selection.best is last else selection.unspent
+                    left -= comparison - selection.unspent
+                if self._may_try_sampling():
+                    yield from self._try_sampling(left)
+                    left = selection.unspent
+                test += left
             self._save_best()
-        episodes = yield from selection.test(test)
-        self._best.record_test(result := collect(episodes, self._config.constraints))
-        if self._baseline and (its := (yield from selection.play_baseline(episodes))):
-            beside = compare(result.scores, self._baseline, collect(its).scores)
-            self._best.test = dataclasses.replace(result, baseline=beside)
+        yield from self._test(test)
+
+    def _may_try_sampling(self) -> bool:
+        """A clone's noise is there only to explore, so it is no part of that policy."""
+        is_clone = self._config.imitate and self._hooks.holds_policy()
+        return self._config.greedy is None and not (self._config.opponent or is_clone)
+
+    def _try_sampling(self, allowance: float) -> Procedure[None]:
+        """Training improves the policy that samples, whose greedy version may be far worse."""
+        sampling = Candidate(self._latest.weights, self._latest.seconds, samples=True)
+        yield from self._selection.try_sampling(sampling, allowance)
+        if self._selection.best is sampling:
+            self._hooks.record(sampling)
+
+    def _test(self, allowance: float) -> Procedure[None]:
+        """Tests the best policy, and has the baseline play the same episodes."""
+        selection, limits = self._selection, limits_of(self._config)
+        episodes = yield from selection.test(allowance)
+        assert selection.best is not None
+        choosing = [*selection.best.episodes, *selection.best.confirmation]
+        episodes = once_each(episodes, period := period_of([*choosing, *episodes]))
+        reused = count_shared(episodes, choosing, period) if period else 0
+        result = dataclasses.replace(collect(episodes, limits), repeats_after=period)
+        self._best.record_test(Tested(result, episodes, reused))
+        if self._baseline:
+            its = yield from selection.play_baseline(episodes)
+            beside = compare(episodes, self._baseline, its, limits, self._config.gamma)
+            result = dataclasses.replace(result, baseline=beside)
+            self._best.record_test(Tested(result, episodes, reused))
 
     def _record_pending(self) -> None:
         """Records the pending evaluation, if it has ended."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,9 +24,10 @@ from keras_a3c.seeds import Stream, derive_seeds, seeded_globals
 from keras_a3c.serving.loading import StoredPolicy
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.defaults import ONE_SEAT
+from keras_a3c.settings.limits import Limits, limits_of
 from keras_a3c.settings.option import AUTO
 from keras_a3c.settings.parsers import integer, json_object, parse_flag, to_text
-from keras_a3c.settings.policy_names import RANDOM, is_rule
+from keras_a3c.settings.policy_names import RANDOM, names_path
 from keras_a3c.settings.resolved import GENERAL_OPTIONS, ResolvedConfig
 
 
@@ -36,9 +38,10 @@ class Match(NamedTuple):
     factory: EnvFactory
     seeds: list[int]
     copies: int
-    limits: dict[str, float]
+    limits: Limits
     opponent: PolicySource | None = None
     has_default_opponent: bool = False  # then `opponent` plays only if the seats take turns
+    gamma: float = 1.0  # that a stored policy was trained with
 
     def opposition(self, description: Description) -> Opposition | None:
         """Loads the opponent, if the environment is to have one."""
@@ -50,7 +53,7 @@ class Match(NamedTuple):
             raise ConfigError(ONE_SEAT)
         self.opponent.check_fits(self.factory.name, description.spaces)
         policy = self.opponent.load(description.spaces)
-        return Opposition.in_turn(policy, range(len(self.seeds)), description.agents)
+        return Opposition(policy, range(len(self.seeds)))
 
 
 def find_match(
@@ -70,7 +73,7 @@ def find_match(
     config: Config | ResolvedConfig
     if source.stored:
         config = _settings_for_play(source.stored, env_fn, overrides)
-        source = dataclasses.replace(source, greedy=config.greedy)
+        source = dataclasses.replace(source, greedy=config.greedy is not False)
         copies = copies_to_evaluate(config.envs_per_runner, len(seeds))
         remedy = (
             "This policy was trained on an env_fn that cannot be imported, so it was not "
@@ -86,7 +89,8 @@ def find_match(
     name = RANDOM if (is_default := config.opponent is AUTO) else config.opponent
     opponent = find_policy("opponent", name, trust=trust) if name else None
     factory = find_env(config, env_fn)
-    return Match(source, factory, seeds, copies, config.constraints, opponent, is_default)
+    gamma = config.gamma if source.stored else 1.0
+    return Match(source, factory, seeds, copies, limits_of(config), opponent, is_default, gamma)
 
 
 @contextlib.contextmanager
@@ -129,24 +133,29 @@ def _settings_for_play(
         overrides.setdefault("env_kwargs", {})
     elif "env_kwargs" in overrides:
         given = parse_flag("env_kwargs", json_object, overrides["env_kwargs"])
-        secrets = {key for key, value in config.env_kwargs.items() if PLACEHOLDER in str(value)}
-        # If only the missing secrets are given, the other stored arguments are kept.
-        if given and given.keys() <= secrets:
-            overrides["env_kwargs"] = config.env_kwargs | given
+        overrides["env_kwargs"] = config.env_kwargs | given
+    # A limit that is given in one form replaces a stored limit on that name in the other.
+    for flag, other in itertools.permutations(("constraints", "episode_constraints")):
+        given = parse_flag(flag, json_object, overrides.get(flag))
+        kept = {name: x for name, x in getattr(config, other).items() if name not in given}
+        config = dataclasses.replace(config, **{other: kept})  # type: ignore[arg-type]
     config = dataclasses.replace(config, **overrides)
     if env_fn is None and "env_id" not in overrides:
         stored.check_code(config, "env_id")
     if "opponent" not in overrides:
-        stored.check_code(config, "opponent")
         name = config.opponent or RANDOM
-        if name != RANDOM and not (is_rule(name) or Path(name).exists()):
+        if name != PLACEHOLDER:
+            stored.check_code(config, "opponent")
+        if names_path("opponent", name) and not Path(name).exists():
+            known = "another policy" if name == PLACEHOLDER else name
             raise ConfigError(
-                f"This policy was scored against {name}, which is not here. Pass "
+                f"This policy was scored against {known}, which is not here. Pass "
                 "--opponent=random, or another policy."
             )
     if missing := {key: v for key, v in config.env_kwargs.items() if PLACEHOLDER in str(v)}:
         raise ConfigError(
-            f"The environment needs a secret, which an export leaves out. Put it in the place of "
-            f"{PLACEHOLDER}, and pass --env_kwargs={shlex.quote(to_text(missing))}."
+            "The environment needs a secret, or an argument that could be one, which an export "
+            f"leaves out. Put it in the place of {PLACEHOLDER}, and pass "
+            f"--env_kwargs={shlex.quote(to_text(missing))}."
         )
     return config

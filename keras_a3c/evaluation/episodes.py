@@ -1,5 +1,6 @@
 """Plays whole episodes with any policy, on a batch of environments."""
 
+import zlib
 from collections.abc import Generator, Sequence
 
 import numpy as np
@@ -50,12 +51,18 @@ def play_episodes(
         envs.start(seeds, endless=False, step_cap=step_cap)
         act = BatchActor(policy, envs, opposition=opposition)
         rewards = np.zeros(len(envs.first), np.float32)
-        notes = NoteTaker(envs, wanted or Wanted(), opposition.seats if opposition else None)
+        notes = NoteTaker(envs, wanted or Wanted(), act.seats if opposition else None)
+        openings: dict[int, int] = {}  # by episode
+        is_single_copy = len(envs.first) == envs.description.agents
         while envs.playing.any():
+            if is_single_copy and (number := envs.episode_numbers.max()) not in openings:
+                shown = b"".join(array.tobytes() for array in envs.observations.values())
+                openings[number] = zlib.crc32(shown)
             step = notes.step(act(rewards))
             rewards = step.rewards
             for episode in step.episodes:
                 cut = episode.truncated and episode.length == step_cap
                 if opposition:
-                    episode = episode.for_seat(opposition.seats[episode.number])
-                yield episode._replace(seed=envs.seed_of(episode.number), cut=cut)
+                    episode = episode.for_seat(act.seats[episode.number])
+                seed, opening = envs.seed_of(episode.number), openings.pop(episode.number, None)
+                yield episode._replace(seed=seed, cut=cut, opening=opening)

@@ -8,12 +8,14 @@ from typing import Any
 
 from keras_a3c.console import figure, say, warn
 from keras_a3c.envs.factory import EnvFn
+from keras_a3c.envs.games import cut_off_warning
 from keras_a3c.envs.ledger import Episode
 from keras_a3c.envs.sets import SetOptions
 from keras_a3c.errors import ConfigError
 from keras_a3c.evaluation.baseline import compare
 from keras_a3c.evaluation.environment import Match, find_match, opened
 from keras_a3c.evaluation.policy_source import find_policy
+from keras_a3c.evaluation.repeats import once_each, period_of
 from keras_a3c.evaluation.scores import Evaluation, collect
 from keras_a3c.logs.recording import check_recordable, write_episodes
 from keras_a3c.progress import Progress
@@ -36,6 +38,7 @@ def evaluate(
     pick_from: str | None = None,
     max_set_size: int | None = None,
     constraints: dict[str, float] | None = None,
+    episode_constraints: dict[str, float] | None = None,
     baseline: PathLike | Callable[..., Any] | None = None,
     opponent: PathLike | Callable[..., Any] | None = None,
     record: PathLike | None = None,
@@ -51,13 +54,14 @@ def evaluate(
         greedy: whether to take the most likely action, or to sample. By default, as it was saved.
         checkpoint: for a run folder, `best` or `latest`.
         env_id, env_kwargs, env_fn: another environment with the same spaces. By default the
-            run's own environment, with its `eval_env_kwargs`.
+            run's own environment, with its `eval_env_kwargs`. Unless `env_id` names another one,
+            `env_kwargs` changes only the arguments that it names.
         max_episode_length: by default the run's or the environment's limit. With neither, an
             episode that seems to be endless is cut, and `Evaluation.cut` says so.
         action_mask: whether to use the environment's mask. By default, if the policy takes one.
         pick_from, max_set_size: as in training. They keep random play, and check a rule, to the
             rows that a set has. A stored policy has its own.
-        constraints: limits on numbers in `info` to measure. By default the run's.
+        constraints, episode_constraints: limits to measure, as in training. By default the run's.
         baseline: another policy, which plays the same seeds. See `Evaluation.baseline`.
         opponent: the policy that takes a game's other seats, or "none" to score a team. By default
             the run's, and for a rule in a turn-based game random play.
@@ -95,13 +99,14 @@ def evaluate_and_report(
     match = find_match(policy, **options)
     rival = None if baseline is None else find_policy("baseline", baseline, trust=options["trust"])
     played: list[Episode] = []
-    comparison = None
+    comparison, period = None, None
     try:
         with _recording(record, played):
-            for episode in _play(match, record=record is not None):
-                played.append(episode)
+            period = _play(match, played, record=record is not None)
         for name in match.limits.keys() - {name for each in played for name in each.step_means}:
             warn(f"No step had info[{name!r}], so it counts as 0.")
+        if played[0].seat is not None and (about_games := cut_off_warning(played)):
+            warn(about_games)
         if rival:
             say(f"Playing the baseline, {rival.name}, on the same seeds.")
             mask = match.factory.action_mask or match.source.needs_mask
@@ -109,29 +114,38 @@ def evaluate_and_report(
             if rival.stored:
                 options_of_rival = SetOptions.of(rival.stored.info.config)
                 factory = dataclasses.replace(factory, set_options=options_of_rival)
-            its = collect(_play(match._replace(source=rival, factory=factory, limits={})))
-            comparison = compare(collect(played).scores, rival.name, its.scores)
+            its: list[Episode] = []
+            seeds = match.seeds[:period]
+            _play(match._replace(source=rival, factory=factory, seeds=seeds), its)
+            comparison = compare(played, rival.name, its, match.limits, match.gamma)
     finally:
         if played:
-            result = collect(played, match.limits)
+            result = collect(once_each(played, period), match.limits)
             opponent = match.opponent.name if match.opponent and result.seats else None
-            report(dataclasses.replace(result, baseline=comparison, opponent=opponent))
+            report(
+                dataclasses.replace(
+                    result, baseline=comparison, opponent=opponent, repeats_after=period
+                )
+            )
 
 
-def _play(match: Match, *, record: bool = False) -> Iterator[Episode]:
-    """Yields each episode as it ends."""
+def _play(match: Match, played: list[Episode], *, record: bool = False) -> int | None:
+    """Adds each episode to `played` as it ends. Returns the period of any data that repeats."""
     with opened(match, record=record) as player:
         description = player.envs.description
         if record:
             check_recordable(description.spaces)
         policy = match.source.load(description.spaces)
         opposition = match.opposition(description)
-        if description.fixed_copies or match.copies > 1:
+        if has_probed := bool(description.fixed_copies or match.copies > 1):
             player.detect_sequential(policy, match.seeds)
         with Progress(len(match.seeds), "episodes") as progress:
-            for count, episode in enumerate(player.play(policy, match.seeds, opposition), start=1):
-                progress.show(count, f"last score {episode.score:g}")
-                yield episode
+            for episode in player.play(policy, match.seeds, opposition):
+                played.append(episode)
+                progress.show(len(played), f"last score {episode.score:g}")
+        if (period := period_of(played)) and not has_probed:
+            player.detect_sequential(policy, match.seeds)
+        return period if player.sequential else None
 
 
 @contextlib.contextmanager

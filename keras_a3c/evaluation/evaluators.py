@@ -1,6 +1,8 @@
 """Gives each round to the evaluator. A long one that the trainer waits for gets every core."""
 
+from keras_a3c.console import warn
 from keras_a3c.evaluation.rounds import RoundResult
+from keras_a3c.runtime.failures import WorkerFailure
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.runtime.pool import Pool
 
@@ -25,12 +27,20 @@ class Evaluators:
         sharing = min(self._wanted, task.end - task.first) if on_every_core else 1
         while len(self._pool) < sharing:
             self._pool.add(f"evaluator {len(self._pool) + 1}")
+        # The baseline plays a run's last round. If it fails, the policy is still exported.
+        self._pool.replaces_workers = not task.of_baseline
         self._pool.runtime.publish(request._replace(task=task._replace(evaluators=sharing)))
         self._pool.fill(1)
 
     def result(self, timeout: float) -> RoundResult | None:
         """Returns the round's result, if it is there within `timeout`."""
-        if not (parts := self._pool.take_from_each(timeout)):
+        try:
+            parts = self._pool.take_from_each(timeout)
+        except WorkerFailure as failure:
+            cause = f"The baseline could not be played: the evaluator {failure.cause.rstrip('.')}."
+            warn(f"{cause}\n{failure.details}".rstrip())
+            return RoundResult([], 0.0, 0.0)
+        if not parts:
             return None
         result = RoundResult(
             sorted(episode for part in parts for episode in part.episodes),

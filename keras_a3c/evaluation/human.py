@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from keras_a3c.envs.batch import EnvBatch
+from keras_a3c.envs.check import BEFORE_TRAINING, Findings, play_at_random
 from keras_a3c.envs.leaves import Arrays, Leaf
 from keras_a3c.envs.ledger import Episode
 from keras_a3c.envs.policies import BatchActor, Opposition
@@ -41,19 +42,20 @@ def play_human(name: str, **options: Any) -> Iterator[Episode]:
             )
         person, policy = Person(envs), match.source.load(envs.description.spaces)
         for number, seed in enumerate(match.seeds):
-            seat = number % seats
-            print(f"Game {number + 1}. You have seat {seat + 1} of {seats}. Type q to quit.")
             try:
-                game = _play_game(envs, seed, person, Opposition(policy, [seat]))
+                game = _play_game(envs, seed, person, Opposition(policy, [number]))
             except _Quit:
                 return
             yield game._replace(number=number)
 
 
 def _play_game(envs: EnvBatch, seed: int, person: "Person", opposition: Opposition) -> Episode:
-    [seat] = opposition.seats
+    [number] = opposition.turns
     with seeded_globals(seed):
         envs.start([seed], endless=False)
+        seated = np.flatnonzero(envs.seated).tolist()
+        seat = seated[number % len(seated)]
+        print(f"Game {number + 1}. You have seat {seat + 1} of {len(seated)}. Type q to quit.")
         act = BatchActor(person, envs, opposition=opposition)
         step = envs.step(act(np.zeros(len(envs.first), np.float32)))
         while True:
@@ -65,10 +67,16 @@ def _play_game(envs: EnvBatch, seed: int, person: "Person", opposition: Oppositi
 
 
 def _rendering_text(match: Match) -> Match:
-    """Returns the match with an environment that renders text, if it can."""
+    """Returns the match with an environment that renders text, if it can.
+
+    That text may show the other seats' cards, so it is used only in a game that hides nothing.
+    """
+    findings = Findings()
     with opened(match) as player:
         modes = getattr(player.envs.envs[0], "metadata", {}).get("render_modes", ())
-    if _TEXT_MODE not in modes or not match.factory.takes_render_mode:
+        if _TEXT_MODE in modes and match.factory.takes_render_mode:
+            list(play_at_random(player.envs, 0, BEFORE_TRAINING, None, findings))
+    if not findings.is_open_game:
         return match
     kwargs = match.factory.kwargs | {"render_mode": _TEXT_MODE}
     return match._replace(factory=dataclasses.replace(match.factory, kwargs=kwargs))

@@ -29,11 +29,11 @@ def points_of(games: Sequence[Episode]) -> Estimate:
     Args:
         games: in groups with one seed, in each of which the policy takes every seat once.
     """
-    returns = np.array([game.returns for game in games])
-    seats = returns.shape[1]
-    leads = np.array([game.score for game in games]) - returns.mean(axis=1)
-    if (decided := np.ptp(returns, axis=1) > 0).any():
-        leads /= np.abs(returns - returns.mean(axis=1, keepdims=True)).max(axis=1)[decided].mean()
+    returns = np.array([game.returns for game in games], float)  # an absent seat is NaN
+    seats, means = returns.shape[1], np.nanmean(returns, axis=1)
+    leads = np.array([game.score for game in games]) - means
+    if (decided := np.nanmax(returns, axis=1) > np.nanmin(returns, axis=1)).any():
+        leads /= np.nanmax(np.abs(returns - means[:, None]), axis=1)[decided].mean()
     return Estimate.of_mean(0.5 + leads.reshape(-1, seats).mean(axis=1) / 2)
 
 

@@ -1,13 +1,14 @@
 """Notes what happens in the steps of evaluation episodes, for limits and for `--record`."""
 
 import collections
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from keras_a3c.envs.batch import EnvBatch
-from keras_a3c.envs.info import numbers_in
+from keras_a3c.envs.info import checked_numbers, numbers_in
 from keras_a3c.envs.leaves import Arrays
 from keras_a3c.envs.ledger import Episode, Step
 from keras_a3c.envs.sets import Rows
@@ -19,7 +20,7 @@ from keras_a3c.logs.set_columns import as_columns
 class Wanted(NamedTuple):
     """What to add to each `Episode`."""
 
-    step_means: Collection[str] = ()  # the names in `info`
+    costs: Collection[str] = ()  # the names in `info` whose means and sums are wanted
     steps: bool = False
 
 
@@ -39,7 +40,9 @@ class _Note(NamedTuple):
 class NoteTaker:
     """Steps a batch, and adds what is wanted to the episodes that end."""
 
-    def __init__(self, envs: EnvBatch, wanted: Wanted, seats: Sequence[int] | None = None) -> None:
+    def __init__(
+        self, envs: EnvBatch, wanted: Wanted, seats: Mapping[int, int] | None = None
+    ) -> None:
         """`seats` has, for each episode against an opponent, the one seat to take note of."""
         self._seats = seats
         self._envs, self._wanted, self._time = envs, wanted, 0
@@ -57,13 +60,14 @@ class NoteTaker:
         observations = envs.observations
         step = envs.step(actions)
         for row in rows:
+            checked_numbers(info := step.infos.get(row, {}), self._wanted.costs)
             note = _Note(
                 row % envs.description.agents,
                 self._time,
                 step.rewards[row],
                 step.terminated[row],
                 step.truncated[row],
-                numbers_in(step.infos.get(row, {})),
+                numbers_in(info, only_finite=False),
                 [array[row] for array in arrays],
                 [each.unpadded(observations, row) for each in self._sequences],
             )
@@ -98,12 +102,17 @@ class NoteTaker:
             return episode
         infos = [note.info for note in notes]
         # A number counts as 0 in a step that lacks it. One that no step has is left out.
-        means = {
-            name: sum(values) / len(notes)
-            for name in self._wanted.step_means
+        totals = {
+            name: math.fsum(values)
+            for name in self._wanted.costs
             if (values := [info[name] for info in infos if name in info])
         }
-        return episode._replace(step_means=means, steps=self._table(notes) if self._leaves else {})
+        agents = len({note.agent for note in notes})
+        return episode._replace(
+            step_means={name: total / len(notes) for name, total in totals.items()},
+            sums={name: total / agents for name, total in totals.items()},
+            steps=self._table(notes) if self._leaves else {},
+        )
 
     def _table(self, notes: list[_Note]) -> Arrays:
         agents, times, rewards, terminated, truncated, infos, arrays, sets = zip(
@@ -123,5 +132,5 @@ class NoteTaker:
             columns.TRUNCATED: truncated,
         }
         for name in dict.fromkeys(name for info in infos for name in info):
-            table[columns.INFO_PREFIX + name] = [info.get(name, np.nan) for info in infos]
+            table[columns.INFO_PREFIX + name] = [str(info.get(name, "")) for info in infos]
         return {name: np.asarray(column) for name, column in table.items()}

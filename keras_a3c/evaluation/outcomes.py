@@ -4,6 +4,7 @@ import collections
 import dataclasses
 from collections.abc import Sequence
 
+from keras_a3c.envs.games import is_unfinished
 from keras_a3c.envs.ledger import Episode
 
 _MIN_REPEATS = 5  # before it is pointed out that players who never sample may repeat a game
@@ -11,22 +12,26 @@ _MIN_REPEATS = 5  # before it is pointed out that players who never sample may r
 
 @dataclasses.dataclass(frozen=True)
 class Outcomes:
-    """How a policy's games in one seat ended."""
+    """How a policy's games in one seat ended. An `unfinished` one was truncated with no winner."""
 
     wins: int = 0
     draws: int = 0
     losses: int = 0
+    unfinished: int = 0
 
     @property
     def games(self) -> int:
-        return self.wins + self.draws + self.losses
+        return self.wins + self.draws + self.losses + self.unfinished
 
 
 def outcome_of(episode: Episode) -> str:
     """Names a field of `Outcomes`. The highest return wins, unless every seat has it."""
-    if episode.score < max(episode.returns):
+    if is_unfinished(episode):
+        return "unfinished"
+    returns = [each for each in episode.returns if each is not None]
+    if episode.score < max(returns):
         return "losses"
-    return "wins" if episode.score > min(episode.returns) else "draws"
+    return "wins" if episode.score > min(returns) else "draws"
 
 
 def count_outcomes(episodes: Sequence[Episode]) -> list[Outcomes]:
@@ -47,7 +52,9 @@ def describe_outcomes(seats: Sequence[Outcomes], lengths: Sequence[int], opponen
         if each.games
     )
     sentence = f"Against {opponent}, {'; '.join(counts)}."
-    is_alike = all(
+    if unfinished := sum(each.unfinished for each in seats):
+        sentence += f" {unfinished:,} games were truncated with no winner, and are no draws."
+    is_alike = not unfinished and all(
         each.games in dataclasses.astuple(each) and len(set(lengths[seat :: len(seats)])) == 1
         for seat, each in enumerate(seats)
     )

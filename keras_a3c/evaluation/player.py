@@ -28,12 +28,13 @@ class EpisodePlayer:
         sequential: whether an episode depends on the episodes that its copy played before, as in
             an environment that steps through recorded data. Parallel copies would then all play
             the first day of the data, so a single copy plays every episode, in order.
+        position: how many episodes the batch has played since it was made.
     """
 
     def __init__(self, envs: EnvBatch, seed: int, wanted: Wanted | None = None) -> None:
         """`seed` is the seed that `random` and `np.random` had when `envs` was made."""
         self.envs, self._seed, self._is_open = envs, seed, True
-        self.sequential, self._wanted = False, wanted
+        self.sequential, self.position, self._wanted = False, 0, wanted
         # None until an episode has reached `STEP_CAP`, and so shown whether long episodes end.
         self._step_cap: int | None = None
 
@@ -85,7 +86,7 @@ class EpisodePlayer:
         self.close()
         with seeded_globals(self._seed):
             spec = dataclasses.replace(self.envs.spec, children=NewChildren(), **changes)
-            self.envs, self._is_open = open_batch(spec), True
+            self.envs, self._is_open, self.position = open_batch(spec), True, 0
 
     def _play_in_parallel(
         self, policy: BatchPolicy, opposition: Opposition | None, unplayed: dict[int, int]
@@ -129,9 +130,12 @@ class EpisodePlayer:
         """Plays the episodes in `seeds`, which maps each episode's number to its seed."""
         numbers, episode_seeds = list(seeds), list(seeds.values())
         if opposition:
-            opposition = opposition._replace(seats=[opposition.seats[each] for each in numbers])
+            opposition = opposition._replace(turns=[opposition.turns[each] for each in numbers])
         played = episodes.play_episodes(
             policy, self.envs, episode_seeds, step_cap, self._wanted, opposition
         )
         with contextlib.closing(played):
-            yield from (episode._replace(number=numbers[episode.number]) for episode in played)
+            for episode in played:
+                position = None if episode.opening is None else self.position
+                self.position += 1
+                yield episode._replace(number=numbers[episode.number], position=position)

@@ -46,10 +46,14 @@ class PolicySource:
             raise ConfigError(
                 f"{env_name} has {found}, but the policy {self.name} needs {trained}."
             )
-        picked = self.stored.info.spaces.picked_sequence if self.stored else None
-        if picked and not (
-            found.picked
-            and (found.picked.name, found.picked.capacity) == (picked.name, picked.capacity)
+        picked = self.stored.info.spaces.picked if self.stored else None
+        if (
+            picked
+            and picked.is_sequence
+            and not (
+                found.picked
+                and (found.picked.name, found.picked.capacity) == (picked.name, picked.capacity)
+            )
         ):
             raise ConfigError(
                 f"The policy {self.name} needs --pick_from={picked.name} and "
@@ -82,4 +86,4 @@ def find_policy(flag: str, value: Any, checkpoint: str = "best", *, trust: bool)
     if name == HUMAN:
         raise ConfigError(f"A person can only be the --opponent of `play`, and not --{flag} here.")
     stored = open_policy(name, checkpoint, trust=trust)
-    return PolicySource(name, stored=stored, greedy=stored.info.config.greedy)
+    return PolicySource(name, stored=stored, greedy=stored.info.greedy)

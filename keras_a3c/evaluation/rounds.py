@@ -26,10 +26,12 @@ class Round(NamedTuple):
     stream: Stream
     first: int
     end: int
-    fixed_so_far: int = 0  # the most fixed episodes that any policy has played
+    # In recorded data, the stream's first episode is at this position or, for the policy, later.
+    start: int = 0
     may_end_run: bool = False  # it tries for `stop_at_score`
     evaluators: int = 1  # how many share the episodes
     of_baseline: bool = False  # the run's baseline plays, in place of the weights
+    samples: bool = False  # the policy samples its actions, in a run that left `greedy` open
 
 
 class RoundResult(NamedTuple):
@@ -66,11 +68,14 @@ class Budget:
         total: int,
         *,
         may_end_run: bool = False,
+        samples: bool = False,
     ) -> Procedure[None]:
         """Extends `episodes` to `total` in one round, even if that exceeds the budget."""
         if len(episodes) >= (total := total + -total % self.group):
             return
-        task = Round(stream, len(episodes), total, self.max_fixed, may_end_run)
+        # Fresh episodes take the recorded data that follows the fixed ones.
+        start = 0 if stream == Stream.EVALUATION else self.max_fixed
+        task = Round(stream, len(episodes), total, start, may_end_run, samples=samples)
         result = yield weights._replace(task=task)
         if stream == Stream.EVALUATION:
             self.max_fixed = max(self.max_fixed, total)

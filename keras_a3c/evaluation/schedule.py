@@ -3,7 +3,7 @@
 import math
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from keras_a3c.machine import available_cores
@@ -40,10 +40,12 @@ class EvaluationSchedule:
     The share is larger when the training scores predict that an evaluation will matter.
     """
 
-    def __init__(self, config: ResolvedConfig, first_step: int) -> None:
+    def __init__(
+        self, config: ResolvedConfig, first_step: int, limits_bind: Callable[[], bool]
+    ) -> None:
         self._interval, self._target = fixed_interval(config), config.stop_at_score
         self._earliest_step = min(config.stats_interval, (config.num_timesteps or math.inf) / 10)
-        self._cores, self._has_limits = available_cores(), bool(config.constraints)
+        self._cores, self._limits_bind = available_cores(), limits_bind
         self._last_step, self._is_requested = first_step, False
         self._purpose: Purpose = "best"
         self._started: dict[Purpose, float] = {"best": -math.inf, "target": -math.inf}
@@ -84,7 +86,7 @@ class EvaluationSchedule:
         self._is_requested = True
 
     def _share_for_best(self, forecast: float | None, to_beat: float) -> float:
-        if self._has_limits:  # their multipliers are steered by what evaluations find
+        if self._limits_bind():  # their multipliers are steered by what evaluations find
             return _SHARE_NEAR_TARGET
         return _SHARE_NEAR_BEST if forecast is None or forecast >= to_beat else _SHARE_FAR
 

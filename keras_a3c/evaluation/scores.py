@@ -13,6 +13,7 @@ from keras_a3c.estimates import Estimate
 from keras_a3c.evaluation.baseline import Baseline
 from keras_a3c.evaluation.limits import Limit, measure_limits
 from keras_a3c.evaluation.outcomes import Outcomes, count_outcomes
+from keras_a3c.settings.limits import Bound
 from keras_a3c.storage.checkpoint import Score
 
 
@@ -27,11 +28,13 @@ class Evaluation:
         info: the mean of each number in the episodes' last `info`.
         seeds: what each episode's `reset` was given.
         cut: whether each episode had no limit, and was cut off because it seemed to be endless.
-        constraints: for each name in `--constraints`, its `limit`, `mean` and `interval`.
+        constraints: for each name that has a limit, its `limit`, `mean` and `interval`, and
+            whether those are `per_episode`.
         baseline: if one was asked for, its `mean`, and the policy's `difference` from it, with an
-            `interval`, the share of `wins`, and whether the difference is `clear`.
+            `interval`, the shares of `wins` and `ties`, and whether the difference is `clear`.
         opponent: in a game, who took the other seats. A score is then the policy's own return.
-        seats: for each seat, the policy's `wins`, `draws` and `losses` against that opponent.
+        seats: for each seat, the policy's `wins`, `draws`, `losses` and `unfinished` games.
+        repeats_after: if recorded data wrapped round, after how many episodes. Each counts once.
     """
 
     scores: list[float]
@@ -44,6 +47,7 @@ class Evaluation:
     baseline: Baseline | None = None
     opponent: str | None = None
     seats: list[Outcomes] = dataclasses.field(default_factory=list)
+    repeats_after: int | None = None
 
     @property
     def mean(self) -> float:
@@ -60,7 +64,7 @@ class Evaluation:
         return Estimate.of_mean(self.scores).interval
 
 
-def collect(episodes: Iterable[Episode], limits: Mapping[str, float] = {}) -> Evaluation:
+def collect(episodes: Iterable[Episode], limits: Mapping[str, Bound] = {}) -> Evaluation:
     """Sorts episodes by their number, and gathers them into an `Evaluation`."""
     ordered = sorted(episodes, key=lambda episode: episode.number)
     info = Means()
@@ -111,3 +115,16 @@ def describe_cuts(score: Score) -> str:
         f" {score.cut_episodes:,} of {score.episodes:,} had not ended after {score.cut_at:,} "
         "steps, and were cut off there. --max_episode_length sets another limit."
     )
+
+
+def describe_lengths(result: Evaluation) -> str:
+    """Says how long the episodes were, and how many of them ended before any time limit."""
+    count, terminated = len(result.lengths), result.truncated.count(False)
+    lasted = f"{min(result.lengths):,} steps"
+    if len(set(result.lengths)) > 1:
+        lasted = f"{np.mean(result.lengths):,.1f} steps on average"
+    return f"Episodes lasted {lasted}, and {terminated:,} of {count:,} terminated."
+
+
+def describe_repeats(period: int) -> str:
+    return f"The environment's data repeats after {period:,} episodes, so each of them counts once."

@@ -4,21 +4,24 @@ Every candidate plays the same fixed episodes, and is compared with the leader e
 The leader is the policy with the strongest results so far. The best policy, which is the one that
 gets saved, is the latest one that is not clearly worse than the leader. If each candidate were
 compared with the best policy instead, a run that got worse in steps too small to detect would
-replace its best policy at every step. Under `--constraints`, scores count only between policies
-that keep the limits.
+replace its best policy at every step. Under limits, scores count only between policies that keep
+them.
 """
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from keras_a3c.envs.early_endings import discounted_returns, leads_only_by_crashing
 from keras_a3c.envs.ledger import Episode
 from keras_a3c.estimates import Estimate, paired_difference
 from keras_a3c.evaluation.league import Rating
 from keras_a3c.evaluation.limits import excesses
+from keras_a3c.evaluation.repeats import period_of
 from keras_a3c.evaluation.rounds import Budget, Procedure, Round, next_total
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.seeds import Stream
+from keras_a3c.settings.limits import limits_of
 from keras_a3c.settings.resolved import ResolvedConfig
 
 # The minimum numbers of episodes, which are played whatever they cost.
@@ -30,10 +33,9 @@ _P_SETTLED = 0.005
 _P_WORSE = 0.2
 # After this many episodes with no difference, two policies count as equal, or a score as constant.
 _MAX_IDENTICAL = 100
-# The mean of the confirmation episodes is biased upwards, because it had to reach the target. So
-# they serve as the test only if the same number of new episodes cannot be afforded. If they all
-# scored the same, a new test is played only if this many times their number can be afforded.
-_RETEST_FACTOR = 5
+# Sampling replaces greedy actions below this two-sided p-value. While it is ahead, but not yet so
+# clearly, it plays this many episodes whatever they cost.
+_P_SAMPLING, _MIN_SAMPLING_EPISODES = 0.02, 12
 
 
 @dataclasses.dataclass(eq=False)
@@ -46,6 +48,7 @@ class Candidate:
         confirmation: the fresh episodes on which it confirmed `stop_at_score`, if it did.
         confirmed: the highest `stop_at_score` that both sets of episodes would have reached.
         rating: in a game, the result of its match against an earlier policy.
+        samples: it samples its actions, in a run that left `greedy` open.
     """
 
     weights: Weights
@@ -54,6 +57,7 @@ class Candidate:
     confirmation: list[Episode] = dataclasses.field(default_factory=list)
     confirmed: float | None = None
     rating: Rating | None = None
+    samples: bool = False
 
 
 class Selection:
@@ -64,11 +68,20 @@ class Selection:
     Args:
         best: the stored best policy, if the run has resumed.
         in_full: whether every evaluation plays at least `_FULL_EVALUATION` episodes.
+        limits_bind: returns whether some limit has been broken in the run so far.
     """
 
-    def __init__(self, config: ResolvedConfig, best: Candidate | None, *, in_full: bool) -> None:
+    def __init__(
+        self,
+        config: ResolvedConfig,
+        best: Candidate | None,
+        *,
+        in_full: bool,
+        limits_bind: Callable[[], bool] = bool,
+    ) -> None:
         self.best = self._leader = best
-        self._target, self._limits = config.stop_at_score, config.constraints
+        self._target, self._gamma = config.stop_at_score, config.gamma
+        self._limits, self._limits_bind = limits_of(config), limits_bind
         self._budget = Budget(in_steps=config.synchronous)
         self._is_adaptive = config.eval_episodes == "auto"
         given = 0 if config.eval_episodes == "auto" else config.eval_episodes
@@ -99,13 +112,11 @@ class Selection:
             self._leader = min(self._leader or best, best, key=lambda c: self._excess(c.episodes))
         elif is_not_worse:
             self.best = candidate
-        fixed_low = yield from self._try_target(
-            candidate.weights, Stream.EVALUATION, candidate.episodes
-        )
+        fixed_low = yield from self._try_target(candidate, Stream.EVALUATION, candidate.episodes)
         if fixed_low is None:
             return
         self._budget.left, fresh = test_allowance, list[Episode]()
-        fresh_low = yield from self._try_target(candidate.weights, Stream.CONFIRMATION, fresh)
+        fresh_low = yield from self._try_target(candidate, Stream.CONFIRMATION, fresh)
         if fresh_low is not None:
             candidate.confirmation, candidate.confirmed = fresh, min(fixed_low, fresh_low)
             self.best = candidate
@@ -116,31 +127,64 @@ class Selection:
         if self.best and not (yield from self._is_not_worse(self.best)):
             self.best = self._leader
 
-    def test(self, allowance: float) -> Procedure[list[Episode]]:
-        """Plays the best policy's test, and returns the episodes that give the run's score."""
+    def try_sampling(self, sampling: Candidate, allowance: float) -> Procedure[None]:
+        """Makes a candidate that samples the best policy, if it is clearly better than that."""
         assert self.best is not None
-        budget, confirmation = self._budget, self.best.confirmation
+        budget, best = self._budget, self.best
+        if best.samples:
+            yield from self.evaluate(sampling, allowance, allowance)
+            return
         budget.left = allowance
-        factor = 1 if len(set(_scores(confirmation))) > 1 else _RETEST_FACTOR
-        if budget.affordable_episodes() < factor * len(confirmation):
-            return confirmation
-        episodes: list[Episode] = []
-        fewest = max(self._min_test, len(confirmation))
+        total: int | None = self._first_round
+        while total:
+            gap = yield from self._compare(sampling, best, total)
+            own, bests = self._excess(sampling.episodes), self._excess(best.episodes)
+            if (not bests and gap.upper_bound <= 0) or self._is_settled(gap):
+                break
+            affordable = budget.affordable_episodes() // 2
+            if gap.lower_bound > 0:
+                affordable = max(affordable, _MIN_SAMPLING_EPISODES - total)
+            total = next_total(total, affordable)
+        if not own and (bests or (gap.value > 0 and gap.p_value < _P_SAMPLING)):
+            self.best = self._leader = sampling
+
+    def test(self, allowance: float) -> Procedure[list[Episode]]:
+        """Plays the best policy's test, and returns the episodes that give the run's score.
+
+        The episodes that confirmed `stop_at_score` will not do, because they had to reach it.
+        """
+        assert self.best is not None
+        budget, best, episodes = self._budget, self.best, list[Episode]()
+        budget.left = allowance
+        fewest = max(self._min_test, len(best.confirmation))
         total: int | None = max(fewest, min(budget.affordable_episodes() // 2, 50))
         while total:
-            yield from budget.play(self.best.weights, Stream.TEST, episodes, total)
-            if total >= _MAX_IDENTICAL and len(set(_scores(episodes))) == 1:
+            yield from budget.play(best.weights, Stream.TEST, episodes, total, samples=best.samples)
+            is_constant = total >= _MAX_IDENTICAL and len(set(_scores(episodes))) == 1
+            if is_constant or period_of(episodes):
                 break
             total = next_total(total, budget.affordable_episodes())
         return episodes
 
     def play_baseline(self, test: list[Episode]) -> Procedure[list[Episode]]:
-        """Returns the baseline's episodes on the seeds of `test`. There are none if it failed."""
+        """Returns the baseline's episodes on the seeds and data of `test`, or none if it failed."""
         assert self.best is not None
-        stream = Stream.CONFIRMATION if test is self.best.confirmation else Stream.TEST
-        task = Round(stream, 0, len(test), self._budget.max_fixed, of_baseline=True)
-        episodes = (yield self.best.weights._replace(task=task)).episodes
-        return episodes if len(episodes) == len(test) else []
+        task = Round(Stream.TEST, 0, len(test), test[0].position or 0, of_baseline=True)
+        return (yield self.best.weights._replace(task=task)).episodes
+
+    def _compare(self, candidate: Candidate, other: Candidate, total: int) -> Procedure[Estimate]:
+        """Has both play `total` fixed episodes, and returns by how much `candidate` is ahead.
+
+        That is in score, unless one of them leads only by crashing sooner.
+        """
+        for each in (candidate, other):
+            yield from self._budget.play(
+                each.weights, Stream.EVALUATION, each.episodes, total, samples=each.samples
+            )
+        sides = candidate.episodes, other.episodes[:total]
+        if any(leads_only_by_crashing(a, b, self._gamma) for a, b in (sides, sides[::-1])):
+            return paired_difference(*(discounted_returns(side, self._gamma) for side in sides))
+        return paired_difference(*map(_scores, sides))
 
     def _excess(self, episodes: Sequence[Episode]) -> float:
         """Returns the sum of the shares by which the limits may be broken.
@@ -149,7 +193,7 @@ class Selection:
         just over a limit, and some of them look just under it.
         """
         estimates = excesses(episodes, self._limits) if episodes else []
-        return sum(max(0.0, each.upper_bound) for each in estimates)
+        return sum(max(0.0, round(each.upper_bound, 9)) for each in estimates)
 
     def _is_not_worse(self, candidate: Candidate) -> Procedure[bool]:
         """Compares `candidate` with the leader, and returns False only if it is clearly worse.
@@ -159,10 +203,8 @@ class Selection:
         budget, leader = self._budget, self._leader or candidate
         total: int | None = max(self._first_round, len(candidate.episodes))
         while total:
-            for policy in (candidate, leader):
-                yield from budget.play(policy.weights, Stream.EVALUATION, policy.episodes, total)
-            gap = paired_difference(_scores(candidate.episodes), _scores(leader.episodes[:total]))
-            deciding = [*excesses(candidate.episodes, self._limits)]
+            gap = yield from self._compare(candidate, leader, total)
+            deciding = excesses(candidate.episodes, self._limits) if self._limits_bind() else []
             deciding += [] if leader is candidate else [gap]
             if all(map(self._is_settled, deciding)):
                 break
@@ -180,9 +222,9 @@ class Selection:
         return gap.value >= 0 or gap.p_value > _P_WORSE
 
     def _try_target(
-        self, weights: Weights, stream: Stream, episodes: list[Episode]
+        self, candidate: Candidate, stream: Stream, episodes: list[Episode]
     ) -> Procedure[float | None]:
-        """Extends `episodes` to find out whether the weights reach `stop_at_score`.
+        """Extends `episodes` to find out whether the candidate reaches `stop_at_score`.
 
         Returns the mean minus its standard error if that reaches the target, and otherwise None.
         """
@@ -192,7 +234,14 @@ class Selection:
             return None
         total: int | None = max(self._full_evaluation, len(episodes))
         while total:
-            yield from self._budget.play(weights, stream, episodes, total, may_end_run=True)
+            yield from self._budget.play(
+                candidate.weights,
+                stream,
+                episodes,
+                total,
+                may_end_run=True,
+                samples=candidate.samples,
+            )
             mean = Estimate.of_mean(_scores(episodes))
             margin = mean._replace(value=mean.value - target)
             if mean.upper_bound < target or self._is_settled(margin):

@@ -1,13 +1,11 @@
 """The evaluator: the worker process that plays the rounds which the trainer requests."""
 
 import contextlib
-import math
 import time
 from collections.abc import Callable
 
 import numpy as np
 
-from keras_a3c.console import warn
 from keras_a3c.envs.batch import BatchSpec
 from keras_a3c.envs.batch_kinds import open_batch
 from keras_a3c.envs.factory import EnvFactory
@@ -30,8 +28,8 @@ from keras_a3c.runtime.interface import HeartbeatCounter, Weights
 from keras_a3c.seeds import Stream, derive_seeds, seeded_globals
 from keras_a3c.serving.graph import step_function
 from keras_a3c.serving.policy import Stepper
+from keras_a3c.settings.limits import limits_of
 from keras_a3c.settings.resolved import ResolvedConfig
-from keras_a3c.user_code import user_traceback
 
 
 class Evaluator:
@@ -67,21 +65,21 @@ class Evaluator:
         )
         [seed] = self._seeds(Stream.EVALUATION, 1)
         with seeded_globals(seed):
-            self._player = EpisodePlayer(open_batch(spec), seed, Wanted(tuple(config.constraints)))
+            self._player = EpisodePlayer(open_batch(spec), seed, Wanted(tuple(limits_of(config))))
         cleanup.callback(self._player.close)
         in_graph = preprocessor if opponent else None
-        self._load, self._policy = _loadable_policy(config, preprocessor.spaces, in_graph)
+        self._load, stepper = _loadable_stepper(config, preprocessor.spaces, in_graph)
+        is_greedy = config.greedy is not False
+        self._policy = network_policy(stepper, greedy=is_greedy)
+        self._sampling_policy = network_policy(stepper, greedy=False)
         self._opponent = opponent.load(preprocessor.env_spaces) if opponent else None
         if opponent:
-            self._load_earlier, earlier = _loadable_policy(config, preprocessor.spaces, in_graph)
+            self._load_earlier, earlier = _loadable_stepper(config, preprocessor.spaces, in_graph)
             self._matched = [
-                with_random_opening(each, preprocessor.env_spaces) if config.greedy else each
-                for each in (self._policy, earlier)
+                with_random_opening(each, preprocessor.env_spaces) if is_greedy else each
+                for each in (self._policy, network_policy(earlier, greedy=is_greedy))
             ]
         self._has_probed = index > 0  # rounds are shared only if their order does not matter
-        # For recorded data: the number of the fixed episode that the data has reached. It is
-        # infinite after fresh episodes, so that the next fixed episode rewinds the data.
-        self._position: float = 0
 
     def run(self, weights: Weights) -> RoundResult:
         """Plays the `Round` in `weights.task`, with those weights, or this evaluator's share."""
@@ -92,7 +90,8 @@ class Evaluator:
         if weights.task.stream == Stream.MATCHES:
             return self._run_match(weights)
         self._load(weights.vector)
-        return self._run_round(weights)
+        policy = self._sampling_policy if weights.task.samples else self._policy
+        return self._run_round(weights, policy)
 
     def _run_match(self, weights: Weights) -> RoundResult:
         """Plays the vector's first half against its second, in every seat with each seed."""
@@ -108,61 +107,50 @@ class Evaluator:
         )
 
     def _run_baseline(self, weights: Weights) -> RoundResult:
-        """This is a run's last round. If it fails, the run still has its policy and its score."""
+        """This is a run's last round, so the batch need not suit the network again."""
         assert self._baseline is not None
-        try:
-            self._player.drop_preprocessor()
-            self._policy, self._position = (
-                self._baseline.load(self._player.envs.description.spaces),
-                0,
-            )
-            return self._run_round(weights)
-        except Exception as error:
-            traceback = user_traceback(error.__cause__ or error)
-            warn(f"The baseline could not be played. {error}\n{traceback}".rstrip())
-            return RoundResult([], 0.0, 0.0)
+        self._player.drop_preprocessor()
+        return self._run_round(weights, self._baseline.load(self._player.envs.description.spaces))
 
-    def _run_round(self, weights: Weights) -> RoundResult:
-        stream, first, end, fixed_so_far, _, sharing, _ = weights.task
+    def _run_round(self, weights: Weights, policy: BatchPolicy) -> RoundResult:
+        task, player = weights.task, self._player
         if not self._has_probed:
-            seeds = self._seeds(Stream.EVALUATION, SEEDS_TO_REPLAY)
-            self._player.detect_sequential(self._policy, seeds)
+            player.detect_sequential(policy, self._seeds(Stream.EVALUATION, SEEDS_TO_REPLAY))
             self._has_probed = True
-        is_fixed = stream == Stream.EVALUATION
-        if self._player.sequential and not is_fixed and self._position < fixed_so_far:
-            self._seek(fixed_so_far)  # fresh episodes take the data that follows the fixed ones
+        is_fixed, position = task.stream == Stream.EVALUATION, task.start + task.first
+        if player.sequential and not is_fixed and player.position < position:
+            self._seek(position, policy)
         started = time.monotonic(), time.process_time()
-        if self._player.sequential and is_fixed:
-            self._seek(first)
+        if player.sequential and is_fixed:
+            self._seek(position, policy)
         # Each confirmation has its own seeds, so that repeated attempts are independent.
-        seeds = self._seeds(stream, end, *([weights.step] if stream == Stream.CONFIRMATION else []))
-        numbers = range(first + self._index, end, sharing)
-        episodes = self._play(seeds, numbers, self._policy, self._opponent)
-        self._position = end if is_fixed else math.inf
-        return self._result(started, episodes)
+        key = [weights.step] if task.stream == Stream.CONFIRMATION else []
+        seeds = self._seeds(task.stream, task.end, *key)
+        numbers = range(task.first + self._index, task.end, task.evaluators)
+        return self._result(started, self._play(seeds, numbers, policy, self._opponent))
 
     def _result(self, started: tuple[float, float], episodes: list[Episode]) -> RoundResult:
         """`started` is when the round began, on the clock and in this process's CPU time."""
         seconds, cpu_seconds = time.monotonic() - started[0], time.process_time() - started[1]
-        return RoundResult(sorted(episodes), seconds, cpu_seconds, not self._player.sequential)
+        if not (is_sequential := self._player.sequential):
+            episodes = [episode._replace(position=None) for episode in episodes]
+        return RoundResult(sorted(episodes), seconds, cpu_seconds, not is_sequential)
 
-    def _seek(self, first: int) -> None:
-        """Moves recorded data to the fixed episode `first`, so that all policies see the same data.
+    def _seek(self, position: int, policy: BatchPolicy) -> None:
+        """Moves recorded data to an episode, so that all policies see the same data.
 
         Earlier episodes are played and not just reset, because the data may advance at each step.
         """
-        if self._position > first:
+        if self._player.position > position:
             self._player.rewind()
-            self._position = 0
-        seeds, numbers = self._seeds(Stream.EVALUATION, first), range(int(self._position), first)
-        self._play(seeds, numbers, self._policy, self._opponent)
+        numbers = range(self._player.position, position)
+        self._play(self._seeds(Stream.EVALUATION, position), numbers, policy, self._opponent)
 
     def _play(
         self, seeds: list[int], numbers: range, policy: BatchPolicy, opponent: BatchPolicy | None
     ) -> list[Episode]:
         """Plays the episodes with these `numbers`, of a series that has `seeds`."""
-        seats = self._player.envs.description.agents
-        opposition = Opposition.in_turn(opponent, numbers, seats) if opponent else None
+        opposition = Opposition(opponent, numbers) if opponent else None
         played = self._player.play(policy, [seeds[number] for number in numbers], opposition)
         return [episode._replace(number=numbers[episode.number]) for episode in played]
 
@@ -174,11 +162,11 @@ class Evaluator:
         return derive_seeds(self._config.seed, stream, count, self._generation, *key)
 
 
-def _loadable_policy(
+def _loadable_stepper(
     config: ResolvedConfig, model_spaces: EnvSpaces, preprocessor: Preprocessor | None
-) -> tuple[Callable[[np.ndarray], object], BatchPolicy]:
-    """Returns a function that loads weights, and their policy, which applies any `preprocessor`."""
+) -> tuple[Callable[[np.ndarray], object], Stepper]:
+    """Returns a function that loads weights, and their step, which applies any `preprocessor`."""
     network = build_network(model_spaces, Architecture.of(config), config.seed)
     observed = preprocessor.env_spaces if preprocessor else network.spaces
     stepper = Stepper(step_function(network, observed, preprocessor), observed, untraced=True)
-    return weights_loader(network), network_policy(stepper, greedy=config.greedy)
+    return weights_loader(network), stepper

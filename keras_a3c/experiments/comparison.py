@@ -22,7 +22,14 @@ BEST, WORSE, UNCLEAR, TOO_FEW = "highest", "worse", "cannot tell", "too few seed
 # The kinds of score. Groups are compared only if their scores are of the same kind.
 TEST, BEST_EVALUATION, TRAINING = "test episodes", "best evaluation", "training episodes"
 # Groups are also compared only if they agree in these settings, which define the task.
-_TASK_SETTINGS = ("env_id", "env_kwargs", "eval_env_kwargs", "max_episode_length", "constraints")
+_TASK_SETTINGS = (
+    "env_id",
+    "env_kwargs",
+    "eval_env_kwargs",
+    "max_episode_length",
+    "constraints",
+    "episode_constraints",
+)
 
 _Result = tuple[float, float, float]  # a run's score, steps and seconds
 

@@ -12,9 +12,11 @@ from typing import Any, BinaryIO, NamedTuple
 from keras_a3c.errors import ConfigError, TrainingError
 from keras_a3c.redaction import has_secrets
 from keras_a3c.settings.flagfile import format_flags
+from keras_a3c.settings.policy_names import PATH_SETTINGS
 from keras_a3c.settings.resolved import holds_secrets
 from keras_a3c.storage import atomic
 from keras_a3c.storage.claim import LOCK, claim, holds_lock
+from keras_a3c.storage.containment import sign_paths
 from keras_a3c.storage.formats import FORMAT_VERSION, check_version
 from keras_a3c.storage.migrations import upgraded_study
 from keras_a3c.storage.reading import reading
@@ -109,6 +111,8 @@ class StudyFolder:
         content = json.dumps(stored, indent=2).encode() + b"\n"
         private = holds_secrets(definition.start) or has_secrets(definition.search)
         atomic.write_bytes(self.path / _DEFINITION_FILE, content, private=private)
+        paths = [(name, x) for name in PATH_SETTINGS for x in definition.possible_values(name)]
+        sign_paths(self.path, paths)
         if private:
             atomic.make_private(self.database)
 

@@ -128,7 +128,7 @@ def _read_outcome(run_dir: Path, state: str, cause: str = "") -> Outcome:
     score = status.get("best_score") if state in ("complete", "pruned") else None
     if score is not None and status.get("score_breaks_limit"):  # it would beat those that keep it
         state, score = ("diverged" if state == "complete" else state), None
-        cause = "its policy breaks a limit of --constraints."
+        cause = "its policy breaks a limit."
     return Outcome(state, score, status.get("steps", 0), status.get("seconds", 0.0), cause)
 
 

@@ -16,11 +16,14 @@ from keras_a3c.experiments.trial import TrialProcess, TrialRequest
 from keras_a3c.machine import available_cores
 from keras_a3c.settings.config import Config, given_settings, names_every_setting
 from keras_a3c.settings.parsers import json_object, to_text
-from keras_a3c.settings.policy_names import RANDOM
+from keras_a3c.settings.policy_names import PATH_SETTINGS, RANDOM, absolute_paths
 from keras_a3c.settings.resolved import GENERAL_OPTIONS, ResolvedConfig
 from keras_a3c.settings.unused import warnings_by_flag
+from keras_a3c.storage import atomic
+from keras_a3c.storage.containment import check_contained, unsigned_paths
 from keras_a3c.storage.exports import check_export_name
 from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.training.guides import with_data_set_found
 from keras_a3c.training.plan import Plan, make_plan
 from keras_a3c.trust import CODE_SETTINGS, check_stored_code
 
@@ -39,9 +42,11 @@ def tune(
 ) -> tuple[Search, Repeats]:
     """Starts or resumes the study in `path`, and returns its two phases once they have ended."""
     folder = StudyFolder(path)
+    if not trust:
+        check_contained(path, path)
     definition = _define(folder, config, trials, search_space, trust)
     flags, plan = _plan_baseline(definition, trust)
-    baseline = plan.config
+    baseline = plan.stored_config
     if not baseline.eval_episodes:
         raise ConfigError("tune scores trials by their evaluations, but --eval_episodes is 0.")
     if baseline.opponent == RANDOM:
@@ -64,7 +69,7 @@ def tune(
         return TrialProcess(TrialRequest(flags, job.overrides, job.run_dir, trust))
 
     try:
-        with folder.claimed():
+        with atomic.naming(path), folder.claimed():
             folder.write_definition(definition._replace(search=searched, start=baseline.as_text()))
             search, max_parallel = Search(folder, baseline, space), _max_parallel_runs(plan)
             parallel_trials = min(max_parallel, max(2, definition.trials // _MIN_ROUNDS))
@@ -95,7 +100,8 @@ def _define(
     trust: bool,
 ) -> Definition:
     """Returns a new study's definition, or the stored one if the command agrees with it."""
-    given = given_settings(config)
+    given = with_data_set_found(given_settings(config))
+    given |= absolute_paths(given)
     if given.pop("run_dir", None):
         raise ConfigError("tune keeps its runs in --study_dir, and takes no --run_dir.")
     if given.pop("export_dir", None):
@@ -105,7 +111,7 @@ def _define(
     requested = Definition(flags, search, trials or DEFAULT_TRIALS, {})
     if (stored := folder.read_definition()) is None:
         return requested
-    before = stored.flags | {"search": stored.search}
+    before = stored.flags | absolute_paths(stored.flags) | {"search": stored.search}
     for name, value in (given if search is None else given | {"search": search}).items():
         if name not in before or not _same_value(value, before[name]):
             had = f"--{name}={to_text(before[name])}" if before.get(name) else f"no --{name}"
@@ -113,12 +119,21 @@ def _define(
                 f"--{name}={to_text(value)} does not fit {folder.path}, which was begun with "
                 f"{had}. Use another --study_dir."
             )
-    # Code that only the stored study names, and the command does not, may be a stranger's.
-    for name in CODE_SETTINGS:
+    # Code or a path that the stored study names, and the command does not, may be a stranger's.
+    for name in dict.fromkeys([*CODE_SETTINGS, *PATH_SETTINGS]):
         for value in stored.possible_values(name):
-            if value not in requested.possible_values(name):
+            accepted = requested.possible_values(name)
+            if (
+                trust
+                or value in accepted
+                or absolute_paths({name: value}).get(name, value) in accepted
+            ):
+                continue
+            if name in CODE_SETTINGS:
                 settings = stored.flags | stored.start | {name: value}
-                check_stored_code(settings, [name], folder.path, trust=trust)
+                check_stored_code(settings, [name], folder.path, trust=False)
+            for refusal in unsigned_paths(folder.path, {name: value}).values():
+                raise ConfigError(refusal)
     return stored._replace(trials=trials or stored.trials)
 
 
@@ -135,8 +150,8 @@ def _plan_baseline(definition: Definition, trust: bool) -> tuple[dict[str, Any],
     """
     # Trials do not time the environment, so the baseline is not fitted to it either.
     plan = make_plan(Config(**definition.flags), None, None, trust=trust, fit=False)
-    current = plan.config.as_text()
-    changed = dict(plan.game_settings)  # trials skip the random play that these come from
+    current = plan.stored_config.as_text()
+    changed = dict(plan.found_settings)  # trials skip the random play that these come from
     if plan.config.num_timesteps is None:  # trials are compared at equal steps
         changed["num_timesteps"] = plan.usual_steps
     changed |= {

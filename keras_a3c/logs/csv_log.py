@@ -1,5 +1,6 @@
 """Reads a CSV log's columns as the steps of an environment."""
 
+import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,8 @@ def read_csv_log(
 ) -> Steps:
     """Returns the columns `[N, ...]` that `log.read_log` describes, and `done` if the log has it.
 
+    `skipped` says how many steps of its episode are missing just before a row.
+
     Args:
         renamed: the value of `--imitate_columns`.
     """
@@ -50,17 +53,20 @@ def read_csv_log(
     for name in info_names:
         index = table.find(columns.INFO_PREFIX + name)
         found[f"info/{name}"] = [table.find(name) if index is None else index]
+    _refuse_further_numbers(table, spaces, found, renamed)
     indices_of: dict[str, Any] = {key: each for key, each in found.items() if None not in each}
     labels = [indices_of.pop(key)[0] for key in (EPISODE, AGENT) if key in indices_of]
     numeric = [index for each in indices_of.values() for index in each]
     borders = np.cumsum([len(each) for each in indices_of.values()])[:-1]
 
-    optional = [key for key in indices_of if key.startswith("info/")] + [x.name for x in features]
-    may_be_empty = {index for key in optional for index in indices_of[key]}
+    # A number of `info` that a step lacks counts as 0. A set's cells past its length are not read.
+    costs = [each[0] for key, each in indices_of.items() if key.startswith("info/")]
+    fillers = dict.fromkeys(costs, 0.0)
+    fillers |= {index: np.nan for leaf in features for index in indices_of[leaf.name]}
     scalars = _scalar_leaves(indices_of.keys() - {leaf.name for leaf in (*leaves, *features)})
 
     pieces = []
-    for rows, numbers, groups in table.chunks(numeric, labels, may_be_empty=may_be_empty):
+    for rows, numbers, groups in table.chunks(numeric, labels, fillers=fillers):
 
         def place(name: str, step: int, column: int, rows: np.ndarray = rows) -> str:
             return table.place(rows[step], indices_of[name][column])
@@ -69,8 +75,6 @@ def read_csv_log(
         arrays = {}
         for leaf in [*leaves, *scalars]:
             values = parts.get(leaf.name, np.ones((len(rows), leaf.size)))
-            if leaf.name.startswith("info/"):  # a number that a step lacks counts as 0
-                values = np.where(np.isnan(values), 0, values)
             try:
                 arrays[leaf.name] = as_leaf(leaf, values, keeps_bounds=leaf in spaces.actions)
             except MisfitError as error:
@@ -94,6 +98,8 @@ def read_csv_log(
         pieces.append(piece.flat() | {leaf.name: arrays[leaf.name] for leaf in scalars})
     if not pieces:
         raise ConfigError(f"{path} has no rows below its header.")
+    for column in filter(table.is_empty, costs):
+        raise ConfigError(f"{path} has no number in all of its column {table.names[column]!r}.")
     flat = {name: np.concatenate([each.pop(name) for each in pieces]) for name in list(pieces[0])}
     return _in_episodes(path, Steps.from_flat(flat), has_episodes=None not in found[EPISODE])
 
@@ -137,6 +143,26 @@ def _find(table: Table, key: str, names: list[str]) -> list[int | None]:
     return [table.find(key)] if indices == [None] and names[0].startswith(f"{key}_0") else indices
 
 
+def _refuse_further_numbers(
+    table: Table, spaces: EnvSpaces, found: Mapping[str, list[Any]], renamed: Collection[str]
+) -> None:
+    """A log with more numbers than the space has is of another version of the environment."""
+    used = {index for indices in found.values() for index in indices}
+    features = [leaf for each in spaces.sequences for leaf in each.features]
+    for leaf in (*spaces.observations, *features, *spaces.actions):
+        whole = "action" if leaf in spaces.actions else "observation"
+        if leaf.name in renamed or whole in renamed:
+            continue
+        pattern = re.compile(rf"{re.escape(columns.loosely(leaf.name))}(_\d+)+")
+        for index, name in enumerate(table.names):
+            if index not in used and pattern.fullmatch(columns.loosely(name)):
+                raise ConfigError(
+                    f"{table.path} has the column {name!r}, but the environment's {leaf.name} has "
+                    f"shape {leaf.shape}. If the log is of this environment, name the columns to "
+                    "read with --imitate_columns."
+                )
+
+
 def _scalar_leaves(names: Collection[str]) -> list[Leaf]:
     bool_type: Any = np.bool_
     flag, number = Box(0, 1, (), bool_type), Box(-np.inf, np.inf, (), np.float64)
@@ -166,4 +192,15 @@ def _in_episodes(path: Path, log: Steps, *, has_episodes: bool) -> Steps:
         begins |= log[name][:-1]
     if REWARD in log:
         log["rewards"] = log[REWARD]
-    return log.without("group", "row", STEP, REWARD).with_columns(first=np.append(True, begins))
+    skipped = _skipped_steps(np.diff(log[STEP]), begins) if STEP in log else np.zeros(len(begins))
+    return log.without("group", "row", STEP, REWARD).with_columns(
+        first=np.append(True, begins), skipped=np.append(0, skipped).astype(np.int32)
+    )
+
+
+def _skipped_steps(strides: np.ndarray, begins: np.ndarray) -> np.ndarray:
+    """Steps may be counted in any unit, such as minutes, so a gap is judged by the usual stride."""
+    if not len(forward := strides[~begins & (strides > 0)]):
+        return np.zeros(len(strides))
+    usual = np.quantile(forward, 0.5, method="lower")
+    return np.asarray(np.clip(np.round(strides / usual) - 1, 0, 1e9) * ~begins)

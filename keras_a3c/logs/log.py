@@ -1,5 +1,6 @@
 """Reads the log that `--imitate` names, whether it is a CSV file or a Minari data set."""
 
+import hashlib
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,15 @@ def is_log(path: Path) -> bool:
     return path.is_file() or data_folder(path) is not None
 
 
+def digest_of(path: Path) -> str:
+    """Returns a hash of a log's content, by which a resumed run notices that it was replaced."""
+    folder, digest = data_folder(path), hashlib.sha256()
+    for each in filter(Path.is_file, sorted(folder.rglob("*")) if folder else [path]):
+        with each.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
+
+
 def read_log(
     config: ResolvedConfig,
     preprocessor: Preprocessor,
@@ -33,10 +43,11 @@ def read_log(
 
     They are `observations` as the model takes them, the environment's own `actions`, `first` and
     `terminated`. If the log has them, there are also `rewards`, and `info` with `info_names`.
+    Where steps are missing, the step after the gap is `first` too, and has `after_gap`.
     """
     path = Path(str(config.imitate))
     if folder := data_folder(path):
-        log = read_minari_log(folder, preprocessor, info_names)
+        log = read_minari_log(folder, preprocessor, info_names, config.env_id)
     else:
         log = read_csv_log(path, preprocessor, config.imitate_columns, info_names)
     if len(log.first) < _MIN_STEPS:
@@ -46,13 +57,14 @@ def read_log(
             _check_scale(path, leaf, log.actions[leaf.name].reshape(len(log.first), -1))
     if "rewards" in log:
         log["rewards"] = log.rewards.astype(np.float32)
+    terminated = _terminations(log, episode_limit)
+    log |= {"first": log.first | (log.skipped > 0), "after_gap": log.skipped > 0}
     if config.previous_reward:
         if "rewards" not in log:
             raise ConfigError(f"--previous_reward needs rewards, which {path} does not have.")
         log.observations[REWARD.name] = np.roll(log.rewards, 1) * ~log.first
     info = {name: column.astype(np.float32) for name, column in log.get("info", {}).items()}
-    terminated = _terminations(log, episode_limit)
-    return log.without(DONE, TRUNCATED).with_columns(info=info, terminated=terminated)
+    return log.without(DONE, TRUNCATED, "skipped").with_columns(info=info, terminated=terminated)
 
 
 def _terminations(log: Steps, episode_limit: int | None) -> np.ndarray:
@@ -60,7 +72,7 @@ def _terminations(log: Steps, episode_limit: int | None) -> np.ndarray:
 
     Logs often mark both alike, as `done`. That counts only if it comes before a known time limit.
     """
-    numbers = np.arange(len(log.first))
+    numbers = np.cumsum(1 + log.skipped, dtype=np.int64)
     lengths = 1 + numbers - np.maximum.accumulate(numbers * log.first)
     is_early = lengths < (episode_limit or np.inf)
     if TERMINATED in log:

@@ -53,5 +53,6 @@ def _rows(steps: Mapping[str, np.ndarray], names: list[str]) -> Iterable[tuple[s
     for column in (steps.get(name, absent) for name in names):
         # NumPy gives the shortest text that reads back as the same number, for float32 too.
         text = (column.astype(int) if column.dtype == bool else column).astype(str)
-        texts.append(np.where(text == "nan", "", text).tolist())
+        is_absent = np.isnan(column) if column.dtype.kind == "f" else False
+        texts.append(np.where(is_absent, "", text).tolist())
     return zip(*texts, strict=True)

@@ -1,10 +1,12 @@
 """Twin action-value networks, for an algorithm that learns from replay. Runners never see them."""
 
+import itertools
 import math
 
 import keras
 import numpy as np
 import tensorflow as tf
+from gymnasium.spaces import Box
 
 from keras_a3c.envs.leaves import MASK_KEY
 from keras_a3c.model.action_values import ActionValues, Choices
@@ -46,12 +48,22 @@ class TwinCritics(StoredModel):
         self.choices = Choices(network.distribution.discrete_shapes)
         outputs = ActionValues.output_size(self.choices)
         self.heads = [dense(outputs, gain=0.1, name=f"q{twin}_head") for twin in (1, 2)]
-        first_parameter, rows = network.distribution.row_choices
-        self._first_row = int(network.distribution.is_logit[:first_parameter].sum())
+        distribution = network.distribution
+        first, rows, self._width = (
+            distribution.row_blocks[0] if distribution.row_blocks else (0, 0, 0)
+        )
         self._rows_shape = (rows, architecture.row_units)
         if rows:
+            # Where the rows' columns begin: among the choices, or among the Box's numbers.
+            self._rows_choose = bool(distribution.is_logit[first])
+            picking = network.spaces.picking_action
+            earlier = itertools.takewhile(lambda leaf: leaf is not picking, network.spaces.actions)
+            boxes_before = sum(leaf.size for leaf in earlier if isinstance(leaf.space, Box))
+            self._first_row = (
+                int(distribution.is_logit[:first].sum()) if self._rows_choose else boxes_before
+            )
             self.row_layers = [RowLayer(architecture.row_units, name=f"q{n}_rows") for n in (1, 2)]
-            for_a_row = 1 + self.choices.factors
+            for_a_row = self._width * (1 + self.choices.factors) if self._rows_choose else 1
             self.heads += [dense(for_a_row, gain=0.1, name=f"q{n}_row_head") for n in (1, 2)]
         blank = {name: tf.zeros((1, 1, *shape)) for name, shape in shapes.items()}
         features = self.features(blank, tf.ones((1, 1), tf.bool))
@@ -81,21 +93,30 @@ class TwinCritics(StoredModel):
         for twin, stack in enumerate(self.stacks):
             outputs = self.heads[twin](hidden := _hidden(stack, joined))
             if rows is not None:
-                outputs = self._with_rows(twin, outputs, hidden, rows)
+                outputs = self._with_rows(twin, outputs, hidden, rows, boxes)
             values.append(ActionValues(self.choices, outputs))
         return values
 
     def _with_rows(
-        self, twin: int, outputs: tf.Tensor, hidden: tf.Tensor, rows: tf.Tensor
+        self, twin: int, outputs: tf.Tensor, hidden: tf.Tensor, rows: tf.Tensor, boxes: tf.Tensor
     ) -> tf.Tensor:
-        """Gives the choice of each row its own advantage, and its own factors if it has any."""
-        rows = self.row_layers[twin].apply(tf.reshape(rows, [-1, *self._rows_shape]), hidden)
-        of_rows, count = on_each_row(self.heads[2 + twin], rows), self._rows_shape[0]
-        outputs = with_row_outputs(outputs, 1 + self._first_row, count, of_rows[..., :1])
+        """Gives the choices of each row their own advantages, and their own factors if any.
+
+        A row with a part of a Box sees that part, and adds a term of its own to the base.
+        """
+        count, width, first = self._rows_shape[0], self._width, self._first_row
+        rows = tf.reshape(rows, [-1, *self._rows_shape])
+        if not self._rows_choose:
+            parts = tf.reshape(boxes[:, first : first + count * width], [-1, count, width])
+            rows = tf.concat([rows, parts], axis=2)
+        of_rows = on_each_row(self.heads[2 + twin], self.row_layers[twin].apply(rows, hidden))
+        if not self._rows_choose:
+            return tf.concat([outputs[:, :1] + tf.reduce_sum(of_rows, 1), outputs[:, 1:]], axis=1)
+        outputs = with_row_outputs(outputs, 1 + first, count, of_rows[..., :width])
         if not (factors := self.choices.factors):
             return outputs
-        start = 1 + self.choices.size + factors * self._first_row
-        return with_row_outputs(outputs, start, count, of_rows[..., 1:])
+        start = 1 + self.choices.size + factors * first
+        return with_row_outputs(outputs, start, count, of_rows[..., width:])
 
 
 def _hidden(stack: list[keras.Layer], x: tf.Tensor) -> tf.Tensor:

@@ -10,7 +10,7 @@ normal variate. An *action* is a sample converted to the space's shape, dtype an
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -32,6 +32,14 @@ _MAX_SQUASHED = (
     0.98  # a given action at a bound counts as this near to it, as a tanh never gets there
 )
 MASKED_LOGIT = -1e9  # the logit of a masked choice. With -inf, the entropy's p log(p) would be NaN.
+
+
+class RowBlock(NamedTuple):
+    """The columns of an output that belong to a set: `width` for each of `rows`, from `start`."""
+
+    start: int
+    rows: int
+    width: int
 
 
 class _Categorical:
@@ -224,7 +232,7 @@ class ActionDistribution(keras.layers.Layer):
         sample_is_box: `[sample_size]`, which of a sample's columns are a Box's numbers.
         is_logit: `[parameter_size]`, which of the parameters are the logits of choices.
         discrete_shapes: for each discrete leaf, its number of parts and its most choices in one.
-        row_choices: under `--pick_from`, where the rows' logits begin, and how many they are.
+        row_blocks: under `--pick_from`, the runs of parameters that belong to the set's rows.
     """
 
     def __init__(self, env_spaces: EnvSpaces, squash: bool = False, **kwargs: Any) -> None:
@@ -249,11 +257,14 @@ class ActionDistribution(keras.layers.Layer):
             [np.full(part.parameter_size, isinstance(part, _Categorical)) for part in self._parts]
         )
         self.discrete_shapes = tuple(p.shape for p in self._parts if isinstance(p, _Categorical))
-        self.row_choices = (0, 0)
+        self.row_blocks: tuple[RowBlock, ...] = ()
         if env_spaces.picked and (action := env_spaces.picking_action):
-            earlier = self._parts[: self._names.index(action.name)]
-            start = sum(part.parameter_size for part in earlier)
-            self.row_choices = (start, env_spaces.picked.capacity or 0)
+            index, rows = self._names.index(action.name), env_spaces.picked.capacity or 0
+            start, part = sum(x.parameter_size for x in self._parts[:index]), self._parts[index]
+            width = part.size // env_spaces.most_rows_to_pick
+            # A squashed Gaussian has all its means, and then all its deviations.
+            starts = range(start, start + part.parameter_size, part.size)
+            self.row_blocks = tuple(RowBlock(each, rows, width) for each in starts)
         self.built = True
 
     def mask(self, parameters: tf.Tensor, allowed: tf.Tensor) -> tf.Tensor:

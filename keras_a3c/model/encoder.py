@@ -105,8 +105,6 @@ class ObservationEncoder(keras.layers.Layer):
         if row_set.is_sequence:
             lengths = tf.reshape(observations[row_set.length.name], [-1, 1, 1])
             rows = tf.where(tf.range(count)[None, :, None] < lengths, rows, 0.0)
-        if values.shape[2] is None:  # an export may be given no rows, whose maximum is undefined
-            rows, count = tf.pad(rows, [[0, 0], [0, 1], [0, 0]]), count + 1
         return tf.reshape(rows, [steps, -1, count, row_set.row_size + 1])
 
     def _frame_shape(self, leaf: Leaf) -> tuple[int, ...]:

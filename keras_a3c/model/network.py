@@ -17,7 +17,7 @@ from keras_a3c.model.distributions import MASKED_LOGIT, ActionDistribution
 from keras_a3c.model.encoder import ObservationEncoder, Tensors
 from keras_a3c.model.moments import RETURNS, Moments, NormalizerUpdates
 from keras_a3c.model.normalizers import RunningMoments
-from keras_a3c.model.sets import RowLayer, SetLayers, on_each_row, with_row_outputs
+from keras_a3c.model.sets import RowLayer, SetLayers, on_each_row, padded_to, with_row_outputs
 from keras_a3c.model.torsos import dense, make_torso
 from keras_a3c.seeds import Stream, derive_seeds, seeded_globals
 from keras_a3c.settings.variants import CORES, TORSOS
@@ -134,7 +134,8 @@ class ActorCritic(StoredModel):
         self.heads = [self.policy_head, self.value_head]
         if model_spaces.picked:
             self.row_layer = RowLayer(architecture.row_units, name="row_layer")
-            self.row_head = dense(1, gain=0.01, name="row_head")
+            width = sum(block.width for block in distribution.row_blocks)
+            self.row_head = dense(width, gain=0.01, name="row_head")
             self.heads.append(self.row_head)
 
         self._core_size = 0 if self.core is None else self.core.state_size
@@ -146,6 +147,13 @@ class ActorCritic(StoredModel):
         self.built = True
         weight_penalties = sum(weight.regularizer is not None for weight in self.trainable_weights)
         self.has_activity_losses = len(self.losses) > weight_penalties
+
+    def batch_norm_layers(self) -> list[str]:
+        """Names the layers that would need a batch's statistics, which no update gives them."""
+        layers = self._flatten_layers()
+        return [
+            x.name for x in layers if isinstance(x, keras.layers.BatchNormalization) and x.trainable
+        ]
 
     @property
     def extra_inputs(self) -> list[Leaf]:
@@ -233,7 +241,8 @@ class ActorCritic(StoredModel):
         """Changes the weights so that every choice's logit is multiplied by `factor`."""
         for weight in self.policy_head.weights:
             weight.assign(weight * tf.where(self.distribution.is_logit, factor, 1.0))
-        for weight in self.row_head.weights if self.spaces.picked else ():
+        has_logits = any(self.distribution.is_logit[x.start] for x in self.distribution.row_blocks)
+        for weight in self.row_head.weights if has_logits else ():
             weight.assign(weight * factor)
 
     def value_weight_names(self) -> set[str]:
@@ -340,8 +349,13 @@ class ActorCritic(StoredModel):
             value_input = tf.concat([value_features, *map(shared, core_outputs)], axis=1)
         parameters = self.policy_head(policy_input)
         if rows is not None:
-            logits = on_each_row(self.row_head, self.row_layer.apply(rows, policy_input))
-            parameters = with_row_outputs(parameters, *self.distribution.row_choices, logits)
+            blocks = self.distribution.row_blocks
+            if self.spaces.acts_on_each_row:  # the parts of absent rows are played too
+                rows = padded_to(rows, blocks[0].rows)
+            of_rows = on_each_row(self.row_head, self.row_layer.apply(rows, policy_input))
+            pieces = tf.split(of_rows, len(blocks), axis=2) if blocks[1:] else [of_rows]
+            for block, piece in zip(blocks, pieces, strict=True):
+                parameters = with_row_outputs(parameters, block.start, block.rows, piece)
         if MASK_KEY in inputs:
             parameters = self.distribution.mask(parameters, _fold(inputs[MASK_KEY]))
         return parameters, self.value_head(value_input)[:, 0], policy_input, core_state

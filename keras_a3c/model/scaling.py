@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_a3c.envs.typical_values import ValueSample
+from keras_a3c.model import portable
 
 # A standardised value within ±_LINEAR_RANGE passes unchanged. The excess beyond that goes through
 # two saturating terms, which add at most _TAIL_RANGE and _OUTLIER_RANGE, for a total of 10. The
@@ -21,6 +22,7 @@ _LINEAR_RANGE, _TAIL_RANGE, _OUTLIER_RANGE = 4.0, 1.5, 4.5
 _MIN_EXTREME_DISTANCE = 20.0  # also the initial `extreme_distance`, before any outlier is seen
 _MAX_Z_SCORE = 1e30  # keeps the float32 arithmetic finite
 _MIN_SCALE = 1e-36  # keeps the inverse of the scale finite in float32
+_NEARLY_ZERO = 2e-38  # about the least that float32 holds at full precision
 # A fit sorts the whole sample, so it waits until the observation count has grown by this factor.
 _REFIT_GROWTH = 1.04
 
@@ -57,6 +59,9 @@ class RobustScaler(keras.layers.Layer):
         dtype = tf.float64 if values.dtype == tf.float64 else tf.float32
         coarse, fine, finest = tf.unstack(tf.cast(self.centre_parts, dtype))
         inverse = tf.cast(self.inverse_scale, dtype)
+        if portable.is_tracing():
+            # LiteRT's converter replaces a product with zeros by a constant, of a fixed size.
+            inverse = tf.maximum(inverse, _NEARLY_ZERO)
         # With a single product, a graph optimiser would add up the centre's parts first, and
         # rounding that sum would lose the fine parts.
         scaled = (tf.cast(values, dtype) - coarse) * inverse - (fine + finest) * inverse

@@ -83,6 +83,14 @@ def on_each_row(layer: keras.Layer, rows: tf.Tensor) -> tf.Tensor:
     return tf.reshape(outputs, [-1, count_rows(rows, 1), outputs.shape[1]])
 
 
+def padded_to(rows: tf.Tensor, capacity: int) -> tf.Tensor:
+    """Returns `[B, N, F]` as `[B, capacity, F]`. That is for an export, which takes any padding."""
+    if rows.shape[1] == capacity:
+        return rows
+    padded = tf.pad(rows, [[0, 0], [0, capacity], [0, 0]])[:, :capacity]
+    return tf.reshape(padded, [-1, capacity, rows.shape[2]])
+
+
 def with_row_outputs(
     outputs: tf.Tensor, start: int, capacity: int, of_rows: tf.Tensor
 ) -> tf.Tensor:
@@ -90,8 +98,7 @@ def with_row_outputs(
 
     Those are `K` columns for each of `capacity` rows, from `start`. `of_rows` is `[B, N, K]`.
     """
-    if of_rows.shape[1] != capacity:  # an export takes any padding
-        of_rows = tf.pad(of_rows, [[0, 0], [0, capacity], [0, 0]])[:, :capacity]
+    of_rows = padded_to(of_rows, capacity)
     end = start + capacity * of_rows.shape[2]
     parts = [outputs[:, :start], tf.reshape(of_rows, [-1, end - start]), outputs[:, end:]]
     # Empty parts are left out, because LiteRT reads the slice [:0] as the whole axis.

@@ -15,12 +15,19 @@ class WorkerFailure(Exception):
         details: the worker's traceback, if there is one.
         fatal: whether a replacement would fail the same way.
         node: the worker's machine in a cluster, if that machine may be what failed.
+        rows_needed: as in `InvalidValueError`.
     """
 
     def __init__(
-        self, cause: str, details: str = "", fatal: bool = False, node: str | None = None
+        self,
+        cause: str,
+        details: str = "",
+        fatal: bool = False,
+        node: str | None = None,
+        rows_needed: int | None = None,
     ) -> None:
-        super().__init__(cause, details, fatal, node)
+        super().__init__(cause, details, fatal, node, rows_needed)
+        self.rows_needed = rows_needed
         self.cause, self.details, self.fatal, self.node = cause, details, fatal, node
 
 
@@ -30,6 +37,11 @@ def describe_failure(error: BaseException, place: str = "") -> WorkerFailure:
         details = (
             user_traceback(error.__cause__ or error) if isinstance(error, UserCodeError) else ""
         )
-        return WorkerFailure(f"{place}stopped: {error}", details, fatal=True)
+        return WorkerFailure(
+            f"{place}stopped: {error}",
+            details,
+            fatal=True,
+            rows_needed=getattr(error, "rows_needed", None),
+        )
     cause = " ".join(f"{place}raised {type(error).__name__}: {error}".split())
     return WorkerFailure(cause[:1000], "".join(traceback.format_exception(error)))

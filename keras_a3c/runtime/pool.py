@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from keras_a3c.errors import TrainingError
+from keras_a3c.alarm import seconds_to_start
+from keras_a3c.errors import SetTooLargeError, TrainingError
 from keras_a3c.runtime.failures import WorkerFailure
 from keras_a3c.runtime.interface import JobSpec, Runtime, Worker
 
 POLL_SECONDS = 0.1  # the longest that the trainer waits before it checks signals and timers
 _RESTART_WINDOW_SECONDS = 600.0  # `max_restarts` counts the failures within this window
-_SECONDS_TO_PREPARE = 600.0  # the time limit for work that follows `HeartbeatCounter.prepare`
 _SECONDS_OF_ONE_INCIDENT = 5.0  # one node's failures within this time count as one
 
 
@@ -29,11 +29,18 @@ class Supervisor:
         self._failure_times: collections.deque[float] = collections.deque()
         self._incident_ends: dict[str | None, float] = {}  # by node
 
-    def report(self, name: str, failure: WorkerFailure) -> None:
-        """Returns if the worker is to be replaced, and raises `TrainingError` if not."""
+    def report(self, name: str, failure: WorkerFailure, in_a_row: int = 1) -> None:
+        """Returns if the worker is to be replaced, and raises `TrainingError` if not.
+
+        Args:
+            in_a_row: how often this worker has failed since it last delivered a result. Hangs can
+                be too slow to fill the window of time, so they are counted in this way too.
+        """
         if failure.details:
             self._warn(f"Traceback of {name}:\n{failure.details.rstrip()}")
         message = " ".join([name, *(["on", failure.node] if failure.node else []), failure.cause])
+        if failure.rows_needed:
+            raise SetTooLargeError(message, failure.rows_needed)
         if failure.fatal:
             raise TrainingError(message)
         now = time.monotonic()
@@ -43,11 +50,13 @@ class Supervisor:
             self._failure_times.append(now)
         while self._failure_times[0] < now - _RESTART_WINDOW_SECONDS:
             self._failure_times.popleft()
-        if len(self._failure_times) > self._max_restarts:
-            raise TrainingError(
-                f"More than --max_restarts={self._max_restarts} failures in ten minutes. The "
-                f"last: {message}"
-            )
+        counts = {"in ten minutes": len(self._failure_times), "with no progress between": in_a_row}
+        for when, count in counts.items():
+            if count > self._max_restarts:
+                raise TrainingError(
+                    f"More than --max_restarts={self._max_restarts} failures {when}. The last: "
+                    f"{message}"
+                )
         self.restarts += 1
         self._warn(f"{message}. Replacing it.")
 
@@ -60,6 +69,7 @@ class _WorkerState:
     generation: int = 0  # how many workers have had this index before
     requested: int = 0  # results that were asked for and not yet received
     queue: collections.deque[Any] = dataclasses.field(default_factory=collections.deque)
+    failures_in_a_row: int = 0  # of this worker's predecessors, since the last result
     last_beat: int = -1
     seconds_silent: float = 0.0
 
@@ -68,6 +78,9 @@ class Pool:
     """Workers of one kind, each with a bounded queue of results.
 
     No method waits for a result for longer than its `timeout`.
+
+    Attributes:
+        replaces_workers: if False, a worker's `WorkerFailure` is raised to the caller.
     """
 
     def __init__(
@@ -83,7 +96,7 @@ class Pool:
         Args:
             job: returns a worker's job, given its index and how often it has been replaced.
         """
-        self.runtime = runtime
+        self.runtime, self.replaces_workers = runtime, True
         self._supervisor, self._job, self._queue_length = supervisor, job, queue_length
         self._names: list[str] = []
         self._states: list[_WorkerState] = []
@@ -136,8 +149,12 @@ class Pool:
                 results = state.worker.receive()
                 state.queue.extend(results)
                 state.requested -= len(results)
+                if results:
+                    state.failures_in_a_row = 0
                 self._check_heartbeat(state, elapsed)
             except WorkerFailure as failure:
+                if not self.replaces_workers:
+                    raise
                 self._replace(index, failure)
 
     def _check_heartbeat(self, state: _WorkerState, elapsed: float) -> None:
@@ -150,14 +167,16 @@ class Pool:
         if timeout_applies and state.seconds_silent > timeout:
             cause = f"hung for longer than --runner_timeout={timeout:g} s"
             raise WorkerFailure(cause, state.worker.stack_trace(), node=state.worker.node)
-        if state.seconds_silent > (limit := max(timeout, _SECONDS_TO_PREPARE)):
+        if state.seconds_silent > (limit := seconds_to_start(timeout)):
             raise WorkerFailure(f"did not start within {limit:g} s", state.worker.stack_trace())
 
     def _replace(self, index: int, failure: WorkerFailure) -> None:
         old = self._states[index]
-        self._supervisor.report(self._names[index], failure)
+        self._supervisor.report(self._names[index], failure, in_a_row := old.failures_in_a_row + 1)
         self.runtime.stop([old.worker])
         worker = self.runtime.start(self._job(index, old.generation + 1), self._queue_length)
-        self._states[index] = _WorkerState(worker, old.generation + 1, old.requested, old.queue)
+        self._states[index] = _WorkerState(
+            worker, old.generation + 1, old.requested, old.queue, in_a_row
+        )
         for _ in range(old.requested):
             worker.request()

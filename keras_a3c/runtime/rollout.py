@@ -2,14 +2,14 @@
 
 import secrets
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from keras_a3c.algorithms.steps import Steps
 from keras_a3c.envs.batch import EnvBatch
-from keras_a3c.envs.info import Means, numbers_in
+from keras_a3c.envs.info import Means, checked_numbers
 from keras_a3c.envs.leaves import REWARD, Arrays
 from keras_a3c.envs.ledger import Episode, Step
 from keras_a3c.envs.validation import InvalidValueError
@@ -17,8 +17,6 @@ from keras_a3c.model.acting import NoiseMaker, StatefulActor
 from keras_a3c.model.moments import RETURNS, NormalizerUpdates, ReturnTracker
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.settings.resolved import ResolvedConfig
-
-_ABSENT = object()
 
 
 class Played(NamedTuple):
@@ -151,12 +149,8 @@ class Rollout:
         """
         columns = {name: np.zeros_like(step.rewards) for name in self._info_names}
         for row, info in step.infos.items():
-            means.add(numbers := numbers_in(info))
+            means.add(numbers := checked_numbers(info, self._info_names))
             for name, column in columns.items():
-                if name not in numbers and (value := _look_up(info, name)) is not _ABSENT:
-                    raise InvalidValueError(
-                        f"info[{name!r}] is {value!r:.60}, and not a finite number"
-                    )
                 column[row] = numbers.get(name, 0)
         return columns
 
@@ -175,14 +169,6 @@ class Rollout:
     def _with_reward(self, observations: Arrays, rewards: np.ndarray) -> Arrays:
         """Adds the previous step's rewards to the observations, if the network takes them."""
         return observations | {REWARD.name: rewards} if self._sees_reward else observations
-
-
-def _look_up(info: Mapping[Any, Any], name: str) -> Any:
-    """Returns an entry of `info`, or `_ABSENT`. In `name`, a `/` joins the keys of nested dicts."""
-    key, _, rest = name.partition("/")
-    if name not in info and isinstance(info.get(key), Mapping):
-        return _look_up(info[key], rest)
-    return info.get(name, _ABSENT)
 
 
 def _stacked(by_step: list[Arrays]) -> Arrays:

@@ -96,7 +96,7 @@ class Runner:
         try:
             played = self._rollout.play(warming_up=weights.version == 0)
         except InvalidValueError as error:
-            raise InvalidValueError(f"{error}, after step {weights.step:,} of the run") from error
+            raise error.with_message(f"{error}, after step {weights.step:,} of the run") from error
         finished_playing = time.perf_counter()
         self._heartbeat.prepare()
         lesson = self._taught.label(played.steps, self._to_samples) if self._taught else None

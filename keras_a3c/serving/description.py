@@ -8,6 +8,7 @@ from keras_a3c.envs.factory import client_environment
 from keras_a3c.envs.leaves import MASK_KEY, REWARD, Arrays
 from keras_a3c.envs.spaces import EnvSpaces
 from keras_a3c.model.network import ActorCritic
+from keras_a3c.ownership import keep_private
 from keras_a3c.storage import exports
 from keras_a3c.storage.checkpoint import Score
 from keras_a3c.storage.formats import PolicyInfo
@@ -29,15 +30,16 @@ _USAGE = {
 
 
 def describe_policy(network: ActorCritic, info: PolicyInfo, score: Score | None) -> dict[str, Any]:
-    """Returns the content of `policy.json`, with the run's secrets redacted."""
+    """Returns the content of `policy.json`, with no setting that is local or may be secret."""
     weights = {name: weight.numpy() for name, weight in network.named_weights().items()}
-    info = info.shareable()
+    private, info = info.config.left_out_of_exports(), info.shareable()
     return {
         **client_environment(info.config),
         "state_size": network.state_size,
-        "greedy": info.config.greedy,
+        "greedy": info.greedy,
         "score": score._asdict() if score and score.episodes else None,
         "weights_sha256": exports.weights_digest(weights),
+        "private_settings": keep_private(private) if private else None,
         **info.to_json(),
     }
 

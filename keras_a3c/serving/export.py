@@ -30,12 +30,7 @@ def trace_policy(network: ActorCritic, info: PolicyInfo) -> Traced:
     module.model_variables = [variable.value for variable in network.variables]
     module.step = raw_step_function(network, info)
     greedy, sample = (_signature(module.step, greedy=flag) for flag in (True, False))
-    signatures = {
-        "greedy": greedy,
-        "sample": sample,
-        "serving_default": greedy if info.config.greedy else sample,
-    }
-    return Traced(module, signatures)
+    return Traced(module, {"greedy": greedy, "sample": sample})
 
 
 def export_policy(
@@ -47,6 +42,7 @@ def export_policy(
 ) -> Path:
     """Writes a SavedModel to `folder/<next version>/` atomically, and returns that path."""
     module, signatures = traced or trace_policy(network, info)
+    signatures = signatures | {"serving_default": signatures["greedy" if info.greedy else "sample"]}
     with exports.staging(folder) as staged:
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         try:

@@ -4,6 +4,7 @@ import dataclasses
 from pathlib import Path
 
 from keras_a3c.errors import ConfigError
+from keras_a3c.model.backend import start_tensorflow, tf
 from keras_a3c.serving.files.formats import FORMATS, format_of
 from keras_a3c.serving.loading import PathLike, open_policy
 from keras_a3c.storage.exports import check_export_dir, check_export_name
@@ -48,7 +49,7 @@ def export_stored(
 ) -> Path:
     """Does the work of `export`. `as_file` chooses between one file and a folder of versions."""
     stored = open_policy(path, checkpoint, trust=trust)
-    is_export, saved_greedy = isinstance(stored.origin, Path), stored.info.config.greedy
+    is_export, saved_greedy = isinstance(stored.origin, Path), stored.info.greedy
     greedy = saved_greedy if greedy is None else greedy
     config = dataclasses.replace(stored.info.config, greedy=greedy)
     info = dataclasses.replace(stored.info, config=config)
@@ -56,10 +57,13 @@ def export_stored(
     score = stored.score if greedy == saved_greedy else None
     if as_file:
         format_of(output)  # refuses a wrong name before the slow import of TensorFlow
-        network = stored.load_network()
+        start_tensorflow()
         from keras_a3c.serving.files.export import export_file
 
-        export_file(network, info, output, score, stored.load_step() if is_export else None)
+        # A GPU multiplies in TF32, which is too coarse to check the file against.
+        with tf.device("/CPU:0"):
+            network = stored.load_network()
+            export_file(network, info, output, score, stored.load_step() if is_export else None)
         return output
     if is_export:
         raise ConfigError(f"{path} is already an export. Give a run folder, or add --output=FILE.")

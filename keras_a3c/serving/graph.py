@@ -51,7 +51,12 @@ def step_function(
     def step(observations: Tensors, state: tf.Tensor, noise: tf.Tensor) -> Tensors:
         fixed = [x for name, x in observations.items() if None not in specs[name].shape]
         faults = [_count_not_finite(x) for x in (*fixed, state, noise) if x.dtype.is_floating]
-        faults += [_count_faults(each, observations) for each in env_spaces.sequences]
+        # A set may be given with no rows, which have no maximum and which ONNX cannot reshape.
+        in_rows = [leaf.name for each in env_spaces.sequences for leaf in each.features]
+        observations = observations | {
+            name: _with_spare_row(observations[name]) for name in in_rows
+        }
+        faults += [_count_faults(each, observations, env_spaces) for each in env_spaces.sequences]
         noise = tf.where(tf.abs(noise) < np.inf, noise, GREEDY_NOISE)
         if preprocessor is not None:
             observations = observations | preprocessor.in_graph(observations, tf)
@@ -68,6 +73,12 @@ def step_function(
     return step
 
 
+def _with_spare_row(rows: tf.Tensor) -> tf.Tensor:
+    """Adds a row of zeros to `[B, N, ...]`."""
+    zeros = tf.zeros([tf.shape(rows)[0], 1, *rows.shape[2:]], rows.dtype)
+    return tf.concat([rows, zeros], axis=1)
+
+
 def _count_not_finite(x: tf.Tensor) -> tf.Tensor:
     """Returns, for each row of the batch, how many of its numbers are not finite.
 
@@ -78,13 +89,13 @@ def _count_not_finite(x: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(1 - tf.cast(tf.abs(numbers) < np.inf, tf.float32), 1)
 
 
-def _count_faults(row_set: RowSet, observations: Tensors) -> tf.Tensor:
+def _count_faults(row_set: RowSet, observations: Tensors, env_spaces: EnvSpaces) -> tf.Tensor:
     """Counts a set's numbers that are not finite, outside its padding, and an impossible length."""
     lengths = observations[row_set.length.name]
-    given = tf.shape(observations[row_set.features[0].name])[1]
-    present = tf.cast(tf.range(given)[None] < lengths[:, None], tf.float32)
+    given = tf.shape(observations[row_set.features[0].name])[1] - 1  # without the spare row
+    present = tf.cast(tf.range(given + 1)[None] < lengths[:, None], tf.float32)
     most = tf.minimum(given, row_set.capacity) if row_set.capacity else given
-    fewest = int(row_set.fills_choices)  # there has to be something to choose
+    fewest = int(row_set.fills_action and not env_spaces.acts_on_each_row)  # one has to be picked
     faults = [tf.cast(lengths < fewest, tf.float32), tf.cast(lengths > most, tf.float32)]
     for leaf in (leaf for leaf in row_set.features if leaf.dtype.kind == "f"):
         counts = _count_not_finite(tf.reshape(observations[leaf.name], [-1, leaf.size]))

@@ -15,6 +15,7 @@ from keras_a3c.settings import parsers
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.storage import exports
 from keras_a3c.storage.checkpoint import Checkpoint, Score
+from keras_a3c.storage.containment import check_contained
 from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.reading import reading
 from keras_a3c.storage.run_folder import RunFolder
@@ -28,14 +29,15 @@ def load(path: PathLike, *, checkpoint: str = "best", trust: bool = False) -> Po
 
     Args:
         checkpoint: for a run folder, `best` or `latest`.
-        trust: import and call whatever code the stored `module:name` settings name.
+        trust: import and call whatever code the stored `module:name` settings name, run any
+            operation of a SavedModel, and follow links that lead out of the folder.
 
     Raises:
         ConfigError: if `path` is none of those, is damaged, is in a newer format, or names
             code that needs `trust`.
     """
     stored = open_policy(path, checkpoint, trust=trust)
-    return Policy(stored.load_step(), stored.info.spaces, stored.info.config.greedy)
+    return Policy(stored.load_step(), stored.info.spaces, stored.info.greedy)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,12 +48,14 @@ class StoredPolicy:
         origin: the checkpoint, or the path of the SavedModel.
         folder: the folder that the policy came in. Code inside this folder is not trusted.
         trust: whether the user has allowed the stored settings to name any code.
+        own_settings: those that came from this user's own record of an export, and not from it.
     """
 
     info: PolicyInfo
     origin: Checkpoint | Path
     folder: Path
     trust: bool
+    own_settings: frozenset[str] = frozenset()
 
     @property
     def score(self) -> Score | None:
@@ -60,11 +64,14 @@ class StoredPolicy:
         return self.origin.score
 
     def check_code(self, config: ResolvedConfig, *names: str) -> None:
-        """Raises `ConfigError` if one of the settings in `names` names code that needs `trust`.
+        """Raises `ConfigError` if one of these settings names code or a path that needs `trust`.
 
         Call this before using a setting of `config` that may have come from the stored policy.
         """
         check_stored_code(vars(config), names, self.folder, trust=self.trust)
+        paths = {name: getattr(config, name) for name in set(names) - self.own_settings}
+        for refusal in RunFolder(self.folder, trust=self.trust).unsigned_paths(paths).values():
+            raise ConfigError(refusal)
 
     def load_step(self) -> Any:
         """Returns the policy's `step_function`, which takes raw observations."""
@@ -79,8 +86,8 @@ class StoredPolicy:
         """Rebuilds the `ActorCritic`. This imports a user's torso or core, even for an export."""
         if PLACEHOLDER in str(self.info.config.torso_kwargs):
             raise ConfigError(
-                f"The --torso_kwargs of {self.folder} hold a secret, which an export leaves out. "
-                "Give the run folder instead."
+                f"The --torso_kwargs of {self.folder} may hold a secret, which an export leaves "
+                "out. Give the run folder instead."
             )
         start_tensorflow()
         self.check_code(self.info.config, "torso", "core")
@@ -94,6 +101,10 @@ class StoredPolicy:
     def _saved_model(self) -> Any:
         assert isinstance(self.origin, Path)
         start_tensorflow()
+        if not self.trust:
+            from keras_a3c.serving.operations import check_operations
+
+            check_operations(self.origin)
         with reading(self.origin), exports.loadable_path(self.origin) as path:
             loaded = tf.saved_model.load(str(path))
             # The function has only weak references to its variables, which `loaded` owns.
@@ -104,15 +115,17 @@ class StoredPolicy:
 def open_policy(path: PathLike, checkpoint: str, *, trust: bool = False) -> StoredPolicy:
     """Finds the policy at `path`, and reads its description without importing TensorFlow."""
     which = parsers.parse_flag("checkpoint", parsers.choice("best", "latest"), checkpoint)
-    folder = RunFolder(Path(path).expanduser())
+    folder = RunFolder(Path(path).expanduser(), trust=trust)
     if not folder.path.exists():
         raise ConfigError(f"{path} does not exist.")
     if folder.holds_run():
         found = folder.policy(which, warn)
         return StoredPolicy(found.info, found, folder.path, trust)
     if export := exports.find_export(folder.path):
-        info = exports.read_policy_info(export)
-        return StoredPolicy(info, export, _enclosing_folder(export, folder.path), trust)
+        if not trust:
+            check_contained(export, export)
+        info, own = exports.read_policy_info(export)
+        return StoredPolicy(info, export, _enclosing_folder(export, folder.path), trust, own)
     raise ConfigError(f"{path} is not a run folder, a SavedModel or a folder of numbered versions.")
 
 
@@ -122,4 +135,4 @@ def _enclosing_folder(export: Path, opened: Path) -> Path:
     An export inside a run folder came with that whole folder, so none of the folder is trusted.
     """
     parents = export.absolute().parents[:2]
-    return next((folder for folder in parents if RunFolder(folder).holds_run()), opened)
+    return next((folder for folder in parents if RunFolder(folder, trust=True).holds_run()), opened)

@@ -22,16 +22,13 @@ def parse_arguments(
     """Returns the positional arguments, and the parsed values of the flags that were given."""
     flag_values = flags.FlagValues()
     for name, option in options.items():
-        define: Any = (
-            flags.DEFINE_boolean if option.parse is parsers.boolean else flags.DEFINE_string
-        )
-        define(name, None, option.help, flag_values=flag_values)
+        flags.DEFINE_string(name, None, option.help, flag_values=flag_values)
     try:
         positional = flag_values(["keras-a3c", *_canonical(options, arguments, read_file)])[1:]
     except flags.UnrecognizedFlagError as error:
         hint = nearest(error.flagname, [*options, "flagfile"], prefix="--")
         raise ConfigError(f"Unknown flag --{error.flagname}.{hint}") from None
-    except (flags.Error, ValueError) as error:  # absl raises ValueError for --noflag=value
+    except flags.Error as error:
         raise ConfigError(str(error)) from None
     return positional, {
         name: parsers.parse_flag(name, option.parse, flag_values[name].value)
@@ -56,6 +53,7 @@ def _canonical(
 ) -> Iterator[str]:
     """Expands flag files, and rewrites each flag from any accepted spelling to absl's."""
     pending = list(reversed(arguments))
+    booleans = {name for name, option in options.items() if option.parse in parsers.BOOLEANS}
     while pending:
         argument = pending.pop()
         flag = re.fullmatch(r"--?([A-Za-z][\w-]*)(?:=(.*))?", argument, re.DOTALL)
@@ -63,9 +61,11 @@ def _canonical(
             yield argument
             continue
         name, value = flag[1].lower().replace("-", "_"), flag[2]
-        if name.startswith("no_") and name[3:] in options:
-            name = f"no{name[3:]}"
-        is_boolean = name in options and options[name].parse is parsers.boolean
+        if name not in options and (negated := re.sub("^no_?", "", name)) in booleans:
+            if value is not None:
+                raise ConfigError(f"--{name}={value} does not take an argument. Write --{name}.")
+            name, value = negated, "false"
+        is_boolean = name in booleans
         if value is None and is_boolean and pending and pending[-1].lower() in ("true", "false"):
             value = pending.pop()
         if value is None and not is_boolean and (name in options or name == "flagfile"):
@@ -73,10 +73,8 @@ def _canonical(
                 raise ConfigError(f"--{name} needs a value.")
             value = pending.pop()
         if value is None:
-            yield f"--{name}"
+            yield f"--{name}=true" if is_boolean else f"--{name}"
         elif name == "flagfile":
             pending += reversed(read_file(Path(value).expanduser()))
-        elif is_boolean:
-            yield f"--{name}={parsers.parse_flag(name, parsers.boolean, value)}"
         else:
             yield f"--{name}={value}"

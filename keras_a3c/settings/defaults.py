@@ -10,6 +10,7 @@ from keras_a3c.machine import available_cores
 from keras_a3c.settings import parsers
 from keras_a3c.settings.algorithm_settings import algorithm_options, run_options
 from keras_a3c.settings.config import Config, chosen_settings
+from keras_a3c.settings.limits import limits_of
 from keras_a3c.settings.policy_names import RANDOM
 from keras_a3c.settings.resolved import GENERAL_OPTIONS, ResolvedConfig
 from keras_a3c.settings.variants import TORSOS
@@ -69,7 +70,7 @@ _BASE: Defaults = {
     "squash_actions": False,
     "conv_filters": lambda config: TORSOS[config.torso].filters if config.torso in TORSOS else (),
     "learning_rate": 1e-3,
-    "greedy": True,
+    "greedy": None,
 }
 _ATARI: Defaults = {
     "life_loss_ends_return": True,
@@ -119,7 +120,7 @@ def resolve(config: Config, kind: EnvKind, algorithm_defaults: Defaults) -> Reso
         ),
         "opponent": RANDOM if kind.game else None,
         # An opponent could exploit a policy that never samples, unless the game hides nothing.
-        "greedy": not kind.game,
+        "greedy": False if kind.game else None,
         "hidden_units": lambda config: _hidden_units(config, kind),
         **(_ATARI if kind.atari else {}),
         **(_ATARI_SCREEN if kind.atari_screen else {}),
@@ -180,11 +181,12 @@ def _check(config: ResolvedConfig, kind: EnvKind) -> None:
 def _check_game(config: ResolvedConfig, kind: EnvKind) -> None:
     if config.opponent and kind.agents == 1:
         raise ConfigError(ONE_SEAT)
-    if config.opponent and config.constraints:
-        raise ConfigError(
-            "--constraints needs --opponent=none, because matches choose a game's best policy, and "
-            "they know of no limits."
-        )
+    for bound in limits_of(config).values():
+        if config.opponent:
+            raise ConfigError(
+                f"{bound.flag} needs --opponent=none, because matches choose a game's best policy, "
+                "and they know of no limits."
+            )
     if config.imitate and kind.takes_turns:
         raise ConfigError(
             "--imitate does not work where agents take turns. To measure the policy against a "

@@ -29,9 +29,15 @@ _FLAG = re.compile(
 )
 
 
-def read_flag_file(path: Path, max_characters: int = MAX_CHARACTERS) -> list[str]:
-    """Returns a file's flags as `--name=value` arguments, with nested files expanded."""
-    flags = list(itertools.islice(_expand(path, (), [], max_characters), MAX_FLAGS + 1))
+def read_flag_file(
+    path: Path, max_characters: int = MAX_CHARACTERS, *, may_include: bool = True
+) -> list[str]:
+    """Returns a file's flags as `--name=value` arguments.
+
+    Nested files are expanded if it `may_include` them, and are otherwise left as `--flagfile`.
+    """
+    expanded = _expand(path, (), [], max_characters, may_include)
+    flags = list(itertools.islice(expanded, MAX_FLAGS + 1))
     if len(flags) > MAX_FLAGS:
         raise ConfigError(f"The flag file {path} has over {MAX_FLAGS:,} flags.")
     return flags
@@ -61,7 +67,9 @@ def _quote(value: str) -> str:
     return value if bare and bare["bare"] == value else shlex.quote(value)
 
 
-def _expand(path: Path, parents: tuple[Path, ...], opened: list[Path], limit: int) -> Iterator[str]:
+def _expand(
+    path: Path, parents: tuple[Path, ...], opened: list[Path], limit: int, may_include: bool = True
+) -> Iterator[str]:
     """Yields a file's flags. `parents` are the files that include it, and `opened` all so far."""
     if path.resolve() in parents:
         chain = " -> ".join(map(str, (*parents, path)))
@@ -70,7 +78,7 @@ def _expand(path: Path, parents: tuple[Path, ...], opened: list[Path], limit: in
     if len(opened) > MAX_FILES:
         raise ConfigError(f"{opened[0]} includes more than {MAX_FILES} flag files.")
     for name, value in _flags_in(path, limit):
-        if name == "flagfile" and value:
+        if name == "flagfile" and value and may_include:
             nested = path.parent / Path(value).expanduser()
             yield from _expand(nested, (*parents, path.resolve()), opened, MAX_CHARACTERS)
         else:

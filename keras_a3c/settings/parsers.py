@@ -64,6 +64,13 @@ def boolean(value: Any) -> bool:
     raise ValueError("expected true or false.")
 
 
+def optional_boolean(value: Any) -> bool | None:
+    return None if _is_none(value) else boolean(value)
+
+
+BOOLEANS = (boolean, optional_boolean)  # the parsers of flags that also take the form --noname
+
+
 def text(value: Any) -> str:
     result = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(result, str) or not result or re.search(r"[\x00-\x1f]", result):

@@ -1,13 +1,15 @@
 """The values of settings that name a policy: a rule, `random`, or a path."""
 
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from keras_a3c.settings import parsers
 from keras_a3c.user_code import is_reference
 
 RANDOM, HUMAN = "random", "human"
+PATH_SETTINGS = ("export_dir", "load", "imitate", "baseline", "opponent")  # those that may be paths
 _UNIMPORTABLE = "<callable>"
 
 
@@ -30,6 +32,20 @@ def policy_name(value: Any) -> str:
 
 def is_rule(name: str) -> bool:
     return name == _UNIMPORTABLE or is_reference(name)
+
+
+def names_path(setting: str, value: Any) -> bool:
+    """Whether a setting's value, parsed or as text, names a file or a folder."""
+    if setting not in PATH_SETTINGS or value is None or str(value).strip().lower() == "none":
+        return False
+    return setting in ("export_dir", "load") or not (
+        value in (RANDOM, HUMAN) or is_rule(str(value))
+    )
+
+
+def absolute_paths(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the settings that are paths, in a form that holds in any working directory."""
+    return {name: os.path.abspath(x) for name, x in settings.items() if names_path(name, x)}
 
 
 def importable_name(function: Callable[..., Any]) -> str | None:

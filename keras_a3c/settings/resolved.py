@@ -2,15 +2,16 @@
 
 import dataclasses
 import functools
+import json
 import re
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 from keras_a3c.errors import ConfigError
-from keras_a3c.redaction import has_secrets, without_secrets
+from keras_a3c.redaction import PLACEHOLDER, has_secrets, only_harmless, without_secrets
 from keras_a3c.settings import parsers
 from keras_a3c.settings.option import AUTO, Option, setting
-from keras_a3c.settings.policy_names import policy_name
+from keras_a3c.settings.policy_names import PATH_SETTINGS, absolute_paths, names_path, policy_name
 from keras_a3c.settings.variants import ALGORITHMS, CORES, TORSOS
 
 
@@ -46,6 +47,16 @@ def _limits(value: Any) -> dict[str, float]:
         raise ValueError('expected a number for each name, as in {"lost": 0.25}.') from None
 
 
+def _is_harmless_text(text: str) -> bool:
+    try:
+        return only_harmless(json.loads(text)) != PLACEHOLDER
+    except ValueError:
+        return text == "none" or only_harmless(text) == text
+
+
+# The settings that hold keyword arguments of the user's own.
+ARGUMENT_SETTINGS = ("env_kwargs", "eval_env_kwargs", "torso_kwargs", "imitate_columns")
+_NEEDED_TO_PLAY = ("env_id", "env_kwargs", "eval_env_kwargs", "torso", "torso_kwargs", "opponent")
 _COUNT = parsers.integer(1)
 _OPTIONAL_COUNT = parsers.optional(_COUNT)
 _OPTIONAL_POSITIVE = parsers.optional(parsers.number(0, above=True))
@@ -162,7 +173,14 @@ class ResolvedConfig:
     constraints: dict[str, float] = _guiding(
         _limits,
         {},
-        'Upper limits on the mean over steps of numbers in info, as JSON: {"lost": 0.25}.',
+        'Upper limits on the mean over steps of numbers in info, as JSON: {"lost": 0.25}. '
+        "--episode_constraints limits their sums over an episode.",
+        fixed=True,
+    )
+    episode_constraints: dict[str, float] = _guiding(
+        _limits,
+        {},
+        'Upper limits on the mean sum over an episode of numbers in info, as JSON: {"fine": 3}.',
         fixed=True,
     )
 
@@ -178,13 +196,15 @@ class ResolvedConfig:
         "The observation's tables to read as rows in no order, as a Sequence always is.",
     )
     pick_from: str | None = _inputs(
-        _OPTIONAL_TEXT, None, "The set whose row i is meant by choice i of a Discrete action."
+        _OPTIONAL_TEXT,
+        None,
+        "The set whose row i is meant by choice i of a Discrete action, or by part i of an array.",
     )
     max_set_size: int | None = _inputs(
         parsers.optional(parsers.integer(1, 100_000)),
         AUTO,
         "The most rows that a Sequence has in training. With --pick_from, any later choices are "
-        "ordinary ones, such as waiting.",
+        "ordinary ones, such as waiting. None: the run chooses, and makes more room if it must.",
     )
     join_entries: bool = _inputs(
         parsers.boolean, AUTO, "Join the observation's small entries into one, which is faster."
@@ -247,7 +267,9 @@ class ResolvedConfig:
         _OPTIONAL_POSITIVE, 120.0, "Replace a runner whose step or reset takes this many seconds."
     )
     max_restarts: int = _runners(
-        parsers.integer(0), 10, "The run fails if more runners are replaced within ten minutes."
+        parsers.integer(0),
+        10,
+        "The run fails if more workers are replaced in ten minutes, or in a row with no progress.",
     )
     runtime: str = _runners(
         parsers.choice("local", "ray"),
@@ -337,16 +359,18 @@ class ResolvedConfig:
         "The episodes in an evaluation. auto: as many as their noise needs and their cost allows. "
         "0: never evaluate.",
     )
-    average_steps: int = _watching(
-        parsers.integer(0),
+    average_steps: int | None = _watching(
+        parsers.optional(parsers.integer(0)),
         0,
-        "Evaluate a moving average of the weights, over about this many steps. 0: the latest.",
+        "Evaluate a moving average of the weights, over about this many steps. 0: the latest. "
+        "None: the latest until a limit binds, and then 20,000.",
         auto=True,
     )
-    greedy: bool = _watching(
-        parsers.boolean,
+    greedy: bool | None = _watching(
+        parsers.optional_boolean,
         AUTO,
-        "The trained policy takes its most likely action. If not, it samples.",
+        "The trained policy takes its most likely action. If not, it samples. None: it samples "
+        "only if that scores clearly better.",
     )
     display: bool = _watching(parsers.boolean, False, "Show the first runner's play in a window.")
     monitor: bool = _watching(
@@ -377,10 +401,42 @@ class ResolvedConfig:
             name: parsers.to_text(getattr(self, name)) for name in names
         } | self.algorithm_settings
 
+    def with_greedy_decided(self, *, samples: bool = False) -> Self:
+        """Returns the settings of one policy of the run, which is either greedy or not."""
+        return dataclasses.replace(self, greedy=not samples) if self.greedy is None else self
+
+    def with_absolute_paths(self) -> Self:
+        """Returns the settings as a run stores them, so that it resumes from any directory."""
+        return dataclasses.replace(self, **absolute_paths(vars(self)))
+
     def shareable(self) -> Self:
-        """Returns the settings without their secrets, for whatever leaves the run folder."""
-        mappings = {name: value for name, value in vars(self).items() if isinstance(value, dict)}
-        return dataclasses.replace(self, **without_secrets(mappings))
+        """Returns the settings for an export or TensorBoard: none that is local, or may be secret.
+
+        The built-in algorithms' settings, and limits, are known to be harmless.
+        """
+        changes: dict[str, Any] = {
+            name: {key: only_harmless(value) for key, value in getattr(self, name).items()}
+            for name in ARGUMENT_SETTINGS
+        }
+        changes |= {x: PLACEHOLDER for x in PATH_SETTINGS if names_path(x, getattr(self, x))}
+        if self.algorithm not in ALGORITHMS:
+            changes["algorithm_settings"] = {
+                name: text if _is_harmless_text(text) else PLACEHOLDER
+                for name, text in self.algorithm_settings.items()
+            }
+        return dataclasses.replace(self, run_dir=None, ray_address=None, **changes)
+
+    def left_out_of_exports(self) -> dict[str, str]:
+        """Returns what this user needs beside an export to play it, apart from known secrets.
+
+        The code that takes the arguments is among it, so that a changed copy of the export cannot
+        send them to other code.
+        """
+        own = {name: without_secrets(getattr(self, name)) for name in _NEEDED_TO_PLAY}
+        shared = self.shareable()
+        if all(value == getattr(shared, name) for name, value in own.items()):
+            return {}
+        return {name: parsers.to_text(value) for name, value in own.items()}
 
 
 GENERAL_OPTIONS: dict[str, Option] = {

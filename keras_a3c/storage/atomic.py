@@ -1,6 +1,7 @@
 """Files that appear whole or not at all."""
 
 import contextlib
+import errno
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +10,13 @@ from typing import BinaryIO
 from keras_a3c.errors import ConfigError
 
 PARTIAL = ".partial"
+
+
+class NoSpaceError(OSError):
+    """A file could not be written for lack of room. `filename` is the one that the user knows."""
+
+    def __str__(self) -> str:
+        return f"Cannot write {self.filename}: {self.strerror}."
 
 
 @contextlib.contextmanager
@@ -20,15 +28,38 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
     """
     partial = path.with_name(f".{path.name}{PARTIAL}")
     try:
-        if private:
-            make_private(partial)
-        with partial.open("wb") as file:
-            yield file
-        sync(partial)
-        partial.replace(path)
-        sync(path.parent)
+        with naming(path):
+            partial.unlink(missing_ok=True)  # it might be a link
+            if private:
+                make_private(partial)
+            with partial.open("wb") as file:
+                yield file
+            sync(partial)
+            partial.replace(path)
+            sync(path.parent)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Names `path` in the error of a full disk, which a failed write reports with no file."""
+    try:
+        yield
+    except Exception as error:
+        is_named = isinstance(error, NoSpaceError)
+        if is_named or not (
+            code := lack_of_space(error) or lack_of_space(error.__cause__ or error)
+        ):
+            raise
+        raise NoSpaceError(code, os.strerror(code), str(path)) from error
+
+
+def lack_of_space(error: BaseException) -> int | None:
+    """Returns the error's code if a write found no room. Libraries give only the code's text."""
+    codes = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    text = str(error).replace("database or disk is full", os.strerror(errno.ENOSPC))  # SQLite's
+    return next((code for code in codes if os.strerror(code) in text), None)
 
 
 def make_private(path: Path) -> None:
@@ -61,7 +92,8 @@ def output_file(flag: str, path: Path) -> Iterator[Path]:
     except OSError as error:
         raise ConfigError(f"Cannot write --{flag}={path}: {error.strerror}.") from None
     try:
-        yield partial
-        partial.replace(path)
+        with naming(path):
+            yield partial
+            partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

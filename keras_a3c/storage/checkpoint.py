@@ -26,7 +26,7 @@ class Score(NamedTuple):
     episodes: int | None = None
     cut_episodes: int = 0  # how many seemed endless, and were ended after `cut_at` steps
     cut_at: int | None = None
-    breaks_limit: bool = False  # whether the episodes clearly broke one of `--constraints`
+    breaks_limit: bool = False  # whether the episodes clearly broke a limit
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Score":
@@ -47,6 +47,8 @@ class Checkpoint:
         course: what `training.course.Course` needs to go on where it was.
         warm_start, multipliers: likewise, for `--imitate` or `--load`, and for `--constraints`.
         league, earlier: a game's ratings, and the weights of its earlier policies by their steps.
+        comparison: how the test that gave `score` compared with a baseline.
+        fingerprints: of the environment and of any log, by which a resumed run notices a change.
     """
 
     info: PolicyInfo
@@ -62,6 +64,8 @@ class Checkpoint:
     multipliers: dict[str, Any] | None = None
     league: dict[str, Any] | None = None
     earlier: dict[int, Arrays] = dataclasses.field(default_factory=dict)
+    comparison: dict[str, Any] | None = None
+    fingerprints: dict[str, Any] | None = None
 
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
@@ -75,6 +79,8 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "warm_start": checkpoint.warm_start,
         "multipliers": checkpoint.multipliers,
         "league": checkpoint.league,
+        "comparison": checkpoint.comparison,
+        "fingerprints": checkpoint.fingerprints,
     }
     arrays: dict[str, Any] = {"manifest": np.frombuffer(json.dumps(manifest).encode(), np.uint8)}
     arrays |= {f"weights/{name}": array for name, array in checkpoint.weights.items()}
@@ -104,6 +110,8 @@ def read_checkpoint(path: Path) -> Checkpoint:
             manifest["multipliers"],
             manifest["league"],
             {step: _arrays_under(f"earlier/{step}/", archive) for step, _ in members},
+            manifest["comparison"],
+            manifest["fingerprints"],
         )
 
 

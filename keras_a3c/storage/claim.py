@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -10,6 +11,7 @@ from typing import BinaryIO
 from keras_a3c.errors import ConfigError
 
 LOCK = ".lock"
+_SECONDS_OF_A_LOOK = 0.1  # `is_claimed` holds the lock for a moment, and far less than this
 
 
 @contextlib.contextmanager
@@ -26,10 +28,10 @@ def claim(folder: Path, flag: str, holder: str) -> Iterator[BinaryIO]:
     except OSError as error:
         raise ConfigError(f"Cannot use --{flag}={folder}: {error.strerror}.") from None
     with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise ConfigError(f"{folder} is in use by another {holder}.") from None
+        if not _takes_lock(lock, fcntl.LOCK_EX):
+            time.sleep(_SECONDS_OF_A_LOOK)
+            if not _takes_lock(lock, fcntl.LOCK_EX):
+                raise ConfigError(f"{folder} is in use by another {holder}.")
         yield lock
 
 
@@ -39,3 +41,20 @@ def holds_lock(folder: Path, lock: BinaryIO) -> bool:
         return os.path.samestat(os.stat(folder / LOCK), os.fstat(lock.fileno()))
     except (FileNotFoundError, NotADirectoryError):
         return False
+
+
+def is_claimed(folder: Path) -> bool:
+    """Whether some process has locked `folder`."""
+    try:
+        with (folder / LOCK).open("rb") as lock:
+            return not _takes_lock(lock, fcntl.LOCK_SH)
+    except FileNotFoundError:
+        return False
+
+
+def _takes_lock(lock: BinaryIO, kind: int) -> bool:
+    try:
+        fcntl.flock(lock, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -12,6 +12,7 @@ from typing import Any
 
 from keras_a3c.envs.leaves import Arrays
 from keras_a3c.errors import ConfigError
+from keras_a3c.ownership import recall_private
 from keras_a3c.storage import atomic
 from keras_a3c.storage.checkpoint import Checkpoint, Score
 from keras_a3c.storage.formats import PolicyInfo, parse_description
@@ -34,12 +35,18 @@ def find_export(path: Path) -> Path | None:
     return next(reversed(versions(path)), None)
 
 
-def read_policy_info(export: Path) -> PolicyInfo:
+def read_policy_info(export: Path) -> tuple[PolicyInfo, frozenset[str]]:
+    """Reads an export's description. The user who made it also gets the settings it leaves out.
+
+    The names of those settings are returned too.
+    """
     file = export / POLICY_FILE
     if not file.is_file():
         raise ConfigError(f"{export} is not an export of keras-a3c: it has no {POLICY_FILE}.")
     with reading(file):
-        return PolicyInfo.from_json(parse_description(file.read_bytes(), file))
+        stored = parse_description(file.read_bytes(), file)
+        stored["settings"] |= (own := recall_private(stored["private_settings"]))
+        return PolicyInfo.from_json(stored), frozenset(own)
 
 
 def read_policy_score(export: Path) -> Score | None:
@@ -114,9 +121,10 @@ def check_export_name(flag: str, folder: str) -> None:
 @contextlib.contextmanager
 def staging(folder: Path) -> Iterator[Path]:
     """Yields a path to write a version to, which a server that watches `folder` ignores."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", suffix=atomic.PARTIAL, dir=folder) as scratch:
-        yield Path(scratch, "model")
+    with atomic.naming(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".", suffix=atomic.PARTIAL, dir=folder) as scratch:
+            yield Path(scratch, "model")
 
 
 def publish_version(staged: Path, folder: Path) -> Path:

@@ -12,7 +12,7 @@ from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.storage.migrations import upgraded_description
 from keras_a3c.storage.reading import NewerFormatError
 
-FORMAT_VERSION = 3  # `migrations.py` says when to raise it
+FORMAT_VERSION = 4  # `migrations.py` says when to raise it
 
 
 def check_version(stored: dict[str, Any], path: Path) -> None:
@@ -37,6 +37,11 @@ class PolicyInfo:
     config: ResolvedConfig
     spaces: EnvSpaces  # the environment's own, before frames are reduced
     step: int
+
+    @property
+    def greedy(self) -> bool:
+        """Whether the policy takes its most likely action. It does unless it was set to sample."""
+        return self.config.greedy is not False
 
     def shareable(self) -> "PolicyInfo":
         """Returns a copy whose settings hold no secrets."""

@@ -6,6 +6,7 @@ This is the only file that knows of older formats. Nothing on disk is rewritten.
 |---|---|
 | 1 | it lacks the settings that were added since, and its exports have no digest of the weights |
 | 2 | its score is the best evaluation, not a test. Replay has `acted` and `continues` |
+| 3 | it has no fingerprints and no comparison with a baseline. Its exports hold more settings |
 
 When stored files change their meaning or layout, raise `FORMAT_VERSION`, add a step here, and add
 a sample to `tests/samples/`.
@@ -40,6 +41,7 @@ _ADDED_SETTINGS = {
     "imitate_columns": "{}",
     "baseline": "none",
     "constraints": "{}",
+    "episode_constraints": "{}",
     "sets": "none",
     "pick_from": "none",
     "max_set_size": "none",
@@ -64,13 +66,15 @@ def upgraded_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
     return own | settings
 
 
-def read_upgraded_flag_file(path: Path, max_characters: int = MAX_CHARACTERS) -> list[str]:
+def read_upgraded_flag_file(
+    path: Path, max_characters: int = MAX_CHARACTERS, *, may_include: bool = True
+) -> list[str]:
     """Reads a flag file, and upgrades it if it is the `config.flags` or `best.flags` of a run.
 
     A flag file has no format version, so a run's file is recognised by naming every setting that
     all releases have stored. Any other file is the user's own, and is returned as it is.
     """
-    arguments = read_flag_file(path, max_characters)
+    arguments = read_flag_file(path, max_characters, may_include=may_include)
     flags = dict(each.removeprefix("--").split("=", 1) for each in arguments if "=" in each)
     upgraded = upgraded_settings(flags) if flags.keys() >= _ALWAYS_STORED else flags
     # The file's own lines come last and keep their order, because a later flag overrides.
@@ -81,8 +85,18 @@ def read_upgraded_flag_file(path: Path, max_characters: int = MAX_CHARACTERS) ->
 
 def upgraded_description(stored: dict[str, Any]) -> dict[str, Any]:
     """Upgrades an export's `policy.json`, or a checkpoint's manifest."""
-    absent = ("weights_sha256", "score", "course", "warm_start", "multipliers", "league")
-    upgraded = dict.fromkeys(absent) | {"replay_steps": 0} | stored
+    absent: tuple[str, ...] = (
+        "weights_sha256",
+        "score",
+        "course",
+        "warm_start",
+        "multipliers",
+        "league",
+    )
+    absent += ("comparison", "fingerprints", "private_settings")
+    upgraded: dict[str, Any] = dict.fromkeys(absent) | {"replay_steps": 0} | stored
+    for multiplier in (upgraded["multipliers"] or {}).values():
+        multiplier.setdefault("measured_at", multiplier["time"])
     if "rating" in stored:  # of a checkpoint, in formats 1 and 2
         rating = stored["rating"]
         upgraded["score"] = rating and {"mean": rating["mean"]}

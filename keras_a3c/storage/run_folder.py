@@ -5,7 +5,7 @@ import itertools
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -19,7 +19,8 @@ from keras_a3c.settings.option import Option
 from keras_a3c.settings.resolved import GENERAL_OPTIONS, ResolvedConfig, holds_secrets
 from keras_a3c.storage import atomic
 from keras_a3c.storage.checkpoint import Checkpoint, Score, read_checkpoint, write_checkpoint
-from keras_a3c.storage.claim import LOCK, claim, holds_lock
+from keras_a3c.storage.claim import LOCK, claim, holds_lock, is_claimed
+from keras_a3c.storage.containment import check_contained, sign_paths, unsigned_paths
 from keras_a3c.storage.formats import FORMAT_VERSION, check_version
 from keras_a3c.storage.migrations import read_upgraded_flag_file
 from keras_a3c.storage.reading import DamagedError, reading
@@ -27,6 +28,7 @@ from keras_a3c.storage.replay_files import drop_replay
 from keras_a3c.storage.tables import EPISODE_COLUMNS, EVALUATION_COLUMNS, read_rows
 
 CHECKPOINTS_KEPT = 3
+KILLED = "its trainer was killed"
 # The fields of a `Score`, as `status.json` names them.
 _SCORE_KEYS = {
     "mean": "best_score",
@@ -36,6 +38,7 @@ _SCORE_KEYS = {
     "cut_at": "score_cut_at",
     "breaks_limit": "score_breaks_limit",
 }
+_ENTRIES: list[str] = []  # the names at the top of a run folder, as `_entry` declares them
 Warn = Callable[[str], None]
 
 
@@ -49,7 +52,8 @@ class FolderLostError(TrainingError):
 
 def _entry(name: str) -> Any:
     """Returns a property that gives the current path of an entry in the run folder."""
-    return property(lambda folder: folder.path / name)
+    _ENTRIES.append(top := name.partition("/")[0])
+    return property(lambda folder: folder._checked(top) / name)
 
 
 class RunFolder:
@@ -57,6 +61,8 @@ class RunFolder:
 
     The user may move the folder while a trainer has claimed it, and the path properties follow
     such a move. So read a property each time that you need the path, and do not store its value.
+
+    Unless the folder is trusted, an entry that links to somewhere outside it is refused.
     """
 
     config_file: Path = _entry("config.flags")
@@ -70,8 +76,9 @@ class RunFolder:
     videos: Path = _entry("videos")
     _lock_file: Path = _entry(LOCK)
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path = Path(path)
+    def __init__(self, path: str | os.PathLike[str], *, trust: bool = False) -> None:
+        self._path, self._trust = Path(path), trust
+        self._unchecked = set() if trust else set(_ENTRIES)
         self.lock: BinaryIO | None = None  # the open lock file, while the folder is claimed
         self._descriptor: int | None = None  # of the folder itself, while it is claimed
 
@@ -87,6 +94,18 @@ class RunFolder:
         warn_user(f"The run folder {self._path} is now {moved}. The run goes on there.")
         self._path = moved
         return moved
+
+    def _checked(self, entry: str) -> Path:
+        """Returns `path`, after checking one of its entries if that is the entry's first use."""
+        path = self.path
+        if entry in self._unchecked:
+            check_contained(path / entry, path)
+            self._unchecked.remove(entry)
+        return path
+
+    def unsigned_paths(self, settings: Mapping[str, Any]) -> dict[str, str]:
+        """Returns a refusal for each of these stored settings that names a path not to be used."""
+        return {} if self._trust else unsigned_paths(self.path, settings)
 
     def pinned(self, entry: Path) -> Path:
         """Returns a path to `entry` that, on Linux, stays valid if the folder moves mid-write."""
@@ -120,6 +139,8 @@ class RunFolder:
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
         """Locks the folder against other trainers, until the block or this process ends."""
+        for entry in _ENTRIES:
+            self._checked(entry)
         with claim(self.path, "run_dir", "trainer") as lock:
             self.lock, self._descriptor = lock, os.open(self._path, os.O_RDONLY)
             try:
@@ -128,11 +149,24 @@ class RunFolder:
                 os.close(self._descriptor)
                 self.lock = self._descriptor = None
 
-    def begin(self, config: ResolvedConfig, step: int) -> None:
-        """Saves the settings, and clears away what a killed trainer left unfinished."""
+    def begin(self, config: ResolvedConfig, step: int, unsigned: Collection[str] = ()) -> None:
+        """Saves the settings, and clears away what a killed trainer left unfinished.
+
+        Args:
+            unsigned: the settings whose stored paths the user has not accepted.
+        """
         unfinished = f".*{atomic.PARTIAL}"
-        for leftover in [*self.path.glob(unfinished), *self.path.glob(f"*/{unfinished}")]:
-            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+        for place in (
+            self.path,
+            self.best_file.parent,
+            self.checkpoints,
+            self.tensorboard,
+            self.export,
+            self.videos,
+        ):
+            for leftover in list(place.glob(unfinished)):
+                is_folder = leftover.is_dir() and not leftover.is_symlink()
+                shutil.rmtree(leftover) if is_folder else leftover.unlink()
         # A checkpoint later than the resumed one is damaged, and must not count among those kept.
         for damaged in self._checkpoint_files():
             if int(damaged.stem) > step:
@@ -141,6 +175,7 @@ class RunFolder:
         flags = config.as_text()
         content = format_flags(flags).encode()
         atomic.write_bytes(self.config_file, content, private=holds_secrets(flags))
+        sign_paths(self.path, [pair for pair in flags.items() if pair[0] not in unsigned])
         # Reserve space that the last `write_status` frees, so that it can report a full disk.
         self._lock_file.write_bytes(bytes(16_384))
 
@@ -148,22 +183,28 @@ class RunFolder:
         """Returns the parsed flags of `config.flags`, and imports none of the user's code."""
         with reading(self.config_file):
             # A run's own file is exempt from the limit on the size of a flag file.
-            arguments = read_upgraded_flag_file(self.config_file, self.config_file.stat().st_size)
+            size = self.config_file.stat().st_size
+            arguments = read_upgraded_flag_file(self.config_file, size, may_include=self._trust)
             options = built_in_options()
             if ":" in (
-                named_algorithm(arguments) or ""
+                named_algorithm(arguments, _refuse_to_include) or ""
             ):  # the user's algorithm: its flags stay text
                 names = (each[2:].partition("=")[0] for each in arguments if "=" in each)
                 options = dict.fromkeys(names, Option(str, None, "")) | GENERAL_OPTIONS
-            return parse_arguments(options, arguments)[1]
+            return parse_arguments(options, arguments, _refuse_to_include)[1]
 
     def read_status(self) -> dict[str, Any]:
-        """Returns `status.json`, or {} if it is absent or damaged. Checkpoints hold the state."""
+        """Returns `status.json`, or {} if it is absent or damaged. Checkpoints hold the state.
+
+        A run that is `running`, but whose folder no trainer has locked, is reported as `failed`.
+        """
         try:
             status: dict[str, Any] = json.loads(self.status_file.read_bytes())
             check_version(status, self.status_file)
         except (OSError, json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
             return {}
+        if status.get("state") == "running" and not is_claimed(self._lock_file.parent):
+            return status | {"state": "failed", "reason": KILLED}
         return status
 
     def ran_to_its_end(self) -> bool:
@@ -234,6 +275,10 @@ class RunFolder:
 
     def _checkpoint_files(self) -> list[Path]:
         return sorted(file for file in self.checkpoints.glob("*.npz") if file.stem.isdecimal())
+
+
+def _refuse_to_include(path: Path) -> list[str]:
+    raise ConfigError("it includes another flag file, which no run writes")
 
 
 def new_folder(stem: str) -> RunFolder:

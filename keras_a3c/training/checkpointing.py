@@ -38,7 +38,7 @@ class Checkpointer:
         self._plan, self._learner, self._status = plan, learner, status
         self._saved_step, self._saved_at = status.step, time.monotonic()
         self._saved_replay = _SavedReplay(step=-1, end=0, length=0)
-        if status.league:
+        if status.league and not status.league.members:
             status.league.members = self._stored_league() or [
                 Member(status.step, 0.0, learner.weights)
             ]
@@ -74,7 +74,8 @@ class Checkpointer:
             return None
         vector = arrays_to_vector(self._learner.network, best.weights)
         weights = Weights(best.updates, best.info.step, vector)
-        return Candidate(weights, best.seconds, confirmed=best.confirmed)
+        samples = self._plan.config.greedy is None and not best.info.greedy
+        return Candidate(weights, best.seconds, confirmed=best.confirmed, samples=samples)
 
     def _stored_league(self) -> list[Member]:
         if not ((resumed := self._plan.resumed) and resumed.league):
@@ -91,7 +92,7 @@ class Checkpointer:
         weights = candidate.weights
         self._status.best.replace(
             Checkpoint(
-                self._plan.policy_info(weights.step),
+                self._plan.policy_info(weights.step, samples=candidate.samples),
                 vector_to_arrays(self._learner.network, weights.vector),
                 seconds=candidate.seconds,
                 updates=weights.version,
@@ -114,7 +115,7 @@ class Checkpointer:
             self._saved_replay = _SavedReplay(status.step, replay.end, len(replay))
         folder.save_checkpoint(
             Checkpoint(
-                self._plan.policy_info(status.step),
+                self._plan.policy_info(status.step, samples=not status.best.config.greedy),
                 *learner.arrays(),
                 status.seconds(),
                 learner.updates,
@@ -122,6 +123,7 @@ class Checkpointer:
                 course=status.course.to_json(),
                 warm_start=status.phases.to_json(),
                 multipliers=status.multipliers.to_json(),
+                fingerprints=self._plan.fingerprints,
                 league=status.league.to_json() if status.league else None,
                 earlier={
                     each.step: vector_to_arrays(learner.network, each.vector)

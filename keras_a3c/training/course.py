@@ -14,7 +14,7 @@ from __future__ import annotations
 import collections
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from keras_a3c.envs.ledger import Episode
@@ -56,6 +56,7 @@ class Course:
     Attributes:
         ending: why the run is cooling, which is a key of `ENDINGS`. None if it is not.
         league: in a game, the ratings. They take the place of the training scores.
+        limits_bind: returns whether some limit has been broken in the run so far.
     """
 
     def __init__(self, config: ResolvedConfig, usual_steps: int, first_step: int = 0) -> None:
@@ -67,6 +68,7 @@ class Course:
         self._level, self._cooling_from = 1.0, 0
         self.ending: str | None = None
         self.league: League | None = None
+        self.limits_bind: Callable[[], bool] = bool
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
@@ -176,7 +178,7 @@ class Course:
 
         Level scores are often only a pause in the learning.
         """
-        has_aim = self._config.stop_at_score is not None or self._config.constraints
+        has_aim = self._config.stop_at_score is not None or self.limits_bind()
         if has_aim or len(self._recent) < MIN_GROUPS:
             return 1.0
         scores = [episode.score for episode in self._recent]

@@ -1,5 +1,6 @@
 """Writes TensorBoard's event files."""
 
+import dataclasses
 import os
 import re
 import time
@@ -12,7 +13,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from keras_a3c.redaction import without_secrets
+from keras_a3c.redaction import PLACEHOLDER
 from keras_a3c.settings import parsers
 from keras_a3c.settings.algorithm_settings import setting_values
 from keras_a3c.settings.resolved import ResolvedConfig
@@ -43,7 +44,13 @@ class EventLog:
         # --load_fast=false, a START event makes it discard them. It ignores the first START that it
         # sees, so a new run writes one too.
         self._write(Event(step=first_step + 1, session_log=SessionLog(status=SessionLog.START)))
-        settings = without_secrets(setting_values(config))
+        shared = config.shareable()
+        settings = setting_values(
+            dataclasses.replace(shared, algorithm_settings=config.algorithm_settings)
+        )
+        settings |= {
+            k: text for k, text in shared.algorithm_settings.items() if text == PLACEHOLDER
+        }
         hparams = {
             name: value if isinstance(value, int | float) else parsers.to_text(value)[:1000]
             for name, value in settings.items()

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from keras_a3c.errors import ConfigError, TrainingError
+from keras_a3c.storage.atomic import lack_of_space
 from keras_a3c.storage.run_folder import FolderLostError, new_folder
 from keras_a3c.training.plan import Plan
 from keras_a3c.training.status import RunStatus
@@ -47,7 +47,7 @@ def _rescue(
             f"{lost} Its latest weights are in {status.folder.path}, from which it can be resumed."
         )
         with status.folder.claimed():
-            status.folder.begin(plan.config, status.step)
+            status.folder.begin(plan.stored_config, status.step, plan.unsigned_paths)
             Checkpointer(plan, learner, status).save()
             status.folder.write_status("failed", str(failure), status.step, status.seconds(), None)
     except (OSError, ConfigError) as error:
@@ -58,7 +58,7 @@ def _rescue(
 def _as_training_error(error: BaseException, run_dir: Path) -> BaseException:
     if not isinstance(error, OSError):
         return error
-    if error.errno in (errno.ENOSPC, errno.EDQUOT) or os.strerror(errno.ENOSPC) in str(error):
+    if lack_of_space(error) in (errno.ENOSPC, errno.EDQUOT):
         return TrainingError(
             f"The disk is full (no space left on device). The earlier checkpoints in {run_dir} "
             "are whole."

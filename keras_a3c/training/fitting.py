@@ -94,7 +94,7 @@ def _with_set_size(
     """Padding costs as much time as real rows, but another policy may meet more of them."""
     capacities = {each.name: each.capacity or 0 for each in env_spaces.sequences}
     seen = [most for name, (_, most) in findings.set_sizes.items() if not capacities[name]]
-    if asked.synchronous or "max_set_size" in chosen_settings(asked) or not seen:
+    if asked.synchronous or chosen_settings(asked).get("max_set_size") or not seen:
         return asked, []
     size: dict[str, Any] = {"max_set_size": max(_MIN_SET_SIZE, 2 * max(seen), *capacities.values())}
     note = choice_note(size, f"a set had up to {max(seen):,} rows in random play")

@@ -6,6 +6,7 @@ simulator may crash, or may not share a process with TensorFlow. It is reset onc
 
 import functools
 import os
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -40,16 +41,18 @@ class GoalProcess:
     def start(self) -> Conversation:
         """Starts the process if it is not running. That is quickest before TensorFlow has run."""
         if self._child is None:
-            self._child = isolated(functools.partial(_serve, self._spec, self._seed))
+            self._child = isolated(functools.partial(_serve, self._spec, self._seed), self._timeout)
             next(self._child)
         return self._child
 
-    def __call__(self, achieved: Goals, desired: Goals) -> tuple[np.ndarray, np.ndarray | None]:
+    def __call__(
+        self, achieved: Goals, desired: Goals, info: Mapping[str, np.ndarray] = {}
+    ) -> tuple[np.ndarray, np.ndarray | None]:
         for attempt in range(1, _ATTEMPTS + 1):
             try:
                 child = self.start()
                 with time_limit(self._timeout):
-                    rewards, terminated = child.send((achieved, desired))
+                    rewards, terminated = child.send((achieved, desired, info))
                 return rewards, terminated
             except (Crashed, Overdue, ConfigError) as error:
                 self.close()

@@ -1,14 +1,16 @@
 """Finds and checks what a run is to imitate, and what it is to be compared with."""
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_a3c.alarm import time_limit
+from keras_a3c.alarm import Overdue, time_limit
 from keras_a3c.algorithms.steps import Steps
 from keras_a3c.console import warn
 from keras_a3c.envs.batch import BatchSpec
@@ -16,13 +18,14 @@ from keras_a3c.envs.batch_kinds import open_first_batch
 from keras_a3c.envs.factory import EnvFactory
 from keras_a3c.envs.policies import BatchActor
 from keras_a3c.envs.spaces import EnvSpaces
-from keras_a3c.errors import ConfigError
+from keras_a3c.errors import ConfigError, UserCodeError
 from keras_a3c.evaluation.policy_source import PolicySource, find_policy
 from keras_a3c.isolation import Conversation, Crashed, isolated
-from keras_a3c.logs.log import is_log
+from keras_a3c.logs.log import digest_of, is_log
+from keras_a3c.logs.minari_log import local_data_set
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.serving.loading import StoredPolicy
-from keras_a3c.settings.policy_names import RANDOM, is_rule
+from keras_a3c.settings.policy_names import names_path
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.run_folder import RunFolder
@@ -37,12 +40,21 @@ class Guides(NamedTuple):
     Attributes:
         teacher: the policy that runners ask. None also once a resumed run has outgrown it.
         log: as `logs.log.read_log` returns it.
+        log_digest: a hash of the log's content, also once the run no longer needs the log.
     """
 
     teacher: PolicySource | None = None
     log: Steps | None = None
     baseline: PolicySource | None = None
     opponent: PolicySource | None = None
+    log_digest: str | None = None
+
+
+def with_data_set_found(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Replaces the id of a Minari data set by its folder, if `imitate` is one and no path."""
+    if names_path("imitate", source := given.get("imitate")) and not os.path.exists(str(source)):
+        return {**given, "imitate": str(local_data_set(str(source)) or source)}
+    return dict(given)
 
 
 def find_guides(
@@ -54,24 +66,31 @@ def find_guides(
     keeps_log: bool,
     takes_turns: bool,
     trust: bool,
+    unsigned: Mapping[str, str],
 ) -> Guides:
     """Finds what the run still needs in its `phases`.
 
     Args:
         keeps_log: whether the algorithm goes on using a log after the last phase.
         takes_turns: whether the agents do. Runners then cannot ask a teacher.
+        unsigned: the refusal for each setting whose path may not be used.
     """
-    teacher, log, is_free = None, None, phases.phase == Phase.FREE
-    path = (
-        Path(source)
-        if (source := config.imitate) and source != RANDOM and not is_rule(source)
-        else None
-    )
+    teacher, log, digest, is_free = None, None, None, phases.phase == Phase.FREE
+    needed = {
+        "imitate": keeps_log or not is_free,
+        "load": not (is_free or config.imitate),
+        "baseline": True,
+        "opponent": True,
+    }
+    for name in filter(needed.__getitem__, unsigned):
+        raise ConfigError(unsigned[name])
+    source = None if "imitate" in unsigned else config.imitate
+    path = Path(source) if source and names_path("imitate", source) else None
     if path and not path.exists():
-        if keeps_log or not is_free:
+        if needed["imitate"]:
             raise ConfigError(f"--imitate={source} does not exist. Give its path, or `none`.")
     elif path and is_log(path):
-        log = read_log() if keeps_log or not is_free else None
+        log, digest = read_log() if needed["imitate"] else None, digest_of(path)
     elif source:
         teacher = find_policy("imitate", source, trust=trust)
         if flag := _missing_restriction(teacher, env_spaces):
@@ -85,11 +104,11 @@ def find_guides(
     if is_free or takes_turns:
         teacher = None
     elif not source:
-        teacher = _loaded_policy(config, env_spaces)
+        teacher = _loaded_policy(config, env_spaces, trust)
     if not config.eval_episodes:
-        return Guides(teacher, log)
+        return Guides(teacher, log, log_digest=digest)
     opponent = find_policy("opponent", config.opponent, trust=trust) if config.opponent else None
-    return Guides(teacher, log, baseline, opponent)
+    return Guides(teacher, log, baseline, opponent, digest)
 
 
 def check_policy(
@@ -103,7 +122,11 @@ def check_policy(
         source.stored.check_code(source.stored.info.config, "torso", "core")
     if source.rule:
         try:
-            list(isolated(functools.partial(_try_rule, source, factory, config)))
+            list(
+                isolated(
+                    functools.partial(_try_rule, source, factory, config), config.runner_timeout
+                )
+            )
         except Crashed as crash:
             raise ConfigError(f"The process that tried {source.name} {crash}.") from None
 
@@ -117,9 +140,11 @@ def _missing_restriction(source: PolicySource, env_spaces: EnvSpaces) -> str | N
     return "action_mask" if env_spaces.given_mask and not source.needs_mask else None
 
 
-def _loaded_policy(config: ResolvedConfig, env_spaces: EnvSpaces) -> PolicySource | None:
+def _loaded_policy(
+    config: ResolvedConfig, env_spaces: EnvSpaces, trust: bool
+) -> PolicySource | None:
     """A loaded policy is its own teacher. It samples, so that the pull keeps it as it is."""
-    if not (folder := RunFolder(str(config.load))).holds_run():
+    if not (folder := RunFolder(str(config.load), trust=trust)).holds_run():
         return None  # a resumed run has its weights, and can do without the pull
     policy = dataclasses.replace(folder.policy("best", warn), optimizer={})
     # Only the run's own architecture has passed the check of trust.
@@ -137,6 +162,17 @@ def _try_rule(source: PolicySource, factory: EnvFactory, config: ResolvedConfig)
         act = BatchActor(source.load(envs.description.spaces), envs, int)
         rewards = np.zeros(len(envs.first), np.float32)
         for _ in range(_TRIAL_STEPS):
-            with time_limit(config.runner_timeout):
-                rewards = envs.step(act(rewards)).rewards
+            with _blaming(f"The rule {source.name}", config.runner_timeout):
+                actions = act(rewards)
+            with _blaming(factory.name, config.runner_timeout):
+                rewards = envs.step(actions).rewards
     yield None
+
+
+@contextlib.contextmanager
+def _blaming(name: str, timeout: float | None) -> Iterator[None]:
+    try:
+        with time_limit(timeout):
+            yield
+    except Overdue as error:
+        raise UserCodeError(f"{name} gave {error}, which is --runner_timeout.") from error

@@ -11,6 +11,7 @@ from keras_a3c.evaluation.schedule import crossed
 from keras_a3c.evaluation.scores import collect
 from keras_a3c.evaluation.selection import Candidate
 from keras_a3c.runtime.report import Report
+from keras_a3c.settings.limits import limits_of
 from keras_a3c.storage import atomic
 from keras_a3c.storage.tables import EPISODE_COLUMNS, EVALUATION_COLUMNS, Table
 from keras_a3c.training.events import EventLog
@@ -19,7 +20,7 @@ from keras_a3c.training.metrics import Metrics, tensorboard_tag
 from keras_a3c.training.plan import Plan
 from keras_a3c.training.status import RunStatus
 from keras_a3c.training.stopping import Callback, StopRequests
-from keras_a3c.training.trend import TrainingScores
+from keras_a3c.training.trend import TrainingCurves
 from keras_a3c.training.verdict import NEVER_ENDS
 
 # The user is warned if every environment has taken this many steps and no episode has ended.
@@ -33,15 +34,15 @@ class History:
         self, plan: Plan, status: RunStatus, callbacks: Sequence[Callback], stop: StopRequests
     ) -> None:
         config, folder, step = plan.config, status.folder, status.step
-        self.scores = TrainingScores(step)
+        self.curves = TrainingCurves(step)
         self.status, self.metrics = status, Metrics(step, is_game=bool(config.opponent))
         self._episodes = Table(lambda: folder.episodes_file, EPISODE_COLUMNS, step)
         self._evaluations = Table(lambda: folder.evaluations_file, EVALUATION_COLUMNS, step)
         self._events = EventLog(lambda: folder.tensorboard, config, step)
-        self._callbacks, self._stop, self._limits = callbacks, stop, config.constraints
+        self._callbacks, self._stop, self._limits = callbacks, stop, limits_of(config)
         self._stats_interval, self._stats_step = config.stats_interval, step
         self._latest_stats: dict[str, float] = {}
-        self._seat_watch = SeatWatch(has_opponent=bool(config.opponent))
+        self._seat_watch = SeatWatch(plan.findings, has_opponent=bool(config.opponent))
         self._warned_topics = set(plan.findings.warnings)
         num_envs = config.num_runners * config.envs_per_runner * plan.kind.agents
         self._no_episode_warning_step = (
@@ -55,7 +56,7 @@ class History:
             [(step, seconds, report.runner, e.score, e.length) for e in report.episodes]
         )
         self.metrics.add_report(report)
-        self.scores.add(step, [episode.score for episode in report.episodes])
+        self.curves.add(step, report.episodes)
         warnings = dict(report.warnings)
         if step >= self._no_episode_warning_step and not self.metrics.recent_scores:
             warnings["no end"] = (
@@ -87,7 +88,7 @@ class History:
             {"evaluation/score": result.mean, "evaluation/std": result.std}
             | {f"evaluation_info/{name}": mean for name, mean in result.info.items()}
             | {
-                f"evaluation_step_info/{name}": each.mean
+                f"evaluation_{'episode' if each.per_episode else 'step'}_info/{name}": each.mean
                 for name, each in result.constraints.items()
             },
         )

@@ -12,13 +12,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from keras_a3c.console import path_argument, say, warn
+from keras_a3c.console import say, warn
+from keras_a3c.evaluation.baseline import describe_baseline, describe_faults
 from keras_a3c.evaluation.scores import describe_score
 from keras_a3c.machine import available_cores
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.backend import start_tensorflow, tf
 from keras_a3c.progress import reminding
 from keras_a3c.runtime.launching import Launcher
+from keras_a3c.settings.policy_names import RuleName
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.exports import find_export_of
 from keras_a3c.storage.run_folder import RunFolder
@@ -28,7 +30,7 @@ from keras_a3c.training.failure import record_failure
 from keras_a3c.training.plan import Plan
 from keras_a3c.training.status import RunStatus
 from keras_a3c.training.stopping import Callback, StopRequests
-from keras_a3c.training.verdict import verdict
+from keras_a3c.training.verdict import gap_to_log, verdict
 from keras_a3c.training.workers import start_workers
 
 if TYPE_CHECKING:
@@ -76,15 +78,30 @@ def result_if_finished(plan: Plan, status: RunStatus) -> Run | None:
         return None
     if plan.config.eval_episodes and status.best.policy and not status.best.score:
         return None  # the score is out of date, because a setting that affects it has changed
+    if _lacks_comparison(plan, status):
+        return None
     if not (reason := "stop_at_score" if solved else status.course.reason()):
         return None
-    export = find_export_of(_policy_to_export(plan, status), _export_folder(plan, folder))
+    export = find_export_of(_policy_to_export(status), _export_folder(plan, folder))
     if export is None:
         return None
     remedy = "--stop_at_score=none" if solved else "a larger --num_timesteps"
     say(f"{folder.path} has already finished. To train it further, pass {remedy}.")
     summary = describe_score(status.best.score) if status.best.score else ""
+    if baseline := status.best.baseline:
+        lines = (summary, describe_faults(baseline), describe_baseline(baseline))
+        summary = "\n".join(filter(None, lines))
     return _result(status, export, reason, summary)
+
+
+def _lacks_comparison(plan: Plan, status: RunStatus) -> bool:
+    """Whether the stored test was not compared with `--baseline`, as far as a name can tell."""
+    best = status.best
+    if not (plan.config.baseline and plan.guides.baseline and best.policy):
+        return False
+    is_object = isinstance(plan.config.baseline, RuleName)
+    is_other = best.policy.info.config.baseline != best.config.baseline
+    return is_object or is_other or best.baseline is None
 
 
 def execute_plan(
@@ -107,7 +124,7 @@ def execute_plan(
     config, folder = plan.config, status.folder
     announce(plan, folder.path)
     try:
-        folder.begin(config, status.step)
+        folder.begin(plan.stored_config, status.step, plan.unsigned_paths)
         status.write()
         with start_workers(plan, stop.signals, trial_launcher) as workers:
             # Signals may interrupt this block, which takes seconds and has nothing to save yet.
@@ -139,8 +156,12 @@ def execute_plan(
     if reason == stop.signals.name:
         _say_stopped(status, stop)
     best = status.best
-    run_dir = path_argument(folder.path)
-    summary = verdict(plan, history.scores, best.score, best.test, run_dir, status.league)
+    about_clone = status.phases.warning
+    if best.test and not (about_clone or status.multipliers.have_bound()):
+        about_clone = gap_to_log(plan, best.test.episodes)  # the clone played only a few episodes
+    summary = verdict(plan, history.curves, best.score, best.test, status.league, about_clone)
+    if plan.config.greedy is None and not best.config.greedy:
+        summary += "\nThe export samples its actions, which did clearly better than greedy ones."
     summary += status.phases.report and f"\n{status.phases.report}"
     if reason in ENDINGS:
         summary += (
@@ -180,6 +201,12 @@ def make_learner(plan: Plan) -> Learner:
             f"{Architecture.of(config).user_code()} has an activity regulariser or calls add_loss, "
             "which is ignored. Regularisers and constraints on weights are applied."
         )
+    if frozen := network.batch_norm_layers():
+        warn(
+            f"{Architecture.of(config).user_code()} has batch normalisation "
+            f"({', '.join(frozen):.200}), whose statistics stay at their first values. Use "
+            "LayerNormalization, or set trainable=False on a layer that was trained before."
+        )
     with reporting_torso_mismatch(config.torso):
         if plan.resumed:
             learner.restore(plan.resumed.weights, plan.resumed.optimizer)
@@ -193,18 +220,20 @@ def _export_folder(plan: Plan, folder: RunFolder) -> Path:
     return Path(plan.config.export_dir or folder.export)
 
 
-def _policy_to_export(plan: Plan, status: RunStatus) -> Checkpoint:
+def _policy_to_export(status: RunStatus) -> Checkpoint:
     # There is no best policy if the run never evaluated, or if its file is damaged. In the second
     # case the user has already been warned.
     policy = status.best.policy or status.folder.policy("latest", warn)
     # The export gets the run's current settings, because a resume may have changed `--greedy`.
-    return dataclasses.replace(policy, info=dataclasses.replace(policy.info, config=plan.config))
+    return dataclasses.replace(
+        policy, info=dataclasses.replace(policy.info, config=status.best.config)
+    )
 
 
 def _export(plan: Plan, status: RunStatus, learner: Learner, traced: Traced) -> Path:
     from keras_a3c.serving.export import export_policy
 
-    policy = _policy_to_export(plan, status)
+    policy = _policy_to_export(status)
     learner.restore(policy.weights)
     folder = status.folder
     target = Path(plan.config.export_dir or folder.pinned(folder.export))

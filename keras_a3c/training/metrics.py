@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Mapping
 
 from keras_a3c.envs.info import Means
+from keras_a3c.envs.ledger import Episode
 from keras_a3c.runtime.report import Report
 
 _RECENT = 20  # how many of the latest episodes or trajectories the progress line averages
@@ -38,6 +39,7 @@ class Metrics:
         self._means, self._info_means, self._step_info_means = Means(), Means(), Means()
         self._recent_rewards: collections.deque[float] = collections.deque(maxlen=_RECENT)
         self.recent_scores: collections.deque[float] = collections.deque(maxlen=_RECENT)
+        self._recent_episodes: collections.deque[Episode] = collections.deque(maxlen=_RECENT)
         self._recent_successes: collections.deque[float] = collections.deque(maxlen=_RECENT)
         self.latest_evaluation: float | None = None
         self.latest_rating: float | None = None
@@ -49,6 +51,7 @@ class Metrics:
         self._means.add({name: value for name, value in values.items() if math.isfinite(value)})
 
     def add_report(self, report: Report) -> None:
+        self._recent_episodes.extend(report.episodes)
         for episode in report.episodes:
             self.recent_scores.append(episode.score)
             successes = [episode.info[name] for name in _SUCCESS_NAMES if name in episode.info]
@@ -77,7 +80,10 @@ class Metrics:
         if self._is_game:  # a policy's score against itself says nothing
             note = "self-play" if self.latest_rating is None else f"rating {self.latest_rating:.0f}"
         elif self.recent_scores:
-            note = f"score {statistics.fmean(self.recent_scores):.4g}"
+            length = statistics.fmean(each.length for each in self._recent_episodes)
+            terminated = statistics.fmean(not each.truncated for each in self._recent_episodes)
+            note = f"score {statistics.fmean(self.recent_scores):.4g}, length {length:,.0f}"
+            note += f", {terminated:.0%} terminate"
         elif self._recent_rewards:
             reward = statistics.fmean(self._recent_rewards)
             note = f"no episode has ended, reward per step {reward:.4g}"

@@ -34,6 +34,7 @@ class Phases:
     report: str = ""  # says how closely the clone followed
     floor: float | None = None  # the score below which an evaluation is a setback
     setbacks: int = 0
+    warning: str = ""  # says that the clone scored far below its log
 
     @classmethod
     def of(cls, config: ResolvedConfig, resumed: Checkpoint | None) -> Self:

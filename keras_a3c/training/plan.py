@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,20 @@ from keras_a3c.algorithms.interface import Algorithm, Workload, find_algorithm, 
 from keras_a3c.console import warn
 from keras_a3c.envs.check import BEFORE_TRAINING, UNUSED_MASK, Effort, Findings
 from keras_a3c.envs.factory import EnvFactory, EnvFn, find_env, for_evaluation
+from keras_a3c.envs.ledger import Episode
 from keras_a3c.envs.preprocessing import Preprocessor
 from keras_a3c.envs.space_json import same_interface
 from keras_a3c.envs.spaces import EnvSpaces
-from keras_a3c.envs.validation import InvalidValueError
+from keras_a3c.envs.validation import InvalidValueError, Warnings
 from keras_a3c.errors import ConfigError, nearest
+from keras_a3c.logs.comparing import range_warning
 from keras_a3c.logs.log import read_log
 from keras_a3c.model.architecture import Architecture
-from keras_a3c.settings.config import Config, given_settings, names_every_setting
+from keras_a3c.settings.config import Config, chosen_settings, given_settings, names_every_setting
 from keras_a3c.settings.defaults import EnvKind
 from keras_a3c.settings.flagfile import check_storable
-from keras_a3c.settings.policy_names import importable_name
+from keras_a3c.settings.limits import limits_of
+from keras_a3c.settings.policy_names import PATH_SETTINGS, importable_name
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.settings.unused import unused_flags
 from keras_a3c.storage.checkpoint import Checkpoint
@@ -30,12 +34,18 @@ from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.environment import check_trainable, kind_of, rounding_warnings
 from keras_a3c.training.fitting import choice_note, effort_to_fit, fitted
-from keras_a3c.training.game_settings import game_settings
+from keras_a3c.training.game_settings import game_settings, game_warnings
 from keras_a3c.training.goal_process import GoalProcess
-from keras_a3c.training.guides import Guides, check_policy, find_guides
+from keras_a3c.training.guides import Guides, check_policy, find_guides, with_data_set_found
 from keras_a3c.training.memory_estimate import check_memory
 from keras_a3c.training.phases import Phases
-from keras_a3c.training.resuming import check_unchanged, resumed_config, with_architecture_of
+from keras_a3c.training.resuming import (
+    check_unchanged,
+    chooses_set_size,
+    has_env_changed,
+    resumed_config,
+    with_architecture_of,
+)
 from keras_a3c.training.survey import Survey
 
 
@@ -45,13 +55,16 @@ class Plan:
 
     Attributes:
         findings: what playing the training environment with random actions revealed.
-        random_scores: the scores of random play in the evaluation environment.
+        random_episodes: those of random play in the evaluation environment.
         resumed: the checkpoint that the run continues from, if it resumes.
         loaded: the policy that a new run starts from, if `--load` names one.
         fit_notes: say which settings were chosen for the simulator, and why.
-        game_settings: those that were chosen for a game, by what random play showed.
+        found_settings: those for a game or for goals, which follow from what random play showed.
         guides: what the run imitates, and what it is compared with.
         goals: computes the rewards of relabelled goals, if the algorithm relabels any.
+        unsigned_paths: the stored settings whose paths may be a stranger's. None of them is used.
+        sets_may_grow: `max_set_size` is the run's own choice, which it may raise.
+        env_has_changed: seeded play shows that the resumed run had another environment.
     """
 
     config: ResolvedConfig
@@ -62,13 +75,16 @@ class Plan:
     kind: EnvKind
     preprocessor: Preprocessor
     findings: Findings
-    random_scores: list[float]
+    random_episodes: list[Episode]
     resumed: Checkpoint | None
     loaded: Checkpoint | None
     goals: GoalProcess | None
     fit_notes: list[str]
     guides: Guides
-    game_settings: dict[str, Any]
+    found_settings: dict[str, Any]
+    env_has_changed: bool
+    unsigned_paths: Collection[str]
+    sets_may_grow: bool
 
     @property
     def env_spaces(self) -> EnvSpaces:
@@ -82,8 +98,25 @@ class Plan:
     def usual_steps(self) -> int:
         return self.algorithm.usual_steps(self.kind)
 
-    def policy_info(self, step: int) -> PolicyInfo:
-        return PolicyInfo(self.config, self.env_spaces, step)
+    @property
+    def stored_config(self) -> ResolvedConfig:
+        """The settings for `config.flags`. Only checkpoints have the room that sets have got."""
+        config = self.config.with_absolute_paths()
+        return dataclasses.replace(config, max_set_size=None) if self.sets_may_grow else config
+
+    @property
+    def fingerprints(self) -> dict[str, Any]:
+        """What a checkpoint keeps, for a resumed run to compare with."""
+        found = self.findings
+        return {
+            "env": found.fingerprint.notes if found.seed_repeats is not False else [],
+            "log": self.guides.log_digest,
+        }
+
+    def policy_info(self, step: int, *, samples: bool = False) -> PolicyInfo:
+        """`samples` decides `greedy`, if the run's settings leave it open."""
+        config = self.config.with_absolute_paths().with_greedy_decided(samples=samples)
+        return PolicyInfo(config, self.env_spaces, step)
 
 
 def make_plan(
@@ -94,6 +127,7 @@ def make_plan(
     *,
     trust: bool = False,
     fit: bool = True,
+    room: int = 0,
 ) -> Plan:
     """Inspects the environment, resolves the settings, and warns of likely mistakes.
 
@@ -102,12 +136,14 @@ def make_plan(
         effort: how much to play the environment with random actions. None skips random play.
         trust: import a stored run's `module:name` settings, whatever they lead to.
         fit: choose settings by what random play shows. A resumed run keeps those that it has.
+        room: the least `max_set_size` of a resumed run that chooses that itself.
 
     Raises:
         ConfigError: if the settings, the environment or the stored run cannot be used.
     """
-    given = given_settings(asked)
-    asked, resumed, loaded = _starting_point(asked, env_fn, folder, trust)
+    as_given, given = asked, given_settings(asked)
+    asked, resumed, loaded, unsigned = _starting_point(asked, env_fn, folder, room, trust)
+    sets_may_grow = chooses_set_size(as_given, folder, trust=trust)
     find_algorithm(asked.algorithm)  # a wrong name is refused before the environment is made
     factory = find_env(asked, env_fn)
     _check_export_path(asked, is_new=not resumed)
@@ -120,10 +156,10 @@ def make_plan(
             raise ConfigError(
                 f"The spaces of {factory.name} are not those that --{flag} was trained on."
             )
-        for_game: dict[str, Any] = {}
+        found_settings: dict[str, Any] = {}
         if env_spaces.given_mask and not asked.action_mask:  # a game uses its mask unasked
-            for_game["action_mask"] = True
-            asked = dataclasses.replace(asked, **for_game)
+            found_settings["action_mask"] = True
+            asked = dataclasses.replace(asked, **found_settings)
         kind = kind_of(survey.description, asked)
         config, algorithm, workload = resolve_run(asked, kind)
         if resumed and folder:
@@ -136,12 +172,21 @@ def make_plan(
         findings, fit_notes = survey.play(), list[str]()
         if not resumed:
             for reason, settings in game_settings(asked, survey.description, findings).items():
-                asked, for_game = dataclasses.replace(asked, **settings), for_game | settings
+                asked, found_settings = (
+                    dataclasses.replace(asked, **settings),
+                    found_settings | settings,
+                )
                 fit_notes.append(choice_note(settings, reason))
             if fit:
                 kind = kind_of(survey.description, asked, findings.episodes)
                 asked, notes = fitted(asked, kind, env_spaces, findings)
                 fit_notes += notes
+            for_goals = find_algorithm(asked.algorithm).goal_settings(findings.goal_info)
+            for_goals = {k: v for k, v in for_goals.items() if k not in chosen_settings(asked)}
+            asked, found_settings = (
+                dataclasses.replace(asked, **for_goals),
+                found_settings | for_goals,
+            )
             kind = kind_of(survey.description, asked, findings.episodes if fit else ())
             config, algorithm, workload = resolve_run(asked, kind)
             preprocessor = Architecture.of(config).preprocessor(env_spaces)
@@ -153,6 +198,7 @@ def make_plan(
             f"The goals of {factory.name} cannot be relabelled: {findings.goal_fault} Or train "
             f"with --no{workload.relabelling_flag}."
         )
+    findings.warnings |= game_warnings(asked, config, findings)
     findings.warnings |= rounding_warnings(env_spaces, findings.readings, config)
     eval_factory = find_env(for_evaluation(config), env_fn)
     random_episodes = findings.episodes
@@ -160,10 +206,12 @@ def make_plan(
         eval_findings = _survey_eval_env(eval_factory, env_spaces, config, effort)
         findings.warnings = eval_findings.warnings | findings.warnings
         random_episodes = eval_findings.episodes
-        _check_set_sizes(preprocessor.spaces, eval_findings, " with --eval_env_kwargs")
+        _check_set_sizes(
+            preprocessor.spaces, eval_findings, sets_may_grow, " with --eval_env_kwargs"
+        )
 
     _check_limits(config, findings)
-    _check_set_sizes(preprocessor.spaces, findings)
+    _check_set_sizes(preprocessor.spaces, findings, sets_may_grow)
     info_names = algorithm.info_columns(config)
     guides = find_guides(
         config,
@@ -173,7 +221,9 @@ def make_plan(
         keeps_log=bool(workload.steps_kept),
         takes_turns=kind.takes_turns,
         trust=trust,
+        unsigned=unsigned,
     )
+    findings.warnings |= _log_warnings(guides, config, resumed, preprocessor.spaces, findings)
     if effort and guides.teacher:
         check_policy(guides.teacher, factory, env_spaces, config)
     if effort and guides.baseline and guides.baseline is not guides.teacher:
@@ -192,6 +242,12 @@ def make_plan(
             f"--algorithm={config.algorithm} reads info[{name!r}], which no step of random play "
             f"had. It reads 0 wherever that is missing.{nearest(name, findings.info_names)}"
         )
+    if env_has_changed := bool(resumed and has_env_changed(resumed, config, findings)):
+        findings.warnings["changed"] = (
+            f"A seeded episode of {factory.name} differs from when this run last trained, so the "
+            "environment has changed. The stored score is dropped, and the policy is tested again. "
+            "To train from the start, use another run_dir."
+        )
     for warning in [*unused, *findings.warnings.values()]:
         warn(warning)
     return Plan(
@@ -203,32 +259,61 @@ def make_plan(
         kind,
         preprocessor,
         findings,
-        [episode.score for episode in random_episodes],
+        random_episodes,
         resumed,
         loaded,
         GoalProcess(factory, config) if workload.relabelling_flag else None,
         fit_notes,
         guides,
-        for_game,
+        found_settings,
+        env_has_changed,
+        unsigned.keys(),
+        sets_may_grow,
     )
 
 
+def _log_warnings(
+    guides: Guides,
+    config: ResolvedConfig,
+    resumed: Checkpoint | None,
+    model_spaces: EnvSpaces,
+    findings: Findings,
+) -> Warnings:
+    warnings = {}
+    before = resumed and (resumed.fingerprints or {}).get("log")
+    if before and guides.log_digest not in (None, before):
+        effect = "It goes on with the new one" if guides.log else "Its cloning is over"
+        warnings["log replaced"] = (
+            f"{config.imitate} has changed since this run last read it. {effect}. To clone the new "
+            "log from the start, use another --run_dir."
+        )
+    if guides.log and (
+        misfit := range_warning(guides.log, model_spaces, findings.readings, findings.starts)
+    ):
+        warnings["log ranges"] = misfit
+    return warnings
+
+
 def _check_limits(config: ResolvedConfig, findings: Findings) -> None:
-    for name in sorted(config.constraints.keys() - findings.info_names) if findings.steps else ():
+    limits = limits_of(config)
+    for name in sorted(limits.keys() - findings.info_names) if findings.steps else ():
         known = ", ".join(map(repr, sorted(findings.info_names))) or "no numbers"
         raise ConfigError(
-            f"--constraints names {name!r}, but no step of random play had that number in its "
-            f"info, which had {known:.300}.{nearest(name, findings.info_names)} Return it at "
+            f"{limits[name].flag} names {name!r}, but no step of random play had that number in "
+            f"its info, which had {known:.300}.{nearest(name, findings.info_names)} Return it at "
             "every step."
         )
 
 
-def _check_set_sizes(model_spaces: EnvSpaces, findings: Findings, where: str = "") -> None:
+def _check_set_sizes(
+    model_spaces: EnvSpaces, findings: Findings, may_grow: bool, where: str = ""
+) -> None:
     for each in model_spaces.sequences:
         try:
             each.padded_size(np.array(findings.set_sizes.get(each.name, ())))
         except InvalidValueError as error:
-            raise ConfigError(f"In random play{where}, {error}.") from None
+            if not (may_grow and error.rows_needed):
+                raise ConfigError(f"In random play{where}, {error}.") from None
 
 
 def _survey_eval_env(
@@ -243,17 +328,24 @@ def _survey_eval_env(
 
 
 def _starting_point(
-    config: Config, env_fn: EnvFn | None, folder: RunFolder | None, trust: bool
-) -> tuple[Config, Checkpoint | None, Checkpoint | None]:
-    """Returns the settings merged with any stored ones, then `Plan.resumed` and `Plan.loaded`."""
-    given = given_settings(config)
+    config: Config, env_fn: EnvFn | None, folder: RunFolder | None, room: int, trust: bool
+) -> tuple[Config, Checkpoint | None, Checkpoint | None, dict[str, str]]:
+    """Returns the settings merged with any stored ones, then `Plan.resumed` and `Plan.loaded`.
+
+    The last result has a refusal for each stored path that may not be used.
+    """
+    given, unsigned = with_data_set_found(given_settings(config)), dict[str, str]()
     if env_fn is not None:
         given["env_id"] = importable_name(env_fn)
     resumed = _latest_checkpoint(folder) if folder else None
     # If a run died before its first checkpoint, a command that names an environment starts afresh,
     # so that the user can correct the mistake that killed the run.
     if folder and (resumed or (config.env_id is None and env_fn is None)):
-        config = resumed_config(given, folder, resumed, trust=trust)
+        config = resumed_config(given, folder, resumed, room, trust=trust)
+        stored = {name: getattr(config, name) for name in PATH_SETTINGS if name not in given}
+        unsigned = folder.unsigned_paths(stored)
+        for name in unsigned.keys() & ({"export_dir"} if resumed else {"export_dir", "load"}):
+            raise ConfigError(unsigned[name])
         if config.env_id is None and env_fn is None:
             raise ConfigError(
                 f"{folder.path} was trained on an env_fn that cannot be imported. Pass it again."
@@ -265,9 +357,9 @@ def _starting_point(
             warn(f"The preset {config.preset} was tuned for {tuned}, not {config.algorithm}.")
     loaded = None
     if config.load and not resumed:
-        loaded = RunFolder(config.load).policy("best", warn)
+        loaded = RunFolder(config.load, trust=trust).policy("best", warn)
         config = with_architecture_of(loaded.info, config, trust=trust)
-    return config, resumed, loaded
+    return config, resumed, loaded, unsigned
 
 
 def _check_export_path(config: Config, *, is_new: bool) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from keras_a3c.envs.check import Findings
 from keras_a3c.envs.sets import DEFAULT_SET_SIZE
 from keras_a3c.errors import ConfigError
 from keras_a3c.model.architecture import Architecture
@@ -12,7 +13,7 @@ from keras_a3c.redaction import without_secrets
 from keras_a3c.settings.algorithm_settings import algorithm_options, setting_values
 from keras_a3c.settings.config import Config, chosen_settings, given_settings, with_stored_settings
 from keras_a3c.settings.parsers import to_text
-from keras_a3c.settings.resolved import GENERAL_OPTIONS
+from keras_a3c.settings.resolved import GENERAL_OPTIONS, ResolvedConfig
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.run_folder import RunFolder
@@ -20,15 +21,27 @@ from keras_a3c.trust import CODE_SETTINGS, check_stored_code
 
 
 def resumed_config(
-    given: Mapping[str, Any], folder: RunFolder, resumed: Checkpoint | None, *, trust: bool
+    given: Mapping[str, Any],
+    folder: RunFolder,
+    resumed: Checkpoint | None,
+    room: int,
+    *,
+    trust: bool,
 ) -> Config:
-    """Returns the run's stored settings, with what the user has `given` now on top."""
+    """Returns the run's stored settings, with what the user has `given` now on top.
+
+    Args:
+        room: the least `max_set_size`, if the run chooses that itself.
+    """
     stored: dict[str, Any] = {}
     if resumed:
         stored = vars(resumed.info.config) | resumed.info.config.algorithm_settings
     if folder.config_file.exists():
         stored |= folder.read_settings()
     stored["max_seconds"] = None  # a time limit applies to one call of `train`
+    if resumed and {**stored, **given}["max_set_size"] is None:
+        stored["max_set_size"] = max(resumed.info.config.max_set_size or 0, room) or None
+        given = {name: value for name, value in given.items() if name != "max_set_size"}
     # This check has to precede `with_stored_settings`, which imports the stored algorithm.
     not_given = [name for name in CODE_SETTINGS if name not in given]
     _check_code({**stored, **given}, not_given, folder.path, trust=trust)
@@ -60,6 +73,24 @@ def check_unchanged(
             )
 
 
+def chooses_set_size(asked: Config, resumed: RunFolder | None, *, trust: bool) -> bool:
+    """Whether neither the user, nor a stored run that this one starts from, set `max_set_size`."""
+    if "max_set_size" in (chosen := chosen_settings(asked)):
+        return chosen["max_set_size"] is None
+    source = resumed or (RunFolder(asked.load, trust=trust) if asked.load else None)
+    if source is None:
+        return True
+    return source.config_file.is_file() and source.read_settings().get("max_set_size") is None
+
+
+def has_env_changed(resumed: Checkpoint, config: ResolvedConfig, findings: Findings) -> bool:
+    """Whether seeded random play differs from the run's. It is False if they cannot be compared."""
+    before, notes = resumed.info.config, (resumed.fingerprints or {}).get("env", [])
+    if (before.seed, before.max_episode_length) != (config.seed, config.max_episode_length):
+        return False
+    return findings.seed_repeats is not False and findings.fingerprint.differs_from(notes)
+
+
 def with_architecture_of(loaded: PolicyInfo, config: Config, *, trust: bool) -> Config:
     """Returns `config` with the model of the run that `--load` names, or refuses another model."""
     architecture, chosen = _kept_architecture(loaded, config), chosen_settings(config)
@@ -76,9 +107,9 @@ def _kept_architecture(before: PolicyInfo, config: Config) -> dict[str, Any]:
 
     The weights suit any number of rows, so `max_set_size` may grow unless it divides the choices.
     """
-    architecture, picked = Architecture.of(before.config)._asdict(), before.spaces.picked_sequence
+    architecture, picked = Architecture.of(before.config)._asdict(), before.spaces.picked
     size = chosen_settings(config).get("max_set_size") or 0
-    divides_choices = picked and not picked.fills_choices
+    divides_choices = picked and picked.is_sequence and not picked.fills_action
     if not divides_choices and size > (before.config.max_set_size or DEFAULT_SET_SIZE):
         del architecture["max_set_size"]
     return architecture

@@ -1,15 +1,21 @@
 """The entry point `train`, which locks a run folder, makes a plan, and executes it."""
 
 import contextlib
+import dataclasses
+import functools
 import math
 import os
 import re
 import time
 from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
 
+from keras_a3c.console import say
 from keras_a3c.envs.check import BEFORE_TRAINING
 from keras_a3c.envs.factory import EnvFn
-from keras_a3c.errors import ConfigError
+from keras_a3c.envs.sets import MAX_GROWN_SET_SIZE
+from keras_a3c.errors import ConfigError, SetTooLargeError
 from keras_a3c.isolation import ISOLATED_VARIABLE
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.backend import check_keras_backend
@@ -17,7 +23,7 @@ from keras_a3c.runtime.cluster import ENDED_BY_RAY, joined_cluster
 from keras_a3c.runtime.interface import WORKER_VARIABLE
 from keras_a3c.runtime.launching import Launcher
 from keras_a3c.settings.config import Config
-from keras_a3c.signals import stop_signals
+from keras_a3c.signals import StopSignals, stop_signals
 from keras_a3c.storage.run_folder import RunFolder, new_folder
 from keras_a3c.storage.sentinel import sentinel
 from keras_a3c.training.lifecycle import Run, execute_plan, make_learner, result_if_finished
@@ -75,17 +81,49 @@ def run_training(
     if not isinstance(config, Config) or not all(map(callable, callbacks)):
         raise ConfigError("train takes a keras_a3c.Config and a list of functions.")
     check_keras_backend()
-    with stop_signals() as signals, contextlib.ExitStack() as stack:
-        folder = RunFolder(config.run_dir) if config.run_dir else None
+    with stop_signals() as signals:
+        attempt = functools.partial(
+            _attempt, callbacks, env_fn, trial_launcher, signals, trust=trust
+        )
+        outcome = attempt(config, started)
+        while isinstance(outcome, _MoreRoom):
+            say(f"A set has outgrown its room, so the run goes on with {outcome.rows:,} rows.")
+            config = dataclasses.replace(config, run_dir=outcome.run_dir)  # type: ignore[call-arg]
+            outcome = attempt(config, started, outcome.rows)
+        return outcome
+
+
+class _MoreRoom(NamedTuple):
+    """A run has written a checkpoint, and has to resume with room for more rows in its sets."""
+
+    run_dir: Path
+    rows: int
+
+
+def _attempt(
+    callbacks: Sequence[Callback],
+    env_fn: EnvFn | None,
+    trial_launcher: Launcher | None,
+    signals: StopSignals,
+    config: Config,
+    started: float,
+    room: int = 0,
+    *,
+    trust: bool,
+) -> Run | _MoreRoom:
+    """Plans a run and executes the plan. `started` is when `train` was called."""
+    began = time.monotonic()
+    with contextlib.ExitStack() as stack:
+        folder = RunFolder(config.run_dir, trust=trust) if config.run_dir else None
         existing = folder if folder and folder.holds_run() else None
         if existing:
             stack.enter_context(existing.claimed())
         elif folder:
             folder.check_unused()
         effort = None if trial_launcher else BEFORE_TRAINING
-        plan = make_plan(config, env_fn, existing, effort, trust=trust)
+        plan = make_plan(config, env_fn, existing, effort, trust=trust, room=room)
         signals.raise_if_noted()
-        status = RunStatus(plan, existing, started) if existing else None
+        status = RunStatus(plan, existing, began) if existing else None
         if status and (finished := result_if_finished(plan, status)):
             return finished
         if plan.goals:
@@ -104,8 +142,13 @@ def run_training(
             stack.enter_context(sentinel(folder, ENDED_BY_RAY))
         stop = StopRequests(signals, deadline=started + (plan.config.max_seconds or math.inf))
         with signals.deferred():
-            status = status or RunStatus(plan, folder, started)
-            return execute_plan(plan, status, learner, callbacks, stop, trial_launcher)
+            status = status or RunStatus(plan, folder, began)
+            try:
+                return execute_plan(plan, status, learner, callbacks, stop, trial_launcher)
+            except SetTooLargeError as error:
+                if not plan.sets_may_grow or error.rows > MAX_GROWN_SET_SIZE:
+                    raise
+                return _MoreRoom(folder.path, min(2 * error.rows, MAX_GROWN_SET_SIZE))
 
 
 def _new_folder(plan: Plan) -> RunFolder:

@@ -5,6 +5,7 @@ import time
 from keras_a3c.algorithms.multipliers import Multipliers
 from keras_a3c.evaluation.best import BestPolicy
 from keras_a3c.evaluation.league import League
+from keras_a3c.settings.limits import limits_of
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.course import Course
 from keras_a3c.training.phases import Phases
@@ -23,10 +24,13 @@ class RunStatus:
         """Starts at the plan's first step. `started` is `time.monotonic()` as `train` began."""
         self.folder = folder
         self.step = plan.first_step
-        self.best = BestPolicy(folder, plan.config)
+        self.best = BestPolicy(
+            folder, plan.config.with_absolute_paths(), env_has_changed=plan.env_has_changed
+        )
         self.course, self.phases = Course.of(plan), Phases.of(plan.config, plan.resumed)
         stored = plan.resumed.multipliers if plan.resumed else None
-        self.multipliers = Multipliers.of(plan.config.constraints, stored)
+        self.multipliers = Multipliers(limits_of(plan.config), stored)
+        self.course.limits_bind = self.multipliers.have_bound
         # A resume that does not evaluate keeps the league for a later one that does.
         stored_league = plan.resumed.league if plan.resumed else None
         has_league = plan.guides.opponent or stored_league

@@ -20,6 +20,7 @@ from keras_a3c.errors import ConfigError
 from keras_a3c.isolation import Conversation, Crashed, isolated
 from keras_a3c.seeds import Stream, derive_seeds, seeded_globals
 from keras_a3c.settings.config import Config
+from keras_a3c.settings.limits import limits_of
 from keras_a3c.settings.resolved import ResolvedConfig
 
 _SYNCHRONOUS_GAME_STEPS = 500
@@ -50,12 +51,17 @@ class Survey:
             Window(factory.name).close()  # raises if there is no display
         self._name, self._is_built_in, self._effort = factory.name, factory.is_built_in, effort
         self._findings = Findings()
+        effort = effort and effort._replace(costs=tuple(limits_of(config)))
         render = shown and (config.display or config.monitor)
         [seed] = derive_seeds(config.seed, Stream.CHECK, 1)
         survey = functools.partial(
             _survey, factory, render, seed, effort, config.runner_timeout, config.synchronous
         )
-        self._survey = isolated(survey) if effort and not factory.is_built_in else survey()
+        self._survey = (
+            isolated(survey, config.runner_timeout)
+            if effort and not factory.is_built_in
+            else survey()
+        )
         try:
             self.description: Description = next(self._survey)
         except Crashed as crash:
@@ -95,12 +101,12 @@ class Survey:
         self._survey.close()
 
 
-def rendering_warnings(factory: EnvFactory) -> list[str]:
+def rendering_warnings(factory: EnvFactory, timeout: float | None) -> list[str]:
     """Tries to render the environment in a child process, and returns a warning for each fault."""
     if factory.is_built_in:  # these are known to render, and trying might need a display
         return []
     try:
-        with contextlib.closing(isolated(functools.partial(_rendering, factory))) as child:
+        with contextlib.closing(isolated(functools.partial(_rendering, factory), timeout)) as child:
             return list(next(child))
     except Crashed as crash:
         return [f"Rendering failed: its process {crash}."]

@@ -8,12 +8,13 @@ from keras_a3c.algorithms.learner import Learner
 from keras_a3c.console import say
 from keras_a3c.estimates import load_scipy
 from keras_a3c.evaluation.during_training import TrainerHooks, TrainingEvaluation
-from keras_a3c.evaluation.limits import mean_over_steps
+from keras_a3c.evaluation.limits import mean_cost
 from keras_a3c.evaluation.selection import Candidate
 from keras_a3c.progress import Progress, reminding
 from keras_a3c.runtime.collector import Collector
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.runtime.report import Report
+from keras_a3c.settings.limits import limits_of
 from keras_a3c.training.checkpointing import Checkpointer
 from keras_a3c.training.course import ENDINGS
 from keras_a3c.training.history import History
@@ -48,11 +49,16 @@ class Trainer:
         self._collector = Collector(workers.runners, plan.workload, config.queue_length)
         self._checkpointer = Checkpointer(plan, learner, status)
         self._pace = Pace(config, plan.usual_steps)
-        self._warm_start = WarmStart(plan, learner, status.phases)
+        self._warm_start = WarmStart(plan, learner, status.phases, status.multipliers)
         learner.algorithm.with_penalties = status.multipliers.with_penalties
         initial = Candidate(self._weights(), status.seconds())
         hooks = TrainerHooks(
-            self._add_evaluation, self._checkpointer.save_as_best, stop.is_urgent, while_waiting
+            self._add_evaluation,
+            self._checkpointer.save_as_best,
+            stop.is_urgent,
+            while_waiting,
+            status.multipliers.have_bound,
+            lambda: self._warm_start.holds_policy,
         )
         self._evaluation = TrainingEvaluation(
             config,
@@ -124,10 +130,11 @@ class Trainer:
         self._evaluation.advance(self._weights(), status.seconds(), scores, is_last)
 
     def _add_evaluation(self, candidate: Candidate) -> None:
-        self._warm_start.add_evaluation(candidate.episodes)
         steps = sum(episode.length for episode in candidate.episodes)
-        for name, multiplier in self._status.multipliers.items():
-            multiplier.add_evaluation(mean_over_steps(candidate.episodes, name).value, steps)
+        for name, bound in limits_of(self._config).items():
+            cost = mean_cost(candidate.episodes, name, bound).value
+            self._status.multipliers[name].add_evaluation(cost, steps)
+        self._warm_start.add_evaluation(candidate.episodes)
         if (league := self._status.league) and candidate.rating:
             league.add(candidate.weights.step, candidate.weights.vector, candidate.rating)
         self._history.add_evaluation(candidate)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from keras_a3c.envs.ledger import Episode
 from keras_a3c.estimates import Estimate
 
 # Scores are summed in bins of equally many steps. When the run outgrows the bins, pairs are merged.
@@ -24,6 +25,7 @@ class Trend(NamedTuple):
     slope: Estimate  # in score for each step
     early: float  # the mean score at the start of those steps
     late: float  # the mean score at their end
+    share: float  # what `steps` are as a share of all the steps
 
     @property
     def is_clear(self) -> bool:
@@ -113,7 +115,7 @@ class TrainingScores:
         part = max(1, len(groups) // (5 if share == 1 else 2))
         early, late = (self._mean(np.concatenate(end)) for end in (groups[:part], groups[-part:]))
         slope = Estimate.of_slope(centres * self._bin_width, means)
-        return Trend(round(share * self.steps), slope, early, late)
+        return Trend(round(share * self.steps), slope, early, late, share)
 
     def _groups(self, share: float, count: int = _MAX_GROUPS) -> list[np.ndarray]:
         """Splits the non-empty bins in the last `share` of the steps into groups of indices."""
@@ -123,6 +125,18 @@ class TrainingScores:
 
     def _mean(self, bins: np.ndarray) -> float:
         return float(self._totals[bins].sum() / self._counts[bins].sum())
+
+
+class TrainingCurves:
+    """The scores and the lengths of the training episodes since `first_step`."""
+
+    def __init__(self, first_step: int) -> None:
+        self.first_step = first_step
+        self.scores, self.lengths = TrainingScores(first_step), TrainingScores(first_step)
+
+    def add(self, step: int, episodes: Sequence[Episode]) -> None:
+        self.scores.add(step, [episode.score for episode in episodes])
+        self.lengths.add(step, [episode.length for episode in episodes])
 
 
 def _rules_out(slope: Estimate, steeper: float) -> bool:

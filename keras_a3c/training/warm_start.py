@@ -8,6 +8,7 @@ import numpy as np
 from keras_a3c.algorithms.cloning import Cloner, Fit
 from keras_a3c.algorithms.learner import Learner
 from keras_a3c.algorithms.lessons import Lessons
+from keras_a3c.algorithms.multipliers import Multipliers
 from keras_a3c.algorithms.steps import Steps
 from keras_a3c.console import say, warn
 from keras_a3c.envs.ledger import Episode
@@ -17,6 +18,7 @@ from keras_a3c.runtime.teaching import Teaching
 from keras_a3c.seeds import Stream, derive_seeds
 from keras_a3c.training.phases import Phase, Phases
 from keras_a3c.training.plan import Plan
+from keras_a3c.training.verdict import gap_to_log
 
 _MAX_LESSON_STEPS, _MAX_LESSON_BYTES = 50_000, 5e8  # that are kept of a teacher's answers
 # A teacher is cloned in this many gradient steps, within these bounds for each step that is played.
@@ -32,9 +34,13 @@ _STATISTICS_STEPS = 10_000  # of a log, which the normalisers are fitted to
 class WarmStart:
     """In a run that has neither a teacher nor a log, it does nothing."""
 
-    def __init__(self, plan: Plan, learner: Learner, phases: Phases) -> None:
+    def __init__(
+        self, plan: Plan, learner: Learner, phases: Phases, multipliers: Multipliers
+    ) -> None:
+        self._multipliers = multipliers
         self._learner, self._phases, self._config = learner, phases, plan.config
         self._has_teacher, log = plan.guides.teacher is not None, plan.guides.log
+        self._plan = plan
         self._cloner: Cloner | None = None
         self._owed, self._fit = 0.0, Fit(math.nan, None, None)
         network = learner.network
@@ -118,9 +124,19 @@ class WarmStart:
         return metrics
 
     def add_evaluation(self, episodes: Sequence[Episode]) -> None:
-        """Under `--constraints` it does nothing, as keeping a limit may well cost score."""
-        if self._cloner and not self._config.constraints:
-            self._phases.add_evaluation(Estimate.of_mean([each.score for each in episodes]))
+        """Compares the clone with its log, and later policies with the clone.
+
+        Once a limit binds, a lower score is no setback, as keeping the limit may well cost score.
+        """
+        phases = self._phases
+        if self._cloner is None:
+            return
+        is_clone = phases.floor is None
+        if is_clone and (warning := gap_to_log(self._plan, episodes)):
+            warn(warning)
+            phases.warning = warning
+        if is_clone or not self._multipliers.have_bound():
+            phases.add_evaluation(Estimate.of_mean([each.score for each in episodes]))
 
     def clone_log(self, *, is_out_of_time: bool = False) -> None:
         """Takes a few gradient steps, so that the trainer can still answer a signal."""
@@ -190,6 +206,7 @@ class WarmStart:
         missing += [] if "rewards" in log else ["reward"]
         if not missing:
             rewards = np.clip(log.rewards, -1, 1) if self._config.clip_rewards else log.rewards
+            self._multipliers.add_to_log(log)
             algorithm.keep_log(log.with_columns(rewards=rewards))
         elif algorithm.replay is not None:
             warn(f"The log has no column {missing[0]!r}, so it is cloned but not kept in replay.")

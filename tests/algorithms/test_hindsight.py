@@ -170,6 +170,12 @@ def test_which_rewards_end_an_episode_is_inferred_from_real_steps(going_on, ende
     assert found == pytest.approx(expected, abs=1e-3) and found > max(going_on, default=0)
 
 
+def test_a_relabelled_reward_has_the_info_of_its_own_step():
+    targets, _ = targets_of("WalkUphill", {"hindsight_info": "effort"})
+    efforts = {0: 1 + 0.5 * 2, 1: 2 + 0.5 * 3, 2: 3}
+    assert targets == {key: (x - efforts[key[0]], at) for key, (x, at) in GOAL_GOES_ON.items()}
+
+
 def test_rewards_that_are_equal_only_for_being_clipped_do_not_make_a_task_sparse():
     rewards, playing = np.float32([-1, -1]), np.ones(2, bool)
     assert lowest_ending_reward(rewards, playing, ~playing, clipped=True) == math.inf

@@ -2,6 +2,7 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -188,3 +189,32 @@ def test_a_wheel_built_from_a_zip_of_the_repository_carries_the_presets(tmp_path
     assert "site/keras_a3c" in file and names == sorted(
         flags.stem for flags in (ROOT / "flags").iterdir()
     )
+
+
+@pytest.mark.parametrize(
+    ("command", "written"),
+    [
+        ("evaluate random --env_id=CartPole-v1 --episodes=99 --record=log.csv", "log.csv"),
+        pytest.param("export {run} --export_dir=out", "out", marks=pytest.mark.slow),
+        pytest.param("export {run} --output=a.onnx", "a.onnx", marks=pytest.mark.slow),
+        pytest.param("tune CartPole-v1 --study_dir=study", "study", marks=pytest.mark.slow),
+    ],
+)
+def test_a_file_that_finds_the_disk_full_is_named(command, written, cartpole):
+    if subprocess.run(["unshare", "-rm", "true"]).returncode:
+        pytest.skip("This machine does not let a test mount a small disk of its own.")
+    Path("disk").mkdir()
+    script = 'mount -t tmpfs -o size=12k tmpfs disk && cd disk && "$@"'
+    prefix = ["unshare", "-rm", "sh", "-c", script, "sh"]
+    done = run(*command.format(run=cartpole[0]).split(), prefix=prefix)
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+    assert f"Cannot write {written}" in done.stderr.splitlines()[-1]
+
+
+def test_windows_gets_one_line_that_points_to_wsl_and_to_onnx(monkeypatch, capsys):
+    with monkeypatch.context() as windows:
+        windows.setattr(sys, "platform", "win32")
+        windows.delattr(signal, "SIGHUP")
+        assert main(["train", "CartPole-v1"]) == 2
+    [line] = capsys.readouterr().err.splitlines()
+    assert "WSL" in line and "ONNX" in line

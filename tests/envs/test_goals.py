@@ -38,11 +38,17 @@ def test_sac_relabels_a_goal_task_by_default(task, env_kwargs):
     assert setting_values(plan.config)["hindsight"] and plan.goals
 
 
+def test_replay_keeps_the_numbers_of_info_that_compute_reward_reads():
+    assert setting_values(plan_of("WalkUphill", algorithm="sac").config)["hindsight_info"] == (
+        "effort",
+    )
+
+
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
         ("other rewards", "step paid -1 where compute_reward gives -2"),
-        ("info", "compute_reward needs info"),
+        ("info", "compute_reward needs more of info than its single numbers"),
         ("one at a time", r"has to take a batch of goals.*shape \(\) for .*axis=-1"),
         ("own goal", "same rewards whatever its argument desired_goal is"),
     ],
@@ -76,12 +82,12 @@ def test_hindsight_refuses_entries_that_are_joined():
 
 def test_check_says_that_a_task_has_goals_and_whether_they_can_be_used(capsys, monkeypatch):
     monkeypatch.setattr("keras_a3c.envs.check.ON_REQUEST", BRIEFLY)
-    monkeypatch.setattr("keras_a3c.training.survey.rendering_warnings", lambda _: [])
+    monkeypatch.setattr("keras_a3c.training.survey.rendering_warnings", lambda *_: [])
     check.run(["tests.goal_envs:Walk"], {})
     assert "Goals: yes. --algorithm=sac learns them with hindsight" in capsys.readouterr().out
     check.run(["tests.goal_envs:FaultyWalk"], {"env_kwargs": {"fault": "info"}, "json": True})
     report = json.loads(capsys.readouterr().out)
-    assert report["goals"] and "needs info" in report["goal_fault"]
+    assert report["goals"] and "needs more of info" in report["goal_fault"]
 
 
 def test_the_process_that_computes_rewards_is_replaced_when_it_dies(capsys):

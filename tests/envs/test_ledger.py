@@ -59,7 +59,7 @@ def test_an_episode_lasts_while_a_row_waits_and_the_step_cap_truncates_that_row(
     assert step.truncated.tolist() == [False, True, False]
     # Row 2 never took part, so it does not count in the mean.
     assert [each[:5] for each in step.episodes] == [(0, (1 + (2 + 4 + 8)) / 2, 3, True, {})]
-    assert step.episodes[0].returns == (1, 14, 0)
+    assert step.episodes[0].returns == (1, 14, None)
     assert ledger.has_episodes_left() and ledger.next_seed() is None
 
 
@@ -69,7 +69,8 @@ def test_termination_takes_precedence_over_the_step_cap():
     ledger.join(0)
     step = play_step(ledger, [0.1], terminated=[0])
     assert step.terminated[0] and not step.truncated[0]
-    assert step.episodes == [Episode(0, 0.1, 1, False, {})] and step.rewards.dtype == np.float32
+    assert step.episodes == [Episode(0, 0.1, 1, False, {}, last_reward=0.1)]
+    assert step.rewards.dtype == np.float32
 
 
 def test_lives_are_counted_only_for_a_row_that_joined_with_an_info():

@@ -89,7 +89,11 @@ def test_a_set_that_cannot_be_used_is_refused(value, message):
         (PRIZES, {"pick_from": "prize"}, "It has observation_prizes"),
         (PRIZES, {"sets": "sign"}, "no Sequence or Box of 2 axes"),
         (PRIZES, {"pick_from": "prizes", "env_kwargs": {"most": 7}}, "the action's 6 choices"),
-        ("tests.set_envs:AnyLarge", {"eval_env_kwargs": {"most": 99}}, "with --eval_env_kwargs"),
+        (
+            "tests.set_envs:AnyLarge",
+            {"eval_env_kwargs": {"most": 99}, "max_set_size": 32},
+            "with --eval_env_kwargs",
+        ),
         (PRIZES, {"pick_from": "prizes", "frame_stack": 2}, "cannot stack the set"),
         (PRIZES, {"pick_from": "prizes", "previous_action": True}, "--noprevious_action"),
         (PRIZES, {"torso": "tests.tasks:dense_torso"}, "needs a built-in torso"),
@@ -101,8 +105,11 @@ def test_what_cannot_work_is_refused_before_the_run(env_id, settings, message):
         plan(env_id, **settings)
 
 
-@pytest.mark.parametrize("action", [NUMBER, spaces.Tuple([TWO, TWO]), spaces.Discrete(2, start=1)])
-def test_picking_needs_one_discrete_from_zero(action):
+@pytest.mark.parametrize(
+    "action",
+    [spaces.Tuple([NUMBER, NUMBER]), spaces.Tuple([TWO, TWO]), spaces.Discrete(2, start=1)],
+)
+def test_picking_needs_one_discrete_from_zero_or_one_array(action):
     with pytest.raises(ConfigError, match="exactly one Discrete, which starts at 0"):
         EnvSpaces(spaces.Sequence(NUMBER), action, False, SetOptions((), "observation"))
 
@@ -110,6 +117,12 @@ def test_picking_needs_one_discrete_from_zero(action):
 def test_the_size_is_the_number_of_choices_or_leaves_room_beyond_random_play():
     assert plan(pick_from="prizes").config.max_set_size == 6
     assert plan("tests.set_envs:AnyLarge", env_kwargs={"most": 50}).config.max_set_size == 100
+
+
+def test_an_action_with_a_part_for_each_row_is_told_that_their_order_is_not_seen(capsys):
+    plan("tests.set_envs:Bids")
+    assert "order of the rows of observation_prizes is not seen" in capsys.readouterr().err
+    assert not plan("tests.set_envs:Bids", pick_from="prizes").findings.warnings
 
 
 def test_a_second_set_may_have_more_rows_than_there_are_choices():
@@ -168,6 +181,7 @@ def test_allowed_choices_are_those_of_the_mask_whose_rows_are_there():
         ("Prizes", ["--pick_from=prizes"], "up to 6 rows of 1 number, which had 1 to 4 in random"),
         ("PrizesOrPass", ["--pick_from=prizes", "--max_set_size=4"], "the first 4 the rows of"),
         ("AnyLarge", ['--env_kwargs={"choices": 9}'], "pass --pick_from=observation_prizes"),
+        ("Bids", ["--pick_from=prizes"], "whose parts answer the rows of observation_prizes"),
         ("PrizeTable", [], "--sets=observation_prizes, and if choice i means row i, --pick_from="),
     ],
 )

@@ -18,6 +18,7 @@ from keras_a3c.evaluation.episodes import play_episodes
 from keras_a3c.evaluation.player import EpisodePlayer
 from keras_a3c.evaluation.scores import collect
 from tests.lab import Lab
+from tests.scored_envs import PRICES
 from tests.serving.session import Served
 
 
@@ -89,10 +90,27 @@ def test_an_episode_that_never_ends_is_cut_at_the_cap_and_says_so(monkeypatch, c
     monkeypatch.setattr(player, "LONGEST_EPISODE", 90)
     lab = Lab("tests.tasks:Endless", envs_per_runner=1, lstm_units=0)
     assert main(["evaluate", str(lab.save("run")), "--episodes=1"]) == 0
-    assert (
-        "1 of 1 episodes were cut off at the cap on their length, 30 steps"
-        in capsys.readouterr().err
-    )
+    assert "1 of 1 had not ended after 30 steps, and were cut off" in capsys.readouterr().out
+
+
+def test_an_environment_that_truncates_by_its_own_clock_is_said_to_have_no_cap(capsys):
+    assert main(["evaluate", "random", "--env_id=tests.scored_envs:Shift"]) == 0
+    said = "".join(capsys.readouterr())
+    assert "steps on average, and 0 of 10 terminated" in said and "cut off" not in said
+
+
+def test_env_kwargs_change_only_the_arguments_that_they_name():
+    run = Lab("tests.tasks:Counter", env_kwargs={"length": 5}, lstm_units=0).save("run")
+    assert keras_a3c.evaluate(run, env_kwargs={"reward": 2}).mean == 10
+
+
+def test_recorded_data_that_wraps_round_counts_once_and_a_baseline_plays_the_same_days(capsys):
+    flags = ["--env_id=tests.scored_envs:Tape", "--episodes=45", "--baseline=random", "--json"]
+    assert main(["evaluate", "random", *flags]) == 0
+    out, err = capsys.readouterr()
+    result = json.loads(out)
+    assert result["scores"] == PRICES and result["baseline"]["ties"] == 1
+    assert "repeats after 10 episodes, so each of them counts once" in err
 
 
 def test_a_time_limit_in_a_factory_holds_past_the_cap(monkeypatch):

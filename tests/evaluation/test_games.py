@@ -6,10 +6,13 @@ import json
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import keras_a3c
 from keras_a3c import Config
 from keras_a3c.cli.main import main
+from keras_a3c.envs.games import seats_compete
 from keras_a3c.envs.ledger import Episode
 from keras_a3c.errors import ConfigError
 from keras_a3c.estimates import Estimate
@@ -21,7 +24,7 @@ from keras_a3c.evaluation.selection import Candidate
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.seeds import Stream
 from keras_a3c.training.plan import make_plan
-from tests.games import TIC_TAC_TOE, perfect_nim, take_one
+from tests.games import TIC_TAC_TOE, Guess, perfect_nim, take_one
 from tests.lab import Lab
 
 NIM = "tests.games:Nim"
@@ -86,6 +89,30 @@ def test_a_stored_opponent_that_is_code_needs_trust():
 def test_sharing_the_top_wins_unless_everyone_does():
     games = [game(0, 1, 1, -2), game(1, 3, 3, 3), game(2, 2, 0, 1), game(2, 0, 0, 5)]
     assert count_outcomes(games) == [Outcomes(wins=1), Outcomes(draws=1), Outcomes(1, 0, 1)]
+
+
+def test_a_game_that_is_truncated_with_no_winner_is_no_draw(capsys):
+    flags = ["--env_id=tests.games:Marathon", '--env_kwargs={"length": 1, "truncates": true}']
+    assert main(["evaluate", "random", *flags]) == 0
+    out, err = capsys.readouterr()
+    assert "drew 0" in out and "10 games were truncated with no winner" in out and "Warning" in err
+
+
+@given(st.integers(0, 2**32), st.sampled_from([-7, 0.5, 1, 100]), st.booleans(), st.booleans())
+def test_a_constant_for_both_seats_changes_no_judgement(seed, bonus, are_rivals, takes_turns):
+    random = np.random.default_rng(seed)
+    games = [random.choice([-1.0, 0, 1], random.integers(1, 6)) for _ in range(20)]
+    games = [np.stack([each, -each if are_rivals else each], axis=1) for each in games]
+
+    def judgements(bonus):
+        played = [
+            game(n % 2, *(steps + bonus).sum(axis=0))._replace(length=len(steps))
+            for n, steps in enumerate(games)
+        ]
+        compete = seats_compete(played, np.concatenate(games) + bonus, takes_turns=takes_turns)
+        return compete, count_outcomes(played), round(points_of(played).value, 9)
+
+    assert judgements(bonus) == judgements(0) and judgements(0)[0] == are_rivals
 
 
 def test_points_and_ratings_are_elos():
@@ -173,6 +200,22 @@ def test_a_person_changes_seats_reads_the_games_own_text_and_may_leave(monkeypat
     shown = play_human(monkeypatch, capsys, "0\n0\n0\n", *arguments)
     assert "Stones: 0\nYou lost. Your score is -1.\nGame 2. You have seat 2 of 2" in shown
     assert shown.endswith("Stones: 8\nYour move (0, 1, 2): ")
+
+
+class PrintedGuess(Guess):
+    metadata = {"render_modes": ["ansi"]}  # noqa: RUF012
+
+    def __init__(self, render_mode=None):
+        super().__init__(dealt=True)
+        self.render_mode = render_mode
+
+    def render(self):
+        return f"The secret is {self.side}."
+
+
+def test_a_person_is_not_shown_a_text_that_may_give_away_the_other_hand(monkeypatch, capsys):
+    shown = play_human(monkeypatch, capsys, "0\n", "random", f"--env_id={__name__}:PrintedGuess")
+    assert "Your move" in shown and "secret" not in shown
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from keras_a3c.cli.main import main
 from keras_a3c.envs.ledger import Episode
 from keras_a3c.evaluation.baseline import compare
 from keras_a3c.evaluation.limits import measure_limits
+from keras_a3c.settings.limits import Bound
 from tests import rules
 
 DOORS, HEATER = "tests.rules:Doors", "tests.rules:Heater"
@@ -24,6 +25,10 @@ def by_hand(env, rule, seed):
         observation, reward, *flags, _ = env.step(np.float32([rule(observation)]))
         score, ended = score + reward, any(flags)
     return score
+
+
+def episodes_with(scores):
+    return [Episode(number, score, 1, False, {}) for number, score in enumerate(scores)]
 
 
 def heaters(num_envs):
@@ -89,7 +94,7 @@ def test_a_baseline_plays_the_same_seeds(cartpole, capsys):
     assert result["baseline"]["difference"] == pytest.approx(result["mean"] - alone.mean)
     assert result["baseline"]["wins"] == 0 and result["baseline"]["interval"][1] < 0
     assert main(command) == 0
-    assert "does not beat tests.rules:lean" in capsys.readouterr().out
+    assert "is clearly worse than tests.rules:lean" in capsys.readouterr().out
 
 
 def test_random_play_as_a_baseline_keeps_to_the_mask():
@@ -106,12 +111,15 @@ def test_equal_policies_are_seldom_told_apart(episodes, draw):
         "won or lost": random.integers(2, size=(4000, 2, episodes)).astype(float),
         "skewed": random.lognormal(0, 2, (4000, 2, episodes)),
     }[draw]
-    assert np.mean([compare(own, "rule", its).clear for own, its in scores]) <= 0.05
+    results = [compare(episodes_with(own), "rule", episodes_with(its)) for own, its in scores]
+    assert np.mean([result.clear for result in results]) <= 0.05
 
 
 def test_a_small_gain_is_clear_through_luck_that_both_policies_share():
     luck, noise = np.random.default_rng(0).normal(size=(2, 20))
-    assert compare(100 * luck + 2 + noise, "rule", 100 * luck).is_beaten
+    assert compare(
+        episodes_with(100 * luck + 2 + noise), "rule", episodes_with(100 * luck)
+    ).is_beaten
 
 
 def test_a_limits_interval_covers_the_mean_over_steps_where_long_episodes_cost_more():
@@ -123,7 +131,7 @@ def test_a_limits_interval_covers_the_mean_over_steps_where_long_episodes_cost_m
             Episode(0, 0, length, False, {}, step_means={"cost": cost})
             for length, cost in zip(lengths, costs, strict=True)
         ]
-        low, high = measure_limits(episodes, {"cost": 1})["cost"].interval
+        low, high = measure_limits(episodes, {"cost": Bound(1)})["cost"].interval
         covered.append(low < 0.9 < high)
     assert 0.91 < np.mean(covered) < 0.99
 
@@ -132,3 +140,31 @@ def test_evaluate_shows_each_limit(capsys):
     command = ["evaluate", "random", "--env_id=tests.rules:Speeding", "--episodes=200"]
     assert main([*command, '--constraints={"wear": 0.25}']) == 0  # random play wears by 1/3
     assert "info['wear'] is 0.3" in (said := capsys.readouterr().out) and "breaks its limit" in said
+
+
+def test_evaluate_measures_a_limit_on_an_episodes_sum():
+    limits = {"episode_constraints": {"wear": 2}}
+    wear = keras_a3c.evaluate(lambda _: 0.5, env_fn=rules.Speeding, **limits).constraints["wear"]
+    assert (wear.mean, wear.per_episode, wear.is_broken) == (2.5, True, True)
+
+
+@pytest.mark.parametrize("wear", [np.inf, np.nan, 1e39, "high", None])
+def test_a_cost_that_is_no_finite_number_is_an_error_and_never_0(wear):
+    env = {"env_id": "tests.rules:Speeding", "env_kwargs": {"last_wear": wear}}
+    with pytest.raises(ConfigError, match=r"info\['wear'\] is .*not a finite number"):
+        keras_a3c.evaluate("random", constraints={"wear": 1}, **env)
+    assert keras_a3c.evaluate("random", **env).mean > 0  # without a limit, it does not matter
+
+
+def test_a_baseline_that_breaks_a_limit_is_said_to_first(capsys):
+    flags = ["--env_id=tests.rules:Speeding", '--constraints={"wear": 0.5}']
+    assert main(["evaluate", "random", "--baseline=tests.rules:full_speed", *flags]) == 0
+    [last] = [x for x in capsys.readouterr().out.splitlines() if "full_speed" in x]
+    assert last.startswith("The baseline, tests.rules:full_speed, breaks the limit on 'wear'.")
+    assert "worse" not in last and "does not beat" not in last
+
+
+def test_ties_with_a_baseline_are_counted(capsys):
+    flags = [f"--env_id={DOORS}", "--baseline=tests.rules:highest_open"]
+    assert main(["evaluate", "tests.rules:highest_open", *flags]) == 0
+    assert "ahead in 0% of the episodes, and level in 100%" in capsys.readouterr().out

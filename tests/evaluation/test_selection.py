@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from benchmarks.selection import (
     CURVES,
@@ -183,12 +185,11 @@ def test_stopping_takes_a_steady_score_and_then_fresh_episodes_that_confirm_it(
     assert (script.evaluate(0).confirmed == 9, len(script.played)) == (stops, episodes)
 
 
-@pytest.mark.parametrize(("allowance", "stream"), [(9, Stream.CONFIRMATION), (50, Stream.TEST)])
-def test_the_confirmation_gives_the_score_only_where_episodes_are_expensive(allowance, stream):
+@pytest.mark.parametrize("allowance", [0, 9, 50])
+def test_the_test_is_separate_from_the_confirmation_however_little_time_is_left(allowance):
     script = Script(lambda _, stream, number: 100 * stream + number % 2, stop_at_score=8)
     script.evaluate(0)
-    assert {episode.score // 100 for episode in script.test(allowance)} == {stream}
-    assert (len(script.played) == 20) == (stream == Stream.CONFIRMATION)
+    assert {episode.score // 100 for episode in script.test(allowance)} == {Stream.TEST}
 
 
 @pytest.mark.parametrize("allowance", [10, 12, 14])
@@ -212,3 +213,16 @@ def test_with_a_limit_scores_count_only_between_policies_that_keep_it(scores, co
     candidates = [script.evaluate(step) for step in range(len(scores))]
     assert script.selection.best is candidates[best]
     assert not any(each.confirmation for each in candidates)
+
+
+@given(st.integers(0, 2**32), st.floats(0, 0.9), st.sampled_from([0, 100, 10**4]))
+def test_a_slack_limit_changes_no_choice_between_policies(seed, cost, allowance):
+    score_of = noisy(*np.random.default_rng(seed).normal(size=4))
+    scripts = [
+        Script(score_of, cost_of=lambda step: cost / (1 + step), stop_at_score=1, **limit)
+        for limit in ({}, {"constraints": '{"cost": 1}'})
+    ]
+    for step in range(4):
+        free, limited = (script.evaluate(step, allowance) for script in scripts)
+        assert (free.confirmed, scripts[0].best) == (limited.confirmed, scripts[1].best)
+    assert scripts[0].played == scripts[1].played

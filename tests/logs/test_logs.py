@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gymnasium import spaces
+from hypothesis import given
+from hypothesis import strategies as st
 
 import keras_a3c
 from benchmarks.selection import resolved_config
@@ -51,6 +53,7 @@ VARIANTS = {
     "tabs": CLEAN.replace(",", "\t"),
     "title": "Log of the old controller\n\n" + CLEAN,
     "title from a spreadsheet": "Action log;;;;;;\n;;;;;;\n" + SEMICOLONS.replace(".", ","),
+    "many comments": "".join(f"# setting {n}: a, b\n" for n in range(60)) + CLEAN,
     "empty rows": CLEAN.replace("\n1,", "\n\n,,,,,,\n1,"),
     "upper case": CLEAN.upper(),
     "brackets": CLEAN.replace("observation_1", "Observation[1]").replace("action_0", "action"),
@@ -92,6 +95,13 @@ def test_other_encodings_are_read(encoding):
         ("observation_0;observation_1;action\n" + "1.250;950;5\n" * 12, "decimals or thousands"),
         (CLEAN + "\n".join(ROWS), "the same episode and step in rows 2 and 14"),
         ("\n".join(reversed([*without_columns("episode").split()[1:], HEADER[8:]])), "backwards"),
+        (
+            "observation_0\tobservation_1\taction\n" + "1.250\t950\t5\n" * 12,
+            "decimals or thousands",
+        ),
+        (CLEAN.replace("reward", "observation_2"), "has the column 'observation_2', but"),
+        pytest.param("# note\n" * 1500 + CLEAN, "among its first 1,000 lines", id="long preamble"),
+        pytest.param("1," * 2_000_000, "a line of over 2,000,000 bytes", id="long line"),
         (HEADER, "no rows below its header"),
         ("", "empty|cannot be read"),
     ],
@@ -104,6 +114,53 @@ def test_a_faulty_log_is_refused_with_the_place(text, message):
 def test_a_number_that_a_step_did_not_report_counts_as_zero():
     text = "observation_0,observation_1,action,info_lost\n" + "1,1,50,\n1,1,60,2\n" * 6
     assert read(text, constraints={"lost": 1}).info["lost"].tolist() == [0, 2] * 6
+
+
+def test_a_cost_that_no_step_reported_is_refused():
+    with pytest.raises(ConfigError, match="no number in all of its column 'info_lost'"):
+        read(
+            "observation_0,observation_1,action,info_lost\n" + "1,1,50,\n" * 12,
+            constraints={"lost": 1},
+        )
+
+
+NOTES = ['"late, no stock"', '"two\nlines"', '"5"" pipe"', "Köln", "a;b", "it's", "1.250", ""]
+
+
+@given(
+    st.integers(1, 5999) | st.just(5999),
+    st.sampled_from(NOTES),
+    st.sampled_from(["1e2", " 100", "+100.0", '"100"', "−100", "1.250", "", "n/a"]),  # noqa: RUF001
+    st.sampled_from([",", "\t"]),
+    st.sampled_from(["utf-8", "utf-16"]),
+)
+def test_where_a_cell_stands_does_not_change_how_it_is_read(row, note, cell, delimiter, encoding):
+    def reading(row):
+        rows = [["7", "8", "50", ""] for _ in range(6000)]
+        rows[row] = [cell, "8", "50", note]
+        header = ["observation_0", "observation_1", "action", "note"]
+        try:
+            log = read("\n".join(map(delimiter.join, [header, *rows])), encoding=encoding)
+        except ConfigError as error:
+            return str(error).replace(f"row {row + 2:,}", "the row")
+        return np.roll(log.observations["observation"], -row, axis=0).tolist()
+
+    assert reading(row) == reading(0)
+
+
+@pytest.mark.parametrize(
+    ("note", "encoding"), [('"late, no stock"', "utf-8"), ("Köln", "utf-8"), ("Köln", "cp1252")]
+)
+def test_the_first_quote_or_accent_may_come_in_the_last_row(note, encoding):
+    text = "observation_0,observation_1,action,note\n" + "1,2,50,\n" * 30_000 + f"3,4,60,{note}\n"
+    assert read(text, encoding=encoding).actions["action"][-2:].tolist() == [[50], [60]]
+
+
+def test_an_episode_is_split_where_steps_are_missing():
+    text = "step,observation_0,observation_1,action\n"
+    text += "".join(f"{minute},1,2,50\n" for minute in [0, 5, 10, 15, 30, 35, 40, 45, 50, 55, 60])
+    log = read(text)
+    assert np.flatnonzero(log.first).tolist() == [0, 4] and not log.terminated.any()
 
 
 def test_own_names_are_mapped():
@@ -188,6 +245,14 @@ def test_plot_draws_the_chosen_episode():
     assert main(["plot", "log.csv", "--output=episode.png"]) == 0
     assert Path("episode.png").read_bytes().startswith(b"\x89PNG")
     assert main(["plot", "log.csv", "--output=episode.png", "--episode=3"]) == 2
+
+
+def test_plot_draws_a_log_with_names_of_its_own():
+    Path("log.csv").write_text(CLEAN.replace(HEADER, "Week,day,On hand,Due,Order,cost,over"))
+    assert main(["plot", "log.csv", "--output=all.png"]) == 0
+    panels = episode_figure(Path("log.csv"), 1, {"episode": "week", "step": "day"}).axes
+    assert [axes.get_ylabel() for axes in panels] == ["On hand", "Due", "Order", "cost", "over"]
+    assert panels[2].lines[0].get_ydata().tolist() == [8.25, 10.25, 12.25, 14.25]
 
 
 def test_a_minari_data_set_is_read_without_each_last_observation():

@@ -150,3 +150,10 @@ def test_repeated_calls_trace_a_function_only_once():
     function = TracedOnce(lambda x: traces.append(x) or x["a"] + 1, jit_compile=False)
     assert [float(function({"a": np.float32(n)})) for n in range(3)] == [1, 2, 3]
     assert len(traces) == 1
+
+
+@pytest.mark.parametrize("trainable", [True, False])
+def test_batch_normalisation_that_would_never_be_updated_is_named(trainable, capsys):
+    torso = {"torso": "tests.user_envs:normalising_torso", "torso_kwargs": {"trainable": trainable}}
+    Lab("CartPole-v1", **torso)
+    assert ("batch normalisation (by_batch)" in capsys.readouterr().err) == trainable

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
+from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -24,7 +25,7 @@ from keras_a3c.training.plan import make_plan
 from tests.lab import Lab
 from tests.serving.session import Served
 from tests.serving.test_files import load_file
-from tests.set_envs import WORKSHOP
+from tests.set_envs import WORKSHOP, Bids
 
 ROWS, PRIZES, LENGTH = 12, "observation_prizes", "observation_prizes_length"
 SMALL = {"envs_per_runner": 4, "num_local_steps": 8}
@@ -194,6 +195,39 @@ def test_several_sets_and_a_mask_beside_other_actions_train_and_export(suffix, m
     result = keras_a3c.evaluate("run", episodes=4, baseline="random")
     episodes = sorted(play_episodes(lab.policy(), lab.batch(2), result.seeds))
     assert result.scores == [episode.score for episode in episodes]
+
+
+class SameSign(Bids):
+    """One entry of its rows never varies."""
+
+    def __init__(self, kind):
+        super().__init__(kind)
+        self.observation_space["flags"] = spaces.Sequence(spaces.Box(0, 5, (1,)), stack=True)
+
+    def observe(self):
+        return super().observe() | {"flags": np.ones((self.np_random.integers(4), 1), np.float32)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("suffix", "kind"), [("onnx", "Box"), ("tflite", "MultiDiscrete")])
+def test_a_file_answers_each_row_of_any_set_an_empty_one_too(suffix, kind, monkeypatch):
+    monkeypatch.setattr("keras_a3c.serving.files.agreement._STEPS", 10)
+    settings = {"env_kwargs": {"kind": kind}, "pick_from": "prizes", "lstm_units": 0}
+    lab = Lab(f"{__name__}:SameSign", **settings).scramble()
+    file = load_file(keras_a3c.export(lab.save("run"), f"policy.{suffix}"))
+
+    def ask(*prizes):
+        inputs = {PRIZES: np.float32(prizes).reshape(1, -1, 1), LENGTH: np.int32([len(prizes)])}
+        inputs |= {"observation_flags": inputs[PRIZES], "observation_flags_length": inputs[LENGTH]}
+        inputs |= {"observation_sign": np.int64([1]), "state": np.zeros((1, 1), np.float32)}
+        return file(
+            inputs | {"noise": np.full((1, lab.network.distribution.size), 0.5, np.float32)}
+        )
+
+    assert np.isfinite(ask()["value"]).all()
+    assert ask(3, -2, 1)["action"][0, :3] == pytest.approx(
+        ask(1, -2, 3)["action"][0, 2::-1], abs=1e-5
+    )
 
 
 def test_a_stored_policy_is_never_given_choices_that_mean_something_else(picker):

@@ -90,6 +90,16 @@ def test_only_failures_within_ten_minutes_count(monkeypatch):
         runtime.supervisor.report("a", WorkerFailure("died"))
 
 
+def test_hangs_that_are_too_slow_to_fill_ten_minutes_still_end_the_run(monkeypatch):
+    monkeypatch.setattr(FakeWorker, "receive", lambda _: [])
+    runtime = FakeRuntime(monkeypatch, timeout=700, max_restarts=3)
+    runtime.pool.fill(1)
+    with pytest.raises(TrainingError, match="failures with no progress between"):
+        for _ in range(20_000):
+            runtime.pool.take_from_each(0.25)
+    assert len(runtime.warnings) == 2 * 3
+
+
 def test_a_lost_node_counts_once_however_many_runners_it_had(monkeypatch):
     runtime = FakeRuntime(monkeypatch, max_restarts=2)
     for node in ["10.0.0.1"] * 16 + ["10.0.0.2"] * 16:

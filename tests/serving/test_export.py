@@ -99,12 +99,12 @@ def test_a_torso_with_a_keras_recurrent_layer_trains_and_exports(kind, tmp_path)
 
 
 def test_policy_json_is_strict_json_with_infinite_bounds_and_arguments(tmp_path):
-    kwargs = {"length": float("inf"), "truncate": "an Infinity in text"}
+    kwargs = {"length": float("inf"), "truncate": {"Infinity": 1}}
     lab = Lab("tests.tasks:Counter", env_kwargs=kwargs, lstm_units=0)
     file = export_policy(lab.network, lab.checkpoint().info, tmp_path) / exports.POLICY_FILE
     assert json.loads(file.read_text(), parse_constant=pytest.fail)["env_kwargs"] == kwargs
     file.write_text(file.read_text().replace("1e999", "Infinity").replace('"inf"', "Infinity"))
-    assert exports.read_policy_info(tmp_path / "1").spaces.inputs[0].space.high == np.inf
+    assert exports.read_policy_info(tmp_path / "1")[0].spaces.inputs[0].space.high == np.inf
 
 
 def test_sampling_follows_the_probabilities_and_never_repeats(cartpole):

@@ -11,6 +11,7 @@ import gymnasium
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.python.eager import context
 
 import keras_a3c
 from keras_a3c import ConfigError
@@ -92,6 +93,17 @@ def test_both_files_play_and_sample_like_the_saved_model(case, exported):
         for size in (1, 3):
             inputs = assert_plays_like(served, path, lab.batch(size, raw=True))
         assert_samples_like(served, path, inputs)
+
+
+def test_a_file_is_made_and_checked_on_the_cpu_whatever_device_there_is(cartpole, monkeypatch):
+    devices = []
+
+    def note_device(*_):
+        devices.append(context.context().device_name)
+
+    monkeypatch.setattr("keras_a3c.serving.files.export.export_file", note_device)
+    keras_a3c.export(cartpole[0], "policy.onnx")
+    assert devices[0].endswith("CPU:0")
 
 
 def test_the_polynomial_inverts_the_error_function():

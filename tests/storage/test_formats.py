@@ -4,6 +4,7 @@ Beside each run is what its own code computed from it: `<run>.npz` holds three s
 clients, as `in/*`, `noise` and `out/*`. Most runs name the preset `retired`, which does not exist.
 """
 
+import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -121,7 +122,10 @@ def test_opening_resuming_or_repeating_a_run_reads_no_preset_and_no_default(run,
 
     resuming = Config()
     expected = settings()
-    assert expected == [expected[0]] * 4
+    for each in expected:  # a policy has what its run left open
+        left_open = [name for name in ("greedy", "max_set_size") if getattr(each, name) is None]
+        decided = {name: getattr(expected[0], name) for name in left_open}
+        assert dataclasses.replace(each, **decided) == expected[0]
     unusable = dict.fromkeys(built_in_options().keys() - {"run_dir"}, "?")
     monkeypatch.setattr(config_module, "preset_values", pytest.fail)
     monkeypatch.setattr("keras_a3c.settings.defaults._BASE", unusable)
@@ -159,7 +163,7 @@ def test_a_study_of_format_2_opens_whole_and_is_extended(capsys):
         "--imitate_columns={}",
         "--baseline=none",
         "--opponent=none",
-        "--constraints={}",
+        *("--constraints={}", "--episode_constraints={}"),
         *("--sets=none", "--pick_from=none", "--max_set_size=none"),
     }  # which is what its runs had
     assert {flag[2:].partition("=")[0] for flag in before - now} == {

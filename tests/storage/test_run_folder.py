@@ -203,3 +203,11 @@ def test_a_checkpoint_goes_with_a_folder_that_is_moved_while_it_is_written(lab):
         folder.save_checkpoint(dataclasses.replace(lab.checkpoint(6), optimizer={"x": Moving()}))
     assert RunFolder("moved").latest(pytest.fail).info.step == 6
     assert os.listdir("run/checkpoints") == []
+
+
+def test_a_run_is_running_only_while_a_trainer_holds_its_lock():
+    folder = RunFolder("run")
+    with folder.claimed():
+        folder.write_status("running", None, 5, 1.0, None)
+        assert RunFolder("run").read_status()["state"] == "running"
+    assert RunFolder("run").read_status()["state"] == "failed"

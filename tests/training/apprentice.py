@@ -9,6 +9,7 @@ from keras_a3c.evaluation.notes import Wanted
 from keras_a3c.evaluation.scores import collect
 from keras_a3c.runtime.interface import HeartbeatCounter
 from keras_a3c.runtime.runner import Runner
+from keras_a3c.settings.limits import limits_of
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.history import History
 from keras_a3c.training.status import RunStatus
@@ -53,6 +54,6 @@ class Apprentice(Lab):
         return self
 
     def evaluate(self, episodes=100):
-        limits = self.config.constraints
+        limits = limits_of(self.config)
         played = play_episodes(self.policy(), self.batch(10), range(episodes), None, Wanted(limits))
         return collect(played, limits)

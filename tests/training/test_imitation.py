@@ -265,7 +265,7 @@ def test_a_stored_policys_name_needs_trust_like_any_other_code(name):
     folder = RunFolder(Lab("CartPole-v1").save("run"))
     flags = folder.config_file.read_text().replace("--baseline=none", f"--baseline={name}")
     folder.config_file.write_text(flags)
-    with pytest.raises(ConfigError, match="pass --trust"):
+    with pytest.raises(ConfigError, match=r"(pass|or) --trust"):
         make_plan(Config(run_dir="run"), None, folder)
 
 
@@ -333,3 +333,16 @@ def test_the_cloning_of_a_log_resumes_and_one_step_exports_the_clone(monkeypatch
     run = keras_a3c.train(config)
     assert re.search("same choice 100.0% .* held-back", run.verdict)
     assert keras_a3c.evaluate(run.export_dir, baseline=rules.lowest_open).baseline.difference == 0
+
+
+def test_cloning_a_set_makes_no_variable_of_int32_which_a_gpu_lacks():
+    dtypes = []
+
+    def note(create, **arguments):
+        dtypes.append((variable := create(**arguments)).dtype)
+        return variable
+
+    settings = {"imitate": "tests.set_envs:best_prize", "pick_from": "prizes", "lstm_units": 0}
+    with tf.variable_creator_scope(note):
+        Apprentice("tests.set_envs:Prizes", num_timesteps=300, **settings).train_until()
+    assert tf.bool in dtypes and tf.int32 not in dtypes  # a lesson's `first` is of bool

@@ -36,7 +36,7 @@ def test_each_copy_has_its_own_index_and_process_and_evaluation_its_own_argument
     assert sorted(port.name for port in Path().glob("port-*")) == ["port-0", "port-1", "port-2"]
     assert {score for [score] in read_rows(run.run_dir / "episodes.csv", ["score"])} == {2 * 2024}
     assert run.best_score == keras_a3c.evaluate(run.export_dir).mean == 2 * 2025
-    assert keras_a3c.evaluate(run.run_dir, env_kwargs={"year": 7, "env_index": 9}).mean == 7
+    assert keras_a3c.evaluate(run.run_dir, env_kwargs={"year": 7, "env_index": 9}).mean == 2 * 7
     assert Path("port-9").exists()
 
 

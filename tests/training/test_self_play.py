@@ -1,6 +1,9 @@
 """What a run chooses for a game, and what it then learns."""
 
+import dataclasses
 import json
+import re
+import shutil
 
 import pytest
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
@@ -8,7 +11,7 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 import keras_a3c
 from keras_a3c import Config
 from keras_a3c.cli.main import main
-from keras_a3c.envs.check import Effort
+from keras_a3c.envs.check import Effort, Findings
 from keras_a3c.envs.ledger import Episode
 from keras_a3c.envs.policies import Opposition
 from keras_a3c.envs.rules import RulePolicy
@@ -30,11 +33,15 @@ NIM = "tests.games:Nim"
     [
         (TIC_TAC_TOE, {}, "random", True),
         (NIM, {}, "random", True),
-        (NIM, {"together": True}, None, True),
+        (NIM, {"together": True}, None, None),
         ("tests.games:Guess", {}, "random", False),
         ("tests.games:Guess", {"dealt": True}, "random", False),
         ("tests.games:Pennies", {}, "random", False),
-        ("tests.batched_envs:Shifts", {}, None, True),
+        ("tests.games:Pennies", {"bonus": 3}, "random", False),
+        ("tests.games:Pennies", {"wins_only": True}, "random", False),
+        ("tests.games:Marathon", {}, "random", True),
+        ("tests.games:Marathon", {"length": 30, "is_secret": True}, "random", False),
+        ("tests.batched_envs:Shifts", {}, None, None),
     ],
 )
 def test_rivals_get_an_opponent_and_sample_if_anything_is_hidden(env_id, kwargs, opponent, greedy):
@@ -86,21 +93,57 @@ def test_what_cannot_work_in_a_game_is_refused_with_the_reason(settings, message
 
 
 @pytest.mark.parametrize(
-    ("returns", "has_opponent", "advice"),
+    ("outcomes", "has_opponent", "advice"),
     [
-        ((1, -1), False, "=random"),
-        ((1, 1), True, "=none"),
-        ((1, -1), True, ""),
-        ((1, 0), False, ""),
+        ([(1, -1), (-1, 1)], False, "=random"),
+        ([(1, 0), (0, 1)], False, "=random"),
+        ([(1, 1), (0, 0)], True, "=none"),
+        ([(1, -1), (-1, 1)], True, ""),
+        ([(1, 0), (2, 1)], False, ""),
+        ([(0, 0), (0, 0)], True, ""),
     ],
 )
-def test_training_warns_once_if_random_play_misjudged_the_seats(returns, has_opponent, advice):
-    watch, episode = (
-        SeatWatch(has_opponent=has_opponent),
-        Episode(0, 0, 1, False, {}, returns=returns),
-    )
-    warnings = list(filter(None, (watch.warning([episode] * 10) for _ in range(20))))
+def test_training_warns_once_if_random_play_misjudged_the_seats(outcomes, has_opponent, advice):
+    watch = SeatWatch(Findings(), has_opponent=has_opponent)
+    games = [Episode(0, sum(each) / 2, 1, False, {}, returns=each) for each in outcomes]
+    warnings = list(filter(None, (watch.warning(games * 5) for _ in range(20))))
     assert [f"--opponent{advice}" in each for each in warnings] == [True] * bool(advice)
+
+
+@pytest.mark.parametrize(
+    ("kwargs", "warning"),
+    [
+        ({"length": 10**6}, "Too few games ended in .* random moves to tell whether the game has"),
+        ({"length": 4, "truncates": True}, "games were truncated with no winner, after at most 4"),
+        ({"length": 4}, "^$"),
+    ],
+)
+def test_games_that_random_play_does_not_finish_are_pointed_out(kwargs, warning, capsys):
+    make_plan(Config(env_id="tests.games:Marathon", env_kwargs=kwargs), None, None)
+    assert re.search(warning, capsys.readouterr().err)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("shared_fork_server")
+def test_a_game_whose_folder_is_deleted_keeps_its_earlier_policies():
+    def delete(stats):
+        if stats.get("evaluation_step", 0) > 4000:
+            shutil.rmtree("run", ignore_errors=True)
+
+    settings = {"lstm_units": 0, "num_runners": 1, "eval_interval": 2000, "stats_interval": 500}
+    with pytest.raises(keras_a3c.TrainingError):
+        keras_a3c.train(Config(env_id=NIM, run_dir="run", **settings), [delete])
+    assert len(RunFolder("run-rescued").latest(print).earlier) > 1
+
+
+@pytest.mark.parametrize(("seed", "bonus"), [(0, 1), (1, -3), (2, 0.25)])
+def test_a_constant_for_both_seats_changes_no_setting_that_a_run_chooses(seed, bonus):
+    asked = Config(env_id="tests.games:Pennies", seed=seed, synchronous=True)
+    plain, paid = (
+        make_plan(dataclasses.replace(asked, env_kwargs=kwargs), None, None).config
+        for kwargs in ({}, {"bonus": bonus})
+    )
+    assert dataclasses.replace(paid, env_kwargs={}) == plain
 
 
 def test_check_describes_a_game(capsys):

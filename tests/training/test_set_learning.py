@@ -1,13 +1,16 @@
 """Every algorithm and core learns tasks on sets, whose best scores are known."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import keras_a3c
 from keras_a3c import Config
+from keras_a3c.experiments.comparison import compare
 from keras_a3c.training.phases import Phase
 from tests.lab import Lab
-from tests.set_envs import best_prize
+from tests.set_envs import best_bids, best_prize
 from tests.training.apprentice import Apprentice
 from tests.training.test_imitation import score_of_rule
 
@@ -26,6 +29,13 @@ def best_or_pass(observation):
     [
         ("PrizesOrPass", best_or_pass, PICKING | {"max_set_size": 4}),
         ("PrizesOrPass", best_or_pass, PICKING | SAC | {"max_set_size": 4, "num_timesteps": 4000}),
+        ("Bids", best_bids, PICKING | {"lstm_units": 0}),
+        ("Bids", best_bids, PICKING | SAC | {"num_timesteps": 4000}),
+        (
+            "Bids",
+            best_bids,
+            PICKING | SAC | {"env_kwargs": {"kind": "Box"}, "num_timesteps": 6000},
+        ),
         ("PrizeTable", best_prize, PICKING | {"core": "linear"}),
         ("PrizeTeam", best_prize, PICKING | {"algorithm": "a2c", "lstm_units": 0}),
         ("many_prizes", best_prize, PICKING | {"env_kwargs": {"mode": "NextStep"}, "core": "gru"}),
@@ -35,7 +45,8 @@ def best_or_pass(observation):
 def test_it_comes_near_the_best_rule(name, rule, settings):
     settings = {"num_timesteps": 20_000, "num_local_steps": 8, "gamma": 0.5} | settings
     lab = Lab(f"tests.set_envs:{name}", **settings).train()
-    assert lab.score() > 0.95 * score_of_rule(lab, rule)
+    is_squashed = settings.get("env_kwargs") == {"kind": "Box"}  # a tanh never reaches its bounds
+    assert lab.score() > (0.85 if is_squashed else 0.95) * score_of_rule(lab, rule)
 
 
 @pytest.mark.parametrize("source", ["rule", "log"])
@@ -55,3 +66,12 @@ def test_a_run_resumes_with_room_for_more_rows_and_its_export_takes_still_more()
     run = keras_a3c.train(Config(run_dir="run", max_set_size=6, num_timesteps=600))
     assert run.steps >= 600
     assert keras_a3c.evaluate(run.export_dir, env_kwargs={"most": 500}).lengths == [3] * 10
+
+
+@pytest.mark.usefixtures("shared_fork_server")
+def test_a_set_that_outgrows_the_room_that_the_run_chose_gets_more(capsys):
+    settings = {"env_id": "tests.set_envs:Collection", "lstm_units": 0, "num_runners": 1}
+    run = keras_a3c.train(Config(run_dir="run", num_timesteps=20_000, gamma=0.5, **settings))
+    assert run.best_score == 40 and "outgrown its room" in capsys.readouterr().err
+    keras_a3c.train(Config(run_dir="other", seed=1, num_timesteps=20_000, gamma=0.5, **settings))
+    assert [row.seeds for row in compare([Path("run"), Path("other")])] == [2]

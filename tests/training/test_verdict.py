@@ -2,19 +2,20 @@
 
 import dataclasses
 import functools
-import shlex
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keras_a3c import Config, Evaluation
-from keras_a3c.cli.main import main
+from keras_a3c import Config
 from keras_a3c.envs.check import BEFORE_TRAINING
-from keras_a3c.evaluation.scores import as_score
+from keras_a3c.envs.ledger import Episode
+from keras_a3c.evaluation import best
+from keras_a3c.evaluation.episodes import play_episodes
+from keras_a3c.evaluation.scores import as_score, collect
 from keras_a3c.training.plan import make_plan
-from keras_a3c.training.trend import TrainingScores
+from keras_a3c.training.trend import TrainingCurves, TrainingScores
 from keras_a3c.training.verdict import verdict
 from tests.lab import Lab
 
@@ -26,18 +27,27 @@ def plan_of(env_id):
     return make_plan(Config(env_id=env_id), None, None)
 
 
+def curves_of(scores, lengths=None, first_step=0):
+    curves = TrainingCurves(first_step)
+    curves.add(first_step + 1, [])
+    for number, episode in enumerate(episodes_with(scores, lengths), start=1):
+        curves.add(first_step + number * STEPS // len(scores), [episode])
+    return curves
+
+
 def history(scores):
-    training = TrainingScores(0)
-    training.add(1, [])
-    for number, score in enumerate(scores, start=1):
-        training.add(number * STEPS // len(scores), [float(score)])
-    return training
+    return curves_of(scores).scores
 
 
-def verdict_on(training, test, random_play, env_id="CartPole-v1"):
-    plan = dataclasses.replace(plan_of(env_id), random_scores=list(random_play))
-    result = Evaluation(list(test), [1] * len(test), [False] * len(test))
-    return verdict(plan, history(training), as_score(result), result, "run")
+def episodes_with(scores, lengths=None):
+    lengths = [1] * len(scores) if lengths is None else lengths
+    return [Episode(0, float(x), int(n), False, {}) for x, n in zip(scores, lengths, strict=True)]
+
+
+def verdict_on(training, test, random_play, env_id="CartPole-v1", **curves):
+    plan = dataclasses.replace(plan_of(env_id), random_episodes=episodes_with(random_play))
+    tested = best.Tested(collect(episodes := episodes_with(test)), episodes)
+    return verdict(plan, curves_of(training, **curves), as_score(tested.result), tested)
 
 
 def around(mean, deviation, count, seed=0):
@@ -126,6 +136,22 @@ def test_few_episodes_give_no_trend(scores, sentence):
     assert sentence in verdict_on(scores, [1, 2], [])
 
 
+def test_a_late_resume_does_not_say_that_no_episode_ever_ended():
+    text = verdict_on([], [1, 2], [], first_step=9000)
+    assert "No training episode ended in the 1 steps since the run resumed." in text
+
+
+def test_a_sure_but_tiny_change_is_no_trend():
+    text = verdict_on(np.linspace(60.05, 60, 600), [60, 60], around(20, 5, 10))
+    assert "no clear trend" in text and "worse" not in text
+
+
+def test_scores_that_fall_only_because_episodes_last_longer_are_not_called_worse():
+    lengths = np.linspace(10, 2000, 600)
+    text = verdict_on(-50 - 0.05 * lengths, [-150, -151], [], lengths=lengths)
+    assert "but only because episodes grew from" in text and "worse" not in text
+
+
 def test_a_test_that_met_a_curriculums_first_lesson_is_pointed_out():
     training = np.concatenate([around(6, 2, 300), around(1.3, 1, 700)])
     text = verdict_on(training, [10] * 20, around(1.25, 1, 200))
@@ -135,16 +161,16 @@ def test_a_test_that_met_a_curriculums_first_lesson_is_pointed_out():
 def verdict_of(env_id, **settings):
     settings = {"lstm_units": 0, "num_timesteps": 25_000} | settings
     lab = Lab(env_id, effort=BEFORE_TRAINING._replace(seconds=60), **settings).train()
-    test = lab.evaluate()
-    return verdict(lab.plan, lab.scores, as_score(test), test, str(lab.save("run")))
+    episodes = list(play_episodes(lab.policy(), lab.batch(10), range(100)))
+    tested = best.Tested(collect(episodes), episodes)
+    return verdict(lab.plan, lab.curves, as_score(tested.result), tested)
 
 
 @pytest.mark.slow
-def test_a_greedy_policy_that_goes_round_in_circles_is_shown_how_sampling_scores(capsys):
-    score, against, *_, gap = verdict_of("tests.user_envs:ShortCorridor").splitlines()
+def test_a_policy_that_was_asked_to_be_greedy_and_goes_round_in_circles_is_pointed_out():
+    score, against, *_, gap = verdict_of("tests.user_envs:ShortCorridor", greedy=True).splitlines()
     assert score == "Score: 0.00 in each of 100 test episodes." and "clearly behind" in against
-    assert main(shlex.split(gap.partition("keras-a3c")[2])) == 0
-    assert float(capsys.readouterr().out.split()[2]) > 0.7
+    assert gap.endswith("They sample their actions, and --greedy made the export greedy.")
 
 
 @pytest.mark.slow

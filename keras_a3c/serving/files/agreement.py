@@ -111,8 +111,9 @@ def random_inputs(
         drawn = {leaf.name: _random_values(leaf, size, stats, random) for leaf in leaves}
         drawn |= _random_masks(env_spaces, size, random)
         for each in env_spaces.sequences:
-            rows = int(random.integers(1, 1 + min(each.capacity or _MAX_ROWS, _MAX_ROWS)))
-            fewest = int(each is env_spaces.picked)  # there has to be something to pick
+            fewest = int(each is env_spaces.picked_sequence)  # there has to be something to pick
+            most = min(each.capacity or _MAX_ROWS, _MAX_ROWS)
+            rows = int(random.integers(fewest, 1 + most))
             drawn[each.length.name] = random.integers(fewest, 1 + rows, size)
             for leaf in each.features:
                 values = _random_values(leaf, size * rows, stats, random)

@@ -11,7 +11,9 @@ from gymnasium.spaces import flatdim
 from keras_a3c.envs.leaves import Arrays
 from keras_a3c.envs.validation import InvalidValueError
 from keras_a3c.serving.inputs import InputChecker
+from keras_a3c.serving.operations import check_operations
 from keras_a3c.serving.rest.bodies import InputSpec, RequestError
+from keras_a3c.storage.containment import check_contained
 from keras_a3c.storage.exports import loadable_path, read_policy_info
 from keras_a3c.storage.reading import reading
 
@@ -33,8 +35,11 @@ class Servable:
         max_numbers: how many input numbers a request with `max_rows` rows has.
     """
 
-    def __init__(self, export: Path) -> None:
+    def __init__(self, export: Path, *, trust: bool = False) -> None:
         """Loads `export` and runs each signature once. Raises `ConfigError` if either fails."""
+        if not trust:
+            check_contained(export, export)
+            check_operations(export)
         with reading(export), loadable_path(export) as path:
             session = tf.compat.v1.Session(graph=tf.Graph())
             meta_graph = tf.compat.v1.saved_model.load(session, ["serve"], str(path))
@@ -55,7 +60,7 @@ class Servable:
                 specs = signature.specs.items()
                 row = {k: np.zeros((1, *map(abs, s.shape)), s.dtype) for k, s in specs}
                 outputs = signature(row)
-            info = read_policy_info(export)
+            info, _ = read_policy_info(export)
         self._checker = InputChecker(info.spaces)
         observation_size = sum(flatdim(leaf.space) for leaf in info.spaces.observations)
         max_input_rows = MAX_INPUT_NUMBERS // (observation_size + row["state"].size)

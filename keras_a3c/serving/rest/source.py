@@ -18,6 +18,7 @@ class Source(NamedTuple):
     folder: Path
     is_one_export: bool
     name: str
+    trust: bool = False
 
     def versions(self) -> dict[int, Path]:
         """Returns the folder of each version that exists now, by version number."""
@@ -26,15 +27,20 @@ class Source(NamedTuple):
         return {int(version.name): version for version in versions(self.folder)}
 
 
-def find_source(path: str, model_name: str | None) -> Source:
+def find_source(path: str, model_name: str | None, *, trust: bool = False) -> Source:
     """Returns the model at `path`: a SavedModel, a folder of versions, or a run's exports."""
     if model_name is not None and not re.fullmatch(MODEL_NAME_PATTERN, model_name):
         raise ConfigError(f"--model_name={model_name} cannot be empty or contain '/' or ':'.")
     folder = Path(path).absolute()
     if not folder.exists():
         raise ConfigError(f"{path} does not exist.")
-    if (run := RunFolder(folder)).holds_run():
+    if (run := RunFolder(folder, trust=trust)).holds_run():
         export_dir = run.read_settings().get("export_dir")
+        if run.unsigned_paths({"export_dir": export_dir}):
+            raise ConfigError(
+                f"{path} exports to {export_dir!r:.200}, and was not made here by you. If that "
+                "path is right, serve it, or pass --trust."
+            )
         folder = Path(export_dir or run.export).absolute()
         if not versions(folder):
             command = f"export {path_argument(Path(path))} --export_dir={path_argument(folder)}"
@@ -44,13 +50,15 @@ def find_source(path: str, model_name: str | None) -> Source:
     elif not find_export(folder):
         raise ConfigError(f"{path} is not a run folder, a SavedModel or a folder of versions.")
     is_one_export = find_export(folder) == folder
-    return Source(folder, is_one_export, model_name or _default_model_name(Path(path).resolve()))
+    return Source(
+        folder, is_one_export, model_name or _default_model_name(Path(path).resolve()), trust
+    )
 
 
 def _default_model_name(folder: Path) -> str:
     """Names a model after its folder: `pong` for `saved_models/pong/1` or `runs/pong/export/1`."""
     if folder.name.isdecimal() and find_export(folder) == folder:
         folder = folder.parent
-    if RunFolder(folder.parent).holds_run():
+    if RunFolder(folder.parent, trust=True).holds_run():
         folder = folder.parent
     return re.sub(r"[^\w.-]", "_", folder.name, flags=re.ASCII) or "default"
