@@ -17,9 +17,9 @@ import numpy as np
 import keras_a3c
 from benchmarks.measuring import COMMAND
 from benchmarks.tasks import Inventory, base_stock
-from keras_a3c.envs.preprocessing import Preprocessor
-from keras_a3c.envs.spaces import EnvSpaces
-from keras_a3c.logs.csv_log import read_csv_log
+from keras_a3c.datasets.csv_log import read_csv_log
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.preprocessing import Preprocessor
 from keras_a3c.seeds import Stream, derive_seeds
 
 INVENTORY, RULE = "benchmarks.tasks:Inventory", "benchmarks.tasks:base_stock"

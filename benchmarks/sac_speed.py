@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from benchmarks.measuring import measure_training
-from keras_a3c.algorithms.sac_update import ACTOR_DELAY
+from keras_a3c.algorithms.sac.update import ACTOR_DELAY
 
 _OURS = ["--env_id=Hopper-v5", "--algorithm=sac", "--hidden_units=256,256", "--num_runners=1"]
 _PEERS = {

@@ -16,16 +16,16 @@ import numpy as np
 from scipy.special import ndtr
 
 from keras_a3c.algorithms.interface import find_algorithm
-from keras_a3c.envs.ledger import Episode
-from keras_a3c.evaluation.best import Tested
-from keras_a3c.evaluation.during_training import TrainerHooks, TrainingEvaluation
-from keras_a3c.evaluation.rounds import RoundResult
+from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.evaluation.scores import Evaluation
-from keras_a3c.evaluation.selection import Candidate
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.defaults import EnvKind, resolve
 from keras_a3c.settings.resolved import ResolvedConfig
+from keras_a3c.training.selection.best import Tested
+from keras_a3c.training.selection.requests import EvaluationResult
+from keras_a3c.training.selection.scheduler import TrainerHooks, TrainingEvaluation
+from keras_a3c.training.selection.selector import Candidate
 
 STEPS, EVALUATIONS = 500_000, 20
 INTERVAL = STEPS // EVALUATIONS
@@ -55,13 +55,13 @@ CURVES: dict[str, Callable[[float], float]] = {
 class InlineEvaluator:
     """Stands in for `Evaluators`, and answers each request at once."""
 
-    def __init__(self, run: Callable[[Weights], RoundResult]) -> None:
+    def __init__(self, run: Callable[[Weights], EvaluationResult]) -> None:
         self._run, self._requests = run, list[Weights]()
 
     def start(self, request: Weights, *, on_every_core: bool) -> None:
         self._requests.append(request)
 
-    def result(self, timeout: float) -> RoundResult | None:
+    def result(self, timeout: float) -> EvaluationResult | None:
         return self._run(self._requests.pop()) if self._requests else None
 
 
@@ -93,7 +93,7 @@ def resolved_config(**settings: Any) -> ResolvedConfig:
 
 
 def evaluation_of(
-    config: ResolvedConfig, run: Callable[[Weights], RoundResult]
+    config: ResolvedConfig, run: Callable[[Weights], EvaluationResult]
 ) -> tuple[TrainingEvaluation, Record]:
     """Returns a real `TrainingEvaluation` whose rounds `run` plays, and what it records."""
     record: Any = Record()
@@ -118,7 +118,7 @@ def simulate(
     other half is independent for each policy.
     """
 
-    def run(weights: Weights) -> RoundResult:
+    def run(weights: Weights) -> EvaluationResult:
         stream, first, end, *_ = weights.task
         shared, own = (
             np.random.default_rng([seed, stream, key]).normal(size=end)[first:]
@@ -126,7 +126,7 @@ def simulate(
         )
         scores = scoring(curve(weights.step / STEPS), (shared + own) / np.sqrt(2)).tolist()
         episodes = [Episode(first + n, score, length, False, {}) for n, score in enumerate(scores)]
-        return RoundResult(episodes, 0.0, 0.0)
+        return EvaluationResult(episodes, 0.0, 0.0)
 
     config = resolved_config(
         num_timesteps=STEPS, eval_interval=INTERVAL, synchronous=True, **settings

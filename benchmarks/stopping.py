@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.selection import resolved_config
-from keras_a3c.envs.ledger import Episode
+from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.training.course import MAX_AGE, Course
 
 USUAL_STEPS, TRAJECTORY_STEPS = 500_000, 2000

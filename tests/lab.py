@@ -6,18 +6,18 @@ import functools
 import numpy as np
 
 from keras_a3c import Config
-from keras_a3c.envs.batch import BatchSpec
-from keras_a3c.envs.batch_kinds import open_batch
+from keras_a3c.envs.batches.interface import BatchSpec
+from keras_a3c.envs.batches.kinds import open_batch
 from keras_a3c.evaluation.episodes import play_episodes
-from keras_a3c.evaluation.network_policy import network_policy
 from keras_a3c.evaluation.scores import collect
+from keras_a3c.policies.network import network_policy
 from keras_a3c.runtime.runner import start_rollout
 from keras_a3c.serving.graph import step_function
 from keras_a3c.serving.policy import Stepper
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.lifecycle import make_learner
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.plan import make_plan
 from keras_a3c.training.trend import TrainingCurves
 
 

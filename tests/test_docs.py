@@ -18,7 +18,7 @@ from keras_a3c.evaluation.episodes import play_episodes
 from keras_a3c.serving.export import export_policy
 from keras_a3c.settings.algorithm_settings import built_in_options
 from keras_a3c.storage.run_folder import RunFolder
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.plan import make_plan
 from tests.games import TIC_TAC_TOE
 from tests.lab import Lab
 from tests.processes import ROOT, run, status

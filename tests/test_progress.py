@@ -5,10 +5,10 @@ import time
 import pytest
 
 from keras_a3c import progress
+from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.envs.info import Means
-from keras_a3c.envs.ledger import Episode
 from keras_a3c.runtime.report import Report
-from keras_a3c.training.metrics import Metrics
+from keras_a3c.training.records.metrics import Metrics
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from keras_a3c import Config, ConfigError
 from keras_a3c.cli.main import main
 from keras_a3c.serving.rest.servable import Servable
 from keras_a3c.storage.run_folder import RunFolder
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.plan import make_plan
 from keras_a3c.trust import check_stored_code
 from tests.lab import Lab
 from tests.processes import ROOT

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from keras_a3c.algorithms.optimizer import Metrics, Optimizer
-from keras_a3c.algorithms.replay import Replay
+from keras_a3c.algorithms.replay.memory import Replay
 from keras_a3c.algorithms.steps import Steps, side_by_side
 from keras_a3c.errors import ConfigError
 from keras_a3c.model.backend import tf
@@ -21,7 +21,7 @@ from keras_a3c.user_code import import_variant
 
 if TYPE_CHECKING:
     from keras_a3c.envs.goals import GoalJudge
-    from keras_a3c.envs.leaves import Arrays
+    from keras_a3c.envs.spaces.leaves import Arrays
     from keras_a3c.model.acting import NoiseMaker
     from keras_a3c.model.network import ActorCritic
 
@@ -64,7 +64,7 @@ class RunnerSide(NamedTuple):
     noise: NoiseMaker | None = None  # for sampling actions, in place of independent noise
     # If updates change the observations, this does so too, for the normalisers' statistics.
     as_learned: Callable[[Arrays], Arrays] | None = None
-    staggers_copies: bool = False  # see `Ledger.stagger_copies`
+    staggers_copies: bool = False  # see `EpisodeTracker.stagger_copies`
 
 
 class Algorithm(abc.ABC):

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from keras_a3c.algorithms.ring import Ring
+from keras_a3c.algorithms.replay.ring import Ring
 from keras_a3c.algorithms.steps import Steps
 
 _MINIBATCH_STEPS, _MIN_SEGMENTS = 512, 8

@@ -17,7 +17,7 @@ from keras_a3c.settings.option import Option
 from keras_a3c.settings.variants import TORSOS
 
 if TYPE_CHECKING:
-    from keras_a3c.training.plan import Plan
+    from keras_a3c.training.planning.plan import Plan
 
 _MAX_RANGES = 40  # the text report lists the ranges of at most this many numbers
 USAGE = "check ENV_ID [flags]"
@@ -30,9 +30,9 @@ COMMON_FLAGS = ("json", "env_kwargs", "action_mask", "max_episode_length", "imag
 def run(positional: list[str], flags: dict[str, Any]) -> None:
     as_json, trust = flags.pop("json", False), flags.pop("trust", False)
     config = training_config(positional, flags)
-    from keras_a3c.envs.check import ON_REQUEST
-    from keras_a3c.training.plan import make_plan
-    from keras_a3c.training.survey import rendering_warnings
+    from keras_a3c.envs.checks.probe import ON_REQUEST
+    from keras_a3c.training.planning.plan import make_plan
+    from keras_a3c.training.planning.probe import rendering_warnings
 
     with contextlib.redirect_stdout(sys.stderr):  # keep the environment's prints out of the report
         plan = make_plan(config, None, None, ON_REQUEST, trust=trust)
@@ -50,7 +50,7 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
 
 def _report(plan: "Plan", more_warnings: list[str]) -> dict[str, Any]:
     """Returns the report as `--json` prints it."""
-    from keras_a3c.envs.reading import describe_reading
+    from keras_a3c.envs.spaces.reading import describe_reading
 
     findings, env_spaces = plan.findings, plan.env_spaces
     lengths = [episode.length for episode in findings.episodes]
@@ -84,7 +84,7 @@ def _report(plan: "Plan", more_warnings: list[str]) -> dict[str, Any]:
 
 def _ranges(plan: "Plan") -> dict[str, dict[str, float]]:
     """Returns the range and typical value of each number in the observation, except images."""
-    from keras_a3c.training.environment import number_names
+    from keras_a3c.training.planning.environment import number_names
 
     return {
         name: dict(zip(typical._fields, map(float, values), strict=True))

@@ -30,8 +30,8 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
         raise ConfigError(f"Expected run folders or a log, and --output. Usage: keras-a3c {USAGE}")
     from matplotlib.backend_bases import FigureCanvasBase
 
+    from keras_a3c.datasets.plotting import episode_figure
     from keras_a3c.experiments.curves import curves_figure
-    from keras_a3c.logs.plotting import episode_figure
     from keras_a3c.storage.atomic import output_file
 
     paths, output = list(map(Path, positional)), Path(flags["output"])

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from keras_a3c.envs.leaves import Leaf, map_structure
-from keras_a3c.envs.spaces import EnvSpaces
-from keras_a3c.envs.validation import InvalidValueError
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.leaves import Leaf, map_structure
+from keras_a3c.envs.spaces.validation import InvalidValueError
 
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
 

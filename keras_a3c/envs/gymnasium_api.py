@@ -7,8 +7,8 @@ from typing import Any
 import gymnasium
 from gymnasium.vector import VectorEnv
 
-from keras_a3c.envs.leaves import MASK_KEY
-from keras_a3c.envs.validation import InvalidValueError
+from keras_a3c.envs.spaces.leaves import MASK_KEY
+from keras_a3c.envs.spaces.validation import InvalidValueError
 from keras_a3c.user_code import raised_by_user
 
 MASK_METHOD, MASK_IN_INFO = "action_masks()", f"info['{MASK_KEY}']"

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_a3c.envs.validation import FLOAT32_MAX, InvalidValueError
+from keras_a3c.envs.spaces.validation import FLOAT32_MAX, InvalidValueError
 
 _MAX_MAGNITUDE = 1e300  # larger numbers are dropped, so that sums stay finite
 _MAX_NAMES = 1000

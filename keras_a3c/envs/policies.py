@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_a3c.envs.batch import EnvBatch
-from keras_a3c.envs.leaves import REWARD, Arrays
+from keras_a3c.envs.batches.interface import EnvBatch
+from keras_a3c.envs.spaces.leaves import REWARD, Arrays
 
 # A policy is a function `policy(observations, states, generators) -> (actions, states)`. It is
 # given only the `B` rows of the batch that act in this step.

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from keras_a3c.envs.leaves import Arrays
-from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.leaves import Arrays
 
 
 class RandomPolicy:

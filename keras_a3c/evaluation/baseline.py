@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from keras_a3c.console import figure, with_interval
-from keras_a3c.envs.early_endings import leads_only_by_crashing
-from keras_a3c.envs.ledger import Episode
+from keras_a3c.envs.batches.episode_tracker import Episode
+from keras_a3c.envs.checks.early_endings import leads_only_by_crashing
 from keras_a3c.estimates import differences, paired_difference, sign_flip_p_value
 from keras_a3c.evaluation.limits import measure_limits
 from keras_a3c.settings.limits import Bound

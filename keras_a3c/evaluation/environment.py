@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from keras_a3c.console import warn
-from keras_a3c.envs.batch import BatchSpec, Description
-from keras_a3c.envs.batch_kinds import open_first_batch
+from keras_a3c.envs.batches.interface import BatchSpec, Description
+from keras_a3c.envs.batches.kinds import open_first_batch
 from keras_a3c.envs.factory import EnvFactory, EnvFn, find_env, for_evaluation
 from keras_a3c.envs.policies import Opposition
-from keras_a3c.envs.validation import InvalidValueError
+from keras_a3c.envs.spaces.validation import InvalidValueError
 from keras_a3c.errors import ConfigError
 from keras_a3c.evaluation.episodes import copies_to_evaluate
-from keras_a3c.evaluation.notes import Wanted
 from keras_a3c.evaluation.player import EpisodePlayer
-from keras_a3c.evaluation.policy_source import PolicySource, find_policy
+from keras_a3c.evaluation.step_recorder import Wanted
+from keras_a3c.policies.source import PolicySource, find_policy
 from keras_a3c.redaction import PLACEHOLDER
 from keras_a3c.seeds import Stream, derive_seeds, seeded_globals
 from keras_a3c.serving.loading import StoredPolicy

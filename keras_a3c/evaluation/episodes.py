@@ -5,10 +5,10 @@ from collections.abc import Generator, Sequence
 
 import numpy as np
 
-from keras_a3c.envs.batch import EnvBatch
-from keras_a3c.envs.ledger import Episode
+from keras_a3c.envs.batches.episode_tracker import Episode
+from keras_a3c.envs.batches.interface import EnvBatch
 from keras_a3c.envs.policies import BatchActor, BatchPolicy, Opposition
-from keras_a3c.evaluation.notes import NoteTaker, Wanted
+from keras_a3c.evaluation.step_recorder import StepRecorder, Wanted
 from keras_a3c.seeds import seeded_globals
 
 # An episode with no time limit is cut off after this many steps, in case it never ends. For Atari
@@ -51,7 +51,7 @@ def play_episodes(
         envs.start(seeds, endless=False, step_cap=step_cap)
         act = BatchActor(policy, envs, opposition=opposition)
         rewards = np.zeros(len(envs.first), np.float32)
-        notes = NoteTaker(envs, wanted or Wanted(), act.seats if opposition else None)
+        notes = StepRecorder(envs, wanted or Wanted(), act.seats if opposition else None)
         openings: dict[int, int] = {}  # by episode
         is_single_copy = len(envs.first) == envs.description.agents
         while envs.playing.any():

@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from keras_a3c.console import figure, say, warn
+from keras_a3c.datasets.recording import check_recordable, write_episodes
+from keras_a3c.envs.batches.episode_tracker import Episode
+from keras_a3c.envs.checks.games import cut_off_warning
 from keras_a3c.envs.factory import EnvFn
-from keras_a3c.envs.games import cut_off_warning
-from keras_a3c.envs.ledger import Episode
-from keras_a3c.envs.sets import SetOptions
+from keras_a3c.envs.spaces.sets import SetOptions
 from keras_a3c.errors import ConfigError
 from keras_a3c.evaluation.baseline import compare
 from keras_a3c.evaluation.environment import Match, find_match, opened
-from keras_a3c.evaluation.policy_source import find_policy
 from keras_a3c.evaluation.repeats import once_each, period_of
 from keras_a3c.evaluation.scores import Evaluation, collect
-from keras_a3c.logs.recording import check_recordable, write_episodes
+from keras_a3c.policies.source import find_policy
 from keras_a3c.progress import Progress
 from keras_a3c.serving.loading import PathLike
 from keras_a3c.storage.atomic import output_file

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from keras_a3c.envs.batch import EnvBatch
-from keras_a3c.envs.check import BEFORE_TRAINING, Findings, play_at_random
-from keras_a3c.envs.leaves import Arrays, Leaf
-from keras_a3c.envs.ledger import Episode
+from keras_a3c.envs.batches.episode_tracker import Episode
+from keras_a3c.envs.batches.interface import EnvBatch
+from keras_a3c.envs.checks.probe import BEFORE_TRAINING, ProbeResult, play_at_random
 from keras_a3c.envs.policies import BatchActor, Opposition
+from keras_a3c.envs.spaces.leaves import Arrays, Leaf
 from keras_a3c.errors import ConfigError
 from keras_a3c.evaluation.environment import Match, find_match, opened
 from keras_a3c.seeds import seeded_globals
@@ -71,7 +71,7 @@ def _rendering_text(match: Match) -> Match:
 
     That text may show the other seats' cards, so it is used only in a game that hides nothing.
     """
-    findings = Findings()
+    findings = ProbeResult()
     with opened(match) as player:
         modes = getattr(player.envs.envs[0], "metadata", {}).get("render_modes", ())
         if _TEXT_MODE in modes and match.factory.takes_render_mode:

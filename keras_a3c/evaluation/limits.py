@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from keras_a3c.console import with_interval
-from keras_a3c.envs.ledger import Episode
+from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.estimates import Estimate
 from keras_a3c.settings.limits import Bound, Limits
 

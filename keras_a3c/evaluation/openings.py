@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from keras_a3c.envs.leaves import Arrays
 from keras_a3c.envs.policies import BatchPolicy
 from keras_a3c.envs.random_policy import RandomPolicy
-from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.leaves import Arrays
 
 
 def with_random_opening(policy: BatchPolicy, env_spaces: EnvSpaces) -> BatchPolicy:

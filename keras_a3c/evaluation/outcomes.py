@@ -4,8 +4,8 @@ import collections
 import dataclasses
 from collections.abc import Sequence
 
-from keras_a3c.envs.games import is_unfinished
-from keras_a3c.envs.ledger import Episode
+from keras_a3c.envs.batches.episode_tracker import Episode
+from keras_a3c.envs.checks.games import is_unfinished
 
 _MIN_REPEATS = 5  # before it is pointed out that players who never sample may repeat a game
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from keras_a3c.envs.ledger import Episode
+from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.envs.video import VIDEO_SUFFIXES, VideoWriter, Window
 from keras_a3c.errors import ConfigError
 from keras_a3c.evaluation.environment import find_match, opened

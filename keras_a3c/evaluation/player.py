@@ -6,14 +6,14 @@ import itertools
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
-from keras_a3c.envs.batch import EnvBatch
-from keras_a3c.envs.batch_kinds import open_batch
+from keras_a3c.envs.batches.episode_tracker import Episode
+from keras_a3c.envs.batches.interface import EnvBatch
+from keras_a3c.envs.batches.kinds import open_batch
+from keras_a3c.envs.checks.repeatability import SEEDS_TO_REPLAY, THOROUGH, seeds_repeat
 from keras_a3c.envs.closing import NewChildren
-from keras_a3c.envs.ledger import Episode
 from keras_a3c.envs.policies import BatchActor, BatchPolicy, Opposition
-from keras_a3c.envs.repeatability import SEEDS_TO_REPLAY, THOROUGH, seeds_repeat
 from keras_a3c.evaluation import episodes
-from keras_a3c.evaluation.notes import Wanted
+from keras_a3c.evaluation.step_recorder import Wanted
 from keras_a3c.seeds import seeded_globals
 
 # The longest episode without a time limit that is played to its end. It leaves room for a simulated

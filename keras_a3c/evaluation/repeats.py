@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import numpy as np
 
-from keras_a3c.envs.ledger import Episode
+from keras_a3c.envs.batches.episode_tracker import Episode
 
 _P_BY_CHANCE = 1e-4  # episodes repeat only if chance is less likely than this to match them
 _LONGEST_PERIOD = 10_000

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from keras_a3c.console import with_interval
+from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.envs.info import Means
-from keras_a3c.envs.ledger import Episode
 from keras_a3c.estimates import Estimate
 from keras_a3c.evaluation.baseline import Baseline
 from keras_a3c.evaluation.limits import Limit, measure_limits

@@ -17,11 +17,11 @@ from keras_a3c.console import outlive_readers, say
 from keras_a3c.errors import ConfigError, DivergedError
 from keras_a3c.experiments.progress import ProgressReport, ProgressReporter
 from keras_a3c.model.backend import claim_process
-from keras_a3c.runtime.forking import best_launcher
 from keras_a3c.runtime.interface import SECONDS_TO_CLOSE
+from keras_a3c.runtime.local.forking import best_launcher
 from keras_a3c.settings.config import Config
 from keras_a3c.storage.run_folder import RunFolder
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.plan import make_plan
 from keras_a3c.training.run import run_training
 from keras_a3c.user_code import one_line, search_path
 

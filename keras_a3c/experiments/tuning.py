@@ -23,8 +23,8 @@ from keras_a3c.storage import atomic
 from keras_a3c.storage.containment import check_contained, unsigned_paths
 from keras_a3c.storage.exports import check_export_name
 from keras_a3c.storage.run_folder import RunFolder
-from keras_a3c.training.guides import with_data_set_found
-from keras_a3c.training.plan import Plan, make_plan
+from keras_a3c.training.planning.guides import with_data_set_found
+from keras_a3c.training.planning.plan import Plan, make_plan
 from keras_a3c.trust import CODE_SETTINGS, check_stored_code
 
 # The sampler and the pruner learn only from trials that have ended. So however many cores there

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from gymnasium.spaces import Box
 
-from keras_a3c.envs.leaves import MASK_KEY
+from keras_a3c.envs.spaces.leaves import MASK_KEY
 from keras_a3c.model.action_values import ActionValues, Choices
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.encoder import Tensors

@@ -17,8 +17,8 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
-from keras_a3c.envs.leaves import Leaf
-from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.leaves import Leaf
 from keras_a3c.model import portable
 from keras_a3c.model.normalizers import CLIP
 

@@ -9,9 +9,9 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
-from keras_a3c.envs.leaves import Leaf
-from keras_a3c.envs.sets import RowSet
-from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.leaves import Leaf
+from keras_a3c.envs.spaces.sets import RowSet
 from keras_a3c.model import portable
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.normalizers import RunningMoments

@@ -8,8 +8,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_a3c.envs.leaves import MASK_KEY, REWARD, Arrays, Leaf
-from keras_a3c.envs.spaces import ArraySpec, EnvSpaces
+from keras_a3c.envs.spaces.env_spaces import ArraySpec, EnvSpaces
+from keras_a3c.envs.spaces.leaves import MASK_KEY, REWARD, Arrays, Leaf
 from keras_a3c.errors import ConfigError, UserCodeError
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.cores.interface import Core, keep_mask

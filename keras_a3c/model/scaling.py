@@ -1,7 +1,7 @@
 """Robust scaling: standardises observations that have outliers, or very large or small units.
 
-`envs/typical_values.py` estimates each feature's centre and scale. This module has the layer that
-applies those estimates, and the class that keeps them up to date during training.
+`envs/spaces/typical_values.py` estimates each feature's centre and scale. This module has the layer
+that applies those estimates, and the class that keeps them up to date during training.
 """
 
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_a3c.envs.typical_values import ValueSample
+from keras_a3c.envs.spaces.typical_values import ValueSample
 from keras_a3c.model import portable
 
 # A standardised value within ±_LINEAR_RANGE passes unchanged. The excess beyond that goes through

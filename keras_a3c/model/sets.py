@@ -10,7 +10,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.model.encoder import Tensors, count_rows
 from keras_a3c.model.torsos import Shapes, dense
 

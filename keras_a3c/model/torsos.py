@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
-from keras_a3c.envs.leaves import MASK_KEY, Path, map_structure
-from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.leaves import MASK_KEY, Path, map_structure
 from keras_a3c.model import portable
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.settings.variants import TORSOS, TorsoDesign

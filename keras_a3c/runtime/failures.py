@@ -2,7 +2,7 @@
 
 import traceback
 
-from keras_a3c.envs.validation import InvalidValueError
+from keras_a3c.envs.spaces.validation import InvalidValueError
 from keras_a3c.errors import ConfigError, UserCodeError
 from keras_a3c.user_code import user_traceback
 

@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 
 from keras_a3c.algorithms.steps import Steps
+from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.envs.info import Means
-from keras_a3c.envs.ledger import Episode
-from keras_a3c.envs.validation import Warnings
+from keras_a3c.envs.spaces.validation import Warnings
 from keras_a3c.envs.video import Recording
 from keras_a3c.model.moments import NormalizerUpdates
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_a3c.algorithms.steps import Steps
-from keras_a3c.envs.batch import EnvBatch
+from keras_a3c.envs.batches.episode_tracker import Episode, Step
+from keras_a3c.envs.batches.interface import EnvBatch
 from keras_a3c.envs.info import Means, checked_numbers
-from keras_a3c.envs.leaves import REWARD, Arrays
-from keras_a3c.envs.ledger import Episode, Step
-from keras_a3c.envs.validation import InvalidValueError
+from keras_a3c.envs.spaces.leaves import REWARD, Arrays
+from keras_a3c.envs.spaces.validation import InvalidValueError
 from keras_a3c.model.acting import NoiseMaker, StatefulActor
 from keras_a3c.model.moments import RETURNS, NormalizerUpdates, ReturnTracker
 from keras_a3c.model.network import ActorCritic

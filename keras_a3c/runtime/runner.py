@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from keras_a3c.algorithms.interface import find_algorithm
-from keras_a3c.envs.batch import BatchSpec, EnvBatch
-from keras_a3c.envs.batch_kinds import open_batch
+from keras_a3c.envs.batches.interface import BatchSpec, EnvBatch
+from keras_a3c.envs.batches.kinds import open_batch
 from keras_a3c.envs.factory import EnvFactory
 from keras_a3c.envs.policies import BatchPolicy
-from keras_a3c.envs.preprocessing import Preprocessor
-from keras_a3c.envs.spaces import EnvSpaces
-from keras_a3c.envs.validation import InvalidValueError
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.preprocessing import Preprocessor
+from keras_a3c.envs.spaces.validation import InvalidValueError
 from keras_a3c.envs.video import LiveView, Recorder
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.network import ActorCritic, build_network

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_a3c.algorithms.steps import Steps
-from keras_a3c.envs.batch import EnvBatch
-from keras_a3c.envs.leaves import Arrays
-from keras_a3c.envs.ledger import Step
+from keras_a3c.envs.batches.episode_tracker import Step
+from keras_a3c.envs.batches.interface import EnvBatch
 from keras_a3c.envs.policies import BatchActor, BatchPolicy
-from keras_a3c.envs.preprocessing import Preprocessor
+from keras_a3c.envs.spaces.leaves import Arrays
+from keras_a3c.envs.spaces.preprocessing import Preprocessor
 
 
 class Teaching(NamedTuple):

@@ -5,9 +5,9 @@ import time
 import numpy as np
 
 from keras_a3c.algorithms.steps import Steps
+from keras_a3c.envs.batches.episode_tracker import Episode, Step
 from keras_a3c.envs.info import Means
-from keras_a3c.envs.leaves import Arrays
-from keras_a3c.envs.ledger import Episode, Step
+from keras_a3c.envs.spaces.leaves import Arrays
 from keras_a3c.model.acting import NoiseMaker, StatefulActor
 from keras_a3c.model.tracing import cpu_tensor
 from keras_a3c.runtime.rollout import Played, Rollout

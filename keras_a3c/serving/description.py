@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from keras_a3c.envs.factory import client_environment
-from keras_a3c.envs.leaves import MASK_KEY, REWARD, Arrays
-from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.leaves import MASK_KEY, REWARD, Arrays
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.ownership import keep_private
 from keras_a3c.storage import exports

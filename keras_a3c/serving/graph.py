@@ -7,10 +7,10 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
-from keras_a3c.envs.leaves import Arrays
-from keras_a3c.envs.preprocessing import Preprocessor
-from keras_a3c.envs.sets import RowSet
-from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.leaves import Arrays
+from keras_a3c.envs.spaces.preprocessing import Preprocessor
+from keras_a3c.envs.spaces.sets import RowSet
 from keras_a3c.model.architecture import GREEDY_NOISE, Architecture
 from keras_a3c.model.encoder import Tensors
 from keras_a3c.model.network import ActorCritic, build_network

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from keras_a3c.envs.leaves import Arrays
-from keras_a3c.envs.observations import ObservationReader
-from keras_a3c.envs.preprocessing import Preprocessor
-from keras_a3c.envs.spaces import EnvSpaces
-from keras_a3c.envs.validation import InvalidValueError
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.leaves import Arrays
+from keras_a3c.envs.spaces.observations import ObservationReader
+from keras_a3c.envs.spaces.preprocessing import Preprocessor
+from keras_a3c.envs.spaces.validation import InvalidValueError
 
 
 class InputChecker:

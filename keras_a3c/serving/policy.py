@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from keras_a3c.envs.leaves import REWARD, Arrays
-from keras_a3c.envs.spaces import EnvSpaces
-from keras_a3c.envs.validation import InvalidValueError, checked_reward
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.leaves import REWARD, Arrays
+from keras_a3c.envs.spaces.validation import InvalidValueError, checked_reward
 from keras_a3c.errors import ConfigError
 from keras_a3c.model.architecture import GREEDY_NOISE
 from keras_a3c.serving.inputs import InputChecker

@@ -6,11 +6,11 @@ Classes are given by name, because they live in packages above this one.
 from typing import NamedTuple
 
 ALGORITHMS = {
-    "ppo": "keras_a3c.algorithms.ppo:PPO",
-    "a2c": "keras_a3c.algorithms.a2c:A2C",
-    "a3c": "keras_a3c.algorithms.a3c:A3C",
-    "impala": "keras_a3c.algorithms.impala:IMPALA",
-    "sac": "keras_a3c.algorithms.sac:SAC",
+    "ppo": "keras_a3c.algorithms.on_policy.ppo:PPO",
+    "a2c": "keras_a3c.algorithms.on_policy.a2c:A2C",
+    "a3c": "keras_a3c.algorithms.on_policy.a3c:A3C",
+    "impala": "keras_a3c.algorithms.on_policy.impala:IMPALA",
+    "sac": "keras_a3c.algorithms.sac.algorithm:SAC",
 }
 
 CORES = {

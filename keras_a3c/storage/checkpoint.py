@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_a3c.envs.leaves import Arrays
+from keras_a3c.envs.spaces.leaves import Arrays
 from keras_a3c.settings.resolved import holds_secrets
 from keras_a3c.storage.atomic import replacing
 from keras_a3c.storage.formats import PolicyInfo, parse_description

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from keras_a3c.envs.leaves import Arrays
+from keras_a3c.envs.spaces.leaves import Arrays
 from keras_a3c.errors import ConfigError
 from keras_a3c.ownership import recall_private
 from keras_a3c.storage import atomic

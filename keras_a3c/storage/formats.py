@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from keras_a3c.envs.sets import SetOptions
-from keras_a3c.envs.space_json import spaces_from_json, spaces_to_json
-from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.sets import SetOptions
+from keras_a3c.envs.spaces.space_json import spaces_from_json, spaces_to_json
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.storage.migrations import upgraded_description
 from keras_a3c.storage.reading import NewerFormatError

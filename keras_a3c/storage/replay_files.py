@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_a3c.envs.leaves import Arrays
+from keras_a3c.envs.spaces.leaves import Arrays
 from keras_a3c.storage.atomic import replacing
 from keras_a3c.storage.migrations import upgraded_replay
 from keras_a3c.storage.reading import DamagedError, reading

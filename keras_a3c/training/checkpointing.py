@@ -9,15 +9,15 @@ import numpy as np
 
 from keras_a3c.algorithms.learner import Learner
 from keras_a3c.console import warn
-from keras_a3c.envs.sets import with_rows
-from keras_a3c.evaluation.league import Member
-from keras_a3c.evaluation.schedule import crossed
-from keras_a3c.evaluation.selection import Candidate
+from keras_a3c.envs.spaces.sets import with_rows
 from keras_a3c.model.weights import arrays_to_vector, vector_to_arrays
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.replay_files import drop_replay, read_replay, write_replay
-from keras_a3c.training.plan import Plan
+from keras_a3c.training.planning.plan import Plan
+from keras_a3c.training.selection.league import Member
+from keras_a3c.training.selection.schedule import crossed
+from keras_a3c.training.selection.selector import Candidate
 from keras_a3c.training.status import RunStatus
 
 _MAX_SECONDS_BETWEEN_CHECKPOINTS = 300.0

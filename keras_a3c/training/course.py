@@ -17,14 +17,14 @@ import statistics
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from keras_a3c.envs.ledger import Episode
-from keras_a3c.evaluation.league import League
+from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.training.plateau import MIN_GROUPS, Shape, gain_of, has_risen_since, shape_of
+from keras_a3c.training.selection.league import League
 from keras_a3c.training.trend import TrainingScores
 
 if TYPE_CHECKING:
-    from keras_a3c.training.plan import Plan
+    from keras_a3c.training.planning.plan import Plan
 
 USUAL_SECONDS = 1800.0
 MIN_AGE, MAX_AGE = 0.2, 20.0

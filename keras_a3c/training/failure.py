@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from keras_a3c.errors import ConfigError, TrainingError
 from keras_a3c.storage.atomic import lack_of_space
 from keras_a3c.storage.run_folder import FolderLostError, new_folder
-from keras_a3c.training.plan import Plan
+from keras_a3c.training.planning.plan import Plan
 from keras_a3c.training.status import RunStatus
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ import numpy as np
 
 from keras_a3c.alarm import Overdue, time_limit
 from keras_a3c.console import warn
-from keras_a3c.envs.batch import BatchSpec
-from keras_a3c.envs.batch_kinds import open_first_batch
+from keras_a3c.envs.batches.interface import BatchSpec
+from keras_a3c.envs.batches.kinds import open_first_batch
 from keras_a3c.envs.factory import EnvFactory
 from keras_a3c.envs.goals import GoalMethods, Goals
 from keras_a3c.errors import ConfigError, TrainingError

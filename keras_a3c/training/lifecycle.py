@@ -19,15 +19,15 @@ from keras_a3c.machine import available_cores
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.backend import start_tensorflow, tf
 from keras_a3c.progress import reminding
-from keras_a3c.runtime.launching import Launcher
+from keras_a3c.runtime.local.launching import Launcher
 from keras_a3c.settings.policy_names import RuleName
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.exports import find_export_of
 from keras_a3c.storage.run_folder import RunFolder
-from keras_a3c.training.announcement import announce
 from keras_a3c.training.course import ENDINGS, MIN_AGE
 from keras_a3c.training.failure import record_failure
-from keras_a3c.training.plan import Plan
+from keras_a3c.training.planning.announcement import announce
+from keras_a3c.training.planning.plan import Plan
 from keras_a3c.training.status import RunStatus
 from keras_a3c.training.stopping import Callback, StopRequests
 from keras_a3c.training.verdict import gap_to_log, verdict
@@ -131,7 +131,7 @@ def execute_plan(
             with stop.signals.deferred(False), reminding("building the network"):
                 learner = learner or make_learner(plan)
                 from keras_a3c.serving.export import trace_policy
-                from keras_a3c.training.history import History
+                from keras_a3c.training.records.history import History
                 from keras_a3c.training.trainer import Trainer
             history = History(plan, status, callbacks, stop)
             info = plan.policy_info(status.step)

@@ -12,22 +12,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from keras_a3c.console import say
-from keras_a3c.envs.check import BEFORE_TRAINING
+from keras_a3c.envs.checks.probe import BEFORE_TRAINING
 from keras_a3c.envs.factory import EnvFn
-from keras_a3c.envs.sets import MAX_GROWN_SET_SIZE
+from keras_a3c.envs.spaces.sets import MAX_GROWN_SET_SIZE
 from keras_a3c.errors import ConfigError, SetTooLargeError
 from keras_a3c.isolation import ISOLATED_VARIABLE
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.backend import check_keras_backend
-from keras_a3c.runtime.cluster import ENDED_BY_RAY, joined_cluster
 from keras_a3c.runtime.interface import WORKER_VARIABLE
-from keras_a3c.runtime.launching import Launcher
+from keras_a3c.runtime.local.launching import Launcher
+from keras_a3c.runtime.ray.cluster import ENDED_BY_RAY, joined_cluster
 from keras_a3c.settings.config import Config
 from keras_a3c.signals import StopSignals, stop_signals
 from keras_a3c.storage.run_folder import RunFolder, new_folder
 from keras_a3c.storage.sentinel import sentinel
 from keras_a3c.training.lifecycle import Run, execute_plan, make_learner, result_if_finished
-from keras_a3c.training.plan import Plan, make_plan
+from keras_a3c.training.planning.plan import Plan, make_plan
 from keras_a3c.training.status import RunStatus
 from keras_a3c.training.stopping import Callback, StopRequests
 

@@ -3,13 +3,13 @@
 import time
 
 from keras_a3c.algorithms.multipliers import Multipliers
-from keras_a3c.evaluation.best import BestPolicy
-from keras_a3c.evaluation.league import League
 from keras_a3c.settings.limits import limits_of
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.course import Course
 from keras_a3c.training.phases import Phases
-from keras_a3c.training.plan import Plan
+from keras_a3c.training.planning.plan import Plan
+from keras_a3c.training.selection.best import BestPolicy
+from keras_a3c.training.selection.league import League
 
 
 class RunStatus:

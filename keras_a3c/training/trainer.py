@@ -7,9 +7,7 @@ from collections.abc import Callable
 from keras_a3c.algorithms.learner import Learner
 from keras_a3c.console import say
 from keras_a3c.estimates import load_scipy
-from keras_a3c.evaluation.during_training import TrainerHooks, TrainingEvaluation
 from keras_a3c.evaluation.limits import mean_cost
-from keras_a3c.evaluation.selection import Candidate
 from keras_a3c.progress import Progress, reminding
 from keras_a3c.runtime.collector import Collector
 from keras_a3c.runtime.interface import Weights
@@ -17,9 +15,11 @@ from keras_a3c.runtime.report import Report
 from keras_a3c.settings.limits import limits_of
 from keras_a3c.training.checkpointing import Checkpointer
 from keras_a3c.training.course import ENDINGS
-from keras_a3c.training.history import History
 from keras_a3c.training.pace import Pace
-from keras_a3c.training.plan import Plan
+from keras_a3c.training.planning.plan import Plan
+from keras_a3c.training.records.history import History
+from keras_a3c.training.selection.scheduler import TrainerHooks, TrainingEvaluation
+from keras_a3c.training.selection.selector import Candidate
 from keras_a3c.training.stopping import StopRequests
 from keras_a3c.training.time_budget import TimeBudget
 from keras_a3c.training.warm_start import WarmStart

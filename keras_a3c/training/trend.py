@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from keras_a3c.envs.ledger import Episode
+from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.estimates import Estimate
 
 # Scores are summed in bins of equally many steps. When the run outgrows the bins, pairs are merged.

@@ -7,12 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from keras_a3c.console import figure
-from keras_a3c.envs.early_endings import leads_only_by_crashing
-from keras_a3c.envs.ledger import Episode
+from keras_a3c.datasets.comparing import clone_warning
+from keras_a3c.envs.batches.episode_tracker import Episode
+from keras_a3c.envs.checks.early_endings import leads_only_by_crashing
 from keras_a3c.estimates import p_value_of_difference
 from keras_a3c.evaluation.baseline import describe_baseline, describe_faults
-from keras_a3c.evaluation.best import Tested
-from keras_a3c.evaluation.league import League
 from keras_a3c.evaluation.limits import describe_limit
 from keras_a3c.evaluation.outcomes import describe_outcomes
 from keras_a3c.evaluation.scores import (
@@ -21,11 +20,12 @@ from keras_a3c.evaluation.scores import (
     describe_repeats,
     describe_score,
 )
-from keras_a3c.logs.comparing import clone_warning
 from keras_a3c.settings.limits import limits_of
 from keras_a3c.settings.policy_names import RANDOM
 from keras_a3c.storage.checkpoint import Score
-from keras_a3c.training.plan import Plan
+from keras_a3c.training.planning.plan import Plan
+from keras_a3c.training.selection.best import Tested
+from keras_a3c.training.selection.league import League
 from keras_a3c.training.trend import TrainingCurves, TrainingScores, Trend
 
 NEVER_ENDS = (

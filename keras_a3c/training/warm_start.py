@@ -11,13 +11,13 @@ from keras_a3c.algorithms.lessons import Lessons
 from keras_a3c.algorithms.multipliers import Multipliers
 from keras_a3c.algorithms.steps import Steps
 from keras_a3c.console import say, warn
-from keras_a3c.envs.ledger import Episode
+from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.estimates import Estimate
 from keras_a3c.model.weights import weights_loader
 from keras_a3c.runtime.teaching import Teaching
 from keras_a3c.seeds import Stream, derive_seeds
 from keras_a3c.training.phases import Phase, Phases
-from keras_a3c.training.plan import Plan
+from keras_a3c.training.planning.plan import Plan
 from keras_a3c.training.verdict import gap_to_log
 
 _MAX_LESSON_STEPS, _MAX_LESSON_BYTES = 50_000, 5e8  # that are kept of a teacher's answers

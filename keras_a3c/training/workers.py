@@ -6,18 +6,18 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from keras_a3c.console import warn
-from keras_a3c.evaluation.evaluators import Evaluators
 from keras_a3c.machine import available_cores
 from keras_a3c.model.backend import import_tensorflow, is_safe_to_fork
-from keras_a3c.runtime.forking import best_launcher
 from keras_a3c.runtime.interface import JobSpec, Runtime
-from keras_a3c.runtime.launching import Launcher
-from keras_a3c.runtime.local import LocalRuntime
+from keras_a3c.runtime.local.forking import best_launcher
+from keras_a3c.runtime.local.launching import Launcher
+from keras_a3c.runtime.local.runtime import LocalRuntime
 from keras_a3c.runtime.pool import Pool, Supervisor
 from keras_a3c.seeds import Stream, derive_seeds
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.signals import StopSignals
-from keras_a3c.training.plan import Plan
+from keras_a3c.training.planning.plan import Plan
+from keras_a3c.training.selection.evaluators import Evaluators
 from keras_a3c.user_code import has_imported_user_code
 
 _MAX_EVALUATORS = 10  # the episodes in a confirmation
@@ -61,7 +61,7 @@ def start_workers(
     def evaluator_job(index: int, generation: int) -> JobSpec:
         own = {"env_factory": plan.eval_env_factory, "index": index, "generation": generation}
         own |= {"baseline": plan.guides.baseline, "opponent": plan.guides.opponent}
-        return JobSpec("keras_a3c.evaluation.worker:Evaluator", shared | own)
+        return JobSpec("keras_a3c.training.selection.worker:Evaluator", shared | own)
 
     supervisor = Supervisor(config.runner_timeout, config.max_restarts, warn)
     with contextlib.ExitStack() as cleanup:
@@ -106,6 +106,6 @@ def _launcher(config: ResolvedConfig, signals: StopSignals) -> Launcher:
 def _runners_runtime(config: ResolvedConfig, launcher: Launcher) -> Runtime:
     if config.runtime == "local":
         return LocalRuntime(launcher)
-    from keras_a3c.runtime.ray_runtime import RayRuntime
+    from keras_a3c.runtime.ray.runtime import RayRuntime
 
     return RayRuntime(config.runner_timeout)

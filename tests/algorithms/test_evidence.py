@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from keras_a3c.algorithms.evidence import Evidence
+from keras_a3c.algorithms.on_policy.evidence import Evidence
 from keras_a3c.algorithms.steps import Steps
 
 

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from keras_a3c.algorithms.hindsight import lowest_ending_reward
+from keras_a3c.algorithms.replay.hindsight import lowest_ending_reward
 from keras_a3c.envs.goals import GoalMethods
 from tests.algorithms.sac_lab import SMALL, minibatch_of
 from tests.lab import Lab

@@ -10,8 +10,8 @@ import pytest
 import tensorflow as tf
 
 from keras_a3c import Config
-from keras_a3c.algorithms.a2c import A2C
 from keras_a3c.algorithms.on_policy import unroll
+from keras_a3c.algorithms.on_policy.a2c import A2C
 from keras_a3c.algorithms.optimizer import Optimizer
 from keras_a3c.algorithms.steps import Steps
 from keras_a3c.model.tracing import TracedOnce
@@ -19,7 +19,7 @@ from keras_a3c.settings.algorithm_settings import AlgorithmSettings, built_in_op
 from keras_a3c.settings.resolved import GENERAL_OPTIONS
 from keras_a3c.settings.variants import ALGORITHMS
 from keras_a3c.training.lifecycle import make_learner
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.plan import make_plan
 from tests.lab import Lab
 from tests.processes import ENVIRONMENT, ROOT
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from keras_a3c.algorithms.magnet import Magnet
 from keras_a3c.algorithms.on_policy import unroll
+from keras_a3c.algorithms.on_policy.magnet import Magnet
 from keras_a3c.serving.graph import step_function
 from tests.lab import Lab
 

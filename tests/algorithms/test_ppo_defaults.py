@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from keras_a3c import Config
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.plan import make_plan
 from tests.lab import Lab
 from tests.tasks import Counter
 

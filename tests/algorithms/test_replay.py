@@ -5,15 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_a3c.algorithms.noise import held_noise, pink_noise
-from keras_a3c.algorithms.replay import Replay
-from keras_a3c.algorithms.replay_batches import (
+from keras_a3c.algorithms.replay.batches import (
     WindowLayout,
     as_minibatches,
     draw_windows,
     n_step_returns,
 )
+from keras_a3c.algorithms.replay.memory import Replay
 from keras_a3c.algorithms.steps import Steps
-from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 
 GAMMA, T, ROWS = 0.5, 4, 2
 

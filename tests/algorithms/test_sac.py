@@ -7,9 +7,9 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from keras_a3c import Config, ConfigError
-from keras_a3c.algorithms.sac_update import ACTOR_DELAY, TAU
+from keras_a3c.algorithms.sac.update import ACTOR_DELAY, TAU
 from keras_a3c.settings.variants import CORES
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.plan import make_plan
 from tests.algorithms.sac_lab import SMALL, minibatch_of, scrambled
 from tests.lab import Lab
 
@@ -33,7 +33,7 @@ def test_replay_gives_the_network_what_the_runner_gave_it(core):
     lab.rollout.play = play_and_record
     batch = minibatch_of(lab)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("keras_a3c.algorithms.sac_update.actor_losses", dict)
+        patch.setattr("keras_a3c.algorithms.sac.update.actor_losses", dict)
         values = sac.actor_losses(batch.map(tf.constant))["values"].numpy()
     values = values.reshape(batch.weights.shape)
     start = 2 + (lab.config.num_local_steps if core else 0)

@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from keras_a3c.algorithms.a2c import A2C
 from keras_a3c.algorithms.on_policy import learning_rewards, unroll
-from keras_a3c.algorithms.policy_gradient import actor_critic_loss, policy_gradient_losses
-from keras_a3c.algorithms.ppo import clipped_surrogate_losses, minibatches
+from keras_a3c.algorithms.on_policy.a2c import A2C
+from keras_a3c.algorithms.on_policy.policy_gradient import actor_critic_loss, policy_gradient_losses
+from keras_a3c.algorithms.on_policy.ppo import clipped_surrogate_losses, minibatches
 from keras_a3c.algorithms.returns import gae, vtrace
 from keras_a3c.algorithms.steps import side_by_side
 from keras_a3c.model.flat import flatten, unflatten

@@ -17,8 +17,8 @@ from keras_a3c.settings.flagfile import read_flag_file
 from keras_a3c.settings.resolved import GENERAL_OPTIONS
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.storage.tables import read_rows
-from keras_a3c.training.announcement import announce
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.announcement import announce
+from keras_a3c.training.planning.plan import make_plan
 from tests.processes import ROOT, episode_steps, run, status
 
 AWKWARD = "my run; echo $HOME"

@@ -8,7 +8,9 @@ def _random_play_in_this_process(request, monkeypatch):
     A test of what the child process adds asks for the fixture `child_process`.
     """
     if "child_process" not in request.fixturenames:
-        monkeypatch.setattr("keras_a3c.training.survey.isolated", lambda function, _: function())
+        monkeypatch.setattr(
+            "keras_a3c.training.planning.probe.isolated", lambda function, _: function()
+        )
 
 
 @pytest.fixture

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_a3c import Config, ConfigError
-from keras_a3c.envs.batch import BatchSpec
-from keras_a3c.envs.batch_kinds import open_batch
+from keras_a3c.envs.batches.interface import BatchSpec
+from keras_a3c.envs.batches.kinds import open_batch
 from keras_a3c.envs.factory import client_environment, find_env
-from keras_a3c.envs.frames import FrameReducer
-from keras_a3c.envs.preprocessing import Preprocessor
+from keras_a3c.envs.spaces.frames import FrameReducer
+from keras_a3c.envs.spaces.preprocessing import Preprocessor
 
 
 def slow(*values):

@@ -11,10 +11,10 @@ from gymnasium import spaces
 
 from keras_a3c import Config, ConfigError
 from keras_a3c.cli.main import main
-from keras_a3c.envs import check
-from keras_a3c.envs.observations import ObservationReader
-from keras_a3c.envs.reading import describe_reading
-from keras_a3c.training.plan import make_plan
+from keras_a3c.envs.checks import probe as check
+from keras_a3c.envs.spaces.observations import ObservationReader
+from keras_a3c.envs.spaces.reading import describe_reading
+from keras_a3c.training.planning.plan import make_plan
 from tests.user_envs import Returning
 
 BOX, BYTES = spaces.Box(-1, 1, (2,)), spaces.Box(0, 255, (2,), np.uint8)

@@ -7,8 +7,8 @@ import pytest
 
 import keras_a3c
 from keras_a3c.envs import closing
-from keras_a3c.envs.batch import BatchSpec
-from keras_a3c.envs.batch_kinds import open_batch
+from keras_a3c.envs.batches.interface import BatchSpec
+from keras_a3c.envs.batches.kinds import open_batch
 from keras_a3c.envs.factory import EnvFactory
 from tests.lab import Lab
 from tests.processes import alive, wait_until

@@ -8,10 +8,10 @@ import pytest
 from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv, VectorWrapper
 
-from keras_a3c.envs.batch import BatchSpec
-from keras_a3c.envs.batch_kinds import open_batch
+from keras_a3c.envs.batches.interface import BatchSpec
+from keras_a3c.envs.batches.kinds import open_batch
 from keras_a3c.envs.factory import EnvFactory
-from keras_a3c.envs.validation import InvalidValueError
+from keras_a3c.envs.spaces.validation import InvalidValueError
 from tests.batched_envs import Shifts
 
 KINDS = ["single", "NextStep", "SameStep", "SameStep with an array"]

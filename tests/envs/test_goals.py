@@ -8,14 +8,14 @@ import pytest
 
 from keras_a3c import Config, ConfigError, TrainingError
 from keras_a3c.cli import check
-from keras_a3c.envs.check import Effort
+from keras_a3c.envs.checks.probe import ProbeBudget
 from keras_a3c.envs.goals import GoalMethods
-from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.settings.algorithm_settings import setting_values
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.plan import make_plan
 from tests.goal_envs import WalkByNumbers
 
-BRIEFLY = Effort(steps=120, seconds=30, fatal_steps=120)
+BRIEFLY = ProbeBudget(steps=120, seconds=30, fatal_steps=120)
 
 
 def plan_of(task, env_kwargs=None, effort=BRIEFLY, **settings):
@@ -81,8 +81,8 @@ def test_hindsight_refuses_entries_that_are_joined():
 
 
 def test_check_says_that_a_task_has_goals_and_whether_they_can_be_used(capsys, monkeypatch):
-    monkeypatch.setattr("keras_a3c.envs.check.ON_REQUEST", BRIEFLY)
-    monkeypatch.setattr("keras_a3c.training.survey.rendering_warnings", lambda *_: [])
+    monkeypatch.setattr("keras_a3c.envs.checks.probe.ON_REQUEST", BRIEFLY)
+    monkeypatch.setattr("keras_a3c.training.planning.probe.rendering_warnings", lambda *_: [])
     check.run(["tests.goal_envs:Walk"], {})
     assert "Goals: yes. --algorithm=sac learns them with hindsight" in capsys.readouterr().out
     check.run(["tests.goal_envs:FaultyWalk"], {"env_kwargs": {"fault": "info"}, "json": True})

@@ -8,9 +8,9 @@ import keras_a3c
 from keras_a3c import ConfigError
 from keras_a3c.algorithms.on_policy import unroll
 from keras_a3c.cli.main import main
-from keras_a3c.envs.observations import ObservationReader
-from keras_a3c.envs.preprocessing import Preprocessor
-from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.observations import ObservationReader
+from keras_a3c.envs.spaces.preprocessing import Preprocessor
 from keras_a3c.serving.export import export_policy
 from tests.lab import Lab
 from tests.serving.session import Served

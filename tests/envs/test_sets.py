@@ -12,13 +12,13 @@ from gymnasium.vector.utils import create_empty_array
 import keras_a3c
 from keras_a3c import Config, ConfigError
 from keras_a3c.cli.main import main
-from keras_a3c.envs.observations import ObservationReader
-from keras_a3c.envs.preprocessing import Preprocessor
-from keras_a3c.envs.sets import SetOptions
-from keras_a3c.envs.space_json import same_interface, spaces_from_json, spaces_to_json
-from keras_a3c.envs.spaces import EnvSpaces
-from keras_a3c.envs.validation import InvalidValueError
-from keras_a3c.training.plan import make_plan
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.observations import ObservationReader
+from keras_a3c.envs.spaces.preprocessing import Preprocessor
+from keras_a3c.envs.spaces.sets import SetOptions
+from keras_a3c.envs.spaces.space_json import same_interface, spaces_from_json, spaces_to_json
+from keras_a3c.envs.spaces.validation import InvalidValueError
+from keras_a3c.training.planning.plan import make_plan
 from tests import set_envs
 from tests.set_envs import JOB, NUMBER, WORKSHOP, Workshop
 
@@ -186,7 +186,9 @@ def test_allowed_choices_are_those_of_the_mask_whose_rows_are_there():
     ],
 )
 def test_check_says_how_a_set_is_read(name, flags, expected, capsys, monkeypatch):
-    monkeypatch.setattr("keras_a3c.envs.check.ON_REQUEST", keras_a3c.envs.check.BEFORE_TRAINING)
+    monkeypatch.setattr(
+        "keras_a3c.envs.checks.probe.ON_REQUEST", keras_a3c.envs.checks.probe.BEFORE_TRAINING
+    )
     assert main(["check", f"tests.set_envs:{name}", "--json", *flags]) == 0
     report = json.loads(capsys.readouterr().out)
     assert expected in str(report["reading"])

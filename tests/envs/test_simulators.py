@@ -12,9 +12,9 @@ import pytest
 import keras_a3c
 from keras_a3c import Config, ConfigError
 from keras_a3c.cli.main import main
-from keras_a3c.envs import check
+from keras_a3c.envs.checks import probe as check
 from keras_a3c.envs.video import VideoWriter
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.plan import make_plan
 from tests.lab import Lab
 from tests.processes import ENVIRONMENT, run
 

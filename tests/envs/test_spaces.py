@@ -7,13 +7,13 @@ import pytest
 from gymnasium import spaces
 
 from keras_a3c import Config, ConfigError
-from keras_a3c.envs.batch import BatchSpec
-from keras_a3c.envs.batch_kinds import open_batch
+from keras_a3c.envs.batches.interface import BatchSpec
+from keras_a3c.envs.batches.kinds import open_batch
 from keras_a3c.envs.factory import EnvFactory, find_env
-from keras_a3c.envs.space_json import spaces_from_json, spaces_to_json
-from keras_a3c.envs.spaces import EnvSpaces
-from keras_a3c.envs.validation import InvalidValueError
-from keras_a3c.training.plan import make_plan
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.space_json import spaces_from_json, spaces_to_json
+from keras_a3c.envs.spaces.validation import InvalidValueError
+from keras_a3c.training.planning.plan import make_plan
 from tests import tasks
 
 BOX, TWO = spaces.Box(0, 1, (2,)), spaces.Discrete(2)

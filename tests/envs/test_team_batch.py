@@ -7,8 +7,8 @@ from keras_a3c import Config, ConfigError
 from keras_a3c.algorithms.on_policy import learning_rewards
 from keras_a3c.algorithms.returns import gae
 from keras_a3c.cli.main import main
-from keras_a3c.envs import check
-from keras_a3c.training.plan import make_plan
+from keras_a3c.envs.checks import probe as check
+from keras_a3c.training.planning.plan import make_plan
 from tests.batched_envs import Shifts
 from tests.lab import Lab
 

@@ -4,7 +4,7 @@ import types
 
 import pytest
 
-from keras_a3c.envs import timing
+from keras_a3c.envs.checks import timing
 
 
 @pytest.mark.parametrize("slowness", [0.5, 3])

@@ -7,7 +7,7 @@ from pettingzoo.utils.wrappers import BaseWrapper, MultiEpisodeEnv
 
 import keras_a3c
 from keras_a3c import Config, ConfigError
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.plan import make_plan
 from tests.games import Nim, Scripted, perfect_nim, take_one
 
 

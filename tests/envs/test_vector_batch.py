@@ -6,14 +6,14 @@ from keras_a3c import Config, ConfigError
 from keras_a3c.algorithms.on_policy import learning_rewards
 from keras_a3c.algorithms.returns import gae
 from keras_a3c.cli.main import main
-from keras_a3c.envs.batch import BatchSpec
-from keras_a3c.envs.batch_kinds import open_batch
+from keras_a3c.envs.batches.interface import BatchSpec
+from keras_a3c.envs.batches.kinds import open_batch
 from keras_a3c.envs.info import by_row
 from keras_a3c.envs.policies import BatchActor
 from keras_a3c.envs.random_policy import RandomPolicy
 from keras_a3c.evaluation.episodes import play_episodes
 from keras_a3c.evaluation.scores import collect
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.plan import make_plan
 from tests.lab import Lab
 from tests.tasks import Trail
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import keras_a3c
-from keras_a3c.evaluation.averaging import averaged
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.storage.checkpoint import read_checkpoint
 from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.training.selection.averaging import averaged
 
 
 def test_weights_fade_by_their_age_in_steps():

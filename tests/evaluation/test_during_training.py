@@ -5,13 +5,13 @@ from unittest import mock
 import pytest
 
 from benchmarks.selection import evaluation_of, resolved_config
-from keras_a3c.envs.ledger import Episode
-from keras_a3c.evaluation.evaluators import Evaluators
-from keras_a3c.evaluation.rounds import Round, RoundResult
-from keras_a3c.evaluation.selection import Selection
-from keras_a3c.evaluation.worker import Evaluator
+from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.runtime.interface import HeartbeatCounter, Weights
 from keras_a3c.seeds import Stream
+from keras_a3c.training.selection.evaluators import Evaluators
+from keras_a3c.training.selection.requests import EvaluationRequest, EvaluationResult
+from keras_a3c.training.selection.selector import Selection
+from keras_a3c.training.selection.worker import Evaluator
 from tests.lab import Lab
 from tests.scored_envs import PRICES
 
@@ -24,7 +24,7 @@ def scoring(score_of, seconds=5.0, length=10**6):
         episodes = [
             Episode(n, score_of(weights.step), length, False, {}) for n in range(first, end)
         ]
-        return RoundResult(episodes, 10**6, seconds)
+        return EvaluationResult(episodes, 10**6, seconds)
 
     return run
 
@@ -44,7 +44,7 @@ def scoring(score_of, seconds=5.0, length=10**6):
 def test_evaluations_take_cpu_only_where_training_says_that_they_can_matter(
     target, training, evaluated, best, share, monkeypatch
 ):
-    monkeypatch.setattr("keras_a3c.evaluation.schedule.available_cores", lambda: 2)
+    monkeypatch.setattr("keras_a3c.training.selection.schedule.available_cores", lambda: 2)
     monkeypatch.setattr(Selection, "score_to_beat", best)
     monkeypatch.setattr(time, "monotonic", lambda: 0)
     config = resolved_config(num_timesteps=10**9, stop_at_score=target)
@@ -82,7 +82,9 @@ def test_all_that_follows_training_takes_under_a_tenth_of_its_time(monkeypatch):
         _, first, end, *_ = weights.task
         clock[0] += (seconds := 0.05 * (end - first))
         scores = {n: (n * weights.step % 7) - 0.1 * weights.step for n in range(first, end)}
-        return RoundResult([Episode(*pair, 1, False, {}) for pair in scores.items()], seconds, 0)
+        return EvaluationResult(
+            [Episode(*pair, 1, False, {}) for pair in scores.items()], seconds, 0
+        )
 
     monkeypatch.setattr(time, "monotonic", lambda: clock[0])
     evaluation, record = evaluation_of(resolved_config(num_timesteps=9, eval_interval=1), run)
@@ -106,7 +108,9 @@ def evaluator_of(env_id, generation=0, index=0):
         generation=generation,
     )
     vector = lab.learner.weights
-    return lambda step, *task: evaluator.run(Weights(0, step, vector, Round(*task))).episodes
+    return lambda step, *task: (
+        evaluator.run(Weights(0, step, vector, EvaluationRequest(*task))).episodes
+    )
 
 
 def test_only_the_fixed_episodes_are_played_again_and_a_replacement_takes_others():
@@ -139,10 +143,12 @@ def test_only_a_long_round_that_the_trainer_waits_for_gets_every_core(
 ):
     pool = mock.MagicMock()
     pool.__len__ = lambda _: 1 + pool.add.call_count
-    pool.take_from_each.return_value = [RoundResult([], seconds, seconds, can_be_shared)]
+    pool.take_from_each.return_value = [EvaluationResult([], seconds, seconds, can_be_shared)]
     evaluators = Evaluators(pool, most=3)
     evaluators.result(0)
-    evaluators.start(Weights(0, 0, None, Round(Stream.TEST, 0, 10)), on_every_core=on_every_core)
+    evaluators.start(
+        Weights(0, 0, None, EvaluationRequest(Stream.TEST, 0, 10)), on_every_core=on_every_core
+    )
     assert pool.runtime.publish.call_args.args[0].task.evaluators == len(pool) == sharing
 
 

@@ -9,8 +9,8 @@ import pytest
 import keras_a3c
 from keras_a3c import ConfigError, Evaluation
 from keras_a3c.cli.main import main
-from keras_a3c.envs.batch import BatchSpec
-from keras_a3c.envs.batch_kinds import open_batch
+from keras_a3c.envs.batches.interface import BatchSpec
+from keras_a3c.envs.batches.kinds import open_batch
 from keras_a3c.envs.factory import find_env
 from keras_a3c.evaluation import episodes, player
 from keras_a3c.evaluation.environment import episode_seeds

@@ -12,18 +12,18 @@ from hypothesis import strategies as st
 import keras_a3c
 from keras_a3c import Config
 from keras_a3c.cli.main import main
-from keras_a3c.envs.games import seats_compete
-from keras_a3c.envs.ledger import Episode
+from keras_a3c.envs.batches.episode_tracker import Episode
+from keras_a3c.envs.checks.games import seats_compete
 from keras_a3c.errors import ConfigError
 from keras_a3c.estimates import Estimate
-from keras_a3c.evaluation.game_selection import GameSelection
-from keras_a3c.evaluation.league import League, Member, Rating, elo_difference, points_of
 from keras_a3c.evaluation.outcomes import Outcomes, count_outcomes
-from keras_a3c.evaluation.rounds import RoundResult
-from keras_a3c.evaluation.selection import Candidate
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.seeds import Stream
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.plan import make_plan
+from keras_a3c.training.selection.game_selection import GameSelection
+from keras_a3c.training.selection.league import League, Member, Rating, elo_difference, points_of
+from keras_a3c.training.selection.requests import EvaluationResult
+from keras_a3c.training.selection.selector import Candidate
 from tests.games import TIC_TAC_TOE, Guess, perfect_nim, take_one
 from tests.lab import Lab
 
@@ -136,7 +136,7 @@ def play_out(procedure, random):
             gap = weights.vector[0] - weights.vector[-1] if stream == Stream.MATCHES else 1e4
             wins = random.random(end - first) < 1 / (1 + 10 ** (-gap / 400))
             games = [duel(number % 2, 2 * won - 1) for number, won in enumerate(wins, first)]
-            result = RoundResult(games, 1e-3 * len(games), 0.0)
+            result = EvaluationResult(games, 1e-3 * len(games), 0.0)
     except StopIteration:
         return
 

@@ -8,13 +8,13 @@ import pytest
 import keras_a3c
 from keras_a3c import Config
 from keras_a3c.cli.main import main
-from keras_a3c.envs.batch import BatchSpec
-from keras_a3c.envs.batch_kinds import open_batch
-from keras_a3c.envs.check import Effort
+from keras_a3c.envs.batches.interface import BatchSpec
+from keras_a3c.envs.batches.kinds import open_batch
+from keras_a3c.envs.checks.probe import ProbeBudget
 from keras_a3c.envs.factory import find_env
 from keras_a3c.evaluation.player import EpisodePlayer
 from keras_a3c.evaluation.scores import collect
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.plan import make_plan
 from tests.lab import Lab
 from tests.scored_envs import PRICES, Lottery
 
@@ -46,7 +46,7 @@ def test_evaluate_gives_the_mean_over_recorded_days(name, evaluate):
     ("name", "repeats"), [("Days", False), ("Timestamps", False), ("Drifting", True)]
 )
 def test_recorded_data_is_told_from_the_drift_of_a_physics_engine(name, repeats):
-    plan = make_plan(Config(env_id=f"tests.scored_envs:{name}"), None, None, Effort(50, 60, 0))
+    plan = make_plan(Config(env_id=f"tests.scored_envs:{name}"), None, None, ProbeBudget(50, 60, 0))
     assert plan.findings.seed_repeats is repeats
 
 
@@ -112,7 +112,7 @@ def test_the_limit_of_copies_in_processes_is_the_one_that_they_were_given():
 @pytest.mark.parametrize("by_id", [True, False])
 def test_a_vector_of_atari_games_scores_the_games_own_points(by_id):
     config = Config(env_id="tests.scored_envs:asteroids", env_kwargs={"by_id": by_id})
-    plan = make_plan(config, None, None, Effort(500, 60, 0))
+    plan = make_plan(config, None, None, ProbeBudget(500, 60, 0))
     assert plan.findings.highest_reward >= 20 and plan.config.clip_rewards  # 20 for a large rock
 
 

@@ -10,7 +10,7 @@ import pytest
 import keras_a3c
 from keras_a3c import ConfigError
 from keras_a3c.cli.main import main
-from keras_a3c.envs.ledger import Episode
+from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.evaluation.baseline import compare
 from keras_a3c.evaluation.limits import measure_limits
 from keras_a3c.settings.limits import Bound

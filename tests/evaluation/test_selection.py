@@ -15,11 +15,11 @@ from benchmarks.selection import (
     simulate,
     won_or_lost,
 )
-from keras_a3c.envs.ledger import Episode
-from keras_a3c.evaluation.rounds import RoundResult
-from keras_a3c.evaluation.selection import Candidate, Selection
+from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.seeds import Stream
+from keras_a3c.training.selection.requests import EvaluationResult
+from keras_a3c.training.selection.selector import Candidate, Selection
 
 
 @pytest.mark.slow
@@ -66,7 +66,7 @@ class Script:
                 episodes = [
                     Episode(n, s, 1, False, {}, step_means=means) for n, s in scores.items()
                 ]
-                result = RoundResult(episodes, (end - first) * self.episode_seconds, 0)
+                result = EvaluationResult(episodes, (end - first) * self.episode_seconds, 0)
         except StopIteration as ended:
             return ended.value
 

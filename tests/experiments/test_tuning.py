@@ -35,7 +35,7 @@ from keras_a3c.settings.flagfile import format_flags
 from keras_a3c.settings.variants import ALGORITHMS
 from keras_a3c.storage.checkpoint import Score
 from keras_a3c.storage.run_folder import RunFolder
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.plan import make_plan
 from tests.processes import COMMAND, ENVIRONMENT, ROOT, alive, run, wait_until
 from tests.tasks import Aim
 

@@ -12,7 +12,7 @@ from keras_a3c.serving.export import export_policy
 from keras_a3c.settings.variants import CORES
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.lifecycle import make_learner
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.plan import make_plan
 from keras_a3c.user_code import import_variant
 from tests.lab import Lab
 from tests.model.test_layers import normal

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.model.distributions import MASKED_LOGIT, ActionDistribution
 from tests.tasks import SPACES
 

@@ -7,10 +7,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import keras_a3c
-from keras_a3c.evaluation.averaging import averaged
 from keras_a3c.model.scaling import RobustScaler, ScalerFitter
 from keras_a3c.model.weights import weights_loader, weights_vector
 from keras_a3c.runtime.interface import Weights
+from keras_a3c.training.selection.averaging import averaged
 from tests.lab import Lab
 
 

@@ -21,7 +21,7 @@ from keras_a3c.serving.graph import raw_step_function
 from keras_a3c.serving.rest.bodies import PredictRequest, RequestError
 from keras_a3c.serving.rest.servable import Servable
 from keras_a3c.storage.run_folder import RunFolder
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.plan import make_plan
 from tests.lab import Lab
 from tests.serving.session import Served
 from tests.serving.test_files import load_file

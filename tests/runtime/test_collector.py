@@ -5,7 +5,7 @@ import pytest
 from keras_a3c import Config
 from keras_a3c.runtime.collector import Collector
 from keras_a3c.runtime.pool import Pool, Supervisor
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.plan import make_plan
 from tests.runtime.test_pool import FakeWorker
 
 

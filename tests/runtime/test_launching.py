@@ -13,10 +13,10 @@ import numpy as np
 import psutil
 import pytest
 
-from keras_a3c.runtime import forking
 from keras_a3c.runtime.failures import WorkerFailure
 from keras_a3c.runtime.interface import JobSpec, Weights
-from keras_a3c.runtime.local import LocalRuntime
+from keras_a3c.runtime.local import forking
+from keras_a3c.runtime.local.runtime import LocalRuntime
 from tests.processes import ENVIRONMENT, TINY, Training, alive, wait_until
 
 
@@ -138,7 +138,7 @@ def test_a_trainer_that_has_other_threads_is_never_forked(monkeypatch):
 
 def test_a_server_that_is_still_importing_dies_with_its_trainer():
     Path("keras.py").write_text("import time; open('importing', 'w'); time.sleep(600)")
-    program = "from keras_a3c.runtime.forking import *\n"
+    program = "from keras_a3c.runtime.local.forking import *\n"
     program += "launcher = best_launcher(fork_this_process=False); input()"
     with subprocess.Popen(
         [sys.executable, "-c", program], env=ENVIRONMENT, stdin=subprocess.PIPE

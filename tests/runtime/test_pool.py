@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from keras_a3c import TrainingError
-from keras_a3c.runtime import shared_memory
 from keras_a3c.runtime.failures import WorkerFailure
 from keras_a3c.runtime.interface import Weights
+from keras_a3c.runtime.local import shared_memory
 from keras_a3c.runtime.pool import Pool, Supervisor
 
 
@@ -112,7 +112,7 @@ def test_a_lost_node_counts_once_however_many_runners_it_had(monkeypatch):
 WRITER = """
 import itertools, sys, numpy as np
 from keras_a3c.runtime.interface import Weights
-from keras_a3c.runtime.shared_memory import WeightsBuffer
+from keras_a3c.runtime.local.shared_memory import WeightsBuffer
 buffer = WeightsBuffer(int(sys.argv[1]))
 for n in itertools.count(1):
     buffer.publish(Weights(n, n, np.full(200_000, n, np.float32)))

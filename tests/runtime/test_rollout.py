@@ -3,7 +3,7 @@ import pytest
 
 from keras_a3c.algorithms.on_policy import learning_rewards
 from keras_a3c.algorithms.returns import gae
-from keras_a3c.envs.validation import InvalidValueError
+from keras_a3c.envs.spaces.validation import InvalidValueError
 from tests.lab import Lab
 from tests.tasks import Counter, ThreeLives
 
@@ -95,7 +95,7 @@ class Costly(Counter):
 
 @pytest.mark.parametrize("cost", [0.5, float("nan"), "high"])
 def test_a_number_of_info_that_is_asked_for_is_a_column_and_has_to_be_finite(cost, monkeypatch):
-    monkeypatch.setattr("keras_a3c.algorithms.ppo.PPO.info_names", ("cost",))
+    monkeypatch.setattr("keras_a3c.algorithms.on_policy.ppo.PPO.info_names", ("cost",))
     envs = [Costly(7), Costly(cost)]
     rollout = Lab("tests.tasks:Counter", envs, num_local_steps=3, lstm_units=0).rollout
     if cost == 0.5:
@@ -118,7 +118,7 @@ class Gauged(Counter):
 
 
 def test_a_nested_number_of_info_is_read_at_its_own_step_and_has_to_be_finite(monkeypatch):
-    monkeypatch.setattr("keras_a3c.algorithms.ppo.PPO.info_names", ("gauges/heat",))
+    monkeypatch.setattr("keras_a3c.algorithms.on_policy.ppo.PPO.info_names", ("gauges/heat",))
     envs = [Gauged([1, 2, 6, float("nan"), 0, 0])]
     rollout = Lab("tests.tasks:Counter", envs, num_local_steps=3, lstm_units=0).rollout
     played = rollout.play()

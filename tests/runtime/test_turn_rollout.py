@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from keras_a3c.algorithms.on_policy import unroll
-from keras_a3c.envs.validation import InvalidValueError
+from keras_a3c.envs.spaces.validation import InvalidValueError
 from tests.games import TIC_TAC_TOE
 from tests.lab import Lab
 from tests.runtime.test_rollout import value_targets

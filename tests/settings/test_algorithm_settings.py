@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from keras_a3c import Config, ConfigError
-from keras_a3c.algorithms.a2c import A2C
+from keras_a3c.algorithms.on_policy.a2c import A2C
 from keras_a3c.cli import train, tune
 from keras_a3c.cli.main import main
 from keras_a3c.cli.options import parse_command_line

@@ -1,12 +1,12 @@
 import pytest
 
 from keras_a3c import Config
-from keras_a3c.envs.check import Effort
-from keras_a3c.training.plan import make_plan
+from keras_a3c.envs.checks.probe import ProbeBudget
+from keras_a3c.training.planning.plan import make_plan
 
 
 def warnings(capsys, **settings):
-    make_plan(Config(**{"env_id": "CartPole-v1"} | settings), None, None, Effort(1, 60, 0))
+    make_plan(Config(**{"env_id": "CartPole-v1"} | settings), None, None, ProbeBudget(1, 60, 0))
     return [line for line in capsys.readouterr().err.splitlines() if "no effect" in line]
 
 

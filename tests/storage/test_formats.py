@@ -26,7 +26,7 @@ from keras_a3c.settings.variants import ALGORITHMS
 from keras_a3c.storage.formats import FORMAT_VERSION
 from keras_a3c.storage.replay_files import read_replay
 from keras_a3c.storage.run_folder import RunFolder
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.plan import make_plan
 from tests.processes import ROOT, episode_steps, status
 from tests.tasks import Spaced
 

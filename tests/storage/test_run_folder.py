@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from keras_a3c import Config, ConfigError, load, train
-from keras_a3c.evaluation.best import BestPolicy
 from keras_a3c.settings.flagfile import MAX_CHARACTERS, read_flag_file
 from keras_a3c.storage import exports, formats
 from keras_a3c.storage.migrations import read_upgraded_flag_file
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.storage.tables import Table
+from keras_a3c.training.selection.best import BestPolicy
 from tests.lab import Lab
 from tests.processes import ROOT
 

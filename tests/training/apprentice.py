@@ -5,13 +5,13 @@ import tempfile
 import types
 
 from keras_a3c.evaluation.episodes import play_episodes
-from keras_a3c.evaluation.notes import Wanted
 from keras_a3c.evaluation.scores import collect
+from keras_a3c.evaluation.step_recorder import Wanted
 from keras_a3c.runtime.interface import HeartbeatCounter
 from keras_a3c.runtime.runner import Runner
 from keras_a3c.settings.limits import limits_of
 from keras_a3c.storage.run_folder import RunFolder
-from keras_a3c.training.history import History
+from keras_a3c.training.records.history import History
 from keras_a3c.training.status import RunStatus
 from keras_a3c.training.trainer import Trainer
 from keras_a3c.training.workers import Workers, runner_seeds

@@ -3,7 +3,7 @@ import types
 
 import pytest
 
-from keras_a3c.runtime.forking import best_launcher
+from keras_a3c.runtime.local.forking import best_launcher
 
 
 @pytest.fixture(scope="package")

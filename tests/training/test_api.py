@@ -12,7 +12,7 @@ import pytest
 
 import keras_a3c
 from keras_a3c import Config, ConfigError
-from keras_a3c.runtime import cluster
+from keras_a3c.runtime.ray import cluster
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.storage.tables import read_rows
 from tests.processes import ENVIRONMENT, episode_steps, status

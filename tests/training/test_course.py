@@ -11,7 +11,7 @@ import keras_a3c
 from benchmarks.selection import resolved_config
 from benchmarks.stopping import TOLERATED_LOSS, simulate_kinds
 from keras_a3c import Config
-from keras_a3c.envs.ledger import Episode
+from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.training.course import Course
 from keras_a3c.training.time_budget import TimeBudget
 
@@ -150,7 +150,7 @@ def test_a_time_budget_leaves_time_for_the_test(episode_length, trained, monkeyp
 @pytest.mark.slow
 @pytest.mark.usefixtures("shared_fork_server")
 def test_a_run_ends_by_itself_says_why_and_can_be_extended(monkeypatch, capsys):
-    monkeypatch.setattr("keras_a3c.algorithms.ppo.PPO.usual_steps", lambda _: 100_000)
+    monkeypatch.setattr("keras_a3c.algorithms.on_policy.ppo.PPO.usual_steps", lambda _: 100_000)
     config = Config(env_id="tests.sensor_envs:Quiz", run_dir="run", lstm_units=0, num_runners=1)
     run = keras_a3c.train(config)
     assert run.reason == "plateau" and run.steps < 500_000

@@ -7,7 +7,7 @@ import pytest
 import keras_a3c
 from keras_a3c import Config
 from keras_a3c.storage.tables import read_rows
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.plan import make_plan
 from tests.scored_envs import PRICES
 from tests.tasks import Counter
 

@@ -6,11 +6,11 @@ import pytest
 from gymnasium import spaces
 
 from keras_a3c import Config
-from keras_a3c.algorithms.ppo import PPO
-from keras_a3c.envs.check import Effort, Findings
-from keras_a3c.envs.ledger import Episode
-from keras_a3c.envs.timing import Timing
-from keras_a3c.training.plan import make_plan
+from keras_a3c.algorithms.on_policy.ppo import PPO
+from keras_a3c.envs.batches.episode_tracker import Episode
+from keras_a3c.envs.checks.probe import ProbeBudget, ProbeResult
+from keras_a3c.envs.checks.timing import Timing
+from keras_a3c.training.planning.plan import make_plan
 from tests.tasks import Counter
 
 CHEAP, MIDDLING, DEAR = 2e-5, 5e-4, 0.05
@@ -24,8 +24,8 @@ def plan_for(monkeypatch):
 
     def plan(seconds, cpu_share=1.0, env_id="CartPole-v1", found=None, slowness=1.0, **settings):
         timing = Timing(1, seconds, cpu_share * seconds, [slowness])
-        findings = Findings(timing=timing, **(found or {}))
-        monkeypatch.setattr("keras_a3c.training.plan.Survey.play", lambda _: findings)
+        findings = ProbeResult(timing=timing, **(found or {}))
+        monkeypatch.setattr("keras_a3c.training.planning.plan.Probe.play", lambda _: findings)
         return make_plan(Config(env_id=env_id, **settings), None, None, None)
 
     return plan
@@ -89,7 +89,7 @@ def test_the_horizon_fits_a_short_time_limit_before_which_episodes_end(
 @pytest.mark.parametrize(("settings", "found"), [({}, 12), ({"algorithm": "ppo"}, None)])
 def test_a_dear_simulators_time_limit_is_found_although_random_play_ends_sooner(settings, found):
     config = Config(env_id=f"{__name__}:Tightrope", **settings)
-    findings = make_plan(config, None, None, Effort(6, 60, 0)).findings
+    findings = make_plan(config, None, None, ProbeBudget(6, 60, 0)).findings
     assert (findings.episode_limit, findings.steps) == (found, 6)
 
 
@@ -126,11 +126,11 @@ def test_a_flag_overrides_any_choice(plan_for, seconds):
 
 def test_a_curriculum_keeps_a_fixed_length():
     config = Config(env_id="tests.scored_envs:Lessons", algorithm="ppo")
-    assert make_plan(config, None, None, Effort(5, 60, 0)).config.num_timesteps == 500_000
+    assert make_plan(config, None, None, ProbeBudget(5, 60, 0)).config.num_timesteps == 500_000
 
 
 def test_the_first_step_is_left_out_of_the_timing():
-    plan = make_plan(Config(env_id="CartPole-v1"), None, None, Effort(1, 0, 0))
+    plan = make_plan(Config(env_id="CartPole-v1"), None, None, ProbeBudget(1, 0, 0))
     assert (plan.findings.steps, plan.findings.timing.agent_steps) == (2, 1)
 
 

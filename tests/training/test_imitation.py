@@ -13,16 +13,16 @@ import keras_a3c
 from keras_a3c import Config, ConfigError
 from keras_a3c.algorithms.cloning import cloning_losses
 from keras_a3c.algorithms.lessons import Lessons
-from keras_a3c.algorithms.log_replay import replay_of_log
-from keras_a3c.algorithms.replay_batches import n_step_returns
+from keras_a3c.algorithms.replay.batches import n_step_returns
+from keras_a3c.algorithms.replay.from_log import replay_of_log
 from keras_a3c.algorithms.steps import Steps
 from keras_a3c.estimates import Estimate
 from keras_a3c.evaluation.episodes import play_episodes
-from keras_a3c.evaluation.policy_source import find_policy
 from keras_a3c.evaluation.scores import collect
+from keras_a3c.policies.source import find_policy
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.phases import Phase, Phases
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.plan import make_plan
 from tests import rules
 from tests.lab import Lab
 from tests.processes import Training

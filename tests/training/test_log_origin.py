@@ -11,7 +11,7 @@ import pytest
 import keras_a3c
 from keras_a3c import Config, ConfigError
 from keras_a3c.storage.run_folder import RunFolder
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.plan import make_plan
 
 pytestmark = pytest.mark.usefixtures("shared_fork_server")
 

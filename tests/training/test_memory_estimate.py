@@ -2,7 +2,7 @@ import pytest
 from gymnasium import spaces
 
 from keras_a3c import Config, ConfigError
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.plan import make_plan
 from tests.tasks import Counter
 
 
@@ -11,7 +11,7 @@ class HugeVocabulary(Counter):
 
 
 def test_one_hot_inputs_count_only_for_a_built_in_torso(monkeypatch):
-    monkeypatch.setattr("keras_a3c.training.memory_estimate.available_memory", lambda: 4e9)
+    monkeypatch.setattr("keras_a3c.training.planning.memory_estimate.available_memory", lambda: 4e9)
     # 10^7 inputs x 64 units x 4 bytes is 2.6 GB for each copy of the first layer.
     with pytest.raises(ConfigError, match=r"GB of memory.*Most is for weights"):
         make_plan(Config(), HugeVocabulary, None, None)

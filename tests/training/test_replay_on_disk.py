@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import keras_a3c
-from keras_a3c.algorithms.replay import Replay
+from keras_a3c.algorithms.replay.memory import Replay
 from keras_a3c.algorithms.steps import Steps
 from keras_a3c.storage.replay_files import read_replay, write_replay
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.checkpointing import Checkpointer
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.plan import make_plan
 from keras_a3c.training.status import RunStatus
 from tests.lab import Lab
 from tests.processes import Training, run, status
@@ -81,7 +81,7 @@ def test_a_memory_that_is_soon_overwritten_is_not_kept_for_older_checkpoints():
 
 
 def test_saving_and_restoring_need_little_more_memory_than_the_replay_itself(monkeypatch):
-    monkeypatch.setattr("keras_a3c.algorithms.replay._BYTES_IN_A_PIECE", 200_000)
+    monkeypatch.setattr("keras_a3c.algorithms.replay.memory._BYTES_IN_A_PIECE", 200_000)
     frames = np.random.default_rng(0).random((8, 125, 1000))  # 8 MB
     replay, restored = Replay(1000, 8), Replay(1000, 8)
     replay.add(make_steps(frames, np.zeros((125, 2))))

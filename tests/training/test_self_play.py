@@ -11,17 +11,17 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 import keras_a3c
 from keras_a3c import Config
 from keras_a3c.cli.main import main
-from keras_a3c.envs.check import Effort, Findings
-from keras_a3c.envs.ledger import Episode
+from keras_a3c.envs.batches.episode_tracker import Episode
+from keras_a3c.envs.checks.probe import ProbeBudget, ProbeResult
 from keras_a3c.envs.policies import Opposition
-from keras_a3c.envs.rules import RulePolicy
 from keras_a3c.errors import ConfigError
 from keras_a3c.evaluation.episodes import play_episodes
 from keras_a3c.experiments.study_folder import Definition
 from keras_a3c.experiments.tuning import _plan_baseline
+from keras_a3c.policies.scripted import RulePolicy
 from keras_a3c.storage.run_folder import RunFolder
-from keras_a3c.training.game_settings import SeatWatch
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.game_settings import SeatWatch
+from keras_a3c.training.planning.plan import make_plan
 from tests.games import TIC_TAC_TOE, perfect_nim
 from tests.lab import Lab
 
@@ -56,7 +56,7 @@ def test_a_large_board_gets_convolutions_that_keep_its_cells_and_exports(monkeyp
     monkeypatch.setattr("keras_a3c.serving.files.agreement._STEPS", 10)
     lab = Lab(
         "pettingzoo.classic.connect_four.connect_four:env",
-        effort=Effort(300, 60, 0),
+        effort=ProbeBudget(300, 60, 0),
         envs_per_runner=2,
     )
     assert (lab.config.torso, lab.config.images) == ("board", ("observation_observation",))
@@ -104,7 +104,7 @@ def test_what_cannot_work_in_a_game_is_refused_with_the_reason(settings, message
     ],
 )
 def test_training_warns_once_if_random_play_misjudged_the_seats(outcomes, has_opponent, advice):
-    watch = SeatWatch(Findings(), has_opponent=has_opponent)
+    watch = SeatWatch(ProbeResult(), has_opponent=has_opponent)
     games = [Episode(0, sum(each) / 2, 1, False, {}, returns=each) for each in outcomes]
     warnings = list(filter(None, (watch.warning(games * 5) for _ in range(20))))
     assert [f"--opponent{advice}" in each for each in warnings] == [True] * bool(advice)
@@ -176,7 +176,7 @@ def test_self_play_finds_the_winning_strategy_at_nim(algorithm):
 @pytest.mark.usefixtures("shared_fork_server")
 def test_a_game_is_rated_resumed_and_ended_by_matches(monkeypatch):
     monkeypatch.setattr("keras_a3c.training.course.PATIENT_STEPS", 60_000)
-    monkeypatch.setattr("keras_a3c.algorithms.ppo.PPO.usual_steps", lambda *_: 60_000)
+    monkeypatch.setattr("keras_a3c.algorithms.on_policy.ppo.PPO.usual_steps", lambda *_: 60_000)
     config = Config(env_id=NIM, run_dir="run", lstm_units=0, num_runners=1, eval_interval=10_000)
     keras_a3c.train(config, [lambda stats: stats.get("evaluation_step", 0) > 20_000])
     stored = RunFolder("run").latest(print)

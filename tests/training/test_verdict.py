@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_a3c import Config
-from keras_a3c.envs.check import BEFORE_TRAINING
-from keras_a3c.envs.ledger import Episode
-from keras_a3c.evaluation import best
+from keras_a3c.envs.batches.episode_tracker import Episode
+from keras_a3c.envs.checks.probe import BEFORE_TRAINING
 from keras_a3c.evaluation.episodes import play_episodes
 from keras_a3c.evaluation.scores import as_score, collect
-from keras_a3c.training.plan import make_plan
+from keras_a3c.training.planning.plan import make_plan
+from keras_a3c.training.selection import best
 from keras_a3c.training.trend import TrainingCurves, TrainingScores
 from keras_a3c.training.verdict import verdict
 from tests.lab import Lab

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from keras_a3c.envs.leaves import REWARD, Arrays, Leaf
-from keras_a3c.envs.preprocessing import Preprocessor
-from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.leaves import REWARD, Arrays, Leaf
+from keras_a3c.envs.spaces.preprocessing import Preprocessor
 from keras_a3c.model.architecture import GREEDY_NOISE
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.model.portable import without_float64

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from keras_a3c.envs.leaves import Arrays
+from keras_a3c.envs.spaces.leaves import Arrays
 from keras_a3c.errors import ConfigError
 from keras_a3c.extras import require
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from keras_a3c.console import warn
-from keras_a3c.envs.spaces import EnvSpaces
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.errors import ConfigError
 from keras_a3c.serving.files.agreement import ObservationStats
 from keras_a3c.serving.files.formats import FileFormat

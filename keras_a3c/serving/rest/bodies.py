@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_a3c.envs.leaves import Arrays
+from keras_a3c.envs.spaces.leaves import Arrays
 
 MAX_BYTES = 16 * 2**20
 MAX_NESTING = 32

@@ -8,8 +8,8 @@ import tensorflow as tf
 from google.protobuf.json_format import MessageToDict
 from gymnasium.spaces import flatdim
 
-from keras_a3c.envs.leaves import Arrays
-from keras_a3c.envs.validation import InvalidValueError
+from keras_a3c.envs.spaces.leaves import Arrays
+from keras_a3c.envs.spaces.validation import InvalidValueError
 from keras_a3c.serving.inputs import InputChecker
 from keras_a3c.serving.operations import check_operations
 from keras_a3c.serving.rest.bodies import InputSpec, RequestError

@@ -1,0 +1,282 @@
+"""PPO (Schulman et al. 2017): epochs of clipped minibatch steps on each batch."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from keras_a3c.algorithms.interface import Algorithm, RunnerSide, SearchSpace, Workload
+from keras_a3c.algorithms.noise import NoiseWhileUnrewarded
+from keras_a3c.algorithms.on_policy import learning_rewards, step_weights
+from keras_a3c.algorithms.on_policy.evidence import Evidence
+from keras_a3c.algorithms.on_policy.policy_gradient import (
+    PolicyGradientSettings,
+    actor_critic_loss,
+    normalized_advantages,
+)
+from keras_a3c.algorithms.on_policy.ppo_defaults import (
+    count_sequences,
+    ppo_defaults,
+    ppo_with_time_to_spare,
+)
+from keras_a3c.algorithms.optimizer import Metrics, repeat_steps, scheduled
+from keras_a3c.algorithms.returns import gae
+from keras_a3c.algorithms.shapes import assert_sequences
+from keras_a3c.algorithms.steps import Steps
+from keras_a3c.errors import ConfigError
+from keras_a3c.model.backend import tf
+from keras_a3c.seeds import Stream, derive_seeds
+from keras_a3c.settings import parsers
+from keras_a3c.settings.defaults import Defaults, EnvKind
+from keras_a3c.settings.option import setting
+from keras_a3c.settings.resolved import ResolvedConfig
+
+if TYPE_CHECKING:
+    from keras_a3c.model.network import ActorCritic
+
+_RECENT_SHARE = 0.1  # of the run, for `recent_reward_scale`
+_CENTERING_RATE = 0.5  # the share of the mean error that one step of `center_values` removes
+
+
+class PPOSettings(PolicyGradientSettings):
+    """PPO's own flags."""
+
+    entropy_schedule: str = setting(
+        parsers.schedule, "constant", "Like --lr_schedule, for the entropy bonus.", auto=True
+    )
+    clip_range: float = setting(
+        parsers.number(0, above=True), 0.2, "How far a probability ratio may move from 1."
+    )
+    clip_schedule: str = setting(
+        parsers.schedule, "constant", "Like --lr_schedule, for --clip_range."
+    )
+    num_epochs: int = setting(
+        parsers.integer(1, 1000), 4, "How many passes are made over each batch.", auto=True
+    )
+    num_minibatches: int = setting(
+        parsers.integer(1, 65_536), 4, "How many gradient steps each epoch takes.", auto=True
+    )
+    log_barrier: float = setting(
+        parsers.number(0),
+        0.0,
+        "Adds this many times the choices' mean log-probability to the entropy in its bonus. That "
+        "keeps a choice in play although it is mostly punished.",
+        auto=True,
+    )
+    magnet_coef: float = setting(
+        parsers.number(0),
+        0.0,
+        "The weight of a penalty on the KL divergence from a slowly moving copy of the policy. It "
+        "keeps self-play from going round in circles.",
+        fixed=True,
+        auto=True,
+    )
+    magnet_steps: int = setting(
+        parsers.integer(1),
+        300_000,
+        "The copy of the policy that --magnet_coef draws towards averages about this many steps.",
+    )
+    search_when_unrewarded: bool = setting(
+        parsers.boolean,
+        False,
+        "While the reward does not change, explore with actions that persist, and do not let the "
+        "policy settle.",
+        auto=True,
+    )
+    stagger_episodes: bool = setting(
+        parsers.boolean,
+        False,
+        "If the copies' episodes end together, cut one of each short, so that they no longer do.",
+        auto=True,
+    )
+    center_values: bool = setting(
+        parsers.boolean,
+        False,
+        "Move the value's bias straight to the mean of its targets, so that the other weights "
+        "learn only how states differ.",
+        auto=True,
+    )
+    recent_reward_scale: bool = setting(
+        parsers.boolean,
+        False,
+        "With --normalize_rewards, scale by the last tenth of the run, and not by all of it.",
+        auto=True,
+    )
+
+
+class PPO(Algorithm):
+    """Computes advantages once from the runners' values, and reuses them in every epoch."""
+
+    Settings = PPOSettings
+    settings: PPOSettings
+    search_space: ClassVar[SearchSpace] = {
+        **Algorithm.search_space,
+        "gae_lambda": {"choices": [0.8, 0.9, 0.95, 0.98]},
+        "entropy_coef": {"choices": [0.0, 0.001, 0.003, 0.01, 0.04]},
+        "num_local_steps": {"choices": [16, 32, 64, 128]},
+        "num_epochs": [2, 10],
+    }
+
+    @classmethod
+    def defaults(cls, kind: EnvKind) -> Defaults:
+        return ppo_defaults(kind)
+
+    @classmethod
+    def with_time_to_spare(cls, kind: EnvKind) -> dict[str, int]:
+        return ppo_with_time_to_spare(kind)
+
+    @classmethod
+    def workload(cls, config: ResolvedConfig, kind: EnvKind) -> Workload:
+        settings, whole_batch = cls.Settings(config), super().workload(config, kind)
+        if settings.num_minibatches > (sequences := count_sequences(config, kind)):
+            steps = "" if config.lstm_units else " x --num_local_steps"
+            raise ConfigError(
+                f"--num_minibatches={settings.num_minibatches} is more than the {sequences} "
+                f"sequences in a batch (--num_runners x --envs_per_runner{steps})."
+            )
+        if settings.search_when_unrewarded and kind.takes_turns:
+            raise ConfigError("--search_when_unrewarded does not work where agents take turns.")
+        return whole_batch._replace(
+            steps_per_gradient=whole_batch.steps_per_gradient // settings.num_minibatches,
+            gradient_steps=settings.num_epochs * settings.num_minibatches,
+        )
+
+    @classmethod
+    def on_runner(cls, network: ActorCritic, config: ResolvedConfig) -> RunnerSide:
+        settings = cls.Settings(config)
+        usual = super().on_runner(network, config)
+        usual = usual._replace(staggers_copies=settings.stagger_episodes)
+        if not settings.search_when_unrewarded:
+            return usual
+        noise = NoiseWhileUnrewarded(network.distribution.is_discrete)
+
+        def make_payload(steps: Steps) -> Any:
+            noise.observe(steps)
+            return usual.make_payload(steps)
+
+        return usual._replace(make_payload=make_payload, noise=noise)
+
+    def __init__(self, network: ActorCritic, config: ResolvedConfig) -> None:
+        from keras_a3c.algorithms.on_policy.magnet import Magnet
+
+        super().__init__(network, config)
+        has_magnet, horizon = self.settings.magnet_coef > 0, self.settings.magnet_steps
+        self._magnet = Magnet(network, config, horizon) if has_magnet else None
+        self._evidence = Evidence() if self.settings.search_when_unrewarded else None
+
+    def variables(self) -> dict[str, tf.Variable]:
+        return super().variables() | (self._magnet.variables() if self._magnet else {})
+
+    def update(self, batch: Steps, remaining: tf.Tensor) -> Metrics:
+        sequences = self._sequences(batch)
+        if self._magnet:
+            self._magnet.follow(batch)
+        if self.settings.recent_reward_scale and self.network.return_statistics is not None:
+            played = tf.reduce_sum(tf.cast(batch.playing, tf.float32))
+            self.network.return_statistics.forget((1 - _RECENT_SHARE) * played, keep=4 * played)
+        seed = derive_seeds(self.config.seed, Stream.MINIBATCHES, 1)[0]
+        rows, row_weights = minibatches(
+            sequences.first.shape[1],
+            self.settings.num_minibatches,
+            self.settings.num_epochs,
+            tf.stack([tf.constant(seed, tf.int64), self.optimizer.variables["iterations"]]),
+        )
+
+        def step(index: tf.Tensor) -> Metrics:
+            minibatch = sequences.map(lambda column: tf.gather(column, rows[index], axis=1))
+            return self._step(minibatch, row_weights[index] * minibatch.weights, remaining)
+
+        return repeat_steps(step, rows.shape[0])
+
+    def _step(self, steps: Steps, weights: tf.Tensor, remaining: tf.Tensor) -> Metrics:
+        """Takes one gradient step on a minibatch."""
+        settings = self.settings
+        clip_range = scheduled(settings.clip_range, settings.clip_schedule, remaining)
+        entropy_coef = scheduled(settings.entropy_coef, settings.entropy_schedule, remaining)
+        with tf.GradientTape() as tape:
+            core_state = steps.core_state[0]
+            outputs = self.network.unroll(steps.inputs, steps.first, core_state, steps.samples)
+            if settings.center_values:
+                offset = tf.stop_gradient(
+                    tf.reduce_mean(weights * (steps.targets - outputs.values))
+                )
+                outputs = outputs._replace(values=outputs.values + offset)
+            # The ratio is to the runner's probabilities, so clipping also bounds the policy lag.
+            log_ratios = outputs.log_probs - steps.log_probs
+            metrics = actor_critic_loss(
+                clipped_surrogate_losses(log_ratios, steps.advantages, clip_range),
+                outputs,
+                steps.targets,
+                steps.log_probs,
+                settings.value_loss_coef,
+                entropy_coef,
+                weights,
+            )
+            if settings.log_barrier:
+                barrier = tf.reduce_mean(weights * outputs.mean_log_probs)
+                metrics["loss"] -= entropy_coef * settings.log_barrier * barrier
+        clipped = tf.cast(tf.abs(tf.math.expm1(log_ratios)) > clip_range, tf.float32)
+        metrics["clip_fraction"] = tf.reduce_mean(weights * clipped)
+        metrics |= self.optimizer.minimize(tape, metrics["loss"], remaining)
+        if settings.center_values:
+            shift = tf.where(metrics["skipped"] > 0, 0.0, _CENTERING_RATE * offset)
+            self.network.value_head.bias.assign_add(shift[None])
+        return metrics
+
+    def _sequences(self, steps: Steps) -> Steps:
+        """Returns the sequences to shuffle, with the columns that stay the same in every epoch."""
+        network, state, weights = self.network, steps.initial_state[0], step_weights(steps)
+        advantages, targets = gae(
+            learning_rewards(network, steps),
+            steps.discounts,
+            steps.state_values,
+            steps.bootstrap_value[0],
+            self.settings.gae_lambda,
+        )
+        if self.settings.normalize_advantages:
+            advantages = normalized_advantages(advantages, weights)
+        if self._evidence:
+            advantages *= self._evidence.weight_of(steps)
+        inputs = network.encode(steps.observations, steps.first, state, steps.samples)
+        if self._magnet:
+            advantages -= self.settings.magnet_coef * self._magnet.log_ratios(steps, inputs)
+        sequences = steps.select("first", "samples", "log_probs").with_columns(
+            inputs=inputs,
+            advantages=advantages,
+            targets=targets,
+            weights=weights,
+        )
+        if network.core is not None:
+            return sequences.with_columns(core_state=network.core_state(state)[None])
+        # Without a core each step is a sequence of its own, which mixes minibatches better.
+        single_steps = sequences.map(lambda column: tf.reshape(column, [1, -1, *column.shape[2:]]))
+        return single_steps.with_columns(core_state=tf.zeros((*single_steps.first.shape, 0)))
+
+
+def clipped_surrogate_losses(
+    log_ratios: tf.Tensor, advantages: tf.Tensor, clip_range: tf.Tensor
+) -> tf.Tensor:
+    """Returns -min(r A, clip(r, 1 - clip_range, 1 + clip_range) A), with r = pi / mu."""
+    assert_sequences(log_ratios=log_ratios, advantages=advantages)
+    ratios = tf.exp(log_ratios)
+    clipped = tf.clip_by_value(ratios, 1 - clip_range, 1 + clip_range)
+    return -tf.minimum(ratios * advantages, clipped * advantages)
+
+
+def minibatches(
+    sequences: int, count: int, epochs: int, seed: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Splits the sequences into `count` minibatches, with a new shuffle for each epoch.
+
+    Returns the sequences' indices and their weights, each `[epochs * count, size]`. If `count`
+    does not divide `sequences`, some minibatches are padded with a sequence of weight 0. All the
+    other weights are equal, so that each sequence counts once in an epoch.
+    """
+    size = math.ceil(sequences / count)
+    slots = np.arange(size * count).reshape(size, count).T
+    weights = np.float32((slots < sequences) * (slots.size / sequences))
+    orders = tf.argsort(tf.random.stateless_uniform([epochs, sequences], seed))
+    rows = tf.gather(orders, slots % sequences, axis=1)
+    return tf.reshape(rows, [epochs * count, size]), tf.tile(weights, [epochs, 1])

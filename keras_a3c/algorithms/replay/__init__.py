@@ -1,0 +1,1 @@
+"""The replay memory, and the minibatches that are drawn from it."""

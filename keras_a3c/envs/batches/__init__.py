@@ -1,0 +1,1 @@
+"""Batches of environments, with a file for each kind."""

@@ -1,0 +1,1 @@
+"""The probe: random play that finds an environment's faults before training does."""

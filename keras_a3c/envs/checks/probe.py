@@ -1,0 +1,321 @@
+"""Plays an environment at random, to find its faults before training does. No TensorFlow."""
+
+import dataclasses
+import itertools
+import math
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from keras_a3c.alarm import Overdue, time_limit
+from keras_a3c.envs.batches.episode_tracker import Episode
+from keras_a3c.envs.batches.interface import EnvBatch
+from keras_a3c.envs.checks.early_endings import crash_warning
+from keras_a3c.envs.checks.fingerprint import Fingerprint
+from keras_a3c.envs.checks.games import OpennessCheck
+from keras_a3c.envs.checks.goals import GoalCheck
+from keras_a3c.envs.checks.repeatability import SEEDS_TO_REPLAY, copies_interfere, seeds_repeat
+from keras_a3c.envs.checks.timing import Timing
+from keras_a3c.envs.info import checked_numbers
+from keras_a3c.envs.policies import BatchActor
+from keras_a3c.envs.random_policy import RandomPolicy
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.leaves import Arrays
+from keras_a3c.envs.spaces.typical_values import Typical, ValueSample
+from keras_a3c.envs.spaces.validation import InvalidValueError, Warnings
+from keras_a3c.errors import ConfigError, UserCodeError
+from keras_a3c.seeds import seeded_globals
+from keras_a3c.user_code import one_line, user_traceback
+
+UNUSED_MASK, FAILURE = "unused mask", "failure"
+ONE_COPY = "Pass --envs_per_runner=1, which gives each copy a process of its own."
+# ProbeResult are yielded after each of the first steps, in which a failure is fatal, then less
+# often.
+_FIRST_STEPS, _SECONDS_BETWEEN_YIELDS = 25, 0.1
+# An environment that plays fewer steps than this in the time allowed is too slow to test its seeds.
+_MIN_STEPS_TO_REPLAY = 40
+_MAX_STARTS = 200
+_FACTOR_FOR_LONG_GAMES = 10  # on the effort, while it is not known whether a game hides anything
+DEAR_SECONDS = 0.005  # above this cost, a step takes longer than learning from it by replay
+
+
+class ProbeBudget(NamedTuple):
+    """The limits of random play. At least two steps are played, however long they take."""
+
+    steps: int
+    seconds: float
+    # A failure within this many steps refuses the environment. A later one is only a warning,
+    # because training replaces runners that fail.
+    fatal_steps: float
+    # Where episodes are short but steps are dear, play may go on this long to find a time limit.
+    seconds_for_limit: float = 0.0
+    costs: tuple[str, ...] = ()  # the names in `info` that have limits, and so have to be finite
+
+
+BEFORE_TRAINING = ProbeBudget(steps=2000, seconds=1.0, fatal_steps=_FIRST_STEPS)
+ON_REQUEST = ProbeBudget(steps=20_000, seconds=2.5, fatal_steps=math.inf)
+
+
+@dataclasses.dataclass
+class ProbeResult:
+    """What random play has found out about an environment.
+
+    Attributes:
+        agent_steps: `steps`, counted once for each row that played.
+        timing: of the environment's steps and resets. It leaves out the first step, which may
+            compile or load something.
+        seed_repeats: whether a seed and the same actions repeat an episode. None if the
+            environment was too slow to try.
+        offered_mask: where the environment offers an action mask outside its observation.
+        has_curriculum: whether the environment has `set_training_step`.
+        goal_fault: why hindsight cannot use a goal task's `compute_reward`, if it cannot.
+        goal_info: the numbers of `info` that `compute_reward` reads.
+        seat_rewards: if there are several agents, what each was paid in each step, or NaN if
+            it was not in the game.
+        is_open_game: whether it is a turn-based game with no chance and no hidden moves. None
+            if too few games ended to tell.
+        info_names: the names of the numbers that appeared in `info`.
+        readings: the typical values of each Box entry of the observation that is not an image.
+        starts: of the same entries, some of the observations that began episodes.
+        set_sizes: the fewest and the most rows that each `Sequence` had.
+        episode_limit: the length at which episodes are cut off, if it is declared or was seen.
+    """
+
+    steps: int = 0
+    agent_steps: int = 0
+    timing: Timing = dataclasses.field(default_factory=Timing)
+    lowest_reward: float = math.inf
+    highest_reward: float = -math.inf
+    episodes: list[Episode] = dataclasses.field(default_factory=list)
+    seed_repeats: bool | None = None
+    offered_mask: str | None = None
+    has_curriculum: bool = False
+    goal_fault: str | None = None
+    goal_info: tuple[str, ...] = ()
+    seat_rewards: list[list[float]] = dataclasses.field(default_factory=list)
+    is_open_game: bool | None = False
+    info_names: set[str] = dataclasses.field(default_factory=set)
+    readings: dict[str, Typical] = dataclasses.field(default_factory=dict)
+    starts: Arrays = dataclasses.field(default_factory=dict)
+    set_sizes: dict[str, tuple[int, int]] = dataclasses.field(default_factory=dict)
+    episode_limit: int | None = None
+    fingerprint: Fingerprint = dataclasses.field(default_factory=Fingerprint)
+    warnings: Warnings = dataclasses.field(default_factory=dict)
+
+    @property
+    def step_seconds(self) -> float | None:
+        """The time that one agent's step takes, or None if none was timed."""
+        return self.timing.seconds / self.timing.agent_steps if self.timing.agent_steps else None
+
+
+def play_at_random(
+    envs: EnvBatch, seed: int, effort: ProbeBudget, timeout: float | None, findings: ProbeResult
+) -> Iterator[ProbeResult]:
+    """Plays random actions, and fills in `findings`.
+
+    It yields `findings` from time to time. If it runs in a child process that crashes, the parent
+    then still has most of them.
+
+    Args:
+        envs: the smallest batch that the environment allows.
+        timeout: the seconds that one step or reset may take.
+
+    Raises:
+        ConfigError: if the environment cannot be trained on.
+    """
+    findings.has_curriculum, act = bool(envs.curriculum_methods), _random_actor(envs, seed)
+    try:
+        yield from _play(envs, seed, act, effort, timeout, findings)
+        findings.episode_limit = envs.description.episode_limit or _cut_off_at(findings.episodes)
+        is_dear = (findings.step_seconds or 0) > DEAR_SECONDS
+        if is_dear and findings.episodes and not findings.episode_limit:
+            findings.episode_limit = _find_time_limit(envs, act, effort.seconds_for_limit, timeout)
+        if findings.steps >= _MIN_STEPS_TO_REPLAY:
+            seeds = range(seed, seed + SEEDS_TO_REPLAY)
+            findings.seed_repeats = seeds_repeat(envs, seeds, act, timeout)
+    except InvalidValueError as error:
+        raise ConfigError(f"{error}.") from None
+    except ConfigError:
+        raise
+    except (Exception, Overdue) as error:
+        cause = one_line(error)
+        if isinstance(error, Overdue):
+            cause += ", which is --runner_timeout"
+        if envs.offered_mask and not envs.description.spaces.masks:
+            cause += ". If that move was illegal, pass --action_mask"
+        if (found := envs.description.spaces).picking_action and not (
+            found.picked or found.acts_on_each_row
+        ):
+            for each in found.sequences[:1]:
+                cause += f". If choice i means row i of {each.name}, pass --pick_from={each.name}"
+        name = envs.spec.factory.name
+        failure = f"{name} failed after {findings.steps:,} steps of random play: {cause}."
+        if findings.steps < effort.fatal_steps:
+            raise UserCodeError(failure) from error
+        findings.warnings[FAILURE] = f"{failure}\n{user_traceback(error)}".rstrip()
+    findings.offered_mask = envs.offered_mask
+    findings.warnings |= envs.warnings | _advice(findings, envs.description.spaces)
+    yield findings
+
+
+def check_copies_are_independent(envs: EnvBatch, seed: int, timeout: float | None) -> None:
+    """Raises `ConfigError` if the two copies in `envs` cannot share a process."""
+    name, seeds = envs.spec.factory.name, range(seed, seed + SEEDS_TO_REPLAY)
+    for is_last_try in (False, True):  # the first failure may be unrelated to the second copy
+        try:
+            if copies_interfere(envs, seeds, _random_actor(envs, seed), timeout and 2 * timeout):
+                break
+            return
+        except (Exception, Overdue) as error:
+            if is_last_try:
+                raise UserCodeError(
+                    f"{name} fails where two copies share a process: {one_line(error)}. {ONE_COPY}"
+                ) from error
+    raise ConfigError(
+        f"Copies of {name} in one process affect each other: they are one object, or share a "
+        f"simulator or a class attribute. {ONE_COPY}"
+    )
+
+
+def _random_actor(envs: EnvBatch, seed: int) -> BatchActor:
+    """Returns an actor whose actions differ between episodes, even those with the same seed."""
+    seeds = itertools.count(seed)
+    return BatchActor(RandomPolicy(envs.description.spaces), envs, lambda _: next(seeds))
+
+
+def _play(
+    envs: EnvBatch,
+    seed: int,
+    act: BatchActor,
+    effort: ProbeBudget,
+    timeout: float | None,
+    findings: ProbeResult,
+) -> Iterator[ProbeResult]:
+    """Steps the batch until `effort` is used up, and records what happens in `findings`."""
+    env_spaces = envs.description.spaces
+    samples = {
+        leaf.name: ValueSample(leaf.size)
+        for leaf in env_spaces.read_leaves
+        if isinstance(leaf.space, spaces.Box) and leaf.size and not leaf.looks_like_picture
+    }
+    seen: list[Arrays] = []  # buffered, as adding in bulk is cheaper
+    starts: list[Arrays] = []
+
+    goal_check = GoalCheck(envs) if envs.description.goals else None
+    openness = OpennessCheck(envs) if envs.description.takes_turns else None
+
+    def add_to_samples() -> None:
+        for name, sample in samples.items() if seen else ():
+            sample.add(np.concatenate([values[name] for values in seen]))
+        seen.clear()
+
+    with seeded_globals(seed):
+        with time_limit(timeout):
+            envs.start([seed], endless=True)
+            if envs.spec.render:
+                envs.render()
+        started, next_yield = time.monotonic(), 0.0
+        last_rewards = np.zeros(len(envs.first), np.float32)
+        while _goes_on(findings, effort, time.monotonic() - started):
+            actions, playing = act(last_rewards), envs.playing.copy()
+            before, seated = envs.observations, envs.seated
+            seen.append(env_spaces.rows_of(before, playing, samples))
+            if len(starts) < _MAX_STARTS and (first := envs.first & playing).any():
+                starts.append(env_spaces.rows_of(before, first, samples))
+            for each in env_spaces.sequences:
+                sizes = [*findings.set_sizes.get(each.name, ()), *before[each.length.name][playing]]
+                findings.set_sizes[each.name] = (int(min(sizes)), int(max(sizes)))
+            if openness:
+                actions = openness.choose(actions)
+                findings.is_open_game = openness.is_open
+            timing = findings.timing if findings.steps else Timing()
+            with time_limit(timeout), timing.adding(int(playing.sum())):
+                step = envs.step(actions)
+            if goal_check:
+                goal_check.add(before, playing, step)
+            findings.steps += 1
+            findings.agent_steps += int(playing.sum())
+            findings.episodes += step.episodes
+            if envs.description.agents > 1:
+                findings.seat_rewards.append(np.where(seated, step.rewards, np.nan).tolist())
+            findings.fingerprint.add(step, envs.observations)
+            for info in step.infos.values():
+                findings.info_names.update(checked_numbers(info, effort.costs))
+            last_rewards, rewards = step.rewards, step.rewards[playing | (step.rewards != 0)]
+            findings.lowest_reward = min(findings.lowest_reward, float(rewards.min()))
+            findings.highest_reward = max(findings.highest_reward, float(rewards.max()))
+            if findings.steps <= _FIRST_STEPS or time.monotonic() >= next_yield:
+                add_to_samples()
+                next_yield = time.monotonic() + _SECONDS_BETWEEN_YIELDS
+                yield findings
+    add_to_samples()
+    findings.starts = {name: np.concatenate([each[name] for each in starts]) for name in samples}
+    findings.readings = {name: sample.typical() for name, sample in samples.items() if sample.count}
+    with time_limit(timeout):
+        findings.goal_fault = goal_check.fault() if goal_check else None
+    findings.goal_info = goal_check.info_names if goal_check else ()
+
+
+def _goes_on(findings: ProbeResult, effort: ProbeBudget, seconds: float) -> bool:
+    factor = _FACTOR_FOR_LONG_GAMES if findings.is_open_game is None else 1
+    has_effort_left = findings.steps < factor * effort.steps and seconds < factor * effort.seconds
+    return findings.steps < 2 or has_effort_left
+
+
+def _cut_off_at(episodes: list[Episode]) -> int | None:
+    return max((each.length for each in episodes if each.truncated), default=None)
+
+
+def _find_time_limit(
+    envs: EnvBatch, act: BatchActor, seconds: float, timeout: float | None
+) -> int | None:
+    """Plays until an episode is cut off, or for `seconds`.
+
+    Each episode holds one random action where it may, as that often lasts longer than dithering.
+    """
+    deadline, actions = time.monotonic() + seconds, None
+    while time.monotonic() < deadline:
+        if actions is None or envs.description.spaces.restricts_choices:
+            actions = act(np.zeros(len(envs.first), np.float32))
+        with time_limit(timeout):
+            ended = envs.step(actions).episodes
+        if length := _cut_off_at(ended):
+            return length
+        actions = None if envs.first.any() else actions
+    return None
+
+
+def _advice(findings: ProbeResult, env_spaces: EnvSpaces) -> Warnings:
+    """Returns the warnings about the rewards, an unused mask, and seeds that do not repeat."""
+    advice = {}
+    if findings.highest_reward <= 0 and (
+        about_crashes := crash_warning(findings.episodes, findings.episode_limit)
+    ):
+        advice["crashes"] = about_crashes
+    if findings.offered_mask and not env_spaces.masks:
+        remedy = "Pass --action_mask to use it."
+        if not env_spaces.maskable_actions:
+            remedy = "--action_mask needs an action with a Discrete or MultiDiscrete part."
+        advice[UNUSED_MASK] = (
+            f"The environment has {findings.offered_mask}, which is not used, so illegal moves "
+            f"will be played. {remedy}"
+        )
+    for each in env_spaces.sets if env_spaces.acts_on_each_row and not env_spaces.picked else ():
+        most = findings.set_sizes[each.name][1] if each.is_sequence else each.capacity or 0
+        parts = env_spaces.most_rows_to_pick
+        if most > 1 and (most == parts or (each.is_sequence and most < parts)):
+            advice["order of rows"] = (
+                f"The order of the rows of {each.name} is not seen, so the action's parts cannot "
+                f"answer them one by one. If part i belongs to row i, pass --pick_from={each.name}."
+            )
+    if findings.seed_repeats is False:
+        advice["seed"] = (
+            "The same seed and actions gave different episodes, so evaluation plays one copy, "
+            "an episode at a time. That is right for recorded data. If the environment draws "
+            "random numbers, begin reset with super().reset(seed=seed), and draw from "
+            "self.np_random."
+        )
+    return advice

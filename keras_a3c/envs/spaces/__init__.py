@@ -1,0 +1,1 @@
+"""An environment's spaces as named arrays, and the reading of its observations."""

@@ -1,0 +1,371 @@
+"""An environment's spaces as named arrays, and which of the action's choices are allowed."""
+
+import copy
+import dataclasses
+import functools
+import math
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from keras_a3c.envs.spaces.leaves import (
+    ARRAY_SPACES,
+    MASK_KEY,
+    Arrays,
+    Leaf,
+    Path,
+    full_names,
+    map_structure,
+    subscripted,
+    tensor_name,
+)
+from keras_a3c.envs.spaces.sets import DEFAULT_SET_SIZE, RowSet, SetOptions
+from keras_a3c.errors import ConfigError
+
+
+class ArraySpec(NamedTuple):
+    """An array of a batch. Its shape has no batch axis, and None for any number of rows."""
+
+    shape: tuple[Any, ...]
+    dtype: np.dtype
+
+
+class EnvSpaces:
+    """An environment's observation and action spaces, and their leaves.
+
+    Attributes:
+        inputs: the observation's leaves that the network sees, apart from those of `sequences`.
+        masks: the leaves that together say which choices of the action are allowed.
+        observations: the inputs and the masks together.
+        actions: the action's leaves.
+        given_mask: under `--action_mask`, the mask that is not part of the observation.
+        sequences: the observation's `Sequence` spaces.
+
+    Raises:
+        ConfigError: if a space is not supported.
+    """
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        action_mask: bool = False,
+        set_options: SetOptions | None = None,
+    ) -> None:
+        self.observation_space = observation_space
+        self.action_space = action_space
+        self.observations, self.sequences = _parts("observation", observation_space)
+        self.actions, _ = _parts("action", action_space)
+        self._picked_name: str | None = None
+        self._tables: list[RowSet] = []
+        self._find_sets(set_options or SetOptions())
+        self.masks = [leaf for leaf in self.observations if MASK_KEY in leaf.path]
+        self.inputs = [leaf for leaf in self.observations if MASK_KEY not in leaf.path]
+        if not (self.inputs or self.sequences) or not self.actions:
+            raise ConfigError("The environment has nothing to observe, or no action to take.")
+        self.given_mask = None
+        if self.masks:
+            self._check_masks()
+        elif action_mask:
+            shape = (int(self.mask_parts().sum()),)
+            self.given_mask = Leaf(MASK_KEY, (), spaces.Box(0, 1, shape, np.dtype(bool).type))
+            self.masks = [self.given_mask]
+            self.observations.append(self.given_mask)
+
+    @property
+    def observation_bytes(self) -> int:
+        specs = self.with_capacity(None).array_specs(padded=True).values()
+        return sum(math.prod(shape) * dtype.itemsize for shape, dtype in specs)
+
+    def array_specs(self, *, padded: bool) -> dict[str, ArraySpec]:
+        """Returns every array of a batch of observations.
+
+        Args:
+            padded: whether a `Sequence` has as many rows as its capacity, or else any number.
+        """
+        specs = {leaf.name: ArraySpec(leaf.shape, leaf.dtype) for leaf in self.observations}
+        for each in self.sequences:
+            rows = each.capacity if padded else None
+            specs |= {x.name: ArraySpec((rows, *x.shape), x.dtype) for x in each.features}
+            specs[each.length.name] = ArraySpec((), each.length.dtype)
+        return specs
+
+    @property
+    def sets(self) -> list[RowSet]:
+        """The `Sequence` spaces, and the inputs that are tables."""
+        return [*self.sequences, *self._tables]
+
+    @property
+    def row_features(self) -> list[Leaf]:
+        """The leaves of one row of each set."""
+        return [leaf for each in self.sets for leaf in each.features]
+
+    @property
+    def read_leaves(self) -> list[Leaf]:
+        """The leaves that the model normalises and reads: a set's as one row, and the others."""
+        return [*(leaf for leaf in self.inputs if not leaf.is_table), *self.row_features]
+
+    @functools.cached_property
+    def picked(self) -> RowSet | None:
+        """The set whose rows are the first choices, or the first parts, of `picking_action`."""
+        return next((each for each in self.sets if each.name == self._picked_name), None)
+
+    @property
+    def picked_sequence(self) -> RowSet | None:
+        """The set of which one row is picked, if it is one that may lack some of those rows."""
+        is_sequence = self.picked and self.picked.is_sequence
+        return self.picked if is_sequence and not self.acts_on_each_row else None
+
+    @property
+    def picking_action(self) -> Leaf | None:
+        """The leaf of the action that can belong to a set's rows.
+
+        That is its only Discrete, if that starts at 0. With no Discrete, it is its only array.
+        """
+        if found := [leaf for leaf in self.actions if isinstance(leaf.space, spaces.Discrete)]:
+            return found[0] if len(found) == 1 and found[0].space.start == 0 else None
+        arrays = [leaf for leaf in self.actions if leaf.shape]
+        return arrays[0] if len(arrays) == 1 else None
+
+    @property
+    def acts_on_each_row(self) -> bool:
+        """Whether `picking_action` has a part for each row, and not a choice of one row."""
+        return bool(self.picking_action and self.picking_action.shape)
+
+    @property
+    def most_rows_to_pick(self) -> int:
+        """How many choices or parts `picking_action` has, or 0 if there is none."""
+        if (action := self.picking_action) is None:
+            return 0
+        return int(action.shape[0] if action.shape else action.space.n)
+
+    def rows_of(self, observations: Arrays, chosen: np.ndarray, names: Collection[str]) -> Arrays:
+        """Returns the `chosen` observations' arrays by name. A set gives all its rows, unpadded."""
+        rows = {name: observations[name][chosen] for name in names}
+        for each in self.sets:
+            rows |= each.real_rows(observations, chosen)
+        return rows
+
+    @property
+    def restricts_choices(self) -> bool:
+        """Whether a choice may be forbidden, by a mask or because its row is not there."""
+        return bool(self.masks or self.picked_sequence)
+
+    @functools.cached_property
+    def rows_of_choices(self) -> np.ndarray:
+        """For each column of a flat mask, the row that its choice picks, or -1."""
+        rows = []
+        for leaf in self.maskable_actions:
+            choices = np.arange(leaf.choices()[0].sum(), dtype=np.int32)
+            is_picking = leaf is self.picking_action and not self.acts_on_each_row
+            count = self.picked.capacity if self.picked and is_picking else 0
+            rows.append(np.where(choices < (count or 0), choices, -1))
+        return np.concatenate(rows)
+
+    @property
+    def maskable_actions(self) -> list[Leaf]:
+        """The parts of the action that a flat mask covers, in its order."""
+        return [leaf for leaf in self.actions if leaf.is_categorical]
+
+    def mask_parts(self) -> np.ndarray:
+        """Returns how many of a flat mask's values belong to each choice that the action makes."""
+        if not self.maskable_actions:
+            raise ConfigError(
+                f"{MASK_KEY} masks only a Discrete or MultiDiscrete action, or such parts of a "
+                f"Dict or Tuple, but the action space is {self.action_space}."
+            )
+        return np.concatenate([leaf.choices()[0] for leaf in self.maskable_actions])
+
+    def highest_choices(self, preferences: np.ndarray) -> Arrays:
+        """Returns the argmax of each discrete choice, given `[B, n]` laid out as a flat mask."""
+        parts = iter(np.split(preferences, np.cumsum(self.mask_parts())[:-1], axis=1))
+        actions = {}
+        for leaf in self.maskable_actions:
+            chosen = np.stack([next(parts).argmax(axis=1) for _ in range(leaf.size)], axis=1)
+            chosen = (chosen + leaf.choices()[1]).astype(leaf.dtype)
+            actions[leaf.name] = chosen.reshape(-1, *leaf.shape)
+        return actions
+
+    def allowed(self, observations: Arrays) -> np.ndarray:
+        """Returns the flat masks `[..., n]` of batched observations, if `restricts_choices`."""
+        allowed: Any = True
+        if self.masks:
+            allowed = np.concatenate([observations[leaf.name] for leaf in self.masks], axis=-1) > 0
+        if picked := self.picked_sequence:
+            lengths = observations[picked.length.name]
+            allowed = allowed & (self.rows_of_choices < lengths[..., None])
+        return np.asarray(allowed)
+
+    def parts_with_a_choice(self, observations: Arrays) -> np.ndarray:
+        """Returns `[..., parts]`: whether each part of the action has a choice that is allowed."""
+        return np.asarray(np.logical_or.reduceat(self.allowed(observations), self._starts, axis=-1))
+
+    @functools.cached_property
+    def _starts(self) -> np.ndarray:
+        """The column of a flat mask at which each part of the action begins."""
+        return np.asarray(np.cumsum(parts := self.mask_parts()) - parts)
+
+    def forbidden_rows(self, observations: Arrays, actions: Arrays) -> np.ndarray:
+        """Returns the rows of a batch whose action makes a choice that is not allowed."""
+        if not self.restricts_choices:
+            return np.zeros(0, int)
+        allowed = self.allowed(observations)
+        choices = [
+            actions[leaf.name].reshape(len(allowed), -1) - leaf.choices()[1]
+            for leaf in self.maskable_actions
+        ]
+        columns = np.concatenate(choices, axis=1).astype(int) + self._starts
+        return np.flatnonzero(~np.take_along_axis(allowed, columns, axis=1).all(axis=1))
+
+    @property
+    def why_forbidden(self) -> str:
+        """Says why `forbidden_rows` finds an action, in words that follow "which"."""
+        reasons = ["the mask forbids"] if self.masks else []
+        if picked := self.picked_sequence:
+            reasons.append(f"is past the last row of {picked.name}")
+        return ", or which ".join(reasons)
+
+    def with_capacity(self, max_set_size: int | None) -> "EnvSpaces":
+        """Returns a copy of these spaces in which every `Sequence` has a capacity."""
+        changed = copy.copy(self)
+        changed.sequences = [
+            dataclasses.replace(each, capacity=each.capacity or max_set_size or DEFAULT_SET_SIZE)
+            for each in self.sequences
+        ]
+        return changed
+
+    def with_inputs(self, inputs: Sequence[Leaf]) -> "EnvSpaces":
+        """Returns a copy of these spaces with other input leaves, such as preprocessed ones."""
+        changed = copy.copy(self)
+        changed.inputs, changed.observations = list(inputs), [*inputs, *self.masks]
+        if self.inputs and not self.inputs[0].path:
+            changed.observation_space = inputs[0].space
+        return changed
+
+    def image_names(self, images: Collection[str]) -> tuple[str, ...]:
+        """Returns the names of the inputs that a value of `--images` stands for."""
+        grids = {leaf.name: leaf for leaf in self.inputs if leaf.is_grid and not leaf.is_table}
+        if list(images) == ["all"]:
+            return tuple(name for name, leaf in grids.items() if leaf.has_picture_shape)
+        return tuple(full_names("images", images, grids, "Box of 2 or 3 axes"))
+
+    def __str__(self) -> str:
+        return " ".join(f"{self.observation_space} and {self.action_space}".split())
+
+    def action_at(self, actions: Mapping[str, np.ndarray], row: int | slice) -> Any:
+        """Returns a row, or a slice of rows, of batched actions in the form that `step` takes."""
+        if not self.actions[0].path:  # the usual action is one array, which needs no nesting
+            return _action_rows(self.actions[0], actions, row)
+        parts = (_action_rows(leaf, actions, row) for leaf in self.actions)
+        return map_structure(lambda *_: next(parts), self.action_space)
+
+    def _find_sets(self, options: SetOptions) -> None:
+        """Marks the tables, and gives a `Sequence` that is picked from its capacity."""
+        tables = [x.name for x in self.observations if x.is_grid and len(x.shape) == 2 and x.size]
+        known, kind = [*(x.name for x in self.sequences), *tables], "Sequence or Box of 2 axes"
+        names = full_names("sets", options.sets, known, kind)
+        if options.pick_from:
+            [self._picked_name] = full_names("pick_from", [options.pick_from], known, kind)
+        self.observations = [
+            dataclasses.replace(leaf, is_table=leaf.name in (*names, self._picked_name))
+            for leaf in self.observations
+        ]
+        self._tables = [RowSet.of_table(leaf) for leaf in self.observations if leaf.is_table]
+        if not options.pick_from:
+            return
+        if (action := self.picking_action) is None:
+            raise ConfigError(
+                "--pick_from needs an action with exactly one Discrete, which starts at 0, or else "
+                f"with exactly one array, but the action space is {self.action_space}."
+            )
+        choices, noun = self.most_rows_to_pick, "part" if self.acts_on_each_row else "choice"
+        size = min(options.max_set_size or choices, choices)
+        self.sequences = [
+            dataclasses.replace(each, capacity=size, fills_action=size == choices)
+            if each.name == self._picked_name
+            else each
+            for each in self.sequences
+        ]
+        if self.picked and (rows := self.picked.capacity or 0) > choices:
+            raise ConfigError(
+                f"--pick_from needs a {noun} for each row, but {self.picked.name} has {rows:,} "
+                f"rows, and {action.name} has {choices:,} {noun}s."
+            )
+
+    def _check_masks(self) -> None:
+        """Puts masks that have the action's keys in the action's order, and checks their sizes."""
+        paths = [leaf.path for leaf in self.maskable_actions]
+        parts, allowed_sizes = self.mask_parts().tolist(), [[int(self.mask_parts().sum())]]
+        in_order = [m for path in paths for m in self.masks if m.path[1:][: len(path)] == path]
+        if mirrors_action := len(in_order) == len(self.masks):
+            self.masks = in_order
+        # A Dict of masks needs the action's keys, or it is unclear which mask is for which part.
+        if mirrors_action or all(isinstance(leaf.path[-1], int) for leaf in self.masks):
+            allowed_sizes += [
+                parts,
+                [int(leaf.choices()[0].sum()) for leaf in self.maskable_actions],
+            ]
+        top_level = all(leaf.path[0] == MASK_KEY for leaf in self.masks)
+        shapes = [leaf.shape for leaf in self.masks]
+        if not top_level or shapes not in [[(size,) for size in sizes] for sizes in allowed_sizes]:
+            split = f", or a Tuple of sizes {parts}" if len(parts) > 1 else ""
+            split += ", or be nested as the action is" if paths[0] else ""
+            raise ConfigError(
+                f"{MASK_KEY} must be a top-level entry of shape ({sum(parts)},){split}, but "
+                f"{self.masks[0].name} has shape {shapes[0]}."
+            )
+
+
+def _action_rows(leaf: Leaf, actions: Mapping[str, np.ndarray], row: int | slice) -> Any:
+    """A Discrete action is a NumPy integer. Any other is an array, even if it has no axes."""
+    batch = actions[leaf.name]
+    return batch[row] if isinstance(leaf.space, spaces.Discrete) else batch[row, ...]
+
+
+def _parts(role: str, space: spaces.Space) -> tuple[list[Leaf], list[RowSet]]:
+    """Returns the leaves of the observation or the action, and its `Sequence` spaces."""
+    leaves, sequences, paths = [], [], dict[str, Path]()
+
+    def add(path: Path, part: spaces.Space) -> None:
+        where = subscripted(role, path)
+        if isinstance(part, spaces.Sequence) and role == "observation" and MASK_KEY not in path:
+            sequences.append(row_set := RowSet.of_sequence(path, part))
+            arrays = [*row_set.features, row_set.length]
+        elif isinstance(part, ARRAY_SPACES):
+            arrays = [Leaf(tensor_name(role, *path), path, part)]
+            leaves.extend(arrays)
+        else:
+            raise ConfigError(
+                _unsupported_message(where, part, space, path if role == "observation" else ())
+            )
+        for name in (leaf.name for leaf in arrays):
+            if name in paths:
+                raise ConfigError(
+                    f"{where} and the entry at {list(paths[name])} would both be exported as "
+                    f"{name!r}. Rename one of them."
+                )
+            paths[name] = path
+
+    map_structure(add, space)
+    return leaves, sequences
+
+
+def _unsupported_message(where: str, part: spaces.Space, whole: spaces.Space, path: Path) -> str:
+    message = (
+        f"{where} is a {type(part).__name__} space. Only Box, Discrete, MultiDiscrete, "
+        "MultiBinary, an observed Sequence, and Dict or Tuple of those are supported."
+    )
+    if isinstance(part, spaces.Graph):
+        return (
+            f"{message} Observe the nodes as a Sequence, and put what matters of each node's edges "
+            "into its row, such as their number and the mean of its neighbours."
+        )
+    if not path or not isinstance(whole, spaces.Dict):
+        return message
+    keep = [key for key in whole if key != path[0]]
+    return (
+        f"{message} Put a factory that drops {path[0]!r} in my_env.py, and train my_env:make: "
+        f"def make(): return gymnasium.wrappers.FilterObservation(gymnasium.make(ID), {keep!r})"
+    )

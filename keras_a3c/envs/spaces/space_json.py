@@ -1,0 +1,90 @@
+"""Converts spaces to and from JSON, so that a stored policy loads without its environment."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.sets import SetOptions
+
+
+def spaces_to_json(env_spaces: EnvSpaces) -> dict[str, Any]:
+    return {
+        "observation": _encode(env_spaces.observation_space),
+        "action": _encode(env_spaces.action_space),
+    }
+
+
+def spaces_from_json(
+    data: dict[str, Any], action_mask: bool = False, set_options: SetOptions | None = None
+) -> EnvSpaces:
+    observation, action = _decode(data["observation"]), _decode(data["action"])
+    return EnvSpaces(observation, action, action_mask, set_options)
+
+
+def same_interface(a: EnvSpaces, b: EnvSpaces) -> bool:
+    """Whether a policy for `a` can play `b`. The bounds of observations may differ."""
+
+    def layout(env_spaces: EnvSpaces) -> Any:
+        leaves = [((), x) for x in env_spaces.observations if x is not env_spaces.given_mask]
+        in_rows = [((*each.path, None), x) for each in env_spaces.sequences for x in each.features]
+        observations = [
+            ((*start, *leaf.path), _encode(leaf.space) | {"low": None, "high": None})
+            for start, leaf in [*leaves, *in_rows]
+        ]
+        return observations, _encode(env_spaces.action_space)
+
+    return layout(a) == layout(b)
+
+
+def _encode(space: Any) -> dict[str, Any]:
+    if isinstance(space, spaces.Dict):
+        return {"type": "Dict", "entries": [[key, _encode(part)] for key, part in space.items()]}
+    if isinstance(space, spaces.Tuple):
+        return {"type": "Tuple", "entries": [_encode(part) for part in space]}
+    if isinstance(space, spaces.Sequence):
+        return {"type": "Sequence", "row": _encode(space.feature_space), "stack": bool(space.stack)}
+    common = {"shape": [int(size) for size in space.shape], "dtype": np.dtype(space.dtype).name}
+    if isinstance(space, spaces.Box):
+        return {"type": "Box", **common, "low": _bound(space.low), "high": _bound(space.high)}
+    if isinstance(space, spaces.Discrete):
+        return {"type": "Discrete", **common, "n": int(space.n), "start": int(space.start)}
+    if isinstance(space, spaces.MultiDiscrete):
+        return {
+            "type": "MultiDiscrete",
+            **common,
+            "n": space.nvec.tolist(),
+            "start": space.start.tolist(),
+        }
+    return {"type": "MultiBinary", **common}
+
+
+def _bound(bound: np.ndarray) -> list[Any]:
+    """Encodes a Box's bound, as one value if all are equal. Infinity becomes a string."""
+    values = bound.ravel()[: 1 if np.unique(bound).size == 1 else None].tolist()
+    return [value if np.isfinite(float(value)) else str(value) for value in values]
+
+
+def _decode(data: dict[str, Any]) -> spaces.Space:
+    match data["type"]:
+        case "Dict":
+            return spaces.Dict([(key, _decode(part)) for key, part in data["entries"]])
+        case "Tuple":
+            return spaces.Tuple(_decode(part) for part in data["entries"])
+        case "Sequence":
+            return spaces.Sequence(_decode(data["row"]), stack=data["stack"])
+        case "Box":
+            low, high = (
+                np.resize(np.array(data[side], data["dtype"]), data["shape"])
+                for side in ("low", "high")
+            )
+            return spaces.Box(low, high, dtype=data["dtype"])
+        case "Discrete":
+            return spaces.Discrete(data["n"], start=data["start"], dtype=data["dtype"])
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(data["n"], start=data["start"], dtype=data["dtype"])
+        case "MultiBinary":
+            shape = data["shape"]
+            return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
+    raise ValueError(f"unknown space {data['type']!r}")

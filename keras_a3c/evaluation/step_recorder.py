@@ -1,0 +1,136 @@
+"""Notes what happens in the steps of evaluation episodes, for limits and for `--record`."""
+
+import collections
+import math
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keras_a3c.datasets import columns
+from keras_a3c.datasets.recording import recorded_leaves
+from keras_a3c.datasets.set_columns import as_columns
+from keras_a3c.envs.batches.episode_tracker import Episode, Step
+from keras_a3c.envs.batches.interface import EnvBatch
+from keras_a3c.envs.info import checked_numbers, numbers_in
+from keras_a3c.envs.spaces.leaves import Arrays
+from keras_a3c.envs.spaces.sets import Rows
+
+
+class Wanted(NamedTuple):
+    """What to add to each `Episode`."""
+
+    costs: Collection[str] = ()  # the names in `info` whose means and sums are wanted
+    steps: bool = False
+
+
+class _Note(NamedTuple):
+    """One step of one row."""
+
+    agent: int
+    time: int
+    reward: np.float32
+    terminated: np.bool_
+    truncated: np.bool_
+    info: dict[str, float]
+    arrays: list[np.ndarray]
+    sets: list[Rows]
+
+
+class StepRecorder:
+    """Steps a batch, and adds what is wanted to the episodes that end."""
+
+    def __init__(
+        self, envs: EnvBatch, wanted: Wanted, seats: Mapping[int, int] | None = None
+    ) -> None:
+        """`seats` has, for each episode against an opponent, the one seat to take note of."""
+        self._seats = seats
+        self._envs, self._wanted, self._time = envs, wanted, 0
+        self._leaves = recorded_leaves(envs.description.spaces) if wanted.steps else []
+        self._sequences = envs.description.spaces.sequences if wanted.steps else []
+        self._notes: dict[int, list[_Note]] = collections.defaultdict(list)  # by episode
+
+    def step(self, actions: Arrays) -> Step:
+        envs = self._envs
+        if not any(self._wanted):
+            return envs.step(actions)
+        rows, numbers = np.flatnonzero(envs.playing).tolist(), envs.episode_numbers.tolist()
+        # The copies are for an environment that changes its action in place.
+        arrays = [(envs.observations | actions)[leaf.name].copy() for leaf in self._leaves]
+        observations = envs.observations
+        step = envs.step(actions)
+        for row in rows:
+            checked_numbers(info := step.infos.get(row, {}), self._wanted.costs)
+            note = _Note(
+                row % envs.description.agents,
+                self._time,
+                step.rewards[row],
+                step.terminated[row],
+                step.truncated[row],
+                numbers_in(info, only_finite=False),
+                [array[row] for array in arrays],
+                [each.unpadded(observations, row) for each in self._sequences],
+            )
+            self._notes[numbers[row]].append(note)
+        for row in self._rows_told_while_waiting(step, rows):
+            self._add_to_last_move(self._notes[numbers[row]], row, step)
+        self._time += 1
+        return step._replace(episodes=list(map(self._with_notes, step.episodes)))
+
+    @staticmethod
+    def _rows_told_while_waiting(step: Step, played: list[int]) -> set[int]:
+        told = (step.rewards != 0) | step.terminated | step.truncated
+        return set(np.flatnonzero(told).tolist()) - set(played)
+
+    def _add_to_last_move(self, notes: list[_Note], row: int, step: Step) -> None:
+        """In a turn-based game, a move gets what happens to its seat until that moves again."""
+        agent = row % self._envs.description.agents
+        for index in reversed(range(len(notes))):
+            if (note := notes[index]).agent == agent:
+                notes[index] = note._replace(
+                    reward=note.reward + step.rewards[row],
+                    terminated=step.terminated[row],
+                    truncated=step.truncated[row],
+                )
+                return
+
+    def _with_notes(self, episode: Episode) -> Episode:
+        notes = self._notes.pop(episode.number)
+        if self._seats is not None:
+            notes = [note for note in notes if note.agent == self._seats[episode.number]]
+        if not notes:  # the game ended before the policy's first move
+            return episode
+        infos = [note.info for note in notes]
+        # A number counts as 0 in a step that lacks it. One that no step has is left out.
+        totals = {
+            name: math.fsum(values)
+            for name in self._wanted.costs
+            if (values := [info[name] for info in infos if name in info])
+        }
+        agents = len({note.agent for note in notes})
+        return episode._replace(
+            step_means={name: total / len(notes) for name, total in totals.items()},
+            sums={name: total / agents for name, total in totals.items()},
+            steps=self._table(notes) if self._leaves else {},
+        )
+
+    def _table(self, notes: list[_Note]) -> Arrays:
+        agents, times, rewards, terminated, truncated, infos, arrays, sets = zip(
+            *notes, strict=True
+        )
+        table: dict[str, Any] = {columns.AGENT: agents} if self._envs.description.agents > 1 else {}
+        table[columns.STEP] = np.subtract(times, times[0])
+        for each, rows in zip(self._sequences, zip(*sets, strict=True), strict=True):
+            table |= as_columns(each, rows)
+        for leaf, values in zip(self._leaves, zip(*arrays, strict=True), strict=True):
+            table.update(
+                zip(columns.columns_of(leaf), np.reshape(values, (len(notes), -1)).T, strict=True)
+            )
+        table |= {
+            columns.REWARD: rewards,
+            columns.TERMINATED: terminated,
+            columns.TRUNCATED: truncated,
+        }
+        for name in dict.fromkeys(name for info in infos for name in info):
+            table[columns.INFO_PREFIX + name] = [str(info.get(name, "")) for info in infos]
+        return {name: np.asarray(column) for name, column in table.items()}

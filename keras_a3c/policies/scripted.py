@@ -1,0 +1,98 @@
+"""Plays the user's rule, which takes one observation and returns one action, as a policy."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from keras_a3c.envs.policies import INFO
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.given_numbers import MisfitError, as_leaf
+from keras_a3c.envs.spaces.leaves import MASK_KEY, Arrays, Leaf, map_structure
+from keras_a3c.errors import ConfigError, UserCodeError
+from keras_a3c.user_code import exits_as_errors, one_line
+
+
+def extra_parameters(rule: Callable[..., Any]) -> set[str]:
+    """Returns which of `action_mask` and `info` a rule asks for."""
+    try:
+        parameters = inspect.signature(rule.__call__ if inspect.isclass(rule) else rule).parameters
+    except ValueError:  # compiled code may have no signature
+        return set()
+    return parameters.keys() & {MASK_KEY, INFO}
+
+
+class RulePolicy:
+    """A `BatchPolicy` that calls a rule for each row. A row's state is the object that it calls.
+
+    It needs the environment's own observations, from a batch with no preprocessor.
+    """
+
+    def __init__(self, name: str, rule: Callable[..., Any], env_spaces: EnvSpaces) -> None:
+        self._name, self._rule, self._spaces = name, rule, env_spaces
+        self._extras = extra_parameters(rule)
+        self._sequences = {each.path: each for each in env_spaces.sequences}
+        self._leaves = {
+            x.path: x for x in env_spaces.observations if x is not env_spaces.given_mask
+        }
+
+    def __call__(
+        self, observations: Arrays, states: list[Any], generators: list[np.random.Generator]
+    ) -> tuple[Arrays, list[Any]]:
+        allowed = self._spaces.allowed(observations) if self._spaces.masks else None
+        try:
+            with exits_as_errors():
+                rules = [self._for_new_episode() if state is None else state for state in states]
+                answers = [
+                    self._ask(rule, observations, allowed, row) for row, rule in enumerate(rules)
+                ]
+        except Exception as error:
+            raise UserCodeError(f"The rule {self._name} failed: {one_line(error)}") from error
+        actions = {leaf.name: self._checked(leaf, answers) for leaf in self._spaces.actions}
+        if (rows := self._spaces.forbidden_rows(observations, actions)).size:
+            ignores_mask = self._spaces.masks and MASK_KEY not in self._extras
+            raise ConfigError(
+                f"The rule {self._name} returned {answers[rows[0]]}, which "
+                f"{self._spaces.why_forbidden}."
+                + (f" Give it a parameter {MASK_KEY}." if ignores_mask else "")
+            )
+        return actions, rules
+
+    def _for_new_episode(self) -> Any:
+        """An object may remember things, so each episode gets a new one, or a copy.
+
+        Copying a method copies its object too, and a plain function is its own copy.
+        """
+        return self._rule() if inspect.isclass(self._rule) else copy.deepcopy(self._rule)
+
+    def _ask(self, rule: Any, observations: Arrays, allowed: np.ndarray | None, row: int) -> Any:
+        def entry(path: Any, space: spaces.Space) -> Any:
+            if row_set := self._sequences.get(path):
+                return row_set.as_observed(row_set.unpadded(observations, row))
+            value = observations[self._leaves[path].name][row, ...]
+            return int(value) if isinstance(space, spaces.Discrete) else value
+
+        extras = {MASK_KEY: None if allowed is None else allowed[row].copy()}
+        extras[INFO] = observations[INFO][row]
+        observation = map_structure(entry, self._spaces.observation_space)
+        action = rule(observation, **{name: extras[name] for name in self._extras})
+        return copy.deepcopy(action)  # a rule may return the same array each time
+
+    def _checked(self, leaf: Leaf, answers: list[Any]) -> np.ndarray:
+        numbers = np.empty((len(answers), leaf.size))
+        for row, answer in enumerate(answers):
+            try:
+                part = np.asarray(leaf.pick(answer))
+                numbers[row] = part.astype(float, casting="same_kind").reshape(leaf.size)
+            except (LookupError, TypeError, ValueError):
+                raise ConfigError(
+                    f"The rule {self._name} returned {answer!r:.100}, which is not an action of "
+                    f"{self._spaces.action_space}."
+                ) from None
+        try:
+            return as_leaf(leaf, numbers, keeps_bounds=True)
+        except MisfitError as error:
+            raise ConfigError(f"The rule {self._name} set {leaf.name} to {error}.") from None

@@ -1,0 +1,89 @@
+"""Finds the policy that a name stands for: a rule, `random`, or a stored policy."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from keras_a3c.envs.policies import BatchPolicy
+from keras_a3c.envs.random_policy import RandomPolicy
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.leaves import MASK_KEY
+from keras_a3c.envs.spaces.space_json import same_interface
+from keras_a3c.errors import ConfigError
+from keras_a3c.policies.network import network_policy
+from keras_a3c.policies.scripted import RulePolicy, extra_parameters
+from keras_a3c.serving.loading import StoredPolicy, open_policy
+from keras_a3c.serving.policy import Stepper
+from keras_a3c.settings.parsers import parse_flag
+from keras_a3c.settings.policy_names import HUMAN, RANDOM, RuleName, is_rule, policy_name
+from keras_a3c.user_code import import_callable, is_reference
+
+
+@dataclasses.dataclass(frozen=True)
+class PolicySource:
+    """A policy that has been found but not loaded, and that can be sent to another process.
+
+    With neither `rule` nor `stored`, it is random play.
+
+    Attributes:
+        greedy: whether a stored policy takes its most likely action.
+    """
+
+    name: str
+    rule: Callable[..., Any] | None = None
+    stored: StoredPolicy | None = None
+    greedy: bool = True
+
+    @property
+    def needs_mask(self) -> bool:
+        """Whether it has to be given a mask from outside the observation."""
+        if self.stored:
+            return self.stored.info.spaces.given_mask is not None
+        return self.rule is not None and MASK_KEY in extra_parameters(self.rule)
+
+    def check_fits(self, env_name: str, found: EnvSpaces) -> None:
+        if self.stored and not same_interface(found, trained := self.stored.info.spaces):
+            raise ConfigError(
+                f"{env_name} has {found}, but the policy {self.name} needs {trained}."
+            )
+        picked = self.stored.info.spaces.picked if self.stored else None
+        if (
+            picked
+            and picked.is_sequence
+            and not (
+                found.picked
+                and (found.picked.name, found.picked.capacity) == (picked.name, picked.capacity)
+            )
+        ):
+            raise ConfigError(
+                f"The policy {self.name} needs --pick_from={picked.name} and "
+                f"--max_set_size={picked.capacity}, which give its choices their meaning."
+            )
+
+    def load(self, env_spaces: EnvSpaces) -> BatchPolicy:
+        """Returns a policy for unprocessed observations. A stored one imports TensorFlow."""
+        if self.stored:
+            stepper = Stepper(self.stored.load_step(), self.stored.info.spaces)
+            return network_policy(stepper, greedy=self.greedy)
+        if self.rule is None:
+            return RandomPolicy(env_spaces)
+        return RulePolicy(self.name, self.rule, env_spaces)
+
+
+def find_policy(flag: str, value: Any, checkpoint: str = "best", *, trust: bool) -> PolicySource:
+    """`flag` is only used in messages."""
+    name = parse_flag(flag, policy_name, value)
+    if isinstance(name, RuleName):
+        return PolicySource(
+            name if is_reference(name) else getattr(name.rule, "__name__", name), name.rule
+        )
+    if is_reference(name):
+        return PolicySource(name, import_callable(flag, name))
+    if is_rule(name):
+        raise ConfigError(f"This run's {flag} was a rule that cannot be imported. Pass it again.")
+    if name == RANDOM:
+        return PolicySource("random play")
+    if name == HUMAN:
+        raise ConfigError(f"A person can only be the --opponent of `play`, and not --{flag} here.")
+    stored = open_policy(name, checkpoint, trust=trust)
+    return PolicySource(name, stored=stored, greedy=stored.info.greedy)

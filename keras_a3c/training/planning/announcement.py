@@ -1,0 +1,43 @@
+"""The summary that a run prints as it starts."""
+
+from pathlib import Path
+
+from keras_a3c.console import say
+from keras_a3c.envs.spaces.reading import describe_reading
+from keras_a3c.model.architecture import Architecture
+from keras_a3c.settings.parsers import to_text
+from keras_a3c.settings.variants import TORSOS
+from keras_a3c.training.planning.plan import Plan
+
+
+def announce(plan: Plan, run_dir: Path) -> None:
+    """Prints what is trained, how observations are read, the model, and the main settings."""
+    config, name = plan.config, plan.env_factory.name
+    heading = f"Resuming {name} at step {plan.first_step:,}" if plan.resumed else f"Training {name}"
+    say(f"{heading} with {config.algorithm} in {run_dir}")
+    readings = describe_reading(plan.preprocessor, config.torso in TORSOS, plan.findings.set_sizes)
+    for entry, reading in readings.items():
+        say(f"  {entry}: {reading}")
+    layers = [f"the torso {config.torso}"]
+    if config.torso in TORSOS:
+        layers = [f"convolutions of {to_text(config.conv_filters)}"] if plan.kind.images else []
+        if plan.kind.set_names:
+            layers.append(f"layers of {Architecture.of(config).row_units} that the rows share")
+        layers += [f"dense layers of {to_text(config.hidden_units)}"] if config.hidden_units else []
+    layers.append(f"{config.core} of {config.lstm_units}" if config.lstm_units else "no memory")
+    say(f"  model: {'; '.join(layers)}")
+    length = f"{config.num_timesteps:,} steps" if config.num_timesteps else "until it has learned"
+    say(
+        f"  training: {length}; {config.num_runners} x "
+        f"{config.envs_per_runner} environments (runners x copies); learning rate "
+        f"{config.learning_rate:g}; gamma {config.gamma:g}. config.flags has every setting"
+    )
+    if log := plan.guides.log:
+        size = f"{len(log.first):,} steps in {log.first.sum():,} episodes"
+        say(f"  imitating: {config.imitate}, with {size}")
+    elif config.imitate:
+        say(f"  imitating: {config.imitate}")
+    if opponent := plan.guides.opponent:
+        say(f"  self-play in all {plan.kind.agents} seats, scored against {opponent.name}")
+    for note in plan.fit_notes:
+        say(f"  {note}")

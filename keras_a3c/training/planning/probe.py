@@ -1,0 +1,155 @@
+"""Opens a run's environment before the run starts, to describe it and to play it at random.
+
+Unless the environment comes with Gymnasium or ale-py, it is played in a child process, because a
+native simulator may crash the process that it runs in.
+"""
+
+import contextlib
+import functools
+import math
+from collections.abc import Iterator
+
+from keras_a3c.envs.batches.interface import BatchSpec, Description, EnvBatch
+from keras_a3c.envs.batches.kinds import open_first_batch
+from keras_a3c.envs.checks import probe as check
+from keras_a3c.envs.checks.probe import ProbeBudget, ProbeResult
+from keras_a3c.envs.checks.rendering import rendering_faults
+from keras_a3c.envs.factory import EnvFactory
+from keras_a3c.envs.video import Window
+from keras_a3c.errors import ConfigError
+from keras_a3c.isolation import Conversation, Crashed, isolated
+from keras_a3c.seeds import Stream, derive_seeds, seeded_globals
+from keras_a3c.settings.config import Config
+from keras_a3c.settings.limits import limits_of
+from keras_a3c.settings.resolved import ResolvedConfig
+
+_SYNCHRONOUS_GAME_STEPS = 500
+
+
+class Probe:
+    """Makes one copy of the environment as the first runner will, and keeps it open until `close`.
+
+    Args:
+        effort: the limits of random play. With None, the environment is only described.
+        shown: whether to render the environment if `--display` or `--monitor` is set.
+
+    Attributes:
+        description: the environment's spaces and other properties.
+    """
+
+    def __init__(
+        self,
+        factory: EnvFactory,
+        config: Config | ResolvedConfig,
+        effort: ProbeBudget | None,
+        *,
+        shown: bool = False,
+    ) -> None:
+        if shown and config.display:
+            if config.runtime == "ray":
+                raise ConfigError("--display needs --runtime=local. On a cluster, use --monitor.")
+            Window(factory.name).close()  # raises if there is no display
+        self._name, self._is_built_in, self._effort = factory.name, factory.is_built_in, effort
+        self._findings = ProbeResult()
+        effort = effort and effort._replace(costs=tuple(limits_of(config)))
+        render = shown and (config.display or config.monitor)
+        [seed] = derive_seeds(config.seed, Stream.CHECK, 1)
+        survey = functools.partial(
+            _survey, factory, render, seed, effort, config.runner_timeout, config.synchronous
+        )
+        self._survey = (
+            isolated(survey, config.runner_timeout)
+            if effort and not factory.is_built_in
+            else survey()
+        )
+        try:
+            self.description: Description = next(self._survey)
+        except Crashed as crash:
+            raise ConfigError(f"Cannot make {factory.name}: its process {crash}.") from None
+
+    def play(self) -> ProbeResult:
+        """Plays at random, and returns what that has shown."""
+        if self._effort is not None:
+            with self._reporting_crash():
+                while findings := next(self._survey):
+                    self._findings = findings
+        return self._findings
+
+    def check_two_copies(self) -> None:
+        """After `play`, checks that two copies can share a process. It may add to the warnings."""
+        if self._effort and not self._is_built_in and check.FAILURE not in self._findings.warnings:
+            advice = f" That was with two copies. If they cannot share one: {check.ONE_COPY}"
+            with self._reporting_crash(advice):
+                next(self._survey, None)
+
+    @contextlib.contextmanager
+    def _reporting_crash(self, advice: str = "") -> Iterator[None]:
+        """Turns a crash into an error if it came early, and otherwise into a warning."""
+        assert self._effort is not None
+        try:
+            yield
+        except Crashed as crash:
+            failure = (
+                f"{self._name} failed after at least {self._findings.steps:,} steps of random "
+                f"play: its process {crash}.{advice}"
+            )
+            if self._findings.steps < self._effort.fatal_steps:
+                raise ConfigError(failure) from None
+            self._findings.warnings[check.FAILURE] = failure
+
+    def close(self) -> None:
+        self._survey.close()
+
+
+def rendering_warnings(factory: EnvFactory, timeout: float | None) -> list[str]:
+    """Tries to render the environment in a child process, and returns a warning for each fault."""
+    if factory.is_built_in:  # these are known to render, and trying might need a display
+        return []
+    try:
+        with contextlib.closing(isolated(functools.partial(_rendering, factory), timeout)) as child:
+            return list(next(child))
+    except Crashed as crash:
+        return [f"Rendering failed: its process {crash}."]
+
+
+def _rendering(factory: EnvFactory) -> Conversation:
+    yield rendering_faults(factory)
+
+
+def _survey(
+    factory: EnvFactory,
+    render: bool,
+    seed: int,
+    effort: ProbeBudget | None,
+    timeout: float | None,
+    synchronous: bool,
+) -> Conversation:
+    """The generator that does a survey's work, possibly in a child process.
+
+    It first yields the environment's description, then the findings so far from time to time, and
+    None when random play is over. If it is resumed after that, it tries two copies side by side.
+    """
+    with _opened(BatchSpec(factory, render=render), seed) as envs:
+        yield envs.description
+        assert effort is not None
+        if synchronous and envs.description.agents > 1:  # a game's settings follow from this play
+            effort = effort._replace(steps=_SYNCHRONOUS_GAME_STEPS, seconds=math.inf)
+        yield from check.play_at_random(envs, seed, effort, timeout, ProbeResult())
+    yield None
+    with contextlib.ExitStack() as cleanup:
+        try:
+            envs = cleanup.enter_context(_opened(BatchSpec(factory, size=2), seed))
+        except ConfigError as error:
+            message = f"{str(error).rstrip('.')}. That was for two copies at once."
+            raise type(error)(f"{message} {check.ONE_COPY}") from error.__cause__
+        check.check_copies_are_independent(envs, seed, timeout)
+
+
+@contextlib.contextmanager
+def _opened(spec: BatchSpec, seed: int) -> Iterator[EnvBatch]:
+    """Opens a batch, and later restores the global generators and the working directory.
+
+    A simulator may change either.
+    """
+    with contextlib.chdir("."), seeded_globals(seed), open_first_batch(spec) as envs:
+        yield envs

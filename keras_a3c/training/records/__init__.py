@@ -1,0 +1,1 @@
+"""What a run records as it goes: CSV files, TensorBoard and callbacks."""

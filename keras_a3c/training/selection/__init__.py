@@ -1,0 +1,1 @@
+"""Evaluates a run's policies, chooses the best, and tests it."""

@@ -1,0 +1,268 @@
+"""Chooses a run's best policy, and then tests it on episodes that had no part in the choice.
+
+Every candidate plays the same fixed episodes, and is compared with the incumbent episode by
+episode. The incumbent is the policy with the strongest results so far. The best policy, which is
+the one that gets saved, is the latest one that is not clearly worse than the incumbent. If each
+candidate were compared with the best policy instead, a run that got worse in steps too small to
+detect would replace its best policy at every step. Under limits, scores count only between policies
+that keep them.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+
+from keras_a3c.envs.batches.episode_tracker import Episode
+from keras_a3c.envs.checks.early_endings import discounted_returns, leads_only_by_crashing
+from keras_a3c.estimates import Estimate, paired_difference
+from keras_a3c.evaluation.limits import excesses
+from keras_a3c.evaluation.repeats import period_of
+from keras_a3c.runtime.interface import Weights
+from keras_a3c.seeds import Stream
+from keras_a3c.settings.limits import limits_of
+from keras_a3c.settings.resolved import ResolvedConfig
+from keras_a3c.training.selection.league import Rating
+from keras_a3c.training.selection.requests import Budget, EvaluationRequest, Procedure, next_total
+
+# The minimum numbers of episodes, which are played whatever they cost.
+_FIRST_ROUND, _FULL_EVALUATION, _MIN_TEST = 4, 10, 5
+# A comparison ends early below this two-sided p-value. It is small because it is checked after
+# every round.
+_P_SETTLED = 0.005
+# When a comparison has ended, a policy that is behind is rejected up to this two-sided p-value.
+_P_WORSE = 0.2
+# After this many episodes with no difference, two policies count as equal, or a score as constant.
+_MAX_IDENTICAL = 100
+# Sampling replaces greedy actions below this two-sided p-value. While it is ahead, but not yet so
+# clearly, it plays this many episodes whatever they cost.
+_P_SAMPLING, _MIN_SAMPLING_EPISODES = 0.02, 12
+
+
+@dataclasses.dataclass(eq=False)
+class Candidate:
+    """A policy that may become the best.
+
+    Attributes:
+        seconds: how long the run had taken when these weights were current.
+        episodes: the fixed episodes that it has played so far.
+        confirmation: the fresh episodes on which it confirmed `stop_at_score`, if it did.
+        confirmed: the highest `stop_at_score` that both sets of episodes would have reached.
+        rating: in a game, the result of its match against an earlier policy.
+        samples: it samples its actions, in a run that left `greedy` open.
+    """
+
+    weights: Weights
+    seconds: float
+    episodes: list[Episode] = dataclasses.field(default_factory=list)
+    confirmation: list[Episode] = dataclasses.field(default_factory=list)
+    confirmed: float | None = None
+    rating: Rating | None = None
+    samples: bool = False
+
+
+class Selection:
+    """Keeps the incumbent and the best policy. Its procedures compare and test policies.
+
+    Each procedure takes an `allowance`, which is what it may spend. Its first round may cost more.
+
+    Args:
+        best: the stored best policy, if the run has resumed.
+        in_full: whether every evaluation plays at least `_FULL_EVALUATION` episodes.
+        limits_bind: returns whether some limit has been broken in the run so far.
+    """
+
+    def __init__(
+        self,
+        config: ResolvedConfig,
+        best: Candidate | None,
+        *,
+        in_full: bool,
+        limits_bind: Callable[[], bool] = bool,
+    ) -> None:
+        self.best = self._incumbent = best
+        self._target, self._gamma = config.stop_at_score, config.gamma
+        self._limits, self._limits_bind = limits_of(config), limits_bind
+        self._budget = Budget(in_steps=config.synchronous)
+        self._is_adaptive = config.eval_episodes == "auto"
+        given = 0 if config.eval_episodes == "auto" else config.eval_episodes
+        self._first_round = given or (_FULL_EVALUATION if in_full else _FIRST_ROUND)
+        self._full_evaluation = given or _FULL_EVALUATION
+        self._min_test = max(2, given) if given else _MIN_TEST
+
+    @property
+    def score_to_beat(self) -> float:
+        """Roughly the score that a policy needs to become the best."""
+        if not (self._incumbent and self._incumbent.episodes) or self._excess(
+            self._incumbent.episodes
+        ):
+            return -math.inf
+        return Estimate.of_mean(_scores(self._incumbent.episodes)).lower_bound
+
+    @property
+    def unspent(self) -> float:
+        """The part of its allowance that the last procedure did not spend."""
+        return max(0.0, self._budget.left)
+
+    def evaluate(
+        self, candidate: Candidate, allowance: float, test_allowance: float
+    ) -> Procedure[None]:
+        """Makes `candidate` the best, if it is not clearly worse or it confirms `stop_at_score`."""
+        self._budget.left = allowance
+        best, is_not_worse = self.best, (yield from self._is_not_worse(candidate))
+        if best and self._excess(best.episodes) < self._excess(candidate.episodes):
+            # More episodes may have shown that the incumbent breaks a limit after all.
+            self._incumbent = min(
+                self._incumbent or best, best, key=lambda c: self._excess(c.episodes)
+            )
+        elif is_not_worse:
+            self.best = candidate
+        fixed_low = yield from self._try_target(candidate, Stream.EVALUATION, candidate.episodes)
+        if fixed_low is None:
+            return
+        self._budget.left, fresh = test_allowance, list[Episode]()
+        fresh_low = yield from self._try_target(candidate, Stream.CONFIRMATION, fresh)
+        if fresh_low is not None:
+            candidate.confirmation, candidate.confirmed = fresh, min(fixed_low, fresh_low)
+            self.best = candidate
+
+    def reconsider(self, allowance: float) -> Procedure[None]:
+        """Makes the incumbent the best policy, if more episodes show that it is clearly better."""
+        self._budget.left = allowance
+        if self.best and not (yield from self._is_not_worse(self.best)):
+            self.best = self._incumbent
+
+    def try_sampling(self, sampling: Candidate, allowance: float) -> Procedure[None]:
+        """Makes a candidate that samples the best policy, if it is clearly better than that."""
+        assert self.best is not None
+        budget, best = self._budget, self.best
+        if best.samples:
+            yield from self.evaluate(sampling, allowance, allowance)
+            return
+        budget.left = allowance
+        total: int | None = self._first_round
+        while total:
+            gap = yield from self._compare(sampling, best, total)
+            own, bests = self._excess(sampling.episodes), self._excess(best.episodes)
+            if (not bests and gap.upper_bound <= 0) or self._is_settled(gap):
+                break
+            affordable = budget.affordable_episodes() // 2
+            if gap.lower_bound > 0:
+                affordable = max(affordable, _MIN_SAMPLING_EPISODES - total)
+            total = next_total(total, affordable)
+        if not own and (bests or (gap.value > 0 and gap.p_value < _P_SAMPLING)):
+            self.best = self._incumbent = sampling
+
+    def test(self, allowance: float) -> Procedure[list[Episode]]:
+        """Plays the best policy's test, and returns the episodes that give the run's score.
+
+        The episodes that confirmed `stop_at_score` will not do, because they had to reach it.
+        """
+        assert self.best is not None
+        budget, best, episodes = self._budget, self.best, list[Episode]()
+        budget.left = allowance
+        fewest = max(self._min_test, len(best.confirmation))
+        total: int | None = max(fewest, min(budget.affordable_episodes() // 2, 50))
+        while total:
+            yield from budget.play(best.weights, Stream.TEST, episodes, total, samples=best.samples)
+            is_constant = total >= _MAX_IDENTICAL and len(set(_scores(episodes))) == 1
+            if is_constant or period_of(episodes):
+                break
+            total = next_total(total, budget.affordable_episodes())
+        return episodes
+
+    def play_baseline(self, test: list[Episode]) -> Procedure[list[Episode]]:
+        """Returns the baseline's episodes on the seeds and data of `test`, or none if it failed."""
+        assert self.best is not None
+        task = EvaluationRequest(Stream.TEST, 0, len(test), test[0].position or 0, of_baseline=True)
+        return (yield self.best.weights._replace(task=task)).episodes
+
+    def _compare(self, candidate: Candidate, other: Candidate, total: int) -> Procedure[Estimate]:
+        """Has both play `total` fixed episodes, and returns by how much `candidate` is ahead.
+
+        That is in score, unless one of them leads only by crashing sooner.
+        """
+        for each in (candidate, other):
+            yield from self._budget.play(
+                each.weights, Stream.EVALUATION, each.episodes, total, samples=each.samples
+            )
+        sides = candidate.episodes, other.episodes[:total]
+        if any(leads_only_by_crashing(a, b, self._gamma) for a, b in (sides, sides[::-1])):
+            return paired_difference(*(discounted_returns(side, self._gamma) for side in sides))
+        return paired_difference(*map(_scores, sides))
+
+    def _excess(self, episodes: Sequence[Episode]) -> float:
+        """Returns the sum of the shares by which the limits may be broken.
+
+        Each has a standard error added, because the policies that score highest are those that are
+        just over a limit, and some of them look just under it.
+        """
+        estimates = excesses(episodes, self._limits) if episodes else []
+        return sum(max(0.0, round(each.upper_bound, 9)) for each in estimates)
+
+    def _is_not_worse(self, candidate: Candidate) -> Procedure[bool]:
+        """Compares `candidate` with the incumbent, and returns False only if it is clearly worse.
+
+        A candidate that is ahead by at least one standard error becomes the incumbent.
+        """
+        budget, incumbent = self._budget, self._incumbent or candidate
+        total: int | None = max(self._first_round, len(candidate.episodes))
+        while total:
+            gap = yield from self._compare(candidate, incumbent, total)
+            deciding = excesses(candidate.episodes, self._limits) if self._limits_bind() else []
+            deciding += [] if incumbent is candidate else [gap]
+            if all(map(self._is_settled, deciding)):
+                break
+            # An episode that the incumbent has not played costs double, as both have to play it.
+            affordable, known = budget.affordable_episodes(), len(incumbent.episodes) - total
+            total = next_total(total, min(affordable, (affordable + known) // 2))
+        own, incumbents = self._excess(candidate.episodes), self._excess(incumbent.episodes)
+        if own or incumbents:
+            self._incumbent = candidate if own <= incumbents else incumbent
+            return own <= incumbents
+        if gap.lower_bound >= 0:
+            self._incumbent = candidate
+        if len(candidate.episodes) < _FIRST_ROUND:  # too few for a t-test to reject anything
+            return gap.upper_bound >= 0
+        return gap.value >= 0 or gap.p_value > _P_WORSE
+
+    def _try_target(
+        self, candidate: Candidate, stream: Stream, episodes: list[Episode]
+    ) -> Procedure[float | None]:
+        """Extends `episodes` to find out whether the candidate reaches `stop_at_score`.
+
+        Returns the mean minus its standard error if that reaches the target, and otherwise None.
+        """
+        if (target := self._target) is None:
+            return None
+        if episodes and Estimate.of_mean(_scores(episodes)).upper_bound < target:
+            return None
+        total: int | None = max(self._full_evaluation, len(episodes))
+        while total:
+            yield from self._budget.play(
+                candidate.weights,
+                stream,
+                episodes,
+                total,
+                may_end_run=True,
+                samples=candidate.samples,
+            )
+            mean = Estimate.of_mean(_scores(episodes))
+            margin = mean._replace(value=mean.value - target)
+            if mean.upper_bound < target or self._is_settled(margin):
+                break
+            total = next_total(total, self._budget.affordable_episodes())
+        return (
+            mean.lower_bound if mean.lower_bound >= target and not self._excess(episodes) else None
+        )
+
+    def _is_settled(self, difference: Estimate) -> bool:
+        """Whether to stop playing more episodes to find the sign of `difference`."""
+        if not self._is_adaptive:
+            return True
+        if not (difference.value or difference.standard_error):
+            return difference.degrees_of_freedom + 1 >= _MAX_IDENTICAL
+        return difference.p_value < _P_SETTLED
+
+
+def _scores(episodes: Sequence[Episode]) -> list[float]:
+    return [episode.score for episode in episodes]

@@ -1,0 +1,172 @@
+"""The evaluator: the worker process that plays the rounds which the trainer requests."""
+
+import contextlib
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from keras_a3c.envs.batches.episode_tracker import Episode
+from keras_a3c.envs.batches.interface import BatchSpec
+from keras_a3c.envs.batches.kinds import open_batch
+from keras_a3c.envs.checks.repeatability import SEEDS_TO_REPLAY
+from keras_a3c.envs.factory import EnvFactory
+from keras_a3c.envs.policies import BatchPolicy, Opposition
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.preprocessing import Preprocessor
+from keras_a3c.evaluation.episodes import copies_to_evaluate
+from keras_a3c.evaluation.openings import with_random_opening
+from keras_a3c.evaluation.player import EpisodePlayer
+from keras_a3c.evaluation.step_recorder import Wanted
+from keras_a3c.model.architecture import Architecture
+from keras_a3c.model.network import build_network
+from keras_a3c.model.weights import weights_loader
+from keras_a3c.policies.network import network_policy
+from keras_a3c.policies.source import PolicySource
+from keras_a3c.runtime.interface import HeartbeatCounter, Weights
+from keras_a3c.seeds import Stream, derive_seeds, seeded_globals
+from keras_a3c.serving.graph import step_function
+from keras_a3c.serving.policy import Stepper
+from keras_a3c.settings.limits import limits_of
+from keras_a3c.settings.resolved import ResolvedConfig
+from keras_a3c.training.selection.requests import EvaluationResult
+
+
+class Evaluator:
+    """Has its own network and environments, and plays one round for each call of `run`.
+
+    Args:
+        index: 0 for the run's first evaluator. The others only take shares of long rounds.
+        generation: how many evaluators with this index have failed and been replaced.
+    """
+
+    def __init__(
+        self,
+        heartbeat: HeartbeatCounter,
+        cleanup: contextlib.ExitStack,
+        *,
+        config: ResolvedConfig,
+        env_factory: EnvFactory,
+        preprocessor: Preprocessor,
+        index: int = 0,
+        generation: int,
+        baseline: PolicySource | None = None,
+        opponent: PolicySource | None = None,
+    ) -> None:
+        self._baseline = baseline
+        self._config, self._index, self._generation = config, index, generation
+        episode_count = () if config.eval_episodes == "auto" else (config.eval_episodes,)
+        spec = BatchSpec(
+            env_factory,
+            copies_to_evaluate(config.envs_per_runner, *episode_count),
+            None if opponent else preprocessor,  # an opponent needs the game's own observations
+            heartbeat=heartbeat,
+            first_index=config.num_runners * config.envs_per_runner,
+        )
+        [seed] = self._seeds(Stream.EVALUATION, 1)
+        with seeded_globals(seed):
+            self._player = EpisodePlayer(open_batch(spec), seed, Wanted(tuple(limits_of(config))))
+        cleanup.callback(self._player.close)
+        in_graph = preprocessor if opponent else None
+        self._load, stepper = _loadable_stepper(config, preprocessor.spaces, in_graph)
+        is_greedy = config.greedy is not False
+        self._policy = network_policy(stepper, greedy=is_greedy)
+        self._sampling_policy = network_policy(stepper, greedy=False)
+        self._opponent = opponent.load(preprocessor.env_spaces) if opponent else None
+        if opponent:
+            self._load_earlier, earlier = _loadable_stepper(config, preprocessor.spaces, in_graph)
+            self._matched = [
+                with_random_opening(each, preprocessor.env_spaces) if is_greedy else each
+                for each in (self._policy, network_policy(earlier, greedy=is_greedy))
+            ]
+        self._has_probed = index > 0  # rounds are shared only if their order does not matter
+
+    def run(self, weights: Weights) -> EvaluationResult:
+        """Plays this evaluator's share of the request in `weights.task`, with those weights."""
+        if self._index >= weights.task.evaluators:
+            return EvaluationResult([], 0.0, 0.0)
+        if weights.task.of_baseline:
+            return self._run_baseline(weights)
+        if weights.task.stream == Stream.MATCHES:
+            return self._run_match(weights)
+        self._load(weights.vector)
+        policy = self._sampling_policy if weights.task.samples else self._policy
+        return self._run_round(weights, policy)
+
+    def _run_match(self, weights: Weights) -> EvaluationResult:
+        """Plays the vector's first half against its second, in every seat with each seed."""
+        own, earlier = np.split(weights.vector, 2)
+        self._load(own)
+        self._load_earlier(earlier)
+        task, seats = weights.task, self._player.envs.description.agents
+        started = time.monotonic(), time.process_time()
+        seeds = self._seeds(Stream.MATCHES, task.end // seats, weights.step)
+        numbers = range(task.first + self._index, task.end, task.evaluators)
+        return self._result(
+            started, self._play(np.repeat(seeds, seats).tolist(), numbers, *self._matched)
+        )
+
+    def _run_baseline(self, weights: Weights) -> EvaluationResult:
+        """This is a run's last round, so the batch need not suit the network again."""
+        assert self._baseline is not None
+        self._player.drop_preprocessor()
+        return self._run_round(weights, self._baseline.load(self._player.envs.description.spaces))
+
+    def _run_round(self, weights: Weights, policy: BatchPolicy) -> EvaluationResult:
+        task, player = weights.task, self._player
+        if not self._has_probed:
+            player.detect_sequential(policy, self._seeds(Stream.EVALUATION, SEEDS_TO_REPLAY))
+            self._has_probed = True
+        is_fixed, position = task.stream == Stream.EVALUATION, task.start + task.first
+        if player.sequential and not is_fixed and player.position < position:
+            self._seek(position, policy)
+        started = time.monotonic(), time.process_time()
+        if player.sequential and is_fixed:
+            self._seek(position, policy)
+        # Each confirmation has its own seeds, so that repeated attempts are independent.
+        key = [weights.step] if task.stream == Stream.CONFIRMATION else []
+        seeds = self._seeds(task.stream, task.end, *key)
+        numbers = range(task.first + self._index, task.end, task.evaluators)
+        return self._result(started, self._play(seeds, numbers, policy, self._opponent))
+
+    def _result(self, started: tuple[float, float], episodes: list[Episode]) -> EvaluationResult:
+        """`started` is when the round began, on the clock and in this process's CPU time."""
+        seconds, cpu_seconds = time.monotonic() - started[0], time.process_time() - started[1]
+        if not (is_sequential := self._player.sequential):
+            episodes = [episode._replace(position=None) for episode in episodes]
+        return EvaluationResult(sorted(episodes), seconds, cpu_seconds, not is_sequential)
+
+    def _seek(self, position: int, policy: BatchPolicy) -> None:
+        """Moves recorded data to an episode, so that all policies see the same data.
+
+        Earlier episodes are played and not just reset, because the data may advance at each step.
+        """
+        if self._player.position > position:
+            self._player.rewind()
+        numbers = range(self._player.position, position)
+        self._play(self._seeds(Stream.EVALUATION, position), numbers, policy, self._opponent)
+
+    def _play(
+        self, seeds: list[int], numbers: range, policy: BatchPolicy, opponent: BatchPolicy | None
+    ) -> list[Episode]:
+        """Plays the episodes with these `numbers`, of a series that has `seeds`."""
+        opposition = Opposition(opponent, numbers) if opponent else None
+        played = self._player.play(policy, [seeds[number] for number in numbers], opposition)
+        return [episode._replace(number=numbers[episode.number]) for episode in played]
+
+    def _seeds(self, stream: Stream, count: int, *key: int) -> list[int]:
+        """Returns the first `count` seeds of a stream.
+
+        A replacement evaluator gets other seeds, in case an episode is what crashed the last one.
+        """
+        return derive_seeds(self._config.seed, stream, count, self._generation, *key)
+
+
+def _loadable_stepper(
+    config: ResolvedConfig, model_spaces: EnvSpaces, preprocessor: Preprocessor | None
+) -> tuple[Callable[[np.ndarray], object], Stepper]:
+    """Returns a function that loads weights, and their step, which applies any `preprocessor`."""
+    network = build_network(model_spaces, Architecture.of(config), config.seed)
+    observed = preprocessor.env_spaces if preprocessor else network.spaces
+    stepper = Stepper(step_function(network, observed, preprocessor), observed, untraced=True)
+    return weights_loader(network), stepper
