@@ -14,7 +14,7 @@ from keras_a3c.datasets.columns import loosely
 from keras_a3c.errors import ConfigError, nearest
 
 _DELIMITERS = ",;\t|"
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # the first that fits a file is taken
 _MAX_LINES_ABOVE_HEADER = 1000
 _MAX_LINE_BYTES = 2_000_000
 _CELLS_AT_ONCE = 200_000
@@ -174,13 +174,11 @@ def _encoding_of(path: Path) -> str:
         raise ConfigError(
             f"{path} has a line of over {_MAX_LINE_BYTES:,} bytes, which is too long."
         )
-    if (
-        text := charset_normalizer.from_bytes(
-            content, cp_isolation=_ENCODINGS, threshold=np.inf
-        ).best()
-    ) is None:
+    possible = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=np.inf)
+    if not possible:
         raise ConfigError(f"{path} cannot be read as CSV text. Save it as UTF-8.")
-    return text.encoding
+    # The library's own ranking rests on a sample, so it would depend on where a letter stands.
+    return min((each.encoding for each in possible), key=_ENCODINGS.index)
 
 
 def _lines(path: Path, encoding: str) -> Iterator[str]:

@@ -19,7 +19,7 @@ CHEAP, MIDDLING, DEAR = 2e-5, 5e-4, 0.05
 @pytest.fixture
 def plan_for(monkeypatch):
     """Plans a run on four cores, as if a step took `seconds`."""
-    for module in ("training.fitting", "settings.defaults"):
+    for module in ("training.planning.automatic_settings", "settings.defaults"):
         monkeypatch.setattr(f"keras_a3c.{module}.available_cores", lambda: 4)
 
     def plan(seconds, cpu_share=1.0, env_id="CartPole-v1", found=None, slowness=1.0, **settings):
