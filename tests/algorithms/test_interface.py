@@ -53,7 +53,8 @@ def test_only_the_files_that_declare_a_setting_or_inherit_it_name_it():
         for file in (ROOT / "keras_a3c").rglob("*.py")
         if re.search(rf"({names})\b", file.read_text())
     }
-    owners = ("a2c", "policy_gradient", "ppo", "ppo_defaults", "sac", "hindsight")
+    owners = [f"on_policy/{name}" for name in ("a2c", "policy_gradient", "ppo", "ppo_defaults")]
+    owners += ["sac/algorithm", "replay/hindsight"]
     assert naming == {f"algorithms/{name}.py" for name in owners}
 
 
