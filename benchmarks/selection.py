@@ -1,7 +1,7 @@
 """Simulates runs whose policies have known true scores, through the real evaluation and test.
 
 It shows how accurate the reported score is, how good the chosen policy is, and how often
-`--stop_at_score` stops a run. The runs are synchronous, so they count steps and are repeatable.
+`--stop_at_score` stops a run.
 """
 
 import contextlib
@@ -25,7 +25,7 @@ from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.training.selection.best import Tested
 from keras_a3c.training.selection.requests import EvaluationResult
 from keras_a3c.training.selection.scheduler import TrainerHooks, TrainingEvaluation
-from keras_a3c.training.selection.selector import Candidate
+from keras_a3c.training.selection.selector import Candidate, Selector
 
 STEPS, EVALUATIONS = 500_000, 20
 INTERVAL = STEPS // EVALUATIONS
@@ -100,7 +100,9 @@ def evaluation_of(
     hooks = TrainerHooks(record.evaluated.append, record.save_as_best, bool, bool)
     evaluator: Any = InlineEvaluator(run)
     initial = Candidate(Weights(0, 0, np.zeros(1)), 0)
-    return TrainingEvaluation(config, evaluator, record, initial, None, hooks), record
+    return TrainingEvaluation(
+        config, evaluator, record, initial, Selector(config, None), hooks, default_budget=STEPS
+    ), record
 
 
 class Simulated(NamedTuple):
@@ -126,11 +128,9 @@ def simulate(
         )
         scores = scoring(curve(weights.step / STEPS), (shared + own) / np.sqrt(2)).tolist()
         episodes = [Episode(first + n, score, length, False, {}) for n, score in enumerate(scores)]
-        return EvaluationResult(episodes, 0.0, 0.0)
+        return EvaluationResult(episodes)
 
-    config = resolved_config(
-        num_timesteps=STEPS, eval_interval=INTERVAL, synchronous=True, **settings
-    )
+    config = resolved_config(num_timesteps=STEPS, eval_interval=INTERVAL, **settings)
     evaluation, record = evaluation_of(config, run)
     for step in range(INTERVAL, STEPS + 1, INTERVAL):
         if not record.solves:

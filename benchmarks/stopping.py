@@ -1,7 +1,7 @@
 """The rule that ends a run with no given length, on simulated learning curves.
 
 Each curve's true score rises from 0 to 1 at the run's upper bound, so a run gives up 1 minus the
-true score at the step where it last began to cool. What it gains after that is not counted.
+true score at the step where it began to anneal. What it gains after that is not counted.
 """
 
 import argparse
@@ -11,14 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.selection import resolved_config
+from benchmarks.selection import evaluation_of, resolved_config
 from keras_a3c.envs.batches.episode_tracker import Episode
-from keras_a3c.training.course import MAX_AGE, Course
+from keras_a3c.runtime.interface import Weights
+from keras_a3c.training.selection.requests import EvaluationResult
+from keras_a3c.training.stopping import ANNEALING, MAX_BUDGETS, EarlyStopping
 
-USUAL_STEPS, TRAJECTORY_STEPS = 500_000, 2000
-LAST_STEP = MAX_AGE * USUAL_STEPS
+BUDGET, TRAJECTORY_STEPS = 500_000, 2000
+LAST_STEP = MAX_BUDGETS * BUDGET
 TOLERATED_LOSS = 0.05
-_SWING_STEPS = 20_000  # how long a policy's own ups and downs last
 
 # Each maps the steps since learning began, in units of the curve's time scale, to a rising score.
 SHAPES: dict[str, Callable[[float], float]] = {
@@ -49,6 +50,34 @@ class Stopped(NamedTuple):
     delay: float  # its last step, over the step where it had 95% of the gain
 
 
+def stop_on(
+    true_score: Callable[[float], float], seed: int, *, noise: float, swing: float, length: int
+) -> EarlyStopping:
+    """Runs the real evaluation and early stopping on a curve, until the annealing begins.
+
+    Half of an episode's variance comes from its seed. `swing` is each policy's own luck.
+    """
+
+    def run(weights: Weights) -> EvaluationResult:
+        _, first, end, *_ = weights.task
+        shared, own = (
+            np.random.default_rng([seed, key]).normal(size=1 + end) for key in (0, 1 + weights.step)
+        )
+        mean = true_score(weights.step) + swing * own[0]
+        scores = mean + noise * (shared + own)[1 + first :] / np.sqrt(2)
+        return EvaluationResult(
+            [Episode(first + n, x, length, False, {}) for n, x in enumerate(scores.tolist())]
+        )
+
+    (evaluation, record), stopping, step = evaluation_of(resolved_config(), run), EarlyStopping(), 0
+    while not stopping.decide(step, BUDGET, is_patient=False):
+        step += TRAJECTORY_STEPS
+        evaluation.advance(Weights(0, step, np.zeros(1)), 0, [], is_last=False)
+        for each in record.evaluated[-1:]:
+            stopping.add_evaluation(each.weights.step, has_improved=each.has_improved)
+    return stopping
+
+
 def simulate(kind: Kind, seed: int) -> Stopped:
     random = np.random.default_rng(seed)
     flat, scale, noise, swing_size = (np.exp(random.uniform(*np.log(each))) for each in kind)
@@ -57,17 +86,11 @@ def simulate(kind: Kind, seed: int) -> Stopped:
     def true_score(step: float) -> float:
         return shape(max(0, step - flat) / scale) / shape((LAST_STEP - flat) / scale)
 
-    course, step, swing = Course(resolved_config(), USUAL_STEPS), 0, 0.0
-    cooled_at, kept = 0, np.exp(-TRAJECTORY_STEPS / _SWING_STEPS)
-    while not course.reason():
-        cooled_at = cooled_at if course.ending else step
-        step += TRAJECTORY_STEPS
-        swing = kept * swing + np.sqrt(1 - kept**2) * random.normal(0, swing_size)
-        scores = random.normal(true_score(step) + swing, noise, TRAJECTORY_STEPS // length)
-        course.add(step, 0.0, [Episode(0, each, length, False, {}) for each in scores], 0.0)
+    stopping = stop_on(true_score, seed, noise=noise, swing=swing_size, length=length)
+    step = (1 + ANNEALING) * stopping.annealing_from
     steps = np.geomspace(1000, LAST_STEP, 300)
     needed = next(each for each in steps if true_score(each) >= 1 - TOLERATED_LOSS)
-    return Stopped(1 - true_score(cooled_at), step / needed)
+    return Stopped(1 - true_score(stopping.annealing_from), step / needed)
 
 
 def simulate_kinds(seeds: range) -> dict[str, list[Stopped]]:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from keras_a3c.serving.exporting import export
     from keras_a3c.serving.loading import load
     from keras_a3c.serving.policy import Policy
+    from keras_a3c.training.extension import Extension
     from keras_a3c.training.lifecycle import Run
     from keras_a3c.training.run import train
 
@@ -24,6 +25,7 @@ __all__ = [
     "ConfigError",
     "Evaluation",
     "ExportError",
+    "Extension",
     "Policy",
     "Run",
     "TrainingError",
@@ -39,6 +41,7 @@ __version__ = "0.3.0"
 _MODULES = {
     "Evaluation": "evaluation.scores",
     "Policy": "serving.policy",
+    "Extension": "training.extension",
     "Run": "training.lifecycle",
     "evaluate": "evaluation.evaluate",
     "export": "serving.exporting",

@@ -17,7 +17,7 @@ import cloudpickle
 from keras_a3c.alarm import Overdue, seconds_to_start
 from keras_a3c.errors import ConfigError, UserCodeError
 from keras_a3c.machine import has_one_thread
-from keras_a3c.progress import remind
+from keras_a3c.progress_line import remind
 from keras_a3c.user_code import one_line, search_path, user_traceback
 
 # This variable is set in the child, to detect a user's module that starts training on import.

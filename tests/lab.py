@@ -18,7 +18,13 @@ from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.lifecycle import make_learner
 from keras_a3c.training.planning.plan import make_plan
-from keras_a3c.training.trend import TrainingCurves
+
+# PPO's defaults suit a run of some 100,000 steps. These learn more from each of a few thousand.
+FEW_STEPS = {"envs_per_runner": 16, "num_epochs": 4, "num_minibatches": 4, "learning_rate": 0.002}
+
+
+def imitation_of(plan):
+    return next(each for each in plan.extensions if each.name == "imitation")
 
 
 class Lab:
@@ -26,7 +32,7 @@ class Lab:
         """`envs` takes the place of copies of `env_id`."""
         settings = {"num_runners": 1} | ({"envs_per_runner": len(envs)} if envs else {}) | settings
         self.plan = make_plan(Config(env_id=env_id, **settings), None, None, effort)
-        self.curves = TrainingCurves(0)
+        self.scores = []
         self.config = config = self.plan.config
         # As a run that may end early, which waits longest before it compiles.
         limited = dataclasses.replace(config, max_seconds=config.max_seconds or 1e9)
@@ -38,13 +44,13 @@ class Lab:
     @functools.cached_property
     def rollout(self):
         """Made on first use, because tracing its step is most of the cost of a `Lab`."""
-        config, info_names = self.config, self.plan.algorithm.info_columns(self.config)
+        config, info_names = self.config, self.plan.info_names
         batch = self.batch(config.envs_per_runner, envs=self._envs)
         batch.start([1000 * config.seed + row for row in range(batch.spec.size)], endless=True)
         return start_rollout(self.network, batch, config, config.seed, info_names, *self._hooks)
 
     def learn(self, played, step=0):
-        remaining = max(0, 1 - step / (self.config.num_timesteps or self.plan.usual_steps))
+        remaining = max(0, 1 - step / (self.config.num_timesteps or self.plan.default_budget))
         payloads = [self.make_payload(played.steps)]
         return self.learner.update(payloads, [played.moments], step, remaining)
 
@@ -67,10 +73,10 @@ class Lab:
         """Returns itself, or None if `until`, asked `every` so many steps, never held."""
         self.learner.warm_up([self.rollout.play().moments])
         batch = len(self.rollout.envs.first) * self.config.num_local_steps
-        for step in range(batch, self.config.num_timesteps or self.plan.usual_steps, batch):
+        for step in range(batch, self.config.num_timesteps or self.plan.default_budget, batch):
             played = self.rollout.play(warming_up=not self.learner.updates)
             self.learn(played, step)
-            self.curves.add(step, played.episodes)
+            self.scores += [episode.score for episode in played.episodes]
             if until and step % every == 0 and until():
                 return self
         return None if until else self

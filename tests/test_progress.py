@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from keras_a3c import progress
+from keras_a3c import progress_line as progress
 from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.envs.info import Means
 from keras_a3c.runtime.report import Report
@@ -30,13 +30,13 @@ def wait_for(capsys, monkeypatch):
 def test_lines_come_while_the_main_thread_is_busy(wait_for):
     with progress.reminding("compiling"):
         wait_for("Still compiling, after 00:0")
-    with progress.Progress(100, "steps"):
+    with progress.ProgressLine(100, "steps"):
         wait_for("0/100 steps, none in the last")
 
 
 @pytest.mark.parametrize(("total", "count"), [(None, "1,500 steps"), (2000, "1,500/2,000 steps")])
 def test_only_a_known_end_has_a_time_left(wait_for, total, count):
-    with progress.Progress(total, "steps") as shown:
+    with progress.ProgressLine(total, "steps") as shown:
         shown.show(1500, "score 3")
         printed = wait_for("steps/s, score 3")
     assert count in printed and (" left" in printed) == bool(total)

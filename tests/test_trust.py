@@ -30,7 +30,7 @@ def strangers_run(cartpole, **settings):
         checkpoint.info, config=dataclasses.replace(checkpoint.info.config, **settings)
     )
     folder.save_checkpoint(
-        dataclasses.replace(checkpoint, info=info, warm_start={"phase": "cloning"})
+        dataclasses.replace(checkpoint, info=info, extensions={"imitation": {"phase": "cloning"}})
     )
     folder.config_file.write_text(format_flags(info.config.as_text()))
     file = shutil.copytree(cartpole[1], folder.export / "1") / "assets.extra/policy.json"

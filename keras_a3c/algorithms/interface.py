@@ -6,6 +6,7 @@ import abc
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+from keras_a3c.algorithms.hooks import Restraint, UpdateHooks
 from keras_a3c.algorithms.optimizer import Metrics, Optimizer
 from keras_a3c.algorithms.replay.memory import Replay
 from keras_a3c.algorithms.steps import Steps, side_by_side
@@ -14,7 +15,6 @@ from keras_a3c.model.backend import tf
 from keras_a3c.settings.algorithm_settings import AlgorithmSettings
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.defaults import Defaults, EnvKind, resolve
-from keras_a3c.settings.limits import limits_of
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.settings.variants import ALGORITHMS
 from keras_a3c.user_code import import_variant
@@ -45,6 +45,7 @@ class Workload(NamedTuple):
             the run resumes.
         relabelling_flag: the name of the flag, if one is on, that makes the algorithm relabel
             goals. The run then checks the environment's `compute_reward`, and calls `use_goals`.
+        sends_steps: False if runners send something else, which `change_steps` cannot change.
     """
 
     trajectories: int
@@ -55,6 +56,7 @@ class Workload(NamedTuple):
     steps_kept: Mapping[str, int] = {}
     fixed_settings: Sequence[str] = ()
     relabelling_flag: str | None = None
+    sends_steps: bool = True
 
 
 class RunnerSide(NamedTuple):
@@ -82,12 +84,9 @@ class Algorithm(abc.ABC):
         info_names: the keys of the environment's `info` that become columns of `steps.info`.
         search_space: what `tune` searches by default.
         replay: the replay memory, if the algorithm has one. Checkpoints include it.
-        with_penalties: takes the costs that have limits off the rewards of steps. `make_batch`
-            applies it to what it returns.
-        takes_constraints: False if `make_batch` cannot do that.
-        policy_is_free: 0 while a warm start holds the policy or pulls it, and else 1.
-        caution: when a warm start lets the policy move, its learning rate is at first this many
-            times lower, and its pull this many times stronger.
+        hooks: a `make_batch` of an algorithm's own has to pass its steps to `change_steps`.
+        caution: how many times lower the learning rate should be at first, if the policy starts
+            out trained and its value does not.
     """
 
     Settings: ClassVar[type[AlgorithmSettings]] = AlgorithmSettings
@@ -98,17 +97,11 @@ class Algorithm(abc.ABC):
         "gamma": {"choices": [0.8, 0.9, 0.95, 0.98, 0.99, 0.995]},
     }
     replay: Replay | None = None
-    takes_constraints: ClassVar[bool] = True
     caution = 1.0
 
     @classmethod
     def defaults(cls, kind: EnvKind) -> Defaults:
-        """Returns defaults that suit `kind`, for general settings or the algorithm's own."""
-        return {}
-
-    @classmethod
-    def with_time_to_spare(cls, kind: EnvKind) -> dict[str, int]:
-        """Returns settings that learn more from each step, for a trainer that would mostly wait."""
+        """Returns literal defaults that suit `kind`, for general settings or the algorithm's."""
         return {}
 
     @classmethod
@@ -117,7 +110,7 @@ class Algorithm(abc.ABC):
         return {}
 
     @classmethod
-    def usual_steps(cls, kind: EnvKind) -> int:
+    def default_budget(cls, kind: EnvKind) -> int:
         """Returns how many steps it takes to learn an ordinary task of this kind.
 
         That is the length of a trial of `tune`, and the time scale of a run with no given length.
@@ -126,8 +119,8 @@ class Algorithm(abc.ABC):
 
     @classmethod
     def info_columns(cls, config: ResolvedConfig) -> tuple[str, ...]:
-        """Returns the names of `steps.info` in a run: `info_names`, and those that have limits."""
-        return tuple(dict.fromkeys([*cls.info_names, *limits_of(config)]))
+        """Returns the numbers of `info` that the algorithm needs under these settings."""
+        return tuple(cls.info_names)
 
     @classmethod
     def workload(cls, config: ResolvedConfig, kind: EnvKind) -> Workload:
@@ -147,11 +140,19 @@ class Algorithm(abc.ABC):
         self.optimizer = Optimizer(
             network.named_weights(), config, network.hidden_kernels(), **optimizer_args
         )
-        self.with_penalties: Callable[[Steps], Steps] = Steps
-        self.policy_is_free = tf.Variable(1.0)
+        self.hooks = UpdateHooks()
 
-    def keep_log(self, log: Steps) -> None:  # noqa: B027 (most algorithms have no use for it)
-        """Receives the steps `[N, ...]` of a log with rewards, which is being imitated."""
+    def attach(self, hooks: UpdateHooks) -> None:
+        """Lets `hooks` change the updates. `Learner` calls it before the first is traced."""
+        self.hooks = hooks
+        self.optimizer.attach(hooks)
+
+    def restrain(self, restraint: Restraint) -> None:
+        """Applies to the updates from now on."""
+        self.optimizer.divide_rate(restraint.rate_divisor)
+
+    def add_offline_steps(self, steps: Steps) -> None:  # noqa: B027 (few can use them)
+        """Receives steps `[N, ...]` with rewards, which no runner has played."""
 
     def use_goals(self, judge: GoalJudge) -> None:
         """Receives the environment's goal rewards, if there is a `Workload.relabelling_flag`."""
@@ -163,7 +164,7 @@ class Algorithm(abc.ABC):
 
     def make_batch(self, payloads: Sequence[Any]) -> Any:
         """Builds `update`'s batch from runners' payloads, in NumPy. None skips the update."""
-        return self.with_penalties(side_by_side(payloads))
+        return self.hooks.change_steps(side_by_side(payloads))
 
     @abc.abstractmethod
     def update(self, batch: Any, remaining: tf.Tensor) -> Metrics:
@@ -187,10 +188,6 @@ def resolve_run(asked: Config, kind: EnvKind) -> tuple[ResolvedConfig, type[Algo
     """Fills in the settings with their algorithm's defaults, and has the algorithm check them."""
     algorithm = find_algorithm(asked.algorithm)
     config = resolve(asked, kind, algorithm.defaults(kind))
-    for bound in () if algorithm.takes_constraints else limits_of(config).values():
-        raise ConfigError(
-            f"--algorithm={config.algorithm} cannot keep {bound.flag}. Use ppo or sac."
-        )
     workload = algorithm.workload(config, kind)
     if workload.steps_kept and kind.takes_turns:
         raise ConfigError(

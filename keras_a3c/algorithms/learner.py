@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from keras_a3c.algorithms.hooks import Restraint, UpdateHooks
 from keras_a3c.algorithms.interface import Algorithm, Workload
 from keras_a3c.console import warn
 from keras_a3c.errors import DivergedError
@@ -28,7 +29,6 @@ class Learner:
         scaler_indices: the indices in `weights` of the observation scalers' weights. They must not
             be averaged, because float32 would round away the precision of their centres.
         needs_warm_up: some normaliser has seen no data yet.
-        holds_inputs: updates leave the observations' normalisers as they are.
     """
 
     weights: np.ndarray
@@ -39,6 +39,7 @@ class Learner:
         workload: Workload,
         device: str = "/CPU:0",
         min_updates: int = 0,
+        hooks: UpdateHooks | None = None,
     ) -> None:
         """Prepares the update, which is traced at its first call.
 
@@ -57,7 +58,8 @@ class Learner:
         self._update_statistics = TracedOnce(self._update_statistics_graph, jit_compile=False)
         self._metric_names: list[str] = []
         self._skipped_in_a_row = 0
-        self.updates, self.holds_inputs = 0, False
+        self.updates, self._restraint = 0, Restraint()
+        algorithm.attach(hooks or UpdateHooks())
         self._scaler_weights, self.scaler_indices = scaler_weights(self.network)
         self._start_fitters({})
         self.read_network()
@@ -86,12 +88,17 @@ class Learner:
         Raises:
             DivergedError: if learning has diverged.
         """
+        if (restraint := self.algorithm.hooks.restraint()) != self._restraint:
+            self.algorithm.restrain(restraint)
+            self._restraint = restraint
         results = []
         for start in range(0, len(payloads), self._payloads_per_update):
             group = slice(start, start + self._payloads_per_update)
             batch = self.algorithm.make_batch(payloads[group])
             summed = self._sum_moments(moments[group])
-            if self.holds_inputs:  # the traced update needs every entry, so they count no samples
+            if (
+                restraint.freezes_inputs
+            ):  # the traced update needs every entry, so they count no samples
                 observed = {name: each for name, each in summed.items() if name != RETURNS}
                 summed |= tf.nest.map_structure(np.zeros_like, observed)
             with tf.device(self._device):
@@ -105,17 +112,13 @@ class Learner:
             results.append(dict(zip(self._metric_names, metrics.numpy().tolist(), strict=True)))
             self._check_skipped(results[-1].get("skipped", 0) > 0, step)
         # The scalers change last, so that the updates scale observations as the runners did.
-        if not self.holds_inputs and self._fit_scalers(moments):
+        if not restraint.freezes_inputs and self._fit_scalers(moments):
             # Only the scalers' weights are read again. Reading all would take milliseconds.
             self.weights = self.weights.copy()
             changed = [np.ravel(weight.numpy()) for weight in self._scaler_weights]
             self.weights[self.scaler_indices] = np.concatenate(changed)
         self._check_weights(step)
         return results
-
-    def put_off_compiling(self, updates: int) -> None:
-        """Leaves that many updates out of the count that leads to XLA's compilation."""
-        self._update.count_calls(-updates)
 
     def arrays(self) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
         """Returns the network's weights, and the rest of the training state, each by name."""

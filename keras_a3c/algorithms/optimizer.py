@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
+from keras_a3c.algorithms.hooks import UpdateHooks
 from keras_a3c.algorithms.muon import orthogonalized
 from keras_a3c.model.backend import tf
 from keras_a3c.settings.resolved import ResolvedConfig
 
 Metrics = dict[str, Any]  # scalar tensors, by name
-Gradients = dict[str, Any]  # tensors, by their weights' names
 
 _BETA_1, _BETA_2 = 0.9, 0.999  # Adam's decay rates
 _RHO = 0.99  # RMSprop's decay rate
@@ -57,8 +57,6 @@ class Optimizer:
 
     Attributes:
         variables: its state, by the names that a checkpoint stores.
-        adjust: changes each gradient before it is clipped. Set it before the first step is traced.
-        rate_share: multiplies the learning rate. It is 1, except during a warm start.
     """
 
     def __init__(
@@ -78,12 +76,18 @@ class Optimizer:
         self._regularizers = [(w.value, w.regularizer) for w in trained.values() if w.regularizer]
         self._constraints = [(w.value, w.constraint) for w in trained.values() if w.constraint]
         self._config, self._hidden_kernels, self._epsilon = config, hidden_kernels, epsilon
-        self.adjust: Callable[[Gradients], Gradients] = dict
-        self.rate_share = tf.Variable(1.0)
+        self._hooks, self._rate_share = UpdateHooks(), tf.Variable(1.0)
         self.variables = {"iterations": tf.Variable(0, dtype=tf.int64)}
         for name, weight in self._weights.items():
             for slot in ("momentum", "square"):
                 self.variables[f"{slot}.{name}"] = tf.Variable(tf.zeros_like(weight))
+
+    def attach(self, hooks: UpdateHooks) -> None:
+        """Lets `hooks` change the gradients. Call it before the first step is traced."""
+        self._hooks = hooks
+
+    def divide_rate(self, divisor: float) -> None:
+        self._rate_share.assign(1 / divisor)
 
     def minimize(self, tape: tf.GradientTape, loss: tf.Tensor, remaining: tf.Tensor) -> Metrics:
         """Differentiates `loss`, and passes the gradient to `apply`."""
@@ -102,14 +106,16 @@ class Optimizer:
                 penalty = tf.add_n([penalize(weight) for weight, penalize in self._regularizers])
             gradients = list(map(tf.add, gradients, gradient_of(self._weights, tape, penalty)))
             metrics["regularization_loss"] = penalty
-        gradients = list(self.adjust(dict(zip(self._weights, gradients, strict=True))).values())
+        gradients = list(
+            self._hooks.change_gradients(dict(zip(self._weights, gradients, strict=True))).values()
+        )
         norm = norm_of(gradients)
         finite = tf.math.is_finite(norm)
         if (limit := self._config.max_grad_norm) is not None:
             scale = limit / tf.maximum(norm, limit)
             gradients = [gradient * scale for gradient in gradients]
         rate = scheduled(self._config.learning_rate, self._config.lr_schedule, remaining)
-        rate *= self.rate_share
+        rate *= self._rate_share
         gradients = [tf.where(finite, gradient, 0.0) for gradient in gradients]
         self._step(dict(zip(self._weights, gradients, strict=True)), tf.where(finite, rate, 0.0))
         for weight, constraint in self._constraints:

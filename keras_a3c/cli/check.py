@@ -37,9 +37,9 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
     with contextlib.redirect_stdout(sys.stderr):  # keep the environment's prints out of the report
         plan = make_plan(config, None, None, ON_REQUEST, trust=trust)
         more_warnings = rendering_warnings(plan.env_factory, plan.config.runner_timeout)
-    if plan.findings.lowest_reward == plan.findings.highest_reward == 0:
+    if plan.probed.lowest_reward == plan.probed.highest_reward == 0:
         more_warnings.append(
-            f"Rewards are rare: there was none in {plan.findings.agent_steps:,} steps of random "
+            f"Rewards are rare: there was none in {plan.probed.agent_steps:,} steps of random "
             "play. An agent learns nothing until it has come upon some."
         )
     for warning in more_warnings:
@@ -52,33 +52,33 @@ def _report(plan: "Plan", more_warnings: list[str]) -> dict[str, Any]:
     """Returns the report as `--json` prints it."""
     from keras_a3c.envs.spaces.reading import describe_reading
 
-    findings, env_spaces = plan.findings, plan.env_spaces
-    lengths = [episode.length for episode in findings.episodes]
-    scores = [episode.score for episode in findings.episodes]
+    probed, env_spaces = plan.probed, plan.env_spaces
+    lengths = [episode.length for episode in probed.episodes]
+    scores = [episode.score for episode in probed.episodes]
     in_observation = env_spaces.masks and not env_spaces.given_mask
     return {
         "env_id": plan.config.env_id,
         "reading": describe_reading(
-            plan.preprocessor, plan.config.torso in TORSOS, findings.set_sizes
+            plan.preprocessor, plan.config.torso in TORSOS, probed.set_sizes
         ),
-        "set_sizes": findings.set_sizes,
+        "set_sizes": probed.set_sizes,
         "ranges": _ranges(plan),
-        "mask": "observation['action_mask']" if in_observation else findings.offered_mask,
+        "mask": "observation['action_mask']" if in_observation else probed.offered_mask,
         "mask_used": bool(env_spaces.masks),
         "agents": plan.kind.agents,
         "takes_turns": plan.kind.takes_turns,
         "opponent": plan.config.opponent,
         "goals": plan.kind.goals,
-        "goal_fault": findings.goal_fault,
-        "steps": findings.agent_steps,
-        "steps_per_second": findings.timing.agent_steps / findings.timing.seconds,
-        "reward_range": [findings.lowest_reward, findings.highest_reward],
+        "goal_fault": probed.goal_fault,
+        "steps": probed.agent_steps,
+        "steps_per_second": probed.timing.agent_steps / probed.timing.seconds,
+        "reward_range": [probed.lowest_reward, probed.highest_reward],
         "episodes": len(scores),
         "length_range": [min(lengths), max(lengths)] if lengths else None,
         "episode_limit": plan.kind.episode_limit,
         "random_score": statistics.fmean(scores) if scores else None,
-        "seed_repeats": findings.seed_repeats,
-        "warnings": [*findings.warnings.values(), *more_warnings],
+        "seed_repeats": probed.seed_repeats,
+        "warnings": [*probed.warnings.values(), *more_warnings],
     }
 
 
@@ -89,7 +89,7 @@ def _ranges(plan: "Plan") -> dict[str, dict[str, float]]:
     return {
         name: dict(zip(typical._fields, map(float, values), strict=True))
         for leaf in plan.env_spaces.read_leaves
-        if (typical := plan.findings.readings.get(leaf.name))
+        if (typical := plan.probed.readings.get(leaf.name))
         for name, *values in zip(number_names(leaf), *typical, strict=True)
     }
 

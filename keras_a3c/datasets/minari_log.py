@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,8 @@ from keras_a3c.envs.spaces.preprocessing import Preprocessor
 from keras_a3c.envs.spaces.validation import FLOAT32_MAX
 from keras_a3c.errors import ConfigError
 from keras_a3c.extras import require
-from keras_a3c.progress import reminding
+from keras_a3c.progress_line import reminding
+from keras_a3c.settings.policy_names import names_path
 from keras_a3c.user_code import one_line
 
 
@@ -35,6 +36,13 @@ def local_data_set(name: str) -> Path | None:
     """Returns the folder of the data set with this id, if Minari has it on this machine."""
     root = Path(os.environ.get("MINARI_DATASETS_PATH") or "~/.minari/datasets").expanduser()
     return root / name if data_folder(root / name) else None
+
+
+def with_data_set_found(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Replaces the id of a Minari data set by its folder, if `imitate` is one and no path."""
+    if names_path("imitate", source := given.get("imitate")) and not os.path.exists(str(source)):
+        return {**given, "imitate": str(local_data_set(str(source)) or source)}
+    return dict(given)
 
 
 def read_minari_log(

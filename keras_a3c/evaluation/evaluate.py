@@ -18,7 +18,7 @@ from keras_a3c.evaluation.environment import Match, find_match, opened
 from keras_a3c.evaluation.repeats import once_each, period_of
 from keras_a3c.evaluation.scores import Evaluation, collect
 from keras_a3c.policies.source import find_policy
-from keras_a3c.progress import Progress
+from keras_a3c.progress_line import ProgressLine
 from keras_a3c.serving.loading import PathLike
 from keras_a3c.storage.atomic import output_file
 
@@ -139,7 +139,7 @@ def _play(match: Match, played: list[Episode], *, record: bool = False) -> int |
         opposition = match.opposition(description)
         if has_probed := bool(description.fixed_copies or match.copies > 1):
             player.detect_sequential(policy, match.seeds)
-        with Progress(len(match.seeds), "episodes") as progress:
+        with ProgressLine(len(match.seeds), "episodes") as progress:
             for episode in player.play(policy, match.seeds, opposition):
                 played.append(episode)
                 progress.show(len(played), f"last score {episode.score:g}")

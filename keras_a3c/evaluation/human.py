@@ -71,12 +71,12 @@ def _rendering_text(match: Match) -> Match:
 
     That text may show the other seats' cards, so it is used only in a game that hides nothing.
     """
-    findings = ProbeResult()
+    probed = ProbeResult()
     with opened(match) as player:
         modes = getattr(player.envs.envs[0], "metadata", {}).get("render_modes", ())
         if _TEXT_MODE in modes and match.factory.takes_render_mode:
-            list(play_at_random(player.envs, 0, BEFORE_TRAINING, None, findings))
-    if not findings.is_open_game:
+            list(play_at_random(player.envs, 0, BEFORE_TRAINING, None, probed))
+    if not probed.is_open_game:
         return match
     kwargs = match.factory.kwargs | {"render_mode": _TEXT_MODE}
     return match._replace(factory=dataclasses.replace(match.factory, kwargs=kwargs))

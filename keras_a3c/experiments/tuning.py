@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_a3c.console import path_argument, say, warn
+from keras_a3c.datasets.minari_log import with_data_set_found
 from keras_a3c.errors import ConfigError, TrainingError
 from keras_a3c.experiments import DEFAULT_TRIALS
 from keras_a3c.experiments.progress import STAGES
@@ -23,7 +24,6 @@ from keras_a3c.storage import atomic
 from keras_a3c.storage.containment import check_contained, unsigned_paths
 from keras_a3c.storage.exports import check_export_name
 from keras_a3c.storage.run_folder import RunFolder
-from keras_a3c.training.planning.guides import with_data_set_found
 from keras_a3c.training.planning.plan import Plan, make_plan
 from keras_a3c.trust import CODE_SETTINGS, check_stored_code
 
@@ -153,7 +153,7 @@ def _plan_baseline(definition: Definition, trust: bool) -> tuple[dict[str, Any],
     current = plan.stored_config.as_text()
     changed = dict(plan.found_settings)  # trials skip the random play that these come from
     if plan.config.num_timesteps is None:  # trials are compared at equal steps
-        changed["num_timesteps"] = plan.usual_steps
+        changed["num_timesteps"] = plan.default_budget
     changed |= {
         name: old for name, old in definition.start.items() if current.get(name, old) != old
     }

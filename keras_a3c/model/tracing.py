@@ -51,7 +51,7 @@ class TracedOnce:
         return results
 
     def count_calls(self, count: int) -> None:
-        """Counts calls towards `xla_after` without making them. A negative count puts XLA off."""
+        """Counts calls towards `xla_after` without making them."""
         self._calls_until_compiled -= count
 
 

@@ -1,7 +1,7 @@
 """The interface that the local and the Ray runtime share.
 
 A runtime starts workers. Each worker holds one job, such as a runner or the evaluator, and runs
-that job on the latest published weights once for each request.
+that job on published weights once for each request.
 """
 
 import dataclasses

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-from keras_a3c.algorithms.steps import Steps
 from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.envs.info import Means
 from keras_a3c.envs.spaces.validation import Warnings
@@ -24,4 +23,4 @@ class Report(NamedTuple):
     warnings: Warnings
     recordings: list[Recording]
     seconds: dict[str, float]  # the runner's time by activity, since the last report
-    lesson: Steps | None = None  # the trajectory with a teacher's actions, if they were asked for
+    extra: Any = None  # what a `RunnerHook` made of the trajectory

@@ -2,25 +2,23 @@
 
 import contextlib
 import time
-from collections.abc import Callable
-from typing import Any, cast
+from collections.abc import Sequence
+from typing import Any
 
 from keras_a3c.algorithms.interface import find_algorithm
 from keras_a3c.envs.batches.interface import BatchSpec, EnvBatch
 from keras_a3c.envs.batches.kinds import open_batch
 from keras_a3c.envs.factory import EnvFactory
-from keras_a3c.envs.policies import BatchPolicy
-from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.envs.spaces.preprocessing import Preprocessor
 from keras_a3c.envs.spaces.validation import InvalidValueError
 from keras_a3c.envs.video import LiveView, Recorder
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.network import ActorCritic, build_network
 from keras_a3c.model.weights import weights_loader
+from keras_a3c.runtime.hook import RunnerHook
 from keras_a3c.runtime.interface import HeartbeatCounter, Weights
 from keras_a3c.runtime.report import Report
 from keras_a3c.runtime.rollout import Rollout
-from keras_a3c.runtime.teaching import TaughtBatch
 from keras_a3c.runtime.turn_rollout import TurnRollout
 from keras_a3c.seeds import seeded_globals
 from keras_a3c.settings.resolved import ResolvedConfig
@@ -46,19 +44,20 @@ class Runner:
         index: int,
         seeds: list[int],
         first_step: int,
-        load_teacher: Callable[[EnvSpaces], BatchPolicy] | None = None,
+        info_names: Sequence[str] = (),
+        hook: RunnerHook | None = None,
     ) -> None:
         """Makes and resets the environments, and builds the network.
 
         Args:
             seeds: one for each environment, and a last one for sampling actions.
             first_step: the step at which the run starts or resumes.
-            load_teacher: makes the policy that the run imitates.
+            info_names: the numbers of `info` that become columns of the steps.
         """
         self._heartbeat, self._index = heartbeat, index
         display, monitor = config.display and index == 0, config.monitor and index == 0
         size = config.envs_per_runner
-        in_batch = None if load_teacher else preprocessor
+        in_batch = None if hook else preprocessor
         spec = BatchSpec(env_factory, size, in_batch, display or monitor, heartbeat, index * size)
         cleanup.enter_context(seeded_globals(seeds[-1]))
         envs = cleanup.enter_context(open_batch(spec))
@@ -78,12 +77,8 @@ class Runner:
         algorithm = find_algorithm(config.algorithm)
         side = algorithm.on_runner(network, config)
         self._make_payload, hooks = side.make_payload, side[1:]
-        self._taught, self._to_samples = None, network.distribution.to_samples
-        if load_teacher:
-            teacher = load_teacher(preprocessor.env_spaces)
-            self._taught = TaughtBatch(envs, preprocessor, teacher, seeds[-1])
-            envs = cast(EnvBatch, self._taught)
-        info_names = algorithm.info_columns(config)
+        self._hook = hook
+        envs = hook.wrap(envs, preprocessor, network, seeds[-1]) if hook else envs
         self._rollout = start_rollout(network, envs, config, seeds[-1], info_names, *hooks)
         self._last_report_at: float | None = None
 
@@ -91,15 +86,15 @@ class Runner:
         started = time.perf_counter()
         self._load_weights(weights.vector)
         self._rollout.envs.set_training_step(weights.step)
-        if self._taught:
-            self._taught.teaching = weights.task
+        if self._hook:
+            self._hook.begin(weights.task)
         try:
             played = self._rollout.play(warming_up=weights.version == 0)
         except InvalidValueError as error:
             raise error.with_message(f"{error}, after step {weights.step:,} of the run") from error
         finished_playing = time.perf_counter()
         self._heartbeat.prepare()
-        lesson = self._taught.label(played.steps, self._to_samples) if self._taught else None
+        extra = self._hook.finish(played.steps) if self._hook else None
         payload = self._make_payload(played.steps)
         self._heartbeat.beat()
         now = time.perf_counter()
@@ -122,5 +117,5 @@ class Runner:
             dict(self._rollout.envs.warnings),
             self._recorder.take() if self._recorder else [],
             seconds,
-            lesson,
+            extra,
         )

@@ -12,6 +12,8 @@ from keras_a3c.settings.option import AUTO, Option
 from keras_a3c.settings.presets import preset_values
 from keras_a3c.settings.resolved import GENERAL_OPTIONS
 
+DEFAULTS = "Defaults"  # as a source of a setting's value
+
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False)
 class Config:
@@ -75,6 +77,19 @@ def given_settings(config: Config) -> dict[str, Any]:
 def chosen_settings(config: Config) -> dict[str, Any]:
     """Returns the settings that come from the user, the preset or a stored run: no defaults."""
     return dict(config._chosen)
+
+
+def sources_of(names: Collection[str], asked: Config, final: Config) -> dict[str, str]:
+    """Says where the value of each setting came from. `final` is `asked` with the run's choices."""
+    sources = dict.fromkeys(names, DEFAULTS)
+    for source, settings in (
+        ("Chosen for this environment", final._chosen),
+        ("From the preset", asked._chosen),
+        ("From the stored run", asked._stored),
+        ("Given", asked._given),
+    ):
+        sources |= {name: source for name in settings if name in sources}
+    return sources
 
 
 def with_stored_settings(stored: Mapping[str, Any], given: Mapping[str, Any]) -> Config:

@@ -1,23 +1,36 @@
-"""Fills in the defaults that depend on the algorithm, the environment and the machine."""
+"""Resolves a run's settings in one pass. A default is a literal, looked up by `EnvKind`.
+
+No default depends on another setting, but for the two classes below and `_follow_the_torso`.
+"""
 
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from keras_a3c.errors import ConfigError, nearest
 from keras_a3c.machine import available_cores
 from keras_a3c.settings import parsers
 from keras_a3c.settings.algorithm_settings import algorithm_options, run_options
 from keras_a3c.settings.config import Config, chosen_settings
-from keras_a3c.settings.limits import limits_of
 from keras_a3c.settings.policy_names import RANDOM
 from keras_a3c.settings.resolved import GENERAL_OPTIONS, ResolvedConfig
 from keras_a3c.settings.variants import TORSOS
 
-# Maps a setting to its default, or to a function that computes it from the run's other settings.
-# The function gets an object that has each of them as an attribute.
-Defaults = Mapping[str, Any]
+Defaults = Mapping[str, Any]  # by setting
+
+
+class ByOptimizer(NamedTuple):
+    """A default for `learning_rate` where Muon needs another than Adam and RMSprop do."""
+
+    muon: float
+    other: float = 1e-3
+
+
+class InAll(NamedTuple):
+    """A default for `envs_per_runner`, which shares out this many copies among the runners."""
+
+    copies: float
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,10 +52,9 @@ class EnvKind:
     set_size: int | None = None  # the default `max_set_size`. None if there is no Sequence
     entries: int = 1  # how many entries the observation has
     categories: int = 0  # the most values that one discrete number of the observation can take
-    observation_bytes: int = 4
+    observation_bytes: int = 4  # as runners store it, after any resizing
     episode_limit: int | None = None  # the environment's own time limit, in steps
-    terminates: bool = False  # most episodes of random play were seen to end before any limit
-    goes_on: bool = False  # instead, all were seen to reach a time limit, with different scores
+    greedy_game: bool = False  # if it is a game, its policy is greedy
     observes_mask: bool = False  # the observation has an action mask in it
     goals: bool = False  # it has achieved and desired goals, and `compute_reward`
 
@@ -61,14 +73,10 @@ _BASE: Defaults = {
     "frame_stack": 1,
     "life_loss_ends_return": False,
     "clip_rewards": False,
-    # A user's torso usually does its own scaling.
-    "normalize_observations": lambda config: config.torso in TORSOS,
+    "normalize_observations": True,
     "normalize_rewards": True,
-    # 1, 2 or 4 runners divide the environments evenly, so the batch is the same on every machine.
-    "num_runners": lambda _: min(4, 2 ** int(math.log2(available_cores()))),
     "num_local_steps": 8,
     "squash_actions": False,
-    "conv_filters": lambda config: TORSOS[config.torso].filters if config.torso in TORSOS else (),
     "learning_rate": 1e-3,
     "greedy": None,
 }
@@ -79,18 +87,8 @@ _ATARI: Defaults = {
     # A greedy policy can stand still for good, as in Breakout when it never presses FIRE.
     "greedy": False,
 }
-_ATARI_SCREEN: Defaults = {"frame_size": 42, "frame_stack": 2}
-
-
-class _LazySettings:
-    """Computes each setting when it is read, so that one default may depend on any other."""
-
-    def __init__(self, chosen: Mapping[str, Any], defaults: Defaults) -> None:
-        vars(self).update(chosen, _defaults=defaults)
-
-    def __getattr__(self, name: str) -> Any:
-        default = self._defaults[name]
-        return default(self) if callable(default) else default
+ATARI_FRAME_SIZE = 42
+_ATARI_SCREEN: Defaults = {"frame_size": ATARI_FRAME_SIZE, "frame_stack": 2}
 
 
 def resolve(config: Config, kind: EnvKind, algorithm_defaults: Defaults) -> ResolvedConfig:
@@ -105,53 +103,60 @@ def resolve(config: Config, kind: EnvKind, algorithm_defaults: Defaults) -> Reso
             f"--algorithm={config.algorithm} has a default for {name!r}, which is not a setting."
             f"{nearest(name, known)}"
         )
-    envs = min(_TOTAL_ENVS, TOTAL_AGENTS / kind.agents)
-    defaults = {
+    chosen = chosen_settings(config)
+    settings = {
         **{name: option.default for name, option in (GENERAL_OPTIONS | own_options).items()},
         **_BASE,
-        "envs_per_runner": lambda config: math.ceil(envs / config.num_runners),
-        "images": kind.image_names,
-        "max_set_size": kind.set_size,
-        "join_entries": lambda config: kind.entries > _MANY_ENTRIES and config.torso in TORSOS,
-        "scale_one_hots": lambda config: (
-            kind.categories > MANY_CATEGORIES
-            and config.normalize_observations
-            and config.torso in TORSOS
-        ),
-        "opponent": RANDOM if kind.game else None,
-        # An opponent could exploit a policy that never samples, unless the game hides nothing.
-        "greedy": False if kind.game else None,
-        "hidden_units": lambda config: _hidden_units(config, kind),
-        **(_ATARI if kind.atari else {}),
-        **(_ATARI_SCREEN if kind.atari_screen else {}),
+        **_defaults_for(kind),
         **algorithm_defaults,
-        **({"envs_per_runner": kind.fixed_copies} if kind.fixed_copies else {}),
     }
-    settings = _LazySettings(chosen_settings(config), defaults)
+    settings |= _follow_the_torso(chosen.get("torso", settings["torso"]), kind) | chosen
+    if isinstance(rate := settings["learning_rate"], ByOptimizer):
+        settings["learning_rate"] = rate.muon if settings["optimizer"] == "muon" else rate.other
+    if kind.fixed_copies and "envs_per_runner" not in chosen:
+        settings["envs_per_runner"] = kind.fixed_copies
+    if isinstance(total := settings["envs_per_runner"], InAll):
+        settings["envs_per_runner"] = math.ceil(total.copies / settings["num_runners"])
     algorithm_settings = {
-        name: parsers.to_text(parsers.parse_flag(name, option.parse, getattr(settings, name)))
+        name: parsers.to_text(parsers.parse_flag(name, option.parse, settings[name]))
         for name, option in own_options.items()
     }
-    general = {name: getattr(settings, name) for name in GENERAL_OPTIONS}
+    general = {name: settings[name] for name in GENERAL_OPTIONS}
     resolved = ResolvedConfig(**general, algorithm_settings=algorithm_settings)
     _check(resolved, kind)
     return resolved
 
 
-def plain_default(name: str, config: Any) -> Any:
+def plain_default(name: str, torso: str) -> Any:
     """Returns a general setting's default, before the algorithm or the environment changes it."""
-    default = _BASE.get(name, GENERAL_OPTIONS[name].default)
-    return default(config) if callable(default) else default
+    return {**_BASE, **_follow_the_torso(torso, EnvKind())}.get(name, GENERAL_OPTIONS[name].default)
 
 
-def _hidden_units(config: Any, kind: EnvKind) -> tuple[int, ...]:
-    if config.torso not in TORSOS:
-        return ()
-    if kind.images and config.torso == "nature":
-        return (512,)
-    if kind.images and not kind.vectors:
-        return () if config.lstm_units else (256,)
-    return SMALL_TORSO
+def _defaults_for(kind: EnvKind) -> Defaults:
+    return {
+        # 1, 2 or 4 runners divide the copies evenly, so the batch is the same on every machine.
+        "num_runners": min(4, 2 ** int(math.log2(available_cores()))),
+        "envs_per_runner": InAll(min(_TOTAL_ENVS, TOTAL_AGENTS / kind.agents)),
+        "images": kind.image_names,
+        "max_set_size": kind.set_size,
+        "join_entries": kind.entries > _MANY_ENTRIES,
+        "scale_one_hots": kind.categories > MANY_CATEGORIES,
+        "opponent": RANDOM if kind.game else None,
+        # An opponent could exploit a policy that never samples, unless the game hides nothing.
+        "greedy": False if kind.game else None,
+        "hidden_units": SMALL_TORSO if kind.vectors else (),
+        **(_ATARI if kind.atari else {}),
+        **(_ATARI_SCREEN if kind.atari_screen else {}),
+    }
+
+
+def _follow_the_torso(torso: str, kind: EnvKind) -> dict[str, Any]:
+    """A torso brings its own layers. One of the user's also does its own scaling."""
+    if torso not in TORSOS:
+        unused = dict.fromkeys(("normalize_observations", "join_entries", "scale_one_hots"), False)
+        return {"conv_filters": (), "hidden_units": (), **unused}
+    dense = {"hidden_units": (512,)} if torso == "nature" and kind.images else {}
+    return {"conv_filters": TORSOS[torso].filters, **dense}
 
 
 def _check(config: ResolvedConfig, kind: EnvKind) -> None:
@@ -175,23 +180,6 @@ def _check(config: ResolvedConfig, kind: EnvKind) -> None:
         raise ConfigError("--torso_kwargs needs --torso=module:function.")
     if kind.set_names:
         _check_sets(config, kind.set_names[0])
-    _check_game(config, kind)
-
-
-def _check_game(config: ResolvedConfig, kind: EnvKind) -> None:
-    if config.opponent and kind.agents == 1:
-        raise ConfigError(ONE_SEAT)
-    for bound in limits_of(config).values():
-        if config.opponent:
-            raise ConfigError(
-                f"{bound.flag} needs --opponent=none, because matches choose a game's best policy, "
-                "and they know of no limits."
-            )
-    if config.imitate and kind.takes_turns:
-        raise ConfigError(
-            "--imitate does not work where agents take turns. To measure the policy against a "
-            "rule, pass that as --opponent."
-        )
 
 
 def _check_sets(config: ResolvedConfig, name: str) -> None:

@@ -43,12 +43,20 @@ def read_flag_file(
     return flags
 
 
-def format_flags(values: Mapping[str, str]) -> str:
-    """Returns the text of a flag file that reads back as `values`, or raises `ConfigError`."""
+def format_flags(values: Mapping[str, str], headings: Mapping[str, str] = {}) -> str:
+    """Returns the text of a flag file that reads back as `values`, or raises `ConfigError`.
+
+    Args:
+        headings: by name, the comment under which a flag is listed.
+    """
     for name, value in values.items():
         if re.search(r"[\ud800-\udfff]", value):
             raise ConfigError(f"--{name}={value!a} is not UTF-8 text, so no run can store it.")
-    return "".join(f"--{name}={_quote(value)}\n" for name, value in values.items())
+    groups: dict[str, str] = {}
+    for name, value in values.items():
+        heading = f"# {headings[name]}\n" if name in headings else ""
+        groups[heading] = groups.get(heading, "") + f"--{name}={_quote(value)}\n"
+    return "\n".join(heading + lines for heading, lines in sorted(groups.items(), reverse=True))
 
 
 def check_storable(values: Mapping[str, str]) -> None:

@@ -110,7 +110,7 @@ class ResolvedConfig:
     num_timesteps: int | None = _stopping(
         _OPTIONAL_COUNT,
         AUTO,
-        "How many steps to train for, counted over all environments. None: until the scores stop "
+        "How many steps to train for, counted over all environments. None: until evaluations stop "
         "improving.",
     )
     stop_at_score: float | None = _stopping(
@@ -261,7 +261,9 @@ class ResolvedConfig:
         parsers.integer(1, 1_000_000), AUTO, "How many steps of each copy are in a trajectory."
     )
     synchronous: bool = _runners(
-        parsers.boolean, False, "Runners wait for each update, which makes a run reproducible."
+        parsers.boolean,
+        False,
+        "Runners wait for each update. With a3c and impala, that makes a run reproducible.",
     )
     runner_timeout: float | None = _runners(
         _OPTIONAL_POSITIVE, 120.0, "Replace a runner whose step or reset takes this many seconds."
@@ -348,7 +350,7 @@ class ResolvedConfig:
     eval_interval: int | None = _watching(
         _OPTIONAL_COUNT,
         None,
-        "The steps between evaluations. None: evaluate when the policy may have improved.",
+        "The steps between evaluations. None: at growing intervals.",
     )
     checkpoint_interval: int = _watching(
         _COUNT, 100_000, "The steps between checkpoints. One is also written every 5 minutes."
@@ -363,7 +365,7 @@ class ResolvedConfig:
         parsers.optional(parsers.integer(0)),
         0,
         "Evaluate a moving average of the weights, over about this many steps. 0: the latest. "
-        "None: the latest until a limit binds, and then 20,000.",
+        "None: 20,000 with --imitate or once a limit binds, and else the latest.",
         auto=True,
     )
     greedy: bool | None = _watching(

@@ -21,7 +21,7 @@ def unused_flags(
         warning
         for name, warning in warnings_by_flag(config, kind, has_lives=has_lives).items()
         if given.get(name) not in (None, ())
-        and (name not in GENERAL_OPTIONS or given[name] != plain_default(name, config))
+        and (name not in GENERAL_OPTIONS or given[name] != plain_default(name, config.torso))
     ]
 
 

@@ -13,6 +13,14 @@ ALGORITHMS = {
     "sac": "keras_a3c.algorithms.sac.algorithm:SAC",
 }
 
+# A run asks each of these whether it applies, and calls those that do in this order.
+EXTENSIONS = (
+    "keras_a3c.extensions.constraints.extension:Constraints",
+    "keras_a3c.extensions.imitation.extension:Imitation",
+    "keras_a3c.extensions.self_play.extension:SelfPlay",
+    "keras_a3c.extensions.self_play.seat_watch:SeatWatch",
+)
+
 CORES = {
     "lstm": "keras_a3c.model.cores.lstm:LSTM",
     "gru": "keras_a3c.model.cores.gru:GRU",

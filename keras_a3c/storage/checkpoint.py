@@ -13,6 +13,8 @@ from keras_a3c.storage.atomic import replacing
 from keras_a3c.storage.formats import PolicyInfo, parse_description
 from keras_a3c.storage.reading import reading
 
+_OWN_ARRAYS = ("manifest", "weights/", "optimizer/")
+
 
 class Score(NamedTuple):
     """How a policy did in test episodes, which had no part in choosing it.
@@ -44,11 +46,10 @@ class Checkpoint:
         score: only the best policy has one.
         confirmed: the highest `stop_at_score` that the policy has been shown to reach.
         replay_steps: how many steps the replay files beside the checkpoint hold.
-        course: what `training.course.Course` needs to go on where it was.
-        warm_start, multipliers: likewise, for `--imitate` or `--load`, and for `--constraints`.
-        league, earlier: a game's ratings, and the weights of its earlier policies by their steps.
+        stopping: the state of early stopping.
+        extensions, extension_arrays: each extension's state, and the arrays of all of them.
         comparison: how the test that gave `score` compared with a baseline.
-        fingerprints: of the environment and of any log, by which a resumed run notices a change.
+        fingerprints: of the environment, by which a resumed run notices a change.
     """
 
     info: PolicyInfo
@@ -59,11 +60,9 @@ class Checkpoint:
     score: Score | None = None
     confirmed: float | None = None
     replay_steps: int = 0
-    course: dict[str, Any] | None = None
-    warm_start: dict[str, Any] | None = None
-    multipliers: dict[str, Any] | None = None
-    league: dict[str, Any] | None = None
-    earlier: dict[int, Arrays] = dataclasses.field(default_factory=dict)
+    stopping: dict[str, Any] | None = None
+    extensions: dict[str, Any] = dataclasses.field(default_factory=dict)
+    extension_arrays: Arrays = dataclasses.field(default_factory=dict)
     comparison: dict[str, Any] | None = None
     fingerprints: dict[str, Any] | None = None
 
@@ -75,18 +74,15 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "replay_steps": checkpoint.replay_steps,
         "score": checkpoint.score and checkpoint.score._asdict(),
         "confirmed": checkpoint.confirmed,
-        "course": checkpoint.course,
-        "warm_start": checkpoint.warm_start,
-        "multipliers": checkpoint.multipliers,
-        "league": checkpoint.league,
+        "stopping": checkpoint.stopping,
+        "extensions": checkpoint.extensions,
         "comparison": checkpoint.comparison,
         "fingerprints": checkpoint.fingerprints,
     }
     arrays: dict[str, Any] = {"manifest": np.frombuffer(json.dumps(manifest).encode(), np.uint8)}
     arrays |= {f"weights/{name}": array for name, array in checkpoint.weights.items()}
     arrays |= {f"optimizer/{name}": array for name, array in checkpoint.optimizer.items()}
-    for step, weights in checkpoint.earlier.items():
-        arrays |= {f"earlier/{step}/{name}": array for name, array in weights.items()}
+    arrays |= checkpoint.extension_arrays
     path.parent.mkdir(exist_ok=True)
     with replacing(path, private=holds_secrets(checkpoint.info.config.as_text())) as file:
         np.savez(file, **arrays)
@@ -95,7 +91,6 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
 def read_checkpoint(path: Path) -> Checkpoint:
     with reading(path), path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
         manifest = parse_description(archive["manifest"].tobytes(), path)
-        members = manifest["league"]["members"] if manifest["league"] else []
         return Checkpoint(
             PolicyInfo.from_json(manifest),
             _arrays_under("weights/", archive),
@@ -105,11 +100,9 @@ def read_checkpoint(path: Path) -> Checkpoint:
             manifest["score"] and Score.from_json(manifest["score"]),
             manifest["confirmed"],
             manifest["replay_steps"],
-            manifest["course"],
-            manifest["warm_start"],
-            manifest["multipliers"],
-            manifest["league"],
-            {step: _arrays_under(f"earlier/{step}/", archive) for step, _ in members},
+            manifest["stopping"],
+            manifest["extensions"],
+            {name: archive[name] for name in archive if not name.startswith(_OWN_ARRAYS)},
             manifest["comparison"],
             manifest["fingerprints"],
         )

@@ -6,7 +6,7 @@ This is the only file that knows of older formats. Nothing on disk is rewritten.
 |---|---|
 | 1 | it lacks the settings that were added since, and its exports have no digest of the weights |
 | 2 | its score is the best evaluation, not a test. Replay has `acted` and `continues` |
-| 3 | it has no fingerprints and no comparison with a baseline. Its exports hold more settings |
+| 3 | it has `course` for `stopping`, and a key for each feature in place of `extensions` |
 
 When stored files change their meaning or layout, raise `FORMAT_VERSION`, add a step here, and add
 a sample to `tests/samples/`.
@@ -85,18 +85,27 @@ def read_upgraded_flag_file(
 
 def upgraded_description(stored: dict[str, Any]) -> dict[str, Any]:
     """Upgrades an export's `policy.json`, or a checkpoint's manifest."""
-    absent: tuple[str, ...] = (
+    absent = (
         "weights_sha256",
         "score",
-        "course",
-        "warm_start",
-        "multipliers",
-        "league",
+        "stopping",
+        "comparison",
+        "fingerprints",
+        "private_settings",
     )
-    absent += ("comparison", "fingerprints", "private_settings")
     upgraded: dict[str, Any] = dict.fromkeys(absent) | {"replay_steps": 0} | stored
-    for multiplier in (upgraded["multipliers"] or {}).values():
+    if course := stored.get("course"):  # training scores decided, so the patience starts afresh
+        upgraded["stopping"] = {
+            "improved_at": stored["step"],
+            "reason": course["ending"],
+            "annealing_from": course["cooling_from"],
+        }
+    for multiplier in (stored.get("multipliers") or {}).values():
         multiplier.setdefault("measured_at", multiplier["time"])
+    keys = {"imitation": "warm_start", "constraints": "multipliers", "self_play": "league"}
+    upgraded.setdefault(
+        "extensions", {new: stored[old] for new, old in keys.items() if stored.get(old)}
+    )
     if "rating" in stored:  # of a checkpoint, in formats 1 and 2
         rating = stored["rating"]
         upgraded["score"] = rating and {"mean": rating["mean"]}

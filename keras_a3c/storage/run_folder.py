@@ -149,11 +149,18 @@ class RunFolder:
                 os.close(self._descriptor)
                 self.lock = self._descriptor = None
 
-    def begin(self, config: ResolvedConfig, step: int, unsigned: Collection[str] = ()) -> None:
+    def begin(
+        self,
+        config: ResolvedConfig,
+        step: int,
+        unsigned: Collection[str] = (),
+        sources: Mapping[str, str] = {},
+    ) -> None:
         """Saves the settings, and clears away what a killed trainer left unfinished.
 
         Args:
             unsigned: the settings whose stored paths the user has not accepted.
+            sources: where each setting's value came from.
         """
         unfinished = f".*{atomic.PARTIAL}"
         for place in (
@@ -173,7 +180,7 @@ class RunFolder:
                 damaged.replace(damaged.with_suffix(".damaged"))
         drop_replay(self.checkpoints, lambda written_at: written_at > step)
         flags = config.as_text()
-        content = format_flags(flags).encode()
+        content = format_flags(flags, sources).encode()
         atomic.write_bytes(self.config_file, content, private=holds_secrets(flags))
         sign_paths(self.path, [pair for pair in flags.items() if pair[0] not in unsigned])
         # Reserve space that the last `write_status` frees, so that it can report a full disk.

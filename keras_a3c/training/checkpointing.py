@@ -15,7 +15,6 @@ from keras_a3c.runtime.interface import Weights
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.replay_files import drop_replay, read_replay, write_replay
 from keras_a3c.training.planning.plan import Plan
-from keras_a3c.training.selection.league import Member
 from keras_a3c.training.selection.schedule import crossed
 from keras_a3c.training.selection.selector import Candidate
 from keras_a3c.training.status import RunStatus
@@ -38,10 +37,6 @@ class Checkpointer:
         self._plan, self._learner, self._status = plan, learner, status
         self._saved_step, self._saved_at = status.step, time.monotonic()
         self._saved_replay = _SavedReplay(step=-1, end=0, length=0)
-        if status.league and not status.league.members:
-            status.league.members = self._stored_league() or [
-                Member(status.step, 0.0, learner.weights)
-            ]
 
     @contextlib.contextmanager
     def saving_at_start_and_end(self) -> Iterator[None]:
@@ -77,14 +72,6 @@ class Checkpointer:
         samples = self._plan.config.greedy is None and not best.info.greedy
         return Candidate(weights, best.seconds, confirmed=best.confirmed, samples=samples)
 
-    def _stored_league(self) -> list[Member]:
-        if not ((resumed := self._plan.resumed) and resumed.league):
-            return []
-        return [
-            Member(step, rating, arrays_to_vector(self._learner.network, resumed.earlier[step]))
-            for step, rating in resumed.league["members"]
-        ]
-
     def save_as_best(self, candidate: Candidate) -> None:
         # Resuming discards the history after the last checkpoint. Saving a checkpoint first keeps
         # the best policy's evaluation in the history.
@@ -113,6 +100,7 @@ class Checkpointer:
             pieces = replay.pieces_since(saved.end)
             write_replay(folder.pinned(folder.checkpoints), status.step, pieces)
             self._saved_replay = _SavedReplay(status.step, replay.end, len(replay))
+        states, arrays = self._plan.extensions.stored()
         folder.save_checkpoint(
             Checkpoint(
                 self._plan.policy_info(status.step, samples=not status.best.config.greedy),
@@ -120,15 +108,10 @@ class Checkpointer:
                 status.seconds(),
                 learner.updates,
                 replay_steps=self._saved_replay.length,
-                course=status.course.to_json(),
-                warm_start=status.phases.to_json(),
-                multipliers=status.multipliers.to_json(),
+                stopping=status.stopping.to_json(),
                 fingerprints=self._plan.fingerprints,
-                league=status.league.to_json() if status.league else None,
-                earlier={
-                    each.step: vector_to_arrays(learner.network, each.vector)
-                    for each in (status.league.members if status.league else ())
-                },
+                extensions=states,
+                extension_arrays=arrays,
             )
         )
         if replay is not None:

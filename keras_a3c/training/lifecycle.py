@@ -18,19 +18,18 @@ from keras_a3c.evaluation.scores import describe_score
 from keras_a3c.machine import available_cores
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.backend import start_tensorflow, tf
-from keras_a3c.progress import reminding
+from keras_a3c.progress_line import reminding
 from keras_a3c.runtime.local.launching import Launcher
 from keras_a3c.settings.policy_names import RuleName
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.exports import find_export_of
 from keras_a3c.storage.run_folder import RunFolder
-from keras_a3c.training.course import ENDINGS, MIN_AGE
 from keras_a3c.training.failure import record_failure
 from keras_a3c.training.planning.announcement import announce
 from keras_a3c.training.planning.plan import Plan
 from keras_a3c.training.status import RunStatus
-from keras_a3c.training.stopping import Callback, StopRequests
-from keras_a3c.training.verdict import gap_to_log, verdict
+from keras_a3c.training.stopping import ENDINGS, MIN_BUDGETS, Callback, StopRequests
+from keras_a3c.training.verdict import verdict
 from keras_a3c.training.workers import start_workers
 
 if TYPE_CHECKING:
@@ -80,7 +79,7 @@ def result_if_finished(plan: Plan, status: RunStatus) -> Run | None:
         return None  # the score is out of date, because a setting that affects it has changed
     if _lacks_comparison(plan, status):
         return None
-    if not (reason := "stop_at_score" if solved else status.course.reason()):
+    if not (reason := "stop_at_score" if solved else status.progress.reason_to_end()):
         return None
     export = find_export_of(_policy_to_export(status), _export_folder(plan, folder))
     if export is None:
@@ -97,7 +96,7 @@ def result_if_finished(plan: Plan, status: RunStatus) -> Run | None:
 def _lacks_comparison(plan: Plan, status: RunStatus) -> bool:
     """Whether the stored test was not compared with `--baseline`, as far as a name can tell."""
     best = status.best
-    if not (plan.config.baseline and plan.guides.baseline and best.policy):
+    if not (plan.config.baseline and plan.baseline and best.policy):
         return False
     is_object = isinstance(plan.config.baseline, RuleName)
     is_other = best.policy.info.config.baseline != best.config.baseline
@@ -124,7 +123,7 @@ def execute_plan(
     config, folder = plan.config, status.folder
     announce(plan, folder.path)
     try:
-        folder.begin(plan.stored_config, status.step, plan.unsigned_paths)
+        folder.begin(plan.stored_config, status.step, plan.unsigned_paths, plan.sources)
         status.write()
         with start_workers(plan, stop.signals, trial_launcher) as workers:
             # Signals may interrupt this block, which takes seconds and has nothing to save yet.
@@ -156,13 +155,9 @@ def execute_plan(
     if reason == stop.signals.name:
         _say_stopped(status, stop)
     best = status.best
-    about_clone = status.phases.warning
-    if best.test and not (about_clone or status.multipliers.have_bound()):
-        about_clone = gap_to_log(plan, best.test.episodes)  # the clone played only a few episodes
-    summary = verdict(plan, history.curves, best.score, best.test, status.league, about_clone)
+    summary = verdict(plan, list(history.scores), status.stopping, best.score, best.test)
     if plan.config.greedy is None and not best.config.greedy:
         summary += "\nThe export samples its actions, which did clearly better than greedy ones."
-    summary += status.phases.report and f"\n{status.phases.report}"
     if reason in ENDINGS:
         summary += (
             f"\nThe run ended at step {status.step:,}, because {ENDINGS[reason]}. To train it "
@@ -190,12 +185,14 @@ def make_learner(plan: Plan) -> Learner:
     with tf.device(device):
         network = build_network(plan.preprocessor.spaces, Architecture.of(config), config.seed)
         may_end_early = config.stop_at_score is not None or config.max_seconds is not None
-        last_step = config.num_timesteps or round(MIN_AGE * plan.usual_steps)
+        last_step = config.num_timesteps or round(MIN_BUDGETS * plan.default_budget)
         guaranteed_steps = 0 if may_end_early else last_step - plan.first_step
         algorithm = plan.algorithm(network, config)
         if plan.goals:
             algorithm.use_goals(plan.goals)
-        learner = Learner(algorithm, workload, device, guaranteed_steps // steps_per_update)
+        learner = Learner(
+            algorithm, workload, device, guaranteed_steps // steps_per_update, plan.extensions
+        )
     if network.has_activity_losses:
         warn(
             f"{Architecture.of(config).user_code()} has an activity regulariser or calls add_loss, "

@@ -26,6 +26,7 @@ from keras_a3c.settings.config import Config
 from keras_a3c.signals import StopSignals, stop_signals
 from keras_a3c.storage.run_folder import RunFolder, new_folder
 from keras_a3c.storage.sentinel import sentinel
+from keras_a3c.training.extension import Extension
 from keras_a3c.training.lifecycle import Run, execute_plan, make_learner, result_if_finished
 from keras_a3c.training.planning.plan import Plan, make_plan
 from keras_a3c.training.status import RunStatus
@@ -37,6 +38,7 @@ def train(
     callbacks: Sequence[Callback] = (),
     *,
     env_fn: EnvFn | None = None,
+    extensions: Sequence[Extension] = (),
     trust: bool = False,
 ) -> Run:
     """Trains, or resumes `config.run_dir`, and exports the best policy.
@@ -47,6 +49,7 @@ def train(
         callbacks: each is called with a dict of the latest statistics, at every
             `stats_interval` and evaluation. Returning True stops the run.
         env_fn: makes an environment from `config.env_kwargs`, in place of `config.env_id`.
+        extensions: features of your own. A run does not store them, so pass them again to resume.
         trust: import and call the `module:name` settings of the run that is resumed or loaded,
             whatever they lead to.
 
@@ -54,7 +57,7 @@ def train(
         ConfigError: if the settings, the environment or the run folder cannot be used.
         TrainingError: if the run fails.
     """
-    return run_training(config, callbacks, env_fn, trust=trust)
+    return run_training(config, callbacks, env_fn, trust=trust, extensions=extensions)
 
 
 def run_training(
@@ -64,6 +67,7 @@ def run_training(
     trial_launcher: Launcher | None = None,
     *,
     trust: bool,
+    extensions: Sequence[Extension] = (),
 ) -> Run:
     """Implements `train`, and the trials of `tune`.
 
@@ -80,10 +84,12 @@ def run_training(
         )
     if not isinstance(config, Config) or not all(map(callable, callbacks)):
         raise ConfigError("train takes a keras_a3c.Config and a list of functions.")
+    if not all(isinstance(each, Extension) for each in extensions):
+        raise ConfigError("extensions takes a list of instances of keras_a3c.Extension.")
     check_keras_backend()
     with stop_signals() as signals:
         attempt = functools.partial(
-            _attempt, callbacks, env_fn, trial_launcher, signals, trust=trust
+            _attempt, callbacks, env_fn, trial_launcher, signals, trust=trust, extensions=extensions
         )
         outcome = attempt(config, started)
         while isinstance(outcome, _MoreRoom):
@@ -110,6 +116,7 @@ def _attempt(
     room: int = 0,
     *,
     trust: bool,
+    extensions: Sequence[Extension],
 ) -> Run | _MoreRoom:
     """Plans a run and executes the plan. `started` is when `train` was called."""
     began = time.monotonic()
@@ -121,7 +128,9 @@ def _attempt(
         elif folder:
             folder.check_unused()
         effort = None if trial_launcher else BEFORE_TRAINING
-        plan = make_plan(config, env_fn, existing, effort, trust=trust, room=room)
+        plan = make_plan(
+            config, env_fn, existing, effort, trust=trust, room=room, extensions=extensions
+        )
         signals.raise_if_noted()
         status = RunStatus(plan, existing, began) if existing else None
         if status and (finished := result_if_finished(plan, status)):

@@ -1,12 +1,88 @@
-"""Requests to stop early, which the trainer checks between updates."""
+"""What ends a run before a given length: early stopping, a signal, a callback or a time limit.
+
+A run with no given length ends once `_PATIENCE` times the steps of its last improvement have
+passed. An improvement is an evaluation that clearly beats the previous improvement, or the run's
+first weights. Only differences of scores count, so their sign and offset do not matter.
+"""
 
 import dataclasses
 import time
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from keras_a3c.signals import StopSignals
 
 Callback = Callable[[Mapping[str, float]], object]
+
+
+_PATIENCE = 2.5
+# The fewest and the most steps, in default budgets. A run that has never improved gets a whole one.
+MIN_BUDGETS, MAX_BUDGETS = 0.2, 20
+ANNEALING = 0.2  # the schedules then fall to 0, over this share more steps
+
+# The reasons for which a run with no given length ends, each with its explanation.
+ENDINGS = {
+    "plateau": "its evaluations had stopped improving",
+    "evenly_matched": "it no longer clearly beat its earlier policies",
+    "no_progress": "no evaluation had clearly beaten its first",
+    "upper_bound": "it reached the upper bound of a run with no --num_timesteps",
+}
+
+
+@dataclasses.dataclass
+class EarlyStopping:
+    """The state of early stopping, all of which a checkpoint stores.
+
+    Attributes:
+        improved_at: the step of the weights that last improved, if any have.
+        evaluated_at: that of the weights that were last evaluated, if any were.
+        reason: why the run is annealing, as a key of `ENDINGS`. None if it is not.
+    """
+
+    improved_at: int | None = None
+    evaluated_at: int | None = None
+    reason: str | None = None
+    annealing_from: int = 0
+
+    def add_evaluation(self, step: int, *, has_improved: bool) -> None:
+        self.evaluated_at = step
+        if has_improved:
+            self.improved_at = step
+
+    @property
+    def is_improving(self) -> bool:
+        """Whether there was an improvement, and the patience that it earned has not run out."""
+        return (
+            self.improved_at is not None and (self.evaluated_at or 0) < _PATIENCE * self.improved_at
+        )
+
+    def decide(
+        self, step: int, default_budget: int, *, is_patient: bool, name: str | None = None
+    ) -> bool:
+        """Begins the annealing if it is due, and returns whether it has just begun.
+
+        Args:
+            is_patient: the run gets a whole default budget, even if it has improved and stopped.
+            name: what to call that ending, in place of `plateau` or `no_progress`.
+        """
+        if self.reason:
+            return False
+        fewest = MIN_BUDGETS if self.improved_at is not None and not is_patient else 1
+        if step * (1 + ANNEALING) >= MAX_BUDGETS * default_budget:
+            self.reason = "upper_bound"
+        elif (self.evaluated_at or 0) >= fewest * default_budget and not self.is_improving:
+            self.reason = name or ("no_progress" if self.improved_at is None else "plateau")
+        self.annealing_from = step
+        return self.reason is not None
+
+    def annealing(self, step: int) -> float:
+        """Returns the factor on the schedules, which is 1 until the annealing, and 0 after it."""
+        if not self.reason:
+            return 1.0
+        return max(0.0, 1 - (step / self.annealing_from - 1) / ANNEALING)
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
 
 
 @dataclasses.dataclass

@@ -1,33 +1,28 @@
 """The trainer's loop: collect trajectories, update, publish the weights, and log."""
 
+import collections
 import statistics
-import time
 from collections.abc import Callable
 
 from keras_a3c.algorithms.learner import Learner
 from keras_a3c.console import say
 from keras_a3c.estimates import load_scipy
-from keras_a3c.evaluation.limits import mean_cost
-from keras_a3c.progress import Progress, reminding
+from keras_a3c.progress_line import ProgressLine, reminding
 from keras_a3c.runtime.collector import Collector
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.runtime.report import Report
-from keras_a3c.settings.limits import limits_of
 from keras_a3c.training.checkpointing import Checkpointer
-from keras_a3c.training.course import ENDINGS
-from keras_a3c.training.pace import Pace
+from keras_a3c.training.extensions import first_of
 from keras_a3c.training.planning.plan import Plan
 from keras_a3c.training.records.history import History
 from keras_a3c.training.selection.scheduler import TrainerHooks, TrainingEvaluation
-from keras_a3c.training.selection.selector import Candidate
-from keras_a3c.training.stopping import StopRequests
-from keras_a3c.training.time_budget import TimeBudget
-from keras_a3c.training.warm_start import WarmStart
+from keras_a3c.training.selection.selector import Candidate, Selector
+from keras_a3c.training.stopping import ENDINGS, StopRequests
 from keras_a3c.training.workers import Workers
 
 
 class Trainer:
-    """Connects the runners, the learner, evaluation, checkpoints and the history."""
+    """Connects the runners, the learner, the extensions, evaluation, checkpoints and history."""
 
     def __init__(
         self,
@@ -48,151 +43,144 @@ class Trainer:
         self._status = status = history.status
         self._collector = Collector(workers.runners, plan.workload, config.queue_length)
         self._checkpointer = Checkpointer(plan, learner, status)
-        self._pace = Pace(config, plan.usual_steps)
-        self._warm_start = WarmStart(plan, learner, status.phases, status.multipliers)
-        learner.algorithm.with_penalties = status.multipliers.with_penalties
-        initial = Candidate(self._weights(), status.seconds())
-        hooks = TrainerHooks(
-            self._add_evaluation,
-            self._checkpointer.save_as_best,
-            stop.is_urgent,
-            while_waiting,
-            status.multipliers.have_bound,
-            lambda: self._warm_start.holds_policy,
-        )
+        self._plan, self._progress = plan, status.progress
+        self._extensions = extensions = plan.extensions
+        extensions.start(learner, stop.deadline)
+        best, save_as_best = self._checkpointer.stored_best(), self._checkpointer.save_as_best
         self._evaluation = TrainingEvaluation(
             config,
             workers.evaluator,
             status.best,
-            initial,
-            self._checkpointer.stored_best(),
-            hooks,
+            Candidate(self._weights(), status.seconds()),
+            first_of(each.selector(best) for each in extensions) or Selector(config, best),
+            TrainerHooks(
+                self._add_evaluation,
+                save_as_best,
+                stop.is_urgent,
+                while_waiting,
+                extensions.demands,
+            ),
             learner.scaler_indices,
-            baseline=plan.guides.baseline.name if plan.guides.baseline else None,
-            league=status.league if plan.guides.opponent else None,
-            only_to_finish=status.course.reason() is not None,
+            baseline=plan.baseline.name if plan.baseline else None,
+            default_budget=plan.default_budget,
         )
-        self._has_unheld_load = bool(plan.loaded) and not self._warm_start.holds_policy
-        self._time_budget = None
-        if config.max_seconds and not (config.num_timesteps or config.synchronous):
-            self._time_budget = TimeBudget(stop.deadline, plan.findings.step_seconds or 0.0)
 
     def run(self) -> str:
         """Trains until there is a reason to stop, and returns that reason."""
-        config, status, history = self._config, self._status, self._history
+        status, history, workers = self._status, self._history, self._workers
         with self._checkpointer.saving_at_start_and_end():
-            self._clone_log()
+            self._progress.start_clock(self._stop.deadline)
+            self._prepare()
             self._publish()
-            self._workers.runners.fill(1)
-            if self._has_unheld_load:  # so that the best policy is never worse than the loaded one
-                self._evaluation.request()
+            workers.runners.fill(1)
+            if self._plan.loaded and not self._extensions.restraint().holds_policy:
+                self._evaluation.request()  # so that the best policy is never worse than this one
                 self._evaluate_if_due()
             load_scipy()  # a slow import, made while the runners play their first trajectories
-            with Progress(config.num_timesteps, "steps", status.step) as progress:
-                while not (self._stop_reason() or self._reached_goal()):
-                    was_cloning = self._warm_start.is_cloning
-                    with history.metrics.timing("waiting"):
-                        lockstep = config.synchronous or self._learner.needs_warm_up
-                        reports = self._collector.take(lockstep=lockstep)
-                    if reports:
-                        with history.metrics.timing("updating"):
-                            self._learn(reports)
-                            self._publish()
-                    history.add_statistics_if_due(self._workers.supervisor.restarts)
-                    if was_cloning:  # no earlier weights are worth evaluating, or averaging in
-                        self._evaluation.begin_with(self._weights(), status.seconds())
-                    else:
-                        self._evaluate_if_due()
+            with ProgressLine(self._config.num_timesteps, "steps", status.step) as line:
+                while not (self._stop.reason() or self._reached_goal()):
+                    self._iterate()
                     self._checkpointer.save_if_due()
-                    note = history.metrics.progress_note() + self._warm_start.progress_note()
-                    progress.show(status.step, note)
-            history.finish(self._workers.supervisor.restarts)
+                    line.show(status.step, self._progress_note())
+            history.finish(workers.supervisor.restarts)
             with reminding("evaluating"):
                 finished = self._evaluation.finish() and self._reached_goal()
-        return str(finished or self._stop_reason())
+        return str(finished or self._stop.reason())
 
-    def _clone_log(self) -> None:
-        if not self._warm_start.is_cloning_log:
+    def _prepare(self) -> None:
+        """Lets the extensions work before the runners play, and answers signals meanwhile."""
+        if not any(each.prepare() for each in self._extensions):
             return
-        # Cloning gets at most half of a time limit, except in a run that has to repeat.
-        limit = None if self._config.synchronous else self._config.max_seconds
-        deadline = self._stop.deadline - (limit or 0) / 2
-        with reminding("cloning the log"):
-            while self._warm_start.is_cloning_log and not self._stop_reason():
-                self._warm_start.clone_log(is_out_of_time=time.monotonic() >= deadline)
+        with reminding(first_of(each.progress_note() for each in self._extensions) or "preparing"):
+            while not self._stop.reason() and any(each.prepare() for each in self._extensions):
                 self._checkpointer.save_if_due()
         self._checkpointer.save()
         self._evaluation.begin_with(self._weights(), self._status.seconds())
 
+    def _iterate(self) -> None:
+        """Makes one update, if the runners' reports for it arrive within a short wait."""
+        metrics, demands = self._history.metrics, self._extensions.demands()
+        with metrics.timing("waiting"):
+            lockstep = self._config.synchronous or self._learner.needs_warm_up
+            reports = self._collector.take(lockstep=lockstep)
+        if not reports:
+            self._evaluation.poll()
+            return
+        with metrics.timing("updating"):
+            self._learn(reports)
+            self._publish()
+        self._history.add_statistics_if_due(self._workers.supervisor.restarts)
+        if demands.skips_evaluation:
+            self._evaluation.begin_with(self._weights(), self._status.seconds())
+        else:
+            self._evaluate_if_due()
+        self._begin_annealing_if_due()
+
+    def _progress_note(self) -> str:
+        hides_scores = self._extensions.demands().hides_scores
+        notes = [self._history.metrics.progress_note(hides_scores=hides_scores)]
+        return ", ".join(filter(None, [*notes, *(x.progress_note() for x in self._extensions)]))
+
     def _evaluate_if_due(self) -> None:
         status, scores = self._status, self._history.metrics.recent_scores
-        is_last = status.course.reason() is not None
+        is_last = self._progress.reason_to_end() is not None
         self._evaluation.advance(self._weights(), status.seconds(), scores, is_last)
 
     def _add_evaluation(self, candidate: Candidate) -> None:
-        steps = sum(episode.length for episode in candidate.episodes)
-        for name, bound in limits_of(self._config).items():
-            cost = mean_cost(candidate.episodes, name, bound).value
-            self._status.multipliers[name].add_evaluation(cost, steps)
-        self._warm_start.add_evaluation(candidate.episodes)
-        if (league := self._status.league) and candidate.rating:
-            league.add(candidate.weights.step, candidate.weights.vector, candidate.rating)
-        self._history.add_evaluation(candidate)
+        scalars = [each.add_evaluation(candidate) for each in self._extensions]
+        self._history.add_evaluation(candidate, dict(collections.ChainMap(*map(dict, scalars))))
+        self._status.stopping.add_evaluation(
+            candidate.weights.step, has_improved=candidate.has_improved
+        )
+
+    def _begin_annealing_if_due(self) -> None:
+        status, has_target = self._status, self._config.stop_at_score is not None
+        if not self._config.num_timesteps and status.stopping.decide(
+            status.step,
+            self._plan.default_budget,
+            is_patient=has_target or self._extensions.demands().patience,
+            name=first_of(each.plateau for each in self._extensions),
+        ):
+            why = ENDINGS[str(status.stopping.reason)]
+            say(f"At step {status.step:,} the run begins to anneal, because {why}.")
 
     def _learn(self, reports: list[Report]) -> None:
         learner, metrics, status = self._learner, self._history.metrics, self._status
         moments = [report.moments for report in reports]
         steps = sum(report.steps for report in reports)
-        elapsed, updates_before = self._pace.time_of(steps), learner.updates
-        self._warm_start.before_update([report.lesson for report in reports])
-        for report in reports if status.multipliers else ():
-            status.multipliers.add_training(
-                report.payload,
-                elapsed * report.steps / steps,
-                is_held=self._warm_start.holds_policy,
-            )
+        remaining, updates_before = self._progress.remaining(), learner.updates
+        elapsed = self._progress.share_of(steps)
+        was_held = self._extensions.restraint().holds_policy
+        for each in self._extensions:
+            each.before_update(reports, elapsed)
         if learner.needs_warm_up:
             learner.warm_up(moments)
         else:
             lags = [learner.updates - report.version for report in reports]
             metrics.add({"policy_lag": statistics.fmean(lags)})
             payloads = [report.payload for report in reports]
-            remaining = min(status.course.remaining(), self._time_remaining())
             for update in learner.update(payloads, moments, status.step, remaining):
                 metrics.add(update)
-            if self._collector.had_time_to_spare:  # compiling would stall the runners for no gain
-                learner.put_off_compiling(learner.updates - updates_before)
         has_learned = learner.updates > updates_before
-        was_held = self._warm_start.holds_policy
-        metrics.add(self._warm_start.after_update(steps, elapsed, has_learned=has_learned))
-        if was_held and not self._warm_start.holds_policy:
+        for each in self._extensions:
+            metrics.add(each.after_update(steps, elapsed, has_learned=has_learned))
+        if was_held and not self._extensions.restraint().holds_policy:
             self._evaluation.request()  # so that the best policy is never worse than this one
-        metrics.add(status.multipliers.metrics())
-        was_ending = status.course.ending
         for report in reports:
-            status.step += report.steps
+            self._progress.step += report.steps
             self._history.add_report(report)
-            status.course.add(
-                status.step, status.seconds(), report.episodes, report.reward_per_step
-            )
-        if status.course.ending and not was_ending:
-            why = ENDINGS[status.course.ending]
-            say(f"At step {status.step:,} the run lowers its schedules, because {why}.")
-
-    def _time_remaining(self) -> float:
-        budget = self._time_budget
-        return budget.remaining(self._status.course.episode_length()) if budget else 1.0
-
-    def _stop_reason(self) -> str | None:
-        return self._stop.reason() or (None if self._time_remaining() else "max_seconds")
+        step_seconds = self._plan.probed.step_seconds or 0.0
+        self._progress.reserve_time(metrics.episode_length() * step_seconds)
 
     def _reached_goal(self) -> str | None:
-        return "stop_at_score" if self._status.best.solves else self._status.course.reason()
+        return "stop_at_score" if self._status.best.solves else self._progress.reason_to_end()
 
     def _weights(self) -> Weights:
         return Weights(self._learner.updates, self._status.step, self._learner.weights)
 
+    def _task_for_runners(self) -> Weights:
+        task = first_of(each.runner_task() for each in self._extensions)
+        return self._weights()._replace(task=task)
+
     def _publish(self) -> None:
-        self._workers.runners.runtime.publish(
-            self._weights()._replace(task=self._warm_start.teaching())
-        )
+        self._workers.runners.runtime.publish(self._task_for_runners())

@@ -16,6 +16,7 @@ from keras_a3c.runtime.pool import Pool, Supervisor
 from keras_a3c.seeds import Stream, derive_seeds
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.signals import StopSignals
+from keras_a3c.training.extensions import first_of
 from keras_a3c.training.planning.plan import Plan
 from keras_a3c.training.selection.evaluators import Evaluators
 from keras_a3c.user_code import has_imported_user_code
@@ -54,19 +55,23 @@ def start_workers(
             "index": index,
             "seeds": runner_seeds(plan, index, generation),
             "first_step": plan.first_step,
-            "load_teacher": plan.guides.teacher and plan.guides.teacher.load,
+            "info_names": plan.info_names,
+            "hook": first_of(each.runner_hook() for each in plan.extensions),
         }
         return JobSpec("keras_a3c.runtime.runner:Runner", shared | own)
 
     def evaluator_job(index: int, generation: int) -> JobSpec:
         own = {"env_factory": plan.eval_env_factory, "index": index, "generation": generation}
-        own |= {"baseline": plan.guides.baseline, "opponent": plan.guides.opponent}
+        own |= {
+            "baseline": plan.baseline,
+            "opponent": first_of(each.opponent() for each in plan.extensions),
+        }
         return JobSpec("keras_a3c.training.selection.worker:Evaluator", shared | own)
 
     supervisor = Supervisor(config.runner_timeout, config.max_restarts, warn)
     with contextlib.ExitStack() as cleanup:
         launcher = launcher or cleanup.enter_context(contextlib.closing(_launcher(config, signals)))
-        runtime = cleanup.enter_context(contextlib.closing(_runners_runtime(config, launcher)))
+        runtime = cleanup.enter_context(contextlib.closing(_runners_runtime(plan, launcher)))
         names = [f"runner {index}" for index in range(config.num_runners)]
         runners = Pool(runtime, supervisor, names, runner_job, config.queue_length)
         evaluator = None
@@ -80,10 +85,12 @@ def start_workers(
 def _most_evaluators(plan: Plan) -> int:
     """Returns how many evaluators may share a round.
 
-    They are added by the clock, which a synchronous run must not depend on. A factory that takes
-    `env_index` may have only so many ports or licences.
+    They are added by the clock, so an episode must not depend on which of them plays it. A factory
+    that takes `env_index` may have only so many ports or licences.
     """
-    if plan.config.synchronous or plan.eval_env_factory.is_given("env_index"):
+    factory, probed = plan.eval_env_factory, plan.probed
+    is_vector = plan.kind.fixed_copies or factory.is_given("num_envs")
+    if is_vector or probed.uses_global_random is not False or factory.is_given("env_index"):
         return 1
     return min(available_cores(), _MAX_EVALUATORS)
 
@@ -103,9 +110,12 @@ def _launcher(config: ResolvedConfig, signals: StopSignals) -> Launcher:
     return best_launcher(fork_this_process=fork_this_process)
 
 
-def _runners_runtime(config: ResolvedConfig, launcher: Launcher) -> Runtime:
+def _runners_runtime(plan: Plan, launcher: Launcher) -> Runtime:
+    config = plan.config
+    # An update that waits for every runner can repeat, if each plays the weights of its request.
+    max_lag = config.queue_length if plan.workload.waits_for_every_runner else None
     if config.runtime == "local":
-        return LocalRuntime(launcher)
+        return LocalRuntime(launcher, max_lag)
     from keras_a3c.runtime.ray.runtime import RayRuntime
 
-    return RayRuntime(config.runner_timeout)
+    return RayRuntime(config.runner_timeout, keeps_versions=max_lag is not None)

@@ -141,5 +141,3 @@ def test_xla_compiles_early_only_in_a_run_that_is_sure_to_be_long(settings, upda
     config = Config(env_id="CartPole-v1", algorithm="a2c", lstm_units=0, **batch, **settings)
     learner = make_learner(make_plan(config, None, None, None))
     assert learner._update._calls_until_compiled == updates_before_xla
-    learner.put_off_compiling(3)
-    assert learner._update._calls_until_compiled == updates_before_xla + 3

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from keras_a3c.settings.variants import ALGORITHMS
-from tests.lab import Lab
+from tests.lab import FEW_STEPS, Lab
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,12 @@ def test_a_dict_of_many_entries_is_learned_as_the_one_vector_that_it_becomes():
 
 @pytest.mark.slow
 def test_muon_solves_the_memory_task():
-    assert Lab("tests.tasks:Recall", optimizer="muon", num_timesteps=15_000).train().score() == 1
+    assert (
+        Lab("tests.tasks:Recall", optimizer="muon", num_timesteps=15_000, **FEW_STEPS)
+        .train()
+        .score()
+        == 1
+    )
 
 
 @pytest.mark.slow
@@ -86,13 +91,17 @@ def test_every_layout_of_an_image_is_learned(shape, dtype, row_axis):
 
 @pytest.mark.slow
 def test_minigrid_is_learned_with_the_factory_that_the_refusal_suggests():
-    lab = Lab("tests.tasks:minigrid_without_mission", lstm_units=0, num_timesteps=12_000)
+    lab = Lab(
+        "tests.tasks:minigrid_without_mission", lstm_units=0, num_timesteps=12_000, **FEW_STEPS
+    )
     assert lab.train().score(episodes=2) > 0.9
 
 
 @pytest.mark.slow
 def test_a_users_torso_learns():
-    lab = Lab("tests.tasks:Recall", torso="tests.tasks:dense_torso", num_timesteps=15_000)
+    lab = Lab(
+        "tests.tasks:Recall", torso="tests.tasks:dense_torso", num_timesteps=15_000, **FEW_STEPS
+    )
     assert lab.train().score() == 1
 
 

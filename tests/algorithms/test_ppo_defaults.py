@@ -34,21 +34,7 @@ def test_centred_values_reach_a_large_mean_without_any_gradient(centered, expect
     np.testing.assert_allclose(played.steps.state_values, expected, atol=0.1)
 
 
-@pytest.mark.parametrize(
-    ("env_id", "settings", "expected"),
-    [
-        ("CartPole-v1", {}, (0.995, "0.97")),
-        ("CartPole-v1", {"synchronous": True}, (0.99, "0.97")),
-        ("MountainCar-v0", {}, (0.99, "0.97")),
-        ("benchmarks.tasks:Inventory", {}, (0.99, "0.9")),
-    ],
-)
-def test_the_horizon_follows_how_the_episodes_of_random_play_end(env_id, settings, expected):
-    config = make_plan(Config(env_id=env_id, **settings), None, None).config
-    assert (config.gamma, config.algorithm_settings["gae_lambda"]) == expected
-
-
-@pytest.mark.parametrize(("env_id", "log_barrier"), [("Taxi-v4", 2), ("FrozenLake-v1", 1)])
+@pytest.mark.parametrize(("env_id", "log_barrier"), [("Taxi-v4", 2), ("FrozenLake-v1", 0.7)])
 def test_a_large_table_gets_a_stronger_log_barrier(env_id, log_barrier):
     config = make_plan(Config(env_id=env_id, optimizer="adam"), None, None).config
     assert float(config.algorithm_settings["log_barrier"]) == log_barrier

@@ -94,12 +94,10 @@ def steps_until_learning(lab):
     ("settings", "seconds_gone", "steps"),
     [
         ({"num_timesteps": 10**6}, 1e6, 5000),
-        ({}, 50, 5000),
-        ({}, 61, 100),
+        ({}, 1e6, 1000),
         ({"num_timesteps": 3000}, 0, 300),
         ({"max_seconds": 2000, "num_timesteps": 10**6}, 100, 5000),
         ({"max_seconds": 2000, "num_timesteps": 10**6}, 201, 100),
-        ({"max_seconds": 2000, "synchronous": True}, 201, 5000),
     ],
 )
 def test_warm_up_takes_at_most_a_tenth_of_the_steps_or_the_seconds(

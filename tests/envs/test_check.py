@@ -119,7 +119,7 @@ def test_the_rest_of_a_step_is_checked_too(change, message):
 def test_a_fault_that_does_not_prevent_training_gets_one_warning(
     arguments, change, warning, capsys
 ):
-    assert len(plan_for(*arguments, **change).findings.episodes) > 10
+    assert len(plan_for(*arguments, **change).probed.episodes) > 10
     [line] = capsys.readouterr().err.splitlines()
     assert line.startswith(f"Warning: {warning}")
 

@@ -20,6 +20,7 @@ from keras_a3c.envs.spaces.space_json import same_interface, spaces_from_json, s
 from keras_a3c.envs.spaces.validation import InvalidValueError
 from keras_a3c.training.planning.plan import make_plan
 from tests import set_envs
+from tests.lab import imitation_of
 from tests.set_envs import JOB, NUMBER, WORKSHOP, Workshop
 
 TWO = spaces.Discrete(2)
@@ -114,25 +115,28 @@ def test_picking_needs_one_discrete_from_zero_or_one_array(action):
         EnvSpaces(spaces.Sequence(NUMBER), action, False, SetOptions((), "observation"))
 
 
-def test_the_size_is_the_number_of_choices_or_leaves_room_beyond_random_play():
+def test_the_size_is_the_number_of_choices_or_leaves_room_beyond_the_first_observation():
     assert plan(pick_from="prizes").config.max_set_size == 6
-    assert plan("tests.set_envs:AnyLarge", env_kwargs={"most": 50}).config.max_set_size == 100
+    assert (
+        plan("tests.set_envs:AnyLarge", env_kwargs={"fewest": 50, "most": 50}).config.max_set_size
+        == 100
+    )
 
 
 def test_an_action_with_a_part_for_each_row_is_told_that_their_order_is_not_seen(capsys):
     plan("tests.set_envs:Bids")
     assert "order of the rows of observation_prizes is not seen" in capsys.readouterr().err
-    assert not plan("tests.set_envs:Bids", pick_from="prizes").findings.warnings
+    assert not plan("tests.set_envs:Bids", pick_from="prizes").probed.warnings
 
 
 def test_a_second_set_may_have_more_rows_than_there_are_choices():
     made = plan("tests.set_envs:Crowd", pick_from="prizes")
-    assert [each.capacity for each in made.preprocessor.spaces.sequences] == [58, 6]
+    assert [each.capacity for each in made.preprocessor.spaces.sequences] == [48, 6]
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_set_that_stands_still_is_not_taken_for_interference_between_copies(seed):
-    assert plan("tests.set_envs:Crowd", pick_from="prizes", seed=seed).findings.seed_repeats
+    assert plan("tests.set_envs:Crowd", pick_from="prizes", seed=seed).probed.seed_repeats
 
 
 def test_random_play_on_request_picks_only_rows_that_are_there(capsys):
@@ -145,7 +149,9 @@ def test_a_log_may_name_the_rows_of_an_observation_that_is_only_a_set():
     Path("log.csv").write_text("n,a,b,c,d,e,f,action\n" + "1,1,2,3,,,,0\n2,4,5,6,7,8,9,1\n" * 5)
     names = {"observation": list("abcdef"), "observation_length": "n"}
     settings = {"pick_from": "observation", "imitate": "log.csv", "imitate_columns": names}
-    rows = plan("benchmarks.tasks:Scheduling", **settings).guides.log.observations["observation"]
+    rows = imitation_of(plan("benchmarks.tasks:Scheduling", **settings)).sources.log.observations[
+        "observation"
+    ]
     assert rows[:2, :2].ravel().tolist() == [1, 2, 3, 0, 0, 0, 4, 5, 6, 7, 8, 9]
 
 
@@ -161,8 +167,8 @@ def test_a_log_may_name_the_rows_of_an_observation_that_is_only_a_set():
     ],
 )
 def test_random_play_picks_only_rows_that_are_there_and_its_seeds_repeat(env_id, settings):
-    findings = plan(env_id, **settings).findings
-    assert findings.episodes and findings.seed_repeats and not findings.warnings
+    probed = plan(env_id, **settings).probed
+    assert probed.episodes and probed.seed_repeats and not probed.warnings
 
 
 def test_allowed_choices_are_those_of_the_mask_whose_rows_are_there():
@@ -208,7 +214,7 @@ def test_a_recording_reads_back_as_the_steps_that_a_rule_saw(stack):
     keras_a3c.evaluate(rule, episodes=5, record="log.csv", **env)
     made = plan(imitate="log.csv", **env, **WORKSHOP)
     expected = read(made.preprocessor.spaces, *seen)
-    assert data_equivalence(made.guides.log.observations, expected, exact=True)
+    assert data_equivalence(imitation_of(made).sources.log.observations, expected, exact=True)
 
 
 LOG = "observation_sign,observation_prizes_length,observation_prizes_0_0,observation_prizes_1_0,"
@@ -233,4 +239,4 @@ def test_a_log_whose_set_is_wrong_is_refused(line, message):
 def test_a_rule_that_picks_past_the_last_row_is_named():
     with pytest.raises(ConfigError, match="returned 5, which is past the last row"):
         plan(pick_from="prizes", imitate=lambda _: 5)
-    assert plan(pick_from="prizes", imitate=set_envs.best_prize).guides.teacher
+    assert imitation_of(plan(pick_from="prizes", imitate=set_envs.best_prize)).sources.expert

@@ -39,7 +39,7 @@ def plan_for(name, **settings):
 def test_copies_that_share_their_state_are_refused_unless_each_has_a_process(name):
     with pytest.raises(ConfigError, match=r"(affect each other|stale handle).*--envs_per_runner=1"):
         plan_for(name)
-    assert not plan_for(name, envs_per_runner=1).findings.warnings
+    assert not plan_for(name, envs_per_runner=1).probed.warnings
 
 
 @pytest.mark.usefixtures("child_process")
@@ -88,7 +88,7 @@ def test_what_would_be_learned_wrongly_is_refused(name, kwargs, message):
 
 def test_a_frozen_normaliser_is_fine():
     kwargs = {"wrapper": "NormalizeObservation", "frozen": True}
-    assert not plan_for("normalized", env_kwargs=kwargs).findings.warnings
+    assert not plan_for("normalized", env_kwargs=kwargs).probed.warnings
 
 
 @pytest.mark.parametrize(
@@ -119,8 +119,8 @@ def test_random_play_obeys_the_mask_of_a_nested_action(name, form):
         env_kwargs={"form": form},
         action_mask=form != "observed",
     )
-    findings = make_plan(config, None, None, check.ON_REQUEST._replace(steps=30)).findings
-    assert {episode.score for episode in findings.episodes} == {10}
+    probed = make_plan(config, None, None, check.ON_REQUEST._replace(steps=30)).probed
+    assert {episode.score for episode in probed.episodes} == {10}
 
 
 @pytest.mark.slow

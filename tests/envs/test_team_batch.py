@@ -10,7 +10,7 @@ from keras_a3c.cli.main import main
 from keras_a3c.envs.checks import probe as check
 from keras_a3c.training.planning.plan import make_plan
 from tests.batched_envs import Shifts
-from tests.lab import Lab
+from tests.lab import FEW_STEPS, Lab
 
 PLAIN = {"normalize_observations": False, "normalize_rewards": False, "gamma": 0.5}
 PLAIN |= {"lstm_units": 0, "hidden_units": (), "num_local_steps": 8}
@@ -53,7 +53,9 @@ def test_a_limit_on_the_length_truncates_every_living_agent():
 
 @pytest.mark.slow
 def test_each_agent_has_its_own_memory():
-    assert Lab("tests.batched_envs:Recallers", num_timesteps=35_000).train().score() == 1
+    assert (
+        Lab("tests.batched_envs:Recallers", num_timesteps=35_000, **FEW_STEPS).train().score() == 1
+    )
 
 
 @pytest.mark.slow

@@ -22,8 +22,8 @@ def test_weights_fade_by_their_age_in_steps():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("horizon", "counted"), [(0, slice(-1, None)), (10**6, slice(None))])
-def test_the_best_policy_is_the_average_of_the_checkpoints(horizon, counted, tmp_path):
+@pytest.mark.parametrize("horizon", [0, 10**6])
+def test_the_best_policy_is_the_average_of_the_checkpoints(horizon, tmp_path):
     config = keras_a3c.Config(
         env_id="CartPole-v1",
         run_dir=str(tmp_path / "run"),
@@ -41,7 +41,9 @@ def test_the_best_policy_is_the_average_of_the_checkpoints(horizon, counted, tmp
     checkpoints = [read_checkpoint(path) for path in sorted(folder.path.glob("checkpoints/*"))]
     assert [checkpoint.info.step for checkpoint in checkpoints] == [32, 64, 96]
     for name, best in read_checkpoint(folder.best_file).weights.items():
-        # The observation's scaler is not averaged, since its centre would lose its precision.
-        own = checkpoints[-1:] if name.startswith("encoder.") else checkpoints[counted]
-        expected = np.mean([checkpoint.weights[name] for checkpoint in own], 0)
+        expected, *later = (checkpoint.weights[name] for checkpoint in checkpoints)
+        for step, weights in zip((64, 96), later, strict=True):
+            # The observation's scaler is not averaged, since its centre would lose its precision.
+            kept = np.exp(-32 / (0.1 * step)) if horizon and not name.startswith("encoder.") else 0
+            expected = kept * expected + (1 - kept) * weights
         np.testing.assert_allclose(best, expected, atol=1e-5)

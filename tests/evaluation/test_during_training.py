@@ -1,8 +1,10 @@
 import contextlib
-import time
 from unittest import mock
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from benchmarks.selection import evaluation_of, resolved_config
 from keras_a3c.envs.batches.episode_tracker import Episode
@@ -10,89 +12,73 @@ from keras_a3c.runtime.interface import HeartbeatCounter, Weights
 from keras_a3c.seeds import Stream
 from keras_a3c.training.selection.evaluators import Evaluators
 from keras_a3c.training.selection.requests import EvaluationRequest, EvaluationResult
-from keras_a3c.training.selection.selector import Selection
 from keras_a3c.training.selection.worker import Evaluator
 from tests.lab import Lab
 from tests.scored_envs import PRICES
 
 
-def scoring(score_of, seconds=5.0, length=10**6):
-    """An evaluator whose every round takes `seconds`."""
-
+def scoring(score_of, length):
     def run(weights):
         _, first, end, *_ = weights.task
-        episodes = [
-            Episode(n, score_of(weights.step), length, False, {}) for n in range(first, end)
-        ]
-        return EvaluationResult(episodes, 10**6, seconds)
+        played.append((end - first) * length)
+        return EvaluationResult(
+            [Episode(n, score_of(weights.step, n), length, False, {}) for n in range(first, end)]
+        )
 
+    played = run.played = []
     return run
 
 
-@pytest.mark.parametrize(
-    ("target", "training", "evaluated", "best", "share"),
-    [
-        (None, [], 0, 9, 0.05),  # no episode has ended, so training tells nothing
-        (None, [8, 10], 0, 9, 0.05),
-        (None, [0, 2], 0, 9, 0.0125),
-        (None, [0, 2], 8.5, 9, 0.05),  # evaluations run ahead of training
-        (18, [8, 10], 9, 9, 0.05),
-        (18, [14, 18], 9, 9, 0.2),
-        (18, [8, 10], 17.5, 9, 0.2),
-    ],
-)
-def test_evaluations_take_cpu_only_where_training_says_that_they_can_matter(
-    target, training, evaluated, best, share, monkeypatch
-):
-    monkeypatch.setattr("keras_a3c.training.selection.schedule.available_cores", lambda: 2)
-    monkeypatch.setattr(Selection, "score_to_beat", best)
-    monkeypatch.setattr(time, "monotonic", lambda: 0)
-    config = resolved_config(num_timesteps=10**9, stop_at_score=target)
-    evaluation, record = evaluation_of(config, scoring(lambda _: evaluated))
-    for second in range(1, 4001):
-        monkeypatch.setattr(time, "monotonic", lambda second=second: second)
-        evaluation.advance(Weights(0, second * 10_000, None), second, training, is_last=False)
-    assert len(record.evaluated) * 5 / (2 * 4000) == pytest.approx(share, rel=0.1)
+def train_beside(run, steps, training=(), **settings):
+    evaluation, record = evaluation_of(resolved_config(num_timesteps=steps, **settings), run)
+    for step in range(1000, steps + 1, 1000):
+        evaluation.advance(Weights(0, step, None), 0, training, is_last=step == steps)
+    return evaluation, record
 
 
-@pytest.mark.parametrize(
-    ("settings", "episodes"),
-    [({}, 4), ({"eval_interval": 10_000}, 10), ({"synchronous": True}, 10)],
-)
-def test_expensive_evaluations_are_short_unless_they_were_asked_for(
-    settings, episodes, monkeypatch
-):
-    monkeypatch.setattr(time, "monotonic", lambda: 0)
-    config = resolved_config(num_timesteps=100_000, **settings)
-    evaluation, record = evaluation_of(config, scoring({10_000: 4, 20_000: 6, 30_000: 4}.get))
-    for step in (10_000, 20_000, 30_000):
-        monkeypatch.setattr(time, "monotonic", lambda step=step: step)
-        for _ in range(3):
-            evaluation.advance(Weights(0, step, None), 0, [], is_last=False)
-    assert evaluation.finish()
-    assert [len(each.episodes) for each in record.evaluated] == [episodes] * 3
-    assert (record.best.weights.step, record.test.scores) == (20_000, [6] * 5)
+def noisy(step, number):
+    return np.random.default_rng([step, number]).normal()
 
 
-def test_all_that_follows_training_takes_under_a_tenth_of_its_time(monkeypatch):
-    clock = [0.0]
-
-    def run(weights):
-        """An episode takes 0.05 s. The last policy is a little worse, which takes long to show."""
-        _, first, end, *_ = weights.task
-        clock[0] += (seconds := 0.05 * (end - first))
-        scores = {n: (n * weights.step % 7) - 0.1 * weights.step for n in range(first, end)}
-        return EvaluationResult(
-            [Episode(*pair, 1, False, {}) for pair in scores.items()], seconds, 0
-        )
-
-    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
-    evaluation, record = evaluation_of(resolved_config(num_timesteps=9, eval_interval=1), run)
-    for step in range(1, 10):
-        clock[0] = 10.0 * step
-        evaluation.advance(Weights(0, step, None), 0, [], is_last=False)
+@pytest.mark.parametrize("length", [10, 200, 1000])
+def test_evaluations_take_a_small_share_of_the_steps_and_the_ending_under_a_tenth(length):
+    evaluation, record = train_beside(run := scoring(noisy, length), 2_000_000)
+    during = sum(run.played)
     assert evaluation.finish() and len(record.test.scores) > 50
-    assert 90 + 3 < clock[0] < 90 + 9
+    assert during < 0.1 * 2_000_000 and sum(run.played) - during < 0.1 * 2_000_000
+
+
+def test_evaluations_come_sooner_once_training_scores_near_the_target():
+    counts = [
+        len(train_beside(scoring(noisy, 10), 500_000, scores, stop_at_score=18)[1].evaluated)
+        for scores in ([8, 10], [14, 18])
+    ]
+    assert counts[1] > 4 * counts[0]
+
+
+@given(st.integers(0, 2**32))
+def test_when_the_evaluator_answers_changes_nothing(seed):
+    def steps_and_effects(answers):
+        evaluation, record = evaluation_of(resolved_config(), scoring(noisy, 100))
+        result = evaluation._evaluator.result
+        evaluation._evaluator.result = lambda timeout: result(0) if timeout or answers() else None
+        effects = []
+        for step in range(5000, 200_000, 5000):
+            evaluation.advance(Weights(0, step, None), 0, [], is_last=False)
+            effects.append([(each.weights.step, len(each.episodes)) for each in record.evaluated])
+        return effects, record.best.weights.step
+
+    random = np.random.default_rng(seed)
+    assert steps_and_effects(lambda: random.random() < 0.3) == steps_and_effects(lambda: True)
+
+
+@pytest.mark.parametrize(("settings", "episodes"), [({}, 4), ({"eval_interval": 10_000}, 10)])
+def test_expensive_evaluations_are_short_unless_they_were_asked_for(settings, episodes):
+    run = scoring(lambda step, _: 6 if step < 30_000 else 4, 10**6)
+    evaluation, record = train_beside(run, 30_000, greedy=True, **settings)
+    assert evaluation.finish()
+    assert {len(each.episodes) for each in record.evaluated} == {episodes}
+    assert record.test.scores == [6] * 5
 
 
 def evaluator_of(env_id, generation=0, index=0):
@@ -128,7 +114,7 @@ def test_only_the_fixed_episodes_are_played_again_and_a_replacement_takes_others
 
 def test_evaluators_that_share_a_round_play_the_episodes_that_one_would():
     first, second = (evaluator_of("tests.scored_envs:Lottery", index=n) for n in (0, 1))
-    alone, shared = (Stream.TEST, 2, 7), (Stream.TEST, 2, 7, 0, False, 2)
+    alone, shared = (Stream.TEST, 2, 7), (Stream.TEST, 2, 7, 0, 2)
     assert [len(play(1, *shared)) for play in (first, second)] == [3, 2]
     assert sorted(first(1, *shared) + second(1, *shared)) == first(1, *alone)
     assert second(1, *alone) == []
@@ -143,7 +129,7 @@ def test_only_a_long_round_that_the_trainer_waits_for_gets_every_core(
 ):
     pool = mock.MagicMock()
     pool.__len__ = lambda _: 1 + pool.add.call_count
-    pool.take_from_each.return_value = [EvaluationResult([], seconds, seconds, can_be_shared)]
+    pool.take_from_each.return_value = [EvaluationResult([], seconds, can_be_shared)]
     evaluators = Evaluators(pool, most=3)
     evaluators.result(0)
     evaluators.start(

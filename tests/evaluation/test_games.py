@@ -17,11 +17,17 @@ from keras_a3c.envs.checks.games import seats_compete
 from keras_a3c.errors import ConfigError
 from keras_a3c.estimates import Estimate
 from keras_a3c.evaluation.outcomes import Outcomes, count_outcomes
+from keras_a3c.extensions.self_play.ladder import (
+    EloLadder,
+    Member,
+    Rating,
+    elo_difference,
+    points_of,
+)
+from keras_a3c.extensions.self_play.selector import GameSelector
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.seeds import Stream
 from keras_a3c.training.planning.plan import make_plan
-from keras_a3c.training.selection.game_selection import GameSelection
-from keras_a3c.training.selection.league import League, Member, Rating, elo_difference, points_of
 from keras_a3c.training.selection.requests import EvaluationResult
 from keras_a3c.training.selection.selector import Candidate
 from tests.games import TIC_TAC_TOE, Guess, perfect_nim, take_one
@@ -136,30 +142,30 @@ def play_out(procedure, random):
             gap = weights.vector[0] - weights.vector[-1] if stream == Stream.MATCHES else 1e4
             wins = random.random(end - first) < 1 / (1 + 10 ** (-gap / 400))
             games = [duel(number % 2, 2 * won - 1) for number, won in enumerate(wins, first)]
-            result = EvaluationResult(games, 1e-3 * len(games), 0.0)
+            result = EvaluationResult(games)
     except StopIteration:
         return
 
 
 def run_league(strength_at, seed):
-    """Returns the league, the selection, and the first step at which the run no longer gained."""
-    league, random, level_from = League(2), np.random.default_rng(seed), None
-    league.members = [Member(0, 0.0, np.zeros(1))]
-    selection = GameSelection(make_plan(Config(env_id=NIM), None, None, None).config, None, league)
+    """Returns the ladder, the selection, and the step of the last improvement."""
+    ladder, random, improved_at = EloLadder(2), np.random.default_rng(seed), None
+    ladder.members = [Member(0, 0.0, np.zeros(1))]
+    selection = GameSelector(make_plan(Config(env_id=NIM), None, None, None).config, None, ladder)
     for step in (round(1000 * 1.2**power) for power in range(30)):
         candidate = Candidate(Weights(0, step, np.float32([strength_at(step)])), 0.0)
-        play_out(selection.evaluate(candidate, 2.0, 1.0), random)
-        league.add(step, candidate.weights.vector, candidate.rating)
-        assert len(league.members) <= 5
-        level_from = level_from or (None if league.is_gaining else step)
-    return league, selection, level_from
+        play_out(selection.evaluate(candidate, 2000, 1000), random)
+        ladder.add(step, candidate.weights.vector, selection.ratings[candidate])
+        assert len(ladder.members) <= 5
+        improved_at = step if candidate.has_improved else improved_at
+    return ladder, selection, improved_at
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_matches_rate_a_run_and_see_when_it_stops_gaining(seed):
-    league, _, level_from = run_league(lambda step: 200 * np.log(min(step, 20_000) / 1000), seed)
-    assert league.rating == pytest.approx(600, abs=130)
-    assert 20_000 < level_from < 80_000
+    ladder, _, improved_at = run_league(lambda step: 200 * np.log(min(step, 20_000) / 1000), seed)
+    assert ladder.rating == pytest.approx(600, abs=130)
+    assert 10_000 < improved_at < 80_000
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -169,12 +175,12 @@ def test_the_best_policy_is_the_one_that_wins_matches_although_all_beat_the_oppo
 
 
 def test_a_league_is_stored_with_its_latest_matches():
-    league = League(2)
-    league.members = [Member(0, 0.0, np.zeros(1))]
+    ladder = EloLadder(2)
+    ladder.members = [Member(0, 0.0, np.zeros(1))]
     for step in (10, 20, 40):
-        league.add(step, np.zeros(1), Rating(step, Estimate(0.5, 0.01, 99)))
-    restored = League(2, json.loads(json.dumps(league.to_json())))
-    assert (restored.rating, restored.is_gaining) == (40, False)
+        ladder.add(step, np.zeros(1), Rating(step, Estimate(0.5, 0.01, 99)))
+    restored = EloLadder(2, json.loads(json.dumps(ladder.to_json())))
+    assert (restored.rating, restored.points.value) == (40, 0.5)
 
 
 def play_human(monkeypatch, capsys, typed, *arguments):

@@ -47,7 +47,7 @@ def test_evaluate_gives_the_mean_over_recorded_days(name, evaluate):
 )
 def test_recorded_data_is_told_from_the_drift_of_a_physics_engine(name, repeats):
     plan = make_plan(Config(env_id=f"tests.scored_envs:{name}"), None, None, ProbeBudget(50, 60, 0))
-    assert plan.findings.seed_repeats is repeats
+    assert plan.probed.seed_repeats is repeats
 
 
 def test_long_recorded_days_that_differ_only_at_their_end_are_each_played_once(
@@ -113,7 +113,7 @@ def test_the_limit_of_copies_in_processes_is_the_one_that_they_were_given():
 def test_a_vector_of_atari_games_scores_the_games_own_points(by_id):
     config = Config(env_id="tests.scored_envs:asteroids", env_kwargs={"by_id": by_id})
     plan = make_plan(config, None, None, ProbeBudget(500, 60, 0))
-    assert plan.findings.highest_reward >= 20 and plan.config.clip_rewards  # 20 for a large rock
+    assert plan.probed.highest_reward >= 20 and plan.config.clip_rewards  # 20 for a large rock
 
 
 @pytest.mark.parametrize(

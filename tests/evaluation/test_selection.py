@@ -16,10 +16,11 @@ from benchmarks.selection import (
     won_or_lost,
 )
 from keras_a3c.envs.batches.episode_tracker import Episode
+from keras_a3c.extensions.constraints.selector import SelectorWithinLimits
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.seeds import Stream
 from keras_a3c.training.selection.requests import EvaluationResult
-from keras_a3c.training.selection.selector import Candidate, Selection
+from keras_a3c.training.selection.selector import Candidate, Selector
 
 
 @pytest.mark.slow
@@ -44,15 +45,20 @@ def test_a_run_stops_at_its_score_only_if_that_is_true(value, fewest, most):
 
 
 class Script:
-    """Runs `Selection`'s procedures on episodes that each take `episode_seconds`.
+    """Runs `Selector`'s procedures on episodes that each have `length` steps.
 
     `score_of(step, stream, number)` gives an episode's score.
     """
 
     def __init__(self, score_of, full=False, cost_of=lambda _: 0.0, **settings):
-        self.selection = Selection(resolved_config(**settings), None, in_full=full)
+        config = resolved_config(
+            num_timesteps=10**6, **settings | ({"eval_interval": 1} if full else {})
+        )
+        self.selection = Selector(config, None)
+        if config.constraints:
+            self.selection = SelectorWithinLimits(config, None, bool)
         self.score_of, self.cost_of, self.played = score_of, cost_of, []
-        self.episode_seconds = 1
+        self.length = 1
 
     def carry_out(self, procedure):
         result = None
@@ -64,9 +70,10 @@ class Script:
                 scores = {n: self.score_of(request.step, stream, n) for n in range(first, end)}
                 means = {"cost": self.cost_of(request.step)}
                 episodes = [
-                    Episode(n, s, 1, False, {}, step_means=means) for n, s in scores.items()
+                    Episode(n, s, self.length, False, {}, step_means=means)
+                    for n, s in scores.items()
                 ]
-                result = EvaluationResult(episodes, (end - first) * self.episode_seconds, 0)
+                result = EvaluationResult(episodes)
         except StopIteration as ended:
             return ended.value
 
@@ -144,7 +151,7 @@ def test_a_lucky_episode_does_not_make_a_policy_the_one_to_beat():
     script = Script(score_of, full=True)
     for step in range(3):
         script.evaluate(step)
-    assert script.selection.score_to_beat == 5 and script.best != 2
+    assert script.selection._incumbent.weights.step == 0 and script.best != 2
 
 
 @pytest.mark.parametrize("episodes", [1, 2])
@@ -196,7 +203,7 @@ def test_the_test_is_separate_from_the_confirmation_however_little_time_is_left(
 def test_a_test_that_costs_more_than_expected_is_still_as_long_as_the_confirmation(allowance):
     script = Script(lambda _, __, number: 100 + number % 2, stop_at_score=8)
     confirmation = script.evaluate(0).confirmation
-    script.episode_seconds = 1.5
+    script.length = 2
     assert len(script.test(allowance)) >= len(confirmation) == 10
 
 

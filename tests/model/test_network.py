@@ -85,7 +85,7 @@ def test_images_lose_their_background_and_vectors_are_standardised(kind, name, m
     ("env_id", "settings", "scales"),
     [
         ("Blackjack-v1", {}, [32**0.5, 11**0.5, 2**0.5]),
-        ("Blackjack-v1", {"normalize_observations": False}, [1, 1, 1]),
+        ("Blackjack-v1", {"scale_one_hots": False}, [1, 1, 1]),
         ("FrozenLake-v1", {}, [1]),
     ],
 )

@@ -152,3 +152,13 @@ def test_a_reader_that_the_writer_overtakes_reads_again(monkeypatch):
 
     monkeypatch.setattr(os, "preadv", torn_read)
     assert buffer.pull().vector.tolist() == [4, 4, 4, 4]
+
+
+def test_a_version_that_was_requested_outlasts_those_that_a_queue_lets_follow_it():
+    buffer = shared_memory.WeightsBuffer(file := shared_memory.new_file(), max_lag=9)
+    slots = []
+    for version in range(30):
+        buffer.publish(Weights(version, 0, np.full(4, version, np.float32)))
+        slots.append(buffer.newest_slot)
+    reader = shared_memory.WeightsBuffer(file)
+    assert [reader.pull(slot).vector[0] for slot in slots[-10:]] == list(range(20, 30))

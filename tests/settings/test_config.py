@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from keras_a3c import Config, ConfigError
-from keras_a3c.algorithms.interface import find_algorithm
+from keras_a3c.algorithms.interface import find_algorithm, resolve_run
 from keras_a3c.cli.options import parse_command_line
 from keras_a3c.machine import available_cores, available_memory
 from keras_a3c.seeds import Stream, derive_seeds
@@ -145,7 +145,7 @@ def test_every_flag_is_an_attribute():
 
 
 def test_an_algorithms_defaults_yield_to_the_preset_and_the_user_alone():
-    own = {"gamma": 0.5, "lstm_units": 7, "seed": 9, "num_epochs": lambda c: c.lstm_units + 1}
+    own = {"gamma": 0.5, "lstm_units": 7, "seed": 9, "num_epochs": 33}
     config = resolve(
         Config(preset="original", algorithm="ppo", seed=0), EnvKind(), own | {"clip_range": 0.7}
     )
@@ -159,7 +159,6 @@ def test_an_algorithms_defaults_yield_to_the_preset_and_the_user_alone():
     [
         ({}, {}, (True, 0.025, "linear")),
         ({}, {"categories": 500}, (False, 0.02, "linear")),
-        ({"normalize_rewards": False}, {"categories": 500}, (True, 0.025, "linear")),
         ({"preset": "lunar_lander"}, {}, (True, 0.01, "constant")),
         ({"preset": "memory"}, {}, (False, 0.02, "constant")),
         ({}, {"images": True}, (True, 0.01, "constant")),
@@ -180,11 +179,9 @@ def test_every_preset_resolves_and_reads_back_from_text(preset):
     assert resolved(Config(**config.as_text()), **kind) == config
 
 
-def test_more_minibatches_than_sequences_names_both_flags():
-    with pytest.raises(
-        ConfigError, match=r"--num_minibatches=5 .* 4 sequences .*--envs_per_runner"
-    ):
-        resolved(Config(num_runners=1, envs_per_runner=4, num_minibatches=5))
+def test_there_are_never_more_minibatches_than_sequences():
+    config = Config(num_runners=1, envs_per_runner=4, num_minibatches=5, num_epochs=1)
+    assert resolve_run(config, EnvKind())[2].gradient_steps == 4
 
 
 @pytest.mark.parametrize(

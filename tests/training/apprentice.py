@@ -1,6 +1,7 @@
 """Runs the real trainer and a real runner in one process, which is quick and repeatable."""
 
 import contextlib
+import math
 import tempfile
 import types
 
@@ -11,11 +12,12 @@ from keras_a3c.runtime.interface import HeartbeatCounter
 from keras_a3c.runtime.runner import Runner
 from keras_a3c.settings.limits import limits_of
 from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.training.extensions import first_of
 from keras_a3c.training.records.history import History
 from keras_a3c.training.status import RunStatus
 from keras_a3c.training.trainer import Trainer
 from keras_a3c.training.workers import Workers, runner_seeds
-from tests.lab import Lab
+from tests.lab import Lab, imitation_of
 
 
 class Apprentice(Lab):
@@ -26,11 +28,10 @@ class Apprentice(Lab):
             folder.begin(self.config, 0)
         self.status = RunStatus(plan, folder, 0.0)
         stop = types.SimpleNamespace(
-            reason=lambda: None, is_urgent=lambda: False, by_callback=False
+            reason=lambda: None, is_urgent=lambda: False, by_callback=False, deadline=math.inf
         )
         history = History(plan, self.status, [], stop)
         self.trainer = Trainer(plan, self.learner, Workers([], None, None), history, stop, None)
-        self.warm_start = self.trainer._warm_start
         self.runner = Runner(
             HeartbeatCounter([0, 0]),
             contextlib.ExitStack(),
@@ -40,17 +41,19 @@ class Apprentice(Lab):
             index=0,
             seeds=runner_seeds(plan, 0, 0),
             first_step=0,
-            load_teacher=plan.guides.teacher and plan.guides.teacher.load,
+            info_names=plan.info_names,
+            hook=first_of(each.runner_hook() for each in plan.extensions),
         )
 
+    @property
+    def phases(self):
+        return imitation_of(self.plan).phases
+
     def train_until(self, phase=None):
-        """Trains until a phase begins, or else to the run's end."""
-        while self.status.phases.phase != phase and not self.status.course.reason():
-            if self.warm_start.is_cloning_log:
-                self.warm_start.clone_log()
-                continue
-            weights = self.trainer._weights()._replace(task=self.warm_start.teaching())
-            self.trainer._learn([self.runner.run(weights)])
+        """Trains until a phase of imitation begins, or else to the run's end."""
+        while not ((phase and self.phases.phase == phase) or self.status.progress.reason_to_end()):
+            if not any(each.prepare() for each in self.plan.extensions):
+                self.trainer._learn([self.runner.run(self.trainer._task_for_runners())])
         return self
 
     def evaluate(self, episodes=100):

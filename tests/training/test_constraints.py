@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 import keras_a3c
 from keras_a3c import Config
-from keras_a3c.algorithms.multipliers import Multipliers
 from keras_a3c.algorithms.steps import Steps
 from keras_a3c.experiments.trial import _read_outcome
+from keras_a3c.extensions.constraints.multipliers import Multipliers
 from keras_a3c.settings.limits import Bound
 from keras_a3c.storage.run_folder import RunFolder
 from tests.training.apprentice import Apprentice
@@ -140,6 +140,6 @@ def test_a_limit_that_no_policy_keeps_comes_first_and_its_multiplier_is_stored()
     run = keras_a3c.train(config, [seen.append])
     assert run.verdict.startswith("The policy breaks the limit on 'wear'.")
     assert seen[-1]["multiplier/wear"] > 1
-    assert RunFolder(run.run_dir).latest(print).multipliers["wear"]["log_size"] > 0
+    assert RunFolder(run.run_dir).latest(print).extensions["constraints"]["wear"]["log_size"] > 0
     assert _read_outcome(run.run_dir, "complete")[:2] == ("diverged", None)  # as a trial of `tune`
     assert keras_a3c.evaluate(run.export_dir).constraints["wear"].is_broken

@@ -11,20 +11,20 @@ import tensorflow as tf
 
 import keras_a3c
 from keras_a3c import Config, ConfigError
-from keras_a3c.algorithms.cloning import cloning_losses
-from keras_a3c.algorithms.lessons import Lessons
 from keras_a3c.algorithms.replay.batches import n_step_returns
 from keras_a3c.algorithms.replay.from_log import replay_of_log
 from keras_a3c.algorithms.steps import Steps
 from keras_a3c.estimates import Estimate
 from keras_a3c.evaluation.episodes import play_episodes
 from keras_a3c.evaluation.scores import collect
+from keras_a3c.extensions.imitation.cloning import cloning_losses
+from keras_a3c.extensions.imitation.demonstrations import DemonstrationBuffer
+from keras_a3c.extensions.imitation.phases import Phase, Phases
 from keras_a3c.policies.source import find_policy
 from keras_a3c.storage.run_folder import RunFolder
-from keras_a3c.training.phases import Phase, Phases
 from keras_a3c.training.planning.plan import make_plan
 from tests import rules
-from tests.lab import Lab
+from tests.lab import Lab, imitation_of
 from tests.processes import Training
 from tests.tasks import SPACES
 from tests.training.apprentice import Apprentice
@@ -74,22 +74,24 @@ def numbered_log(count, length):
 
 @pytest.mark.parametrize("length", [1, 4])
 def test_a_log_holds_back_whole_episodes_and_measures_each_of_their_steps_once(length):
-    lessons = Lessons(length, 1001, np.random.default_rng(0))
-    lessons.add_log(numbered_log(1001, 7), 1)
+    demonstrations = DemonstrationBuffer(length, 1001, np.random.default_rng(0))
+    demonstrations.add_log(numbered_log(1001, 7), 1)
 
     def played(batches):
         return [n for each in batches for n in each.observations["observation"][each.playing, 0]]
 
-    held_back = played(lessons.held_back())
+    held_back = played(demonstrations.held_back())
     assert sorted(held_back) == [n for n in range(1001) if n // 7 % 10 == 4]
-    assert set(played(lessons.draw() for _ in range(200))) == set(range(1001)) - set(held_back)
+    assert set(played(demonstrations.draw() for _ in range(200))) == set(range(1001)) - set(
+        held_back
+    )
 
 
 def test_a_segment_starts_from_the_state_that_the_one_before_it_ended_in():
-    lessons = Lessons(4, 40, np.random.default_rng(0))
-    lessons.add_log(numbered_log(40, 40), 1)
-    lessons.pass_on(np.float32(lessons.draw().observations["observation"][-1] + 1))
-    steps = lessons.draw()
+    demonstrations = DemonstrationBuffer(4, 40, np.random.default_rng(0))
+    demonstrations.add_log(numbered_log(40, 40), 1)
+    demonstrations.pass_on(np.float32(demonstrations.draw().observations["observation"][-1] + 1))
+    steps = demonstrations.draw()
     assert (steps.initial_state[0] == steps.observations["observation"][0]).all()
 
 
@@ -119,8 +121,12 @@ def test_a_poor_rule_is_cloned_and_held_and_then_beaten(settings):
         DOORS, action_mask=True, imitate=rules.lowest_open, num_timesteps=20_000, **settings
     )
     poor, best = (score_of_rule(lab, rule) for rule in (rules.lowest_open, rules.highest_open))
-    assert lab.train_until(Phase.HOLDING).score() == poor == lab.train_until(Phase.FADING).score()
-    assert "the same choice 100.0%" in lab.status.phases.report
+    assert (
+        lab.train_until(Phase.CRITIC_WARM_UP).score()
+        == poor
+        == lab.train_until(Phase.ANNEALING).score()
+    )
+    assert "the same choice 100.0%" in lab.phases.report
     assert lab.train_until().score() == best
 
 
@@ -131,7 +137,9 @@ def test_a_recurrent_policy_imitates_an_integral_that_it_cannot_observe(source):
     imitate, errors = {"rule": rules.PID, "log": "log.csv"}[source], {}
     for units in (32, 0):
         lab = Apprentice(HEATER, imitate=imitate, lstm_units=units, num_timesteps=150_000)
-        errors[units] = lab.train_until(Phase.HOLDING).score() / score_of_rule(lab, rules.PID) - 1
+        errors[units] = (
+            lab.train_until(Phase.CRITIC_WARM_UP).score() / score_of_rule(lab, rules.PID) - 1
+        )
     assert abs(errors[32]) < 0.15 and errors[0] > 1
 
 
@@ -179,8 +187,8 @@ _PICTURE = {"shape": (16, 16), "dtype": "uint8", "row_axis": 0}
 )
 def test_every_kind_of_environment_is_taught(env_id, rule, settings):
     lab = Apprentice(env_id, imitate=rule, num_timesteps=15_000, **settings)
-    lab.train_until(Phase.FADING)
-    assert float(re.search(r"choice ([\d.]+)%", lab.status.phases.report)[1]) > 99
+    lab.train_until(Phase.ANNEALING)
+    assert float(re.search(r"choice ([\d.]+)%", lab.phases.report)[1]) > 99
     assert lab.score() == score_of_rule(lab, rule)
     if lab.plan.goals:
         lab.plan.goals.close()
@@ -204,9 +212,9 @@ def test_a_loaded_policy_is_held_while_its_value_is_learned(settings):
             if (now[name].numpy() != before[name].numpy()).any()
         }
 
-    lab.train_until(Phase.FADING)
+    lab.train_until(Phase.ANNEALING)
     assert "value_head" in changed() <= {"value_head", "value_torso"}
-    lab.status.phases.done = 0.99
+    lab.phases.done = 0.99
     lab.train_until(Phase.FREE)
     assert "policy_head" in changed()
 
@@ -217,11 +225,11 @@ def test_a_held_policy_acts_as_before_although_it_meets_other_observations(robus
     settings |= {"robust_scaling": robust_scaling}
     donor = Apprentice(HEATER, num_timesteps=32, **settings).train_until()
     lab = Apprentice(HEATER, load=str(donor.save("donor")), num_timesteps=8000, **settings)
-    assert lab.train_until(Phase.FADING).score() == donor.score()
+    assert lab.train_until(Phase.ANNEALING).score() == donor.score()
 
 
 def test_a_setback_strengthens_the_pull_again_and_slows_its_fading():
-    phases = Phases(Phase.HOLDING)
+    phases = Phases(Phase.CRITIC_WARM_UP)
     phases.add_evaluation(Estimate.of_mean([-105, -95]))
     phases.advance(1.0)
     phases.advance(0.6)
@@ -273,7 +281,7 @@ def test_a_run_that_has_outgrown_its_log_resumes_without_it():
     Path("log.csv").write_text("observation_0,action_0\n" + "77,1.5\n77,-1\n" * 10)
     folder = RunFolder(Lab(HEATER, imitate="log.csv").save("run"))
     Path("log.csv").unlink()
-    assert make_plan(Config(run_dir="run"), None, folder, None).guides.log is None
+    assert imitation_of(make_plan(Config(run_dir="run"), None, folder, None)).sources.log is None
 
 
 @pytest.mark.slow
@@ -287,7 +295,7 @@ def test_a_run_resumes_in_each_phase_and_says_first_that_it_does_not_beat_its_ru
     for step in (500, 4000, 20_000):
         config = Config(imitate=rule, run_dir="run", num_local_steps=8, lstm_units=0, **settings)
         run = keras_a3c.train(config, [lambda stats, step=step: stats["step"] >= step])
-        phases.append(RunFolder("run").latest(print).warm_start["phase"])
+        phases.append(RunFolder("run").latest(print).extensions["imitation"]["phase"])
     assert phases == ["cloning", "fading", "free"]
     assert run.verdict.startswith("The policy does not beat its baseline, rule.")
     assert (
@@ -308,10 +316,10 @@ def test_a_run_that_is_killed_while_it_clones_goes_on_from_its_checkpoint():
         training.wait_for(lambda: any(Path("run").glob("tensorboard/*")) and stored() is not None)
         training.wait_for(lambda: stored().info.step >= 3000)
     before = stored()
-    assert before.warm_start["phase"] == "cloning"
+    assert before.extensions["imitation"]["phase"] == "cloning"
     keras_a3c.train(Config(run_dir="run", stats_interval=1), [lambda _: True], trust=True)
     assert stored().info.step > before.info.step
-    assert before.warm_start["done"] < stored().warm_start["done"] < 1
+    assert before.extensions["imitation"]["done"] < stored().extensions["imitation"]["done"] < 1
 
 
 @pytest.mark.slow
@@ -327,9 +335,9 @@ def test_the_cloning_of_a_log_resumes_and_one_step_exports_the_clone(monkeypatch
         run_dir="run",
     )
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("keras_a3c.algorithms.cloning.Cloner.measure", lambda _: 1 // 0)
+        patch.setattr("keras_a3c.extensions.imitation.cloning.Cloner.measure", lambda _: 1 // 0)
         keras_a3c.train(config)
-    assert RunFolder("run").latest(print).warm_start["phase"] == "cloning"
+    assert RunFolder("run").latest(print).extensions["imitation"]["phase"] == "cloning"
     run = keras_a3c.train(config)
     assert re.search("same choice 100.0% .* held-back", run.verdict)
     assert keras_a3c.evaluate(run.export_dir, baseline=rules.lowest_open).baseline.difference == 0
@@ -345,4 +353,4 @@ def test_cloning_a_set_makes_no_variable_of_int32_which_a_gpu_lacks():
     settings = {"imitate": "tests.set_envs:best_prize", "pick_from": "prizes", "lstm_units": 0}
     with tf.variable_creator_scope(note):
         Apprentice("tests.set_envs:Prizes", num_timesteps=300, **settings).train_until()
-    assert tf.bool in dtypes and tf.int32 not in dtypes  # a lesson's `first` is of bool
+    assert tf.bool in dtypes and tf.int32 not in dtypes  # a demonstration's `first` is of bool

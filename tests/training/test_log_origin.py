@@ -12,6 +12,7 @@ import keras_a3c
 from keras_a3c import Config, ConfigError
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.planning.plan import make_plan
+from tests.lab import imitation_of
 
 pytestmark = pytest.mark.usefixtures("shared_fork_server")
 
@@ -77,7 +78,9 @@ def test_a_run_finds_its_log_from_another_directory_and_notices_a_new_one(monkey
     keras_a3c.train(dataclasses.replace(SIGNAL, run_dir="run", num_timesteps=1, algorithm="sac"))
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
-    assert len(make_plan(Config(), None, RunFolder("../run")).guides.log.first) == 1200
+    assert (
+        len(imitation_of(make_plan(Config(), None, RunFolder("../run"))).sources.log.first) == 1200
+    )
     assert "has changed" not in capsys.readouterr().err
     write_log(lambda x: round(float(x), 1))
     shutil.move("log.csv", "../log.csv")
@@ -114,7 +117,7 @@ def _own_data_sets(monkeypatch):
 class TestMinari:
     def test_a_data_set_on_this_machine_is_found_by_its_id(self):
         write_data_set(gymnasium.make("CartPole-v1"))
-        assert len(plan_on_data_set("CartPole-v1").guides.log.first) == 12
+        assert len(imitation_of(plan_on_data_set("CartPole-v1")).sources.log.first) == 12
 
     def test_another_environments_data_is_refused(self):
         write_data_set(gymnasium.make("MountainCar-v0"))

@@ -35,7 +35,7 @@ def saved_run(checkpoints, then_fail=False, **settings):
         for _ in range(checkpoints):
             for played in (lab.rollout.play() for _ in range(3)):
                 sac.make_batch([lab.make_payload(played.steps)])
-            run_status.step += 24
+            run_status.progress.step += 24
             checkpointer.save()
         if then_fail:
             sac.make_batch([lab.make_payload(played.steps)])

@@ -18,14 +18,18 @@ from keras_a3c.errors import ConfigError
 from keras_a3c.evaluation.episodes import play_episodes
 from keras_a3c.experiments.study_folder import Definition
 from keras_a3c.experiments.tuning import _plan_baseline
+from keras_a3c.extensions.self_play.seat_watch import SeatWatch
 from keras_a3c.policies.scripted import RulePolicy
 from keras_a3c.storage.run_folder import RunFolder
-from keras_a3c.training.planning.game_settings import SeatWatch
 from keras_a3c.training.planning.plan import make_plan
 from tests.games import TIC_TAC_TOE, perfect_nim
 from tests.lab import Lab
 
 NIM = "tests.games:Nim"
+
+
+def earlier_steps(checkpoint):
+    return sorted({int(name.split("/")[1]) for name in checkpoint.extension_arrays})
 
 
 @pytest.mark.parametrize(
@@ -133,7 +137,7 @@ def test_a_game_whose_folder_is_deleted_keeps_its_earlier_policies():
     settings = {"lstm_units": 0, "num_runners": 1, "eval_interval": 2000, "stats_interval": 500}
     with pytest.raises(keras_a3c.TrainingError):
         keras_a3c.train(Config(env_id=NIM, run_dir="run", **settings), [delete])
-    assert len(RunFolder("run-rescued").latest(print).earlier) > 1
+    assert len(earlier_steps(RunFolder("run-rescued").latest(print))) > 1
 
 
 @pytest.mark.parametrize(("seed", "bonus"), [(0, 1), (1, -3), (2, 0.25)])
@@ -175,12 +179,12 @@ def test_self_play_finds_the_winning_strategy_at_nim(algorithm):
 @pytest.mark.slow
 @pytest.mark.usefixtures("shared_fork_server")
 def test_a_game_is_rated_resumed_and_ended_by_matches(monkeypatch):
-    monkeypatch.setattr("keras_a3c.training.course.PATIENT_STEPS", 60_000)
-    monkeypatch.setattr("keras_a3c.algorithms.on_policy.ppo.PPO.usual_steps", lambda *_: 60_000)
+    monkeypatch.setattr("keras_a3c.algorithms.on_policy.ppo.PPO.default_budget", lambda *_: 60_000)
     config = Config(env_id=NIM, run_dir="run", lstm_units=0, num_runners=1, eval_interval=10_000)
     keras_a3c.train(config, [lambda stats: stats.get("evaluation_step", 0) > 20_000])
     stored = RunFolder("run").latest(print)
-    assert [step for step, _ in stored.league["members"]] == list(stored.earlier) != [0]
+    assert [step for step, _ in stored.extensions["self_play"]["members"]] == earlier_steps(stored)
+    assert earlier_steps(stored) != [0]
     run = keras_a3c.train(Config(run_dir="run"))
     assert run.reason == "evenly_matched"
     assert "Against random play, in seat 1 it won" in run.verdict and "Elo" in run.verdict

@@ -8,7 +8,7 @@ import pytest
 import keras_a3c
 from keras_a3c import Config
 from keras_a3c.experiments.comparison import compare
-from keras_a3c.training.phases import Phase
+from keras_a3c.extensions.imitation.phases import Phase
 from tests.lab import Lab
 from tests.set_envs import best_bids, best_prize
 from tests.training.apprentice import Apprentice
@@ -54,7 +54,9 @@ def test_a_rule_that_picks_is_cloned_and_then_explores(source):
     keras_a3c.evaluate(best_prize, env_id="tests.set_envs:Prizes", episodes=300, record="log.csv")
     imitate = best_prize if source == "rule" else "log.csv"
     settings = {"imitate": imitate, "lstm_units": 0, "num_timesteps": 20_000}
-    lab = Apprentice("tests.set_envs:Prizes", **settings, **PICKING).train_until(Phase.HOLDING)
+    lab = Apprentice("tests.set_envs:Prizes", **settings, **PICKING).train_until(
+        Phase.CRITIC_WARM_UP
+    )
     assert lab.score() > 0.97 * score_of_rule(lab, best_prize)
     assert lab.rollout.play().steps.log_probs.mean() < -0.15
 

@@ -23,13 +23,14 @@ if TYPE_CHECKING:
 class A3C(A2C):
     """A runner sends a gradient and its metrics, in place of the trajectory."""
 
-    takes_constraints = False
-
     @classmethod
     def workload(cls, config: ResolvedConfig, kind: EnvKind) -> Workload:
         workload = super().workload(config, kind)
         return workload._replace(
-            trajectories=1, waits_for_every_runner=False, plays_during_update=False
+            trajectories=1,
+            waits_for_every_runner=False,
+            plays_during_update=False,
+            sends_steps=False,
         )
 
     @classmethod

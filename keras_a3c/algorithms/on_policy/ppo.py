@@ -16,11 +16,7 @@ from keras_a3c.algorithms.on_policy.policy_gradient import (
     actor_critic_loss,
     normalized_advantages,
 )
-from keras_a3c.algorithms.on_policy.ppo_defaults import (
-    count_sequences,
-    ppo_defaults,
-    ppo_with_time_to_spare,
-)
+from keras_a3c.algorithms.on_policy.ppo_defaults import ppo_defaults
 from keras_a3c.algorithms.optimizer import Metrics, repeat_steps, scheduled
 from keras_a3c.algorithms.returns import gae
 from keras_a3c.algorithms.shapes import assert_sequences
@@ -56,7 +52,10 @@ class PPOSettings(PolicyGradientSettings):
         parsers.integer(1, 1000), 4, "How many passes are made over each batch.", auto=True
     )
     num_minibatches: int = setting(
-        parsers.integer(1, 65_536), 4, "How many gradient steps each epoch takes.", auto=True
+        parsers.integer(1, 65_536),
+        4,
+        "How many gradient steps each epoch takes, though never more than the batch has sequences.",
+        auto=True,
     )
     log_barrier: float = setting(
         parsers.number(0),
@@ -124,23 +123,16 @@ class PPO(Algorithm):
         return ppo_defaults(kind)
 
     @classmethod
-    def with_time_to_spare(cls, kind: EnvKind) -> dict[str, int]:
-        return ppo_with_time_to_spare(kind)
-
-    @classmethod
     def workload(cls, config: ResolvedConfig, kind: EnvKind) -> Workload:
         settings, whole_batch = cls.Settings(config), super().workload(config, kind)
-        if settings.num_minibatches > (sequences := count_sequences(config, kind)):
-            steps = "" if config.lstm_units else " x --num_local_steps"
-            raise ConfigError(
-                f"--num_minibatches={settings.num_minibatches} is more than the {sequences} "
-                f"sequences in a batch (--num_runners x --envs_per_runner{steps})."
-            )
         if settings.search_when_unrewarded and kind.takes_turns:
             raise ConfigError("--search_when_unrewarded does not work where agents take turns.")
+        rows = config.num_runners * config.envs_per_runner * kind.agents
+        sequences = rows if config.lstm_units else rows * config.num_local_steps
+        count = min(settings.num_minibatches, sequences)
         return whole_batch._replace(
-            steps_per_gradient=whole_batch.steps_per_gradient // settings.num_minibatches,
-            gradient_steps=settings.num_epochs * settings.num_minibatches,
+            steps_per_gradient=whole_batch.steps_per_gradient // count,
+            gradient_steps=settings.num_epochs * count,
         )
 
     @classmethod
@@ -179,7 +171,7 @@ class PPO(Algorithm):
         seed = derive_seeds(self.config.seed, Stream.MINIBATCHES, 1)[0]
         rows, row_weights = minibatches(
             sequences.first.shape[1],
-            self.settings.num_minibatches,
+            min(self.settings.num_minibatches, sequences.first.shape[1]),
             self.settings.num_epochs,
             tf.stack([tf.constant(seed, tf.int64), self.optimizer.variables["iterations"]]),
         )

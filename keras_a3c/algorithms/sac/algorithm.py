@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from keras_a3c.algorithms.hooks import Restraint
 from keras_a3c.algorithms.interface import Algorithm, RunnerSide, SearchSpace, Workload
 from keras_a3c.algorithms.noise import PersistentNoise
 from keras_a3c.algorithms.optimizer import Metrics
@@ -27,7 +28,6 @@ from keras_a3c.settings.algorithm_settings import AlgorithmSettings
 from keras_a3c.settings.defaults import Defaults, EnvKind
 from keras_a3c.settings.option import setting
 from keras_a3c.settings.resolved import ResolvedConfig
-from keras_a3c.settings.variants import TORSOS
 
 if TYPE_CHECKING:
     from keras_a3c.envs.goals import GoalJudge
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 # Learning starts after `_WARM_UP_STEPS`, or after this share of the run's steps or seconds.
 _WARM_UP_STEPS, _WARM_UP_SHARE = 5000, 0.1
-_MAX_WARM_UP_SECONDS = 60.0  # in a run with no given length
+_OPEN_ENDED_WARM_UP_STEPS = 1000  # in a run with no given length, whose steps may be slow
 _MIN_WARM_UP_STEPS = 100  # however short of time the run is
 _REPLAY_BYTES = 2e9  # the most memory that the default `replay_size` takes
 # Young critics know only the actions near a clone's, and a continuous actor seeks out their errors.
@@ -126,10 +126,10 @@ class SAC(Algorithm):
             "envs_per_runner": 1,
             "lstm_units": 0,
             "squash_actions": kind.continuous and kind.bounded_actions,
-            "hidden_units": lambda config: units if config.torso in TORSOS else (),
+            "hidden_units": units,
             "torso": "relu",
             "max_grad_norm": None,
-            "replay_size": lambda config: _default_replay_size(config, kind),
+            "replay_size": min(1_000_000, int(_REPLAY_BYTES / kind.observation_bytes)),
             "stats_interval": 2000,
             "checkpoint_interval": 20_000,
             **({} if kind.continuous else _DISCRETE_DEFAULTS),
@@ -141,7 +141,7 @@ class SAC(Algorithm):
         return {"hindsight_info": tuple(info_names)} if info_names else {}
 
     @classmethod
-    def usual_steps(cls, kind: EnvKind) -> int:
+    def default_budget(cls, kind: EnvKind) -> int:
         return 100_000
 
     @classmethod
@@ -175,7 +175,6 @@ class SAC(Algorithm):
             trajectories=1,
             steps_per_gradient=minibatch_steps,
             gradient_steps=gradient_steps,
-            waits_for_every_runner=False,
             steps_kept={
                 "the replay memory (--replay_size)": settings.replay_size,
                 "minibatches (--batch_size, --updates_per_step, --envs_per_runner)": (
@@ -205,10 +204,11 @@ class SAC(Algorithm):
         super().__init__(network, config, epsilon=ADAM_EPSILON)
         self.replay = Replay(self.settings.replay_size, config.num_local_steps)
         self._layout = _window_layout(config, self.settings)
+        self._tunes_temperature = tf.Variable(1.0)
         self.soft_update = SoftUpdate(
             network,
             self.optimizer,
-            self.policy_is_free,
+            self._tunes_temperature,
             config,
             self._layout,
             self.settings.batch_size,
@@ -219,19 +219,22 @@ class SAC(Algorithm):
         self._log: Replay | None = None
         self._gradient_steps_owed = 0.0
         seconds = _WARM_UP_SHARE * (config.max_seconds or math.inf)
-        if config.num_timesteps is None:
-            seconds = min(seconds, _MAX_WARM_UP_SECONDS)
-        # A synchronous run has to repeat exactly, so nothing in it may depend on the clock.
-        self._warm_up_deadline = math.inf if config.synchronous else time.monotonic() + seconds
+        self._warm_up_deadline = time.monotonic() + seconds
 
     def use_goals(self, judge: GoalJudge) -> None:
         self._hindsight = Hindsight(
             self.replay, self.network, judge, self.config.clip_rewards, self.settings.hindsight_info
         )
 
-    def keep_log(self, log: Steps) -> None:
+    def restrain(self, restraint: Restraint) -> None:
+        super().restrain(restraint)
+        self._tunes_temperature.assign(
+            float(not (restraint.holds_policy or restraint.steers_policy))
+        )
+
+    def add_offline_steps(self, steps: Steps) -> None:
         core_size = self.network.core_state(np.zeros((1, self.network.state_size))).shape[1]
-        self._log = replay_of_log(log, self.config.num_local_steps, core_size)
+        self._log = replay_of_log(steps, self.config.num_local_steps, core_size)
 
     def variables(self) -> dict[str, tf.Variable]:
         return self.optimizer.variables | self.soft_update.variables()
@@ -273,7 +276,7 @@ class SAC(Algorithm):
             mixed = side_by_side([windows, draw_windows(self._log, layout, logged, random)])
             order = random.permutation(count * size)
             windows = mixed.map(lambda column: column[:, order])
-        windows = self.with_penalties(windows)
+        windows = self.hooks.change_steps(windows)
         box_size = np.count_nonzero(~network.distribution.is_discrete)
         noise = random.random((count, 2, layout.learned, size, box_size), np.float32)
         return as_minibatches(windows, layout, count, config.gamma, network.spaces).with_columns(
@@ -286,7 +289,8 @@ class SAC(Algorithm):
         stored = len(self.replay)
         if stored >= _MIN_WARM_UP_STEPS and self._log:
             return True
-        share_of_run = _WARM_UP_SHARE * (self.config.num_timesteps or math.inf)
+        length = self.config.num_timesteps
+        share_of_run = _WARM_UP_SHARE * length if length else _OPEN_ENDED_WARM_UP_STEPS
         if stored >= min(_WARM_UP_STEPS, share_of_run, self.replay.capacity):
             return True
         # A resumed run goes on learning, unless it has lost the steps that it had learned from.
@@ -304,12 +308,6 @@ def _check_hindsight(config: ResolvedConfig, kind: EnvKind) -> None:
     for name in ("join_entries", "life_loss_ends_return"):
         if getattr(config, name):
             raise ConfigError(f"--hindsight cannot be used with --{name}. Turn one of them off.")
-
-
-def _default_replay_size(config: Any, kind: EnvKind) -> int:
-    # A frame that is resized is stored as a grey square, at one byte a pixel.
-    stored_bytes = config.frame_size**2 if config.frame_size else kind.observation_bytes
-    return min(1_000_000, int(_REPLAY_BYTES / stored_bytes))
 
 
 def _window_layout(config: ResolvedConfig, settings: SACSettings) -> WindowLayout:

@@ -41,7 +41,7 @@ class SoftUpdate:
         self,
         network: ActorCritic,
         actor_optimizer: Optimizer,
-        policy_is_free: tf.Variable,
+        tunes_temperature: tf.Variable,
         config: ResolvedConfig,
         layout: WindowLayout,
         minibatch_steps: int,
@@ -55,7 +55,7 @@ class SoftUpdate:
         takes_half = self._has_box and network.core is None
         smaller = max(minibatch_steps // 2, _MIN_ACTOR_BATCH_SIZE)
         self._actor_windows = layout.windows_for(smaller if takes_half else minibatch_steps)
-        self._policy_is_free = policy_is_free
+        self._tunes_temperature = tunes_temperature
         # Both are built from one seed, so the target critics start as copies.
         self.critics, self.targets = build_critics(network, config), build_critics(network, config)
         temperature = _CLONES_TEMPERATURE if config.imitate or config.load else _INITIAL_TEMPERATURE
@@ -154,7 +154,7 @@ class SoftUpdate:
         with tf.GradientTape() as tape:
             metrics = self.critic_losses(steps)
             # A held or pulled policy cannot answer to the temperature, which would then run away.
-            loss = metrics["critic_loss"] + self._policy_is_free * metrics["temperature_loss"]
+            loss = metrics["critic_loss"] + self._tunes_temperature * metrics["temperature_loss"]
         skipped = self._critic_optimizer.minimize(tape, loss, remaining)["skipped"]
         if self._has_box:
             metrics["temperature"] = tf.exp(self.log_temperature)

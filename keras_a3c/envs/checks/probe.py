@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+import random
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from gymnasium import spaces
 
 from keras_a3c.alarm import Overdue, time_limit
 from keras_a3c.envs.batches.episode_tracker import Episode
-from keras_a3c.envs.batches.interface import EnvBatch
+from keras_a3c.envs.batches.interface import Description, EnvBatch
 from keras_a3c.envs.checks.early_endings import crash_warning
 from keras_a3c.envs.checks.fingerprint import Fingerprint
 from keras_a3c.envs.checks.games import OpennessCheck
@@ -38,8 +39,11 @@ _FIRST_STEPS, _SECONDS_BETWEEN_YIELDS = 25, 0.1
 # An environment that plays fewer steps than this in the time allowed is too slow to test its seeds.
 _MIN_STEPS_TO_REPLAY = 40
 _MAX_STARTS = 200
-_FACTOR_FOR_LONG_GAMES = 10  # on the effort, while it is not known whether a game hides anything
-DEAR_SECONDS = 0.005  # above this cost, a step takes longer than learning from it by replay
+# Some settings follow from what several agents' play shows, so it has a fixed number of steps,
+# whatever the clock says. It has more while it is not known whether a game hides anything.
+_STEPS_WITH_SEATS, _STEPS_IN_TURNS, _SLOW_STEPS_WITH_SEATS = 500, 2000, 50
+_FACTOR_FOR_LONG_GAMES = 10
+SLOW_SECONDS = 0.005  # above this cost, a step takes longer than learning from it by replay
 
 
 class ProbeBudget(NamedTuple):
@@ -50,8 +54,6 @@ class ProbeBudget(NamedTuple):
     # A failure within this many steps refuses the environment. A later one is only a warning,
     # because training replaces runners that fail.
     fatal_steps: float
-    # Where episodes are short but steps are dear, play may go on this long to find a time limit.
-    seconds_for_limit: float = 0.0
     costs: tuple[str, ...] = ()  # the names in `info` that have limits, and so have to be finite
 
 
@@ -71,6 +73,7 @@ class ProbeResult:
             environment was too slow to try.
         offered_mask: where the environment offers an action mask outside its observation.
         has_curriculum: whether the environment has `set_training_step`.
+        uses_global_random: whether it draws from `random` or `np.random`. None if unknown.
         goal_fault: why hindsight cannot use a goal task's `compute_reward`, if it cannot.
         goal_info: the numbers of `info` that `compute_reward` reads.
         seat_rewards: if there are several agents, what each was paid in each step, or NaN if
@@ -81,6 +84,7 @@ class ProbeResult:
         readings: the typical values of each Box entry of the observation that is not an image.
         starts: of the same entries, some of the observations that began episodes.
         set_sizes: the fewest and the most rows that each `Sequence` had.
+        first_set_sizes: the rows that each had in the first observation.
         episode_limit: the length at which episodes are cut off, if it is declared or was seen.
     """
 
@@ -93,6 +97,7 @@ class ProbeResult:
     seed_repeats: bool | None = None
     offered_mask: str | None = None
     has_curriculum: bool = False
+    uses_global_random: bool | None = None
     goal_fault: str | None = None
     goal_info: tuple[str, ...] = ()
     seat_rewards: list[list[float]] = dataclasses.field(default_factory=list)
@@ -101,6 +106,7 @@ class ProbeResult:
     readings: dict[str, Typical] = dataclasses.field(default_factory=dict)
     starts: Arrays = dataclasses.field(default_factory=dict)
     set_sizes: dict[str, tuple[int, int]] = dataclasses.field(default_factory=dict)
+    first_set_sizes: dict[str, int] = dataclasses.field(default_factory=dict)
     episode_limit: int | None = None
     fingerprint: Fingerprint = dataclasses.field(default_factory=Fingerprint)
     warnings: Warnings = dataclasses.field(default_factory=dict)
@@ -112,11 +118,11 @@ class ProbeResult:
 
 
 def play_at_random(
-    envs: EnvBatch, seed: int, effort: ProbeBudget, timeout: float | None, findings: ProbeResult
+    envs: EnvBatch, seed: int, effort: ProbeBudget, timeout: float | None, probed: ProbeResult
 ) -> Iterator[ProbeResult]:
-    """Plays random actions, and fills in `findings`.
+    """Plays random actions, and fills in `probed`.
 
-    It yields `findings` from time to time. If it runs in a child process that crashes, the parent
+    It yields `probed` from time to time. If it runs in a child process that crashes, the parent
     then still has most of them.
 
     Args:
@@ -126,16 +132,13 @@ def play_at_random(
     Raises:
         ConfigError: if the environment cannot be trained on.
     """
-    findings.has_curriculum, act = bool(envs.curriculum_methods), _random_actor(envs, seed)
+    probed.has_curriculum, act = bool(envs.curriculum_methods), _random_actor(envs, seed)
     try:
-        yield from _play(envs, seed, act, effort, timeout, findings)
-        findings.episode_limit = envs.description.episode_limit or _cut_off_at(findings.episodes)
-        is_dear = (findings.step_seconds or 0) > DEAR_SECONDS
-        if is_dear and findings.episodes and not findings.episode_limit:
-            findings.episode_limit = _find_time_limit(envs, act, effort.seconds_for_limit, timeout)
-        if findings.steps >= _MIN_STEPS_TO_REPLAY:
+        yield from _play(envs, seed, act, effort, timeout, probed)
+        probed.episode_limit = envs.description.episode_limit or _cut_off_at(probed.episodes)
+        if probed.steps >= _MIN_STEPS_TO_REPLAY:
             seeds = range(seed, seed + SEEDS_TO_REPLAY)
-            findings.seed_repeats = seeds_repeat(envs, seeds, act, timeout)
+            probed.seed_repeats = seeds_repeat(envs, seeds, act, timeout)
     except InvalidValueError as error:
         raise ConfigError(f"{error}.") from None
     except ConfigError:
@@ -152,13 +155,13 @@ def play_at_random(
             for each in found.sequences[:1]:
                 cause += f". If choice i means row i of {each.name}, pass --pick_from={each.name}"
         name = envs.spec.factory.name
-        failure = f"{name} failed after {findings.steps:,} steps of random play: {cause}."
-        if findings.steps < effort.fatal_steps:
+        failure = f"{name} failed after {probed.steps:,} steps of random play: {cause}."
+        if probed.steps < effort.fatal_steps:
             raise UserCodeError(failure) from error
-        findings.warnings[FAILURE] = f"{failure}\n{user_traceback(error)}".rstrip()
-    findings.offered_mask = envs.offered_mask
-    findings.warnings |= envs.warnings | _advice(findings, envs.description.spaces)
-    yield findings
+        probed.warnings[FAILURE] = f"{failure}\n{user_traceback(error)}".rstrip()
+    probed.offered_mask = envs.offered_mask
+    probed.warnings |= envs.warnings | _advice(probed, envs.description.spaces)
+    yield probed
 
 
 def check_copies_are_independent(envs: EnvBatch, seed: int, timeout: float | None) -> None:
@@ -192,9 +195,9 @@ def _play(
     act: BatchActor,
     effort: ProbeBudget,
     timeout: float | None,
-    findings: ProbeResult,
+    probed: ProbeResult,
 ) -> Iterator[ProbeResult]:
-    """Steps the batch until `effort` is used up, and records what happens in `findings`."""
+    """Steps the batch until `effort` is used up, and records what happens in `probed`."""
     env_spaces = envs.description.spaces
     samples = {
         leaf.name: ValueSample(leaf.size)
@@ -213,105 +216,101 @@ def _play(
         seen.clear()
 
     with seeded_globals(seed):
+        random_state = _global_random_state()
         with time_limit(timeout):
             envs.start([seed], endless=True)
             if envs.spec.render:
                 envs.render()
         started, next_yield = time.monotonic(), 0.0
         last_rewards = np.zeros(len(envs.first), np.float32)
-        while _goes_on(findings, effort, time.monotonic() - started):
+        while _goes_on(probed, effort, time.monotonic() - started, envs.description):
             actions, playing = act(last_rewards), envs.playing.copy()
             before, seated = envs.observations, envs.seated
             seen.append(env_spaces.rows_of(before, playing, samples))
             if len(starts) < _MAX_STARTS and (first := envs.first & playing).any():
                 starts.append(env_spaces.rows_of(before, first, samples))
             for each in env_spaces.sequences:
-                sizes = [*findings.set_sizes.get(each.name, ()), *before[each.length.name][playing]]
-                findings.set_sizes[each.name] = (int(min(sizes)), int(max(sizes)))
+                sizes = [*probed.set_sizes.get(each.name, ()), *before[each.length.name][playing]]
+                probed.set_sizes[each.name] = (int(min(sizes)), int(max(sizes)))
+                probed.first_set_sizes.setdefault(each.name, int(max(sizes)))
             if openness:
                 actions = openness.choose(actions)
-                findings.is_open_game = openness.is_open
-            timing = findings.timing if findings.steps else Timing()
+                probed.is_open_game = openness.is_open
+            timing = probed.timing if probed.steps else Timing()
             with time_limit(timeout), timing.adding(int(playing.sum())):
                 step = envs.step(actions)
             if goal_check:
                 goal_check.add(before, playing, step)
-            findings.steps += 1
-            findings.agent_steps += int(playing.sum())
-            findings.episodes += step.episodes
+            probed.steps += 1
+            probed.agent_steps += int(playing.sum())
+            probed.episodes += step.episodes
             if envs.description.agents > 1:
-                findings.seat_rewards.append(np.where(seated, step.rewards, np.nan).tolist())
-            findings.fingerprint.add(step, envs.observations)
+                probed.seat_rewards.append(np.where(seated, step.rewards, np.nan).tolist())
+            probed.fingerprint.add(step, envs.observations)
             for info in step.infos.values():
-                findings.info_names.update(checked_numbers(info, effort.costs))
+                probed.info_names.update(checked_numbers(info, effort.costs))
             last_rewards, rewards = step.rewards, step.rewards[playing | (step.rewards != 0)]
-            findings.lowest_reward = min(findings.lowest_reward, float(rewards.min()))
-            findings.highest_reward = max(findings.highest_reward, float(rewards.max()))
-            if findings.steps <= _FIRST_STEPS or time.monotonic() >= next_yield:
+            probed.lowest_reward = min(probed.lowest_reward, float(rewards.min()))
+            probed.highest_reward = max(probed.highest_reward, float(rewards.max()))
+            if probed.steps <= _FIRST_STEPS or time.monotonic() >= next_yield:
                 add_to_samples()
                 next_yield = time.monotonic() + _SECONDS_BETWEEN_YIELDS
-                yield findings
+                yield probed
+        probed.uses_global_random = _global_random_state() != random_state
     add_to_samples()
-    findings.starts = {name: np.concatenate([each[name] for each in starts]) for name in samples}
-    findings.readings = {name: sample.typical() for name, sample in samples.items() if sample.count}
+    probed.starts = {name: np.concatenate([each[name] for each in starts]) for name in samples}
+    probed.readings = {name: sample.typical() for name, sample in samples.items() if sample.count}
     with time_limit(timeout):
-        findings.goal_fault = goal_check.fault() if goal_check else None
-    findings.goal_info = goal_check.info_names if goal_check else ()
+        probed.goal_fault = goal_check.fault() if goal_check else None
+    probed.goal_info = goal_check.info_names if goal_check else ()
 
 
-def _goes_on(findings: ProbeResult, effort: ProbeBudget, seconds: float) -> bool:
-    factor = _FACTOR_FOR_LONG_GAMES if findings.is_open_game is None else 1
-    has_effort_left = findings.steps < factor * effort.steps and seconds < factor * effort.seconds
-    return findings.steps < 2 or has_effort_left
+def _goes_on(
+    probed: ProbeResult, effort: ProbeBudget, seconds: float, description: Description
+) -> bool:
+    if description.agents == 1:
+        return probed.steps < 2 or (probed.steps < effort.steps and seconds < effort.seconds)
+    steps = _STEPS_IN_TURNS if description.takes_turns else _STEPS_WITH_SEATS
+    if probed.steps == _SLOW_STEPS_WITH_SEATS and probed.timing.cost > SLOW_SECONDS:
+        steps = _SLOW_STEPS_WITH_SEATS
+    elif probed.is_open_game is None:
+        steps *= _FACTOR_FOR_LONG_GAMES
+    return probed.steps < steps
+
+
+def _global_random_state() -> tuple[object, ...]:
+    _, key, position, *_ = np.random.get_state()
+    return random.getstate(), np.asarray(key).tobytes(), position
 
 
 def _cut_off_at(episodes: list[Episode]) -> int | None:
     return max((each.length for each in episodes if each.truncated), default=None)
 
 
-def _find_time_limit(
-    envs: EnvBatch, act: BatchActor, seconds: float, timeout: float | None
-) -> int | None:
-    """Plays until an episode is cut off, or for `seconds`.
-
-    Each episode holds one random action where it may, as that often lasts longer than dithering.
-    """
-    deadline, actions = time.monotonic() + seconds, None
-    while time.monotonic() < deadline:
-        if actions is None or envs.description.spaces.restricts_choices:
-            actions = act(np.zeros(len(envs.first), np.float32))
-        with time_limit(timeout):
-            ended = envs.step(actions).episodes
-        if length := _cut_off_at(ended):
-            return length
-        actions = None if envs.first.any() else actions
-    return None
-
-
-def _advice(findings: ProbeResult, env_spaces: EnvSpaces) -> Warnings:
+def _advice(probed: ProbeResult, env_spaces: EnvSpaces) -> Warnings:
     """Returns the warnings about the rewards, an unused mask, and seeds that do not repeat."""
     advice = {}
-    if findings.highest_reward <= 0 and (
-        about_crashes := crash_warning(findings.episodes, findings.episode_limit)
+    if probed.highest_reward <= 0 and (
+        about_crashes := crash_warning(probed.episodes, probed.episode_limit)
     ):
         advice["crashes"] = about_crashes
-    if findings.offered_mask and not env_spaces.masks:
+    if probed.offered_mask and not env_spaces.masks:
         remedy = "Pass --action_mask to use it."
         if not env_spaces.maskable_actions:
             remedy = "--action_mask needs an action with a Discrete or MultiDiscrete part."
         advice[UNUSED_MASK] = (
-            f"The environment has {findings.offered_mask}, which is not used, so illegal moves "
+            f"The environment has {probed.offered_mask}, which is not used, so illegal moves "
             f"will be played. {remedy}"
         )
     for each in env_spaces.sets if env_spaces.acts_on_each_row and not env_spaces.picked else ():
-        most = findings.set_sizes[each.name][1] if each.is_sequence else each.capacity or 0
+        most = probed.set_sizes[each.name][1] if each.is_sequence else each.capacity or 0
         parts = env_spaces.most_rows_to_pick
         if most > 1 and (most == parts or (each.is_sequence and most < parts)):
             advice["order of rows"] = (
                 f"The order of the rows of {each.name} is not seen, so the action's parts cannot "
                 f"answer them one by one. If part i belongs to row i, pass --pick_from={each.name}."
             )
-    if findings.seed_repeats is False:
+    if probed.seed_repeats is False:
         advice["seed"] = (
             "The same seed and actions gave different episodes, so evaluation plays one copy, "
             "an episode at a time. That is right for recorded data. If the environment draws "

@@ -1,58 +1,53 @@
-"""Times an environment's steps, on the clock and against the speed of the machine."""
+"""Times an environment's steps, and says whether they are slow by a measure that load leaves be."""
 
 import contextlib
 import dataclasses
+import resource
 import statistics
 import time
 from collections.abc import Iterator
 
-import numpy as np
-
-# The fixed calculation takes this long on the reference machine, a fast core of an AMD EPYC.
-_REFERENCE_SECONDS = 45e-6
-# A shared machine's speed can change twofold within a second, so it is measured all along.
-_STEPS_BETWEEN_MEASUREMENTS = 25
+_WAITING_CPU_SHARE = 0.1  # below this, a simulator mostly waits for something else
 
 
 @dataclasses.dataclass
 class Timing:
-    """What some steps took: on the clock, and of this process's CPU.
+    """What some steps took.
 
     Attributes:
-        steps: of the whole batch. `agent_steps` counts each once for every row that played.
-        slowness: measurements of how many times slower than the reference this machine was.
+        agent_steps: the steps of the batch, counted once for every row that played.
+        seconds: on the clock, in all.
+        costs, cpu_costs: of one agent's step. See `adding`.
     """
 
     agent_steps: int = 0
     seconds: float = 0.0
-    cpu_seconds: float = 0.0
-    slowness: list[float] = dataclasses.field(default_factory=list)
-    steps: int = 0
+    costs: list[float] = dataclasses.field(default_factory=list)
+    cpu_costs: list[float] = dataclasses.field(default_factory=list)
 
     @contextlib.contextmanager
     def adding(self, agent_steps: int) -> Iterator[None]:
-        """Times one step of the batch."""
-        cpu_started, started = time.process_time(), time.perf_counter()
+        """Times one step of the batch.
+
+        Other programs lengthen a step on the clock, but not in CPU time. So the clock counts only
+        for a step that gave up the CPU of its own accord, as to wait for a simulator's process.
+        """
+        waits, cpu_started, started = _waits(), time.process_time(), time.perf_counter()
         yield
-        self.seconds += time.perf_counter() - started
-        self.cpu_seconds += time.process_time() - cpu_started
-        if self.steps % _STEPS_BETWEEN_MEASUREMENTS == 0:
-            self.slowness.append(_time_fixed_calculation() / _REFERENCE_SECONDS)
-        self.steps, self.agent_steps = self.steps + 1, self.agent_steps + agent_steps
+        seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
+        self.costs.append((seconds if _waits() > waits else cpu_seconds) / agent_steps)
+        self.cpu_costs.append(cpu_seconds / agent_steps)
+        self.seconds, self.agent_steps = self.seconds + seconds, self.agent_steps + agent_steps
 
     @property
-    def reference_step_seconds(self) -> float:
-        """The time of one agent's step, scaled to the speed of the reference machine.
+    def cost(self) -> float:
+        """The usual seconds of one agent's step, or 0 if none was timed."""
+        return statistics.median(self.costs or [0.0])
 
-        An update slows down with the machine too. So this time, and not the clock's, says whether
-        the runners or the trainer will be the slower side.
-        """
-        return self.seconds / self.agent_steps / statistics.median(self.slowness)
+    @property
+    def mostly_waits(self) -> bool:
+        return statistics.median(self.cpu_costs or [0.0]) < _WAITING_CPU_SHARE * self.cost
 
 
-def _time_fixed_calculation() -> float:
-    """Returns the seconds that a mix of plain Python and small NumPy calls takes."""
-    numbers, started = np.ones(8), time.perf_counter()
-    for _ in range(40):
-        numbers = np.tanh(numbers) + sum(range(50))
-    return time.perf_counter() - started
+def _waits() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw

@@ -10,7 +10,7 @@ import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from keras_a3c.isolation import how_it_ended
@@ -20,12 +20,13 @@ from keras_a3c.runtime.local import shared_memory
 from keras_a3c.runtime.local.launching import Launcher
 
 RESULT, FAILURE = b".", b"!"
+NEWEST = 255  # in a request, in place of a slot of the weights buffer
 
 
 class Channels(NamedTuple):
     """The file descriptors that a worker inherits. Those of its queue's slots follow these."""
 
-    requests: int  # pipe: a byte for each result wanted
+    requests: int  # pipe: a byte for each result wanted, which says with which weights
     notices: int  # pipe: RESULT or FAILURE
     shutdown: int  # pipe: never written. It closes when the trainer stops the worker, or dies
     weights: int  # the `WeightsBuffer`
@@ -40,8 +41,16 @@ class LocalWorker:
 
     node: str | None = None
 
-    def __init__(self, job: JobSpec, queue_length: int, weights: int, launcher: Launcher) -> None:
-        pickled_job = job.pickled()
+    def __init__(
+        self,
+        job: JobSpec,
+        queue_length: int,
+        weights: int,
+        launcher: Launcher,
+        slot: Callable[[], int],
+    ) -> None:
+        """`slot` returns the byte for a request."""
+        pickled_job, self._slot = job.pickled(), slot
         worker_requests, self._requests = os.pipe()
         self.notices, worker_notices = os.pipe()
         worker_shutdown, self._shutdown = os.pipe()
@@ -59,7 +68,7 @@ class LocalWorker:
 
     def request(self) -> None:
         with contextlib.suppress(BrokenPipeError):  # `receive` will report that the worker died
-            os.write(self._requests, b".")
+            os.write(self._requests, bytes([self._slot()]))
 
     def receive(self) -> list[Any]:
         exit_status = self._process.poll()
@@ -110,10 +119,17 @@ class LocalWorker:
 class LocalRuntime:
     """The `Runtime` whose workers are local processes, all reading one weights buffer."""
 
-    def __init__(self, launcher: Launcher) -> None:
-        self._launcher = launcher
+    def __init__(self, launcher: Launcher, max_lag: int | None = None) -> None:
+        """Makes the weights buffer.
+
+        Args:
+            max_lag: if it is given, a request is answered with the weights that were the newest
+                when
+                it was made. At most so many may be published before that answer has arrived.
+        """
+        self._launcher, self._keeps_versions = launcher, max_lag is not None
         self._weights_file = shared_memory.new_file()
-        self._weights = shared_memory.WeightsBuffer(self._weights_file)
+        self._weights = shared_memory.WeightsBuffer(self._weights_file, max_lag or 0)
         self._workers: list[LocalWorker] = []
         self._selector = selectors.DefaultSelector()
 
@@ -121,10 +137,13 @@ class LocalRuntime:
         self._weights.publish(weights)
 
     def start(self, job: JobSpec, queue_length: int) -> LocalWorker:
-        worker = LocalWorker(job, queue_length, self._weights_file, self._launcher)
+        worker = LocalWorker(job, queue_length, self._weights_file, self._launcher, self._slot)
         self._workers.append(worker)
         self._selector.register(worker.notices, selectors.EVENT_READ)
         return worker
+
+    def _slot(self) -> int:
+        return self._weights.newest_slot if self._keeps_versions else NEWEST
 
     def wait(self, timeout: float) -> None:
         self._selector.select(timeout)

@@ -54,11 +54,15 @@ class WeightsBuffer:
     So a process that is killed at any moment blocks no other, and no reader sees half a version.
     """
 
-    _SLOTS = 4
-
-    def __init__(self, descriptor: int) -> None:
+    def __init__(self, descriptor: int, max_lag: int = 0) -> None:
+        """The writer's `max_lag` is how many later versions a slot has to outlast."""
         self._descriptor = descriptor
-        self._header = counters(descriptor)  # [versions published, bytes in a version]
+        self._header = counters(descriptor)  # [versions published, bytes in a version, slots]
+        self._header[2] = self._header[2] or 4 + max_lag
+
+    @property
+    def newest_slot(self) -> int:
+        return self._header[0] % self._header[2]
 
     def publish(self, weights: Weights) -> None:
         metadata = pickle.dumps((weights.version, weights.step, weights.task))
@@ -68,15 +72,16 @@ class WeightsBuffer:
         put(self._descriptor, record, self._offset(self._header[0] + 1))
         self._header[0] += 1
 
-    def pull(self) -> Weights:
+    def pull(self, slot: int | None = None) -> Weights:
+        """Returns the newest version, or the one in a slot that the writer is sure to leave."""
         while True:
             newest = self._header[0]
             record = bytearray(self._header[1])
-            os.preadv(self._descriptor, [record], self._offset(newest))
-            if self._header[0] < newest + self._SLOTS - 1:
+            os.preadv(self._descriptor, [record], self._offset(newest if slot is None else slot))
+            if slot is not None or self._header[0] < newest + self._header[2] - 1:
                 version, step, task = pickle.loads(record[:_METADATA_BYTES])
                 vector = np.frombuffer(record, np.float32, offset=_METADATA_BYTES)
                 return Weights(version, step, vector, task)
 
     def _offset(self, publication: int) -> int:
-        return _HEADER_BYTES + publication % self._SLOTS * self._header[1]
+        return _HEADER_BYTES + publication % self._header[2] * self._header[1]

@@ -16,7 +16,7 @@ from keras_a3c.model.backend import start_tensorflow_in_worker
 from keras_a3c.runtime.failures import describe_failure
 from keras_a3c.runtime.interface import SECONDS_TO_CLOSE, HeartbeatCounter
 from keras_a3c.runtime.local import shared_memory
-from keras_a3c.runtime.local.runtime import FAILURE, RESULT, Channels
+from keras_a3c.runtime.local.runtime import FAILURE, NEWEST, RESULT, Channels
 
 _SECONDS_BETWEEN_SIGNALS = 0.1
 
@@ -49,10 +49,11 @@ def _serve(channels: Channels, slots: Sequence[int], cleanup: contextlib.ExitSta
     heartbeat = HeartbeatCounter(shared_memory.counters(channels.heartbeat))
     job = shared_memory.get(channels.job).create(heartbeat, cleanup)
     for slot in itertools.cycle(slots):
-        if not os.read(channels.requests, 1):
+        if not (request := os.read(channels.requests, 1)):
             signal.pause()  # the trainer is gone, so `_await_shutdown` is about to send SIGTERM
         heartbeat.beat()
-        shared_memory.put(slot, pickle.dumps(job.run(weights.pull()), pickle.HIGHEST_PROTOCOL))
+        pulled = weights.pull(None if request[0] == NEWEST else request[0])
+        shared_memory.put(slot, pickle.dumps(job.run(pulled), pickle.HIGHEST_PROTOCOL))
         os.write(channels.notices, RESULT)
 
 

@@ -55,10 +55,12 @@ class JobHost:
         self._thread_id = self._thread.submit(threading.get_ident).result()
         self._job = self._thread.submit(self._create, pickled_job)
 
-    async def run(self, weights: Weights) -> Any:
+    async def run(self, weights: Weights, keeps_version: bool) -> Any:
         """Returns the job's result, or its `WorkerFailure`."""
         self._keep_newest(weights)
-        return await asyncio.wrap_future(self._thread.submit(self._run))
+        return await asyncio.wrap_future(
+            self._thread.submit(self._run, weights if keeps_version else None)
+        )
 
     async def status(self, weights: Weights | None) -> Status | WorkerFailure:
         self._keep_newest(weights)
@@ -93,12 +95,12 @@ class JobHost:
         except BaseException as error:
             return describe_failure(error, f"on {self._node} ")
 
-    def _run(self) -> Any:
+    def _run(self, weights: Weights | None) -> Any:
         if isinstance(job := self._job.result(), WorkerFailure):
             return job
         try:
             self._heartbeat.beat()
             assert self._newest_weights is not None
-            return job.run(self._newest_weights)
+            return job.run(weights or self._newest_weights)
         except BaseException as error:
             return describe_failure(error, f"on {self._node} ")

@@ -34,7 +34,9 @@ class RayWorker:
         self._start_actor("SPREAD", cpus=1)
 
     def request(self) -> None:
-        self.calls.append(self.actor.run.remote(self._runtime.weights))
+        self.calls.append(
+            self.actor.run.remote(self._runtime.weights, self._runtime.keeps_versions)
+        )
 
     def receive(self) -> list[Any]:
         results = []
@@ -95,7 +97,11 @@ class RayWorker:
 
     def _ask_status(self) -> None:
         # Send the weights too, so that a request queued behind a slow one does not use stale ones.
-        weights = self._runtime.weights if len(self.calls) > 1 else None
+        weights = (
+            self._runtime.weights
+            if len(self.calls) > 1 and not self._runtime.keeps_versions
+            else None
+        )
         self._status_call = self.actor.status.remote(weights)
         self.calls.append(self._status_call)
 
@@ -120,7 +126,8 @@ class RayRuntime:
         answered: the calls that had finished at the last `wait`.
     """
 
-    def __init__(self, runner_timeout: float | None) -> None:
+    def __init__(self, runner_timeout: float | None, *, keeps_versions: bool = False) -> None:
+        self.keeps_versions = keeps_versions  # a request gets the weights that it was made with
         self.seconds_between_heartbeats = min(1.0, (runner_timeout or 4.0) / 4)
         self.weights: Any = None
         self.answered: set[Any] = set()

@@ -15,7 +15,7 @@ def announce(plan: Plan, run_dir: Path) -> None:
     config, name = plan.config, plan.env_factory.name
     heading = f"Resuming {name} at step {plan.first_step:,}" if plan.resumed else f"Training {name}"
     say(f"{heading} with {config.algorithm} in {run_dir}")
-    readings = describe_reading(plan.preprocessor, config.torso in TORSOS, plan.findings.set_sizes)
+    readings = describe_reading(plan.preprocessor, config.torso in TORSOS, plan.probed.set_sizes)
     for entry, reading in readings.items():
         say(f"  {entry}: {reading}")
     layers = [f"the torso {config.torso}"]
@@ -32,12 +32,5 @@ def announce(plan: Plan, run_dir: Path) -> None:
         f"{config.envs_per_runner} environments (runners x copies); learning rate "
         f"{config.learning_rate:g}; gamma {config.gamma:g}. config.flags has every setting"
     )
-    if log := plan.guides.log:
-        size = f"{len(log.first):,} steps in {log.first.sum():,} episodes"
-        say(f"  imitating: {config.imitate}, with {size}")
-    elif config.imitate:
-        say(f"  imitating: {config.imitate}")
-    if opponent := plan.guides.opponent:
-        say(f"  self-play in all {plan.kind.agents} seats, scored against {opponent.name}")
-    for note in plan.fit_notes:
+    for note in [*filter(None, (each.announcement() for each in plan.extensions)), *plan.fit_notes]:
         say(f"  {note}")

@@ -1,11 +1,10 @@
 """Classifies a run's environment, refuses an untrainable one, and warns of lost precision."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from gymnasium import spaces
 
-from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.envs.batches.interface import Description
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.envs.spaces.leaves import Leaf
@@ -14,7 +13,7 @@ from keras_a3c.envs.spaces.typical_values import Typical
 from keras_a3c.envs.spaces.validation import Warnings
 from keras_a3c.errors import ConfigError
 from keras_a3c.settings.config import Config
-from keras_a3c.settings.defaults import EnvKind
+from keras_a3c.settings.defaults import ATARI_FRAME_SIZE, EnvKind
 from keras_a3c.settings.option import AUTO
 from keras_a3c.settings.resolved import ResolvedConfig
 
@@ -23,14 +22,8 @@ from keras_a3c.settings.resolved import ResolvedConfig
 _MAX_SPACING = 0.25
 
 
-def kind_of(description: Description, config: Config, episodes: Sequence[Episode] = ()) -> EnvKind:
-    """Returns the facts about an environment that the default settings depend on.
-
-    Args:
-        episodes: those of random play. How many there are depends on the clock, so a synchronous
-            run ignores them, and so does a preset, which is already tuned.
-    """
-    episodes = () if config.synchronous or config.preset else episodes
+def kind_of(description: Description, config: Config) -> EnvKind:
+    """Returns the facts about an environment that the default settings are looked up by."""
     env_spaces = description.spaces
     if config.images is not AUTO:
         images = env_spaces.image_names(config.images)
@@ -42,6 +35,9 @@ def kind_of(description: Description, config: Config, episodes: Sequence[Episode
     categorical = [leaf for leaf in env_spaces.read_leaves if leaf.is_categorical]
     boxes = [leaf for leaf in env_spaces.actions if isinstance(leaf.space, spaces.Box)]
     sized = env_spaces.with_capacity(SetOptions.of(config).max_set_size or set_size)
+    side = config.frame_size
+    if side is AUTO:
+        side = ATARI_FRAME_SIZE if description.atari_screen else None
     return EnvKind(
         atari=description.atari,
         atari_screen=description.atari_screen,
@@ -58,11 +54,10 @@ def kind_of(description: Description, config: Config, episodes: Sequence[Episode
         set_names=tuple(each.name for each in env_spaces.sets),
         set_size=set_size,
         episode_limit=description.episode_limit,
-        observation_bytes=max(1, sized.observation_bytes),
+        observation_bytes=side**2 if side else max(1, sized.observation_bytes),
         entries=len(env_spaces.inputs),
         categories=max((int(leaf.choices()[0].max()) for leaf in categorical), default=0),
-        terminates=2 * sum(each.truncated for each in episodes) < len(episodes),
-        goes_on=len({each.score for each in episodes if each.truncated}) == len(episodes) > 1,
+        greedy_game=config.greedy is True,
         observes_mask=bool(env_spaces.masks) and not env_spaces.given_mask,
         goals=description.goals,
     )

@@ -6,7 +6,6 @@ native simulator may crash the process that it runs in.
 
 import contextlib
 import functools
-import math
 from collections.abc import Iterator
 
 from keras_a3c.envs.batches.interface import BatchSpec, Description, EnvBatch
@@ -22,8 +21,6 @@ from keras_a3c.seeds import Stream, derive_seeds, seeded_globals
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.limits import limits_of
 from keras_a3c.settings.resolved import ResolvedConfig
-
-_SYNCHRONOUS_GAME_STEPS = 500
 
 
 class Probe:
@@ -54,9 +51,7 @@ class Probe:
         effort = effort and effort._replace(costs=tuple(limits_of(config)))
         render = shown and (config.display or config.monitor)
         [seed] = derive_seeds(config.seed, Stream.CHECK, 1)
-        survey = functools.partial(
-            _survey, factory, render, seed, effort, config.runner_timeout, config.synchronous
-        )
+        survey = functools.partial(_survey, factory, render, seed, effort, config.runner_timeout)
         self._survey = (
             isolated(survey, config.runner_timeout)
             if effort and not factory.is_built_in
@@ -71,8 +66,8 @@ class Probe:
         """Plays at random, and returns what that has shown."""
         if self._effort is not None:
             with self._reporting_crash():
-                while findings := next(self._survey):
-                    self._findings = findings
+                while probed := next(self._survey):
+                    self._findings = probed
         return self._findings
 
     def check_two_copies(self) -> None:
@@ -122,18 +117,15 @@ def _survey(
     seed: int,
     effort: ProbeBudget | None,
     timeout: float | None,
-    synchronous: bool,
 ) -> Conversation:
     """The generator that does a survey's work, possibly in a child process.
 
-    It first yields the environment's description, then the findings so far from time to time, and
+    It first yields the environment's description, then the probed so far from time to time, and
     None when random play is over. If it is resumed after that, it tries two copies side by side.
     """
     with _opened(BatchSpec(factory, render=render), seed) as envs:
         yield envs.description
         assert effort is not None
-        if synchronous and envs.description.agents > 1:  # a game's settings follow from this play
-            effort = effort._replace(steps=_SYNCHRONOUS_GAME_STEPS, seconds=math.inf)
         yield from check.play_at_random(envs, seed, effort, timeout, ProbeResult())
     yield None
     with contextlib.ExitStack() as cleanup:

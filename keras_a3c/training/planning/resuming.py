@@ -83,12 +83,12 @@ def chooses_set_size(asked: Config, resumed: RunFolder | None, *, trust: bool) -
     return source.config_file.is_file() and source.read_settings().get("max_set_size") is None
 
 
-def has_env_changed(resumed: Checkpoint, config: ResolvedConfig, findings: ProbeResult) -> bool:
+def has_env_changed(resumed: Checkpoint, config: ResolvedConfig, probed: ProbeResult) -> bool:
     """Whether seeded random play differs from the run's. It is False if they cannot be compared."""
     before, notes = resumed.info.config, (resumed.fingerprints or {}).get("env", [])
     if (before.seed, before.max_episode_length) != (config.seed, config.max_episode_length):
         return False
-    return findings.seed_repeats is not False and findings.fingerprint.differs_from(notes)
+    return probed.seed_repeats is not False and probed.fingerprint.differs_from(notes)
 
 
 def with_architecture_of(loaded: PolicyInfo, config: Config, *, trust: bool) -> Config:

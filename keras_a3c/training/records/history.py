@@ -1,30 +1,26 @@
 """Records a run as it goes: CSV files, TensorBoard, videos, and the user's callbacks."""
 
-import dataclasses
+import collections
 import math
 from collections.abc import Mapping, Sequence
 
 from keras_a3c.console import say, warn
-from keras_a3c.evaluation.outcomes import Outcomes
 from keras_a3c.evaluation.scores import collect
 from keras_a3c.runtime.report import Report
-from keras_a3c.settings.limits import limits_of
 from keras_a3c.storage import atomic
 from keras_a3c.storage.tables import EPISODE_COLUMNS, EVALUATION_COLUMNS, Table
-from keras_a3c.training.planning.game_settings import SeatWatch
 from keras_a3c.training.planning.plan import Plan
 from keras_a3c.training.records.events import EventLog
 from keras_a3c.training.records.metrics import Metrics, tensorboard_tag
-from keras_a3c.training.selection.league import Rating
 from keras_a3c.training.selection.schedule import crossed
 from keras_a3c.training.selection.selector import Candidate
 from keras_a3c.training.status import RunStatus
 from keras_a3c.training.stopping import Callback, StopRequests
-from keras_a3c.training.trend import TrainingCurves
 from keras_a3c.training.verdict import NEVER_ENDS
 
 # The user is warned if every environment has taken this many steps and no episode has ended.
 _NO_EPISODE_WARNING_STEPS = 2000
+_SCORES_KEPT = 1000  # of the latest training episodes, for the verdict
 
 
 class History:
@@ -34,16 +30,15 @@ class History:
         self, plan: Plan, status: RunStatus, callbacks: Sequence[Callback], stop: StopRequests
     ) -> None:
         config, folder, step = plan.config, status.folder, status.step
-        self.curves = TrainingCurves(step)
-        self.status, self.metrics = status, Metrics(step, is_game=bool(config.opponent))
+        self.scores: collections.deque[float] = collections.deque(maxlen=_SCORES_KEPT)
+        self.status, self.metrics = status, Metrics(step)
         self._episodes = Table(lambda: folder.episodes_file, EPISODE_COLUMNS, step)
         self._evaluations = Table(lambda: folder.evaluations_file, EVALUATION_COLUMNS, step)
         self._events = EventLog(lambda: folder.tensorboard, config, step)
-        self._callbacks, self._stop, self._limits = callbacks, stop, limits_of(config)
+        self._callbacks, self._stop = callbacks, stop
         self._stats_interval, self._stats_step = config.stats_interval, step
         self._latest_stats: dict[str, float] = {}
-        self._seat_watch = SeatWatch(plan.findings, has_opponent=bool(config.opponent))
-        self._warned_topics = set(plan.findings.warnings)
+        self._warned_topics = set(plan.probed.warnings)
         num_envs = config.num_runners * config.envs_per_runner * plan.kind.agents
         self._no_episode_warning_step = (
             math.inf if plan.kind.episode_limit else step + _NO_EPISODE_WARNING_STEPS * num_envs
@@ -56,14 +51,12 @@ class History:
             [(step, seconds, report.runner, e.score, e.length) for e in report.episodes]
         )
         self.metrics.add_report(report)
-        self.curves.add(step, report.episodes)
+        self.scores.extend(episode.score for episode in report.episodes)
         warnings = dict(report.warnings)
         if step >= self._no_episode_warning_step and not self.metrics.recent_scores:
             warnings["no end"] = (
                 f"No episode has ended in {_NO_EPISODE_WARNING_STEPS:,} steps. {NEVER_ENDS}"
             )
-        if about_seats := self._seat_watch.warning(report.episodes):
-            warnings["seats"] = about_seats
         for topic in warnings.keys() - self._warned_topics:
             self._warned_topics.add(topic)
             warn(warnings[topic])
@@ -77,9 +70,9 @@ class History:
         if crossed(self._stats_interval, self._stats_step, self.status.step):
             self._add_statistics(restarts)
 
-    def add_evaluation(self, candidate: Candidate) -> None:
+    def add_evaluation(self, candidate: Candidate, scalars: Mapping[str, float]) -> None:
         """Records an evaluation at the step of the evaluated weights, not at the current step."""
-        step, result = candidate.weights.step, collect(candidate.episodes, self._limits)
+        step, result = candidate.weights.step, collect(candidate.episodes)
         row = (step, round(candidate.seconds, 2), result.mean, result.std, len(result.scores))
         self._evaluations.append([row])
         self.metrics.latest_evaluation = result.mean
@@ -87,18 +80,11 @@ class History:
             step,
             {"evaluation/score": result.mean, "evaluation/std": result.std}
             | {f"evaluation_info/{name}": mean for name, mean in result.info.items()}
-            | {
-                f"evaluation_{'episode' if each.per_episode else 'step'}_info/{name}": each.mean
-                for name, each in result.constraints.items()
-            },
+            | dict(scalars),
         )
-        rated = {"rating": candidate.rating.elo} if candidate.rating else {}
-        if candidate.rating:
-            self.metrics.latest_rating = candidate.rating.elo
-            self._events.scalars(step, _game_scalars(candidate.rating, result.seats))
         self._run_callbacks(
             {
-                **rated,
+                **scalars,
                 "evaluation_score": result.mean,
                 "evaluation_step": step,
                 "evaluation_episodes": len(result.scores),
@@ -123,14 +109,3 @@ class History:
         self._latest_stats |= {**stats, "step": self.status.step, "seconds": self.status.seconds()}
         for callback in self._callbacks:
             self._stop.by_callback |= bool(callback(dict(self._latest_stats)))
-
-
-def _game_scalars(rating: Rating, seats: Sequence[Outcomes]) -> dict[str, float]:
-    scalars = {
-        "evaluation/rating": rating.elo,
-        "evaluation/points_from_earlier": rating.points.value,
-    }
-    for seat, outcomes in enumerate(seats, start=1):
-        for name, count in dataclasses.asdict(outcomes).items() if outcomes.games else ():
-            scalars[f"evaluation_seat_{seat}/{name}"] = count / outcomes.games
-    return scalars

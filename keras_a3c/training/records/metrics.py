@@ -32,8 +32,7 @@ def tensorboard_tag(name: str) -> str:
 class Metrics:
     """Accumulates the current interval's means, and how runners and the trainer spend time."""
 
-    def __init__(self, step: int, *, is_game: bool = False) -> None:
-        self._is_game = is_game
+    def __init__(self, step: int) -> None:
         # `Means` holds a limited number of names. The keys of `info` are kept apart, so that an
         # environment with very many cannot crowd out the trainer's own metrics.
         self._means, self._info_means, self._step_info_means = Means(), Means(), Means()
@@ -42,7 +41,6 @@ class Metrics:
         self._recent_episodes: collections.deque[Episode] = collections.deque(maxlen=_RECENT)
         self._recent_successes: collections.deque[float] = collections.deque(maxlen=_RECENT)
         self.latest_evaluation: float | None = None
-        self.latest_rating: float | None = None
         self._interval_start = (step, time.monotonic())
         self._interval_seconds: dict[str, collections.Counter[str]] = _zero_seconds()
         self._total_seconds = _zero_seconds()
@@ -63,6 +61,10 @@ class Metrics:
         self._step_info_means.merge(report.info_means)
         self._add_seconds("runner", report.seconds)
 
+    def episode_length(self) -> float:
+        """Returns the mean length of the latest episodes, or 0 if none has ended."""
+        return statistics.fmean([each.length for each in self._recent_episodes] or [0])
+
     def _add_seconds(self, role: str, seconds: Mapping[str, float]) -> None:
         self._interval_seconds[role].update(seconds)
         self._total_seconds[role].update(seconds)
@@ -74,13 +76,13 @@ class Metrics:
         yield
         self._add_seconds("trainer", {activity: time.perf_counter() - started})
 
-    def progress_note(self) -> str:
+    def progress_note(self, *, hides_scores: bool = False) -> str:
         """Returns the recent scores, as text for the progress line."""
         note = "starting"
-        if self._is_game:  # a policy's score against itself says nothing
-            note = "self-play" if self.latest_rating is None else f"rating {self.latest_rating:.0f}"
+        if hides_scores:
+            note = ""
         elif self.recent_scores:
-            length = statistics.fmean(each.length for each in self._recent_episodes)
+            length = self.episode_length()
             terminated = statistics.fmean(not each.truncated for each in self._recent_episodes)
             note = f"score {statistics.fmean(self.recent_scores):.4g}, length {length:,.0f}"
             note += f", {terminated:.0%} terminate"
@@ -91,7 +93,7 @@ class Metrics:
             note += f", success {statistics.fmean(self._recent_successes):.0%}"
         if self.latest_evaluation is not None:
             note += f", evaluation {self.latest_evaluation:.4g}"
-        return note
+        return note.removeprefix(", ")
 
     def end_interval(self, step: int) -> dict[str, float]:
         """Returns the means of the interval that ends at `step`, and starts the next interval."""

@@ -6,9 +6,11 @@ import numpy as np
 
 from keras_a3c.runtime.interface import Weights
 
+_LONGEST_SHARE = 0.1  # of the steps so far
+
 
 def averaged(
-    average: Weights, latest: Weights, horizon: int, unaveraged: np.ndarray | None = None
+    average: Weights, latest: Weights, horizon: float, unaveraged: np.ndarray | None = None
 ) -> Weights:
     """Returns the moving average, updated with the `latest` weights.
 
@@ -19,9 +21,9 @@ def averaged(
     """
     if not horizon:
         return latest
-    # While the run is shorter than the horizon, the second term makes this a plain mean. Otherwise
-    # the initial weights would keep most of the weight.
-    decay = min(math.exp((average.step - latest.step) / horizon), average.step / latest.step)
+    # A young run changes too fast to be averaged over much of its length.
+    horizon = min(horizon, _LONGEST_SHARE * latest.step)
+    decay = math.exp((average.step - latest.step) / horizon)
     vector = decay * average.vector + (1 - decay) * latest.vector
     if unaveraged is not None:
         vector[unaveraged] = latest.vector[unaveraged]

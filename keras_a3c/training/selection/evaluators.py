@@ -39,13 +39,12 @@ class Evaluators:
         except WorkerFailure as failure:
             cause = f"The baseline could not be played: the evaluator {failure.cause.rstrip('.')}."
             warn(f"{cause}\n{failure.details}".rstrip())
-            return EvaluationResult([], 0.0, 0.0)
+            return EvaluationResult([])
         if not parts:
             return None
         result = EvaluationResult(
             sorted(episode for part in parts for episode in part.episodes),
             max(part.seconds for part in parts),
-            sum(part.cpu_seconds for part in parts),
         )
         if result.seconds > _LONG_ROUND_SECONDS and parts[0].can_be_shared:
             self._wanted = self._most

@@ -1,8 +1,8 @@
 """A round is one request to the evaluator: a range of episodes for one policy to play.
 
 Evaluation logic is written as generators, called procedures. A procedure yields the `Weights` that
-are to play, with a `EvaluationRequest` as their task, and is later sent the `EvaluationResult`. The
-trainer can therefore go on training while a round is played.
+are to play, with an `EvaluationRequest` as their task, and is later sent the `EvaluationResult`.
+The trainer can therefore go on training while a round is played.
 """
 
 import math
@@ -28,7 +28,6 @@ class EvaluationRequest(NamedTuple):
     end: int
     # In recorded data, the stream's first episode is at this position or, for the policy, later.
     start: int = 0
-    may_end_run: bool = False  # it tries for `stop_at_score`
     evaluators: int = 1  # how many share the episodes
     of_baseline: bool = False  # the run's baseline plays, in place of the weights
     samples: bool = False  # the policy samples its actions, in a run that left `greedy` open
@@ -36,8 +35,7 @@ class EvaluationRequest(NamedTuple):
 
 class EvaluationResult(NamedTuple):
     episodes: list[Episode]  # in the order of their seeds
-    seconds: float
-    cpu_seconds: float
+    seconds: float = 0.0  # decides only how many processes share later requests
     can_be_shared: bool = True  # False if the episodes have to be played in order
 
 
@@ -49,14 +47,14 @@ class Budget:
     """Requests rounds, and subtracts their cost from an allowance.
 
     Attributes:
-        left: what may still be spent, in seconds. A synchronous run counts steps instead, because
-            the clock would make it unrepeatable.
+        left: how many steps may still be played.
+        spent: how many have been played in all.
         max_fixed: the most fixed episodes that any policy has played.
         group: totals are rounded up to a multiple of this, so that a game's seats count alike.
     """
 
-    def __init__(self, *, in_steps: bool) -> None:
-        self.left, self._in_steps = 0.0, in_steps
+    def __init__(self) -> None:
+        self.left, self.spent = 0.0, 0
         self._episode_cost = math.inf  # the mean over the latest round
         self.max_fixed, self.group = 0, 1
 
@@ -67,7 +65,6 @@ class Budget:
         episodes: list[Episode],
         total: int,
         *,
-        may_end_run: bool = False,
         samples: bool = False,
     ) -> Procedure[None]:
         """Extends `episodes` to `total` in one round, even if that exceeds the budget."""
@@ -75,14 +72,14 @@ class Budget:
             return
         # Fresh episodes take the recorded data that follows the fixed ones.
         start = 0 if stream == Stream.EVALUATION else self.max_fixed
-        task = EvaluationRequest(stream, len(episodes), total, start, may_end_run, samples=samples)
+        task = EvaluationRequest(stream, len(episodes), total, start, samples=samples)
         result = yield weights._replace(task=task)
         if stream == Stream.EVALUATION:
             self.max_fixed = max(self.max_fixed, total)
         episodes += result.episodes
-        cost = sum(e.length for e in result.episodes) if self._in_steps else result.seconds
-        self.left -= cost
-        self._episode_cost = max(cost, 1e-9) / len(result.episodes)
+        cost = sum(episode.length for episode in result.episodes)
+        self.left, self.spent = self.left - cost, self.spent + cost
+        self._episode_cost = cost / len(result.episodes)
 
     def affordable_episodes(self) -> int:
         return max(0, int(self.left / self._episode_cost))

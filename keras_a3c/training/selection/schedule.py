@@ -1,23 +1,24 @@
-"""Decides when a run starts an evaluation."""
+"""Decides at which steps a run evaluates, and how many steps each evaluation may play.
+
+Nothing here reads the clock. An evaluation starts at a fixed step and takes effect at a fixed later
+one, where the trainer waits for it if it must. So it runs beside training, and the run repeats.
+"""
 
 import math
 import statistics
-import time
-from collections.abc import Callable, Sequence
-from typing import Literal
+from collections.abc import Sequence
 
-from keras_a3c.machine import available_cores
 from keras_a3c.settings.resolved import ResolvedConfig
 
-# Why an evaluation starts: the policy may be the best so far, or may reach `stop_at_score`.
-Purpose = Literal["best", "target"]
-
-# The share of the CPU that evaluation gets, by the policy's predicted score. A policy that looks
-# worse than the best still gets a little, because training episodes can mislead.
-_SHARE_NEAR_TARGET, _SHARE_NEAR_BEST, _SHARE_FAR = 0.2, 0.05, 0.0125
-_MIN_SECONDS_APART = 2.0
-# A synchronous run has ten evaluations. With no length, they are five `stats_interval`s apart.
-_SYNCHRONOUS_EVALUATIONS, _STATISTICS_PER_EVALUATION = 10, 5
+# Evaluations are apart by this share of the run's length or of its default budget, if that is less.
+# In a long run they are apart by `_GROWTH` of the steps so far.
+_MIN_GAP, _GROWTH = 0.05, 0.2
+_GAP_OVER_COST = 15  # training between two evaluations has at least this many times their steps
+_FACTOR_NEAR_TARGET = 5  # evaluations may come this much sooner if `stop_at_score` is in reach
+# Shares of the steps so far. Each procedure still plays its fewest episodes, whatever they cost.
+_EVALUATION_SHARE, _FINAL_COMPARISON_SHARE, _TEST_SHARE = 0.01, 0.015, 0.035
+_GAP_SHARE = 0.1  # an evaluation also gets no more than this share of the steps since the last
+_MIN_TEST_STEPS = 5000  # a short run's shares grow until its test gets this many, or all its steps
 
 
 def crossed(interval: int, before: int, step: int) -> bool:
@@ -25,83 +26,69 @@ def crossed(interval: int, before: int, step: int) -> bool:
     return step // interval > before // interval
 
 
-def fixed_interval(config: ResolvedConfig) -> int | None:
-    """Returns the steps between evaluations, or None if they are scheduled by the clock."""
-    if config.eval_interval is None and config.synchronous:  # the clock would not be reproducible
-        if config.num_timesteps is None:
-            return _STATISTICS_PER_EVALUATION * config.stats_interval
-        return max(1, config.num_timesteps // _SYNCHRONOUS_EVALUATIONS)
-    return config.eval_interval
-
-
 class EvaluationSchedule:
-    """Spaces evaluations by a fixed number of steps, or else so that they take a share of the CPU.
+    """Spaces the evaluations of a run.
 
-    The share is larger when the training scores predict that an evaluation will matter.
+    Attributes:
+        effort: multiplies how many steps evaluations get, and how often they come in a long run.
+        result_step: the step at which the latest evaluation takes effect.
     """
 
-    def __init__(
-        self, config: ResolvedConfig, first_step: int, limits_bind: Callable[[], bool]
-    ) -> None:
-        self._interval, self._target = fixed_interval(config), config.stop_at_score
-        self._earliest_step = min(config.stats_interval, (config.num_timesteps or math.inf) / 10)
-        self._cores, self._limits_bind = available_cores(), limits_bind
-        self._last_step, self._is_requested = first_step, False
-        self._purpose: Purpose = "best"
-        self._started: dict[Purpose, float] = {"best": -math.inf, "target": -math.inf}
-        self._cpu_seconds: dict[Purpose, float] = {"best": 0.0, "target": 0.0}
+    def __init__(self, config: ResolvedConfig, default_budget: int, first_step: int) -> None:
+        self._interval, self._target = config.eval_interval, config.stop_at_score
+        self._min_gap = _MIN_GAP * min(default_budget, 2 * (config.num_timesteps or math.inf))
+        self.effort, self.result_step = 1.0, first_step
+        self._last_step, self._cost = first_step, 0
+        # Early stopping measures the first improvement from the first weights.
+        self._is_requested = not (first_step or config.num_timesteps or self._interval)
         self._training_mean: float | None = None  # when the last evaluation started
         # How far the last evaluation scored above the training episodes, which lag the policy.
         self._lead = 0.0
 
-    def due(self, step: int, recent_scores: Sequence[float], to_beat: float) -> Purpose | None:
-        """Returns the purpose of an evaluation that is due now, or None if none is.
-
-        Args:
-            recent_scores: the scores of the latest training episodes.
-            to_beat: the score that a policy needs to become the best.
-        """
+    def is_due(self, step: int, recent_scores: Sequence[float]) -> bool:
+        """`recent_scores` are those of the latest training episodes."""
         if self._is_requested:
-            return "best"
+            return True
         if self._interval is not None:
-            return "best" if crossed(self._interval, self._last_step, step) else None
-        now = time.monotonic()
-        if step < self._earliest_step or step == self._last_step:
-            return None
-        if now - max(self._started.values()) < _MIN_SECONDS_APART:
-            return None
-        forecast = None  # an optimistic prediction of the evaluation's score
-        if recent_scores:
-            forecast = statistics.fmean(recent_scores) + self._lead + _std(recent_scores)
-        shares: dict[Purpose, float] = {"best": self._share_for_best(forecast, to_beat)}
-        if forecast is not None and self._target is not None and forecast >= self._target:
-            shares["target"] = _SHARE_NEAR_TARGET
-        for purpose, share in shares.items():
-            if (now - self._started[purpose]) * share * self._cores >= self._cpu_seconds[purpose]:
-                return purpose
-        return None
+            return crossed(self._interval, self._last_step, step)
+        gap = max(
+            self._min_gap, max(_GROWTH * self._last_step, _GAP_OVER_COST * self._cost) / self.effort
+        )
+        if self._may_reach_target(recent_scores):
+            gap = max(self._min_gap, _GAP_OVER_COST * self._cost) / _FACTOR_NEAR_TARGET
+        return step - self._last_step >= gap
 
     def request(self) -> None:
         """Makes an evaluation due until one starts, whatever else the schedule says."""
-        self._is_requested = True
+        self._is_requested, self.result_step = True, 0
 
-    def _share_for_best(self, forecast: float | None, to_beat: float) -> float:
-        if self._limits_bind():  # their multipliers are steered by what evaluations find
-            return _SHARE_NEAR_TARGET
-        return _SHARE_NEAR_BEST if forecast is None or forecast >= to_beat else _SHARE_FAR
-
-    def note_start(self, step: int, purpose: Purpose, recent_scores: Sequence[float]) -> None:
-        self._last_step, self._purpose, self._is_requested = step, purpose, False
-        self._started[purpose] = self._started["target"] = time.monotonic()
+    def start(self, step: int, recent_scores: Sequence[float]) -> float:
+        """Notes that an evaluation starts, and returns how many steps it may play."""
+        gap = step - self._last_step
+        self.result_step = step + round(max(gap, self._min_gap * self._is_requested) / 2)
+        self._last_step, self._is_requested = step, False
         self._training_mean = statistics.fmean(recent_scores) if recent_scores else None
+        return self.effort * min(_share(_EVALUATION_SHARE, step), _GAP_SHARE * gap)
 
-    def note_result(self, mean: float, cpu_seconds: float) -> None:
-        self._cpu_seconds[self._purpose] = self._cpu_seconds["target"] = cpu_seconds
+    def note_result(self, mean: float, steps_played: int) -> None:
+        self._cost = steps_played
         if self._training_mean is not None:
             self._lead = max(0.0, mean - self._training_mean)
 
+    def final_comparison_steps(self, step: int) -> float:
+        return self.effort * _share(_FINAL_COMPARISON_SHARE, step)
 
-def _std(scores: Sequence[float]) -> float:
-    """The standard deviation. It is quicker than NumPy's, and `due` runs after every update."""
-    mean = statistics.fmean(scores)
-    return math.dist(scores, [mean] * len(scores)) / math.sqrt(len(scores))
+    def test_steps(self, step: int) -> float:
+        return _share(_TEST_SHARE, step)
+
+    def _may_reach_target(self, scores: Sequence[float]) -> bool:
+        if self._target is None or not scores:
+            return False
+        mean = statistics.fmean(scores)
+        # This is quicker than NumPy's standard deviation, and runs after every update.
+        deviation = math.dist(scores, [mean] * len(scores)) / math.sqrt(len(scores))
+        return mean + self._lead + deviation >= self._target
+
+
+def _share(share: float, step: int) -> float:
+    return share * max(step, min(step, _MIN_TEST_STEPS) / _TEST_SHARE)

@@ -14,17 +14,15 @@ from keras_a3c.runtime.interface import Weights
 from keras_a3c.runtime.pool import POLL_SECONDS
 from keras_a3c.settings.limits import limits_of
 from keras_a3c.settings.resolved import ResolvedConfig
+from keras_a3c.training.demands import Demands
 from keras_a3c.training.selection.averaging import averaged
 from keras_a3c.training.selection.best import BestPolicy, Tested
-from keras_a3c.training.selection.budget import Allowances
 from keras_a3c.training.selection.evaluators import Evaluators
-from keras_a3c.training.selection.game_selection import GameSelection
-from keras_a3c.training.selection.league import League
 from keras_a3c.training.selection.requests import Procedure
-from keras_a3c.training.selection.schedule import EvaluationSchedule, fixed_interval
-from keras_a3c.training.selection.selector import Candidate, Selection
+from keras_a3c.training.selection.schedule import EvaluationSchedule
+from keras_a3c.training.selection.selector import Candidate, Selector
 
-_AVERAGE_STEPS_UNDER_LIMITS = 20_000  # a greedy policy swings as the multipliers move
+_AVERAGE_STEPS = 20_000  # where an extension asks for averaging
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,31 +34,27 @@ class TrainerHooks:
         save_as_best: stores a candidate as the run's best policy.
         interrupted: returns whether to stop waiting for the evaluator.
         while_waiting: does other work while the evaluator plays what may be the run's last round.
-        limits_bind: returns whether some limit has been broken in the run so far.
-        holds_policy: returns whether the policy is still a clone, or as it was loaded.
+        demands: returns what the run's extensions ask for.
     """
 
     record: Callable[[Candidate], None]
     save_as_best: Callable[[Candidate], None]
     interrupted: Callable[[], bool]
     while_waiting: Callable[[], object]
-    limits_bind: Callable[[], bool] = bool
-    holds_policy: Callable[[], bool] = bool
+    demands: Callable[[], Demands] = Demands
 
 
 class TrainingEvaluation:
-    """Starts evaluations when they are due, and sends `Selection`'s rounds to the evaluator.
+    """Starts evaluations when they are due, and sends `Selector`'s rounds to the evaluator.
 
     The trainer calls `advance` in each iteration of its loop, and `finish` after the loop.
 
     Args:
         evaluator: plays the rounds. With None, nothing is evaluated.
         initial: the weights that the run starts or resumes with.
-        resumed_best: the stored best policy, if the run has resumed.
+        selector: its best policy is the stored one, if the run has resumed.
         unaveraged: the indices of the weights that `--average_steps` leaves out.
         baseline: the name of the policy that the evaluator has to compare with, if it has one.
-        league: a game's earlier policies.
-        only_to_finish: the run has resumed with no training left to do.
     """
 
     def __init__(
@@ -69,38 +63,21 @@ class TrainingEvaluation:
         evaluator: Evaluators | None,
         best: BestPolicy,
         initial: Candidate,
-        resumed_best: Candidate | None,
+        selector: Selector,
         hooks: TrainerHooks,
         unaveraged: np.ndarray | None = None,
         *,
         baseline: str | None = None,
-        league: League | None = None,
-        only_to_finish: bool = False,
+        default_budget: int,
     ) -> None:
         self._unaveraged, self._baseline = unaveraged, baseline
         self._config, self._evaluator, self._best, self._hooks = config, evaluator, best, hooks
-        self._schedule = EvaluationSchedule(config, initial.weights.step, hooks.limits_bind)
-        self._allowances = Allowances(
-            config,
-            initial.weights.step,
-            initial.seconds,
-            hooks.limits_bind,
-            only_to_finish=only_to_finish,
-        )
-        self._selection = (
-            GameSelection(config, resumed_best, league)
-            if league
-            else Selection(
-                config,
-                resumed_best,
-                in_full=bool(fixed_interval(config)),
-                limits_bind=hooks.limits_bind,
-            )
-        )
-        self._latest, self._saved = initial, resumed_best
+        self._schedule = EvaluationSchedule(config, default_budget, initial.weights.step)
+        self._selector = selector
+        self._latest, self._saved = initial, selector.best
         self._procedure: Procedure[None] | None = None  # None unless a round is being played
         self._pending: Candidate | None = None  # the candidate whose result is not yet recorded
-        self._is_deciding, self._has_finished, self._cpu_seconds = False, False, 0.0
+        self._is_waiting, self._spent_before = False, 0
         if evaluator:
             best.score = None  # the test at the end of this run gives a new score
 
@@ -114,30 +91,30 @@ class TrainingEvaluation:
             recent_scores: the scores of the latest training episodes.
             is_last: training is over, so `finish` will evaluate these weights.
         """
-        config, step = self._config, weights.step
+        config, step, demands = self._config, weights.step, self._hooks.demands()
         if self._evaluator is None:
             return
         if step > (latest := self._latest.weights).step:
             if (horizon := config.average_steps) is None:
-                horizon = _AVERAGE_STEPS_UNDER_LIMITS if self._hooks.limits_bind() else 0
+                horizon = _AVERAGE_STEPS if demands.averaging else 0
             average = averaged(latest, weights, horizon, self._unaveraged)
             self._latest = Candidate(average, seconds)
-        self._receive(0.0)
-        if not config.synchronous:
-            if self._is_deciding:  # the run may be about to end, so leave the CPU to evaluation
-                self._wait(near_the_end=True)
-            self._record_pending()  # before `due`, which needs the last evaluation's cost
-        purpose = self._schedule.due(step, recent_scores, self._selection.score_to_beat)
-        if purpose is None:
+        self.poll()
+        schedule = self._schedule
+        schedule.effort = demands.evaluation_effort
+        if is_last or (self._pending and step < schedule.result_step):
             return
-        if config.synchronous:  # results take effect only at fixed steps, so the run repeats
-            self._wait()
-            self._record_pending()
-        if not (self._pending or self._best.solves or is_last):
-            self._schedule.note_start(step, purpose, recent_scores)
-            self._pending, self._cpu_seconds = self._latest, 0.0
-            allowance, test = self._allowances.during_training(step), self._allowances.test(step)
-            self._begin(self._selection.evaluate(self._latest, allowance, test))
+        self._wait()
+        self._record_pending()
+        if schedule.is_due(step, recent_scores) and not (self._pending or self._best.solves):
+            self._pending, self._spent_before = self._latest, self._selector.spent
+            allowance = schedule.start(step, recent_scores)
+            self._begin(self._selector.evaluate(self._latest, allowance, schedule.test_steps(step)))
+
+    def poll(self) -> None:
+        """Keeps the evaluator at work. What it has found takes effect only in `advance`."""
+        if self._evaluator:
+            self._receive(0.0)
 
     def request(self) -> None:
         """Makes an evaluation due, whatever the schedule says."""
@@ -153,62 +130,57 @@ class TrainingEvaluation:
             return True
         if self._hooks.interrupted():
             return False
-        self._has_finished = True
         if not self._best.solves:
             say("Evaluating the last policy, and then testing the best on fresh episodes.")
         self._wait(near_the_end=True)
         self._record_pending()
         if self._pending is None:
+            self._is_waiting = True
             self._begin(self._compare_and_test())
             self._wait(near_the_end=True)
         return self._procedure is None
 
     def _compare_and_test(self) -> Procedure[None]:
         """The procedure that ends a run: the final comparisons, and then the test."""
-        selection, last = self._selection, self._latest
-        comparison = self._allowances.final_comparison(last.weights.step)
-        test = self._allowances.test(last.weights.step)
+        selector, last = self._selector, self._latest
+        comparison = self._schedule.final_comparison_steps(last.weights.step)
+        test = self._schedule.test_steps(last.weights.step)
         if not self._best.solves:
             played_before = len(last.episodes)
-            yield from selection.evaluate(last, comparison, test)
+            yield from selector.evaluate(last, comparison, test)
             if len(last.episodes) > played_before:
                 self._hooks.record(last)
             if not last.confirmation:  # the test also gets what the comparisons do not spend
-                left = min(comparison, selection.unspent) + comparison
-                if selection.best is not last:
-                    yield from selection.reconsider(comparison)
-                    left -= comparison - selection.unspent
-                if self._may_try_sampling():
+                left = min(comparison, selector.unspent) + comparison
+                if selector.best is not last:
+                    yield from selector.reconsider(comparison)
+                    left -= comparison - selector.unspent
+                if self._config.greedy is None and not self._hooks.demands().skips_sampling:
                     yield from self._try_sampling(left)
-                    left = selection.unspent
+                    left = selector.unspent
                 test += left
             self._save_best()
         yield from self._test(test)
 
-    def _may_try_sampling(self) -> bool:
-        """A clone's noise is there only to explore, so it is no part of that policy."""
-        is_clone = self._config.imitate and self._hooks.holds_policy()
-        return self._config.greedy is None and not (self._config.opponent or is_clone)
-
     def _try_sampling(self, allowance: float) -> Procedure[None]:
         """Training improves the policy that samples, whose greedy version may be far worse."""
         sampling = Candidate(self._latest.weights, self._latest.seconds, samples=True)
-        yield from self._selection.try_sampling(sampling, allowance)
-        if self._selection.best is sampling:
+        yield from self._selector.try_sampling(sampling, allowance)
+        if self._selector.best is sampling:
             self._hooks.record(sampling)
 
     def _test(self, allowance: float) -> Procedure[None]:
         """Tests the best policy, and has the baseline play the same episodes."""
-        selection, limits = self._selection, limits_of(self._config)
-        episodes = yield from selection.test(allowance)
-        assert selection.best is not None
-        choosing = [*selection.best.episodes, *selection.best.confirmation]
+        selector, limits = self._selector, limits_of(self._config)
+        episodes = yield from selector.test(allowance)
+        assert selector.best is not None
+        choosing = [*selector.best.episodes, *selector.best.confirmation]
         episodes = once_each(episodes, period := period_of([*choosing, *episodes]))
         reused = count_shared(episodes, choosing, period) if period else 0
         result = dataclasses.replace(collect(episodes, limits), repeats_after=period)
         self._best.record_test(Tested(result, episodes, reused))
         if self._baseline:
-            its = yield from selection.play_baseline(episodes)
+            its = yield from selector.play_baseline(episodes)
             beside = compare(episodes, self._baseline, its, limits, self._config.gamma)
             result = dataclasses.replace(result, baseline=beside)
             self._best.record_test(Tested(result, episodes, reused))
@@ -218,12 +190,14 @@ class TrainingEvaluation:
         if self._pending is None or self._procedure is not None:
             return
         candidate, self._pending = self._pending, None
-        self._schedule.note_result(collect(candidate.episodes).mean, self._cpu_seconds)
+        self._schedule.note_result(
+            collect(candidate.episodes).mean, self._selector.spent - self._spent_before
+        )
         self._hooks.record(candidate)
         self._save_best()
 
     def _save_best(self) -> None:
-        best = self._selection.best
+        best = self._selector.best
         if best is not None and (best is not self._saved or best.confirmation):
             self._hooks.save_as_best(best)
             self._saved = best
@@ -238,17 +212,18 @@ class TrainingEvaluation:
         try:
             request = self._procedure.send(last_result)
         except StopIteration:
-            self._procedure, self._is_deciding = None, False
+            self._procedure = None
             return
-        self._is_deciding = request.task.may_end_run
-        self._evaluator.start(request, on_every_core=self._is_deciding or self._has_finished)
+        self._evaluator.start(request, on_every_core=self._is_waiting)
 
     def _wait(self, *, near_the_end: bool = False) -> None:
         """Blocks until the current procedure has ended, or the run is interrupted."""
         if self._procedure and near_the_end:
             self._hooks.while_waiting()
+        self._is_waiting = True
         while self._procedure and not self._hooks.interrupted():
             self._receive(POLL_SECONDS)
+        self._is_waiting = False
 
     def _receive(self, timeout: float) -> None:
         """Handles the evaluator's result, if one arrives within `timeout`.
@@ -257,5 +232,4 @@ class TrainingEvaluation:
         """
         assert self._evaluator is not None
         if result := self._evaluator.result(timeout):
-            self._cpu_seconds += result.cpu_seconds
             self._request_next_round(result)

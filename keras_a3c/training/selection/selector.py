@@ -4,24 +4,22 @@ Every candidate plays the same fixed episodes, and is compared with the incumben
 episode. The incumbent is the policy with the strongest results so far. The best policy, which is
 the one that gets saved, is the latest one that is not clearly worse than the incumbent. If each
 candidate were compared with the best policy instead, a run that got worse in steps too small to
-detect would replace its best policy at every step. Under limits, scores count only between policies
-that keep them.
+detect would replace its best policy at every step.
 """
 
 import dataclasses
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.envs.checks.early_endings import discounted_returns, leads_only_by_crashing
 from keras_a3c.estimates import Estimate, paired_difference
-from keras_a3c.evaluation.limits import excesses
 from keras_a3c.evaluation.repeats import period_of
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.seeds import Stream
-from keras_a3c.settings.limits import limits_of
 from keras_a3c.settings.resolved import ResolvedConfig
-from keras_a3c.training.selection.league import Rating
 from keras_a3c.training.selection.requests import Budget, EvaluationRequest, Procedure, next_total
 
 # The minimum numbers of episodes, which are played whatever they cost.
@@ -31,6 +29,9 @@ _FIRST_ROUND, _FULL_EVALUATION, _MIN_TEST = 4, 10, 5
 _P_SETTLED = 0.005
 # When a comparison has ended, a policy that is behind is rejected up to this two-sided p-value.
 _P_WORSE = 0.2
+# An improvement has to be this share of an episode's standard deviation, and to pass a two-sided
+# p-value. That of the first is strict, because a run that has never improved gets more patience.
+_LEAST_GAIN, _P_FIRST_IMPROVEMENT, _P_IMPROVEMENT = 0.2, 0.01, 0.2
 # After this many episodes with no difference, two policies count as equal, or a score as constant.
 _MAX_IDENTICAL = 100
 # Sampling replaces greedy actions below this two-sided p-value. While it is ahead, but not yet so
@@ -47,8 +48,8 @@ class Candidate:
         episodes: the fixed episodes that it has played so far.
         confirmation: the fresh episodes on which it confirmed `stop_at_score`, if it did.
         confirmed: the highest `stop_at_score` that both sets of episodes would have reached.
-        rating: in a game, the result of its match against an earlier policy.
         samples: it samples its actions, in a run that left `greedy` open.
+        has_improved: it clearly beat the last policy that did so, or else the first.
     """
 
     weights: Weights
@@ -56,47 +57,35 @@ class Candidate:
     episodes: list[Episode] = dataclasses.field(default_factory=list)
     confirmation: list[Episode] = dataclasses.field(default_factory=list)
     confirmed: float | None = None
-    rating: Rating | None = None
     samples: bool = False
+    has_improved: bool = False
 
 
-class Selection:
+class Selector:
     """Keeps the incumbent and the best policy. Its procedures compare and test policies.
 
     Each procedure takes an `allowance`, which is what it may spend. Its first round may cost more.
 
     Args:
         best: the stored best policy, if the run has resumed.
-        in_full: whether every evaluation plays at least `_FULL_EVALUATION` episodes.
-        limits_bind: returns whether some limit has been broken in the run so far.
     """
 
-    def __init__(
-        self,
-        config: ResolvedConfig,
-        best: Candidate | None,
-        *,
-        in_full: bool,
-        limits_bind: Callable[[], bool] = bool,
-    ) -> None:
-        self.best = self._incumbent = best
+    def __init__(self, config: ResolvedConfig, best: Candidate | None) -> None:
+        self.best = self._incumbent = self._last_improvement = best
+        self._first: Candidate | None = None  # of a new run
         self._target, self._gamma = config.stop_at_score, config.gamma
-        self._limits, self._limits_bind = limits_of(config), limits_bind
-        self._budget = Budget(in_steps=config.synchronous)
+        self._decides_the_end = not config.num_timesteps
+        self._budget = Budget()
         self._is_adaptive = config.eval_episodes == "auto"
         given = 0 if config.eval_episodes == "auto" else config.eval_episodes
-        self._first_round = given or (_FULL_EVALUATION if in_full else _FIRST_ROUND)
+        self._first_round = given or (_FULL_EVALUATION if config.eval_interval else _FIRST_ROUND)
         self._full_evaluation = given or _FULL_EVALUATION
         self._min_test = max(2, given) if given else _MIN_TEST
 
     @property
-    def score_to_beat(self) -> float:
-        """Roughly the score that a policy needs to become the best."""
-        if not (self._incumbent and self._incumbent.episodes) or self._excess(
-            self._incumbent.episodes
-        ):
-            return -math.inf
-        return Estimate.of_mean(_scores(self._incumbent.episodes)).lower_bound
+    def spent(self) -> int:
+        """How many steps have been played in all."""
+        return self._budget.spent
 
     @property
     def unspent(self) -> float:
@@ -116,6 +105,14 @@ class Selection:
             )
         elif is_not_worse:
             self.best = candidate
+        if (earlier := self._last_improvement) and earlier is not candidate:
+            if self._decides_the_end:
+                yield from self._compare(candidate, earlier, len(candidate.episodes))
+            candidate.has_improved = self._clearly_beats(candidate, earlier)
+        if not earlier:
+            self._first = candidate
+        if candidate.has_improved or not earlier:
+            self._last_improvement = candidate
         fixed_low = yield from self._try_target(candidate, Stream.EVALUATION, candidate.episodes)
         if fixed_low is None:
             return
@@ -185,19 +182,33 @@ class Selection:
             yield from self._budget.play(
                 each.weights, Stream.EVALUATION, each.episodes, total, samples=each.samples
             )
-        sides = candidate.episodes, other.episodes[:total]
+        return self._lead(candidate.episodes, other.episodes[:total])[0]
+
+    def _lead(self, own: list[Episode], others: list[Episode]) -> tuple[Estimate, float]:
+        """Returns by how much `own` is ahead, and the standard deviation of one of its episodes."""
+        sides = own, others
+        values: list[Any] = list(map(_scores, sides))
         if any(leads_only_by_crashing(a, b, self._gamma) for a, b in (sides, sides[::-1])):
-            return paired_difference(*(discounted_returns(side, self._gamma) for side in sides))
-        return paired_difference(*map(_scores, sides))
+            values = [discounted_returns(side, self._gamma) for side in sides]
+        return paired_difference(*values), float(np.std(values[0]))
+
+    def _clearly_beats(self, candidate: Candidate, earlier: Candidate) -> bool:
+        """Judges on the episodes that both have played already."""
+        count = min(len(candidate.episodes), len(earlier.episodes))
+        own, earliers = self._excess(candidate.episodes), self._excess(earlier.episodes)
+        if own or earliers:
+            return own < earliers
+        lead, deviation = self._lead(candidate.episodes[:count], earlier.episodes[:count])
+        level = _P_FIRST_IMPROVEMENT if earlier is self._first else _P_IMPROVEMENT
+        return lead.value > _LEAST_GAIN * deviation and lead.p_value < level
 
     def _excess(self, episodes: Sequence[Episode]) -> float:
-        """Returns the sum of the shares by which the limits may be broken.
+        """Returns how far a policy is from being allowed. Scores count only where this is 0."""
+        return 0.0
 
-        Each has a standard error added, because the policies that score highest are those that are
-        just over a limit, and some of them look just under it.
-        """
-        estimates = excesses(episodes, self._limits) if episodes else []
-        return sum(max(0.0, round(each.upper_bound, 9)) for each in estimates)
+    def _to_settle(self, episodes: Sequence[Episode]) -> list[Estimate]:
+        """Returns estimates besides the lead in score, whose signs more episodes should settle."""
+        return []
 
     def _is_not_worse(self, candidate: Candidate) -> Procedure[bool]:
         """Compares `candidate` with the incumbent, and returns False only if it is clearly worse.
@@ -208,7 +219,7 @@ class Selection:
         total: int | None = max(self._first_round, len(candidate.episodes))
         while total:
             gap = yield from self._compare(candidate, incumbent, total)
-            deciding = excesses(candidate.episodes, self._limits) if self._limits_bind() else []
+            deciding = self._to_settle(candidate.episodes)
             deciding += [] if incumbent is candidate else [gap]
             if all(map(self._is_settled, deciding)):
                 break
@@ -239,12 +250,7 @@ class Selection:
         total: int | None = max(self._full_evaluation, len(episodes))
         while total:
             yield from self._budget.play(
-                candidate.weights,
-                stream,
-                episodes,
-                total,
-                may_end_run=True,
-                samples=candidate.samples,
+                candidate.weights, stream, episodes, total, samples=candidate.samples
             )
             mean = Estimate.of_mean(_scores(episodes))
             margin = mean._replace(value=mean.value - target)

@@ -84,7 +84,7 @@ class Evaluator:
     def run(self, weights: Weights) -> EvaluationResult:
         """Plays this evaluator's share of the request in `weights.task`, with those weights."""
         if self._index >= weights.task.evaluators:
-            return EvaluationResult([], 0.0, 0.0)
+            return EvaluationResult([])
         if weights.task.of_baseline:
             return self._run_baseline(weights)
         if weights.task.stream == Stream.MATCHES:
@@ -99,7 +99,7 @@ class Evaluator:
         self._load(own)
         self._load_earlier(earlier)
         task, seats = weights.task, self._player.envs.description.agents
-        started = time.monotonic(), time.process_time()
+        started = time.monotonic()
         seeds = self._seeds(Stream.MATCHES, task.end // seats, weights.step)
         numbers = range(task.first + self._index, task.end, task.evaluators)
         return self._result(
@@ -120,7 +120,7 @@ class Evaluator:
         is_fixed, position = task.stream == Stream.EVALUATION, task.start + task.first
         if player.sequential and not is_fixed and player.position < position:
             self._seek(position, policy)
-        started = time.monotonic(), time.process_time()
+        started = time.monotonic()
         if player.sequential and is_fixed:
             self._seek(position, policy)
         # Each confirmation has its own seeds, so that repeated attempts are independent.
@@ -129,12 +129,11 @@ class Evaluator:
         numbers = range(task.first + self._index, task.end, task.evaluators)
         return self._result(started, self._play(seeds, numbers, policy, self._opponent))
 
-    def _result(self, started: tuple[float, float], episodes: list[Episode]) -> EvaluationResult:
-        """`started` is when the round began, on the clock and in this process's CPU time."""
-        seconds, cpu_seconds = time.monotonic() - started[0], time.process_time() - started[1]
+    def _result(self, started: float, episodes: list[Episode]) -> EvaluationResult:
+        seconds = time.monotonic() - started
         if not (is_sequential := self._player.sequential):
             episodes = [episode._replace(position=None) for episode in episodes]
-        return EvaluationResult(sorted(episodes), seconds, cpu_seconds, not is_sequential)
+        return EvaluationResult(sorted(episodes), seconds, not is_sequential)
 
     def _seek(self, position: int, policy: BatchPolicy) -> None:
         """Moves recorded data to an episode, so that all policies see the same data.

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from keras_a3c.algorithms.hooks import Gradients
 from keras_a3c.algorithms.interface import Algorithm
-from keras_a3c.algorithms.lessons import Lessons
-from keras_a3c.algorithms.optimizer import Gradients, Optimizer, gradient_of, norm_of
+from keras_a3c.algorithms.optimizer import Optimizer, gradient_of, norm_of
 from keras_a3c.algorithms.steps import Steps
+from keras_a3c.extensions.imitation.demonstrations import DemonstrationBuffer
 from keras_a3c.model.architecture import GREEDY_NOISE
 from keras_a3c.model.distributions import ActionDistribution
 from keras_a3c.model.tracing import TracedOnce
@@ -23,7 +24,7 @@ _MINIBATCHES_FOR_ENTROPY = 4
 
 
 class Fit(NamedTuple):
-    """How closely a greedy policy follows its teacher. A side that the action lacks has None."""
+    """How closely a greedy policy follows its expert. A side that the action lacks has None."""
 
     loss: float
     agreement: float | None  # the share of the discrete choices that are the same
@@ -44,7 +45,7 @@ def cloning_losses(
 
 
 class Cloner:
-    """Fits an algorithm's network to lessons. Make it before the algorithm's update is traced.
+    """Fits an algorithm's network to demonstrations. Make it before the update is traced.
 
     Args:
         smoothing: 0 if the labels are sampled from the very policy that is to be kept, and else 1.
@@ -52,11 +53,15 @@ class Cloner:
     """
 
     def __init__(
-        self, algorithm: Algorithm, lessons: Lessons, smoothing: float, softening: float
+        self,
+        algorithm: Algorithm,
+        demonstrations: DemonstrationBuffer,
+        smoothing: float,
+        softening: float,
     ) -> None:
         self._softening = tf.Variable(softening)
-        self.lessons, self._smoothing = lessons, smoothing
-        self._algorithm, self._network = algorithm, algorithm.network
+        self.demonstrations, self._smoothing = demonstrations, smoothing
+        self._network = algorithm.network
         network = self._network
         config = dataclasses.replace(
             algorithm.config, learning_rate=_LEARNING_RATE, lr_schedule="linear", max_grad_norm=1.0
@@ -69,16 +74,15 @@ class Cloner:
         self._pull, self._may_move = tf.Variable(0.0), tf.Variable(1.0)
         # A minibatch that the update reads, with each column's own dtype.
         self._pulling_to: dict[str, tuple[tf.Variable, np.dtype]] = {}
-        algorithm.optimizer.adjust = self._adjust
 
     def train(self, count: int, rate_share: float) -> Fit:
         """Takes `count` gradient steps, at a share of the full learning rate."""
         rate = np.float32(rate_share)
-        return self._fit(self._traced_step(self.lessons.draw(), rate) for _ in range(count))
+        return self._fit(self._traced_step(self.demonstrations.draw(), rate) for _ in range(count))
 
     def measure(self) -> Fit:
         """Measures the fit on the steps that a log holds back."""
-        return self._fit(map(self._traced_measure, self.lessons.held_back()))
+        return self._fit(map(self._traced_measure, self.demonstrations.held_back()))
 
     def soften(self) -> float:
         """Scales the logits down, which leaves the greedy policy as it is. Returns the factor.
@@ -89,7 +93,7 @@ class Cloner:
         network, distribution = self._network, self._network.distribution
         if not distribution.is_logit.any():
             return 1.0
-        batches = [self.lessons.draw() for _ in range(_MINIBATCHES_FOR_ENTROPY)]
+        batches = [self.demonstrations.draw() for _ in range(_MINIBATCHES_FOR_ENTROPY)]
         parameters = np.concatenate([self._parameters(steps) for steps in batches])
 
         def entropy(factor: float) -> float:
@@ -106,16 +110,15 @@ class Cloner:
         """Says how the algorithm's next update is to be changed.
 
         Args:
-            strength: how hard the update is pulled towards the teacher. The cloning loss's gradient
+            strength: how hard the update is pulled towards the expert. The cloning loss's gradient
                 is added to the algorithm's, and with a strength of 1 the two have the same norm. A
                 strength therefore means the same for every algorithm and task.
             holds_policy: drop the algorithm's own gradient, except for the value's weights.
         """
         self._pull.assign(strength)
         self._may_move.assign(float(not holds_policy))
-        self._algorithm.policy_is_free.assign(float(not (holds_policy or strength)))
         if strength or not self._pulling_to:
-            for name, column in self.lessons.draw().flat().items():
+            for name, column in self.demonstrations.draw().flat().items():
                 # A GPU has no kernels for variables of int32, nor of some other integer types.
                 stored = (
                     column.astype(np.int64)
@@ -140,7 +143,7 @@ class Cloner:
     def _fit(self, results: Iterable[Any]) -> Fit:
         sums = np.zeros(4)
         for last_states, each in results:
-            self.lessons.pass_on(last_states.numpy())
+            self.demonstrations.pass_on(last_states.numpy())
             sums += each.numpy()
         loss, agreement, squared_error = (sums[1:] / max(sums[0], 1)).tolist()
         is_box = self._network.distribution.sample_is_box
@@ -175,15 +178,16 @@ class Cloner:
         self._optimizer.minimize(tape, loss, rate_share)
         return last_states, sums
 
-    def _adjust(self, gradients: Gradients) -> Gradients:
+    def change_gradients(self, gradients: Gradients) -> Gradients:
+        """Changes an update's gradients as `set_pull` last said."""
         weights = {name: self._weights[name].value for name in gradients if name in self._weights}
         own = [gradients[name] for name in weights]
 
         def pulled() -> list[tf.Tensor]:
             columns = {name: tf.cast(*pair) for name, pair in self._pulling_to.items()}
-            lesson = Steps.from_flat(columns).map(tf.convert_to_tensor)
+            demonstration = Steps.from_flat(columns).map(tf.convert_to_tensor)
             with tf.GradientTape() as tape:
-                loss = self._run(lesson)[0]
+                loss = self._run(demonstration)[0]
             pulls = gradient_of(weights, tape, loss)
             scale = self._pull * tf.math.divide_no_nan(norm_of(own), norm_of(pulls))
             return [gradient + scale * pull for gradient, pull in zip(own, pulls, strict=True)]

@@ -14,10 +14,8 @@ from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.estimates import Estimate
 
 RIVAL_STEPS = 0.6
-_GROWTH_BETWEEN_MEMBERS = 1.15  # in steps. It keeps the league to a few policies
-# A run no longer gains once its latest matches together rule out this share of the points, by a
-# standard error. The share is a lead of 28 Elo.
-_LATEST_MATCHES, _GAINING_POINTS = 3, 0.54
+_GROWTH_BETWEEN_MEMBERS = 1.15  # in steps. It keeps the ladder to a few policies
+_LATEST_MATCHES = 3  # whose points the verdict reports
 
 
 def points_of(games: Sequence[Episode]) -> Estimate:
@@ -64,7 +62,7 @@ class Rating(NamedTuple):
         return cls(rival.rating + elo_difference(points), points)
 
 
-class League:
+class EloLadder:
     """The earlier policies that may still be rivals, and the latest ratings.
 
     Attributes:
@@ -92,13 +90,6 @@ class League:
         values, errors, degrees = np.array([each.points for each in self._latest]).T
         return Estimate(values.mean(), np.linalg.norm(errors) / len(errors), degrees.sum())
 
-    @property
-    def is_gaining(self) -> bool:
-        """Whether later policies may still be clearly beating earlier ones."""
-        if len(self._latest) < _LATEST_MATCHES or (points := self.points) is None:
-            return True
-        return points.upper_bound >= _GAINING_POINTS
-
     def rival_at(self, step: int) -> Member:
         old_enough = [each for each in self.members if each.step <= RIVAL_STEPS * step]
         return old_enough[-1] if old_enough else self.members[0]
@@ -108,7 +99,7 @@ class League:
         if self._latest and rating is self._latest[-1]:  # a run's last policy may be logged twice
             return
         rival, newest = self.rival_at(step), self.members[-1]
-        # A league that began when its run resumed has no rival that is old enough, at first.
+        # A ladder that began when its run resumed has no rival that is old enough, at first.
         earlier = self._latest if rival.step <= RIVAL_STEPS * step else []
         self._latest = [*earlier, rating][-_LATEST_MATCHES:]
         self.members = [each for each in self.members if each.step >= rival.step]

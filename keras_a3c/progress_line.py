@@ -54,7 +54,7 @@ def _repeating(function: Callable[[], object]) -> Iterator[None]:
         thread.join()
 
 
-class Progress:
+class ProgressLine:
     """Shows progress as a bar on a terminal, and elsewhere as a plain line every few seconds.
 
     Args:

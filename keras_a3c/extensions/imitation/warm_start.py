@@ -5,25 +5,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from keras_a3c.algorithms.cloning import Cloner, Fit
-from keras_a3c.algorithms.learner import Learner
-from keras_a3c.algorithms.lessons import Lessons
-from keras_a3c.algorithms.multipliers import Multipliers
+from keras_a3c.algorithms.hooks import Gradients, Restraint
 from keras_a3c.algorithms.steps import Steps
 from keras_a3c.console import say, warn
-from keras_a3c.envs.batches.episode_tracker import Episode
-from keras_a3c.estimates import Estimate
+from keras_a3c.extensions.imitation.cloning import Cloner, Fit
+from keras_a3c.extensions.imitation.demonstrations import DemonstrationBuffer
+from keras_a3c.extensions.imitation.labelling import Labelling
+from keras_a3c.extensions.imitation.phases import Phase, Phases
+from keras_a3c.extensions.imitation.sources import Sources
 from keras_a3c.model.weights import weights_loader
-from keras_a3c.runtime.teaching import Teaching
 from keras_a3c.seeds import Stream, derive_seeds
-from keras_a3c.training.phases import Phase, Phases
-from keras_a3c.training.planning.plan import Plan
-from keras_a3c.training.verdict import gap_to_log
+from keras_a3c.training.extension import Session
 
-_MAX_LESSON_STEPS, _MAX_LESSON_BYTES = 50_000, 5e8  # that are kept of a teacher's answers
-# A teacher is cloned in this many gradient steps, within these bounds for each step that is played.
+_MAX_LESSON_STEPS, _MAX_LESSON_BYTES = 50_000, 5e8  # that are kept of an expert's answers
+# An expert is cloned in this many gradient steps, within these bounds for each step that is played.
 _GRADIENT_STEPS, _LEAST_PER_STEP, _MOST_PER_STEP = 2500, 1 / 16, 1 / 4
-_TEACHERS_SHARE = 0.2  # of the cloning, which the teacher plays at most
+_EXPERTS_SHARE = 0.2  # of the cloning, which the expert plays at most
 # A log is cloned in rounds. If the held-back steps fit no better for a few of them, the learning
 # rate is halved, and after some halvings the best weights are kept.
 _STEPS_AT_ONCE, _CALLS_IN_A_ROUND, _MAX_ROUNDS = 10, 15, 150
@@ -32,22 +29,21 @@ _STATISTICS_STEPS = 10_000  # of a log, which the normalisers are fitted to
 
 
 class WarmStart:
-    """In a run that has neither a teacher nor a log, it does nothing."""
+    """In a run that has neither an expert nor a log, it does nothing."""
 
     def __init__(
-        self, plan: Plan, learner: Learner, phases: Phases, multipliers: Multipliers
+        self, session: Session, sources: Sources, phases: Phases, info_names: Sequence[str]
     ) -> None:
-        self._multipliers = multipliers
+        plan, learner = session.facts, session.learner
         self._learner, self._phases, self._config = learner, phases, plan.config
-        self._has_teacher, log = plan.guides.teacher is not None, plan.guides.log
-        self._plan = plan
+        self._has_expert, log = sources.expert is not None, sources.log
         self._cloner: Cloner | None = None
         self._owed, self._fit = 0.0, Fit(math.nan, None, None)
         network = learner.network
         if log is not None:
             log = log.with_columns(samples=network.distribution.to_samples(log.actions))
-            self._offer_to_algorithm(log, plan.algorithm.info_columns(plan.config))
-        elif not self._has_teacher:
+            self._offer_to_algorithm(log, info_names, session)
+        elif not self._has_expert:
             phases.phase = Phase.FREE
         if phases.phase == Phase.FREE:
             return
@@ -55,15 +51,15 @@ class WarmStart:
         length = plan.config.num_local_steps if network.has_memory else 1
         capacity = min(_MAX_LESSON_STEPS, int(_MAX_LESSON_BYTES / network.spaces.observation_bytes))
         capacity = max(capacity, plan.kind.trajectory_steps(plan.config))
-        lessons = Lessons(
+        demonstrations = DemonstrationBuffer(
             length, capacity if log is None else len(log.first), np.random.default_rng(seeds)
         )
         if log is not None:
-            lessons.add_log(log, network.state_size)
+            demonstrations.add_log(log, network.state_size)
             if learner.needs_warm_up and not plan.resumed:
                 self._fit_normalizers(log)
         self._cloner = Cloner(
-            learner.algorithm, lessons, bool(plan.config.imitate), phases.softening
+            learner.algorithm, demonstrations, bool(plan.config.imitate), phases.softening
         )
         self._calls = self._stale_rounds = 0
         self._best: tuple[Fit, np.ndarray] | None = None
@@ -74,41 +70,45 @@ class WarmStart:
 
     @property
     def holds_policy(self) -> bool:
-        return self._phases.phase in (Phase.CLONING, Phase.HOLDING)
+        return self._phases.phase in (Phase.CLONING, Phase.CRITIC_WARM_UP)
 
     @property
     def is_cloning_log(self) -> bool:
         """If so, call `clone_log`. The runners have nothing to do yet."""
-        return self.is_cloning and not self._has_teacher
+        return self.is_cloning and not self._has_expert
 
-    def teaching(self) -> Teaching | None:
+    def runner_task(self) -> Labelling | None:
         """Returns the runners' task."""
-        if not self._has_teacher or self._phases.phase == Phase.FREE:
+        if not self._has_expert or self._phases.phase == Phase.FREE:
             return None
-        is_early = self._phases.done < _TEACHERS_SHARE and not self._learner.updates
-        return Teaching(teacher_plays=self.is_cloning and is_early)
+        is_early = self._phases.done < _EXPERTS_SHARE and not self._learner.updates
+        return Labelling(expert_plays=self.is_cloning and is_early)
 
     def progress_note(self) -> str:
-        notes = {Phase.CLONING: ", cloning", Phase.HOLDING: ", learning the value"}
+        notes = {Phase.CLONING: ", cloning", Phase.CRITIC_WARM_UP: ", learning the value"}
         return notes.get(Phase(self._phases.phase), "")
 
-    def before_update(self, lessons: Sequence[Steps | None]) -> None:
-        """Takes in the runners' lessons, and prepares the pull on the update."""
+    def before_update(self, demonstrations: Sequence[Steps | None]) -> None:
+        """Takes in the runners' demonstrations, and prepares the pull on the update."""
         if (cloner := self._cloner) is None:
             return
-        for lesson in filter(None, lessons):
-            cloner.lessons.add(lesson)
+        for demonstration in filter(None, demonstrations):
+            cloner.demonstrations.add(demonstration)
         cloner.set_pull(self._pull(), holds_policy=self.holds_policy)
-        caution = self._caution()
-        self._learner.algorithm.optimizer.rate_share.assign(1 / caution)
+
+    def restraint(self) -> Restraint:
+        caution, is_warming_up = self._caution(), self._phases.phase == Phase.CRITIC_WARM_UP
         # New statistics change the policy too, and one that may hardly move cannot make up for it.
-        self._learner.holds_inputs = self._phases.phase == Phase.HOLDING or caution > 1
+        return Restraint(caution, self.holds_policy, self._pull() > 0, is_warming_up or caution > 1)
+
+    def change_gradients(self, gradients: Gradients) -> Gradients:
+        return self._cloner.change_gradients(gradients) if self._cloner else gradients
 
     def after_update(self, steps: int, time: float, *, has_learned: bool) -> dict[str, float]:
         """Clones a little, moves on among the phases, and returns metrics.
 
         Args:
-            time: what `steps` are as a share of a usual run.
+            time: what `steps` are as a share of the horizon.
             has_learned: False while the algorithm only collects steps.
         """
         phases, metrics = self._phases, {"imitation/pull": self._pull()}
@@ -122,21 +122,6 @@ class WarmStart:
         if was_cloning and not self.is_cloning:
             self._end_cloning(self._fit, "in the states that it reached")
         return metrics
-
-    def add_evaluation(self, episodes: Sequence[Episode]) -> None:
-        """Compares the clone with its log, and later policies with the clone.
-
-        Once a limit binds, a lower score is no setback, as keeping the limit may well cost score.
-        """
-        phases = self._phases
-        if self._cloner is None:
-            return
-        is_clone = phases.floor is None
-        if is_clone and (warning := gap_to_log(self._plan, episodes)):
-            warn(warning)
-            phases.warning = warning
-        if is_clone or not self._multipliers.have_bound():
-            phases.add_evaluation(Estimate.of_mean([each.score for each in episodes]))
 
     def clone_log(self, *, is_out_of_time: bool = False) -> None:
         """Takes a few gradient steps, so that the trainer can still answer a signal."""
@@ -161,7 +146,7 @@ class WarmStart:
             self._end_cloning(best[0], "in the log's held-back steps")
 
     def _still_to_fade(self) -> float:
-        return 1 - self._phases.done if self._phases.phase == Phase.FADING else 0.0
+        return 1 - self._phases.done if self._phases.phase == Phase.ANNEALING else 0.0
 
     def _caution(self) -> float:
         return math.pow(self._learner.algorithm.caution, self._still_to_fade())
@@ -200,13 +185,12 @@ class WarmStart:
         sample = {name: column[None, rows] for name, column in log.observations.items()}
         self._learner.warm_up([network.normalizer_updates(sample, np.ones((1, len(rows)), bool))])
 
-    def _offer_to_algorithm(self, log: Steps, info_names: Sequence[str]) -> None:
+    def _offer_to_algorithm(self, log: Steps, info_names: Sequence[str], session: Session) -> None:
         algorithm = self._learner.algorithm
         missing = [f"info_{name}" for name in info_names if name not in log.info]
         missing += [] if "rewards" in log else ["reward"]
         if not missing:
             rewards = np.clip(log.rewards, -1, 1) if self._config.clip_rewards else log.rewards
-            self._multipliers.add_to_log(log)
-            algorithm.keep_log(log.with_columns(rewards=rewards))
+            session.add_offline_steps(log.with_columns(rewards=rewards))
         elif algorithm.replay is not None:
             warn(f"The log has no column {missing[0]!r}, so it is cloned but not kept in replay.")

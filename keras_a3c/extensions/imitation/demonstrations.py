@@ -21,8 +21,8 @@ _NO_SEGMENT = -1
 _ONE_IN, _MIN_EPISODES, _MAX_HELD_BACK = 10, 5, 20_000
 
 
-class Lessons:
-    """A minibatch is `Steps` with `labels`: the teacher's actions, in the form of `samples`.
+class DemonstrationBuffer:
+    """A minibatch is `Steps` with `labels`: the expert's actions, in the form of `samples`.
 
     Args:
         length: of a segment. It is 1 for a network with no memory.

@@ -1,23 +1,22 @@
-"""The phases of a run that starts from a teacher, a log or loaded weights."""
+"""The phases of a run that starts from an expert, a log or loaded weights."""
 
 import dataclasses
 import enum
 from typing import Any, Self
 
 from keras_a3c.estimates import Estimate
-from keras_a3c.settings.resolved import ResolvedConfig
-from keras_a3c.storage.checkpoint import Checkpoint
+from keras_a3c.training.facts import RunFacts
 
 
 class Phase(enum.StrEnum):
     CLONING = "cloning"
-    HOLDING = "holding"  # the policy stays as it is, while its value is learned
-    FADING = "fading"  # the policy improves, under a pull towards the teacher that falls to 0
+    CRITIC_WARM_UP = "holding"  # the policy stays as it is, while its value is learned
+    ANNEALING = "fading"  # the policy improves, under a pull towards the expert that falls to 0
     FREE = "free"
 
 
-# In usual runs, as `pace.py` counts them. A log's cloning takes no steps, and ends by its own rule.
-LENGTHS = {Phase.CLONING: 0.08, Phase.HOLDING: 0.04, Phase.FADING: 0.3}
+# In shares of `Progress.horizon`. A log's cloning takes no steps, and ends by its own rule.
+LENGTHS = {Phase.CLONING: 0.08, Phase.CRITIC_WARM_UP: 0.04, Phase.ANNEALING: 0.3}
 # In a setback, an evaluation is below the clone's by this share of its size, beyond their noise.
 _FAR_WORSE = 0.25
 # After each setback the fading goes back by this share of its length, and is this much slower.
@@ -34,22 +33,20 @@ class Phases:
     report: str = ""  # says how closely the clone followed
     floor: float | None = None  # the score below which an evaluation is a setback
     setbacks: int = 0
+    log_digest: str | None = None  # by which a resumed run notices another log
     warning: str = ""  # says that the clone scored far below its log
 
     @classmethod
-    def of(cls, config: ResolvedConfig, resumed: Checkpoint | None) -> Self:
-        if resumed:
-            is_guided = config.imitate or config.load  # a resume may have turned these off
-            return cls(**resumed.warm_start) if resumed.warm_start and is_guided else cls()
-        if config.imitate:
-            return cls(Phase.CLONING)
-        return cls(Phase.HOLDING if config.load else Phase.FREE)
+    def of(cls, facts: RunFacts, stored: dict[str, Any] | None) -> Self:
+        if facts.resumed:
+            return cls(**stored or {})
+        return cls(Phase.CLONING if facts.config.imitate else Phase.CRITIC_WARM_UP)
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
     def share_of(self, time: float) -> float:
-        """Returns what a share of a usual run is as a share of the current phase."""
+        """Returns what a share of the horizon is as a share of the current phase."""
         return time / LENGTHS[Phase(self.phase)] * _SLOWER**-self.setbacks
 
     def add_evaluation(self, score: Estimate) -> None:
@@ -59,7 +56,7 @@ class Phases:
         """
         if self.floor is None:
             self.floor = score.lower_bound - _FAR_WORSE * abs(score.value)
-        elif self.phase == Phase.FADING and score.upper_bound < self.floor:
+        elif self.phase == Phase.ANNEALING and score.upper_bound < self.floor:
             self.done, self.setbacks = max(0.0, self.done - _STEP_BACK), self.setbacks + 1
 
     def advance(self, share: float) -> None:

@@ -1,0 +1,1 @@
+"""Limits on numbers in `info`: `--constraints` and `--episode_constraints`."""

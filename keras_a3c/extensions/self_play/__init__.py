@@ -1,0 +1,1 @@
+"""Games, whose policy plays every seat and is rated by matches: `--opponent`."""
