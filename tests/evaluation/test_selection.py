@@ -233,3 +233,9 @@ def test_a_slack_limit_changes_no_choice_between_policies(seed, cost, allowance)
         free, limited = (script.evaluate(step, allowance) for script in scripts)
         assert (free.confirmed, scripts[0].best) == (limited.confirmed, scripts[1].best)
     assert scripts[0].played == scripts[1].played
+
+
+def test_crossing_a_limit_by_a_hair_is_no_improvement_but_halving_a_large_excess_is():
+    costs = [4, 3.5, 2, 1.02, 0.99, 1.01, 0.98]
+    script = Script(lambda *_: 5, cost_of=costs.__getitem__, constraints='{"cost": 1}')
+    assert [step for step in range(7) if script.evaluate(step).has_improved] == [2, 3]

@@ -32,6 +32,7 @@ _P_WORSE = 0.2
 # An improvement has to be this share of an episode's standard deviation, and to pass a two-sided
 # p-value. That of the first is strict, because a run that has never improved gets more patience.
 _LEAST_GAIN, _P_FIRST_IMPROVEMENT, _P_IMPROVEMENT = 0.2, 0.01, 0.2
+_CLEAR_EXCESS = 0.1  # halving an excess is an improvement too, if it was larger than this
 # After this many episodes with no difference, two policies count as equal, or a score as constant.
 _MAX_IDENTICAL = 100
 # Sampling replaces greedy actions below this two-sided p-value. While it is ahead, but not yet so
@@ -196,8 +197,8 @@ class Selector:
         """Judges on the episodes that both have played already."""
         count = min(len(candidate.episodes), len(earlier.episodes))
         own, earliers = self._excess(candidate.episodes), self._excess(earlier.episodes)
-        if own or earliers:
-            return own < earliers
+        if own or earliers > _CLEAR_EXCESS:
+            return earliers > max(_CLEAR_EXCESS, 2 * own)
         lead, deviation = self._lead(candidate.episodes[:count], earlier.episodes[:count])
         level = _P_FIRST_IMPROVEMENT if earlier is self._first else _P_IMPROVEMENT
         return lead.value > _LEAST_GAIN * deviation and lead.p_value < level
