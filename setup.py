@@ -5,7 +5,6 @@ from setuptools import find_packages, setup
 
 ROOT = Path(__file__).parent
 SERVING = {
-    "litert": ["ai-edge-litert>=2.2"],
     "onnx": ["onnxruntime>=1.20", "tf2onnx>=1.17"],
     "serve": ["anyio>=4.2", "starlette>=1", "uvicorn>=0.30"],
 }
@@ -27,6 +26,7 @@ setup(
     entry_points={"console_scripts": ["keras-a3c = keras_a3c.cli.main:main"]},
     install_requires=[
         "absl-py>=2.1",
+        "ai-edge-litert>=2.2",
         "ale-py>=0.12",
         "charset-normalizer>=3.3",
         "cloudpickle>=3",

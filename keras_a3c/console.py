@@ -92,3 +92,7 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 def path_argument(path: Path) -> str:
     """Formats a path so that it can be pasted into a shell, and is not mistaken for a flag."""
     return shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

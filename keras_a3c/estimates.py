@@ -1,4 +1,4 @@
-"""Means and slopes with their standard errors, confidence intervals and t-tests.
+"""Means with their standard errors, confidence intervals and t-tests.
 
 SciPy is imported on first use, because `--help` and `check` do not need it.
 """
@@ -30,15 +30,6 @@ class Estimate(NamedTuple):
             return cls(float(values[0]), 0.0, len(values) - 1)
         error = float(np.std(values, ddof=1)) / math.sqrt(len(values))
         return cls(float(np.mean(values)), error, len(values) - 1)
-
-    @classmethod
-    def of_slope(cls, x: np.ndarray, y: np.ndarray) -> Self:
-        """Estimates the slope of the least-squares line through three or more points."""
-        if np.ptp(y) <= _RELATIVE_TOLERANCE * abs(y[0]):
-            return cls(0.0, 0.0, len(x) - 2)
-        x, y, degrees = x - x.mean(), y - y.mean(), len(x) - 2
-        slope = float(x @ y / (x @ x))
-        return cls(slope, math.sqrt(np.sum((y - slope * x) ** 2) / degrees / (x @ x)), degrees)
 
     @property
     def lower_bound(self) -> float:

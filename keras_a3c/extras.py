@@ -6,7 +6,6 @@ from keras_a3c.errors import ConfigError
 
 # The packages of each extra in setup.py. A package's module has its name, with `_` for `-`.
 _PACKAGES = {
-    "litert": ["ai-edge-litert"],
     "minari": ["h5py", "minari"],
     "onnx": ["onnxruntime", "tf2onnx"],
     "ray": ["ray"],

@@ -21,7 +21,7 @@ class Stream(enum.IntEnum):
     CRITICS = 7
     TUNING = 8  # a study's sampler, and the repeat runs of the study's best settings
     TEST = 9  # the episodes that give a run's score
-    LESSONS = 10  # the minibatches for imitation
+    DEMONSTRATIONS = 10  # the minibatches for imitation
     MATCHES = 11  # a game's episodes against the run's earlier policies
 
 

@@ -28,10 +28,10 @@ def imitation_of(plan):
 
 
 class Lab:
-    def __init__(self, env_id, envs=None, effort=None, **settings):
+    def __init__(self, env_id, envs=None, budget=None, **settings):
         """`envs` takes the place of copies of `env_id`."""
         settings = {"num_runners": 1} | ({"envs_per_runner": len(envs)} if envs else {}) | settings
-        self.plan = make_plan(Config(env_id=env_id, **settings), None, None, effort)
+        self.plan = make_plan(Config(env_id=env_id, **settings), None, None, budget)
         self.scores = []
         self.config = config = self.plan.config
         # As a run that may end early, which waits longest before it compiles.

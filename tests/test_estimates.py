@@ -10,14 +10,12 @@ SEEDS, SIZES = st.integers(0, 10**6), st.integers(3, 40)
 
 
 @given(SEEDS, SIZES, SIZES, st.floats(0.1, 10))
-def test_p_values_match_scipys_t_tests_and_regression(seed, size, other_size, spread):
+def test_p_values_match_scipys_t_tests(seed, size, other_size, spread):
     random = np.random.default_rng(seed)
     (a, paired), b = random.normal(size=(2, size)), random.normal(1, spread, other_size)
     both = [stats.ttest_ind(a, b, equal_var=equal).pvalue for equal in (False, True)]
     assert p_value_of_difference(a, b) == pytest.approx(max(both))
     assert paired_difference(a, paired).p_value == pytest.approx(stats.ttest_rel(a, paired).pvalue)
-    line, slope = stats.linregress(a, paired), Estimate.of_slope(a, paired)
-    assert (slope.value, slope.p_value) == pytest.approx((line.slope, line.pvalue))
 
 
 @pytest.mark.parametrize("scores", [[7], [0.1] * 3, [0.1 + 0.2, 0.3], [0, 0]])

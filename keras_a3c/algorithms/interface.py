@@ -85,8 +85,8 @@ class Algorithm(abc.ABC):
         search_space: what `tune` searches by default.
         replay: the replay memory, if the algorithm has one. Checkpoints include it.
         hooks: a `make_batch` of an algorithm's own has to pass its steps to `change_steps`.
-        caution: how many times lower the learning rate should be at first, if the policy starts
-            out trained and its value does not.
+        warm_up_divisor: how many times lower the learning rate should be at first, if the policy
+            starts out trained and its value does not.
     """
 
     Settings: ClassVar[type[AlgorithmSettings]] = AlgorithmSettings
@@ -97,7 +97,7 @@ class Algorithm(abc.ABC):
         "gamma": {"choices": [0.8, 0.9, 0.95, 0.98, 0.99, 0.995]},
     }
     replay: Replay | None = None
-    caution = 1.0
+    warm_up_divisor = 1.0
 
     @classmethod
     def defaults(cls, kind: EnvKind) -> Defaults:

@@ -96,9 +96,8 @@ class Learner:
             group = slice(start, start + self._payloads_per_update)
             batch = self.algorithm.make_batch(payloads[group])
             summed = self._sum_moments(moments[group])
-            if (
-                restraint.freezes_inputs
-            ):  # the traced update needs every entry, so they count no samples
+            # The traced update needs every entry, so frozen ones count no samples.
+            if restraint.freezes_inputs:
                 observed = {name: each for name, each in summed.items() if name != RETURNS}
                 summed |= tf.nest.map_structure(np.zeros_like, observed)
             with tf.device(self._device):
@@ -163,9 +162,11 @@ class Learner:
         """Brings `weights` up to date, after something other than an update has changed them."""
         self.weights = weights_vector(self.network).numpy()
         normalizers: dict[str, Any] = self.network.statistics() | self.network.encoder.scalers
-        for leaf in self.network.spaces.row_features:  # a set may stay empty for long
-            normalizers.pop(leaf.name, None)
-        self.needs_warm_up = any(float(each.count) == 0 for each in normalizers.values())
+        # A set may stay empty for long, so nothing waits for its rows.
+        in_rows = {leaf.name for each in self.network.spaces.sets for leaf in each.features}
+        self.needs_warm_up = any(
+            float(normalizers[x].count) == 0 for x in normalizers.keys() - in_rows
+        )
 
     def _update_graph(
         self, batch: Any, moments: Mapping[str, Moments], remaining: tf.Tensor

@@ -43,7 +43,7 @@ def range_warning(
     """
     begins = log.first & ~log.after_gap
     logged, logged_starts = (
-        spaces.rows_of(log.observations, x, readings) for x in (np.ones_like(begins), begins)
+        spaces.chosen_values(log.observations, x, readings) for x in (np.ones_like(begins), begins)
     )
     faults = []
     for leaf in (

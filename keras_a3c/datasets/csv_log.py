@@ -11,7 +11,7 @@ from gymnasium.spaces import Box
 from keras_a3c.algorithms.steps import Steps
 from keras_a3c.datasets import columns
 from keras_a3c.datasets.columns import AGENT, DONE, EPISODE, REWARD, STEP, TERMINATED, TRUNCATED
-from keras_a3c.datasets.set_columns import from_columns, logged_columns
+from keras_a3c.datasets.set_columns import SetColumns
 from keras_a3c.datasets.table import Table
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.envs.spaces.given_numbers import MisfitError, as_leaf
@@ -38,12 +38,11 @@ def read_csv_log(
     Args:
         renamed: the value of `--imitate_columns`.
     """
-    spaces = preprocessor.env_spaces
-    leaves = [*spaces.observations, *(each.length for each in spaces.sequences), *spaces.actions]
-    features = [leaf for each in spaces.sequences for leaf in each.features]
-    names = _column_names(spaces, renamed)
+    spaces, sets = preprocessor.env_spaces, SetColumns(preprocessor.spaces.sequences)
+    leaves = [*spaces.observations, *sets.lengths, *spaces.actions]
+    names = _column_names(spaces, renamed, sets.names(renamed))
     table = Table(path, [name for each in names.values() for name in each])
-    names |= {x.name: logged_columns(table, x) for x in features if x.name not in renamed}
+    names |= sets.logged(table, renamed)
     found = {key: _find(table, key, each) for key, each in names.items()}
     for key, indices in found.items():
         # A log with no mask allows every action.
@@ -59,11 +58,10 @@ def read_csv_log(
     numeric = [index for each in indices_of.values() for index in each]
     borders = np.cumsum([len(each) for each in indices_of.values()])[:-1]
 
-    # A number of `info` that a step lacks counts as 0. A set's cells past its length are not read.
+    # A number of `info` that a step lacks counts as 0.
     costs = [each[0] for key, each in indices_of.items() if key.startswith("info/")]
-    fillers = dict.fromkeys(costs, 0.0)
-    fillers |= {index: np.nan for leaf in features for index in indices_of[leaf.name]}
-    scalars = _scalar_leaves(indices_of.keys() - {leaf.name for leaf in (*leaves, *features)})
+    fillers = dict.fromkeys(costs, 0.0) | sets.fillers(indices_of)
+    scalars = _scalar_leaves(indices_of.keys() - {leaf.name for leaf in (*leaves, *sets.features)})
 
     pieces = []
     for rows, numbers, groups in table.chunks(numeric, labels, fillers=fillers):
@@ -81,12 +79,7 @@ def read_csv_log(
                 advice = f" {_OTHER_SCALE}" if leaf in spaces.actions else ""
                 where = place(leaf.name, error.row, error.column)
                 raise ConfigError(f"{where} has {error}.{advice}") from None
-        for each in preprocessor.spaces.sequences:
-            lengths = arrays[each.length.name]
-            for step in np.flatnonzero(lengths > (each.capacity or np.inf)):
-                where = place(each.length.name, int(step), 0)
-                raise ConfigError(f"{where} has {lengths[step]}, which is {each.too_many}.")
-            arrays |= from_columns(each, lengths, parts, place)
+        arrays |= sets.read(arrays, parts, place)
         for row in rows[spaces.forbidden_rows(arrays, arrays)]:
             raise ConfigError(f"{path}, row {row:,} has an action which {spaces.why_forbidden}.")
         piece = Steps(
@@ -104,7 +97,9 @@ def read_csv_log(
     return _in_episodes(path, Steps.from_flat(flat), has_episodes=None not in found[EPISODE])
 
 
-def _column_names(spaces: EnvSpaces, renamed: Mapping[str, Any]) -> dict[str, list[str]]:
+def _column_names(
+    spaces: EnvSpaces, renamed: Mapping[str, Any], of_sets: dict[str, list[str]]
+) -> dict[str, list[str]]:
     """Returns the log's names for the numbers of each leaf, and for each optional column."""
     for leaf in spaces.inputs:
         if leaf.size > columns.MAX_NUMBERS and not renamed.keys() & {leaf.name, "observation"}:
@@ -115,11 +110,7 @@ def _column_names(spaces: EnvSpaces, renamed: Mapping[str, Any]) -> dict[str, li
     names = {
         leaf.name: columns.columns_of(leaf) for leaf in [*spaces.observations, *spaces.actions]
     }
-    names |= {name: [name] for name in (*_OPTIONAL, *(x.length.name for x in spaces.sequences))}
-    for leaf in (leaf for each in spaces.sequences for leaf in each.features):
-        given = renamed.get(leaf.name)
-        count = len(given) // leaf.size if isinstance(given, list | tuple) else 1
-        names[leaf.name] = columns.columns_of_rows(leaf, max(1, count))
+    names |= {name: [name] for name in _OPTIONAL} | of_sets
     wholes = {"observation": spaces.inputs, "action": spaces.actions}
     for key, given in renamed.items():
         if key not in names | wholes:
@@ -148,8 +139,7 @@ def _refuse_further_numbers(
 ) -> None:
     """A log with more numbers than the space has is of another version of the environment."""
     used = {index for indices in found.values() for index in indices}
-    features = [leaf for each in spaces.sequences for leaf in each.features]
-    for leaf in (*spaces.observations, *features, *spaces.actions):
+    for leaf in (x for entry in (*spaces.entries, *spaces.actions) for x in entry.features):
         whole = "action" if leaf in spaces.actions else "observation"
         if leaf.name in renamed or whole in renamed:
             continue

@@ -4,26 +4,42 @@ import collections
 import csv
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from keras_a3c.console import say
 from keras_a3c.datasets import columns
+from keras_a3c.datasets.set_columns import as_columns
 from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
-from keras_a3c.envs.spaces.leaves import Leaf
+from keras_a3c.envs.spaces.leaves import Arrays, Leaf
+from keras_a3c.envs.spaces.sets.rows import RowSet
 from keras_a3c.errors import ConfigError
 
 
-def recorded_leaves(env_spaces: EnvSpaces) -> list[Leaf]:
+def recorded_entries(env_spaces: EnvSpaces) -> list[Leaf | RowSet]:
     """Returns the parts of the observation and the action that fit into a table."""
+    return [*env_spaces.sequences, *_recorded_leaves(env_spaces)]
+
+
+def columns_for(entry: Leaf | RowSet, values: Sequence[Any]) -> Arrays:
+    """Takes what the entry's `unpadded` returned in each step of an episode."""
+    if isinstance(entry, RowSet):
+        return as_columns(entry, values)
+    return dict(
+        zip(columns.columns_of(entry), np.reshape(values, (len(values), -1)).T, strict=True)
+    )
+
+
+def _recorded_leaves(env_spaces: EnvSpaces) -> list[Leaf]:
     small = [leaf for leaf in env_spaces.observations if leaf.size <= columns.MAX_NUMBERS]
     return [*small, *env_spaces.actions]
 
 
 def check_recordable(env_spaces: EnvSpaces) -> None:
     """Says what a table will leave out, and refuses entries whose columns would be confused."""
-    leaves = recorded_leaves(env_spaces)
+    leaves = _recorded_leaves(env_spaces)
     for leaf in env_spaces.observations:
         if leaf not in leaves:
             say(f"--record leaves out {leaf.name}, whose {leaf.size:,} numbers are too many.")

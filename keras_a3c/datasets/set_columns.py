@@ -3,7 +3,8 @@
 The cells past a step's last row are empty.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from keras_a3c.datasets.columns import columns_of_rows
 from keras_a3c.datasets.table import Table
 from keras_a3c.envs.spaces.given_numbers import MisfitError, as_leaf
 from keras_a3c.envs.spaces.leaves import Arrays, Leaf
-from keras_a3c.envs.spaces.sets import Rows, RowSet
+from keras_a3c.envs.spaces.sets.rows import Rows, RowSet
 from keras_a3c.errors import ConfigError
 
 # Takes a leaf's name, a step of the chunk and one of the leaf's columns. Says where that cell is.
@@ -31,7 +32,47 @@ def as_columns(row_set: RowSet, steps: Sequence[Rows]) -> Arrays:
     return table
 
 
-def logged_columns(table: Table, feature: Leaf) -> list[str]:
+class SetColumns:
+    """Reads a log's columns for each `Sequence`, whose capacity has to be set.
+
+    Attributes:
+        lengths, features: their leaves, all together.
+    """
+
+    def __init__(self, sequences: Sequence[RowSet]) -> None:
+        self._sequences, self.lengths = sequences, [each.length for each in sequences]
+        self.features = [leaf for each in sequences for leaf in each.features]
+
+    def names(self, renamed: Mapping[str, Any]) -> dict[str, list[str]]:
+        """Returns the columns by leaf: for one row, or for as many as the user has `renamed`."""
+        names = {leaf.name: [leaf.name] for leaf in self.lengths}
+        for leaf in self.features:
+            given = renamed.get(leaf.name)
+            count = len(given) // leaf.size if isinstance(given, list | tuple) else 1
+            names[leaf.name] = columns_of_rows(leaf, max(1, count))
+        return names
+
+    def logged(self, table: Table, renamed: Mapping[str, Any]) -> dict[str, list[str]]:
+        """Returns the columns of the other features, for as many rows as the log has."""
+        return {x.name: _logged_columns(table, x) for x in self.features if x.name not in renamed}
+
+    def fillers(self, indices: Mapping[str, list[int]]) -> dict[int, float]:
+        """The cells past a set's length are not read, so they may be empty."""
+        return {index: np.nan for leaf in self.features for index in indices[leaf.name]}
+
+    def read(self, arrays: Arrays, numbers: Arrays, place: Place) -> Arrays:
+        """Returns the padded features of a chunk of steps, whose lengths are in `arrays`."""
+        features: Arrays = {}
+        for each in self._sequences:
+            lengths = arrays[each.length.name]
+            for step in np.flatnonzero(lengths > (each.capacity or np.inf)):
+                where = place(each.length.name, int(step), 0)
+                raise ConfigError(f"{where} has {lengths[step]}, which is {each.too_many}.")
+            features |= _from_columns(each, lengths, numbers, place)
+        return features
+
+
+def _logged_columns(table: Table, feature: Leaf) -> list[str]:
     """Returns the names of a feature's columns, for as many rows as a log has, and at least one."""
     count = 1
     while (
@@ -41,7 +82,7 @@ def logged_columns(table: Table, feature: Leaf) -> list[str]:
     return columns_of_rows(feature, count)
 
 
-def from_columns(row_set: RowSet, lengths: np.ndarray, numbers: Arrays, place: Place) -> Arrays:
+def _from_columns(row_set: RowSet, lengths: np.ndarray, numbers: Arrays, place: Place) -> Arrays:
     """Returns the padded features of a chunk of steps, given each one's columns in `numbers`."""
     arrays = {}
     for leaf in row_set.features:

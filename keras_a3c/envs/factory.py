@@ -13,7 +13,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from keras_a3c.envs import atari
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
-from keras_a3c.envs.spaces.sets import SetOptions
+from keras_a3c.envs.spaces.sets.rows import SetOptions
 from keras_a3c.envs.video import opengl_advice, prepare_to_render
 from keras_a3c.errors import ConfigError, nearest
 from keras_a3c.redaction import PLACEHOLDER

@@ -11,7 +11,7 @@ from keras_a3c.datasets.recording import check_recordable, write_episodes
 from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.envs.checks.games import cut_off_warning
 from keras_a3c.envs.factory import EnvFn
-from keras_a3c.envs.spaces.sets import SetOptions
+from keras_a3c.envs.spaces.sets.rows import SetOptions
 from keras_a3c.errors import ConfigError
 from keras_a3c.evaluation.baseline import compare
 from keras_a3c.evaluation.environment import Match, find_match, opened

@@ -11,7 +11,7 @@ from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.envs.batches.interface import EnvBatch
 from keras_a3c.envs.checks.probe import BEFORE_TRAINING, ProbeResult, play_at_random
 from keras_a3c.envs.policies import BatchActor, Opposition
-from keras_a3c.envs.spaces.leaves import Arrays, Leaf
+from keras_a3c.envs.spaces.leaves import Arrays
 from keras_a3c.errors import ConfigError
 from keras_a3c.evaluation.environment import Match, find_match, opened
 from keras_a3c.seeds import seeded_globals
@@ -105,11 +105,9 @@ class Person:
         if self._envs.spec.factory.kwargs.get("render_mode") == _TEXT_MODE:
             print(f"\n{self._envs.envs[0].render()}")
             return
-        for leaf in self._spaces.inputs:
-            values = observations[leaf.name][row]
-            print(f"\n{board_text(leaf, values, self._moves) or f'{leaf.name}: {values}'}")
-        for each in self._spaces.sequences:
-            print(f"\n{each.name}: {each.as_observed(each.unpadded(observations, row))}")
+        for entry in (each for each in self._spaces.entries if each not in self._spaces.masks):
+            values = entry.value_at(observations, row)
+            print(f"\n{board_text(entry, values, self._moves) or f'{entry.name}: {values}'}")
 
 
 def _ask(legal: list[str]) -> int:
@@ -125,7 +123,7 @@ def _ask(legal: list[str]) -> int:
         print(f"{answer!r} is not a legal move.")
 
 
-def board_text(leaf: Leaf, values: np.ndarray, moves: np.ndarray) -> str | None:
+def board_text(leaf: Any, values: np.ndarray, moves: np.ndarray) -> str | None:
     """Draws planes of 0 and 1 as a grid, or returns None if `values` are not such planes.
 
     If there is a move for each cell or for each column, the grid shows their numbers.

@@ -8,13 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_a3c.datasets import columns
-from keras_a3c.datasets.recording import recorded_leaves
-from keras_a3c.datasets.set_columns import as_columns
+from keras_a3c.datasets.recording import columns_for, recorded_entries
 from keras_a3c.envs.batches.episode_tracker import Episode, Step
 from keras_a3c.envs.batches.interface import EnvBatch
 from keras_a3c.envs.info import checked_numbers, numbers_in
 from keras_a3c.envs.spaces.leaves import Arrays
-from keras_a3c.envs.spaces.sets import Rows
 
 
 class Wanted(NamedTuple):
@@ -33,8 +31,7 @@ class _Note(NamedTuple):
     terminated: np.bool_
     truncated: np.bool_
     info: dict[str, float]
-    arrays: list[np.ndarray]
-    sets: list[Rows]
+    values: list[Any]  # of each recorded entry
 
 
 class StepRecorder:
@@ -46,8 +43,7 @@ class StepRecorder:
         """`seats` has, for each episode against an opponent, the one seat to take note of."""
         self._seats = seats
         self._envs, self._wanted, self._time = envs, wanted, 0
-        self._leaves = recorded_leaves(envs.description.spaces) if wanted.steps else []
-        self._sequences = envs.description.spaces.sequences if wanted.steps else []
+        self._entries = recorded_entries(envs.description.spaces) if wanted.steps else []
         self._notes: dict[int, list[_Note]] = collections.defaultdict(list)  # by episode
 
     def step(self, actions: Arrays) -> Step:
@@ -55,9 +51,9 @@ class StepRecorder:
         if not any(self._wanted):
             return envs.step(actions)
         rows, numbers = np.flatnonzero(envs.playing).tolist(), envs.episode_numbers.tolist()
-        # The copies are for an environment that changes its action in place.
-        arrays = [(envs.observations | actions)[leaf.name].copy() for leaf in self._leaves]
-        observations = envs.observations
+        # They are copied first, because an environment may change its action in place.
+        batch = envs.observations | actions
+        values = {row: [entry.unpadded(batch, row) for entry in self._entries] for row in rows}
         step = envs.step(actions)
         for row in rows:
             checked_numbers(info := step.infos.get(row, {}), self._wanted.costs)
@@ -68,8 +64,7 @@ class StepRecorder:
                 step.terminated[row],
                 step.truncated[row],
                 numbers_in(info, only_finite=False),
-                [array[row] for array in arrays],
-                [each.unpadded(observations, row) for each in self._sequences],
+                values[row],
             )
             self._notes[numbers[row]].append(note)
         for row in self._rows_told_while_waiting(step, rows):
@@ -111,21 +106,15 @@ class StepRecorder:
         return episode._replace(
             step_means={name: total / len(notes) for name, total in totals.items()},
             sums={name: total / agents for name, total in totals.items()},
-            steps=self._table(notes) if self._leaves else {},
+            steps=self._table(notes) if self._entries else {},
         )
 
     def _table(self, notes: list[_Note]) -> Arrays:
-        agents, times, rewards, terminated, truncated, infos, arrays, sets = zip(
-            *notes, strict=True
-        )
+        agents, times, rewards, terminated, truncated, infos, values = zip(*notes, strict=True)
         table: dict[str, Any] = {columns.AGENT: agents} if self._envs.description.agents > 1 else {}
         table[columns.STEP] = np.subtract(times, times[0])
-        for each, rows in zip(self._sequences, zip(*sets, strict=True), strict=True):
-            table |= as_columns(each, rows)
-        for leaf, values in zip(self._leaves, zip(*arrays, strict=True), strict=True):
-            table.update(
-                zip(columns.columns_of(leaf), np.reshape(values, (len(notes), -1)).T, strict=True)
-            )
+        for entry, by_step in zip(self._entries, zip(*values, strict=True), strict=True):
+            table |= columns_for(entry, by_step)
         table |= {
             columns.REWARD: rewards,
             columns.TERMINATED: terminated,

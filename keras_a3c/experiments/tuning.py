@@ -148,10 +148,10 @@ def _plan_baseline(definition: Definition, trust: bool) -> tuple[dict[str, Any],
     If a default has changed since the study began, as it may on another machine, the flags
     include the value that it had then.
     """
-    # Trials do not time the environment, so the baseline is not fitted to it either.
-    plan = make_plan(Config(**definition.flags), None, None, trust=trust, fit=False)
+    # Trials do not time the environment, so no timing chooses the baseline's settings either.
+    plan = make_plan(Config(**definition.flags), None, None, trust=trust, for_trials=True)
     current = plan.stored_config.as_text()
-    changed = dict(plan.found_settings)  # trials skip the random play that these come from
+    changed = dict(plan.choices)  # trials skip the random play that these come from
     if plan.config.num_timesteps is None:  # trials are compared at equal steps
         changed["num_timesteps"] = plan.default_budget
     changed |= {

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.envs.spaces.preprocessing import Preprocessor
-from keras_a3c.envs.spaces.sets import DEFAULT_SET_SIZE
+from keras_a3c.envs.spaces.sets.rows import DEFAULT_SET_SIZE
 from keras_a3c.errors import ConfigError
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.settings.variants import CORES, TORSOS

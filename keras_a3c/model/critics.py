@@ -56,7 +56,7 @@ class TwinCritics(StoredModel):
         if rows:
             # Where the rows' columns begin: among the choices, or among the Box's numbers.
             self._rows_choose = bool(distribution.is_logit[first])
-            picking = network.spaces.picking_action
+            picking = network.spaces.picking.action
             earlier = itertools.takewhile(lambda leaf: leaf is not picking, network.spaces.actions)
             boxes_before = sum(leaf.size for leaf in earlier if isinstance(leaf.space, Box))
             self._first_row = (

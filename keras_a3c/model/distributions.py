@@ -8,6 +8,7 @@ A *sample* is a float32 vector in the distribution's own terms: the index of eac
 normal variate. An *action* is a sample converted to the space's shape, dtype and bounds.
 """
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -76,9 +77,9 @@ class _Categorical:
         log_probs = tf.nn.log_softmax(self.logits(parameters))
         return -tf.reduce_sum(tf.exp(log_probs) * log_probs, axis=[1, 2])
 
-    def to_action(self, sample: tf.Tensor) -> tf.Tensor:
-        action = tf.cast(tf.cast(sample, tf.int64) + self._start, self._leaf.dtype)
-        return tf.reshape(action, [-1, *self._leaf.shape])
+    def to_action(self, sample: Any, ops: Any) -> Any:
+        action = _cast(_cast(sample, np.int64) + self._start, self._leaf.dtype)
+        return ops.reshape(action, [-1, *self._leaf.shape])
 
     def to_sample(self, action: np.ndarray) -> np.ndarray:
         return np.asarray(action - self._start)
@@ -100,20 +101,28 @@ class _Box:
         self._low, self._high = leaf.space.low.ravel(), leaf.space.high.ravel()
         self._centre, self._radius = leaf.centre_and_radius()
         self.sample_size = self.size = self.parameter_size = leaf.size
+        self._constants = functools.cache(self._constants_in)
 
-    def to_action(self, sample: tf.Tensor) -> tf.Tensor:
+    def to_action(self, sample: Any, ops: Any) -> Any:
         precision, dtype = np.dtype(np.float64), self._leaf.dtype
         if portable.is_tracing():
             precision, dtype = portable.without_float64(precision), portable.without_float64(dtype)
-        radius, centre = self._radius.astype(precision), self._centre.astype(precision)
-        action = tf.cast(sample, precision) * radius + centre
+        radius, centre, low, high = self._constants(precision)
+        action = _cast(sample, precision) * radius + centre
         if dtype.kind != "f":
-            action = tf.round(action)
-        # The bounds are rounded inwards to `precision`. They are exact in the space's dtype, so the
-        # final cast cannot round an action past them either.
-        action = tf.maximum(action, _cast_rounding_up(self._low, precision))
-        action = tf.minimum(action, -_cast_rounding_up(-self._high.astype(np.float64), precision))
-        return tf.reshape(tf.cast(action, dtype), [-1, *self._leaf.shape])
+            action = ops.round(action)
+        action = ops.minimum(ops.maximum(action, low), high)
+        return ops.reshape(_cast(action, dtype), [-1, *self._leaf.shape])
+
+    def _constants_in(self, precision: np.dtype) -> tuple[np.ndarray, ...]:
+        """Returns the radius, the centre and the bounds.
+
+        The bounds are rounded inwards to `precision`. They are exact in the space's dtype, so a
+        cast to that cannot round an action past them either.
+        """
+        low = _cast_rounding_up(self._low, precision)
+        high = -_cast_rounding_up(-self._high.astype(np.float64), precision)
+        return self._radius.astype(precision), self._centre.astype(precision), low, high
 
     def to_sample(self, action: np.ndarray) -> np.ndarray:
         return np.asarray((action - self._centre) / np.where(self._radius > 0, self._radius, 1))
@@ -178,8 +187,8 @@ class _SquashedGaussian(_Box):
         correction = tf.reduce_sum(at_nodes * weights / weights.sum(), axis=2)
         return tf.reduce_sum(log_std + _UNIT_NORMAL_ENTROPY + correction, axis=1)
 
-    def to_action(self, sample: tf.Tensor) -> tf.Tensor:
-        return super().to_action(tf.tanh(sample))
+    def to_action(self, sample: Any, ops: Any) -> Any:
+        return super().to_action(ops.tanh(sample), ops)
 
     def to_sample(self, action: np.ndarray) -> np.ndarray:
         return np.arctanh(np.clip(super().to_sample(action), -_MAX_SQUASHED, _MAX_SQUASHED))
@@ -208,6 +217,10 @@ def _normal_log_density(mean: tf.Tensor, log_std: tf.Tensor, sample: tf.Tensor) 
 def _log_tanh_derivative(x: tf.Tensor) -> tf.Tensor:
     """Returns log(1 - tanh(x)^2), in a form that stays finite where the tanh rounds to 1."""
     return 2 * (math.log(2) - x - tf.math.softplus(-2 * x))
+
+
+def _cast(values: Any, dtype: Any) -> Any:
+    return values.astype(dtype) if isinstance(values, np.ndarray) else tf.cast(values, dtype)
 
 
 def _cast_rounding_up(bounds: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -258,10 +271,10 @@ class ActionDistribution(keras.layers.Layer):
         )
         self.discrete_shapes = tuple(p.shape for p in self._parts if isinstance(p, _Categorical))
         self.row_blocks: tuple[RowBlock, ...] = ()
-        if env_spaces.picked and (action := env_spaces.picking_action):
-            index, rows = self._names.index(action.name), env_spaces.picked.capacity or 0
+        if (picking := env_spaces.picking).rows and (action := picking.action):
+            index, rows = self._names.index(action.name), picking.rows.capacity or 0
             start, part = sum(x.parameter_size for x in self._parts[:index]), self._parts[index]
-            width = part.size // env_spaces.most_rows_to_pick
+            width = part.size // picking.most_rows
             # A squashed Gaussian has all its means, and then all its deviations.
             starts = range(start, start + part.parameter_size, part.size)
             self.row_blocks = tuple(RowBlock(each, rows, width) for each in starts)
@@ -308,10 +321,13 @@ class ActionDistribution(keras.layers.Layer):
                 total += tf.reduce_sum(shares * tf.nn.log_softmax(logits), axis=[1, 2])
         return total
 
-    def to_actions(self, sample: tf.Tensor) -> dict[str, tf.Tensor]:
-        """Returns each leaf's action, valid for `env.step`."""
-        pieces = zip(self._names, self._parts, self._split_sample(sample), strict=True)
-        return {name: part.to_action(s) for name, part, s in pieces}
+    def to_actions(self, sample: Any, ops: Any = tf) -> dict[str, Any]:
+        """Returns each leaf's action, valid for `env.step`. `ops` is `tensorflow` or `numpy`."""
+        actions, end = {}, 0
+        for name, part in zip(self._names, self._parts, strict=True):
+            start, end = end, end + part.sample_size
+            actions[name] = part.to_action(sample[:, start:end], ops)
+        return actions
 
     def to_samples(self, actions: Mapping[str, np.ndarray]) -> np.ndarray:
         """The inverse of `to_actions`, in NumPy, for actions that the network did not choose."""

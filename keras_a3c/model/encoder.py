@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.envs.spaces.leaves import Leaf
-from keras_a3c.envs.spaces.sets import RowSet
+from keras_a3c.envs.spaces.sets.rows import RowSet
 from keras_a3c.model import portable
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.normalizers import RunningMoments
@@ -40,7 +40,7 @@ class ObservationEncoder(keras.layers.Layer):
 
     def __init__(self, env_spaces: EnvSpaces, architecture: Architecture, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self._leaves = tuple(leaf for leaf in env_spaces.inputs if not leaf.is_table)
+        self._leaves = tuple(env_spaces.plain_inputs)
         self._sets = tuple(env_spaces.sets)
         self._frame_stack = architecture.frame_stack
         self._built_in_torso = architecture.built_in_torso

@@ -8,8 +8,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_a3c.envs.spaces.env_spaces import ArraySpec, EnvSpaces
-from keras_a3c.envs.spaces.leaves import MASK_KEY, REWARD, Arrays, Leaf
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.leaves import MASK_KEY, REWARD, Arrays, ArraySpec, Leaf
 from keras_a3c.errors import ConfigError, UserCodeError
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.cores.interface import Core, keep_mask
@@ -29,7 +29,6 @@ _PREVIOUS_ACTION = "previous_action"
 class Decision(NamedTuple):
     """The network's outputs for one step of a batch."""
 
-    actions: Tensors  # valid for `env.step`
     sample: tf.Tensor  # [B, sample_size]: the action as it was drawn, before any bounds
     log_prob: tf.Tensor  # [B], of `sample`
     value: tf.Tensor  # [B]
@@ -110,6 +109,7 @@ class ActorCritic(StoredModel):
         # XLA speeds small dense layers up several times, but slows convolutions down, and may
         # not support a user's layers.
         self.suits_xla = vectors_only
+        self.suits_litert = vectors_only and not architecture.user_code()
         self.input_shapes = tuple(shapes.items())
         self.sets = SetLayers(shapes, model_spaces, architecture.row_units, name="sets")
         summarized = dict(self.sets.output_shapes)
@@ -132,7 +132,7 @@ class ActorCritic(StoredModel):
         # Near zero on images, where random initial values would dwarf the sparse rewards.
         self.value_head = dense(1, gain=1.0 if is_tanh else 0.01, name="value_head")
         self.heads = [self.policy_head, self.value_head]
-        if model_spaces.picked:
+        if model_spaces.picking.rows:
             self.row_layer = RowLayer(architecture.row_units, name="row_layer")
             width = sum(block.width for block in distribution.row_blocks)
             self.row_head = dense(width, gain=0.01, name="row_head")
@@ -180,7 +180,6 @@ class ActorCritic(StoredModel):
         finite = tf.where(tf.abs(parameters) < -1.001 * MASKED_LOGIT, parameters, 0.0)
         sample = self.distribution.sample(finite, noise)
         return Decision(
-            self.distribution.to_actions(sample),
             sample,
             self.distribution.log_prob(parameters, sample),
             value,
@@ -265,20 +264,11 @@ class ActorCritic(StoredModel):
 
     def normalizer_updates(self, observations: Arrays, playing: np.ndarray) -> NormalizerUpdates:
         """Returns what each observation's normaliser needs of the `playing` steps of `[T, B]`."""
-        rows: Arrays = {}
-        for each in self.spaces.sets:
-            rows |= each.real_rows(observations, playing)
-        updates: dict[str, Any] = {}
-        for name in [*self.statistics(), *self.encoder.scalers]:
-            if name == RETURNS:
-                continue
-            if name in rows:
-                values = rows[name][None]
-            else:
-                # Avoid a copy where possible: pickle sends an array that is shared only once.
-                values = observations[name] if playing.all() else observations[name][playing][None]
-            updates[name] = values if name in self.encoder.scalers else Moments.of(values)
-        return updates
+        scalers, statistics = self.encoder.scalers, self.statistics()
+        values = self.spaces.chosen_values(observations, playing, {*scalers, *statistics})
+        for leaf in self.extra_inputs:
+            values |= leaf.chosen_values(observations, playing)
+        return {name: x if name in scalers else Moments.of(x) for name, x in values.items()}
 
     def update_statistics(self, moments: Mapping[str, Moments]) -> None:
         """Updates the running statistics with the moments of new data."""
@@ -317,10 +307,8 @@ class ActorCritic(StoredModel):
             inputs[REWARD.name] = rewards[..., None]
         if masks := [tf.cast(observations[leaf.name], tf.float32) for leaf in self.spaces.masks]:
             inputs[MASK_KEY] = tf.concat(masks, axis=-1)
-        if picked := self.spaces.picked_sequence:
-            lengths = observations[picked.length.name][..., None]
-            has_row = tf.cast(lengths > self.spaces.rows_of_choices, tf.float32)
-            inputs[MASK_KEY] = inputs.get(MASK_KEY, 1.0) * has_row
+        for has_row in self.spaces.picking.masks(observations):
+            inputs[MASK_KEY] = inputs.get(MASK_KEY, 1.0) * tf.cast(has_row, tf.float32)
         return inputs, history
 
     def _heads(
@@ -350,7 +338,7 @@ class ActorCritic(StoredModel):
         parameters = self.policy_head(policy_input)
         if rows is not None:
             blocks = self.distribution.row_blocks
-            if self.spaces.acts_on_each_row:  # the parts of absent rows are played too
+            if self.spaces.picking.on_each_row:  # the parts of absent rows are played too
                 rows = padded_to(rows, blocks[0].rows)
             of_rows = on_each_row(self.row_head, self.row_layer.apply(rows, policy_input))
             pieces = tf.split(of_rows, len(blocks), axis=2) if blocks[1:] else [of_rows]

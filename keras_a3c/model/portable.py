@@ -7,6 +7,7 @@ asks `is_tracing()` or `has_float64()`.
 import contextlib
 import contextvars
 import functools
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -63,6 +64,16 @@ def erfinv(x: tf.Tensor) -> tf.Tensor:
     w = -tf.math.log((1 - x) * (1 + x))
     tails = _polynomial(_ERFINV_TAILS, tf.sqrt(tf.maximum(w, 5.0)) - 3)
     return x * tf.where(w < 5, _polynomial(_ERFINV_CENTRAL, w - 2.5), tails)
+
+
+def count_not_finite(x: tf.Tensor) -> tf.Tensor:
+    """Returns, for each row of the batch, how many of its numbers are not finite.
+
+    This uses only operations that ONNX and LiteRT have. The comparison has to be `<`, because `<=`
+    is converted to "not greater" in ONNX, which is true of NaN.
+    """
+    numbers = tf.reshape(tf.cast(x, tf.float32), [-1, math.prod(x.shape[1:])])
+    return tf.reduce_sum(1 - tf.cast(tf.abs(numbers) < np.inf, tf.float32), 1)
 
 
 def _polynomial(coefficients: Sequence[float], x: tf.Tensor) -> tf.Tensor:

@@ -39,7 +39,7 @@ class SetLayers(keras.layers.Layer):
     def __init__(self, shapes: Shapes, env_spaces: EnvSpaces, units: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._names = tuple(each.name for each in env_spaces.sets)
-        self._picked = env_spaces.picked.name if env_spaces.picked else None
+        self._picked = env_spaces.picking.rows.name if env_spaces.picking.rows else None
         self._vectors = tuple(name for name, shape in shapes.items() if len(shape) == 1)
         self.stacks = [[RowLayer(units), RowLayer(units)] for _ in self._names]
         self.output_shapes = tuple(

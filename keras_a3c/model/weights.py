@@ -1,7 +1,7 @@
 """A network's weights as one float32 vector, for runners, or as named arrays, for the disk."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import tensorflow as tf
 from keras_a3c.errors import ConfigError
 from keras_a3c.model.flat import flatten, unflatten
 from keras_a3c.model.network import ActorCritic
-from keras_a3c.model.tracing import TracedOnce
+from keras_a3c.model.tracing import TracedStep, cpu_tensor
 
 
 def weights_vector(network: ActorCritic) -> tf.Tensor:
@@ -38,17 +38,17 @@ def scaler_weights(network: ActorCritic) -> tuple[list[Any], np.ndarray]:
     return [weight for weight in weights if id(weight) in ids], indices
 
 
-def weights_loader(network: ActorCritic) -> Any:
+def weights_loader(network: ActorCritic) -> Callable[[np.ndarray], object]:
     """Returns a function that assigns a `weights_vector` in one call."""
     variables = list(network.named_weights().values())
 
-    def load(vector: tf.Tensor) -> None:
+    def load(vector: tf.Tensor) -> list[tf.Tensor]:
         for variable, piece in zip(variables, unflatten(vector, variables), strict=True):
             variable.assign(tf.cast(piece, variable.dtype))
+        return []
 
-    loader = TracedOnce(load, jit_compile=False)
-    loader(weights_vector(network))  # traces now, so that no later call is slow
-    return loader
+    traced = TracedStep(load, [weights_vector(network)], jit_compile=False)
+    return lambda vector: traced([cpu_tensor(vector)])
 
 
 def assign_arrays(variables: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from keras_a3c.envs.policies import INFO
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
@@ -34,10 +33,7 @@ class RulePolicy:
     def __init__(self, name: str, rule: Callable[..., Any], env_spaces: EnvSpaces) -> None:
         self._name, self._rule, self._spaces = name, rule, env_spaces
         self._extras = extra_parameters(rule)
-        self._sequences = {each.path: each for each in env_spaces.sequences}
-        self._leaves = {
-            x.path: x for x in env_spaces.observations if x is not env_spaces.given_mask
-        }
+        self._entries = {x.path: x for x in env_spaces.entries if x is not env_spaces.given_mask}
 
     def __call__(
         self, observations: Arrays, states: list[Any], generators: list[np.random.Generator]
@@ -69,15 +65,12 @@ class RulePolicy:
         return self._rule() if inspect.isclass(self._rule) else copy.deepcopy(self._rule)
 
     def _ask(self, rule: Any, observations: Arrays, allowed: np.ndarray | None, row: int) -> Any:
-        def entry(path: Any, space: spaces.Space) -> Any:
-            if row_set := self._sequences.get(path):
-                return row_set.as_observed(row_set.unpadded(observations, row))
-            value = observations[self._leaves[path].name][row, ...]
-            return int(value) if isinstance(space, spaces.Discrete) else value
-
         extras = {MASK_KEY: None if allowed is None else allowed[row].copy()}
         extras[INFO] = observations[INFO][row]
-        observation = map_structure(entry, self._spaces.observation_space)
+        observation = map_structure(
+            lambda path, _: self._entries[path].value_at(observations, row),
+            self._spaces.observation_space,
+        )
         action = rule(observation, **{name: extras[name] for name in self._extras})
         return copy.deepcopy(action)  # a rule may return the same array each time
 

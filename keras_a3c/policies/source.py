@@ -42,23 +42,13 @@ class PolicySource:
         return self.rule is not None and MASK_KEY in extra_parameters(self.rule)
 
     def check_fits(self, env_name: str, found: EnvSpaces) -> None:
-        if self.stored and not same_interface(found, trained := self.stored.info.spaces):
+        if self.stored is None:
+            return
+        if not same_interface(found, trained := self.stored.info.spaces):
             raise ConfigError(
                 f"{env_name} has {found}, but the policy {self.name} needs {trained}."
             )
-        picked = self.stored.info.spaces.picked if self.stored else None
-        if (
-            picked
-            and picked.is_sequence
-            and not (
-                found.picked
-                and (found.picked.name, found.picked.capacity) == (picked.name, picked.capacity)
-            )
-        ):
-            raise ConfigError(
-                f"The policy {self.name} needs --pick_from={picked.name} and "
-                f"--max_set_size={picked.capacity}, which give its choices their meaning."
-            )
+        found.picking.check_serves(self.name, trained.picking)
 
     def load(self, env_spaces: EnvSpaces) -> BatchPolicy:
         """Returns a policy for unprocessed observations. A stored one imports TensorFlow."""

@@ -75,7 +75,8 @@ class Rollout:
     def play(self, *, warming_up: bool = False) -> Played:
         """Plays `num_local_steps` steps of every row. `warming_up` means before any update."""
         envs, actor = self.envs, self._actor
-        initial_state = actor.state.numpy()
+        actor.read_weights()
+        initial_state = actor.state
         observations, records, results, infos = [], [], [], []
         info_means, env_seconds = Means(), 0.0
         for _ in range(self._config.num_local_steps):

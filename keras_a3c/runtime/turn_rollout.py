@@ -9,7 +9,6 @@ from keras_a3c.envs.batches.episode_tracker import Episode, Step
 from keras_a3c.envs.info import Means
 from keras_a3c.envs.spaces.leaves import Arrays
 from keras_a3c.model.acting import NoiseMaker, StatefulActor
-from keras_a3c.model.tracing import cpu_tensor
 from keras_a3c.runtime.rollout import Played, Rollout
 
 
@@ -38,6 +37,7 @@ class TurnRollout(Rollout):
 
     def play(self, *, warming_up: bool = False) -> Played:
         """Plays until some seat has `num_local_steps` whole moves."""
+        self._actor.read_weights()
         episodes, info_means, env_seconds = list[Episode](), Means(), 0.0
         while self._counts.max() <= self._config.num_local_steps:
             movers = np.flatnonzero(self.envs.playing)
@@ -63,9 +63,9 @@ class TurnRollout(Rollout):
         envs = self.envs
         first, states = envs.first[movers], self._states[movers]
         observations, zeros = self._observed_by(movers), np.zeros(len(movers), np.float32)
-        self._actor.state = cpu_tensor(states)
+        self._actor.state = states
         actions, samples, log_probs, values = self._act(observations, first, warming_up)
-        self._states[movers] = self._actor.state.numpy()
+        self._states[movers] = self._actor.state
         move = Steps(
             observations=observations,
             first=first,

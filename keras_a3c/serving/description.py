@@ -9,6 +9,7 @@ from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.envs.spaces.leaves import MASK_KEY, REWARD, Arrays
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.ownership import keep_private
+from keras_a3c.serving.sets import describe_tensors
 from keras_a3c.storage import exports
 from keras_a3c.storage.checkpoint import Score
 from keras_a3c.storage.formats import PolicyInfo
@@ -16,8 +17,6 @@ from keras_a3c.storage.formats import PolicyInfo
 # How a client uses each kind of tensor. These sentences go into the JSON.
 _USAGE = {
     "observation": "The environment's observation, or the entry of it that `path` leads to.",
-    "rows": "An array from each row of the set that `path` leads to, and then any padding.",
-    "length": "How many rows the set has that `path` leads to, not counting padding.",
     MASK_KEY: "True for each choice that is allowed now.",
     REWARD.name: "The reward since this agent's last action, and 0 when an episode starts.",
     "state": "Zeros when an episode starts, and after that the last call's next_state.",
@@ -53,13 +52,7 @@ def describe_call(env_spaces: EnvSpaces, inputs: Arrays, outputs: Arrays) -> dic
     paths = {leaf.name: ["observation", *leaf.path] for leaf in observed}
     paths |= {leaf.name: ["action", *leaf.path] for leaf in env_spaces.actions}
 
-    of_sets: dict[str, dict[str, Any]] = {}
-    for each in env_spaces.sequences:
-        path = ["observation", *each.path]
-        of_sets[each.length.name] = {"path": path, "use": _USAGE["length"]}
-        for leaf in each.features:
-            of_sets[leaf.name] = {"shape": ["batch", "rows", *leaf.shape], "path": path}
-            of_sets[leaf.name] |= {"path_in_row": list(leaf.path), "use": _USAGE["rows"]}
+    of_sets = describe_tensors(env_spaces)
 
     def describe_tensor(name: str, array: np.ndarray) -> dict[str, Any]:
         path = paths.get(name, [name])

@@ -1,6 +1,5 @@
 """Builds a policy as one TensorFlow function, from a raw observation to a valid action."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,12 @@ from gymnasium import spaces
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.envs.spaces.leaves import Arrays
 from keras_a3c.envs.spaces.preprocessing import Preprocessor
-from keras_a3c.envs.spaces.sets import RowSet
 from keras_a3c.model.architecture import GREEDY_NOISE, Architecture
 from keras_a3c.model.encoder import Tensors
 from keras_a3c.model.network import ActorCritic, build_network
+from keras_a3c.model.portable import count_not_finite
 from keras_a3c.model.weights import assign_arrays, reporting_torso_mismatch
+from keras_a3c.serving.sets import checked_sets
 from keras_a3c.storage.formats import PolicyInfo
 
 
@@ -50,13 +50,8 @@ def step_function(
     @tf.function(input_signature=[observation_specs, state_spec, noise_spec], autograph=False)
     def step(observations: Tensors, state: tf.Tensor, noise: tf.Tensor) -> Tensors:
         fixed = [x for name, x in observations.items() if None not in specs[name].shape]
-        faults = [_count_not_finite(x) for x in (*fixed, state, noise) if x.dtype.is_floating]
-        # A set may be given with no rows, which have no maximum and which ONNX cannot reshape.
-        in_rows = [leaf.name for each in env_spaces.sequences for leaf in each.features]
-        observations = observations | {
-            name: _with_spare_row(observations[name]) for name in in_rows
-        }
-        faults += [_count_faults(each, observations, env_spaces) for each in env_spaces.sequences]
+        faults = [count_not_finite(x) for x in (*fixed, state, noise) if x.dtype.is_floating]
+        observations, faults_of_sets = checked_sets(env_spaces, observations)
         noise = tf.where(tf.abs(noise) < np.inf, noise, GREEDY_NOISE)
         if preprocessor is not None:
             observations = observations | preprocessor.in_graph(observations, tf)
@@ -64,43 +59,14 @@ def step_function(
         decision = network.decide(observations, tf.zeros_like(state[:, 0], tf.bool), state, noise)
         # An exported graph cannot raise an error, and a clip or a ReLU may hide a NaN. So a value
         # of NaN is how the client learns that an input could not be used.
-        value = tf.where(tf.add_n(faults) < 0.5, decision.value, np.nan)
-        outputs = decision.actions | {"state": decision.state, "value": value}
+        value = tf.where(tf.add_n([*faults, *faults_of_sets]) < 0.5, decision.value, np.nan)
+        outputs = network.distribution.to_actions(decision.sample)
+        outputs |= {"state": decision.state, "value": value}
         if isinstance(env_spaces.action_space, spaces.Discrete):
             outputs["probabilities"] = tf.nn.softmax(decision.parameters)
         return outputs
 
     return step
-
-
-def _with_spare_row(rows: tf.Tensor) -> tf.Tensor:
-    """Adds a row of zeros to `[B, N, ...]`."""
-    zeros = tf.zeros([tf.shape(rows)[0], 1, *rows.shape[2:]], rows.dtype)
-    return tf.concat([rows, zeros], axis=1)
-
-
-def _count_not_finite(x: tf.Tensor) -> tf.Tensor:
-    """Returns, for each row of the batch, how many of its numbers are not finite.
-
-    This uses only operations that ONNX and LiteRT have. The comparison has to be `<`, because `<=`
-    is converted to "not greater" in ONNX, which is true of NaN.
-    """
-    numbers = tf.reshape(tf.cast(x, tf.float32), [-1, math.prod(x.shape[1:])])
-    return tf.reduce_sum(1 - tf.cast(tf.abs(numbers) < np.inf, tf.float32), 1)
-
-
-def _count_faults(row_set: RowSet, observations: Tensors, env_spaces: EnvSpaces) -> tf.Tensor:
-    """Counts a set's numbers that are not finite, outside its padding, and an impossible length."""
-    lengths = observations[row_set.length.name]
-    given = tf.shape(observations[row_set.features[0].name])[1] - 1  # without the spare row
-    present = tf.cast(tf.range(given + 1)[None] < lengths[:, None], tf.float32)
-    most = tf.minimum(given, row_set.capacity) if row_set.capacity else given
-    fewest = int(row_set.fills_action and not env_spaces.acts_on_each_row)  # one has to be picked
-    faults = [tf.cast(lengths < fewest, tf.float32), tf.cast(lengths > most, tf.float32)]
-    for leaf in (leaf for leaf in row_set.features if leaf.dtype.kind == "f"):
-        counts = _count_not_finite(tf.reshape(observations[leaf.name], [-1, leaf.size]))
-        faults.append(tf.reduce_sum(present * tf.reshape(counts, tf.shape(present)), 1))
-    return tf.add_n(faults)
 
 
 def raw_step_function(network: ActorCritic, info: PolicyInfo) -> Any:

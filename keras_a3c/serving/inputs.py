@@ -28,9 +28,7 @@ class InputChecker:
 
     def checked(self, inputs: Arrays) -> Arrays:
         """Checks a batch of each of the export's inputs."""
-        batch = range(len(inputs["state"]))
-        sets = [[each.unpadded(inputs, i) for i in batch] for each in self._spaces.sequences]
-        arrays = self._reader.checked([*sets, *(inputs[x.name] for x in self._spaces.observations)])
+        arrays = self._reader.checked([entry.column(inputs) for entry in self._spaces.entries])
         return arrays | _finite({name: inputs[name] for name in inputs.keys() - arrays.keys()})
 
 

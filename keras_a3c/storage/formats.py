@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
-from keras_a3c.envs.spaces.sets import SetOptions
+from keras_a3c.envs.spaces.sets.rows import SetOptions
 from keras_a3c.envs.spaces.space_json import spaces_from_json, spaces_to_json
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.storage.migrations import upgraded_description

@@ -9,12 +9,12 @@ import numpy as np
 
 from keras_a3c.algorithms.learner import Learner
 from keras_a3c.console import warn
-from keras_a3c.envs.spaces.sets import with_rows
 from keras_a3c.model.weights import arrays_to_vector, vector_to_arrays
 from keras_a3c.runtime.interface import Weights
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.replay_files import drop_replay, read_replay, write_replay
 from keras_a3c.training.planning.plan import Plan
+from keras_a3c.training.planning.set_room import repadded
 from keras_a3c.training.selection.schedule import crossed
 from keras_a3c.training.selection.selector import Candidate
 from keras_a3c.training.status import RunStatus
@@ -133,10 +133,7 @@ class Checkpointer:
         if (replay := self._learner.algorithm.replay) is None:
             return
         for arrays in read_replay(self._status.folder.checkpoints, warn):
-            for each in self._plan.preprocessor.spaces.sequences:  # `max_set_size` may have grown
-                for name in (f"observations/{leaf.name}" for leaf in each.features):
-                    arrays[name] = with_rows(arrays[name], each.capacity or 0)
-            replay.restore(arrays)
+            replay.restore(arrays | repadded(arrays, self._plan.preprocessor.spaces.sequences))
         self._saved_replay = _SavedReplay(self._status.step, replay.end, len(replay))
         expected = min(saved_length, replay.capacity)
         if len(replay) < expected:

@@ -14,6 +14,7 @@ from keras_a3c.envs.batches.interface import Description
 from keras_a3c.envs.checks.probe import ProbeResult
 from keras_a3c.policies.source import PolicySource
 from keras_a3c.runtime.hook import RunnerHook
+from keras_a3c.runtime.interface import JobSpec
 from keras_a3c.runtime.report import Report
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.defaults import EnvKind
@@ -100,8 +101,8 @@ class Extension(UpdateHooks):
         """Returns the policy to compare the test with, unless the user names one."""
         return None
 
-    def opponent(self) -> PolicySource | None:
-        """Returns the policy that takes the other seats in evaluation."""
+    def evaluator(self) -> JobSpec | None:
+        """Returns a subclass of `Evaluator` for the run to use, with its further arguments."""
         return None
 
     def runner_hook(self) -> RunnerHook | None:

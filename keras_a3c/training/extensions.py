@@ -20,6 +20,7 @@ from keras_a3c.training.facts import RunFacts
 if TYPE_CHECKING:
     from keras_a3c.algorithms.learner import Learner
 
+_Answer = TypeVar("_Answer")
 _Fields = TypeVar("_Fields", Demands, Restraint)
 
 
@@ -94,10 +95,11 @@ class Extensions(UpdateHooks):
         return states | {each.name: each.state() for each in active}, kept | own_arrays
 
 
-def first_of(answers: Iterable[Any]) -> Any:
+def first_of(answers: Iterable[_Answer | None]) -> _Answer | None:
     """Returns the first answer that is not None, or else None."""
     return next((answer for answer in answers if answer is not None), None)
 
 
 def _largest(least: _Fields, others: Iterable[_Fields]) -> _Fields:
-    return type(least)._make(map(max, least, least, *others))
+    """Returns the largest value of each field."""
+    return type(least)._make(map(max, zip(least, *others, strict=True)))

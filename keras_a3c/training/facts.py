@@ -25,8 +25,8 @@ class RunFacts:
         random_episodes: those of random play in the evaluation environment.
         resumed: the checkpoint that the run continues from, if it resumes.
         loaded: the policy that a new run starts from, if `--load` names one.
-        fit_notes: say which settings were chosen for the simulator, and why.
-        found_settings: those for a game or for goals, which follow from what random play showed.
+        choice_notes: say why `choices` were made.
+        choices: the settings that the run chose for its environment.
         unsigned_paths: a refusal for each stored setting whose path may be a stranger's.
         trust: whether stored settings may name any code.
         sets_may_grow: `max_set_size` is the run's own choice, which it may raise.
@@ -45,8 +45,8 @@ class RunFacts:
     random_episodes: list[Episode]
     resumed: Checkpoint | None
     loaded: Checkpoint | None
-    fit_notes: list[str]
-    found_settings: dict[str, Any]
+    choice_notes: list[str]
+    choices: dict[str, Any]
     env_has_changed: bool
     unsigned_paths: Mapping[str, str]
     trust: bool

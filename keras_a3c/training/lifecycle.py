@@ -120,7 +120,7 @@ def execute_plan(
         learner: None to make one after the workers have started.
         trial_launcher: starts the workers of a trial of `tune`. A trial is not exported.
     """
-    config, folder = plan.config, status.folder
+    folder = status.folder
     announce(plan, folder.path)
     try:
         folder.begin(plan.stored_config, status.step, plan.unsigned_paths, plan.sources)
@@ -163,7 +163,7 @@ def execute_plan(
             f"\nThe run ended at step {status.step:,}, because {ENDINGS[reason]}. To train it "
             "further, resume it with a larger --num_timesteps."
         )
-    if not (learner.updates or config.imitate):
+    if not (learner.updates or plan.extensions.demands().learns_alone):
         warn(f"The run ended by {reason} before its first update, so it learned nothing.")
         summary = "Nothing was learned. The export holds the weights that the run began with."
     return _result(status, export, reason, summary)

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import math
 import os
 import re
@@ -14,7 +13,7 @@ from typing import NamedTuple
 from keras_a3c.console import say
 from keras_a3c.envs.checks.probe import BEFORE_TRAINING
 from keras_a3c.envs.factory import EnvFn
-from keras_a3c.envs.spaces.sets import MAX_GROWN_SET_SIZE
+from keras_a3c.envs.spaces.sets.rows import MAX_GROWN_SET_SIZE
 from keras_a3c.errors import ConfigError, SetTooLargeError
 from keras_a3c.isolation import ISOLATED_VARIABLE
 from keras_a3c.model.architecture import Architecture
@@ -88,38 +87,30 @@ def run_training(
         raise ConfigError("extensions takes a list of instances of keras_a3c.Extension.")
     check_keras_backend()
     with stop_signals() as signals:
-        attempt = functools.partial(
-            _attempt, callbacks, env_fn, trial_launcher, signals, trust=trust, extensions=extensions
-        )
-        outcome = attempt(config, started)
-        while isinstance(outcome, _MoreRoom):
-            say(f"A set has outgrown its room, so the run goes on with {outcome.rows:,} rows.")
-            config = dataclasses.replace(config, run_dir=outcome.run_dir)  # type: ignore[call-arg]
-            outcome = attempt(config, started, outcome.rows)
+        call = _Call(callbacks, env_fn, trial_launcher, trust, extensions, signals, started)
+        outcome = _attempt(call, config)
+        while not isinstance(outcome, Run):
+            run_dir, room = outcome
+            say(f"A set has outgrown its room, so the run goes on with {room:,} rows.")
+            outcome = _attempt(call, dataclasses.replace(config, run_dir=run_dir), room)  # type: ignore[call-arg]
         return outcome
 
 
-class _MoreRoom(NamedTuple):
-    """A run has written a checkpoint, and has to resume with room for more rows in its sets."""
+class _Call(NamedTuple):
+    """The arguments of `run_training`, the signals that it has caught, and when it began."""
 
-    run_dir: Path
-    rows: int
+    callbacks: Sequence[Callback]
+    env_fn: EnvFn | None
+    trial_launcher: Launcher | None
+    trust: bool
+    extensions: Sequence[Extension]
+    signals: StopSignals
+    started: float
 
 
-def _attempt(
-    callbacks: Sequence[Callback],
-    env_fn: EnvFn | None,
-    trial_launcher: Launcher | None,
-    signals: StopSignals,
-    config: Config,
-    started: float,
-    room: int = 0,
-    *,
-    trust: bool,
-    extensions: Sequence[Extension],
-) -> Run | _MoreRoom:
-    """Plans a run and executes the plan. `started` is when `train` was called."""
-    began = time.monotonic()
+def _attempt(call: _Call, config: Config, room: int = 0) -> Run | tuple[Path, int]:
+    """Plans a run and executes the plan. If it has to resume, returns its folder and its room."""
+    began, signals, trust = time.monotonic(), call.signals, call.trust
     with contextlib.ExitStack() as stack:
         folder = RunFolder(config.run_dir, trust=trust) if config.run_dir else None
         existing = folder if folder and folder.holds_run() else None
@@ -127,9 +118,15 @@ def _attempt(
             stack.enter_context(existing.claimed())
         elif folder:
             folder.check_unused()
-        effort = None if trial_launcher else BEFORE_TRAINING
+        budget = None if call.trial_launcher else BEFORE_TRAINING
         plan = make_plan(
-            config, env_fn, existing, effort, trust=trust, room=room, extensions=extensions
+            config,
+            call.env_fn,
+            existing,
+            budget,
+            trust=trust,
+            room=room,
+            extensions=call.extensions,
         )
         signals.raise_if_noted()
         status = RunStatus(plan, existing, began) if existing else None
@@ -149,15 +146,17 @@ def _attempt(
             stack.enter_context(folder.claimed())
         if plan.config.runtime == "ray":
             stack.enter_context(sentinel(folder, ENDED_BY_RAY))
-        stop = StopRequests(signals, deadline=started + (plan.config.max_seconds or math.inf))
+        stop = StopRequests(signals, deadline=call.started + (plan.config.max_seconds or math.inf))
         with signals.deferred():
             status = status or RunStatus(plan, folder, began)
             try:
-                return execute_plan(plan, status, learner, callbacks, stop, trial_launcher)
+                return execute_plan(
+                    plan, status, learner, call.callbacks, stop, call.trial_launcher
+                )
             except SetTooLargeError as error:
                 if not plan.sets_may_grow or error.rows > MAX_GROWN_SET_SIZE:
                     raise
-                return _MoreRoom(folder.path, min(2 * error.rows, MAX_GROWN_SET_SIZE))
+                return folder.path, min(2 * error.rows, MAX_GROWN_SET_SIZE)
 
 
 def _new_folder(plan: Plan) -> RunFolder:

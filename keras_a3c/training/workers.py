@@ -21,6 +21,7 @@ from keras_a3c.training.planning.plan import Plan
 from keras_a3c.training.selection.evaluators import Evaluators
 from keras_a3c.user_code import has_imported_user_code
 
+_EVALUATOR = JobSpec("keras_a3c.training.selection.worker:Evaluator", {})
 _MAX_EVALUATORS = 10  # the episodes in a confirmation
 
 
@@ -62,11 +63,8 @@ def start_workers(
 
     def evaluator_job(index: int, generation: int) -> JobSpec:
         own = {"env_factory": plan.eval_env_factory, "index": index, "generation": generation}
-        own |= {
-            "baseline": plan.baseline,
-            "opponent": first_of(each.opponent() for each in plan.extensions),
-        }
-        return JobSpec("keras_a3c.training.selection.worker:Evaluator", shared | own)
+        job = first_of(each.evaluator() for each in plan.extensions) or _EVALUATOR
+        return JobSpec(job.entry_point, shared | own | {"baseline": plan.baseline} | job.arguments)
 
     supervisor = Supervisor(config.runner_timeout, config.max_restarts, warn)
     with contextlib.ExitStack() as cleanup:
@@ -83,7 +81,7 @@ def start_workers(
 
 
 def _most_evaluators(plan: Plan) -> int:
-    """Returns how many evaluators may share a round.
+    """Returns how many evaluators may share a request.
 
     They are added by the clock, so an episode must not depend on which of them plays it. A factory
     that takes `env_index` may have only so many ports or licences.

@@ -18,9 +18,9 @@ from tests.goal_envs import WalkByNumbers
 BRIEFLY = ProbeBudget(steps=120, seconds=30, fatal_steps=120)
 
 
-def plan_of(task, env_kwargs=None, effort=BRIEFLY, **settings):
+def plan_of(task, env_kwargs=None, budget=BRIEFLY, **settings):
     config = Config(env_id=f"tests.goal_envs:{task}", env_kwargs=env_kwargs or {}, **settings)
-    return make_plan(config, None, None, effort)
+    return make_plan(config, None, None, budget)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_a_batch_of_one_goal_may_get_a_reward_with_no_axis():
 
 def test_hindsight_refuses_entries_that_are_joined():
     with pytest.raises(ConfigError, match="--hindsight cannot be used with --join_entries"):
-        plan_of("Walk", effort=None, algorithm="sac", join_entries=True)
+        plan_of("Walk", budget=None, algorithm="sac", join_entries=True)
 
 
 def test_check_says_that_a_task_has_goals_and_whether_they_can_be_used(capsys, monkeypatch):
@@ -91,7 +91,7 @@ def test_check_says_that_a_task_has_goals_and_whether_they_can_be_used(capsys, m
 
 
 def test_the_process_that_computes_rewards_is_replaced_when_it_dies(capsys):
-    goals, others = plan_of("Walk", effort=None, algorithm="sac").goals, psutil.Process().children()
+    goals, others = plan_of("Walk", budget=None, algorithm="sac").goals, psutil.Process().children()
     pair = [np.float32([[1], [2]])], [np.float32([[1], [3]])]
     goals.start()
     [child] = set(psutil.Process().children()) - set(others)
@@ -103,6 +103,6 @@ def test_the_process_that_computes_rewards_is_replaced_when_it_dies(capsys):
 
 
 def test_a_compute_reward_that_keeps_failing_ends_the_run_with_its_traceback():
-    goals = plan_of("FaultyWalk", {"fault": "info"}, effort=None, algorithm="sac").goals
+    goals = plan_of("FaultyWalk", {"fault": "info"}, budget=None, algorithm="sac").goals
     with pytest.raises(TrainingError, match=r'(?s)compute_reward of .* failed.*info\["effort"\]'):
         goals([np.zeros((2, 1))], [np.zeros((2, 1))])

@@ -15,7 +15,7 @@ from keras_a3c.cli.main import main
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.envs.spaces.observations import ObservationReader
 from keras_a3c.envs.spaces.preprocessing import Preprocessor
-from keras_a3c.envs.spaces.sets import SetOptions
+from keras_a3c.envs.spaces.sets.rows import SetOptions
 from keras_a3c.envs.spaces.space_json import same_interface, spaces_from_json, spaces_to_json
 from keras_a3c.envs.spaces.validation import InvalidValueError
 from keras_a3c.training.planning.plan import make_plan

@@ -129,7 +129,7 @@ def test_the_discrete_parts_of_a_nested_action_are_masked(name, form):
     """The environment raises at any choice but the one that is allowed."""
     settings = {"action_mask": form != "observed", "lstm_units": 0, "envs_per_runner": 3}
     lab = Lab(
-        f"tests.sensor_envs:{name}", effort=check.ON_REQUEST, env_kwargs={"form": form}, **settings
+        f"tests.sensor_envs:{name}", budget=check.ON_REQUEST, env_kwargs={"form": form}, **settings
     )
     lab.scramble().learn(played := lab.rollout.play())
     assert played.reward_per_step == 1

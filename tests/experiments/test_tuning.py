@@ -56,7 +56,7 @@ def best_flags():
 def _no_random_play(monkeypatch):
     """Random play before a study starts an interpreter. The tests that run `keras-a3c` keep it."""
 
-    def plan_without_playing(config, env_fn, folder, effort=None, **options):
+    def plan_without_playing(config, env_fn, folder, budget=None, **options):
         return make_plan(config, env_fn, folder, None, **options)
 
     monkeypatch.setattr("keras_a3c.experiments.tuning.make_plan", plan_without_playing)

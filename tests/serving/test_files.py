@@ -268,7 +268,6 @@ def test_a_file_that_disagrees_replaces_nothing(name, spoil, cartpole, monkeypat
         (["export", "--output=a.onnx", "--export_dir=b"], "", "Not both"),
         (["export", "--output=/dev/null/a.onnx"], "", "Cannot write --output"),
         (["export", "--output=a.onnx"], "tf2onnx", "pip install tf2onnx"),
-        (["export", "--output=a.tflite"], "ai_edge_litert", "pip install ai-edge-litert"),
         (["serve"], "uvicorn", "pip install uvicorn"),
     ],
 )

@@ -48,7 +48,7 @@ def test_a_step_is_timed_by_the_clock_only_if_it_waits_of_its_own_accord(monkeyp
 def test_a_slow_simulator_gets_replay_and_frequent_statistics_and_is_told_why(plan_for):
     plan = plan_for(SLOW)
     assert (plan.config.algorithm, plan.config.stats_interval) == ("sac", 1000)
-    assert plan.fit_notes == [
+    assert plan.choice_notes == [
         "chosen because the environment makes 20 steps a second: --algorithm=sac "
         "--stats_interval=1000"
     ]

@@ -228,7 +228,7 @@ def test_a_held_policy_acts_as_before_although_it_meets_other_observations(robus
     assert lab.train_until(Phase.ANNEALING).score() == donor.score()
 
 
-def test_a_setback_strengthens_the_pull_again_and_slows_its_fading():
+def test_a_regression_raises_the_cloning_loss_again_and_slows_its_annealing():
     phases = Phases(Phase.CRITIC_WARM_UP)
     phases.add_evaluation(Estimate.of_mean([-105, -95]))
     phases.advance(1.0)

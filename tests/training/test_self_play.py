@@ -60,7 +60,7 @@ def test_a_large_board_gets_convolutions_that_keep_its_cells_and_exports(monkeyp
     monkeypatch.setattr("keras_a3c.serving.files.agreement._STEPS", 10)
     lab = Lab(
         "pettingzoo.classic.connect_four.connect_four:env",
-        effort=ProbeBudget(300, 60, 0),
+        budget=ProbeBudget(300, 60, 0),
         envs_per_runner=2,
     )
     assert (lab.config.torso, lab.config.images) == ("board", ("observation_observation",))

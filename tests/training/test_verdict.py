@@ -85,7 +85,7 @@ def test_a_test_that_met_a_curriculums_first_lesson_is_pointed_out():
 
 def verdict_of(env_id, **settings):
     settings = {"lstm_units": 0, "num_timesteps": 25_000} | settings
-    lab = Lab(env_id, effort=BEFORE_TRAINING._replace(seconds=60), **settings).train()
+    lab = Lab(env_id, budget=BEFORE_TRAINING._replace(seconds=60), **settings).train()
     episodes = list(play_episodes(lab.policy(), lab.batch(10), range(100)))
     tested = best.Tested(collect(episodes), episodes)
     return verdict(lab.plan, lab.scores, EarlyStopping(), as_score(tested.result), tested)

@@ -39,7 +39,7 @@ _OPEN_ENDED_WARM_UP_STEPS = 1000  # in a run with no given length, whose steps m
 _MIN_WARM_UP_STEPS = 100  # however short of time the run is
 _REPLAY_BYTES = 2e9  # the most memory that the default `replay_size` takes
 # Young critics know only the actions near a clone's, and a continuous actor seeks out their errors.
-_CAUTION_WITH_BOX = 25.0
+_WARM_UP_DIVISOR_WITH_BOX = 25.0
 _SENT_COLUMNS = (
     *("observations", "first", "samples", "rewards", "terminated", "playing"),
     *("truncated", "final_observations", "stream", "info"),
@@ -214,7 +214,7 @@ class SAC(Algorithm):
             self.settings.batch_size,
         )
         if network.distribution.has_box:
-            self.caution = _CAUTION_WITH_BOX
+            self.warm_up_divisor = _WARM_UP_DIVISOR_WITH_BOX
         self._hindsight: Hindsight | None = None
         self._log: Replay | None = None
         self._gradient_steps_owed = 0.0

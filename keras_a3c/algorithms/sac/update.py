@@ -153,7 +153,7 @@ class SoftUpdate:
     def _critic_step(self, steps: Steps, remaining: tf.Tensor) -> Metrics:
         with tf.GradientTape() as tape:
             metrics = self.critic_losses(steps)
-            # A held or pulled policy cannot answer to the temperature, which would then run away.
+            # A held or imitating policy cannot answer to the temperature, which would run away.
             loss = metrics["critic_loss"] + self._tunes_temperature * metrics["temperature_loss"]
         skipped = self._critic_optimizer.minimize(tape, loss, remaining)["skipped"]
         if self._has_box:

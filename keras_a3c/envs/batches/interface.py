@@ -20,7 +20,7 @@ from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.envs.spaces.leaves import Arrays
 from keras_a3c.envs.spaces.observations import ObservationReader
 from keras_a3c.envs.spaces.preprocessing import Preprocessor
-from keras_a3c.envs.spaces.sets import with_rows
+from keras_a3c.envs.spaces.sets.rows import with_rows
 from keras_a3c.envs.spaces.validation import InvalidValueError
 from keras_a3c.envs.video import opengl_advice
 from keras_a3c.errors import ConfigError

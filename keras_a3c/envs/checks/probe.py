@@ -25,6 +25,7 @@ from keras_a3c.envs.policies import BatchActor
 from keras_a3c.envs.random_policy import RandomPolicy
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.envs.spaces.leaves import Arrays
+from keras_a3c.envs.spaces.sets.advice import Sizes, failure_hint, order_warnings, widened
 from keras_a3c.envs.spaces.typical_values import Typical, ValueSample
 from keras_a3c.envs.spaces.validation import InvalidValueError, Warnings
 from keras_a3c.errors import ConfigError, UserCodeError
@@ -33,8 +34,7 @@ from keras_a3c.user_code import one_line, user_traceback
 
 UNUSED_MASK, FAILURE = "unused mask", "failure"
 ONE_COPY = "Pass --envs_per_runner=1, which gives each copy a process of its own."
-# ProbeResult are yielded after each of the first steps, in which a failure is fatal, then less
-# often.
+# The result is yielded after each of the first steps, in which a failure is fatal, then less often.
 _FIRST_STEPS, _SECONDS_BETWEEN_YIELDS = 25, 0.1
 # An environment that plays fewer steps than this in the time allowed is too slow to test its seeds.
 _MIN_STEPS_TO_REPLAY = 40
@@ -84,7 +84,7 @@ class ProbeResult:
         readings: the typical values of each Box entry of the observation that is not an image.
         starts: of the same entries, some of the observations that began episodes.
         set_sizes: the fewest and the most rows that each `Sequence` had.
-        first_set_sizes: the rows that each had in the first observation.
+        first_set_sizes: the same in the first observation.
         episode_limit: the length at which episodes are cut off, if it is declared or was seen.
     """
 
@@ -105,8 +105,8 @@ class ProbeResult:
     info_names: set[str] = dataclasses.field(default_factory=set)
     readings: dict[str, Typical] = dataclasses.field(default_factory=dict)
     starts: Arrays = dataclasses.field(default_factory=dict)
-    set_sizes: dict[str, tuple[int, int]] = dataclasses.field(default_factory=dict)
-    first_set_sizes: dict[str, int] = dataclasses.field(default_factory=dict)
+    set_sizes: Sizes = dataclasses.field(default_factory=dict)
+    first_set_sizes: Sizes = dataclasses.field(default_factory=dict)
     episode_limit: int | None = None
     fingerprint: Fingerprint = dataclasses.field(default_factory=Fingerprint)
     warnings: Warnings = dataclasses.field(default_factory=dict)
@@ -118,7 +118,7 @@ class ProbeResult:
 
 
 def play_at_random(
-    envs: EnvBatch, seed: int, effort: ProbeBudget, timeout: float | None, probed: ProbeResult
+    envs: EnvBatch, seed: int, budget: ProbeBudget, timeout: float | None, probed: ProbeResult
 ) -> Iterator[ProbeResult]:
     """Plays random actions, and fills in `probed`.
 
@@ -134,7 +134,7 @@ def play_at_random(
     """
     probed.has_curriculum, act = bool(envs.curriculum_methods), _random_actor(envs, seed)
     try:
-        yield from _play(envs, seed, act, effort, timeout, probed)
+        yield from _play(envs, seed, act, budget, timeout, probed)
         probed.episode_limit = envs.description.episode_limit or _cut_off_at(probed.episodes)
         if probed.steps >= _MIN_STEPS_TO_REPLAY:
             seeds = range(seed, seed + SEEDS_TO_REPLAY)
@@ -149,14 +149,10 @@ def play_at_random(
             cause += ", which is --runner_timeout"
         if envs.offered_mask and not envs.description.spaces.masks:
             cause += ". If that move was illegal, pass --action_mask"
-        if (found := envs.description.spaces).picking_action and not (
-            found.picked or found.acts_on_each_row
-        ):
-            for each in found.sequences[:1]:
-                cause += f". If choice i means row i of {each.name}, pass --pick_from={each.name}"
+        cause += failure_hint(envs.description.spaces.sequences, envs.description.spaces.picking)
         name = envs.spec.factory.name
         failure = f"{name} failed after {probed.steps:,} steps of random play: {cause}."
-        if probed.steps < effort.fatal_steps:
+        if probed.steps < budget.fatal_steps:
             raise UserCodeError(failure) from error
         probed.warnings[FAILURE] = f"{failure}\n{user_traceback(error)}".rstrip()
     probed.offered_mask = envs.offered_mask
@@ -193,11 +189,11 @@ def _play(
     envs: EnvBatch,
     seed: int,
     act: BatchActor,
-    effort: ProbeBudget,
+    budget: ProbeBudget,
     timeout: float | None,
     probed: ProbeResult,
 ) -> Iterator[ProbeResult]:
-    """Steps the batch until `effort` is used up, and records what happens in `probed`."""
+    """Steps the batch until `budget` is used up, and records what happens in `probed`."""
     env_spaces = envs.description.spaces
     samples = {
         leaf.name: ValueSample(leaf.size)
@@ -223,16 +219,14 @@ def _play(
                 envs.render()
         started, next_yield = time.monotonic(), 0.0
         last_rewards = np.zeros(len(envs.first), np.float32)
-        while _goes_on(probed, effort, time.monotonic() - started, envs.description):
+        while _goes_on(probed, budget, time.monotonic() - started, envs.description):
             actions, playing = act(last_rewards), envs.playing.copy()
             before, seated = envs.observations, envs.seated
-            seen.append(env_spaces.rows_of(before, playing, samples))
+            seen.append(env_spaces.chosen_values(before, playing, samples))
             if len(starts) < _MAX_STARTS and (first := envs.first & playing).any():
-                starts.append(env_spaces.rows_of(before, first, samples))
-            for each in env_spaces.sequences:
-                sizes = [*probed.set_sizes.get(each.name, ()), *before[each.length.name][playing]]
-                probed.set_sizes[each.name] = (int(min(sizes)), int(max(sizes)))
-                probed.first_set_sizes.setdefault(each.name, int(max(sizes)))
+                starts.append(env_spaces.chosen_values(before, first, samples))
+            probed.set_sizes = widened(probed.set_sizes, env_spaces.sequences, before, playing)
+            probed.first_set_sizes = probed.first_set_sizes or probed.set_sizes
             if openness:
                 actions = openness.choose(actions)
                 probed.is_open_game = openness.is_open
@@ -248,7 +242,7 @@ def _play(
                 probed.seat_rewards.append(np.where(seated, step.rewards, np.nan).tolist())
             probed.fingerprint.add(step, envs.observations)
             for info in step.infos.values():
-                probed.info_names.update(checked_numbers(info, effort.costs))
+                probed.info_names.update(checked_numbers(info, budget.costs))
             last_rewards, rewards = step.rewards, step.rewards[playing | (step.rewards != 0)]
             probed.lowest_reward = min(probed.lowest_reward, float(rewards.min()))
             probed.highest_reward = max(probed.highest_reward, float(rewards.max()))
@@ -266,10 +260,10 @@ def _play(
 
 
 def _goes_on(
-    probed: ProbeResult, effort: ProbeBudget, seconds: float, description: Description
+    probed: ProbeResult, budget: ProbeBudget, seconds: float, description: Description
 ) -> bool:
     if description.agents == 1:
-        return probed.steps < 2 or (probed.steps < effort.steps and seconds < effort.seconds)
+        return probed.steps < 2 or (probed.steps < budget.steps and seconds < budget.seconds)
     steps = _STEPS_IN_TURNS if description.takes_turns else _STEPS_WITH_SEATS
     if probed.steps == _SLOW_STEPS_WITH_SEATS and probed.timing.cost > SLOW_SECONDS:
         steps = _SLOW_STEPS_WITH_SEATS
@@ -302,14 +296,7 @@ def _advice(probed: ProbeResult, env_spaces: EnvSpaces) -> Warnings:
             f"The environment has {probed.offered_mask}, which is not used, so illegal moves "
             f"will be played. {remedy}"
         )
-    for each in env_spaces.sets if env_spaces.acts_on_each_row and not env_spaces.picked else ():
-        most = probed.set_sizes[each.name][1] if each.is_sequence else each.capacity or 0
-        parts = env_spaces.most_rows_to_pick
-        if most > 1 and (most == parts or (each.is_sequence and most < parts)):
-            advice["order of rows"] = (
-                f"The order of the rows of {each.name} is not seen, so the action's parts cannot "
-                f"answer them one by one. If part i belongs to row i, pass --pick_from={each.name}."
-            )
+    advice |= order_warnings(env_spaces.sets, env_spaces.picking, probed.set_sizes)
     if probed.seed_repeats is False:
         advice["seed"] = (
             "The same seed and actions gave different episodes, so evaluation plays one copy, "

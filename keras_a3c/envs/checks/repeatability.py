@@ -160,14 +160,9 @@ class _Replayer(NamedTuple):
         A row that is not playing shows another row's observation, so it gets NaN instead.
         """
         envs, result, rows = self.envs, {}, self.envs.description.agents
-        arrays = envs.observations | {"rewards": rewards, "playing": envs.playing}
-        for leaf in (x for each in envs.description.spaces.sequences for x in each.features):
-            # A sum over a set's rows has one shape, however many they are. Its weights differ, so
-            # that it changes with their order. Added in order, it rounds alike with any padding.
-            weights = 1 / np.arange(1, 1 + arrays[leaf.name].shape[1])
-            arrays[leaf.name] = np.cumsum(np.moveaxis(arrays[leaf.name], 1, -1) * weights, -1)[
-                ..., -1
-            ]
+        arrays = {"rewards": rewards, "playing": envs.playing}
+        for entry in envs.description.spaces.entries:
+            arrays |= entry.of_fixed_shape(envs.observations)
         for name, array in arrays.items():
             numbers = array[:rows].reshape(rows, -1)
             result[name] = numbers[:, :: 1 + numbers.shape[1] // _MAX_NUMBERS].astype(float)

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -14,6 +14,7 @@ from keras_a3c.envs.spaces.leaves import (
     ARRAY_SPACES,
     MASK_KEY,
     Arrays,
+    ArraySpec,
     Leaf,
     Path,
     full_names,
@@ -21,15 +22,9 @@ from keras_a3c.envs.spaces.leaves import (
     subscripted,
     tensor_name,
 )
-from keras_a3c.envs.spaces.sets import DEFAULT_SET_SIZE, RowSet, SetOptions
+from keras_a3c.envs.spaces.sets.picking import find_sets
+from keras_a3c.envs.spaces.sets.rows import DEFAULT_SET_SIZE, RowSet, SetOptions
 from keras_a3c.errors import ConfigError
-
-
-class ArraySpec(NamedTuple):
-    """An array of a batch. Its shape has no batch axis, and None for any number of rows."""
-
-    shape: tuple[Any, ...]
-    dtype: np.dtype
 
 
 class EnvSpaces:
@@ -42,6 +37,7 @@ class EnvSpaces:
         actions: the action's leaves.
         given_mask: under `--action_mask`, the mask that is not part of the observation.
         sequences: the observation's `Sequence` spaces.
+        picking: how the action answers the rows of a set.
 
     Raises:
         ConfigError: if a space is not supported.
@@ -56,14 +52,14 @@ class EnvSpaces:
     ) -> None:
         self.observation_space = observation_space
         self.action_space = action_space
-        self.observations, self.sequences = _parts("observation", observation_space)
+        leaves, sequences = _parts("observation", observation_space)
         self.actions, _ = _parts("action", action_space)
-        self._picked_name: str | None = None
-        self._tables: list[RowSet] = []
-        self._find_sets(set_options or SetOptions())
+        self.observations, self.sequences, self._tables, self.picking = find_sets(
+            leaves, sequences, self.actions, action_space, set_options or SetOptions()
+        )
         self.masks = [leaf for leaf in self.observations if MASK_KEY in leaf.path]
         self.inputs = [leaf for leaf in self.observations if MASK_KEY not in leaf.path]
-        if not (self.inputs or self.sequences) or not self.actions:
+        if not (self.read_entries and self.actions):
             raise ConfigError("The environment has nothing to observe, or no action to take.")
         self.given_mask = None
         if self.masks:
@@ -85,12 +81,13 @@ class EnvSpaces:
         Args:
             padded: whether a `Sequence` has as many rows as its capacity, or else any number.
         """
-        specs = {leaf.name: ArraySpec(leaf.shape, leaf.dtype) for leaf in self.observations}
-        for each in self.sequences:
-            rows = each.capacity if padded else None
-            specs |= {x.name: ArraySpec((rows, *x.shape), x.dtype) for x in each.features}
-            specs[each.length.name] = ArraySpec((), each.length.dtype)
-        return specs
+        specs = (entry.specs(padded=padded) for entry in self.entries)
+        return {name: spec for each in specs for name, spec in each.items()}
+
+    @property
+    def entries(self) -> list[Leaf | RowSet]:
+        """All that a batch of observations holds."""
+        return [*self.sequences, *self.observations]
 
     @property
     def sets(self) -> list[RowSet]:
@@ -98,71 +95,30 @@ class EnvSpaces:
         return [*self.sequences, *self._tables]
 
     @property
-    def row_features(self) -> list[Leaf]:
-        """The leaves of one row of each set."""
-        return [leaf for each in self.sets for leaf in each.features]
+    def plain_inputs(self) -> list[Leaf]:
+        return [leaf for leaf in self.inputs if not leaf.is_table]
+
+    @property
+    def read_entries(self) -> list[Leaf | RowSet]:
+        """All that the model reads. Unlike in `entries`, a table is a set."""
+        return [*self.plain_inputs, *self.sets]
 
     @property
     def read_leaves(self) -> list[Leaf]:
         """The leaves that the model normalises and reads: a set's as one row, and the others."""
-        return [*(leaf for leaf in self.inputs if not leaf.is_table), *self.row_features]
+        return [leaf for entry in self.read_entries for leaf in entry.features]
 
-    @functools.cached_property
-    def picked(self) -> RowSet | None:
-        """The set whose rows are the first choices, or the first parts, of `picking_action`."""
-        return next((each for each in self.sets if each.name == self._picked_name), None)
-
-    @property
-    def picked_sequence(self) -> RowSet | None:
-        """The set of which one row is picked, if it is one that may lack some of those rows."""
-        is_sequence = self.picked and self.picked.is_sequence
-        return self.picked if is_sequence and not self.acts_on_each_row else None
-
-    @property
-    def picking_action(self) -> Leaf | None:
-        """The leaf of the action that can belong to a set's rows.
-
-        That is its only Discrete, if that starts at 0. With no Discrete, it is its only array.
-        """
-        if found := [leaf for leaf in self.actions if isinstance(leaf.space, spaces.Discrete)]:
-            return found[0] if len(found) == 1 and found[0].space.start == 0 else None
-        arrays = [leaf for leaf in self.actions if leaf.shape]
-        return arrays[0] if len(arrays) == 1 else None
-
-    @property
-    def acts_on_each_row(self) -> bool:
-        """Whether `picking_action` has a part for each row, and not a choice of one row."""
-        return bool(self.picking_action and self.picking_action.shape)
-
-    @property
-    def most_rows_to_pick(self) -> int:
-        """How many choices or parts `picking_action` has, or 0 if there is none."""
-        if (action := self.picking_action) is None:
-            return 0
-        return int(action.shape[0] if action.shape else action.space.n)
-
-    def rows_of(self, observations: Arrays, chosen: np.ndarray, names: Collection[str]) -> Arrays:
-        """Returns the `chosen` observations' arrays by name. A set gives all its rows, unpadded."""
-        rows = {name: observations[name][chosen] for name in names}
-        for each in self.sets:
-            rows |= each.real_rows(observations, chosen)
-        return rows
+    def chosen_values(self, batch: Arrays, chosen: np.ndarray, names: Collection[str]) -> Arrays:
+        """Returns `Leaf.chosen_values` for those of `read_leaves` that are named."""
+        values: Arrays = {}
+        for entry in self.read_entries:
+            values |= entry.chosen_values(batch, chosen)
+        return {name: array for name, array in values.items() if name in names}
 
     @property
     def restricts_choices(self) -> bool:
         """Whether a choice may be forbidden, by a mask or because its row is not there."""
-        return bool(self.masks or self.picked_sequence)
-
-    @functools.cached_property
-    def rows_of_choices(self) -> np.ndarray:
-        """For each column of a flat mask, the row that its choice picks, or -1."""
-        rows = []
-        for leaf in self.maskable_actions:
-            choices = np.arange(leaf.choices()[0].sum(), dtype=np.int32)
-            is_picking = leaf is self.picking_action and not self.acts_on_each_row
-            count = self.picked.capacity if self.picked and is_picking else 0
-            rows.append(np.where(choices < (count or 0), choices, -1))
-        return np.concatenate(rows)
+        return bool(self.masks or self.picking.sequence)
 
     @property
     def maskable_actions(self) -> list[Leaf]:
@@ -190,13 +146,10 @@ class EnvSpaces:
 
     def allowed(self, observations: Arrays) -> np.ndarray:
         """Returns the flat masks `[..., n]` of batched observations, if `restricts_choices`."""
-        allowed: Any = True
+        masks = self.picking.masks(observations)
         if self.masks:
-            allowed = np.concatenate([observations[leaf.name] for leaf in self.masks], axis=-1) > 0
-        if picked := self.picked_sequence:
-            lengths = observations[picked.length.name]
-            allowed = allowed & (self.rows_of_choices < lengths[..., None])
-        return np.asarray(allowed)
+            masks.append(np.concatenate([observations[x.name] for x in self.masks], axis=-1) > 0)
+        return np.asarray(functools.reduce(np.logical_and, masks))
 
     def parts_with_a_choice(self, observations: Arrays) -> np.ndarray:
         """Returns `[..., parts]`: whether each part of the action has a choice that is allowed."""
@@ -223,9 +176,7 @@ class EnvSpaces:
     def why_forbidden(self) -> str:
         """Says why `forbidden_rows` finds an action, in words that follow "which"."""
         reasons = ["the mask forbids"] if self.masks else []
-        if picked := self.picked_sequence:
-            reasons.append(f"is past the last row of {picked.name}")
-        return ", or which ".join(reasons)
+        return ", or which ".join([*reasons, *self.picking.reasons_to_forbid()])
 
     def with_capacity(self, max_set_size: int | None) -> "EnvSpaces":
         """Returns a copy of these spaces in which every `Sequence` has a capacity."""
@@ -246,7 +197,7 @@ class EnvSpaces:
 
     def image_names(self, images: Collection[str]) -> tuple[str, ...]:
         """Returns the names of the inputs that a value of `--images` stands for."""
-        grids = {leaf.name: leaf for leaf in self.inputs if leaf.is_grid and not leaf.is_table}
+        grids = {leaf.name: leaf for leaf in self.inputs if leaf.is_grid}
         if list(images) == ["all"]:
             return tuple(name for name, leaf in grids.items() if leaf.has_picture_shape)
         return tuple(full_names("images", images, grids, "Box of 2 or 3 axes"))
@@ -260,39 +211,6 @@ class EnvSpaces:
             return _action_rows(self.actions[0], actions, row)
         parts = (_action_rows(leaf, actions, row) for leaf in self.actions)
         return map_structure(lambda *_: next(parts), self.action_space)
-
-    def _find_sets(self, options: SetOptions) -> None:
-        """Marks the tables, and gives a `Sequence` that is picked from its capacity."""
-        tables = [x.name for x in self.observations if x.is_grid and len(x.shape) == 2 and x.size]
-        known, kind = [*(x.name for x in self.sequences), *tables], "Sequence or Box of 2 axes"
-        names = full_names("sets", options.sets, known, kind)
-        if options.pick_from:
-            [self._picked_name] = full_names("pick_from", [options.pick_from], known, kind)
-        self.observations = [
-            dataclasses.replace(leaf, is_table=leaf.name in (*names, self._picked_name))
-            for leaf in self.observations
-        ]
-        self._tables = [RowSet.of_table(leaf) for leaf in self.observations if leaf.is_table]
-        if not options.pick_from:
-            return
-        if (action := self.picking_action) is None:
-            raise ConfigError(
-                "--pick_from needs an action with exactly one Discrete, which starts at 0, or else "
-                f"with exactly one array, but the action space is {self.action_space}."
-            )
-        choices, noun = self.most_rows_to_pick, "part" if self.acts_on_each_row else "choice"
-        size = min(options.max_set_size or choices, choices)
-        self.sequences = [
-            dataclasses.replace(each, capacity=size, fills_action=size == choices)
-            if each.name == self._picked_name
-            else each
-            for each in self.sequences
-        ]
-        if self.picked and (rows := self.picked.capacity or 0) > choices:
-            raise ConfigError(
-                f"--pick_from needs a {noun} for each row, but {self.picked.name} has {rows:,} "
-                f"rows, and {action.name} has {choices:,} {noun}s."
-            )
 
     def _check_masks(self) -> None:
         """Puts masks that have the action's keys in the action's order, and checks their sizes."""

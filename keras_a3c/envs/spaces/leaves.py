@@ -5,7 +5,7 @@ import functools
 import math
 import re
 from collections.abc import Callable, Collection, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -22,9 +22,19 @@ _MIN_IMAGE_SIDE = 16
 _BOARD_SIDES = range(3, 27)
 
 
+class ArraySpec(NamedTuple):
+    """An array of a batch. Its shape has no batch axis, and None for any number of rows."""
+
+    shape: tuple[Any, ...]
+    dtype: np.dtype
+
+
 @dataclasses.dataclass(frozen=True)
 class Leaf:
-    """One array of a space that may be nested: a Box, Discrete, MultiDiscrete or MultiBinary."""
+    """One array of a space that may be nested: a Box, Discrete, MultiDiscrete or MultiBinary.
+
+    A `RowSet` has the methods from `features` on too, so one loop serves both kinds of entry.
+    """
 
     name: str  # its tensor's name in the export
     path: Path  # the keys and indices that lead to it through Dict and Tuple spaces
@@ -59,7 +69,9 @@ class Leaf:
 
     @property
     def is_grid(self) -> bool:
-        return isinstance(self.space, spaces.Box) and len(self.shape) in (2, 3)
+        return (
+            isinstance(self.space, spaces.Box) and len(self.shape) in (2, 3) and not self.is_table
+        )
 
     @property
     def has_picture_shape(self) -> bool:
@@ -68,7 +80,7 @@ class Leaf:
     @property
     def looks_like_board(self) -> bool:
         """Whether, in a game, it may be a grid of cells with a few planes."""
-        sides = self.image_shape[:2] if self.is_grid and not self.is_table else (0,)
+        sides = self.image_shape[:2] if self.is_grid else (0,)
         return all(side in _BOARD_SIDES for side in sides)
 
     @property
@@ -126,6 +138,38 @@ class Leaf:
     def pick(self, value: Any) -> Any:
         """Returns this leaf's part of a value of the whole space."""
         return follow(self.path, value)
+
+    @property
+    def features(self) -> tuple["Leaf", ...]:
+        """The leaves that the model normalises and reads."""
+        return (self,)
+
+    def specs(self, *, padded: bool) -> dict[str, ArraySpec]:
+        """Returns the arrays that hold the entry in a batch."""
+        return {self.name: ArraySpec(self.shape, self.dtype)}
+
+    def chosen_values(self, batch: Arrays, chosen: np.ndarray) -> Arrays:
+        """Returns each feature's values where `chosen`, with as many leading axes as that has."""
+        array = batch[self.name]
+        # A copy is avoided where possible, since pickle sends a shared array only once.
+        return {self.name: array if chosen.all() else array[chosen][(None,) * (chosen.ndim - 1)]}
+
+    def unpadded(self, batch: Arrays, index: int) -> Any:
+        """Returns a copy of one observation of a batch, as `ObservationReader` keeps it."""
+        return batch[self.name][index].copy()
+
+    def column(self, batch: Arrays) -> Any:
+        """Returns all of a batch's observations, as `ObservationReader.checked` takes them."""
+        return batch[self.name]
+
+    def value_at(self, batch: Arrays, index: int) -> Any:
+        """Returns one observation of a batch, as the environment would give it."""
+        value = batch[self.name][index, ...]
+        return int(value) if isinstance(self.space, spaces.Discrete) else value
+
+    def of_fixed_shape(self, batch: Arrays) -> Arrays:
+        """Returns arrays that tell observations apart, and whose shapes never change."""
+        return {self.name: batch[self.name]}
 
 
 # The policy's extra input under `--previous_reward`. It is 0 when an episode starts.

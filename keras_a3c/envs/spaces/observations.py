@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_a3c.envs.spaces.leaves import MASK_KEY, Arrays, Leaf, Path, follow, subscripted
+from keras_a3c.envs.spaces.leaves import MASK_KEY, Arrays, Leaf
 from keras_a3c.envs.spaces.preprocessing import Preprocessor
-from keras_a3c.envs.spaces.sets import RowSet, SequenceStacker
+from keras_a3c.envs.spaces.sets.reader import SequenceReader
 from keras_a3c.envs.spaces.validation import (
     InvalidValueError,
     LeafChecker,
     Warnings,
     flat_mask,
+    part_of,
     unboxed,
 )
 
@@ -47,12 +48,12 @@ class ObservationReader:
         self.warnings: Warnings = {}
         self._checkers = [LeafChecker(leaf) for leaf in self.spaces.observations]
         self._sources = [preprocessor.sources[leaf.name] for leaf in self.spaces.observations]
-        self._stackers = [SequenceStacker(each) for each in self.spaces.sequences]
+        self._sequences = SequenceReader(self.spaces.sequences)
         self._restricts_choices = self.spaces.restricts_choices
         self._given_mask = self.spaces.given_mask
         observed = [leaf for leaf in self.spaces.observations if leaf is not self._given_mask]
         self._observed = [preprocessor.sources[leaf.name] for leaf in observed]
-        self._copiers = [*map(_rows_copier, self.spaces.sequences), *map(_copier, self._observed)]
+        self._copiers = [*self._sequences.copiers, *map(_copier, self._observed)]
         self._entries = [source for sources in self._observed for source in sources]
 
     def read(self, observation: Any, mask: Any = None) -> Row:
@@ -103,10 +104,8 @@ class ObservationReader:
 
     def checked(self, columns: Sequence[Any], *, final: bool = False) -> Arrays:
         """Does what `stack` does, given a column of `B` values for each item of a `Row`."""
-        batch: Arrays = {}
-        for stacker, rows in zip(self._stackers, columns, strict=False):
-            batch |= stacker(rows, self.warnings)
-        columns = columns[len(self._stackers) :]
+        batch = self._sequences.checked(columns, self.warnings)
+        columns = columns[self._sequences.count :]
         for checker, sources, values in zip(self._checkers, self._sources, columns, strict=True):
             if len(sources) == 1:
                 batch[checker.leaf.name] = checker.check(values, self.warnings)
@@ -118,16 +117,13 @@ class ObservationReader:
 
     def allowed(self, columns: Sequence[Any]) -> np.ndarray:
         """Returns the flat masks `[B, n]` of columns that have not been checked."""
-        sequences = self.spaces.sequences
         names = (leaf.name for leaf in self.spaces.observations)
-        arrays = dict(zip(names, columns[len(sequences) :], strict=True))
-        for each, column in zip(sequences, columns, strict=False):
-            arrays[each.length.name] = np.array([len(rows[0]) for rows in column])
-        return self.spaces.allowed(arrays)
+        arrays = dict(zip(names, columns[self._sequences.count :], strict=True))
+        return self.spaces.allowed(arrays | self._sequences.lengths(columns))
 
     def columns(self, observations: Any, size: int) -> list[np.ndarray]:
         """Copies a batch of `size` observations into the columns, except a separate mask's."""
-        columns = [_batched_rows(each, observations, size) for each in self.spaces.sequences]
+        columns = self._sequences.columns(observations, size)
         for sources in self._observed:
             parts = [_batched_entry(leaf, observations, size) for leaf in sources]
             if self._reducer is not None:
@@ -144,13 +140,7 @@ class ObservationReader:
             return
         row, part = np.argwhere(~possible)[0]
         where = f" for part {part} of the action" if possible.shape[1] > 1 else ""
-        picked = self.spaces.picked_sequence
-        if picked and not batch[picked.length.name][row]:
-            raise InvalidValueError(
-                f"{picked.name} is empty, and no other choice is allowed{where}. End the episode "
-                "there, or give the action a choice past --max_set_size, such as waiting"
-            )
-        where += f" in the rows that {picked.name} has" if picked else ""
+        where = self.spaces.picking.explain_no_choice(batch, row, where)
         raise InvalidValueError(f"{MASK_KEY} is all zeros{where}, which allows no action")
 
     def _copy_screen(self, screen: Any) -> _Screen:
@@ -204,18 +194,6 @@ def _copier(leaves: list[Leaf]) -> Callable[[Any], np.ndarray]:
     return copy
 
 
-def _rows_copier(row_set: RowSet) -> Callable[[Any], Any]:
-    return lambda observation: row_set.copy_rows(_part(row_set.path, observation))
-
-
-def _batched_rows(row_set: RowSet, observations: Any, size: int) -> np.ndarray:
-    """A `VectorEnv` gives a `Sequence` as a tuple, which has each copy's own."""
-    values = _part(row_set.path, observations)
-    if not isinstance(values, tuple | list | np.ndarray) or len(values) != size:
-        raise InvalidValueError(f"{row_set.name} has to be a tuple of {size} sets")
-    return np.fromiter(map(row_set.copy_rows, values), object, size)
-
-
 def _batched_entry(leaf: Leaf, observations: Any, size: int) -> np.ndarray:
     if (values := _entry(leaf, observations)).shape != (size, *leaf.shape):
         raise InvalidValueError(f"{leaf.name} has shape {values.shape}, not {(size, *leaf.shape)}")
@@ -223,18 +201,8 @@ def _batched_entry(leaf: Leaf, observations: Any, size: int) -> np.ndarray:
 
 
 def _entry(leaf: Leaf, observation: Any) -> np.ndarray:
-    value = _part(leaf.path, observation)
+    value = part_of(observation, leaf.path)
     try:
         return np.array(value)
     except ValueError:
         raise InvalidValueError(f"{leaf.name} is not one array of shape {leaf.shape}") from None
-
-
-def _part(path: Path, observation: Any) -> Any:
-    try:
-        return follow(path, observation)
-    except (LookupError, TypeError):
-        raise InvalidValueError(
-            f"{subscripted('observation', path)} is in the observation space, but not in "
-            f"{observation!r:.200}"
-        ) from None

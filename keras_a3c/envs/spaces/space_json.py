@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
-from keras_a3c.envs.spaces.sets import SetOptions
+from keras_a3c.envs.spaces.sets.rows import SetOptions
 
 
 def spaces_to_json(env_spaces: EnvSpaces) -> dict[str, Any]:
@@ -27,11 +27,11 @@ def same_interface(a: EnvSpaces, b: EnvSpaces) -> bool:
     """Whether a policy for `a` can play `b`. The bounds of observations may differ."""
 
     def layout(env_spaces: EnvSpaces) -> Any:
-        leaves = [((), x) for x in env_spaces.observations if x is not env_spaces.given_mask]
-        in_rows = [((*each.path, None), x) for each in env_spaces.sequences for x in each.features]
         observations = [
-            ((*start, *leaf.path), _encode(leaf.space) | {"low": None, "high": None})
-            for start, leaf in [*leaves, *in_rows]
+            (type(entry), entry.path, leaf.path, _encode(leaf.space) | {"low": None, "high": None})
+            for entry in env_spaces.entries
+            if entry is not env_spaces.given_mask
+            for leaf in entry.features
         ]
         return observations, _encode(env_spaces.action_space)
 

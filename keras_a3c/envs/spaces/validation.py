@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from keras_a3c.envs.spaces.leaves import MASK_KEY, Leaf
+from keras_a3c.envs.spaces.leaves import MASK_KEY, Leaf, Path, follow, subscripted
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
@@ -110,6 +110,17 @@ class LeafChecker:
                 f"{array[changed][0]}. {remedy}"
             )
         return array
+
+
+def part_of(observation: Any, path: Path) -> Any:
+    """Returns the part that `path` leads to, or raises `InvalidValueError`."""
+    try:
+        return follow(path, observation)
+    except (LookupError, TypeError):
+        raise InvalidValueError(
+            f"{subscripted('observation', path)} is in the observation space, but not in "
+            f"{observation!r:.200}"
+        ) from None
 
 
 def unboxed(array: np.ndarray) -> np.ndarray:

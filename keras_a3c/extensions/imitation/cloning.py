@@ -1,4 +1,4 @@
-"""Behaviour cloning: its loss, its own gradient steps, and its pull on an algorithm's steps."""
+"""Behaviour cloning: its loss, its own gradient steps, and its part in an algorithm's steps."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -29,6 +29,16 @@ class Fit(NamedTuple):
     loss: float
     agreement: float | None  # the share of the discrete choices that are the same
     box_error: float | None  # the root mean square of the difference, as a share of the range
+
+    def described(self) -> str:
+        facts = []
+        if self.agreement is not None:
+            facts.append(f"made the same choice {self.agreement:.1%} of the time")
+        if self.box_error is not None:
+            facts.append(
+                f"was off by {self.box_error:.1%} of the action's range (root mean square)"
+            )
+        return " and ".join(facts)
 
 
 def cloning_losses(
@@ -71,9 +81,9 @@ class Cloner:
         self._optimizer = Optimizer(self._weights, config, network.hidden_kernels())
         self._traced_step = TracedOnce(self._step, jit_compile=False)
         self._traced_measure = TracedOnce(lambda steps: self._run(steps)[1:], jit_compile=False)
-        self._pull, self._may_move = tf.Variable(0.0), tf.Variable(1.0)
+        self._loss_weight, self._may_move = tf.Variable(0.0), tf.Variable(1.0)
         # A minibatch that the update reads, with each column's own dtype.
-        self._pulling_to: dict[str, tuple[tf.Variable, np.dtype]] = {}
+        self._minibatch: dict[str, tuple[tf.Variable, np.dtype]] = {}
 
     def train(self, count: int, rate_share: float) -> Fit:
         """Takes `count` gradient steps, at a share of the full learning rate."""
@@ -106,18 +116,18 @@ class Cloner:
         self._softening.assign(factor)
         return factor
 
-    def set_pull(self, strength: float, *, holds_policy: bool) -> None:
+    def weigh_loss(self, strength: float, *, holds_policy: bool) -> None:
         """Says how the algorithm's next update is to be changed.
 
         Args:
-            strength: how hard the update is pulled towards the expert. The cloning loss's gradient
+            strength: the weight of the cloning loss, whose gradient
                 is added to the algorithm's, and with a strength of 1 the two have the same norm. A
                 strength therefore means the same for every algorithm and task.
             holds_policy: drop the algorithm's own gradient, except for the value's weights.
         """
-        self._pull.assign(strength)
+        self._loss_weight.assign(strength)
         self._may_move.assign(float(not holds_policy))
-        if strength or not self._pulling_to:
+        if strength or not self._minibatch:
             for name, column in self.demonstrations.draw().flat().items():
                 # A GPU has no kernels for variables of int32, nor of some other integer types.
                 stored = (
@@ -125,9 +135,9 @@ class Cloner:
                     if column.dtype.kind in "iu" and column.dtype != np.uint8
                     else column
                 )
-                if name not in self._pulling_to:
-                    self._pulling_to[name] = tf.Variable(stored), column.dtype
-                self._pulling_to[name][0].assign(stored)
+                if name not in self._minibatch:
+                    self._minibatch[name] = tf.Variable(stored), column.dtype
+                self._minibatch[name][0].assign(stored)
 
     def _on_logits(self, factor: Any) -> tf.Tensor:
         return tf.where(self._network.distribution.is_logit, factor, 1.0)
@@ -179,20 +189,22 @@ class Cloner:
         return last_states, sums
 
     def change_gradients(self, gradients: Gradients) -> Gradients:
-        """Changes an update's gradients as `set_pull` last said."""
+        """Changes an update's gradients as `weigh_loss` last said."""
         weights = {name: self._weights[name].value for name in gradients if name in self._weights}
         own = [gradients[name] for name in weights]
 
-        def pulled() -> list[tf.Tensor]:
-            columns = {name: tf.cast(*pair) for name, pair in self._pulling_to.items()}
+        def with_cloning() -> list[tf.Tensor]:
+            columns = {name: tf.cast(*pair) for name, pair in self._minibatch.items()}
             demonstration = Steps.from_flat(columns).map(tf.convert_to_tensor)
             with tf.GradientTape() as tape:
                 loss = self._run(demonstration)[0]
-            pulls = gradient_of(weights, tape, loss)
-            scale = self._pull * tf.math.divide_no_nan(norm_of(own), norm_of(pulls))
-            return [gradient + scale * pull for gradient, pull in zip(own, pulls, strict=True)]
+            cloning = gradient_of(weights, tape, loss)
+            scale = self._loss_weight * tf.math.divide_no_nan(norm_of(own), norm_of(cloning))
+            return [gradient + scale * more for gradient, more in zip(own, cloning, strict=True)]
 
-        adjusted = tf.cond(self._pull > 0, pulled, lambda: [self._may_move * g for g in own])
+        adjusted = tf.cond(
+            self._loss_weight > 0, with_cloning, lambda: [self._may_move * g for g in own]
+        )
         return gradients | dict(zip(weights, adjusted, strict=True))
 
 

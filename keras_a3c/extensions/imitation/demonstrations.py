@@ -5,14 +5,23 @@ Whenever a segment is learned from, the state at its end becomes that of the seg
 the network learns to remember for longer than a segment, even from a log that holds no states.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from keras_a3c.algorithms.replay.ring import Ring
 from keras_a3c.algorithms.steps import Steps
+from keras_a3c.seeds import Stream, derive_seeds
+from keras_a3c.training.facts import RunFacts
 
+if TYPE_CHECKING:
+    from keras_a3c.model.network import ActorCritic
+
+_MAX_STEPS, _MAX_BYTES = 50_000, 5e8  # that are kept of an expert's answers
 _MINIBATCH_STEPS, _MIN_SEGMENTS = 512, 8
 _CHANCE_TO_GO_ON = 0.75  # that a row of a minibatch takes the segment after its last one
 _COLUMNS = ("observations", "first", "samples", "labels", "playing")
@@ -99,6 +108,20 @@ class DemonstrationBuffer:
         names = ring.columns.keys() - {"state", "next"}
         steps = Steps.from_flat({name: ring.take(name, numbers).swapaxes(0, 1) for name in names})
         return steps.with_columns(initial_state=ring.take("state", numbers)[None])
+
+
+def demonstrations_for(
+    facts: RunFacts, network: ActorCritic, log: Steps | None
+) -> DemonstrationBuffer:
+    """Returns a buffer that holds `log`, or else an empty one for an expert's answers."""
+    seeds = derive_seeds(facts.config.seed, Stream.DEMONSTRATIONS, 2, facts.first_step)
+    length = facts.config.num_local_steps if network.has_memory else 1
+    most = min(_MAX_STEPS, int(_MAX_BYTES / network.spaces.observation_bytes))
+    capacity = len(log.first) if log else max(most, facts.kind.trajectory_steps(facts.config))
+    buffer = DemonstrationBuffer(length, capacity, np.random.default_rng(seeds))
+    if log:
+        buffer.add_log(log, network.state_size)
+    return buffer
 
 
 def _held_back(first: np.ndarray) -> np.ndarray:

@@ -11,15 +11,15 @@ from keras_a3c.training.facts import RunFacts
 class Phase(enum.StrEnum):
     CLONING = "cloning"
     CRITIC_WARM_UP = "holding"  # the policy stays as it is, while its value is learned
-    ANNEALING = "fading"  # the policy improves, under a pull towards the expert that falls to 0
+    ANNEALING = "fading"  # the policy improves, while the cloning loss's weight falls to 0
     FREE = "free"
 
 
 # In shares of `Progress.horizon`. A log's cloning takes no steps, and ends by its own rule.
 LENGTHS = {Phase.CLONING: 0.08, Phase.CRITIC_WARM_UP: 0.04, Phase.ANNEALING: 0.3}
-# In a setback, an evaluation is below the clone's by this share of its size, beyond their noise.
+# In a regression, an evaluation is below the clone's by this share of its size, beyond their noise.
 _FAR_WORSE = 0.25
-# After each setback the fading goes back by this share of its length, and is this much slower.
+# After each one the annealing goes back by this share of its length, and is this much slower.
 _STEP_BACK, _SLOWER = 0.35, 1.5
 
 
@@ -31,8 +31,8 @@ class Phases:
     done: float = 0.0  # the share of the phase that is over
     softening: float = 1.0  # see `Cloner.soften`
     report: str = ""  # says how closely the clone followed
-    floor: float | None = None  # the score below which an evaluation is a setback
-    setbacks: int = 0
+    floor: float | None = None  # the score below which an evaluation is a regression
+    setbacks: int = 0  # how many regressions there have been
     log_digest: str | None = None  # by which a resumed run notices another log
     warning: str = ""  # says that the clone scored far below its log
 
@@ -42,6 +42,18 @@ class Phases:
             return cls(**stored or {})
         return cls(Phase.CLONING if facts.config.imitate else Phase.CRITIC_WARM_UP)
 
+    @property
+    def is_cloning(self) -> bool:
+        return self.phase == Phase.CLONING
+
+    @property
+    def holds_policy(self) -> bool:
+        return self.phase in (Phase.CLONING, Phase.CRITIC_WARM_UP)
+
+    @property
+    def left_to_anneal(self) -> float:
+        return 1 - self.done if self.phase == Phase.ANNEALING else 0.0
+
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
@@ -50,7 +62,7 @@ class Phases:
         return time / LENGTHS[Phase(self.phase)] * _SLOWER**-self.setbacks
 
     def add_evaluation(self, score: Estimate) -> None:
-        """Strengthens a fading pull again, if the policy has fallen far behind the clone.
+        """Raises the cloning loss's weight again, if the policy has fallen far behind the clone.
 
         The run's first evaluation is the clone's.
         """

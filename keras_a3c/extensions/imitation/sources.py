@@ -81,7 +81,7 @@ def _missing_restriction(source: PolicySource, env_spaces: EnvSpaces) -> str | N
     """Returns a flag that forbids some of the run's choices, and that a stored policy lacks."""
     if source.stored is None:
         return None
-    if env_spaces.picked_sequence and not source.stored.info.spaces.picked:
+    if env_spaces.picking.sequence and not source.stored.info.spaces.picking.rows:
         return "pick_from"
     return "action_mask" if env_spaces.given_mask and not source.needs_mask else None
 
@@ -89,9 +89,9 @@ def _missing_restriction(source: PolicySource, env_spaces: EnvSpaces) -> str | N
 def _loaded_policy(
     config: ResolvedConfig, env_spaces: EnvSpaces, trust: bool
 ) -> PolicySource | None:
-    """A loaded policy is its own expert. It samples, so that the pull keeps it as it is."""
+    """A loaded policy is its own expert. It samples, so that cloning keeps it as it is."""
     if not (folder := RunFolder(str(config.load), trust=trust)).holds_run():
-        return None  # a resumed run has its weights, and can do without the pull
+        return None  # a resumed run has its weights, and can do without an expert
     policy = dataclasses.replace(folder.policy("best", warn), optimizer={})
     # Only the run's own architecture has passed the check of trust.
     architecture = Architecture.of(policy.info.config)._replace(max_set_size=config.max_set_size)

@@ -17,6 +17,7 @@ from keras_a3c.extensions.self_play.game_settings import Choices, game_settings,
 from keras_a3c.extensions.self_play.ladder import EloLadder, Member, Rating
 from keras_a3c.extensions.self_play.selector import GameSelector
 from keras_a3c.policies.source import PolicySource
+from keras_a3c.runtime.interface import JobSpec
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.defaults import ONE_SEAT, EnvKind
 from keras_a3c.settings.resolved import ResolvedConfig
@@ -61,8 +62,8 @@ class SelfPlay(Extension):
     def announcement(self) -> str:
         return f"self-play in all {self.ladder.seats} seats, scored against {self._opponent.name}"
 
-    def opponent(self) -> PolicySource:
-        return self._opponent
+    def evaluator(self) -> JobSpec:
+        return JobSpec(f"{__package__}.evaluator:GameEvaluator", {"opponent": self._opponent})
 
     def start(self, session: Session) -> None:
         from keras_a3c.model.weights import arrays_to_vector  # it needs TensorFlow

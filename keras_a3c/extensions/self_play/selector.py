@@ -25,26 +25,26 @@ class GameSelector(Selector):
 
     def __init__(self, config: ResolvedConfig, best: Candidate | None, ladder: EloLadder) -> None:
         super().__init__(config, best)
-        self._first_round, self._decides_the_end = self._full_evaluation, False
+        self._first_episodes, self._decides_the_end = self._full_evaluation, False
         self.ratings = weakref.WeakKeyDictionary[Candidate, Rating]()
         self._ladder, self._budget.group = ladder, ladder.seats
 
-    def reconsider(self, allowance: float) -> Procedure[None]:
+    def reconsider(self, max_steps: float) -> Procedure[None]:
         """Does nothing, because the best policy has already had its match with the incumbent."""
-        self._budget.left = allowance
+        self._budget.left = max_steps
         yield from ()
 
     def _is_not_worse(self, candidate: Candidate) -> Procedure[bool]:
         if candidate in self.ratings:  # the run's last weights may have been evaluated already
             return candidate is self.best
-        budget, incumbent, allowance = self._budget, self._incumbent, self._budget.left
+        budget, incumbent, max_steps = self._budget, self._incumbent, self._budget.left
         weights, episodes = candidate.weights, candidate.episodes
-        yield from budget.play(weights, Stream.EVALUATION, episodes, self._first_round)
+        yield from budget.play(weights, Stream.EVALUATION, episodes, self._first_episodes)
         if self._is_adaptive:
             total = min(_MOST_GAMES_FOR_SCORE, budget.affordable_episodes() // 5)
             yield from budget.play(weights, Stream.EVALUATION, episodes, total)
         rival = self._ladder.rival_at(weights.step)
-        games = yield from self._match(candidate, rival.vector, keep=0.4 * allowance)
+        games = yield from self._match(candidate, rival.vector, keep=0.4 * max_steps)
         self.ratings[candidate] = Rating.of(rival, games)
         if incumbent is None:
             self._incumbent = candidate
@@ -63,7 +63,7 @@ class GameSelector(Selector):
     def _match(
         self, candidate: Candidate, other: np.ndarray, *, keep: float
     ) -> Procedure[list[Episode]]:
-        """Plays against `other` weights until only `keep` of the allowance is left."""
+        """Plays against `other` weights until only `keep` of the budget is left."""
         budget, games = self._budget, list[Episode]()
         both = candidate.weights._replace(vector=np.concatenate([candidate.weights.vector, other]))
         budget.left -= keep

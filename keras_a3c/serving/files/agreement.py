@@ -17,12 +17,12 @@ from keras_a3c.model.architecture import GREEDY_NOISE
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.model.portable import without_float64
 from keras_a3c.serving.files.formats import Runtime
+from keras_a3c.serving.sets import random_sets
 
 TOLERANCE = 1e-4
 _BATCH_SIZES, _STEPS = (1, 5, 2), 100  # each row of a batch plays one episode of this many steps
 # This caps a standard deviation that is guessed from a Box's bounds, which are often far too wide.
 _MAX_GUESSED_STD = 64
-_MAX_ROWS = 8  # of a set
 # This share of integer actions may differ, because rounding can break a near tie the other way.
 _MAX_MISMATCH_RATE = 0.01
 
@@ -60,11 +60,12 @@ def observation_stats(network: ActorCritic, preprocessor: Preprocessor) -> Obser
     observation.
     """
     stats: ObservationStats = {}
-    encoder, in_rows = network.encoder, {x.name: [x] for x in network.spaces.row_features}
+    encoder = network.encoder
+    own = {leaf.name: [leaf] for leaf in network.spaces.read_leaves}
     by_model_input = {name: (x.mean, np.sqrt(x.variance)) for name, x in encoder.statistics.items()}
     by_model_input |= {name: scaler.centre_and_scale() for name, scaler in encoder.scalers.items()}
     for name, mean_and_std in by_model_input.items() if not preprocessor.reducer else ():
-        sources = in_rows.get(name) or preprocessor.sources[name]
+        sources = joined if len(joined := preprocessor.sources.get(name, [])) > 1 else own[name]
         edges = np.cumsum([leaf.size for leaf in sources])[:-1]
         means, stds = (np.split(np.ravel(x), edges) for x in mean_and_std)
         for leaf, mean, std in zip(sources, means, stds, strict=True):
@@ -110,14 +111,9 @@ def random_inputs(
     def draw_inputs(size: int, random: np.random.Generator) -> Arrays:
         drawn = {leaf.name: _random_values(leaf, size, stats, random) for leaf in leaves}
         drawn |= _random_masks(env_spaces, size, random)
-        for each in env_spaces.sequences:
-            fewest = int(each is env_spaces.picked_sequence)  # there has to be something to pick
-            most = min(each.capacity or _MAX_ROWS, _MAX_ROWS)
-            rows = int(random.integers(fewest, 1 + most))
-            drawn[each.length.name] = random.integers(fewest, 1 + rows, size)
-            for leaf in each.features:
-                values = _random_values(leaf, size * rows, stats, random)
-                drawn[leaf.name] = values.reshape(size, rows, *leaf.shape)
+        drawn |= random_sets(
+            env_spaces, size, lambda leaf, count: _random_values(leaf, count, stats, random), random
+        )
         return {name: drawn[name].astype(dtype) for name, dtype in dtypes.items()} | {
             "state": np.zeros((size, state_spec.shape[1]), np.float32),
             "noise": np.full((size, noise_spec.shape[1]), GREEDY_NOISE, np.float32),
@@ -147,6 +143,6 @@ def _random_masks(env_spaces: EnvSpaces, size: int, random: np.random.Generator)
     draws = [random.random((size, choices)) for choices in env_spaces.mask_parts()]
     allowed = np.hstack([x >= np.minimum(0.5, x.max(axis=1, keepdims=True)) for x in draws])
     # A set that is picked from may have only its first row. With no such set, this matches nothing.
-    allowed |= env_spaces.rows_of_choices == 0
+    allowed |= env_spaces.picking.rows_of_choices == 0
     parts = np.split(allowed, np.cumsum([leaf.size for leaf in env_spaces.masks])[:-1], axis=1)
     return {leaf.name: part for leaf, part in zip(env_spaces.masks, parts, strict=True)}

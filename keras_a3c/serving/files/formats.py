@@ -23,21 +23,21 @@ class FileFormat(NamedTuple):
     """A format that a policy can be exported to as one file.
 
     Attributes:
-        extra: the extra in setup.py that installs the format's converter and runtime.
+        extra: the extra in setup.py that installs the format's converter and runtime, if any.
         module: the module that implements the format. Its `convert(function)` takes a
             `tf.function` that has named input specs and returns a dict of tensors. It returns the
             file's bytes, or raises `UnsupportedOps`. Its `load(content)` returns a `Runtime`.
     """
 
     name: str
-    extra: str
+    extra: str | None
     module: str
     has_float64: bool
 
 
 FORMATS = {
     ".onnx": FileFormat("ONNX", "onnx", f"{__package__}.onnx_format", has_float64=True),
-    ".tflite": FileFormat("LiteRT", "litert", f"{__package__}.litert_format", has_float64=False),
+    ".tflite": FileFormat("LiteRT", None, f"{__package__}.litert_format", has_float64=False),
 }
 
 
@@ -47,5 +47,6 @@ def format_of(output: Path) -> FileFormat:
         raise ConfigError(f"--output={output} has to end in {' or '.join(FORMATS)}.")
     if output.is_dir():
         raise ConfigError(f"--output={output} is a folder.")
-    require(file_format.extra, f"Exporting to {file_format.name}")
+    if file_format.extra:
+        require(file_format.extra, f"Exporting to {file_format.name}")
     return file_format

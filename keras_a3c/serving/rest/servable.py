@@ -13,6 +13,7 @@ from keras_a3c.envs.spaces.validation import InvalidValueError
 from keras_a3c.serving.inputs import InputChecker
 from keras_a3c.serving.operations import check_operations
 from keras_a3c.serving.rest.bodies import InputSpec, RequestError
+from keras_a3c.serving.sets import size_fault
 from keras_a3c.storage.containment import check_contained
 from keras_a3c.storage.exports import loadable_path, read_policy_info
 from keras_a3c.storage.reading import reading
@@ -20,7 +21,6 @@ from keras_a3c.storage.reading import reading
 # These limit the work of one request: its rows, the numbers that the model reads (a discrete value
 # counts as its one-hot vector), and the numbers in the response.
 MAX_ROWS, MAX_INPUT_NUMBERS, MAX_OUTPUT_NUMBERS = 10_000, 8_000_000, 500_000
-_LEAST_ROW_SIZE = 32  # a set's row counts as at least this many numbers, for its own layers
 
 
 class Servable:
@@ -67,9 +67,8 @@ class Servable:
         max_output_rows = MAX_OUTPUT_NUMBERS // sum(array.size for array in outputs.values())
         self.max_rows = max(1, min(MAX_ROWS, max_input_rows, max_output_rows))
         self.max_numbers = self.max_rows * sum(array.size for array in row.values())
-        self._sequences = info.spaces.sequences
-        if self._sequences:
-            self.max_numbers += MAX_INPUT_NUMBERS
+        self._spaces = info.spaces
+        self.max_numbers += MAX_INPUT_NUMBERS if info.spaces.sequences else 0
 
     def too_many_rows(self) -> RequestError:
         return RequestError(
@@ -80,15 +79,8 @@ class Servable:
         """Returns `inputs`, or raises `RequestError` for too many rows or an invalid value."""
         if len(inputs["state"]) > self.max_rows:
             raise self.too_many_rows()
-        for each in self._sequences:
-            rows = max(each.capacity or 0, *(inputs[leaf.name].shape[1] for leaf in each.features))
-            most = MAX_INPUT_NUMBERS // max(each.row_size, _LEAST_ROW_SIZE)
-            if len(inputs["state"]) * rows > most:
-                raise RequestError(
-                    f"A request may have at most {most:,} rows of {each.name} in all, counting "
-                    "padding.",
-                    413,
-                )
+        if fault := size_fault(self._spaces, inputs, MAX_INPUT_NUMBERS):
+            raise RequestError(fault, 413)
         try:
             return self._checker.checked(inputs)
         except InvalidValueError as error:

@@ -32,5 +32,8 @@ def announce(plan: Plan, run_dir: Path) -> None:
         f"{config.envs_per_runner} environments (runners x copies); learning rate "
         f"{config.learning_rate:g}; gamma {config.gamma:g}. config.flags has every setting"
     )
-    for note in [*filter(None, (each.announcement() for each in plan.extensions)), *plan.fit_notes]:
+    for note in [
+        *filter(None, (each.announcement() for each in plan.extensions)),
+        *plan.choice_notes,
+    ]:
         say(f"  {note}")

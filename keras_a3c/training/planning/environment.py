@@ -8,7 +8,7 @@ from gymnasium import spaces
 from keras_a3c.envs.batches.interface import Description
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.envs.spaces.leaves import Leaf
-from keras_a3c.envs.spaces.sets import DEFAULT_SET_SIZE, SetOptions
+from keras_a3c.envs.spaces.sets.rows import DEFAULT_SET_SIZE, SetOptions
 from keras_a3c.envs.spaces.typical_values import Typical
 from keras_a3c.envs.spaces.validation import Warnings
 from keras_a3c.errors import ConfigError
@@ -30,7 +30,7 @@ def kind_of(description: Description, config: Config) -> EnvKind:
     elif config.frame_size not in (AUTO, None):
         images = tuple(leaf.name for leaf in env_spaces.inputs[:1])
     else:
-        images = tuple(x.name for x in env_spaces.inputs if x.looks_like_picture and not x.is_table)
+        images = tuple(x.name for x in env_spaces.inputs if x.looks_like_picture)
     set_size = max((x.capacity or DEFAULT_SET_SIZE for x in env_spaces.sequences), default=None)
     categorical = [leaf for leaf in env_spaces.read_leaves if leaf.is_categorical]
     boxes = [leaf for leaf in env_spaces.actions if isinstance(leaf.space, spaces.Box)]

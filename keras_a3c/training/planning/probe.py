@@ -27,7 +27,7 @@ class Probe:
     """Makes one copy of the environment as the first runner will, and keeps it open until `close`.
 
     Args:
-        effort: the limits of random play. With None, the environment is only described.
+        budget: the limits of random play. With None, the environment is only described.
         shown: whether to render the environment if `--display` or `--monitor` is set.
 
     Attributes:
@@ -38,7 +38,7 @@ class Probe:
         self,
         factory: EnvFactory,
         config: Config | ResolvedConfig,
-        effort: ProbeBudget | None,
+        budget: ProbeBudget | None,
         *,
         shown: bool = False,
     ) -> None:
@@ -46,54 +46,52 @@ class Probe:
             if config.runtime == "ray":
                 raise ConfigError("--display needs --runtime=local. On a cluster, use --monitor.")
             Window(factory.name).close()  # raises if there is no display
-        self._name, self._is_built_in, self._effort = factory.name, factory.is_built_in, effort
-        self._findings = ProbeResult()
-        effort = effort and effort._replace(costs=tuple(limits_of(config)))
+        self._name, self._is_built_in, self._budget = factory.name, factory.is_built_in, budget
+        self._result = ProbeResult()
+        budget = budget and budget._replace(costs=tuple(limits_of(config)))
         render = shown and (config.display or config.monitor)
         [seed] = derive_seeds(config.seed, Stream.CHECK, 1)
-        survey = functools.partial(_survey, factory, render, seed, effort, config.runner_timeout)
-        self._survey = (
-            isolated(survey, config.runner_timeout)
-            if effort and not factory.is_built_in
-            else survey()
+        work = functools.partial(_probe, factory, render, seed, budget, config.runner_timeout)
+        self._work = (
+            isolated(work, config.runner_timeout) if budget and not factory.is_built_in else work()
         )
         try:
-            self.description: Description = next(self._survey)
+            self.description: Description = next(self._work)
         except Crashed as crash:
             raise ConfigError(f"Cannot make {factory.name}: its process {crash}.") from None
 
     def play(self) -> ProbeResult:
         """Plays at random, and returns what that has shown."""
-        if self._effort is not None:
+        if self._budget is not None:
             with self._reporting_crash():
-                while probed := next(self._survey):
-                    self._findings = probed
-        return self._findings
+                while probed := next(self._work):
+                    self._result = probed
+        return self._result
 
     def check_two_copies(self) -> None:
         """After `play`, checks that two copies can share a process. It may add to the warnings."""
-        if self._effort and not self._is_built_in and check.FAILURE not in self._findings.warnings:
+        if self._budget and not self._is_built_in and check.FAILURE not in self._result.warnings:
             advice = f" That was with two copies. If they cannot share one: {check.ONE_COPY}"
             with self._reporting_crash(advice):
-                next(self._survey, None)
+                next(self._work, None)
 
     @contextlib.contextmanager
     def _reporting_crash(self, advice: str = "") -> Iterator[None]:
         """Turns a crash into an error if it came early, and otherwise into a warning."""
-        assert self._effort is not None
+        assert self._budget is not None
         try:
             yield
         except Crashed as crash:
             failure = (
-                f"{self._name} failed after at least {self._findings.steps:,} steps of random "
+                f"{self._name} failed after at least {self._result.steps:,} steps of random "
                 f"play: its process {crash}.{advice}"
             )
-            if self._findings.steps < self._effort.fatal_steps:
+            if self._result.steps < self._budget.fatal_steps:
                 raise ConfigError(failure) from None
-            self._findings.warnings[check.FAILURE] = failure
+            self._result.warnings[check.FAILURE] = failure
 
     def close(self) -> None:
-        self._survey.close()
+        self._work.close()
 
 
 def rendering_warnings(factory: EnvFactory, timeout: float | None) -> list[str]:
@@ -111,22 +109,22 @@ def _rendering(factory: EnvFactory) -> Conversation:
     yield rendering_faults(factory)
 
 
-def _survey(
+def _probe(
     factory: EnvFactory,
     render: bool,
     seed: int,
-    effort: ProbeBudget | None,
+    budget: ProbeBudget | None,
     timeout: float | None,
 ) -> Conversation:
-    """The generator that does a survey's work, possibly in a child process.
+    """The generator that does a probe's work, possibly in a child process.
 
-    It first yields the environment's description, then the probed so far from time to time, and
+    It first yields the environment's description, then its result so far from time to time, and
     None when random play is over. If it is resumed after that, it tries two copies side by side.
     """
     with _opened(BatchSpec(factory, render=render), seed) as envs:
         yield envs.description
-        assert effort is not None
-        yield from check.play_at_random(envs, seed, effort, timeout, ProbeResult())
+        assert budget is not None
+        yield from check.play_at_random(envs, seed, budget, timeout, ProbeResult())
     yield None
     with contextlib.ExitStack() as cleanup:
         try:

@@ -2,46 +2,99 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from keras_a3c.console import warn
+from keras_a3c.datasets.minari_log import with_data_set_found
 from keras_a3c.envs.checks.probe import ProbeResult
-from keras_a3c.envs.spaces.sets import DEFAULT_SET_SIZE
+from keras_a3c.envs.factory import EnvFn
 from keras_a3c.errors import ConfigError
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.backend import import_tensorflow
 from keras_a3c.redaction import without_secrets
 from keras_a3c.settings.algorithm_settings import algorithm_options, setting_values
-from keras_a3c.settings.config import Config, chosen_settings, given_settings, with_stored_settings
+from keras_a3c.settings.config import (
+    Config,
+    chosen_settings,
+    given_settings,
+    names_every_setting,
+    with_stored_settings,
+)
 from keras_a3c.settings.parsers import to_text
+from keras_a3c.settings.policy_names import PATH_SETTINGS, importable_name
 from keras_a3c.settings.resolved import GENERAL_OPTIONS, ResolvedConfig
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.training.planning import set_room
 from keras_a3c.trust import CODE_SETTINGS, check_stored_code
 
 
-def resumed_config(
-    given: Mapping[str, Any],
-    folder: RunFolder,
-    resumed: Checkpoint | None,
-    room: int,
-    *,
-    trust: bool,
-) -> Config:
-    """Returns the run's stored settings, with what the user has `given` now on top.
+class Start(NamedTuple):
+    """The user's settings on top of any stored ones. `RunFacts` describes the other fields."""
 
-    Args:
-        room: the least `max_set_size`, if the run chooses that itself.
-    """
+    asked: Config
+    resumed: Checkpoint | None
+    loaded: Checkpoint | None
+    unsigned_paths: dict[str, str]
+
+
+def starting_point(
+    config: Config, env_fn: EnvFn | None, folder: RunFolder | None, room: int, trust: bool
+) -> Start:
+    """`room` is the least `max_set_size` of a resumed run that chooses that itself."""
+    given, unsigned = with_data_set_found(given_settings(config)), dict[str, str]()
+    if env_fn is not None:
+        given["env_id"] = importable_name(env_fn)
+    resumed = _latest_checkpoint(folder) if folder else None
+    # If a run died before its first checkpoint, a command that names an environment starts afresh,
+    # so that the user can correct the mistake that killed the run.
+    if folder and (resumed or (config.env_id is None and env_fn is None)):
+        config = _resumed_config(given, folder, resumed, room, trust)
+        stored = {name: getattr(config, name) for name in PATH_SETTINGS if name not in given}
+        unsigned = folder.unsigned_paths(stored)
+        for name in unsigned.keys() & ({"export_dir"} if resumed else {"export_dir", "load"}):
+            raise ConfigError(unsigned[name])
+        if config.env_id is None and env_fn is None:
+            raise ConfigError(
+                f"{folder.path} was trained on an env_fn that cannot be imported. Pass it again."
+            )
+    else:
+        config = Config(**given)
+        reads_preset = config.preset and not names_every_setting(given)
+        if reads_preset and (tuned := Config(preset=config.preset).algorithm) != config.algorithm:
+            warn(f"The preset {config.preset} was tuned for {tuned}, not {config.algorithm}.")
+    loaded = None
+    if config.load and not resumed:
+        loaded = RunFolder(config.load, trust=trust).policy("best", warn)
+        config = _with_architecture_of(loaded.info, config, trust=trust)
+    return Start(config, resumed, loaded, unsigned)
+
+
+def _latest_checkpoint(folder: RunFolder) -> Checkpoint | None:
+    """Returns the checkpoint to resume from. Refuses a folder whose history would be lost."""
+    latest = folder.latest(warn)
+    if latest:
+        folder.check_tables()
+    elif folder.best_file.exists() or folder.has_episodes():
+        raise ConfigError(
+            f"{folder.path} has a history, but no checkpoint to resume from. Use another --run_dir."
+        )
+    return latest
+
+
+def _resumed_config(
+    given: Mapping[str, Any], folder: RunFolder, resumed: Checkpoint | None, room: int, trust: bool
+) -> Config:
+    """Returns the run's stored settings, with what the user has `given` now on top."""
     stored: dict[str, Any] = {}
     if resumed:
         stored = vars(resumed.info.config) | resumed.info.config.algorithm_settings
     if folder.config_file.exists():
         stored |= folder.read_settings()
     stored["max_seconds"] = None  # a time limit applies to one call of `train`
-    if resumed and {**stored, **given}["max_set_size"] is None:
-        stored["max_set_size"] = max(resumed.info.config.max_set_size or 0, room) or None
-        given = {name: value for name, value in given.items() if name != "max_set_size"}
+    if resumed:
+        stored, given = set_room.resumed_room(stored, given, resumed.info, room)
     # This check has to precede `with_stored_settings`, which imports the stored algorithm.
     not_given = [name for name in CODE_SETTINGS if name not in given]
     _check_code({**stored, **given}, not_given, folder.path, trust=trust)
@@ -73,16 +126,6 @@ def check_unchanged(
             )
 
 
-def chooses_set_size(asked: Config, resumed: RunFolder | None, *, trust: bool) -> bool:
-    """Whether neither the user, nor a stored run that this one starts from, set `max_set_size`."""
-    if "max_set_size" in (chosen := chosen_settings(asked)):
-        return chosen["max_set_size"] is None
-    source = resumed or (RunFolder(asked.load, trust=trust) if asked.load else None)
-    if source is None:
-        return True
-    return source.config_file.is_file() and source.read_settings().get("max_set_size") is None
-
-
 def has_env_changed(resumed: Checkpoint, config: ResolvedConfig, probed: ProbeResult) -> bool:
     """Whether seeded random play differs from the run's. It is False if they cannot be compared."""
     before, notes = resumed.info.config, (resumed.fingerprints or {}).get("env", [])
@@ -91,7 +134,7 @@ def has_env_changed(resumed: Checkpoint, config: ResolvedConfig, probed: ProbeRe
     return probed.seed_repeats is not False and probed.fingerprint.differs_from(notes)
 
 
-def with_architecture_of(loaded: PolicyInfo, config: Config, *, trust: bool) -> Config:
+def _with_architecture_of(loaded: PolicyInfo, config: Config, *, trust: bool) -> Config:
     """Returns `config` with the model of the run that `--load` names, or refuses another model."""
     architecture, chosen = _kept_architecture(loaded, config), chosen_settings(config)
     for name, value in architecture.items():
@@ -103,16 +146,10 @@ def with_architecture_of(loaded: PolicyInfo, config: Config, *, trust: bool) -> 
 
 
 def _kept_architecture(before: PolicyInfo, config: Config) -> dict[str, Any]:
-    """Returns the stored model's settings that have to stay.
-
-    The weights suit any number of rows, so `max_set_size` may grow unless it divides the choices.
-    """
-    architecture, picked = Architecture.of(before.config)._asdict(), before.spaces.picked
-    size = chosen_settings(config).get("max_set_size") or 0
-    divides_choices = picked and picked.is_sequence and not picked.fills_action
-    if not divides_choices and size > (before.config.max_set_size or DEFAULT_SET_SIZE):
-        del architecture["max_set_size"]
-    return architecture
+    """Returns the stored model's settings that have to stay."""
+    architecture = Architecture.of(before.config)._asdict()
+    loosened = set_room.loosened_settings(before, config)
+    return {name: value for name, value in architecture.items() if name not in loosened}
 
 
 def _check_code(

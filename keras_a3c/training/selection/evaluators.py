@@ -1,4 +1,4 @@
-"""Gives each round to the evaluator. A long one that the trainer waits for gets every core."""
+"""Gives each request to the evaluator. A long one that the trainer waits for gets every core."""
 
 from keras_a3c.console import warn
 from keras_a3c.runtime.failures import WorkerFailure
@@ -6,12 +6,12 @@ from keras_a3c.runtime.interface import Weights
 from keras_a3c.runtime.pool import Pool
 from keras_a3c.training.selection.requests import EvaluationResult
 
-# A further evaluator takes seconds to start. That pays once a round has taken this long.
-_LONG_ROUND_SECONDS = 3.0
+# A further evaluator takes seconds to start. That pays once a request has taken this long.
+_LONG_REQUEST_SECONDS = 3.0
 
 
 class Evaluators:
-    """Plays one round at a time.
+    """Plays one request at a time.
 
     Args:
         pool: begins with one evaluator.
@@ -27,13 +27,13 @@ class Evaluators:
         sharing = min(self._wanted, task.end - task.first) if on_every_core else 1
         while len(self._pool) < sharing:
             self._pool.add(f"evaluator {len(self._pool) + 1}")
-        # The baseline plays a run's last round. If it fails, the policy is still exported.
+        # The baseline plays a run's last request. If it fails, the policy is still exported.
         self._pool.replaces_workers = not task.of_baseline
         self._pool.runtime.publish(request._replace(task=task._replace(evaluators=sharing)))
         self._pool.fill(1)
 
     def result(self, timeout: float) -> EvaluationResult | None:
-        """Returns the round's result, if it is there within `timeout`."""
+        """Returns the request's result, if it is there within `timeout`."""
         try:
             parts = self._pool.take_from_each(timeout)
         except WorkerFailure as failure:
@@ -46,6 +46,6 @@ class Evaluators:
             sorted(episode for part in parts for episode in part.episodes),
             max(part.seconds for part in parts),
         )
-        if result.seconds > _LONG_ROUND_SECONDS and parts[0].can_be_shared:
+        if result.seconds > _LONG_REQUEST_SECONDS and parts[0].can_be_shared:
             self._wanted = self._most
         return result

@@ -1,8 +1,8 @@
-"""A round is one request to the evaluator: a range of episodes for one policy to play.
+"""A request to the evaluator names a range of episodes for one policy to play.
 
 Evaluation logic is written as generators, called procedures. A procedure yields the `Weights` that
 are to play, with an `EvaluationRequest` as their task, and is later sent the `EvaluationResult`.
-The trainer can therefore go on training while a round is played.
+The trainer can therefore go on training while a request is played.
 """
 
 import math
@@ -18,10 +18,7 @@ MAX_EPISODES = 500
 
 
 class EvaluationRequest(NamedTuple):
-    """The episodes `range(first, end)` of one of the run's streams of seeds.
-
-    In `Stream.MATCHES`, the weights' vector holds the policy's and then its opponent's.
-    """
+    """The episodes `range(first, end)` of one of the run's streams of seeds."""
 
     stream: Stream
     first: int
@@ -44,7 +41,7 @@ Procedure = Generator[Weights, EvaluationResult, _Result]
 
 
 class Budget:
-    """Requests rounds, and subtracts their cost from an allowance.
+    """Makes requests, and subtracts their cost from a budget.
 
     Attributes:
         left: how many steps may still be played.
@@ -55,7 +52,7 @@ class Budget:
 
     def __init__(self) -> None:
         self.left, self.spent = 0.0, 0
-        self._episode_cost = math.inf  # the mean over the latest round
+        self._episode_cost = math.inf  # the mean over the latest request
         self.max_fixed, self.group = 0, 1
 
     def play(
@@ -67,7 +64,7 @@ class Budget:
         *,
         samples: bool = False,
     ) -> Procedure[None]:
-        """Extends `episodes` to `total` in one round, even if that exceeds the budget."""
+        """Extends `episodes` to `total` in one request, even if that exceeds the budget."""
         if len(episodes) >= (total := total + -total % self.group):
             return
         # Fresh episodes take the recorded data that follows the fixed ones.
@@ -86,10 +83,10 @@ class Budget:
 
 
 def next_total(played: int, affordable: int) -> int | None:
-    """Returns the total number of episodes after the next round, or None to stop playing.
+    """Returns the total number of episodes after the next request, or None to stop playing.
 
-    A round at most triples the total. Few episodes are then wasted after a comparison has become
-    clear, and a wrong estimate of an episode's cost does little harm. A round that would add less
+    A request at most triples the total. Few episodes are then wasted after a comparison has become
+    clear, and a wrong estimate of an episode's cost does little harm. A request that would add less
     than a fifth, or only one episode, is not worth playing.
     """
     more = min(affordable, 2 * played, MAX_EPISODES - played)

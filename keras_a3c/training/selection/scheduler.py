@@ -33,7 +33,7 @@ class TrainerHooks:
         record: logs a candidate whose evaluation has ended.
         save_as_best: stores a candidate as the run's best policy.
         interrupted: returns whether to stop waiting for the evaluator.
-        while_waiting: does other work while the evaluator plays what may be the run's last round.
+        while_waiting: does other work while the evaluator plays what may be the run's last request.
         demands: returns what the run's extensions ask for.
     """
 
@@ -45,12 +45,12 @@ class TrainerHooks:
 
 
 class TrainingEvaluation:
-    """Starts evaluations when they are due, and sends `Selector`'s rounds to the evaluator.
+    """Starts evaluations when they are due, and sends `Selector`'s requests to the evaluator.
 
     The trainer calls `advance` in each iteration of its loop, and `finish` after the loop.
 
     Args:
-        evaluator: plays the rounds. With None, nothing is evaluated.
+        evaluator: plays the requests. With None, nothing is evaluated.
         initial: the weights that the run starts or resumes with.
         selector: its best policy is the stored one, if the run has resumed.
         unaveraged: the indices of the weights that `--average_steps` leaves out.
@@ -75,7 +75,7 @@ class TrainingEvaluation:
         self._schedule = EvaluationSchedule(config, default_budget, initial.weights.step)
         self._selector = selector
         self._latest, self._saved = initial, selector.best
-        self._procedure: Procedure[None] | None = None  # None unless a round is being played
+        self._procedure: Procedure[None] | None = None  # None unless a request is being played
         self._pending: Candidate | None = None  # the candidate whose result is not yet recorded
         self._is_waiting, self._spent_before = False, 0
         if evaluator:
@@ -108,8 +108,8 @@ class TrainingEvaluation:
         self._record_pending()
         if schedule.is_due(step, recent_scores) and not (self._pending or self._best.solves):
             self._pending, self._spent_before = self._latest, self._selector.spent
-            allowance = schedule.start(step, recent_scores)
-            self._begin(self._selector.evaluate(self._latest, allowance, schedule.test_steps(step)))
+            max_steps = schedule.start(step, recent_scores)
+            self._begin(self._selector.evaluate(self._latest, max_steps, schedule.test_steps(step)))
 
     def poll(self) -> None:
         """Keeps the evaluator at work. What it has found takes effect only in `advance`."""
@@ -162,17 +162,17 @@ class TrainingEvaluation:
             self._save_best()
         yield from self._test(test)
 
-    def _try_sampling(self, allowance: float) -> Procedure[None]:
+    def _try_sampling(self, max_steps: float) -> Procedure[None]:
         """Training improves the policy that samples, whose greedy version may be far worse."""
         sampling = Candidate(self._latest.weights, self._latest.seconds, samples=True)
-        yield from self._selector.try_sampling(sampling, allowance)
+        yield from self._selector.try_sampling(sampling, max_steps)
         if self._selector.best is sampling:
             self._hooks.record(sampling)
 
-    def _test(self, allowance: float) -> Procedure[None]:
+    def _test(self, max_steps: float) -> Procedure[None]:
         """Tests the best policy, and has the baseline play the same episodes."""
         selector, limits = self._selector, limits_of(self._config)
-        episodes = yield from selector.test(allowance)
+        episodes = yield from selector.test(max_steps)
         assert selector.best is not None
         choosing = [*selector.best.episodes, *selector.best.confirmation]
         episodes = once_each(episodes, period := period_of([*choosing, *episodes]))
@@ -204,10 +204,10 @@ class TrainingEvaluation:
 
     def _begin(self, procedure: Procedure[None]) -> None:
         self._procedure = procedure
-        self._request_next_round(None)
+        self._send_next_request(None)
 
-    def _request_next_round(self, last_result: Any) -> None:
-        """Resumes the procedure with a result, and sends its next round to the evaluator."""
+    def _send_next_request(self, last_result: Any) -> None:
+        """Resumes the procedure with a result, and sends its next request to the evaluator."""
         assert self._evaluator is not None and self._procedure is not None
         try:
             request = self._procedure.send(last_result)
@@ -228,8 +228,8 @@ class TrainingEvaluation:
     def _receive(self, timeout: float) -> None:
         """Handles the evaluator's result, if one arrives within `timeout`.
 
-        It is called even when no round is being played, because polling replaces a dead evaluator.
+        It is called even with no request under way, because polling replaces a dead evaluator.
         """
         assert self._evaluator is not None
         if result := self._evaluator.result(timeout):
-            self._request_next_round(result)
+            self._send_next_request(result)

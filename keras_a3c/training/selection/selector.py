@@ -23,9 +23,9 @@ from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.training.selection.requests import Budget, EvaluationRequest, Procedure, next_total
 
 # The minimum numbers of episodes, which are played whatever they cost.
-_FIRST_ROUND, _FULL_EVALUATION, _MIN_TEST = 4, 10, 5
+_FIRST_EPISODES, _FULL_EVALUATION, _MIN_TEST = 4, 10, 5
 # A comparison ends early below this two-sided p-value. It is small because it is checked after
-# every round.
+# every request.
 _P_SETTLED = 0.005
 # When a comparison has ended, a policy that is behind is rejected up to this two-sided p-value.
 _P_WORSE = 0.2
@@ -65,7 +65,7 @@ class Candidate:
 class Selector:
     """Keeps the incumbent and the best policy. Its procedures compare and test policies.
 
-    Each procedure takes an `allowance`, which is what it may spend. Its first round may cost more.
+    Each procedure takes `max_steps`, which is what it may spend. Its first request may cost more.
 
     Args:
         best: the stored best policy, if the run has resumed.
@@ -79,7 +79,9 @@ class Selector:
         self._budget = Budget()
         self._is_adaptive = config.eval_episodes == "auto"
         given = 0 if config.eval_episodes == "auto" else config.eval_episodes
-        self._first_round = given or (_FULL_EVALUATION if config.eval_interval else _FIRST_ROUND)
+        self._first_episodes = given or (
+            _FULL_EVALUATION if config.eval_interval else _FIRST_EPISODES
+        )
         self._full_evaluation = given or _FULL_EVALUATION
         self._min_test = max(2, given) if given else _MIN_TEST
 
@@ -90,14 +92,14 @@ class Selector:
 
     @property
     def unspent(self) -> float:
-        """The part of its allowance that the last procedure did not spend."""
+        """The part of its budget that the last procedure did not spend."""
         return max(0.0, self._budget.left)
 
     def evaluate(
-        self, candidate: Candidate, allowance: float, test_allowance: float
+        self, candidate: Candidate, max_steps: float, test_steps: float
     ) -> Procedure[None]:
         """Makes `candidate` the best, if it is not clearly worse or it confirms `stop_at_score`."""
-        self._budget.left = allowance
+        self._budget.left = max_steps
         best, is_not_worse = self.best, (yield from self._is_not_worse(candidate))
         if best and self._excess(best.episodes) < self._excess(candidate.episodes):
             # More episodes may have shown that the incumbent breaks a limit after all.
@@ -117,27 +119,27 @@ class Selector:
         fixed_low = yield from self._try_target(candidate, Stream.EVALUATION, candidate.episodes)
         if fixed_low is None:
             return
-        self._budget.left, fresh = test_allowance, list[Episode]()
+        self._budget.left, fresh = test_steps, list[Episode]()
         fresh_low = yield from self._try_target(candidate, Stream.CONFIRMATION, fresh)
         if fresh_low is not None:
             candidate.confirmation, candidate.confirmed = fresh, min(fixed_low, fresh_low)
             self.best = candidate
 
-    def reconsider(self, allowance: float) -> Procedure[None]:
+    def reconsider(self, max_steps: float) -> Procedure[None]:
         """Makes the incumbent the best policy, if more episodes show that it is clearly better."""
-        self._budget.left = allowance
+        self._budget.left = max_steps
         if self.best and not (yield from self._is_not_worse(self.best)):
             self.best = self._incumbent
 
-    def try_sampling(self, sampling: Candidate, allowance: float) -> Procedure[None]:
+    def try_sampling(self, sampling: Candidate, max_steps: float) -> Procedure[None]:
         """Makes a candidate that samples the best policy, if it is clearly better than that."""
         assert self.best is not None
         budget, best = self._budget, self.best
         if best.samples:
-            yield from self.evaluate(sampling, allowance, allowance)
+            yield from self.evaluate(sampling, max_steps, max_steps)
             return
-        budget.left = allowance
-        total: int | None = self._first_round
+        budget.left = max_steps
+        total: int | None = self._first_episodes
         while total:
             gap = yield from self._compare(sampling, best, total)
             own, bests = self._excess(sampling.episodes), self._excess(best.episodes)
@@ -150,14 +152,14 @@ class Selector:
         if not own and (bests or (gap.value > 0 and gap.p_value < _P_SAMPLING)):
             self.best = self._incumbent = sampling
 
-    def test(self, allowance: float) -> Procedure[list[Episode]]:
+    def test(self, max_steps: float) -> Procedure[list[Episode]]:
         """Plays the best policy's test, and returns the episodes that give the run's score.
 
         The episodes that confirmed `stop_at_score` will not do, because they had to reach it.
         """
         assert self.best is not None
         budget, best, episodes = self._budget, self.best, list[Episode]()
-        budget.left = allowance
+        budget.left = max_steps
         fewest = max(self._min_test, len(best.confirmation))
         total: int | None = max(fewest, min(budget.affordable_episodes() // 2, 50))
         while total:
@@ -217,7 +219,7 @@ class Selector:
         A candidate that is ahead by at least one standard error becomes the incumbent.
         """
         budget, incumbent = self._budget, self._incumbent or candidate
-        total: int | None = max(self._first_round, len(candidate.episodes))
+        total: int | None = max(self._first_episodes, len(candidate.episodes))
         while total:
             gap = yield from self._compare(candidate, incumbent, total)
             deciding = self._to_settle(candidate.episodes)
@@ -233,7 +235,7 @@ class Selector:
             return own <= incumbents
         if gap.lower_bound >= 0:
             self._incumbent = candidate
-        if len(candidate.episodes) < _FIRST_ROUND:  # too few for a t-test to reject anything
+        if len(candidate.episodes) < _FIRST_EPISODES:  # too few for a t-test to reject anything
             return gap.upper_bound >= 0
         return gap.value >= 0 or gap.p_value > _P_WORSE
 

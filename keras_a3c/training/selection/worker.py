@@ -1,4 +1,4 @@
-"""The evaluator: the worker process that plays the rounds which the trainer requests."""
+"""The evaluator: the worker process that plays the episodes which the trainer requests."""
 
 import contextlib
 import time
@@ -12,10 +12,8 @@ from keras_a3c.envs.batches.kinds import open_batch
 from keras_a3c.envs.checks.repeatability import SEEDS_TO_REPLAY
 from keras_a3c.envs.factory import EnvFactory
 from keras_a3c.envs.policies import BatchPolicy, Opposition
-from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.envs.spaces.preprocessing import Preprocessor
 from keras_a3c.evaluation.episodes import copies_to_evaluate
-from keras_a3c.evaluation.openings import with_random_opening
 from keras_a3c.evaluation.player import EpisodePlayer
 from keras_a3c.evaluation.step_recorder import Wanted
 from keras_a3c.model.architecture import Architecture
@@ -33,12 +31,15 @@ from keras_a3c.training.selection.requests import EvaluationResult
 
 
 class Evaluator:
-    """Has its own network and environments, and plays one round for each call of `run`.
+    """Has its own network and environments, and plays one request for each call of `run`.
 
     Args:
-        index: 0 for the run's first evaluator. The others only take shares of long rounds.
+        index: 0 for the run's first evaluator. The others only take shares of long requests.
         generation: how many evaluators with this index have failed and been replaced.
     """
+
+    _needs_raw_observations = False
+    _opponent: BatchPolicy | None = None
 
     def __init__(
         self,
@@ -51,7 +52,6 @@ class Evaluator:
         index: int = 0,
         generation: int,
         baseline: PolicySource | None = None,
-        opponent: PolicySource | None = None,
     ) -> None:
         self._baseline = baseline
         self._config, self._index, self._generation = config, index, generation
@@ -59,7 +59,7 @@ class Evaluator:
         spec = BatchSpec(
             env_factory,
             copies_to_evaluate(config.envs_per_runner, *episode_count),
-            None if opponent else preprocessor,  # an opponent needs the game's own observations
+            None if self._needs_raw_observations else preprocessor,
             heartbeat=heartbeat,
             first_index=config.num_runners * config.envs_per_runner,
         )
@@ -67,52 +67,33 @@ class Evaluator:
         with seeded_globals(seed):
             self._player = EpisodePlayer(open_batch(spec), seed, Wanted(tuple(limits_of(config))))
         cleanup.callback(self._player.close)
-        in_graph = preprocessor if opponent else None
-        self._load, stepper = _loadable_stepper(config, preprocessor.spaces, in_graph)
-        is_greedy = config.greedy is not False
-        self._policy = network_policy(stepper, greedy=is_greedy)
+        self._preprocessor = preprocessor
+        self._load, stepper = self._loadable_stepper()
+        self._policy = network_policy(stepper, greedy=config.greedy is not False)
         self._sampling_policy = network_policy(stepper, greedy=False)
-        self._opponent = opponent.load(preprocessor.env_spaces) if opponent else None
-        if opponent:
-            self._load_earlier, earlier = _loadable_stepper(config, preprocessor.spaces, in_graph)
-            self._matched = [
-                with_random_opening(each, preprocessor.env_spaces) if is_greedy else each
-                for each in (self._policy, network_policy(earlier, greedy=is_greedy))
-            ]
-        self._has_probed = index > 0  # rounds are shared only if their order does not matter
+        self._has_probed = index > 0  # requests are shared only if their order does not matter
 
     def run(self, weights: Weights) -> EvaluationResult:
         """Plays this evaluator's share of the request in `weights.task`, with those weights."""
         if self._index >= weights.task.evaluators:
             return EvaluationResult([])
-        if weights.task.of_baseline:
-            return self._run_baseline(weights)
-        if weights.task.stream == Stream.MATCHES:
-            return self._run_match(weights)
-        self._load(weights.vector)
-        policy = self._sampling_policy if weights.task.samples else self._policy
-        return self._run_round(weights, policy)
+        return (
+            self._run_baseline(weights) if weights.task.of_baseline else self._run_weights(weights)
+        )
 
-    def _run_match(self, weights: Weights) -> EvaluationResult:
-        """Plays the vector's first half against its second, in every seat with each seed."""
-        own, earlier = np.split(weights.vector, 2)
-        self._load(own)
-        self._load_earlier(earlier)
-        task, seats = weights.task, self._player.envs.description.agents
-        started = time.monotonic()
-        seeds = self._seeds(Stream.MATCHES, task.end // seats, weights.step)
-        numbers = range(task.first + self._index, task.end, task.evaluators)
-        return self._result(
-            started, self._play(np.repeat(seeds, seats).tolist(), numbers, *self._matched)
+    def _run_weights(self, weights: Weights) -> EvaluationResult:
+        self._load(weights.vector)
+        return self._run_request(
+            weights, self._sampling_policy if weights.task.samples else self._policy
         )
 
     def _run_baseline(self, weights: Weights) -> EvaluationResult:
-        """This is a run's last round, so the batch need not suit the network again."""
+        """This is a run's last request, so the batch need not suit the network again."""
         assert self._baseline is not None
         self._player.drop_preprocessor()
-        return self._run_round(weights, self._baseline.load(self._player.envs.description.spaces))
+        return self._run_request(weights, self._baseline.load(self._player.envs.description.spaces))
 
-    def _run_round(self, weights: Weights, policy: BatchPolicy) -> EvaluationResult:
+    def _run_request(self, weights: Weights, policy: BatchPolicy) -> EvaluationResult:
         task, player = weights.task, self._player
         if not self._has_probed:
             player.detect_sequential(policy, self._seeds(Stream.EVALUATION, SEEDS_TO_REPLAY))
@@ -160,12 +141,11 @@ class Evaluator:
         """
         return derive_seeds(self._config.seed, stream, count, self._generation, *key)
 
-
-def _loadable_stepper(
-    config: ResolvedConfig, model_spaces: EnvSpaces, preprocessor: Preprocessor | None
-) -> tuple[Callable[[np.ndarray], object], Stepper]:
-    """Returns a function that loads weights, and their step, which applies any `preprocessor`."""
-    network = build_network(model_spaces, Architecture.of(config), config.seed)
-    observed = preprocessor.env_spaces if preprocessor else network.spaces
-    stepper = Stepper(step_function(network, observed, preprocessor), observed, untraced=True)
-    return weights_loader(network), stepper
+    def _loadable_stepper(self) -> tuple[Callable[[np.ndarray], object], Stepper]:
+        """Builds a network. Returns a function that loads its weights, and its step."""
+        config, preprocessor = self._config, self._preprocessor
+        network = build_network(preprocessor.spaces, Architecture.of(config), config.seed)
+        in_graph = preprocessor if self._needs_raw_observations else None
+        observed = preprocessor.env_spaces if in_graph else network.spaces
+        stepper = Stepper(step_function(network, observed, in_graph), observed, untraced=True)
+        return weights_loader(network), stepper

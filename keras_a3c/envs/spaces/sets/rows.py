@@ -6,7 +6,7 @@ and as the lengths `[B]`. A table is a Box of two axes, all of whose rows are al
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,13 +16,14 @@ from keras_a3c.envs.spaces.leaves import (
     ARRAY_SPACES,
     MASK_KEY,
     Arrays,
+    ArraySpec,
     Leaf,
     Path,
     map_structure,
     subscripted,
     tensor_name,
 )
-from keras_a3c.envs.spaces.validation import InvalidValueError, LeafChecker, Warnings, unboxed
+from keras_a3c.envs.spaces.validation import InvalidValueError, unboxed
 from keras_a3c.errors import ConfigError
 from keras_a3c.settings.option import AUTO
 
@@ -105,14 +106,36 @@ class RowSet:
         """How many numbers the model reads in a row, where discrete values are one-hot."""
         return sum(spaces.flatdim(leaf.space) for leaf in self.features)
 
-    def real_rows(self, observations: Arrays, chosen: np.ndarray) -> Arrays:
-        """Returns each feature `[K, ...]` of the rows in the `chosen` observations of a batch."""
-        count = observations[self.features[0].name].shape[chosen.ndim]
-        lengths = observations[self.length.name][..., None] if self.is_sequence else count
+    def chosen_values(self, batch: Arrays, chosen: np.ndarray) -> Arrays:
+        """See `Leaf`. Every row that is no padding counts as a value."""
+        count = batch[self.features[0].name].shape[chosen.ndim]
+        lengths = batch[self.length.name][..., None] if self.is_sequence else count
         present = chosen[..., None] & (np.arange(count) < lengths)
-        return {leaf.name: observations[leaf.name][present] for leaf in self.features}
+        return {x.name: batch[x.name][present][(None,) * (chosen.ndim - 1)] for x in self.features}
 
     # The remaining methods are only for a `Sequence`.
+
+    looks_like_board = False
+
+    def specs(self, *, padded: bool) -> dict[str, ArraySpec]:
+        """With `padded` it has as many rows as its capacity, and else any number."""
+        rows = self.capacity if padded else None
+        specs = {leaf.name: ArraySpec((rows, *leaf.shape), leaf.dtype) for leaf in self.features}
+        return specs | self.length.specs(padded=padded)
+
+    def column(self, batch: Arrays) -> list[Rows]:
+        return [self.unpadded(batch, index) for index in range(len(batch[self.length.name]))]
+
+    def value_at(self, batch: Arrays, index: int) -> Any:
+        return self.as_observed(self.unpadded(batch, index))
+
+    def of_fixed_shape(self, batch: Arrays) -> Arrays:
+        """Sums over the rows, with weights that differ, so that their order counts."""
+        arrays = self.length.of_fixed_shape(batch)
+        for leaf in self.features:
+            weighted = np.moveaxis(rows := batch[leaf.name], 1, -1) / (1 + np.arange(rows.shape[1]))
+            arrays[leaf.name] = np.cumsum(weighted, -1)[..., -1]  # it rounds alike with any padding
+        return arrays
 
     def copy_rows(self, value: Any) -> Rows:
         """Copies the set as an environment gives it, and refuses a wrong shape."""
@@ -180,24 +203,6 @@ class RowSet:
             error.rows_needed = None if self.fills_action else longest
             raise error
         return self.capacity or longest
-
-
-class SequenceStacker:
-    """Checks the rows of a batch of observations, and pads them into arrays."""
-
-    def __init__(self, row_set: RowSet) -> None:
-        self._set = row_set
-        self._checkers = [LeafChecker(leaf) for leaf in row_set.features]
-
-    def __call__(self, batch: Sequence[Rows], warnings: Warnings) -> Arrays:
-        lengths = np.array([len(rows[0]) for rows in batch], np.int32)
-        present = np.arange(self._set.padded_size(lengths)) < lengths[:, None]
-        arrays = {self._set.length.name: lengths}
-        for checker, parts in zip(self._checkers, zip(*batch, strict=True), strict=True):
-            leaf, rows = checker.leaf, np.concatenate(parts)
-            arrays[leaf.name] = np.zeros((*present.shape, *leaf.shape), leaf.dtype)
-            arrays[leaf.name][present] = checker.check(rows, warnings)
-        return arrays
 
 
 def with_rows(array: np.ndarray, count: int) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Entries of an observation that are rows in no order, and actions that answer those rows."""
