@@ -37,9 +37,10 @@ def assert_export_plays_like_the_training_network(lab, served, size, steps=16):
         outputs = served("greedy", state=served_state, **raw.observations)
         np.testing.assert_allclose(outputs["value"], expected.value, atol=1e-5)
         np.testing.assert_allclose(outputs["state"], expected.state, atol=1e-5)
+        greedy = network.distribution.to_actions(expected.sample.numpy(), np)  # as runners do
         for leaf in plan.env_spaces.actions:
             assert outputs[leaf.name].dtype == leaf.dtype
-            np.testing.assert_allclose(outputs[leaf.name], expected.actions[leaf.name], atol=1e-5)
+            np.testing.assert_allclose(outputs[leaf.name], greedy[leaf.name], atol=1e-5)
         # The environments themselves check that each action is valid, greedy or sampled.
         actions = (
             served("sample", state=served_state, **raw.observations) if episodes % 2 else outputs
