@@ -93,15 +93,19 @@ def resolved_config(**settings: Any) -> ResolvedConfig:
 
 
 def evaluation_of(
-    config: ResolvedConfig, run: Callable[[Weights], EvaluationResult]
+    config: ResolvedConfig,
+    run: Callable[[Weights], EvaluationResult],
+    selector: Selector | None = None,
+    step: int = 0,
 ) -> tuple[TrainingEvaluation, Record]:
-    """Returns a real `TrainingEvaluation` whose rounds `run` plays, and what it records."""
+    """Returns a real `TrainingEvaluation`, whose requests `run` plays, and what it records."""
     record: Any = Record()
     hooks = TrainerHooks(record.evaluated.append, record.save_as_best, bool, bool)
     evaluator: Any = InlineEvaluator(run)
-    initial = Candidate(Weights(0, 0, np.zeros(1)), 0)
+    initial = Candidate(Weights(0, step, np.zeros(1)), 0)
+    selector = selector or Selector(config, None)
     return TrainingEvaluation(
-        config, evaluator, record, initial, Selector(config, None), hooks, default_budget=STEPS
+        config, evaluator, record, initial, selector, hooks, default_budget=STEPS
     ), record
 
 

@@ -120,10 +120,10 @@ def test_the_shop_goes_from_an_empty_file_to_a_served_policy(capsys):
 
 @pytest.mark.slow
 def test_the_shop_goes_from_its_rules_log_to_a_policy_that_beats_the_rule():
-    Path("shop.py").write_text(code_blocks("rules.md")[0])
+    Path("stock.py").write_text(code_blocks("rules.md")[0])
     done = [run(*shlex.split(line)[1:]) for line in code_blocks("rules.md", "sh")[0].splitlines()]
     assert [each.returncode for each in done] == [0] * 4, [each.stderr for each in done]
-    assert "The policy clearly beats shop:top_up" in done[2].stdout
+    assert "The policy clearly beats stock:top_up" in done[2].stdout
     assert Path("episode.png").exists()
 
 
@@ -255,6 +255,11 @@ def test_every_link_leads_to_a_file_and_a_heading():
         return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
 
     for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md")]:
-        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        prose = re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
             target = page.parent / path if path else page
-            assert target.exists() and (not anchor or anchor in anchors(target)), (page, path, anchor)
+            assert target.exists() and (not anchor or anchor in anchors(target)), (
+                page,
+                path,
+                anchor,
+            )

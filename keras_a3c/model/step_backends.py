@@ -20,7 +20,7 @@ from keras_a3c.model.encoder import Tensors
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.model.tracing import TracedStep, cpu_tensor
 
-# Takes a float32 matrix with a row for each of the batch's, and the observations. Returns another.
+# Takes float32 `[B, N]` and the observations, and returns `[B, M]`.
 Step = Callable[[tf.Tensor, Tensors], tf.Tensor]
 
 

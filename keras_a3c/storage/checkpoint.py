@@ -45,6 +45,7 @@ class Checkpoint:
         seconds: the training time so far.
         score: only the best policy has one.
         confirmed: the highest `stop_at_score` that the policy has been shown to reach.
+        episodes_used: how many episodes of any recorded data had a part in choosing the policy.
         replay_steps: how many steps the replay files beside the checkpoint hold.
         stopping: the state of early stopping.
         extensions, extension_arrays: each extension's state, and the arrays of all of them.
@@ -65,6 +66,7 @@ class Checkpoint:
     extension_arrays: Arrays = dataclasses.field(default_factory=dict)
     comparison: dict[str, Any] | None = None
     fingerprints: dict[str, Any] | None = None
+    episodes_used: int = 0
 
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
@@ -78,6 +80,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "extensions": checkpoint.extensions,
         "comparison": checkpoint.comparison,
         "fingerprints": checkpoint.fingerprints,
+        "episodes_used": checkpoint.episodes_used,
     }
     arrays: dict[str, Any] = {"manifest": np.frombuffer(json.dumps(manifest).encode(), np.uint8)}
     arrays |= {f"weights/{name}": array for name, array in checkpoint.weights.items()}
@@ -105,6 +108,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
             {name: archive[name] for name in archive if not name.startswith(_OWN_ARRAYS)},
             manifest["comparison"],
             manifest["fingerprints"],
+            manifest["episodes_used"],
         )
 
 

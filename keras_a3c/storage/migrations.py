@@ -93,7 +93,9 @@ def upgraded_description(stored: dict[str, Any]) -> dict[str, Any]:
         "fingerprints",
         "private_settings",
     )
-    upgraded: dict[str, Any] = dict.fromkeys(absent) | {"replay_steps": 0} | stored
+    upgraded: dict[str, Any] = (
+        dict.fromkeys(absent) | {"replay_steps": 0, "episodes_used": 0} | stored
+    )
     if course := stored.get("course"):  # training scores decided, so the patience starts afresh
         upgraded["stopping"] = {
             "improved_at": stored["step"],

@@ -14,7 +14,7 @@ from keras_a3c.runtime.interface import Weights
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.replay_files import drop_replay, read_replay, write_replay
 from keras_a3c.training.planning.plan import Plan
-from keras_a3c.training.planning.set_room import repadded
+from keras_a3c.training.planning.set_capacity import repadded
 from keras_a3c.training.selection.schedule import crossed
 from keras_a3c.training.selection.selector import Candidate
 from keras_a3c.training.status import RunStatus
@@ -70,7 +70,10 @@ class Checkpointer:
         vector = arrays_to_vector(self._learner.network, best.weights)
         weights = Weights(best.updates, best.info.step, vector)
         samples = self._plan.config.greedy is None and not best.info.greedy
-        return Candidate(weights, best.seconds, confirmed=best.confirmed, samples=samples)
+        stored = Candidate(weights, best.seconds, confirmed=best.confirmed, samples=samples)
+        stored.has_improved = self._status.stopping.improved_at is not None
+        stored.episodes_used = best.episodes_used
+        return stored
 
     def save_as_best(self, candidate: Candidate) -> None:
         # Resuming discards the history after the last checkpoint. Saving a checkpoint first keeps
@@ -84,6 +87,7 @@ class Checkpointer:
                 seconds=candidate.seconds,
                 updates=weights.version,
                 confirmed=candidate.confirmed,
+                episodes_used=len(candidate.episodes) + len(candidate.confirmation),
             )
         )
         self._status.write()

@@ -85,7 +85,7 @@ class Extension(UpdateHooks):
     def choose_settings(
         cls, asked: Config, description: Description, probed: ProbeResult
     ) -> dict[str, dict[str, Any]]:
-        """Returns settings that the user left open, by the reason that the probe gave for them."""
+        """Returns settings that the user left open, as `{reason: {name: value}}`."""
         return {}
 
     @classmethod
@@ -106,7 +106,7 @@ class Extension(UpdateHooks):
         return None
 
     def runner_hook(self) -> RunnerHook | None:
-        """Returns its part in each runner. Only one of a run's extensions may have one."""
+        """Returns its part in each runner. Only one extension of a run may have one."""
         return None
 
     def start(self, session: Session) -> None:
@@ -131,7 +131,7 @@ class Extension(UpdateHooks):
         return None
 
     def before_update(self, reports: Sequence[Report], elapsed: float) -> None:
-        """Takes the runners' reports. `elapsed` is what `Progress.share_of` says of their steps."""
+        """Takes the runners' reports. `elapsed` is their steps' share of `Progress.horizon`."""
 
     def after_update(self, steps: int, elapsed: float, *, has_learned: bool) -> Metrics:
         """Returns numbers to log. `has_learned` is False while the algorithm only collects."""

@@ -56,6 +56,13 @@ class Extensions(UpdateHooks):
             dict.fromkeys([*self._facts.algorithm.info_columns(self._facts.config), *names])
         )
 
+    def sole(self, method: str, *arguments: Any) -> Any:
+        """Returns what a method gives that only one extension may answer, or else None."""
+        answers = {each.name: x for each in self if (x := getattr(each, method)(*arguments))}
+        if len(answers) > 1:
+            raise ConfigError(f"{' and '.join(answers)} each have a {method}, and a run takes one.")
+        return first_of(answers.values())
+
     def start(self, learner: Learner, deadline: float) -> None:
         def add_offline_steps(steps: Steps) -> None:
             for each in self:

@@ -67,7 +67,7 @@ class RunFacts:
 
     @property
     def stored_config(self) -> ResolvedConfig:
-        """The settings for `config.flags`. Only checkpoints have the room that sets have got."""
+        """The settings for `config.flags`. Only checkpoints have an automatic `max_set_size`."""
         config = self.config.with_absolute_paths()
         return dataclasses.replace(config, max_set_size=None) if self.sets_may_grow else config
 

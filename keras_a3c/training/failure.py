@@ -49,7 +49,8 @@ def _rescue(
         with status.folder.claimed():
             status.folder.begin(plan.stored_config, status.step, plan.unsigned_paths)
             Checkpointer(plan, learner, status).save()
-            status.folder.write_status("failed", str(failure), status.step, status.seconds(), None)
+            status.best.score = None  # the best policy was lost with the folder
+            status.write("failed", str(failure))
     except (OSError, ConfigError) as error:
         return TrainingError(f"{lost} Its weights could not be saved elsewhere: {error}")
     return failure

@@ -37,7 +37,7 @@ class Progress:
         if self._length is None:
             self._seconds = max(deadline - self._started, 1e-9)
 
-    def share_of(self, steps: int) -> float:
+    def take_elapsed(self, steps: int) -> float:
         """Takes the steps since the last call, and returns what share of the horizon they took."""
         before, self._time_used = self._time_used, self._share_of_time()
         return max(steps / self.horizon, self._time_used - before)

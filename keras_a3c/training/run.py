@@ -90,9 +90,9 @@ def run_training(
         call = _Call(callbacks, env_fn, trial_launcher, trust, extensions, signals, started)
         outcome = _attempt(call, config)
         while not isinstance(outcome, Run):
-            run_dir, room = outcome
-            say(f"A set has outgrown its room, so the run goes on with {room:,} rows.")
-            outcome = _attempt(call, dataclasses.replace(config, run_dir=run_dir), room)  # type: ignore[call-arg]
+            run_dir, capacity = outcome
+            say(f"A set has outgrown --max_set_size, so the run goes on with {capacity:,} rows.")
+            outcome = _attempt(call, dataclasses.replace(config, run_dir=run_dir), capacity)  # type: ignore[call-arg]
         return outcome
 
 
@@ -108,8 +108,8 @@ class _Call(NamedTuple):
     started: float
 
 
-def _attempt(call: _Call, config: Config, room: int = 0) -> Run | tuple[Path, int]:
-    """Plans a run and executes the plan. If it has to resume, returns its folder and its room."""
+def _attempt(call: _Call, config: Config, capacity: int = 0) -> Run | tuple[Path, int]:
+    """Plans and executes a run. If its sets have to grow, returns its folder and their capacity."""
     began, signals, trust = time.monotonic(), call.signals, call.trust
     with contextlib.ExitStack() as stack:
         folder = RunFolder(config.run_dir, trust=trust) if config.run_dir else None
@@ -118,14 +118,14 @@ def _attempt(call: _Call, config: Config, room: int = 0) -> Run | tuple[Path, in
             stack.enter_context(existing.claimed())
         elif folder:
             folder.check_unused()
-        budget = None if call.trial_launcher else BEFORE_TRAINING
+        probe_budget = None if call.trial_launcher else BEFORE_TRAINING
         plan = make_plan(
             config,
             call.env_fn,
             existing,
-            budget,
+            probe_budget,
             trust=trust,
-            room=room,
+            capacity=capacity,
             extensions=call.extensions,
         )
         signals.raise_if_noted()

@@ -52,7 +52,7 @@ class Trainer:
             workers.evaluator,
             status.best,
             Candidate(self._weights(), status.seconds()),
-            first_of(each.selector(best) for each in extensions) or Selector(config, best),
+            extensions.sole("selector", best) or Selector(config, best),
             TrainerHooks(
                 self._add_evaluation,
                 save_as_best,
@@ -63,18 +63,20 @@ class Trainer:
             learner.scaler_indices,
             baseline=plan.baseline.name if plan.baseline else None,
             default_budget=plan.default_budget,
+            evaluated_at=status.stopping.evaluated_at or 0,
         )
 
     def run(self) -> str:
         """Trains until there is a reason to stop, and returns that reason."""
         status, history, workers = self._status, self._history, self._workers
+        status.best.erase_outdated_test()
         with self._checkpointer.saving_at_start_and_end():
             self._progress.start_clock(self._stop.deadline)
             self._prepare()
             self._publish()
             workers.runners.fill(1)
             if self._plan.loaded and not self._extensions.restraint().holds_policy:
-                self._evaluation.request()  # so that the best policy is never worse than this one
+                self._evaluation.make_due()  # so that the best policy is never worse than this one
                 self._evaluate_if_due()
             load_scipy()  # a slow import, made while the runners play their first trajectories
             with ProgressLine(self._config.num_timesteps, "steps", status.step) as line:
@@ -149,7 +151,7 @@ class Trainer:
         moments = [report.moments for report in reports]
         steps = sum(report.steps for report in reports)
         remaining, updates_before = self._progress.remaining(), learner.updates
-        elapsed = self._progress.share_of(steps)
+        elapsed = self._progress.take_elapsed(steps)
         was_held = self._extensions.restraint().holds_policy
         for each in self._extensions:
             each.before_update(reports, elapsed)
@@ -165,7 +167,7 @@ class Trainer:
         for each in self._extensions:
             metrics.add(each.after_update(steps, elapsed, has_learned=has_learned))
         if was_held and not self._extensions.restraint().holds_policy:
-            self._evaluation.request()  # so that the best policy is never worse than this one
+            self._evaluation.make_due()  # so that the best policy is never worse than this one
         for report in reports:
             self._progress.step += report.steps
             self._history.add_report(report)
@@ -178,9 +180,6 @@ class Trainer:
     def _weights(self) -> Weights:
         return Weights(self._learner.updates, self._status.step, self._learner.weights)
 
-    def _task_for_runners(self) -> Weights:
-        task = first_of(each.runner_task() for each in self._extensions)
-        return self._weights()._replace(task=task)
-
     def _publish(self) -> None:
-        self._workers.runners.runtime.publish(self._task_for_runners())
+        task = first_of(each.runner_task() for each in self._extensions)
+        self._workers.runners.runtime.publish(self._weights()._replace(task=task))

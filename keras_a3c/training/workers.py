@@ -16,7 +16,6 @@ from keras_a3c.runtime.pool import Pool, Supervisor
 from keras_a3c.seeds import Stream, derive_seeds
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.signals import StopSignals
-from keras_a3c.training.extensions import first_of
 from keras_a3c.training.planning.plan import Plan
 from keras_a3c.training.selection.evaluators import Evaluators
 from keras_a3c.user_code import has_imported_user_code
@@ -57,13 +56,13 @@ def start_workers(
             "seeds": runner_seeds(plan, index, generation),
             "first_step": plan.first_step,
             "info_names": plan.info_names,
-            "hook": first_of(each.runner_hook() for each in plan.extensions),
+            "hook": plan.extensions.sole("runner_hook"),
         }
         return JobSpec("keras_a3c.runtime.runner:Runner", shared | own)
 
     def evaluator_job(index: int, generation: int) -> JobSpec:
         own = {"env_factory": plan.eval_env_factory, "index": index, "generation": generation}
-        job = first_of(each.evaluator() for each in plan.extensions) or _EVALUATOR
+        job = plan.extensions.sole("evaluator") or _EVALUATOR
         return JobSpec(job.entry_point, shared | own | {"baseline": plan.baseline} | job.arguments)
 
     supervisor = Supervisor(config.runner_timeout, config.max_restarts, warn)

@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 from unittest import mock
 
 import numpy as np
@@ -8,10 +9,12 @@ from hypothesis import strategies as st
 
 from benchmarks.selection import evaluation_of, resolved_config
 from keras_a3c.envs.batches.episode_tracker import Episode
+from keras_a3c.extensions.constraints.selector import SelectorWithinLimits
 from keras_a3c.runtime.interface import HeartbeatCounter, Weights
 from keras_a3c.seeds import Stream
 from keras_a3c.training.selection.evaluators import Evaluators
 from keras_a3c.training.selection.requests import EvaluationRequest, EvaluationResult
+from keras_a3c.training.selection.selector import Candidate, Selector
 from keras_a3c.training.selection.worker import Evaluator
 from tests.lab import Lab
 from tests.scored_envs import PRICES
@@ -145,3 +148,49 @@ def test_policies_meet_the_same_recorded_days_and_the_test_the_days_after(name):
         scores = [episode.score for episode in play(step, Stream.EVALUATION, first, end)]
         assert scores == pytest.approx(PRICES[first:end])
     assert [e.score for e in play(2, Stream.TEST, 0, 3, 7)] == pytest.approx(PRICES[7:])
+
+
+def test_a_limit_that_training_breaks_during_an_evaluation_does_not_change_that_evaluation():
+    def episodes_played(breaks_at_once):
+        config = dataclasses.replace(resolved_config(), constraints={"cost": 0.0})
+        selector = SelectorWithinLimits(config, None, lambda: bool(answered and breaks_at_once))
+        candidate, answered = Candidate(Weights(0, 0, None), 0), []
+        procedure, result = selector.evaluate(candidate, 1000, 0), None
+        with contextlib.suppress(StopIteration):
+            while task := procedure.send(result).task:
+                numbers = range(task.first, task.end)
+                costs = [{"cost": noisy(0, n)} for n in numbers]
+                answered.append(task)
+                result = EvaluationResult(
+                    [
+                        Episode(n, 0, 1, False, {}, step_means=x)
+                        for n, x in zip(numbers, costs, strict=True)
+                    ]
+                )
+        return len(candidate.episodes)
+
+    assert episodes_played(True) == episodes_played(False) == 4
+
+
+def test_a_resumed_run_tests_on_recorded_data_that_had_no_part_in_the_choice():
+    stored = Candidate(Weights(0, 9, None), 0, episodes_used=30)
+    assert next(Selector(resolved_config(), stored).test(100)).task.start == 30
+
+
+def test_a_run_that_resumes_often_is_still_evaluated():
+    evaluation, _ = evaluation_of(resolved_config(), run := scoring(noisy, 10), step=5_000_000)
+    for step in (5_001_000, 5_002_000):
+        evaluation.advance(Weights(0, step, None), 0, [], is_last=False)
+    assert run.played
+
+
+@pytest.mark.parametrize("had_improved", [False, True])
+def test_a_first_improvement_has_to_be_as_clear_after_a_resume(had_improved):
+    gains = [0.2, 0.4, 1.5, 1.9]  # their mean has a p-value of 0.09
+    run = scoring(lambda step, number: gains[number] * (step > 1), 10**6)
+    stored = Candidate(Weights(0, 1, None), 0, has_improved=had_improved)
+    config = resolved_config()
+    evaluation, record = evaluation_of(config, run, Selector(config, stored), step=100_000)
+    for step in (101_000, 200_000):
+        evaluation.advance(Weights(0, step, None), 0, [], is_last=False)
+    assert record.evaluated[0].has_improved == had_improved

@@ -46,7 +46,7 @@ def test_a_limit_that_stops_binding_comes_to_cost_nothing():
     multipliers = Multipliers({"wear": Bound(0.5)})
     for speed in [1.0] * 50 + [0.1] * 500:
         multipliers.add_training(steps := steps_at(speed), 0.002)
-    assert multipliers.have_bound()
+    assert multipliers.was_any_broken()
     np.testing.assert_array_equal(multipliers.with_penalties(steps).rewards, steps.rewards)
 
 

@@ -7,6 +7,7 @@ import pytest
 import keras_a3c
 from keras_a3c import Config, ConfigError
 from keras_a3c.storage.run_folder import RunFolder
+from keras_a3c.training.planning.plan import make_plan
 from tests.processes import ROOT
 from tests.tasks import Counter
 
@@ -52,3 +53,14 @@ def test_an_algorithm_that_sends_no_steps_refuses_it(train_with_bonus):
 def test_a_class_in_place_of_an_instance_is_refused():
     with pytest.raises(ConfigError, match="instances"):
         keras_a3c.train(Config(**SETTINGS), extensions=[keras_a3c.Extension])
+
+
+def test_a_hook_that_a_built_in_extension_also_has_is_refused():
+    class Hooked(keras_a3c.Extension):
+        def runner_hook(self):
+            return object()
+
+    config = Config(env_id="CartPole-v1", imitate="random")
+    plan = make_plan(config, None, None, None, extensions=[Hooked()])
+    with pytest.raises(ConfigError, match="imitation and Hooked each have a runner_hook"):
+        plan.extensions.sole("runner_hook")

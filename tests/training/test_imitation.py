@@ -228,17 +228,17 @@ def test_a_held_policy_acts_as_before_although_it_meets_other_observations(robus
     assert lab.train_until(Phase.ANNEALING).score() == donor.score()
 
 
-def test_a_regression_raises_the_cloning_loss_again_and_slows_its_annealing():
+def test_a_setback_raises_the_cloning_loss_again_and_slows_its_annealing():
     phases = Phases(Phase.CRITIC_WARM_UP)
     phases.add_evaluation(Estimate.of_mean([-105, -95]))
     phases.advance(1.0)
     phases.advance(0.6)
     for scores in ([-125, -125], [-200, -100], [0, 0]):  # a little worse, unclear, and better
         phases.add_evaluation(Estimate.of_mean(scores))
-    assert (phases.done, phases.share_of(0.3)) == (0.6, 1)
+    assert (phases.done, phases.phase_share(0.3)) == (0.6, 1)
     phases.add_evaluation(Estimate.of_mean([-150, -140]))
     resumed = Phases(**phases.to_json())
-    assert (resumed.done, resumed.share_of(0.45)) == pytest.approx((0.25, 1))
+    assert (resumed.done, resumed.phase_share(0.45)) == pytest.approx((0.25, 1))
 
 
 def test_sac_draws_half_of_each_minibatch_from_a_log_that_is_never_overwritten():

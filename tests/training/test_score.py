@@ -1,5 +1,6 @@
 """The score with which a whole run ends."""
 
+import dataclasses
 import os
 import signal
 from pathlib import Path
@@ -9,8 +10,11 @@ import pytest
 import keras_a3c
 from keras_a3c import Config
 from keras_a3c.experiments.comparison import compare
+from keras_a3c.storage.checkpoint import Score
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.storage.tables import read_rows
+from keras_a3c.training.selection.best import BestPolicy
+from tests.lab import Lab
 from tests.processes import status
 
 pytestmark = pytest.mark.slow
@@ -62,3 +66,14 @@ def test_a_resumed_run_plays_its_best_policy_again_under_todays_settings():
     assert retested.best_score == 7 and "training" not in retested.verdict.lower()
     run = keras_a3c.train(Config(run_dir="run", num_timesteps=512, max_episode_length=4))
     assert (run.best_score, RunFolder("run").best().info.step) == (4, 512)
+
+
+def test_the_score_of_an_environment_that_has_changed_is_erased_for_good():
+    lab = Lab("CartPole-v1", lstm_units=0)
+    folder, tested = RunFolder(lab.save("run")), {"score": Score(7.0), "confirmed": 7.0}
+    config = lab.config.with_greedy_decided()
+    with folder.claimed():
+        BestPolicy(folder, config).replace(dataclasses.replace(lab.checkpoint(), **tested))
+        assert BestPolicy(folder, config).score.mean == 7
+        BestPolicy(folder, config, env_has_changed=True).erase_outdated_test()
+    assert (folder.best().score, folder.best().confirmed) == (None, None)

@@ -74,6 +74,6 @@ def test_a_run_resumes_with_room_for_more_rows_and_its_export_takes_still_more()
 def test_a_set_that_outgrows_the_room_that_the_run_chose_gets_more(capsys):
     settings = {"env_id": "tests.set_envs:Collection", "lstm_units": 0, "num_runners": 1}
     run = keras_a3c.train(Config(run_dir="run", num_timesteps=20_000, gamma=0.5, **settings))
-    assert run.best_score == 40 and "outgrown its room" in capsys.readouterr().err
+    assert run.best_score == 40 and "outgrown --max_set_size" in capsys.readouterr().err
     keras_a3c.train(Config(run_dir="other", seed=1, num_timesteps=20_000, gamma=0.5, **settings))
     assert [row.seeds for row in compare([Path("run"), Path("other")])] == [2]

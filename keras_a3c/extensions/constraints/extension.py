@@ -64,13 +64,13 @@ class Constraints(Extension):
         self._restraint = session.restraint
 
     def selector(self, best: Candidate | None) -> Selector:
-        return SelectorWithinLimits(self._config, best, self.multipliers.have_bound)
+        return SelectorWithinLimits(self._config, best, self.multipliers.was_any_broken)
 
     def label_offline_steps(self, steps: Steps) -> None:
         self.multipliers.add_to_log(steps)
 
     def demands(self) -> Demands:
-        return _ONCE_BOUND if self.multipliers.have_bound() else Demands()
+        return _ONCE_BOUND if self.multipliers.was_any_broken() else Demands()
 
     def before_update(self, reports: Sequence[Report], elapsed: float) -> None:
         steps, is_held = sum(report.steps for report in reports), self._restraint().holds_policy

@@ -22,7 +22,7 @@ import numpy as np
 from keras_a3c.algorithms.steps import Steps
 from keras_a3c.settings.limits import Bound, Limits
 
-# Time is counted in usual runs, and an error as a share of the limit.
+# Time is a share of `Progress.horizon`, and an error a share of the limit.
 _INTEGRAL_GAIN, _PROPORTIONAL_GAIN = 20.0, 1.0
 _MEMORY, _MEMORY_OF_SCALE = 0.02, 0.3  # of the running means, and of the cost's typical size
 # Without the proportional term, a penalty is this many times as large as a typical reward. The
@@ -116,7 +116,7 @@ class Multipliers(dict[str, Multiplier]):
     def to_json(self) -> dict[str, Any]:
         return {name: dataclasses.asdict(each) for name, each in self.items()}
 
-    def have_bound(self) -> bool:
+    def was_any_broken(self) -> bool:
         """Whether some limit has been broken. Until then, the run goes as it would with none."""
         return any(each.log_size is not None for each in self.values())
 
@@ -136,7 +136,7 @@ class Multipliers(dict[str, Multiplier]):
             log.info[_CHARGED + name] = _charged(costs, sums, self[name].limit)
 
     def with_penalties(self, steps: Steps) -> Steps:
-        if not self.have_bound():
+        if not self.was_any_broken():
             return steps
         penalty = sum(each.value * self._excess(name, steps) for name, each in self.items())
         return steps.with_columns(rewards=np.float32(steps.rewards - penalty * steps.playing))

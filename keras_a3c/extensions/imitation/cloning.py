@@ -116,18 +116,17 @@ class Cloner:
         self._softening.assign(factor)
         return factor
 
-    def weigh_loss(self, strength: float, *, holds_policy: bool) -> None:
+    def weigh_loss(self, weight: float, *, holds_policy: bool) -> None:
         """Says how the algorithm's next update is to be changed.
 
         Args:
-            strength: the weight of the cloning loss, whose gradient
-                is added to the algorithm's, and with a strength of 1 the two have the same norm. A
-                strength therefore means the same for every algorithm and task.
+            weight: that of the cloning loss, whose gradient is added to the algorithm's. With 1 the
+                two have the same norm, so a weight means the same for every algorithm and task.
             holds_policy: drop the algorithm's own gradient, except for the value's weights.
         """
-        self._loss_weight.assign(strength)
+        self._loss_weight.assign(weight)
         self._may_move.assign(float(not holds_policy))
-        if strength or not self._minibatch:
+        if weight or not self._minibatch:
             for name, column in self.demonstrations.draw().flat().items():
                 # A GPU has no kernels for variables of int32, nor of some other integer types.
                 stored = (

@@ -46,7 +46,7 @@ class Imitation(Extension):
     """Starts a run from an expert, a log or loaded weights."""
 
     name = "imitation"
-    _cloner: Cloner | None = None  # None if the run has resumed after its last phase
+    _cloner: Cloner | None = None  # None if there is nothing left to imitate
     _fit: Fit | None = None
 
     def __init__(self, facts: RunFacts, info_names: Sequence[str]) -> None:
@@ -119,13 +119,12 @@ class Imitation(Extension):
         return True
 
     def demands(self) -> Demands:
-        """A clone's noise is there only to explore, so it is no part of that policy."""
         imitates = bool(self._config.imitate)
         return Demands(
             averaging=imitates,
             learns_alone=imitates,
             skips_evaluation=self.phases.is_cloning,
-            skips_sampling=imitates and self.phases.holds_policy,
+            skips_sampling=imitates and self.phases.holds_policy,  # its noise only explores
         )
 
     def runner_task(self) -> Labelling | None:
@@ -154,7 +153,7 @@ class Imitation(Extension):
         phases, metrics = self.phases, {"imitation/loss_weight": self._loss_weight()}
         if phases.phase == Phase.FREE or self._cloner is None:
             return metrics if self._cloner else {}
-        share = phases.share_of(elapsed)
+        share = phases.phase_share(elapsed)
         if was_cloning := phases.is_cloning:
             due = np.clip(_GRADIENT_STEPS * share, _LEAST_PER_STEP * steps, _MOST_PER_STEP * steps)
             count, self._gradient_steps_owed = divmod(self._gradient_steps_owed + due, 1)
@@ -172,6 +171,8 @@ class Imitation(Extension):
 
     def add_evaluation(self, candidate: Candidate) -> Metrics:
         """Compares the clone with its log, and later policies with the clone."""
+        if self.phases.is_cloning:  # the run has stopped before its clone was whole
+            return {}
         is_clone = self.phases.floor is None
         if is_clone and (warning := self._gap_to_log(candidate.episodes)):
             warn(warning)

@@ -17,7 +17,7 @@ class Phase(enum.StrEnum):
 
 # In shares of `Progress.horizon`. A log's cloning takes no steps, and ends by its own rule.
 LENGTHS = {Phase.CLONING: 0.08, Phase.CRITIC_WARM_UP: 0.04, Phase.ANNEALING: 0.3}
-# In a regression, an evaluation is below the clone's by this share of its size, beyond their noise.
+# In a setback, an evaluation is below the clone's by this share of its size, beyond their noise.
 _FAR_WORSE = 0.25
 # After each one the annealing goes back by this share of its length, and is this much slower.
 _STEP_BACK, _SLOWER = 0.35, 1.5
@@ -31,8 +31,8 @@ class Phases:
     done: float = 0.0  # the share of the phase that is over
     softening: float = 1.0  # see `Cloner.soften`
     report: str = ""  # says how closely the clone followed
-    floor: float | None = None  # the score below which an evaluation is a regression
-    setbacks: int = 0  # how many regressions there have been
+    floor: float | None = None  # the score below which an evaluation is a setback
+    setbacks: int = 0
     log_digest: str | None = None  # by which a resumed run notices another log
     warning: str = ""  # says that the clone scored far below its log
 
@@ -57,9 +57,9 @@ class Phases:
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
-    def share_of(self, time: float) -> float:
+    def phase_share(self, horizon_share: float) -> float:
         """Returns what a share of the horizon is as a share of the current phase."""
-        return time / LENGTHS[Phase(self.phase)] * _SLOWER**-self.setbacks
+        return horizon_share / LENGTHS[Phase(self.phase)] * _SLOWER**-self.setbacks
 
     def add_evaluation(self, score: Estimate) -> None:
         """Raises the cloning loss's weight again, if the policy has fallen far behind the clone.

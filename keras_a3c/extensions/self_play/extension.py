@@ -13,7 +13,11 @@ from keras_a3c.envs.batches.interface import Description
 from keras_a3c.envs.checks.probe import ProbeResult
 from keras_a3c.errors import ConfigError
 from keras_a3c.evaluation.outcomes import Outcomes, count_outcomes, describe_outcomes
-from keras_a3c.extensions.self_play.game_settings import Choices, game_settings, game_warnings
+from keras_a3c.extensions.self_play.game_settings import (
+    SettingsByReason,
+    game_settings,
+    game_warnings,
+)
 from keras_a3c.extensions.self_play.ladder import EloLadder, Member, Rating
 from keras_a3c.extensions.self_play.selector import GameSelector
 from keras_a3c.policies.source import PolicySource
@@ -51,7 +55,7 @@ class SelfPlay(Extension):
     @classmethod
     def choose_settings(
         cls, asked: Config, description: Description, probed: ProbeResult
-    ) -> Choices:
+    ) -> SettingsByReason:
         return game_settings(asked, description, probed)
 
     @classmethod

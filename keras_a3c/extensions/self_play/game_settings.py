@@ -13,12 +13,12 @@ from keras_a3c.settings.policy_names import RANDOM
 from keras_a3c.training.facts import RunFacts
 
 _MIN_CONVOLVED_SIDE = 4
-Choices = dict[str, dict[str, Any]]  # settings, by the reason for which they were chosen
+SettingsByReason = dict[str, dict[str, Any]]  # settings, by the reason for which they were chosen
 
 
-def game_settings(asked: Config, description: Description, probed: ProbeResult) -> Choices:
+def game_settings(asked: Config, description: Description, probed: ProbeResult) -> SettingsByReason:
     """Returns only settings that the user left open."""
-    chosen, choices = chosen_settings(asked), Choices()
+    chosen, choices = chosen_settings(asked), SettingsByReason()
     if description.agents == 1:
         return choices
     compete = seats_compete(
@@ -36,10 +36,10 @@ def game_settings(asked: Config, description: Description, probed: ProbeResult) 
 
 def game_warnings(facts: RunFacts) -> Warnings:
     """Says what random play could not find out about a game."""
-    warnings, config, probed = {}, facts.config, facts.probed
-    if config.opponent and (about_games := cut_off_warning(probed.episodes)):
+    warnings, probed = {}, facts.probed
+    if about_games := cut_off_warning(probed.episodes):
         warnings["games cut off"] = about_games
-    if config.opponent and probed.is_open_game is None and facts.sources["greedy"] == DEFAULTS:
+    if probed.is_open_game is None and facts.sources["greedy"] == DEFAULTS:
         warnings["openness"] = (
             f"Too few games ended in {probed.steps:,} random moves to tell whether the game has "
             "chance or hidden moves, so the policy samples. If it has neither, pass --greedy."

@@ -25,7 +25,7 @@ class Resolved(NamedTuple):
 
 
 class Choices:
-    """What the user `asked`, and the settings that have been `made` on top of that.
+    """What the user `asked`, and the choices `made` on top of that.
 
     Attributes:
         notes: say what was chosen, and why.

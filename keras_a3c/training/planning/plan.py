@@ -28,7 +28,7 @@ from keras_a3c.training.extension import Extension
 from keras_a3c.training.extensions import Extensions, built_in_extensions, first_of
 from keras_a3c.training.facts import RunFacts
 from keras_a3c.training.goal_process import GoalProcess
-from keras_a3c.training.planning import set_room
+from keras_a3c.training.planning import set_capacity
 from keras_a3c.training.planning.automatic_settings import choose_for_slow_steps, choose_length
 from keras_a3c.training.planning.choices import Choices
 from keras_a3c.training.planning.environment import check_trainable, rounding_warnings
@@ -69,7 +69,7 @@ def make_plan(
     *,
     trust: bool = False,
     for_trials: bool = False,
-    room: int = 0,
+    capacity: int = 0,
     extensions: Sequence[Extension] = (),
 ) -> Plan:
     """Inspects the environment, resolves the settings, and warns of likely mistakes.
@@ -79,13 +79,13 @@ def make_plan(
         budget: how much to play the environment with random actions. None skips random play.
         trust: import a stored run's `module:name` settings, whatever they lead to.
         for_trials: choose only the settings that a study gives to all its trials.
-        room: the least `max_set_size` of a resumed run that chooses that itself.
+        capacity: the least `max_set_size` of a resumed run that chooses that itself.
         extensions: the user's own, which follow the built-in ones.
 
     Raises:
         ConfigError: if the settings, the environment or the stored run cannot be used.
     """
-    start = starting_point(asked, env_fn, folder, room, trust)
+    start = starting_point(asked, env_fn, folder, capacity, trust)
     find_algorithm(start.asked.algorithm)  # a wrong name is refused before the environment is made
     factory = find_env(start.asked, env_fn)
     _check_export_path(start)
@@ -105,14 +105,14 @@ def make_plan(
         )
     probed.warnings |= rounding_warnings(preprocessor.env_spaces, probed.readings, config)
     eval_factory, eval_probed = find_env(for_evaluation(config), env_fn), probed
-    sets_may_grow = set_room.may_grow(asked, folder, trust=trust)
+    sets_may_grow = set_capacity.may_grow(asked, folder, trust=trust)
     if budget and config.eval_env_kwargs:
         eval_probed = _probe_eval_env(eval_factory, preprocessor.env_spaces, config, budget)
         probed.warnings = eval_probed.warnings | probed.warnings
-        set_room.check_room(
+        set_capacity.check_capacity(
             preprocessor.spaces, eval_probed, sets_may_grow, " with --eval_env_kwargs"
         )
-    set_room.check_room(preprocessor.spaces, probed, sets_may_grow)
+    set_capacity.check_capacity(preprocessor.spaces, probed, sets_may_grow)
     facts = RunFacts(
         **resolved._asdict(),
         env_factory=factory,
@@ -166,7 +166,9 @@ def _choose_settings(choices: Choices, probed: ProbeResult, *, for_trials: bool)
         ).items():
             choices.add(settings, reason)
     if not for_trials:
-        choices.add(*set_room.first_room(choices.description.spaces, probed, choices.config()))
+        choices.add(
+            *set_capacity.first_capacity(choices.description.spaces, probed, choices.config())
+        )
         choose_for_slow_steps(choices, probed)
         choose_length(choices, probed)
     for_goals = find_algorithm(choices.config().algorithm).goal_settings(probed.goal_info)
@@ -184,7 +186,7 @@ def _warnings(facts: RunFacts, given: Mapping[str, Any], own: Sequence[Extension
     readers = {name: type(each).__name__ for each in own for name in each.info_names}
     readers |= dict.fromkeys(facts.algorithm.info_names, f"--algorithm={config.algorithm}")
     for name in sorted(readers.keys() - probed.info_names) if probed.steps else ():
-        warnings.append(
+        probed.warnings[f"info {name}"] = (
             f"{readers[name]} reads info[{name!r}], which no step of random play had. It reads 0 "
             f"wherever that is missing.{nearest(name, probed.info_names)}"
         )

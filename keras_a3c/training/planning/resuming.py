@@ -26,7 +26,7 @@ from keras_a3c.settings.resolved import GENERAL_OPTIONS, ResolvedConfig
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.run_folder import RunFolder
-from keras_a3c.training.planning import set_room
+from keras_a3c.training.planning import set_capacity
 from keras_a3c.trust import CODE_SETTINGS, check_stored_code
 
 
@@ -40,9 +40,9 @@ class Start(NamedTuple):
 
 
 def starting_point(
-    config: Config, env_fn: EnvFn | None, folder: RunFolder | None, room: int, trust: bool
+    config: Config, env_fn: EnvFn | None, folder: RunFolder | None, capacity: int, trust: bool
 ) -> Start:
-    """`room` is the least `max_set_size` of a resumed run that chooses that itself."""
+    """`capacity` is the least `max_set_size` of a resumed run that chooses that itself."""
     given, unsigned = with_data_set_found(given_settings(config)), dict[str, str]()
     if env_fn is not None:
         given["env_id"] = importable_name(env_fn)
@@ -50,7 +50,7 @@ def starting_point(
     # If a run died before its first checkpoint, a command that names an environment starts afresh,
     # so that the user can correct the mistake that killed the run.
     if folder and (resumed or (config.env_id is None and env_fn is None)):
-        config = _resumed_config(given, folder, resumed, room, trust)
+        config = _resumed_config(given, folder, resumed, capacity, trust)
         stored = {name: getattr(config, name) for name in PATH_SETTINGS if name not in given}
         unsigned = folder.unsigned_paths(stored)
         for name in unsigned.keys() & ({"export_dir"} if resumed else {"export_dir", "load"}):
@@ -84,7 +84,11 @@ def _latest_checkpoint(folder: RunFolder) -> Checkpoint | None:
 
 
 def _resumed_config(
-    given: Mapping[str, Any], folder: RunFolder, resumed: Checkpoint | None, room: int, trust: bool
+    given: Mapping[str, Any],
+    folder: RunFolder,
+    resumed: Checkpoint | None,
+    capacity: int,
+    trust: bool,
 ) -> Config:
     """Returns the run's stored settings, with what the user has `given` now on top."""
     stored: dict[str, Any] = {}
@@ -94,7 +98,7 @@ def _resumed_config(
         stored |= folder.read_settings()
     stored["max_seconds"] = None  # a time limit applies to one call of `train`
     if resumed:
-        stored, given = set_room.resumed_room(stored, given, resumed.info, room)
+        stored, given = set_capacity.resumed_capacity(stored, given, resumed.info, capacity)
     # This check has to precede `with_stored_settings`, which imports the stored algorithm.
     not_given = [name for name in CODE_SETTINGS if name not in given]
     _check_code({**stored, **given}, not_given, folder.path, trust=trust)
@@ -148,7 +152,7 @@ def _with_architecture_of(loaded: PolicyInfo, config: Config, *, trust: bool) ->
 def _kept_architecture(before: PolicyInfo, config: Config) -> dict[str, Any]:
     """Returns the stored model's settings that have to stay."""
     architecture = Architecture.of(before.config)._asdict()
-    loosened = set_room.loosened_settings(before, config)
+    loosened = set_capacity.loosened_settings(before, config)
     return {name: value for name, value in architecture.items() if name not in loosened}
 
 

@@ -36,7 +36,7 @@ class BestPolicy:
     def __init__(
         self, folder: RunFolder, config: ResolvedConfig, *, env_has_changed: bool = False
     ) -> None:
-        self._folder, self._config = folder, config
+        self._folder, self._config, self._env_has_changed = folder, config, env_has_changed
         self.policy: Checkpoint | None = None
         self.score: Score | None = None
         self.test: Tested | None = None
@@ -70,6 +70,11 @@ class BestPolicy:
         confirmed = self.policy.confirmed if self.policy else None
         target = self._config.stop_at_score
         return confirmed is not None and target is not None and confirmed >= target
+
+    def erase_outdated_test(self) -> None:
+        """Call it before the first checkpoint, after which a change of environment is not known."""
+        if self.policy and self._env_has_changed:
+            self.replace(dataclasses.replace(self.policy, score=None, comparison=None))
 
     def replace(self, policy: Checkpoint) -> None:
         write_checkpoint(self._folder.pinned(self._folder.best_file), policy)

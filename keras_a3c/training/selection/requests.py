@@ -23,7 +23,7 @@ class EvaluationRequest(NamedTuple):
     stream: Stream
     first: int
     end: int
-    # In recorded data, the stream's first episode is at this position or, for the policy, later.
+    # In recorded data, where the stream's first episode is. Only the policy may start later.
     start: int = 0
     evaluators: int = 1  # how many share the episodes
     of_baseline: bool = False  # the run's baseline plays, in place of the weights
@@ -41,7 +41,7 @@ Procedure = Generator[Weights, EvaluationResult, _Result]
 
 
 class Budget:
-    """Makes requests, and subtracts their cost from a budget.
+    """Requests episodes, and counts their steps against `left`.
 
     Attributes:
         left: how many steps may still be played.
@@ -50,10 +50,10 @@ class Budget:
         group: totals are rounded up to a multiple of this, so that a game's seats count alike.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, max_fixed: int = 0) -> None:
         self.left, self.spent = 0.0, 0
         self._episode_cost = math.inf  # the mean over the latest request
-        self.max_fixed, self.group = 0, 1
+        self.max_fixed, self.group = max_fixed, 1
 
     def play(
         self,

@@ -34,20 +34,22 @@ class EvaluationSchedule:
         result_step: the step at which the latest evaluation takes effect.
     """
 
-    def __init__(self, config: ResolvedConfig, default_budget: int, first_step: int) -> None:
+    def __init__(
+        self, config: ResolvedConfig, default_budget: int, first_step: int, evaluated_at: int
+    ) -> None:
         self._interval, self._target = config.eval_interval, config.stop_at_score
         self._min_gap = _MIN_GAP * min(default_budget, 2 * (config.num_timesteps or math.inf))
         self.effort, self.result_step = 1.0, first_step
-        self._last_step, self._cost = first_step, 0
+        self._last_step, self._cost = evaluated_at, 0
         # Early stopping measures the first improvement from the first weights.
-        self._is_requested = not (first_step or config.num_timesteps or self._interval)
+        self._is_forced = not (first_step or config.num_timesteps or self._interval)
         self._training_mean: float | None = None  # when the last evaluation started
         # How far the last evaluation scored above the training episodes, which lag the policy.
         self._lead = 0.0
 
     def is_due(self, step: int, recent_scores: Sequence[float]) -> bool:
         """`recent_scores` are those of the latest training episodes."""
-        if self._is_requested:
+        if self._is_forced:
             return True
         if self._interval is not None:
             return crossed(self._interval, self._last_step, step)
@@ -58,15 +60,15 @@ class EvaluationSchedule:
             gap = max(self._min_gap, _GAP_OVER_COST * self._cost) / _FACTOR_NEAR_TARGET
         return step - self._last_step >= gap
 
-    def request(self) -> None:
+    def make_due(self) -> None:
         """Makes an evaluation due until one starts, whatever else the schedule says."""
-        self._is_requested, self.result_step = True, 0
+        self._is_forced, self.result_step = True, 0
 
     def start(self, step: int, recent_scores: Sequence[float]) -> float:
         """Notes that an evaluation starts, and returns how many steps it may play."""
         gap = step - self._last_step
-        self.result_step = step + round(max(gap, self._min_gap * self._is_requested) / 2)
-        self._last_step, self._is_requested = step, False
+        self.result_step = step + round(max(gap, self._min_gap * self._is_forced) / 2)
+        self._last_step, self._is_forced = step, False
         self._training_mean = statistics.fmean(recent_scores) if recent_scores else None
         return self.effort * min(_share(_EVALUATION_SHARE, step), _GAP_SHARE * gap)
 

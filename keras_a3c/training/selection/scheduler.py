@@ -55,6 +55,7 @@ class TrainingEvaluation:
         selector: its best policy is the stored one, if the run has resumed.
         unaveraged: the indices of the weights that `--average_steps` leaves out.
         baseline: the name of the policy that the evaluator has to compare with, if it has one.
+        evaluated_at: the step of the last evaluation before the run resumed.
     """
 
     def __init__(
@@ -69,10 +70,13 @@ class TrainingEvaluation:
         *,
         baseline: str | None = None,
         default_budget: int,
+        evaluated_at: int = 0,
     ) -> None:
         self._unaveraged, self._baseline = unaveraged, baseline
         self._config, self._evaluator, self._best, self._hooks = config, evaluator, best, hooks
-        self._schedule = EvaluationSchedule(config, default_budget, initial.weights.step)
+        self._schedule = EvaluationSchedule(
+            config, default_budget, initial.weights.step, evaluated_at
+        )
         self._selector = selector
         self._latest, self._saved = initial, selector.best
         self._procedure: Procedure[None] | None = None  # None unless a request is being played
@@ -116,9 +120,9 @@ class TrainingEvaluation:
         if self._evaluator:
             self._receive(0.0)
 
-    def request(self) -> None:
+    def make_due(self) -> None:
         """Makes an evaluation due, whatever the schedule says."""
-        self._schedule.request()
+        self._schedule.make_due()
 
     def begin_with(self, weights: Weights, seconds: float) -> None:
         """Takes `weights` in the place of those that the run started with."""

@@ -30,7 +30,7 @@ _P_SETTLED = 0.005
 # When a comparison has ended, a policy that is behind is rejected up to this two-sided p-value.
 _P_WORSE = 0.2
 # An improvement has to be this share of an episode's standard deviation, and to pass a two-sided
-# p-value. That of the first is strict, because a run that has never improved gets more patience.
+# p-value. The first needs a smaller one, as a run that has never improved gets more patience.
 _LEAST_GAIN, _P_FIRST_IMPROVEMENT, _P_IMPROVEMENT = 0.2, 0.01, 0.2
 _CLEAR_EXCESS = 0.1  # halving an excess is an improvement too, if it was larger than this
 # After this many episodes with no difference, two policies count as equal, or a score as constant.
@@ -51,6 +51,7 @@ class Candidate:
         confirmed: the highest `stop_at_score` that both sets of episodes would have reached.
         samples: it samples its actions, in a run that left `greedy` open.
         has_improved: it clearly beat the last policy that did so, or else the first.
+        episodes_used: how many episodes it played before the run resumed.
     """
 
     weights: Weights
@@ -60,12 +61,13 @@ class Candidate:
     confirmed: float | None = None
     samples: bool = False
     has_improved: bool = False
+    episodes_used: int = 0
 
 
 class Selector:
     """Keeps the incumbent and the best policy. Its procedures compare and test policies.
 
-    Each procedure takes `max_steps`, which is what it may spend. Its first request may cost more.
+    `max_steps` limits a procedure's environment steps, but its fewest episodes are always played.
 
     Args:
         best: the stored best policy, if the run has resumed.
@@ -73,10 +75,10 @@ class Selector:
 
     def __init__(self, config: ResolvedConfig, best: Candidate | None) -> None:
         self.best = self._incumbent = self._last_improvement = best
-        self._first: Candidate | None = None  # of a new run
+        self._first = None if best and best.has_improved else best
         self._target, self._gamma = config.stop_at_score, config.gamma
         self._decides_the_end = not config.num_timesteps
-        self._budget = Budget()
+        self._budget = Budget(best.episodes_used if best else 0)
         self._is_adaptive = config.eval_episodes == "auto"
         given = 0 if config.eval_episodes == "auto" else config.eval_episodes
         self._first_episodes = given or (
@@ -132,7 +134,7 @@ class Selector:
             self.best = self._incumbent
 
     def try_sampling(self, sampling: Candidate, max_steps: float) -> Procedure[None]:
-        """Makes a candidate that samples the best policy, if it is clearly better than that."""
+        """Makes `sampling` the best policy, if it clearly beats the current best."""
         assert self.best is not None
         budget, best = self._budget, self.best
         if best.samples:
@@ -142,14 +144,14 @@ class Selector:
         total: int | None = self._first_episodes
         while total:
             gap = yield from self._compare(sampling, best, total)
-            own, bests = self._excess(sampling.episodes), self._excess(best.episodes)
-            if (not bests and gap.upper_bound <= 0) or self._is_settled(gap):
+            own, best_excess = self._excess(sampling.episodes), self._excess(best.episodes)
+            if (not best_excess and gap.upper_bound <= 0) or self._is_settled(gap):
                 break
             affordable = budget.affordable_episodes() // 2
             if gap.lower_bound > 0:
                 affordable = max(affordable, _MIN_SAMPLING_EPISODES - total)
             total = next_total(total, affordable)
-        if not own and (bests or (gap.value > 0 and gap.p_value < _P_SAMPLING)):
+        if not own and (best_excess or (gap.value > 0 and gap.p_value < _P_SAMPLING)):
             self.best = self._incumbent = sampling
 
     def test(self, max_steps: float) -> Procedure[list[Episode]]:
@@ -198,9 +200,9 @@ class Selector:
     def _clearly_beats(self, candidate: Candidate, earlier: Candidate) -> bool:
         """Judges on the episodes that both have played already."""
         count = min(len(candidate.episodes), len(earlier.episodes))
-        own, earliers = self._excess(candidate.episodes), self._excess(earlier.episodes)
-        if own or earliers > _CLEAR_EXCESS:
-            return earliers > max(_CLEAR_EXCESS, 2 * own)
+        own, earlier_excess = self._excess(candidate.episodes), self._excess(earlier.episodes)
+        if own or earlier_excess > _CLEAR_EXCESS:
+            return earlier_excess > max(_CLEAR_EXCESS, 2 * own)
         lead, deviation = self._lead(candidate.episodes[:count], earlier.episodes[:count])
         level = _P_FIRST_IMPROVEMENT if earlier is self._first else _P_IMPROVEMENT
         return lead.value > _LEAST_GAIN * deviation and lead.p_value < level
@@ -229,10 +231,10 @@ class Selector:
             # An episode that the incumbent has not played costs double, as both have to play it.
             affordable, known = budget.affordable_episodes(), len(incumbent.episodes) - total
             total = next_total(total, min(affordable, (affordable + known) // 2))
-        own, incumbents = self._excess(candidate.episodes), self._excess(incumbent.episodes)
-        if own or incumbents:
-            self._incumbent = candidate if own <= incumbents else incumbent
-            return own <= incumbents
+        own, incumbent_excess = self._excess(candidate.episodes), self._excess(incumbent.episodes)
+        if own or incumbent_excess:
+            self._incumbent = candidate if own <= incumbent_excess else incumbent
+            return own <= incumbent_excess
         if gap.lower_bound >= 0:
             self._incumbent = candidate
         if len(candidate.episodes) < _FIRST_EPISODES:  # too few for a t-test to reject anything

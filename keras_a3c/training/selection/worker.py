@@ -1,4 +1,4 @@
-"""The evaluator: the worker process that plays the episodes which the trainer requests."""
+"""The evaluator: the worker process that plays the episodes that the trainer requests."""
 
 import contextlib
 import time
@@ -71,7 +71,9 @@ class Evaluator:
         self._load, stepper = self._loadable_stepper()
         self._policy = network_policy(stepper, greedy=config.greedy is not False)
         self._sampling_policy = network_policy(stepper, greedy=False)
-        self._has_probed = index > 0  # requests are shared only if their order does not matter
+        self._has_checked_order = (
+            index > 0
+        )  # requests are shared only if their order does not matter
 
     def run(self, weights: Weights) -> EvaluationResult:
         """Plays this evaluator's share of the request in `weights.task`, with those weights."""
@@ -95,9 +97,9 @@ class Evaluator:
 
     def _run_request(self, weights: Weights, policy: BatchPolicy) -> EvaluationResult:
         task, player = weights.task, self._player
-        if not self._has_probed:
+        if not self._has_checked_order:
             player.detect_sequential(policy, self._seeds(Stream.EVALUATION, SEEDS_TO_REPLAY))
-            self._has_probed = True
+            self._has_checked_order = True
         is_fixed, position = task.stream == Stream.EVALUATION, task.start + task.first
         if player.sequential and not is_fixed and player.position < position:
             self._seek(position, policy)

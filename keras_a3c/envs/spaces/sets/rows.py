@@ -107,7 +107,7 @@ class RowSet:
         return sum(spaces.flatdim(leaf.space) for leaf in self.features)
 
     def chosen_values(self, batch: Arrays, chosen: np.ndarray) -> Arrays:
-        """See `Leaf`. Every row that is no padding counts as a value."""
+        """See `Leaf.chosen_values`. Every row that is no padding counts as a value."""
         count = batch[self.features[0].name].shape[chosen.ndim]
         lengths = batch[self.length.name][..., None] if self.is_sequence else count
         present = chosen[..., None] & (np.arange(count) < lengths)

@@ -1,4 +1,4 @@
-"""How many rows a run's sets have room for. Unless the user limits it, the room grows as needed."""
+"""The capacity of a run's sets, in rows. Unless the user limits it, it grows as needed."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,7 +15,7 @@ from keras_a3c.settings.config import Config, chosen_settings
 from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.run_folder import RunFolder
 
-_MIN_ROOM = 32
+_MIN_CAPACITY = 32
 
 
 def may_grow(asked: Config, resumed: RunFolder | None, *, trust: bool) -> bool:
@@ -28,7 +28,7 @@ def may_grow(asked: Config, resumed: RunFolder | None, *, trust: bool) -> bool:
     return source.config_file.is_file() and source.read_settings().get("max_set_size") is None
 
 
-def first_room(
+def first_capacity(
     env_spaces: EnvSpaces, probed: ProbeResult, asked: Config
 ) -> tuple[dict[str, Any], str]:
     """Returns a new run's choice and its reason. Padding costs as much time as real rows."""
@@ -36,29 +36,33 @@ def first_room(
     seen = [most for name, (_, most) in probed.first_set_sizes.items() if not capacities[name]]
     if chosen_settings(asked).get("max_set_size") or not seen:
         return {}, ""
-    room = max(_MIN_ROOM, 2 * max(seen), *capacities.values())
-    return {"max_set_size": room}, f"a set began with {max(seen):,} rows"
+    capacity = max(_MIN_CAPACITY, 2 * max(seen), *capacities.values())
+    return {"max_set_size": capacity}, f"a set began with {max(seen):,} rows"
 
 
-def resumed_room(
+def resumed_capacity(
     stored: Mapping[str, Any], given: Mapping[str, Any], before: PolicyInfo, needed: int
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Returns the stored and the given settings, with a room that the run chooses itself."""
+    """Returns the stored and the given settings, with a capacity that the run chooses itself."""
     if {**stored, **given}["max_set_size"] is not None:
         return dict(stored), dict(given)
-    room = max(before.config.max_set_size or 0, needed) or None
-    return {**stored, "max_set_size": room}, {k: v for k, v in given.items() if k != "max_set_size"}
+    capacity = max(before.config.max_set_size or 0, needed) or None
+    return {**stored, "max_set_size": capacity}, {
+        k: v for k, v in given.items() if k != "max_set_size"
+    }
 
 
 def loosened_settings(before: PolicyInfo, config: Config) -> set[str]:
-    """The weights suit any number of rows, so the room may grow unless it divides the choices."""
+    """The weights suit any number of rows, unless the capacity says where other choices begin."""
     picked, size = before.spaces.picking.rows, chosen_settings(config).get("max_set_size") or 0
     divides_choices = picked and picked.is_sequence and not picked.fills_action
     grows = size > (before.config.max_set_size or DEFAULT_SET_SIZE)
     return {"max_set_size"} if grows and not divides_choices else set()
 
 
-def check_room(model_spaces: EnvSpaces, probed: ProbeResult, grows: bool, where: str = "") -> None:
+def check_capacity(
+    model_spaces: EnvSpaces, probed: ProbeResult, grows: bool, where: str = ""
+) -> None:
     for each in model_spaces.sequences:
         try:
             each.padded_size(np.array(probed.set_sizes.get(each.name, ())))
@@ -68,6 +72,8 @@ def check_room(model_spaces: EnvSpaces, probed: ProbeResult, grows: bool, where:
 
 
 def repadded(replay: Arrays, sequences: Sequence[RowSet]) -> Arrays:
-    """Returns the sets' columns of stored replay, padded to a room that may have grown."""
-    rooms = {f"observations/{x.name}": each.capacity for each in sequences for x in each.features}
-    return {name: with_rows(replay[name], room or 0) for name, room in rooms.items()}
+    """Returns the sets' columns of stored replay, padded to a capacity that may have grown."""
+    capacities = {
+        f"observations/{x.name}": each.capacity for each in sequences for x in each.features
+    }
+    return {name: with_rows(replay[name], capacity or 0) for name, capacity in capacities.items()}
