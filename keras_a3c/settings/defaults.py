@@ -79,7 +79,10 @@ _BASE: Defaults = {
     "squash_actions": False,
     "learning_rate": 1e-3,
     "greedy": None,
+    "opponent": None,
 }
+# An opponent could exploit a policy that never samples, unless the game hides nothing.
+_GAME: Defaults = {"opponent": RANDOM, "greedy": False}
 _ATARI: Defaults = {
     "life_loss_ends_return": True,
     "clip_rewards": True,
@@ -141,10 +144,8 @@ def _defaults_for(kind: EnvKind) -> Defaults:
         "max_set_size": kind.set_size,
         "join_entries": kind.entries > _MANY_ENTRIES,
         "scale_one_hots": kind.categories > MANY_CATEGORIES,
-        "opponent": RANDOM if kind.game else None,
-        # An opponent could exploit a policy that never samples, unless the game hides nothing.
-        "greedy": False if kind.game else None,
         "hidden_units": SMALL_TORSO if kind.vectors else (),
+        **(_GAME if kind.game else {}),
         **(_ATARI if kind.atari else {}),
         **(_ATARI_SCREEN if kind.atari_screen else {}),
     }

@@ -12,6 +12,7 @@ class Demands(NamedTuple):
         averaging: the weights swing, so they are averaged unless `average_steps` has a value.
         lowers_score: a lower score may be what the extension wants, and no sign of a fault.
         hides_scores: the training episodes' scores say nothing of the policy.
+        hides_random_play: the test cannot be compared with the probe's episodes.
         learns_alone: it trains the network itself, also in a run with no update.
         skips_evaluation: the weights are not yet worth evaluating, or averaging in.
         skips_sampling: the run does not try whether sampling scores better than greedy actions.
@@ -22,6 +23,7 @@ class Demands(NamedTuple):
     averaging: bool = False
     lowers_score: bool = False
     hides_scores: bool = False
+    hides_random_play: bool = False
     learns_alone: bool = False
     skips_evaluation: bool = False
     skips_sampling: bool = False

@@ -17,7 +17,6 @@ from keras_a3c.evaluation.scores import (
     describe_repeats,
     describe_score,
 )
-from keras_a3c.settings.policy_names import RANDOM
 from keras_a3c.storage.checkpoint import Score
 from keras_a3c.training.planning.plan import Plan
 from keras_a3c.training.selection.best import Tested
@@ -49,7 +48,7 @@ def verdict(
         training: the scores of the latest training episodes.
         tested: the test that `score` summarises, if it was played since the run last resumed.
     """
-    test = tested.result if tested else None
+    test, demands = tested.result if tested else None, plan.extensions.demands()
     limits = test.constraints if test else {}
     summaries = [each.summary(tested) for each in plan.extensions]
     before = [line for each in summaries for line in each.before if line]
@@ -61,10 +60,9 @@ def verdict(
         *(describe_limit(name, limit) for name, limit in limits.items()),
         describe_baseline(test.baseline) if test and test.baseline else None,
     ]
-    # Random play had only itself as an opponent.
-    if not (test and test.baseline) and plan.config.opponent in (None, RANDOM):
+    if not (test and test.baseline) and not demands.hides_random_play:
         lines.append(_against_random_play(tested, plan.random_episodes, plan.config.gamma))
-    if not plan.extensions.demands().hides_scores:
+    if not demands.hides_scores:
         random_scores = [episode.score for episode in plan.random_episodes]
         lines += [
             describe_lengths(test) if test else None,

@@ -24,6 +24,7 @@ from keras_a3c.policies.source import PolicySource
 from keras_a3c.runtime.interface import JobSpec
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.defaults import ONE_SEAT, EnvKind
+from keras_a3c.settings.policy_names import RANDOM
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.training.demands import Demands
 from keras_a3c.training.extension import Extension, Metrics, Session, Summary
@@ -88,7 +89,8 @@ class SelfPlay(Extension):
         return self._selector
 
     def demands(self) -> Demands:
-        return _DEMANDS
+        # Random play had only itself as an opponent.
+        return _DEMANDS._replace(hides_random_play=self._facts.config.opponent != RANDOM)
 
     def progress_note(self) -> str:
         return "self-play" if self.ladder.rating is None else f"rating {self.ladder.rating:.0f}"
