@@ -44,6 +44,10 @@ setup(
         "tqdm>=4.66",
     ],
     extras_require={
+        "benchmarks": [
+            *("box2d>=2.3.10", "bsuite", "gymnasium[mujoco]", "minatar", "minigrid", "popgym"),
+            *("psutil", "shimmy[dm-control]"),
+        ],
         "box2d": ["box2d>=2.3.10"],
         "gpu": ["tensorflow[and-cuda]"],
         **SERVING,

@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.defaults import cell
 from benchmarks.measuring import COMMAND
+from benchmarks.whole_runs import cell
 
 
 class Task(NamedTuple):

@@ -3,7 +3,7 @@
 import argparse
 import statistics
 
-from benchmarks.defaults import peer, peers_python, train
+from benchmarks.whole_runs import peer, peers_python, train
 
 TASKS = {
     "RepeatPreviousMedium": [],

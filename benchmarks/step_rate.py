@@ -12,7 +12,7 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 
-from benchmarks.defaults import Result, cell, train
+from benchmarks.whole_runs import Result, cell, train
 from keras_a3c.machine import available_cores
 
 _BARE_SECONDS = 3.0

@@ -13,8 +13,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.defaults import peers_python
 from benchmarks.measuring import COMMAND
+from benchmarks.whole_runs import peers_python
 
 TARGETS = {
     "CartPole-v1": 475,

@@ -1,7 +1,4 @@
-"""`train ENV_ID` with no flags: the whole command's time, and the export's score.
-
-With `--baseline=DIR`, the keras-a3c in that folder takes turns with this one.
-"""
+"""Trains through the command, as a user would, for the benchmarks that time or score that."""
 
 import argparse
 import json
@@ -17,13 +14,6 @@ import numpy as np
 
 from benchmarks.measuring import COMMAND, score_of
 
-TIMED = [
-    *("CartPole-v1", "Acrobot-v1", "Pendulum-v1", "FrozenLake-v1", "Taxi-v4", "LunarLander-v3"),
-    *("Hopper-v5", "benchmarks.tasks:door_key"),
-    *("benchmarks.tasks:Warehouse", "benchmarks.tasks:Servers"),
-]
-HARD = ["benchmarks.tasks:Inventory", "MountainCar-v0", "BipedalWalker-v3"]
-HELD_OUT = ["Blackjack-v1", "InvertedDoublePendulum-v5"]
 _ROOT = Path(__file__).parent.parent
 
 
@@ -67,32 +57,3 @@ def peer(python: str, env_id: str, seed: int, seconds: float, episodes: int) -> 
 
 def cell(scores: list[float]) -> str:
     return f"{statistics.fmean(scores):,.5g} ({', '.join(f'{s:,.4g}' for s in scores)})"
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to `train`.")
-    parser.add_argument("--envs", nargs="+", default=[*TIMED, *HARD, *HELD_OUT])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[51, 52, 53])
-    parser.add_argument("--episodes", type=int, default=100)
-    parser.add_argument("--baseline", type=Path, help="a checkout of another version")
-    options, flags = parser.parse_known_args()
-    sides = {"this version": _ROOT} | ({"baseline": options.baseline} if options.baseline else {})
-    print("| Environment | | Score | Seconds | Thousand steps |\n|---|---|---|---|---|")
-    ratios = []
-    for env_id in options.envs:
-        by_seed = [
-            [train(env_id, flags, seed, options.episodes, code) for code in sides.values()]
-            for seed in options.seeds
-        ]
-        for side, results in zip(sides, zip(*by_seed, strict=True), strict=True):
-            scores, seconds, steps, _ = map(list, zip(*results, strict=True))
-            cells = [cell(scores), cell(seconds), cell([each / 1000 for each in steps])]
-            print(f"| {env_id} | {side} | {' | '.join(cells)} |", flush=True)
-        if options.baseline and env_id in TIMED:
-            ratios += [own.seconds / other.seconds for own, other in by_seed]
-    if ratios:
-        print(f"Time over the baseline's, geometric mean: {statistics.geometric_mean(ratios):.2f}")
-
-
-if __name__ == "__main__":
-    main()
