@@ -70,11 +70,12 @@ def stop_on(
         )
 
     (evaluation, record), stopping, step = evaluation_of(resolved_config(), run), EarlyStopping(), 0
-    while not stopping.decide(step, BUDGET, is_patient=False):
+    while not stopping.decide(step, BUDGET // 5, BUDGET, is_patient=False):
         step += TRAJECTORY_STEPS
         evaluation.advance(Weights(0, step, np.zeros(1)), 0, [], is_last=False)
         for each in record.evaluated[-1:]:
-            stopping.add_evaluation(each.weights.step, has_improved=each.has_improved)
+            scores = [episode.score for episode in each.episodes]
+            stopping.add_evaluation(each.weights.step, scores, has_improved=each.has_improved)
     return stopping
 
 

@@ -20,7 +20,7 @@ from keras_a3c.training.lifecycle import make_learner
 from keras_a3c.training.planning.plan import make_plan
 
 # PPO's defaults suit a run of some 100,000 steps. These learn more from each of a few thousand.
-FEW_STEPS = {"envs_per_runner": 16, "num_epochs": 4, "num_minibatches": 4, "learning_rate": 0.002}
+FEW_STEPS = {"num_local_steps": 32, "num_epochs": 4, "num_minibatches": 4, "learning_rate": 0.002}
 
 
 def imitation_of(plan):
@@ -30,7 +30,11 @@ def imitation_of(plan):
 class Lab:
     def __init__(self, env_id, envs=None, budget=None, **settings):
         """`envs` takes the place of copies of `env_id`."""
-        settings = {"num_runners": 1} | ({"envs_per_runner": len(envs)} if envs else {}) | settings
+        settings = (
+            {"num_runners": 1, "exploration_bonus": 0}
+            | ({"envs_per_runner": len(envs)} if envs else {})
+            | settings
+        )
         self.plan = make_plan(Config(env_id=env_id, **settings), None, None, budget)
         self.scores = []
         self.config = config = self.plan.config

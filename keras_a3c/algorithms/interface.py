@@ -110,6 +110,11 @@ class Algorithm(abc.ABC):
         return {}
 
     @classmethod
+    def fewest_steps(cls, kind: EnvKind) -> int:
+        """Returns the fewest steps after which a run with no given length may begin to end."""
+        return cls.default_budget(kind) // 5
+
+    @classmethod
     def default_budget(cls, kind: EnvKind) -> int:
         """Returns how many steps it takes to learn an ordinary task of this kind.
 

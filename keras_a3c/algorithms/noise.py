@@ -4,16 +4,13 @@ That finds distant rewards. All of it is uniform on [0, 1] at each step, like in
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
-
-from keras_a3c.algorithms.steps import Steps
 
 # A sum of AR(1) processes with these coefficients approximates pink (1/f) noise.
 _AR_COEFFICIENTS = np.array([0.0, 0.75, 0.94, 0.985])[:, None, None]
 _LONGEST_HOLD_IN_WARM_UP, _LONGEST_HOLD = 64, 16  # in steps
-_STEPS_BEFORE_SEARCHING, _STEPS_IN_A_SPELL = 128, 1024
 _erf = np.vectorize(math.erf, otypes=[float])
 
 
@@ -38,44 +35,6 @@ class PersistentNoise:
             return next(held)
         noise = next(self._pink) if warming_up else self._random.random(self._shape)
         return np.where(self._is_discrete, next(held), noise) if self._is_discrete.any() else noise
-
-
-class NoiseWhileUnrewarded:
-    """Gives persistent noise to the rows to which nothing has happened for a long time.
-
-    Such a row has had one and the same reward, of 0 or less, and no termination. Its steps say
-    nothing about which actions are better, so an on-policy algorithm loses nothing by the bias that
-    correlated noise brings. Every other row gets independent noise.
-
-    Persistent noise finds a reward that is far away, but hardly ever one that takes a sequence of
-    different actions, such as fetching a key. So a row searches only in every second spell, and
-    neighbouring rows take turns.
-    """
-
-    def __init__(self, is_discrete: np.ndarray) -> None:
-        self._is_discrete = is_discrete
-
-    def __call__(
-        self, shape: tuple[int, int], random: np.random.Generator
-    ) -> Callable[[bool], np.ndarray]:
-        """Starts the noise, as a `NoiseMaker`."""
-        self._quiet_steps, self._last_rewards = np.zeros((2, shape[0]))
-        persistent = PersistentNoise(self._is_discrete, shape, random)
-
-        def draw(warming_up: bool) -> np.ndarray:
-            spells = (self._quiet_steps - _STEPS_BEFORE_SEARCHING) // _STEPS_IN_A_SPELL
-            searching = ((spells >= 0) & ((spells + np.arange(shape[0])) % 2 == 0))[:, None]
-            noise = random.random(shape, np.float32)
-            return np.where(searching, persistent(True), noise) if searching.any() else noise
-
-        return draw
-
-    def observe(self, steps: Steps) -> None:
-        """Takes note of a trajectory that was played with this noise."""
-        rewards = steps.rewards
-        eventful = (rewards != self._last_rewards) | (rewards > 0) | steps.terminated
-        self._quiet_steps = np.where(eventful.any(axis=0), 0, self._quiet_steps + len(rewards))
-        self._last_rewards = rewards[-1]
 
 
 def held_noise(

@@ -34,6 +34,8 @@ class Steps(dict[str, Any]):
         bootstrap_value: `[1, B]`, the value of the observation after the last step.
         initial_state: `[1, B, state_size]`, the network's state before the first step.
         stream: `[1, B]`, the row's id. It is the same in the row's earlier and later trajectories.
+
+    An extension may add the column `bonuses`, which is added to the rewards after they are scaled.
     """
 
     def __getattr__(self, name: str) -> Any:

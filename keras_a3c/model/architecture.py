@@ -21,6 +21,7 @@ class Architecture(NamedTuple):
     """
 
     images: tuple[str, ...]
+    grids: tuple[str, ...]
     sets: tuple[str, ...]
     pick_from: str | None
     max_set_size: int | None
@@ -69,6 +70,7 @@ class Architecture(NamedTuple):
             frame_size=self.frame_size,
             frame_crop=self.frame_crop,
             images=self.images,
+            grids=self.grids if self.built_in_torso else (),
             join_entries=self.join_entries,
             max_set_size=self.max_set_size or DEFAULT_SET_SIZE,
         )

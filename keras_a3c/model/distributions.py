@@ -321,6 +321,15 @@ class ActionDistribution(keras.layers.Layer):
                 total += tf.reduce_sum(shares * tf.nn.log_softmax(logits), axis=[1, 2])
         return total
 
+    def max_entropy(self, parameters: tf.Tensor) -> tf.Tensor:
+        """Returns the entropy that the discrete parts have if all allowed choices are as likely."""
+        total = tf.zeros_like(parameters[:, 0])
+        for part, own in zip(self._parts, self._split(parameters), strict=True):
+            if isinstance(part, _Categorical):
+                allowed = tf.reduce_sum(tf.cast(part.logits(own) > MASKED_LOGIT / 2, tf.float32), 2)
+                total += tf.reduce_sum(tf.math.log(tf.maximum(allowed, 1.0)), axis=1)
+        return total
+
     def to_actions(self, sample: Any, ops: Any = tf) -> dict[str, Any]:
         """Returns each leaf's action, valid for `env.step`. `ops` is `tensorflow` or `numpy`."""
         actions, end = {}, 0

@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
+from keras_a3c.envs.spaces import grids
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.envs.spaces.leaves import Leaf
 from keras_a3c.envs.spaces.sets.rows import RowSet
@@ -25,16 +26,16 @@ class ObservationEncoder(keras.layers.Layer):
 
     The layer has no trainable weights, so PPO runs it once for all its epochs.
 
-    For a built-in torso, images come out channels-last, everything else comes out flat, and
-    discrete values are one-hot. For a user's torso, observations keep their shapes. In both cases
-    stacked frames are joined on the last axis, oldest first, and the frames from before the start
-    of an episode are zeros.
+    For a built-in torso, images and grids come out channels-last, everything else comes out flat,
+    and discrete values are one-hot. For a user's torso, observations keep their shapes. In both
+    cases stacked frames are joined on the last axis, oldest first, and the frames from before the
+    start of an episode are zeros.
 
     A set comes out as `[rows, features]`. The last feature is 1, and padding is 0 throughout.
 
     Attributes:
         scalers: by name, the normalisers of the Boxes that get robust scaling. Images never do.
-        statistics: by name, the normalisers of the other Boxes.
+        statistics: by name, the normalisers of the other Boxes. A grid has none.
         state_size: how many numbers of the network's state hold the stack's earlier frames.
     """
 
@@ -46,7 +47,7 @@ class ObservationEncoder(keras.layers.Layer):
         self._built_in_torso = architecture.built_in_torso
         self._scales_one_hots = architecture.scale_one_hots
         boxes = [leaf for leaf in env_spaces.read_leaves if isinstance(leaf.space, spaces.Box)]
-        boxes = boxes if architecture.normalize_observations else []
+        boxes = [leaf for leaf in boxes if architecture.normalize_observations and not leaf.is_grid]
         self.scalers = {
             leaf.name: RobustScaler(leaf.shape)
             for leaf in boxes
@@ -112,6 +113,8 @@ class ObservationEncoder(keras.layers.Layer):
         if not self._built_in_torso:
             # A scalar needs an axis for its frames to be stacked on.
             return leaf.shape or ((1,) if self._frame_stack > 1 else ())
+        if leaf.is_grid:
+            return grids.planes_shape(leaf)
         return leaf.image_shape if leaf.is_image else (spaces.flatdim(leaf.space),)
 
     def _encode_leaf(self, leaf: Leaf, values: tf.Tensor) -> tf.Tensor:
@@ -121,6 +124,8 @@ class ObservationEncoder(keras.layers.Layer):
             one_hots = _one_hot(sizes, starts, values)
             # Scaling by sqrt(n) gives a mean square of 1, which the weight initialisation assumes.
             return one_hots * np.repeat(sizes, sizes) ** 0.5 if self._scales_one_hots else one_hots
+        if leaf.is_grid:
+            return _planes(leaf, values)
         if leaf.name in self.scalers:
             if leaf.exceeds_float32 and portable.has_float64():
                 values = tf.cast(values, tf.float64)
@@ -165,3 +170,21 @@ def _one_hot(sizes: np.ndarray, starts: np.ndarray, values: tf.Tensor) -> tf.Ten
     )
     repeated = tf.gather(flat, np.repeat(np.arange(len(sizes)), sizes), axis=1)
     return tf.cast(tf.equal(repeated, categories.astype(np.int64)), tf.float32)
+
+
+def _planes(grid: Leaf, values: tf.Tensor) -> tf.Tensor:
+    """Returns `[T * B, numbers, planes]`: a grid's numbers, cell by cell, each one-hot or scaled.
+
+    If there are too many codes for a plane each, the last plane holds the scaled number.
+    """
+    values = tf.reshape(tf.cast(values, tf.float32), [-1, *grid.shape])
+    if grid.channels_first:
+        values = tf.transpose(values, [0, 2, 3, 1])
+    (low, high), count = grids.cell_bounds(grid), grids.value_count(grid)
+    offsets = tf.reshape(values, [-1, grid.size, 1]) - low
+    scaled = offsets / (high - low or 1)
+    if not count:
+        return scaled
+    is_last = np.arange(min(count, grids.MAX_PLANES)) == grids.MAX_PLANES - 1
+    one_hots = tf.cast(tf.equal(offsets, np.arange(len(is_last), dtype=np.float32)), tf.float32)
+    return one_hots if count <= grids.MAX_PLANES else tf.where(is_last, scaled, one_hots)

@@ -44,6 +44,7 @@ class Unrolled(NamedTuple):
     values: tf.Tensor
     features: tf.Tensor  # [T, B, feature_size]: the policy head's input, for a head of your own
     mean_log_probs: tf.Tensor  # see `ActionDistribution.mean_log_prob`
+    max_entropies: tf.Tensor  # see `ActionDistribution.max_entropy`
 
 
 class StoredModel(keras.Model):
@@ -105,19 +106,20 @@ class ActorCritic(StoredModel):
             self.reward_statistics = RunningMoments((), name="reward_statistics")
             shapes[REWARD.name] = (1,)
         built_in = architecture.built_in_torso
-        vectors_only = built_in and not any(leaf.is_image for leaf in model_spaces.inputs)
+        no_images = built_in and not any(leaf.is_image for leaf in model_spaces.inputs)
+        vectors_only = no_images and not any(leaf.is_grid for leaf in model_spaces.inputs)
         # XLA speeds small dense layers up several times, but slows convolutions down, and may
         # not support a user's layers.
         self.suits_xla = vectors_only
-        self.suits_litert = vectors_only and not architecture.user_code()
+        self.suits_litert = no_images and not architecture.user_code()
         self.input_shapes = tuple(shapes.items())
         self.sets = SetLayers(shapes, model_spaces, architecture.row_units, name="sets")
         summarized = dict(self.sets.output_shapes)
         self.torso = make_torso(summarized, model_spaces, architecture, "torso")
-        is_tanh = vectors_only and TORSOS[architecture.torso].tanh_for_vectors
+        is_split = vectors_only and TORSOS[architecture.torso].separate_value
         # Dense layers are cheap, so the value gets its own and does not disturb the policy's.
         self.value_torso = None
-        if is_tanh:
+        if is_split:
             self.value_sets = SetLayers(
                 shapes, model_spaces, architecture.row_units, name="value_sets"
             )
@@ -126,11 +128,11 @@ class ActorCritic(StoredModel):
         # A path around the core lets the agent learn to react before it has learned to remember.
         self.shortcut = None
         if units and architecture.torso != "original":
-            self.shortcut = dense(units, "tanh" if is_tanh else "relu", name="shortcut")
+            self.shortcut = dense(units, "tanh" if is_split else "relu", name="shortcut")
         self.distribution = distribution
         self.policy_head = dense(distribution.parameter_size, gain=0.01, name="policy_head")
         # Near zero on images, where random initial values would dwarf the sparse rewards.
-        self.value_head = dense(1, gain=1.0 if is_tanh else 0.01, name="value_head")
+        self.value_head = dense(1, gain=1.0 if is_split else 0.01, name="value_head")
         self.heads = [self.policy_head, self.value_head]
         if model_spaces.picking.rows:
             self.row_layer = RowLayer(architecture.row_units, name="row_layer")
@@ -209,6 +211,7 @@ class ActorCritic(StoredModel):
             values=tf.reshape(values, first.shape),
             features=tf.reshape(features, [*first.shape, -1]),
             mean_log_probs=tf.reshape(self.distribution.mean_log_prob(parameters), first.shape),
+            max_entropies=tf.reshape(self.distribution.max_entropy(parameters), first.shape),
         )
 
     def policy(

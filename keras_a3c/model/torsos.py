@@ -1,7 +1,7 @@
 """The torso, built-in or the user's: the layers between the encoder and the recurrent core."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -18,6 +18,10 @@ from keras_a3c.user_code import import_callable
 
 Shapes = Mapping[str, tuple[int, ...]]
 
+_RMS_EPSILON, _FIRST_BIAS = 1e-5, 0.2
+_GRID_FILTERS = 16
+_MIN_UNPADDED_SIDE = 5  # without padding, a smaller grid would leave too few features
+
 
 def dense(
     units: int, activation: str | None = None, gain: float = math.sqrt(2), name: str | None = None
@@ -32,7 +36,8 @@ def make_torso(
 ) -> keras.Layer:
     """Returns a layer that maps a dict of inputs `[T, B, ...]` to features `[T, B, F]`."""
     if architecture.built_in_torso:
-        return FoldedTimeDistributed(BuiltInTorso(shapes, architecture), name=name)
+        grids = {leaf.name for leaf in env_spaces.inputs if leaf.is_grid}
+        return FoldedTimeDistributed(BuiltInTorso(shapes, grids, architecture), name=name)
     return FoldedTimeDistributed(UserTorso(shapes, env_spaces, architecture), name=name)
 
 
@@ -58,19 +63,27 @@ class FoldedTimeDistributed(keras.layers.TimeDistributed):
 
 
 class BuiltInTorso(keras.layers.Layer):
-    """Convolves each image, joins the results with the vectors, and applies dense layers."""
+    """Convolves each image and grid, joins them with the vectors, and applies dense layers."""
 
-    def __init__(self, shapes: Shapes, architecture: Architecture, **kwargs: Any) -> None:
+    def __init__(
+        self, shapes: Shapes, grids: Collection[str], architecture: Architecture, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self._names = tuple(shapes)
         design = TORSOS[architecture.torso]
         self.convolutions = {
-            name: _conv_layers(design, architecture.conv_filters)
+            name: _grid_layers(shape)
+            if name in grids
+            else _conv_layers(design, architecture.conv_filters)
             for name, shape in shapes.items()
             if len(shape) == 3
         }
-        activation = "tanh" if design.tanh_for_vectors and not self.convolutions else "relu"
+        self._rms_norm = design.rms_norm
+        is_tanh = design.separate_value and not (design.rms_norm or self.convolutions)
+        activation = "tanh" if is_tanh else "relu"
         self.hidden = [dense(units, activation) for units in architecture.hidden_units]
+        if design.rms_norm and self.hidden:  # with no bias, it would hide how large the input is
+            self.hidden[0].bias_initializer = keras.initializers.RandomNormal(stddev=_FIRST_BIAS)
         self.built = True
 
     def call(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
@@ -83,6 +96,9 @@ class BuiltInTorso(keras.layers.Layer):
         features = tf.concat(parts, axis=-1)
         for layer in self.hidden:
             features = layer(features)
+            if self._rms_norm:
+                mean_square = tf.reduce_mean(features * features, axis=1, keepdims=True)
+                features *= tf.math.rsqrt(mean_square + _RMS_EPSILON)
         return features
 
 
@@ -109,6 +125,19 @@ def _elu(x: tf.Tensor) -> Any:
     """
     y = tf.nn.elu(x)
     return y, lambda upstream: tf.raw_ops.EluGrad(gradients=upstream, outputs=y)
+
+
+def _grid_layers(shape: tuple[int, ...]) -> list[keras.Layer]:
+    """Returns the one 3x3 convolution of Young and Tian 2019, "MinAtar", and flattens it."""
+    convolution = keras.layers.Conv2D(
+        _GRID_FILTERS,
+        3,
+        padding="valid" if min(shape[:2]) >= _MIN_UNPADDED_SIDE else "same",
+        data_format="channels_last",
+        activation="relu",
+        kernel_initializer=keras.initializers.Orthogonal(math.sqrt(2)),
+    )
+    return [convolution, keras.layers.Flatten(data_format="channels_last")]
 
 
 def _conv_layers(design: TorsoDesign, conv_filters: Sequence[int]) -> list[keras.Layer]:

@@ -48,6 +48,7 @@ class EnvKind:
     game: bool = False  # they compete, so the policy is scored against an opponent
     fixed_copies: int | None = None  # the size of the factory's VectorEnv, if it cannot be chosen
     image_names: tuple[str, ...] = ()  # the observation's entries that are read as images
+    grid_names: tuple[str, ...] = ()  # those that look like grids of codes
     set_names: tuple[str, ...] = ()  # those that are read as sets
     set_size: int | None = None  # the default `max_set_size`. None if there is no Sequence
     entries: int = 1  # how many entries the observation has
@@ -141,6 +142,7 @@ def _defaults_for(kind: EnvKind) -> Defaults:
         "num_runners": min(4, 2 ** int(math.log2(available_cores()))),
         "envs_per_runner": InAll(min(_TOTAL_ENVS, TOTAL_AGENTS / kind.agents)),
         "images": kind.image_names,
+        "grids": kind.grid_names,
         "max_set_size": kind.set_size,
         "join_entries": kind.entries > _MANY_ENTRIES,
         "scale_one_hots": kind.categories > MANY_CATEGORIES,

@@ -190,6 +190,12 @@ class ResolvedConfig:
         "The observation's entries to read as images: their names, none, or all that have an "
         "image's shape.",
     )
+    grids: tuple[str, ...] = _inputs(
+        parsers.names,
+        AUTO,
+        "The observation's entries to read as grids, with a plane for each code of a cell: their "
+        "names, or none. An entry that --images names is an image all the same.",
+    )
     sets: tuple[str, ...] = _inputs(
         parsers.names,
         (),
@@ -324,6 +330,14 @@ class ResolvedConfig:
         parsers.number(0, 1),
         0.99,
         "The discount factor. Rewards matter for 1/(1-gamma) steps or so.",
+        auto=True,
+    )
+    exploration_bonus: float = _learning(
+        parsers.number(0),
+        0.0,
+        "The weight of a reward for seldom seen states, which gives way once the task's own "
+        "reward tells episodes apart. 0 turns it off.",
+        fixed=True,
         auto=True,
     )
     optimizer: str = _learning(

@@ -38,6 +38,11 @@ def warnings_by_flag(
     cases = [
         (other_algorithms_flags, True, f"with --algorithm={config.algorithm}"),
         (["hidden_units", "conv_filters"], config.torso not in TORSOS, "with your own --torso"),
+        (
+            ["grids"],
+            config.torso not in TORSOS and config.grids != kind.grid_names,
+            "with your own --torso",
+        ),
         (["conv_filters"], not kind.images, "without an image in the observation"),
         (["core"], not config.lstm_units, "with --lstm_units=0"),
         (["action_mask"], kind.observes_mask, "where the observation has its own mask"),

@@ -16,6 +16,7 @@ ALGORITHMS = {
 # A run asks each of these whether it applies, and calls those that do in this order.
 EXTENSIONS = (
     "keras_a3c.extensions.constraints.extension:Constraints",
+    "keras_a3c.extensions.exploration.extension:Exploration",
     "keras_a3c.extensions.imitation.extension:Imitation",
     "keras_a3c.extensions.self_play.extension:SelfPlay",
     "keras_a3c.extensions.self_play.seat_watch:SeatWatch",
@@ -36,9 +37,12 @@ class TorsoDesign(NamedTuple):
     padding: str
     activation: str
     layer_norm: bool
-    # For an observation with no image: the dense layers use tanh, and the value head gets a torso
-    # of its own. If False, such an observation gets the same dense layers as one with an image.
-    tanh_for_vectors: bool = True
+    # An observation of vectors alone gets tanh layers, and the value head a torso of its own. If
+    # False, it gets the same ReLU layers as one with an image.
+    separate_value: bool = True
+    # Dense layers are always ReLU, and their outputs are divided by their root mean square, as in
+    # Zhang and Sennrich 2019, "Root Mean Square Layer Normalization".
+    rms_norm: bool = False
 
     def window(self, layer: int) -> tuple[int, int]:
         """Returns a convolution's kernel size and stride."""
@@ -47,6 +51,7 @@ class TorsoDesign(NamedTuple):
 
 TORSOS = {
     "default": TorsoDesign((16, 16, 32, 32), ((3, 2),), "same", "relu", True),
+    "rms": TorsoDesign((16, 16, 32, 32), ((3, 2),), "same", "relu", True, rms_norm=True),
     "relu": TorsoDesign((16, 16, 32, 32), ((3, 2),), "same", "relu", True, False),
     "compact": TorsoDesign((16, 32, 32), ((6, 3), (3, 2), (3, 1)), "valid", "relu", True),
     "board": TorsoDesign((32, 32), ((3, 1),), "same", "relu", False, False),

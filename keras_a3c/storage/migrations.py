@@ -46,8 +46,14 @@ _ADDED_SETTINGS = {
     "pick_from": "none",
     "max_set_size": "none",
     "opponent": "none",
+    "exploration_bonus": "0.0",
+    "grids": "none",
 }
 _REMOVED_SETTINGS = {"strict_observations"}
+_REMOVED_FROM_PPO = {
+    *("clip_schedule", "search_when_unrewarded", "stagger_episodes"),
+    *("center_values", "recent_reward_scale"),
+}
 _ALWAYS_STORED = GENERAL_OPTIONS.keys() - _ADDED_SETTINGS.keys() - {"run_dir", "export_dir"}
 
 
@@ -61,7 +67,8 @@ def upgraded_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
         return settings  # the user's own algorithm may not be trusted, so it is not imported
     own = {name: to_text(option.default) for name, option in algorithm_options(algorithm).items()}
     if settings.keys() != stored.keys():  # so an older release stored them
-        for name in built_in_options().keys() - GENERAL_OPTIONS.keys() - own.keys():
+        of_others = built_in_options().keys() - GENERAL_OPTIONS.keys() - own.keys()
+        for name in of_others | _REMOVED_FROM_PPO:
             settings.pop(name, None)
     return own | settings
 
@@ -117,7 +124,8 @@ def upgraded_description(stored: dict[str, Any]) -> dict[str, Any]:
 
 def upgraded_study(stored: dict[str, Any]) -> dict[str, Any]:
     """Upgrades a `study.json`, so that further trials have the settings of the earlier ones."""
-    flags = {name: v for name, v in stored["flags"].items() if name not in _REMOVED_SETTINGS}
+    removed = _REMOVED_SETTINGS | _REMOVED_FROM_PPO
+    flags = {name: v for name, v in stored["flags"].items() if name not in removed}
     if flags.keys() >= _ALWAYS_STORED:  # the study began from a run's flag file
         flags = upgraded_settings(flags)
     return stored | {"flags": flags, "start": upgraded_settings(stored["start"])}

@@ -21,6 +21,7 @@ from keras_a3c.settings.defaults import EnvKind
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.training.demands import Demands
 from keras_a3c.training.facts import RunFacts
+from keras_a3c.training.progress import Progress
 
 if TYPE_CHECKING:
     from keras_a3c.algorithms.learner import Learner
@@ -43,6 +44,7 @@ class Session(NamedTuple):
     facts: RunFacts
     learner: Learner
     state: Any
+    progress: Progress
     deadline: float
     demands: Callable[[], Demands]
     restraint: Callable[[], Restraint]

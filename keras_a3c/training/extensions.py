@@ -16,6 +16,7 @@ from keras_a3c.settings.variants import EXTENSIONS
 from keras_a3c.training.demands import Demands
 from keras_a3c.training.extension import Extension, Session
 from keras_a3c.training.facts import RunFacts
+from keras_a3c.training.progress import Progress
 
 if TYPE_CHECKING:
     from keras_a3c.algorithms.learner import Learner
@@ -63,13 +64,13 @@ class Extensions(UpdateHooks):
             raise ConfigError(f"{' and '.join(answers)} each have a {method}, and a run takes one.")
         return first_of(answers.values())
 
-    def start(self, learner: Learner, deadline: float) -> None:
+    def start(self, learner: Learner, progress: Progress, deadline: float) -> None:
         def add_offline_steps(steps: Steps) -> None:
             for each in self:
                 each.label_offline_steps(steps)
             learner.algorithm.add_offline_steps(steps)
 
-        services = deadline, self.demands, self.restraint, add_offline_steps
+        services = progress, deadline, self.demands, self.restraint, add_offline_steps
         for each in self:
             each.start(
                 Session(self._facts, learner, self._facts.stored_state(each.name), *services)

@@ -28,7 +28,7 @@ from keras_a3c.training.failure import record_failure
 from keras_a3c.training.planning.announcement import announce
 from keras_a3c.training.planning.plan import Plan
 from keras_a3c.training.status import RunStatus
-from keras_a3c.training.stopping import ENDINGS, MIN_BUDGETS, Callback, StopRequests
+from keras_a3c.training.stopping import ENDINGS, Callback, StopRequests
 from keras_a3c.training.verdict import verdict
 from keras_a3c.training.workers import start_workers
 
@@ -185,7 +185,7 @@ def make_learner(plan: Plan) -> Learner:
     with tf.device(device):
         network = build_network(plan.preprocessor.spaces, Architecture.of(config), config.seed)
         may_end_early = config.stop_at_score is not None or config.max_seconds is not None
-        last_step = config.num_timesteps or round(MIN_BUDGETS * plan.default_budget)
+        last_step = config.num_timesteps or plan.algorithm.fewest_steps(plan.kind)
         guaranteed_steps = 0 if may_end_early else last_step - plan.first_step
         algorithm = plan.algorithm(network, config)
         if plan.goals:

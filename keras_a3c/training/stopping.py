@@ -2,12 +2,15 @@
 
 A run with no given length ends once `_PATIENCE` times the steps of its last improvement have
 passed. An improvement is an evaluation that clearly beats the previous improvement, or the run's
-first weights. Only differences of scores count, so their sign and offset do not matter.
+first weights. A run whose gain is still small beside the luck of an episode learns slowly, so its
+fewest steps are `_SLOW_LEARNING` times as many. The scores' sign and offset do not matter.
 """
 
 import dataclasses
+import math
+import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from keras_a3c.signals import StopSignals
@@ -15,9 +18,11 @@ from keras_a3c.signals import StopSignals
 Callback = Callable[[Mapping[str, float]], object]
 
 
-_PATIENCE = 2.5
-# The fewest and the most steps, in default budgets. A run that has never improved gets a whole one.
-MIN_BUDGETS, MAX_BUDGETS = 0.2, 20
+_PATIENCE = 2.0
+MAX_BUDGETS = 20  # the most steps, in default budgets
+_SLOW_LEARNING = 10
+# A large gain exceeds this many deviations of an episode's score, and this many standard errors.
+_LARGE_DEVIATIONS, _LARGE_ERRORS = 2, 10
 ANNEALING = 0.2  # the schedules then fall to 0, over this share more steps
 
 # The reasons for which a run with no given length ends, each with its explanation.
@@ -36,16 +41,24 @@ class EarlyStopping:
     Attributes:
         improved_at: the step of the weights that last improved, if any have.
         evaluated_at: that of the weights that were last evaluated, if any were.
+        first_score: the mean of the run's first evaluation.
+        has_large_gain: the last evaluation beat that by far more than its episodes differed.
         reason: why the run is annealing, as a key of `ENDINGS`. None if it is not.
     """
 
     improved_at: int | None = None
     evaluated_at: int | None = None
+    first_score: float | None = None
+    has_large_gain: bool = False
     reason: str | None = None
     annealing_from: int = 0
 
-    def add_evaluation(self, step: int, *, has_improved: bool) -> None:
-        self.evaluated_at = step
+    def add_evaluation(self, step: int, scores: Sequence[float], *, has_improved: bool) -> None:
+        self.evaluated_at, mean = step, statistics.fmean(scores)
+        if self.first_score is None:
+            self.first_score = mean
+        deviations = max(_LARGE_DEVIATIONS, _LARGE_ERRORS / math.sqrt(len(scores)))
+        self.has_large_gain = mean - self.first_score > deviations * statistics.pstdev(scores)
         if has_improved:
             self.improved_at = step
 
@@ -57,20 +70,28 @@ class EarlyStopping:
         )
 
     def decide(
-        self, step: int, default_budget: int, *, is_patient: bool, name: str | None = None
+        self,
+        step: int,
+        fewest: int,
+        default_budget: int,
+        *,
+        is_patient: bool,
+        name: str | None = None,
     ) -> bool:
         """Begins the annealing if it is due, and returns whether it has just begun.
 
         Args:
+            fewest: the steps that even a run gets that has learned at once.
             is_patient: the run gets a whole default budget, even if it has improved and stopped.
             name: what to call that ending, in place of `plateau` or `no_progress`.
         """
         if self.reason:
             return False
-        fewest = MIN_BUDGETS if self.improved_at is not None and not is_patient else 1
+        has_learned = self.improved_at is not None and self.has_large_gain
+        fewest = max(fewest * (1 if has_learned else _SLOW_LEARNING), default_budget * is_patient)
         if step * (1 + ANNEALING) >= MAX_BUDGETS * default_budget:
             self.reason = "upper_bound"
-        elif (self.evaluated_at or 0) >= fewest * default_budget and not self.is_improving:
+        elif (self.evaluated_at or 0) >= fewest and not self.is_improving:
             self.reason = name or ("no_progress" if self.improved_at is None else "plateau")
         self.annealing_from = step
         return self.reason is not None

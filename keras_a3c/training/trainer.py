@@ -45,7 +45,7 @@ class Trainer:
         self._checkpointer = Checkpointer(plan, learner, status)
         self._plan, self._progress = plan, status.progress
         self._extensions = extensions = plan.extensions
-        extensions.start(learner, stop.deadline)
+        extensions.start(learner, status.progress, stop.deadline)
         best, save_as_best = self._checkpointer.stored_best(), self._checkpointer.save_as_best
         self._evaluation = TrainingEvaluation(
             config,
@@ -132,13 +132,16 @@ class Trainer:
         scalars = [each.add_evaluation(candidate) for each in self._extensions]
         self._history.add_evaluation(candidate, dict(collections.ChainMap(*map(dict, scalars))))
         self._status.stopping.add_evaluation(
-            candidate.weights.step, has_improved=candidate.has_improved
+            candidate.weights.step,
+            [each.score for each in candidate.episodes],
+            has_improved=candidate.has_improved,
         )
 
     def _begin_annealing_if_due(self) -> None:
         status, has_target = self._status, self._config.stop_at_score is not None
         if not self._config.num_timesteps and status.stopping.decide(
             status.step,
+            self._plan.algorithm.fewest_steps(self._plan.kind),
             self._plan.default_budget,
             is_patient=has_target or self._extensions.demands().patience,
             name=first_of(each.plateau for each in self._extensions),

@@ -33,6 +33,7 @@ _MIN_RANDOM = 5  # fewer episodes of random play than this are too few to estima
 # A gap between the training and test scores is wide if it exceeds this share of the larger of their
 # distances from random play.
 _WIDE_GAP = 0.5
+_MANY_HORIZONS = 10  # an episode is long if it lasts this many times 1 / (1 - gamma) steps
 
 
 def verdict(
@@ -69,6 +70,7 @@ def verdict(
             None if before else _dominant_score(training),
             None if training or test or plan.kind.episode_limit else NEVER_ENDS,
             _trend(stopping),
+            None if before else _advice(plan, training, stopping, tested),
             _gap(plan, training, test, random_scores) if test else None,
         ]
     lines += [line for each in summaries for line in each.after]
@@ -145,6 +147,32 @@ def _trend(stopping: EarlyStopping) -> str | None:
     if stopping.is_improving and not stopping.reason:
         return f"The run was still improving: its last clear gain came at step {step:,}."
     return f"The last clear gain came at step {step:,}."
+
+
+def _advice(
+    plan: Plan, training: Sequence[float], stopping: EarlyStopping, tested: Tested | None
+) -> str | None:
+    """Names a setting that may help a run that has stopped improving, if the run points to one."""
+    config = plan.config
+    if tested is None or not stopping.reason:
+        return None
+    if _dominant_score(training):
+        may_help = plan.workload.sends_steps and not (
+            config.exploration_bonus or stopping.improved_at
+        )
+        return "To search for a rare reward, try --exploration_bonus=1." if may_help else None
+    if stopping.improved_at is None and not config.preset and not plan.kind.images:
+        return (
+            "Its episodes' scores varied, yet it learned nothing from them. If the right action "
+            "depends on earlier observations, try --preset=memory."
+        )
+    length = statistics.fmean(episode.length for episode in tested.episodes)
+    if round(length * (leak := 1 - config.gamma), 6) >= _MANY_HORIZONS:
+        return (
+            f"With --gamma={config.gamma:g} it looks about {1 / leak:,.0f} steps "
+            f"ahead. If actions pay off later than that, try --gamma={1 - leak / 2:g}."
+        )
+    return None
 
 
 def _gap(

@@ -34,6 +34,7 @@ def test_a_dict_of_many_entries_is_learned_as_the_one_vector_that_it_becomes():
             env_kwargs={"count": 20, "as_dict": as_dict},
             lstm_units=0,
             num_timesteps=8000,
+            **FEW_STEPS,
         ).train()
         for as_dict in (True, False)
     )

@@ -95,7 +95,7 @@ def test_the_policy_loss_on_a_stale_trajectory_is_the_papers(algorithm, normaliz
         lambda right, wrong: gae(right, right, wrong, right[0], 1.0),
         lambda right, wrong: vtrace(right, right, right, wrong[0], right, 1.0),
         lambda right, wrong: actor_critic_loss(
-            right, Unrolled(*[right] * 5), wrong, right, 1, 1, right
+            right, Unrolled(*[right] * 6), wrong, right, 1, 1, right
         ),
     ],
 )
@@ -150,7 +150,6 @@ def test_each_epoch_counts_every_sequence_once_in_a_new_order(sequences, count):
 
 def test_five_sequences_in_four_minibatches_give_the_loss_of_one_pass():
     settings = {"learning_rate": 0, "num_epochs": 1, "num_minibatches": 4, "gae_lambda": 0.95}
-    settings["center_values"] = False
     lab = Lab("tests.tasks:Recall", normalize_advantages=False, **SMALL, **settings).scramble()
     played = lab.rollout.play()
     steps = played.steps

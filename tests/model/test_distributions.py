@@ -31,6 +31,7 @@ def test_the_log_barrier_is_the_mean_log_probability_of_each_parts_allowed_choic
 
     expected = mean_log_prob([0.5, -1]) + mean_log_prob([2, 0.25])
     assert float(distribution.mean_log_prob(tf.constant(logits))[0]) == pytest.approx(expected)
+    assert float(distribution.max_entropy(tf.constant(logits))[0]) == pytest.approx(np.log(2 * 2))
 
 
 def draw(distribution, parameters):

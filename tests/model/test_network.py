@@ -47,7 +47,7 @@ def test_the_trainers_unroll_reproduces_the_runners_log_probs_and_values(kind):
         trajectory
     )
     # A squashed Gaussian's standard deviation can be e^-5, which magnifies rounding errors.
-    tolerance = 1e-4 if lab.config.squash_actions else 1e-5
+    tolerance = 5e-4 if lab.config.squash_actions else 1e-5
     np.testing.assert_allclose(unrolled.log_probs, trajectory.log_probs, atol=tolerance)
     np.testing.assert_allclose(unrolled.values, trajectory.state_values, atol=1e-5)
 

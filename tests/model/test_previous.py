@@ -74,7 +74,8 @@ def test_the_previous_step_is_seen_unclipped_and_only_within_an_episode():
 
 @pytest.mark.slow
 def test_a_bandit_is_solved_in_evaluation_and_through_act():
-    lab = Lab(f"{__name__}:Bandit", lstm_units=0, num_timesteps=20_000, **BOTH, **FEW_STEPS).train()
+    settings = {"torso": "rms", "lstm_units": 0, "num_timesteps": 20_000}
+    lab = Lab(f"{__name__}:Bandit", **settings, **BOTH, **FEW_STEPS).train()
     export = export_policy(lab.network, lab.checkpoint().info, Path("export"))
     assert min(keras_a3c.evaluate(export).scores) == 25
     policy, env, state, reward, rewards = keras_a3c.load(export), Bandit(), None, None, []

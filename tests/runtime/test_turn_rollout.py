@@ -42,7 +42,8 @@ def test_each_seat_returns_what_it_was_paid_after_its_moves_whoever_moved():
 
 @pytest.mark.parametrize("length", [1, 2, 5])
 def test_no_move_or_reward_is_lost_or_repeated_between_trajectories(length):
-    lab = scripted(num_local_steps=length, envs_per_runner=2, previous_reward=True)
+    # PPO would stagger the copies, which cuts a game short.
+    lab = scripted(algorithm="a2c", num_local_steps=length, envs_per_runner=2, previous_reward=True)
     played = [lab.rollout.play().steps for _ in range(20)]
     for row in range(6):
         moves, rewards = MOVES[row % 3], REWARDS[row % 3]

@@ -205,7 +205,7 @@ def test_a_containers_cpu_limit_counts_on_a_large_host(tmp_path, monkeypatch, fi
 def test_runners_follow_the_cores_and_the_batch_does_not(monkeypatch, cores, runners):
     monkeypatch.setattr("keras_a3c.settings.defaults.available_cores", lambda: cores)
     config = resolved(Config())
-    assert (config.num_runners, config.num_runners * config.envs_per_runner) == (runners, 32)
+    assert (config.num_runners, config.num_runners * config.envs_per_runner) == (runners, 16)
 
 
 def test_a_containers_memory_limit_counts(tmp_path):

@@ -162,7 +162,7 @@ def test_a_study_of_format_2_opens_whole_and_is_extended(capsys):
         "--imitate=none",
         "--imitate_columns={}",
         "--baseline=none",
-        "--opponent=none",
+        *("--opponent=none", "--grids=none", "--exploration_bonus=0.0"),
         *("--constraints={}", "--episode_constraints={}"),
         *("--sets=none", "--pick_from=none", "--max_set_size=none"),
     }  # which is what its runs had

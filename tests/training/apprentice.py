@@ -53,7 +53,8 @@ class Apprentice(Lab):
         """Trains until a phase of imitation begins, or else to the run's end."""
         while not ((phase and self.phases.phase == phase) or self.status.progress.reason_to_end()):
             if not any(each.prepare() for each in self.plan.extensions):
-                self.trainer._learn([self.runner.run(self.trainer._task_for_runners())])
+                task = first_of(each.runner_task() for each in self.plan.extensions)
+                self.trainer._learn([self.runner.run(self.trainer._weights()._replace(task=task))])
         return self
 
     def evaluate(self, episodes=100):

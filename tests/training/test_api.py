@@ -97,7 +97,7 @@ def report(stats):
     return stats["step"] >= 1000
 
 config = keras_a3c.Config(
-    env_kwargs={"length": 4}, num_runners=1, envs_per_runner=16, lstm_units=0, stats_interval=500,
+    env_kwargs={"length": 4}, num_runners=1, envs_per_runner=8, lstm_units=0, stats_interval=500,
     eval_episodes=0,
 )
 run = keras_a3c.train(config, callbacks=[report], env_fn=lambda length: Mine(length))

@@ -36,7 +36,10 @@ SETTINGS = {"env_id": f"{__name__}:Dock", "run_dir": "run", "num_runners": 1, "l
 @pytest.mark.slow
 @pytest.mark.usefixtures("shared_fork_server")
 def test_it_changes_what_is_learned_and_its_state_survives_a_resume(train_with_bonus):
-    seen, settings = [], SETTINGS | {"envs_per_runner": 8, "eval_episodes": 0}
+    seen, settings = (
+        [],
+        SETTINGS | {"envs_per_runner": 4, "eval_episodes": 0, "exploration_bonus": 0},
+    )
     paid = train_with_bonus(Config(num_timesteps=4000, **settings), [seen.append])
     assert keras_a3c.evaluate(paid.export_dir).mean == pytest.approx(-0.3)
     assert seen[-1]["bonus/steps"] > 0

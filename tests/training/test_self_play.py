@@ -87,7 +87,6 @@ def test_what_the_user_chose_for_a_game_is_kept():
         ({"algorithm": "sac"}, "opponents that have since changed"),
         ({"imitate": "tests.games:take_one"}, "pass that as --opponent"),
         ({"constraints": {"time": 1}}, "--constraints needs --opponent=none"),
-        ({"search_when_unrewarded": True}, "where agents take turns"),
         ({"env_id": "CartPole-v1", "opponent": "random"}, "two seats or more"),
     ],
 )

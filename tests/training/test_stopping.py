@@ -1,5 +1,6 @@
 """Early stopping, and the progress that schedules follow."""
 
+import dataclasses
 import json
 import types
 
@@ -27,9 +28,9 @@ def learned_at(steps):
     ("curve", "reason", "fewest", "most"),
     [
         (learned_at(10_000), "plateau", 0.2 * BUDGET, 0.4 * BUDGET),
-        (learned_at(300_000), "plateau", 600_000, 1_200_000),
-        (lambda _: 0.0, "no_progress", BUDGET, 1.4 * BUDGET),
-        (lambda step: float(step > 400_000), "plateau", 1_000_000, 1_700_000),
+        (learned_at(300_000), "plateau", 480_000, 1_000_000),
+        (lambda _: 0.0, "no_progress", 2 * BUDGET, 2.8 * BUDGET),
+        (lambda step: float(step > 400_000), "plateau", 800_000, 1_400_000),
         (np.log1p, "upper_bound", 16 * BUDGET, 17 * BUDGET),
     ],
     ids=["quick", "slow", "flat", "late", "ever rising"],
@@ -43,7 +44,8 @@ def test_a_run_ends_once_its_evaluations_have_stopped_improving(curve, reason, f
 def test_the_sign_the_offset_and_the_unit_of_the_score_do_not_matter(seed, offset, unit):
     curve, noise = learned_at(50_000), NOISE | {"length": 1000}
     moved = stop_on(lambda x: unit * (curve(x) + offset), seed, **noise | {"noise": 0.1 * unit})
-    assert moved == stop_on(curve, seed, **noise)
+    plain = stop_on(curve, seed, **noise)
+    assert dataclasses.replace(moved, first_score=plain.first_score) == plain
 
 
 def test_most_simulated_curves_are_followed_to_their_end():
@@ -54,16 +56,25 @@ def test_most_simulated_curves_are_followed_to_their_end():
 
 @pytest.mark.parametrize(("is_patient", "ends"), [(False, True), (True, False)])
 def test_a_patient_run_gets_a_whole_budget(is_patient, ends):
-    stopping = EarlyStopping(improved_at=1000, evaluated_at=BUDGET // 2)
-    assert stopping.decide(BUDGET // 2, BUDGET, is_patient=is_patient) == ends
+    stopping = EarlyStopping(improved_at=1000, evaluated_at=BUDGET // 2, has_large_gain=True)
+    assert stopping.decide(BUDGET // 2, BUDGET // 5, BUDGET, is_patient=is_patient) == ends
+
+
+@pytest.mark.parametrize(("scores", "end"), [([22, 24], 100_000), ([3, 43], 1_000_000)])
+def test_a_pause_after_a_gain_that_is_small_beside_the_luck_of_episodes_is_waited_out(scores, end):
+    stopping = EarlyStopping()
+    for step in range(0, 2_000_000, 25_000):
+        stopping.add_evaluation(step, scores if step else [0, 0], has_improved=step == 25_000)
+        stopping.decide(step, BUDGET // 5, BUDGET, is_patient=False)
+    assert (stopping.reason, stopping.annealing_from) == ("plateau", end)
 
 
 def test_schedules_fall_all_along_and_reach_0_a_fifth_after_the_run_has_decided_to_end():
-    stopping, remaining = EarlyStopping(improved_at=1, evaluated_at=100_000), []
+    stopping, remaining = EarlyStopping(1, evaluated_at=100_000, has_large_gain=True), []
     for step in range(0, 130_000, 1000):
         stopping = EarlyStopping(**json.loads(json.dumps(stopping.to_json())))  # as in a resume
         if step >= 100_000:
-            stopping.decide(step, BUDGET, is_patient=False)
+            stopping.decide(step, BUDGET // 5, BUDGET, is_patient=False)
         progress = Progress(resolved_config(), BUDGET, stopping, step)
         remaining.append(round(progress.remaining(), 9))
     assert remaining[0] == 1 and all(np.diff(remaining[:121]) < 0) and remaining[120] == 0

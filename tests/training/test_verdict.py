@@ -110,3 +110,26 @@ def test_real_learning_gets_its_score_and_no_advice(env_id, settings, against):
     text = verdict_of(env_id, **settings)
     assert "100 test episodes" in text and against in text
     assert "keras-a3c" not in text and "--" not in text and "set_training_step" not in text
+
+
+@pytest.mark.parametrize(
+    ("env_id", "is_named"), [("CartPole-v1", False), ("PongDeterministic-v4", True)]
+)
+def test_a_run_that_found_nothing_without_the_bonus_is_pointed_to_it(env_id, is_named):
+    said = verdict_on([0] * 50, [0] * 5, [0] * 5, env_id, reason="no_progress")
+    assert ("--exploration_bonus" in said) == is_named
+
+
+def test_a_run_that_learned_nothing_from_varied_scores_is_pointed_to_memory():
+    varied, ended = around(0, 1, 50), {"reason": "no_progress"}
+    assert "--preset=memory" in verdict_on(varied, varied, varied, **ended)
+    assert "--preset" not in verdict_on([0] * 50, varied, varied, **ended)
+    assert "--preset" not in verdict_on(varied, varied, varied, reason="plateau", improved_at=9)
+
+
+@pytest.mark.parametrize(("length", "is_named"), [(1000, True), (500, False)])
+def test_a_plateau_in_episodes_far_longer_than_the_horizon_names_gamma(length, is_named):
+    episodes = [each._replace(length=length) for each in episodes_with(around(40, 1, 20))]
+    tested, stopping = best.Tested(collect(episodes), episodes), EarlyStopping(9, reason="plateau")
+    said = verdict(plan_of("CartPole-v1"), [], stopping, as_score(tested.result), tested)
+    assert ("try --gamma=0.995." in said) == is_named

@@ -16,7 +16,9 @@ def learning_rewards(network: ActorCritic, steps: Steps) -> tf.Tensor:
 
     That value is already on the scale of the network's values, so it is not scaled again.
     """
-    return network.scale_rewards(steps.rewards) + steps.truncation_values
+    return (
+        network.scale_rewards(steps.rewards) + steps.truncation_values + steps.get("bonuses", 0.0)
+    )
 
 
 def step_weights(steps: Steps) -> tf.Tensor:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from keras_a3c.algorithms.hooks import Restraint
 from keras_a3c.algorithms.interface import Algorithm, RunnerSide, SearchSpace, Workload
-from keras_a3c.algorithms.noise import NoiseWhileUnrewarded
 from keras_a3c.algorithms.on_policy import learning_rewards, step_weights
-from keras_a3c.algorithms.on_policy.evidence import Evidence
+from keras_a3c.algorithms.on_policy.entropy_floor import EntropyFloor
 from keras_a3c.algorithms.on_policy.policy_gradient import (
     PolicyGradientSettings,
     actor_critic_loss,
@@ -32,21 +32,22 @@ from keras_a3c.settings.resolved import ResolvedConfig
 if TYPE_CHECKING:
     from keras_a3c.model.network import ActorCritic
 
-_RECENT_SHARE = 0.1  # of the run, for `recent_reward_scale`
-_CENTERING_RATE = 0.5  # the share of the mean error that one step of `center_values` removes
+# Early play can cost a hundred times what later play does, so the rewards' scale is a moving
+# average, over this share of the run so far.
+_RECENT_SHARE = 0.1
 
 
 class PPOSettings(PolicyGradientSettings):
     """PPO's own flags."""
 
     entropy_schedule: str = setting(
-        parsers.schedule, "constant", "Like --lr_schedule, for the entropy bonus.", auto=True
+        parsers.schedule,
+        "constant",
+        "Like --lr_schedule, for --entropy_coef and --min_entropy.",
+        auto=True,
     )
     clip_range: float = setting(
         parsers.number(0, above=True), 0.2, "How far a probability ratio may move from 1."
-    )
-    clip_schedule: str = setting(
-        parsers.schedule, "constant", "Like --lr_schedule, for --clip_range."
     )
     num_epochs: int = setting(
         parsers.integer(1, 1000), 4, "How many passes are made over each batch.", auto=True
@@ -64,6 +65,14 @@ class PPOSettings(PolicyGradientSettings):
         "keeps a choice in play although it is mostly punished.",
         auto=True,
     )
+    min_entropy: float = setting(
+        parsers.number(0, 1),
+        0.0,
+        "The entropy bonus grows while the choices' entropy is below this share of the largest "
+        "possible.",
+        fixed=True,
+        auto=True,
+    )
     magnet_coef: float = setting(
         parsers.number(0),
         0.0,
@@ -76,32 +85,6 @@ class PPOSettings(PolicyGradientSettings):
         parsers.integer(1),
         300_000,
         "The copy of the policy that --magnet_coef draws towards averages about this many steps.",
-    )
-    search_when_unrewarded: bool = setting(
-        parsers.boolean,
-        False,
-        "While the reward does not change, explore with actions that persist, and do not let the "
-        "policy settle.",
-        auto=True,
-    )
-    stagger_episodes: bool = setting(
-        parsers.boolean,
-        False,
-        "If the copies' episodes end together, cut one of each short, so that they no longer do.",
-        auto=True,
-    )
-    center_values: bool = setting(
-        parsers.boolean,
-        False,
-        "Move the value's bias straight to the mean of its targets, so that the other weights "
-        "learn only how states differ.",
-        auto=True,
-    )
-    recent_reward_scale: bool = setting(
-        parsers.boolean,
-        False,
-        "With --normalize_rewards, scale by the last tenth of the run, and not by all of it.",
-        auto=True,
     )
 
 
@@ -125,8 +108,8 @@ class PPO(Algorithm):
     @classmethod
     def workload(cls, config: ResolvedConfig, kind: EnvKind) -> Workload:
         settings, whole_batch = cls.Settings(config), super().workload(config, kind)
-        if settings.search_when_unrewarded and kind.takes_turns:
-            raise ConfigError("--search_when_unrewarded does not work where agents take turns.")
+        if settings.min_entropy and kind.continuous:
+            raise ConfigError("--min_entropy needs an action that is all choices, with no Box.")
         rows = config.num_runners * config.envs_per_runner * kind.agents
         sequences = rows if config.lstm_units else rows * config.num_local_steps
         count = min(settings.num_minibatches, sequences)
@@ -137,18 +120,7 @@ class PPO(Algorithm):
 
     @classmethod
     def on_runner(cls, network: ActorCritic, config: ResolvedConfig) -> RunnerSide:
-        settings = cls.Settings(config)
-        usual = super().on_runner(network, config)
-        usual = usual._replace(staggers_copies=settings.stagger_episodes)
-        if not settings.search_when_unrewarded:
-            return usual
-        noise = NoiseWhileUnrewarded(network.distribution.is_discrete)
-
-        def make_payload(steps: Steps) -> Any:
-            noise.observe(steps)
-            return usual.make_payload(steps)
-
-        return usual._replace(make_payload=make_payload, noise=noise)
+        return super().on_runner(network, config)._replace(staggers_copies=True)
 
     def __init__(self, network: ActorCritic, config: ResolvedConfig) -> None:
         from keras_a3c.algorithms.on_policy.magnet import Magnet
@@ -156,16 +128,21 @@ class PPO(Algorithm):
         super().__init__(network, config)
         has_magnet, horizon = self.settings.magnet_coef > 0, self.settings.magnet_steps
         self._magnet = Magnet(network, config, horizon) if has_magnet else None
-        self._evidence = Evidence() if self.settings.search_when_unrewarded else None
+        self._floor = EntropyFloor()
+
+    def restrain(self, restraint: Restraint) -> None:
+        super().restrain(restraint)
+        self._floor.restrain(restraint)
 
     def variables(self) -> dict[str, tf.Variable]:
-        return super().variables() | (self._magnet.variables() if self._magnet else {})
+        floor = {"entropy_floor": self._floor.coef} if self.settings.min_entropy else {}
+        return super().variables() | floor | (self._magnet.variables() if self._magnet else {})
 
     def update(self, batch: Steps, remaining: tf.Tensor) -> Metrics:
         sequences = self._sequences(batch)
         if self._magnet:
             self._magnet.follow(batch)
-        if self.settings.recent_reward_scale and self.network.return_statistics is not None:
+        if self.network.return_statistics is not None:
             played = tf.reduce_sum(tf.cast(batch.playing, tf.float32))
             self.network.return_statistics.forget((1 - _RECENT_SHARE) * played, keep=4 * played)
         seed = derive_seeds(self.config.seed, Stream.MINIBATCHES, 1)[0]
@@ -180,21 +157,21 @@ class PPO(Algorithm):
             minibatch = sequences.map(lambda column: tf.gather(column, rows[index], axis=1))
             return self._step(minibatch, row_weights[index] * minibatch.weights, remaining)
 
-        return repeat_steps(step, rows.shape[0])
+        metrics = repeat_steps(step, rows.shape[0])
+        if self.settings.min_entropy:
+            share = scheduled(self.settings.min_entropy, self.settings.entropy_schedule, remaining)
+            self._floor.follow(share, metrics["entropy"], metrics.pop("max_entropy"))
+        return metrics
 
     def _step(self, steps: Steps, weights: tf.Tensor, remaining: tf.Tensor) -> Metrics:
         """Takes one gradient step on a minibatch."""
         settings = self.settings
-        clip_range = scheduled(settings.clip_range, settings.clip_schedule, remaining)
+        clip_range = settings.clip_range
         entropy_coef = scheduled(settings.entropy_coef, settings.entropy_schedule, remaining)
+        entropy_coef += self._floor.coef
         with tf.GradientTape() as tape:
             core_state = steps.core_state[0]
             outputs = self.network.unroll(steps.inputs, steps.first, core_state, steps.samples)
-            if settings.center_values:
-                offset = tf.stop_gradient(
-                    tf.reduce_mean(weights * (steps.targets - outputs.values))
-                )
-                outputs = outputs._replace(values=outputs.values + offset)
             # The ratio is to the runner's probabilities, so clipping also bounds the policy lag.
             log_ratios = outputs.log_probs - steps.log_probs
             metrics = actor_critic_loss(
@@ -211,11 +188,10 @@ class PPO(Algorithm):
                 metrics["loss"] -= entropy_coef * settings.log_barrier * barrier
         clipped = tf.cast(tf.abs(tf.math.expm1(log_ratios)) > clip_range, tf.float32)
         metrics["clip_fraction"] = tf.reduce_mean(weights * clipped)
-        metrics |= self.optimizer.minimize(tape, metrics["loss"], remaining)
-        if settings.center_values:
-            shift = tf.where(metrics["skipped"] > 0, 0.0, _CENTERING_RATE * offset)
-            self.network.value_head.bias.assign_add(shift[None])
-        return metrics
+        if settings.min_entropy:
+            metrics["entropy_coef"] = entropy_coef
+            metrics["max_entropy"] = tf.reduce_mean(weights * outputs.max_entropies)
+        return metrics | self.optimizer.minimize(tape, metrics["loss"], remaining)
 
     def _sequences(self, steps: Steps) -> Steps:
         """Returns the sequences to shuffle, with the columns that stay the same in every epoch."""
@@ -229,8 +205,6 @@ class PPO(Algorithm):
         )
         if self.settings.normalize_advantages:
             advantages = normalized_advantages(advantages, weights)
-        if self._evidence:
-            advantages *= self._evidence.weight_of(steps)
         inputs = network.encode(steps.observations, steps.first, state, steps.samples)
         if self._magnet:
             advantages -= self.settings.magnet_coef * self._magnet.log_ratios(steps, inputs)
@@ -248,7 +222,7 @@ class PPO(Algorithm):
 
 
 def clipped_surrogate_losses(
-    log_ratios: tf.Tensor, advantages: tf.Tensor, clip_range: tf.Tensor
+    log_ratios: tf.Tensor, advantages: tf.Tensor, clip_range: float
 ) -> tf.Tensor:
     """Returns -min(r A, clip(r, 1 - clip_range, 1 + clip_range) A), with r = pi / mu."""
     assert_sequences(log_ratios=log_ratios, advantages=advantages)

@@ -3,7 +3,6 @@
 from keras_a3c.algorithms.on_policy.policy_gradient import CONTINUOUS_DEFAULTS
 from keras_a3c.settings.defaults import (
     MANY_CATEGORIES,
-    TOTAL_AGENTS,
     ByOptimizer,
     Defaults,
     EnvKind,
@@ -14,28 +13,24 @@ _EVERY_ROW: Defaults = {"num_local_steps": 32, "normalize_advantages": True}
 _CONTINUOUS_WITH_IMAGES: Defaults = {"num_local_steps": 64, "num_epochs": 8, "learning_rate": 5e-4}
 _ATARI: Defaults = {"num_epochs": 3, "learning_rate": 1e-3, "gae_lambda": 0.9}
 _VECTORS: Defaults = {
-    "num_epochs": 2,
+    "num_local_steps": 64,
     "optimizer": "muon",
     "lstm_units": 32,  # one of 64 would be most of the network's cost
-    "search_when_unrewarded": True,
-    "stagger_episodes": True,
-    # Early play can cost a hundred times what later play does, and would dominate the scale.
-    "recent_reward_scale": True,
-    # In a task that goes on, values differ between states by a small part of their mean.
-    "center_values": True,
+    "exploration_bonus": 1.0,
 }
 _BOX: Defaults = {
-    "num_local_steps": 64,
-    "num_epochs": 4,
+    "torso": "rms",
+    "hidden_units": (128, 128),
     "learning_rate": ByOptimizer(2e-3),
     "average_steps": 20_000,
 }
 _CHOICES: Defaults = {
+    "num_epochs": 2,
     "num_minibatches": 2,
     "learning_rate": ByOptimizer(3e-3),
     "entropy_coef": 0.025,
+    "min_entropy": 0.15,
     "entropy_schedule": "linear",
-    "log_barrier": 0.7,
     "average_steps": None,
 }
 # A large one-hot input is a table whose rows are seldom used. Adam does better on one, but drowns a
@@ -46,8 +41,10 @@ _TABLE: Defaults = {
     "learning_rate": 4e-3,
     "normalize_advantages": False,
     "entropy_coef": 0.02,
+    "min_entropy": 0.0,
     "log_barrier": 2.0,  # a choice that most rows punish has to be tried in each row that needs it
 }
+_GRIDS: Defaults = {"torso": "rms", "hidden_units": (128,), "gae_lambda": 0.8}
 # A policy that stops trying moves forgets how to answer them, so a game's entropy stays high. One
 # that samples has to end up sharp, so it gets less, and a magnet to steady it.
 _GAME: Defaults = {
@@ -77,17 +74,17 @@ def ppo_defaults(kind: EnvKind) -> Defaults:
     is_game = kind.game and not (kind.atari or kind.continuous)
     has_vectors = not (is_game or kind.atari or kind.images)
     has_choices = has_vectors and not kind.continuous
-    copies = min(32 if has_choices else 16, TOTAL_AGENTS / kind.agents)
     rows: list[tuple[bool, Defaults]] = [
         (True, _EVERY_ROW),
         (kind.continuous, CONTINUOUS_DEFAULTS),
         (kind.continuous and kind.images, _CONTINUOUS_WITH_IMAGES),
         (kind.atari, _ATARI),
-        (has_vectors, {**_VECTORS, "envs_per_runner": InAll(copies)}),
+        (has_vectors, _VECTORS),
         (has_vectors and kind.continuous, _BOX),
         (has_choices, _CHOICES),
         (has_choices and kind.categories > MANY_CATEGORIES, _TABLE),
-        (kind.game or kind.takes_turns, {"search_when_unrewarded": False}),
+        (has_choices and bool(kind.grid_names), _GRIDS),
+        (kind.game or kind.takes_turns, {"exploration_bonus": 0.0}),
         (is_game, {**_GAME, "envs_per_runner": InAll(_SEATS / kind.agents)}),
         (is_game and kind.images, {"hidden_units": (128,)}),
         (is_game and kind.greedy_game, _GREEDY_GAME),

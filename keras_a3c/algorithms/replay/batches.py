@@ -46,6 +46,7 @@ def as_minibatches(
 
         clears_history: the step is `first`, or the step before it is no longer stored.
         returns: `[learned, size]`, the discounted sum of up to `ahead` unscaled rewards.
+        bonuses: `[learned, size]`, the same sum of the windows' `bonuses`, if they have any.
         discounts: `[learned, size]`, the discount of the bootstrap value after those rewards.
         bootstrap_index: `[learned, size]`, the step to bootstrap from, counted after the history.
         weights: `[learned, size]`. They average 1, and are 0 where there is nothing to learn from.
@@ -56,9 +57,8 @@ def as_minibatches(
     # A final observation may allow no action, or have a mask that is not known.
     if spaces.restricts_choices:
         has_value = has_value & spaces.parts_with_a_choice(windows.observations).all(axis=-1)
-    returns, discounts, index = n_step_returns(
-        windows.with_columns(stored=has_value), start, layout.learned, layout.ahead, gamma
-    )
+    usable, span = windows.with_columns(stored=has_value), (start, layout.learned, layout.ahead)
+    returns, discounts, index = n_step_returns(usable, *span, gamma)
     clears_history = windows.first.copy()
     clears_history[1:] |= ~windows.stored[:-1]
     steps = windows.select("observations", "first", "samples", "core_state").with_columns(
@@ -68,6 +68,9 @@ def as_minibatches(
         bootstrap_index=(index - layout.history).astype(np.int32),
         weights=index > np.arange(start, start + layout.learned)[:, None],
     )
+    if "bonuses" in windows:
+        bonuses, *_ = n_step_returns(usable.with_columns(rewards=windows.bonuses), *span, gamma)
+        steps["bonuses"] = bonuses.astype(np.float32)
     batches = steps.map(lambda x: x.reshape(len(x), count, size, *x.shape[2:]).swapaxes(0, 1))
     usable_share = np.maximum(batches.weights.mean(axis=(1, 2), keepdims=True), 1e-9)
     return batches.with_columns(weights=(batches.weights / usable_share).astype(np.float32))

@@ -141,6 +141,10 @@ class SAC(Algorithm):
         return {"hindsight_info": tuple(info_names)} if info_names else {}
 
     @classmethod
+    def fewest_steps(cls, kind: EnvKind) -> int:
+        return cls.default_budget(kind) // 10
+
+    @classmethod
     def default_budget(cls, kind: EnvKind) -> int:
         return 100_000
 

@@ -124,12 +124,13 @@ class SoftUpdate:
         next_parameters, _ = windows.run(network.policy, windows.bootstrap, steps.core_state[0])
         next_policy = self._decide(next_parameters, steps.next_noise)
         next_features = windows.run(self.targets.features, windows.bootstrap)
+        rewards = network.scale_rewards(steps.returns, steps.min_reward_scale)
         return critic_losses(
             critics=self.critics.values(windows.run(self.critics.features, windows.learned), boxes),
             chosen=chosen,
             next_critics=self.targets.values(next_features, next_policy.boxes),
             next_policy=next_policy,
-            rewards=network.scale_rewards(_fold(steps.returns), steps.min_reward_scale),
+            rewards=_fold(rewards + steps.get("bonuses", 0.0)),
             discounts=_fold(steps.discounts),
             weights=_fold(steps.weights),
             temperature=tf.exp(self.log_temperature),

@@ -197,7 +197,7 @@ class EnvSpaces:
 
     def image_names(self, images: Collection[str]) -> tuple[str, ...]:
         """Returns the names of the inputs that a value of `--images` stands for."""
-        grids = {leaf.name: leaf for leaf in self.inputs if leaf.is_grid}
+        grids = {leaf.name: leaf for leaf in self.inputs if leaf.has_grid_shape}
         if list(images) == ["all"]:
             return tuple(name for name, leaf in grids.items() if leaf.has_picture_shape)
         return tuple(full_names("images", images, grids, "Box of 2 or 3 axes"))

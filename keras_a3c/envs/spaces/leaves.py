@@ -17,7 +17,7 @@ Path = tuple[Any, ...]
 
 MASK_KEY = "action_mask"
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
-# Strided convolutions would lose the cells of a smaller grid, so it is read as a vector.
+# Strided convolutions would lose the cells of a smaller grid, so it is no picture.
 _MIN_IMAGE_SIDE = 16
 _BOARD_SIDES = range(3, 27)
 
@@ -40,6 +40,7 @@ class Leaf:
     path: Path  # the keys and indices that lead to it through Dict and Tuple spaces
     space: Any
     is_image: bool = False  # whether the model reads it with convolutions
+    is_grid: bool = False  # whether the model reads its cells as codes, with one convolution
     is_table: bool = False  # whether the model reads its first axis as the rows of a set
 
     @functools.cached_property
@@ -68,19 +69,19 @@ class Leaf:
         return isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete)
 
     @property
-    def is_grid(self) -> bool:
+    def has_grid_shape(self) -> bool:
         return (
             isinstance(self.space, spaces.Box) and len(self.shape) in (2, 3) and not self.is_table
         )
 
     @property
     def has_picture_shape(self) -> bool:
-        return self.is_grid and min(self.image_shape[:2]) >= _MIN_IMAGE_SIDE
+        return self.has_grid_shape and min(self.image_shape[:2]) >= _MIN_IMAGE_SIDE
 
     @property
     def looks_like_board(self) -> bool:
         """Whether, in a game, it may be a grid of cells with a few planes."""
-        sides = self.image_shape[:2] if self.is_grid else (0,)
+        sides = self.image_shape[:2] if self.has_grid_shape else (0,)
         return all(side in _BOARD_SIDES for side in sides)
 
     @property

@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.envs.spaces.frames import FrameReducer
+from keras_a3c.envs.spaces.grids import grid_names
 from keras_a3c.envs.spaces.leaves import Arrays, Leaf
 
 
@@ -30,6 +31,7 @@ class Preprocessor:
         frame_size: int | None = None,
         frame_crop: tuple[int, ...] = (),
         images: Collection[str] = (),
+        grids: Collection[str] = (),
         join_entries: bool = False,
         max_set_size: int | None = None,
     ) -> None:
@@ -41,7 +43,11 @@ class Preprocessor:
             frame = dataclasses.replace(env_spaces.inputs[0], space=self.reducer.space)
             self.spaces = env_spaces.with_inputs([frame])
         images, inputs = self.spaces.image_names(images), self.spaces.inputs
-        inputs = [dataclasses.replace(leaf, is_image=leaf.name in images) for leaf in inputs]
+        grids = set(grid_names(grids, inputs)) - set(images)
+        inputs = [
+            dataclasses.replace(x, is_image=x.name in images, is_grid=x.name in grids)
+            for x in inputs
+        ]
         self.spaces = self.spaces.with_inputs(self._joined(inputs) if join_entries else inputs)
         if max_set_size:
             self.spaces = self.spaces.with_capacity(max_set_size)
@@ -84,7 +90,9 @@ class Preprocessor:
             is_box = isinstance(leaf.space, spaces.Box)
             is_bytes = is_box and bool(np.all(leaf.space.high == 255))
             kind = (leaf.dtype, leaf.is_categorical, is_box, is_bytes)
-            groups[leaf.name if leaf.is_image or leaf.is_table else kind].append(leaf)
+            groups[leaf.name if leaf.is_image or leaf.is_grid or leaf.is_table else kind].append(
+                leaf
+            )
         joined = []
         for index, group in enumerate(groups.values()):
             joined.append(

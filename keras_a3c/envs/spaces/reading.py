@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from gymnasium import spaces
 
 from keras_a3c.console import counted
+from keras_a3c.envs.spaces.grids import value_count
 from keras_a3c.envs.spaces.leaves import Leaf
 from keras_a3c.envs.spaces.preprocessing import Preprocessor
 from keras_a3c.envs.spaces.sets.advice import describe_picking, describe_sets, table_hint
@@ -48,6 +49,10 @@ def _describe_input(leaf: Leaf) -> str:
         height, width, channels = leaf.image_shape
         hint = "" if leaf.dtype.kind == "u" else " (--images=none reads it as a vector)"
         return f"a {height}x{width} picture with {counted(channels, 'channel')}{hint}"
+    if leaf.is_grid:
+        height, width, numbers = leaf.image_shape
+        cell = counted(numbers, "code" if value_count(leaf) else "number")
+        return f"a {height}x{width} grid with {cell} in a cell (--grids=none reads it as a vector)"
     if leaf.is_categorical:
         return f"{_describe_choices(leaf)}, one-hot"
     vector = f"a vector of {counted(leaf.size, 'number')}"

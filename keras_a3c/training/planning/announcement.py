@@ -21,6 +21,8 @@ def announce(plan: Plan, run_dir: Path) -> None:
     layers = [f"the torso {config.torso}"]
     if config.torso in TORSOS:
         layers = [f"convolutions of {to_text(config.conv_filters)}"] if plan.kind.images else []
+        if any(leaf.is_grid for leaf in plan.preprocessor.spaces.inputs):
+            layers.append("a convolution over the cells")
         if plan.kind.set_names:
             layers.append(f"layers of {Architecture.of(config).row_units} that the rows share")
         layers += [f"dense layers of {to_text(config.hidden_units)}"] if config.hidden_units else []

@@ -7,6 +7,7 @@ from gymnasium import spaces
 
 from keras_a3c.envs.batches.interface import Description
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.grids import looks_like_grid
 from keras_a3c.envs.spaces.leaves import Leaf
 from keras_a3c.envs.spaces.sets.rows import DEFAULT_SET_SIZE, SetOptions
 from keras_a3c.envs.spaces.typical_values import Typical
@@ -51,6 +52,7 @@ def kind_of(description: Description, config: Config) -> EnvKind:
         and (description.takes_turns if config.opponent is AUTO else bool(config.opponent)),
         fixed_copies=description.fixed_copies,
         image_names=images,
+        grid_names=tuple(leaf.name for leaf in env_spaces.inputs if looks_like_grid(leaf)),
         set_names=tuple(each.name for each in env_spaces.sets),
         set_size=set_size,
         episode_limit=description.episode_limit,

@@ -5,12 +5,14 @@ user's own torso, and counts the core as two dense layers.
 """
 
 import itertools
+import math
 import sys
 
 from gymnasium import spaces
 
 from keras_a3c.algorithms.interface import Workload
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.grids import planes_shape
 from keras_a3c.errors import ConfigError
 from keras_a3c.machine import available_memory
 from keras_a3c.model.architecture import Architecture
@@ -30,6 +32,7 @@ def check_memory(
     """Raises `ConfigError` if the run cannot fit, naming the flags behind its largest part."""
     inputs = sum(spaces.flatdim(leaf.space) for leaf in env_spaces.read_leaves if not leaf.is_image)
     pixels = sum(leaf.size for leaf in env_spaces.inputs if leaf.is_image)
+    pixels += sum(math.prod(planes_shape(leaf)) for leaf in env_spaces.inputs if leaf.is_grid)
     outputs = sum(spaces.flatdim(leaf.space) for leaf in env_spaces.actions)
     core = [config.lstm_units] * 2 if config.lstm_units else []
     # The user's own torso has an unknown size, and gets a Discrete entry as a number, not one-hot.

@@ -48,7 +48,12 @@ def describe_picking(action: Leaf, picking: Picking) -> str:
 
 def table_hint(leaf: Leaf, picking: Picking) -> str:
     """Suggests reading a Box as a set, if it has several rows that have the same bounds."""
-    if leaf.is_image or not leaf.is_grid or len(leaf.shape) != 2 or leaf.shape[0] < _MIN_ROWS:
+    if (
+        leaf.is_image
+        or not leaf.has_grid_shape
+        or len(leaf.shape) != 2
+        or leaf.shape[0] < _MIN_ROWS
+    ):
         return ""
     if any((bound != bound[0]).any() for bound in (leaf.space.low, leaf.space.high)):
         return ""

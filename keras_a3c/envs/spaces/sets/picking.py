@@ -95,7 +95,7 @@ def find_sets(
     options: SetOptions,
 ) -> FoundSets:
     """Marks the tables, and gives a `Sequence` that is picked from its capacity."""
-    grids = [x.name for x in leaves if x.is_grid and len(x.shape) == 2 and x.size]
+    grids = [x.name for x in leaves if x.has_grid_shape and len(x.shape) == 2 and x.size]
     known, kind = [*(x.name for x in sequences), *grids], "Sequence or Box of 2 axes"
     picked = full_names("pick_from", filter(None, [options.pick_from]), known, kind)
     names = [*full_names("sets", options.sets, known, kind), *picked]

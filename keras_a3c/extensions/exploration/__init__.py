@@ -1,0 +1,1 @@
+"""`--exploration_bonus`: a reward for states that have seldom been seen."""
