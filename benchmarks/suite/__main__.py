@@ -24,7 +24,7 @@ def train(name: str, seed: int, flags: list[str]) -> Row:
     """The score is that of the run's own test."""
     with tempfile.TemporaryDirectory() as folder:
         command = [*COMMAND, "train", *TASKS[name].arguments, f"--seed={seed}", *flags]
-        subprocess.run([*command, f"--run_dir={folder}"], check=True, capture_output=True)
+        subprocess.run([*command, f"--run_dir={folder}"], check=True, stdout=subprocess.DEVNULL)
         status = json.loads(Path(folder, "status.json").read_text())
         evaluations = csv.DictReader(Path(folder, "evaluations.csv").read_text().splitlines())
     solved = (int(x["step"]) for x in evaluations if TASKS[name].share(float(x["mean"])) >= _SOLVED)
@@ -47,7 +47,9 @@ def main() -> None:
     parser.add_argument("--trainers", nargs="+", default=[OURS], choices=[OURS, *_PEERS])
     parser.add_argument("--peer_python", default=".venv-peers/bin/python")
     parser.add_argument(
-        "--results", type=Path, help="JSON lines to add to. Its runs are not repeated"
+        "--results",
+        type=Path,
+        help="JSON lines to add to. Its runs are not repeated, so keep one file for each setting",
     )
     parser.add_argument("--picture", type=Path)
     options, flags = parser.parse_known_args()
@@ -59,6 +61,8 @@ def main() -> None:
     rows = [Row(*json.loads(line)) for line in stored]
     names = [name for each in options.tasks for name in _GROUPS.get(each, [each])]
     seconds = options.seconds or round(options.bare_steps / emulate(5), 1)
+    if not seconds and options.trainers != [OURS]:
+        parser.error("The peers do not end by themselves, so they need --bare_steps or --seconds.")
     flags += [f"--max_seconds={seconds}"] if seconds else []
     print(f"Each run has {seconds or 'unlimited'} s.\n")
     print("| Trainer | Task | Seed | Score | Share | Steps |\n|---|---|---|---|---|---|")

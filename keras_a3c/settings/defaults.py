@@ -48,7 +48,7 @@ class EnvKind:
     game: bool = False  # they compete, so the policy is scored against an opponent
     fixed_copies: int | None = None  # the size of the factory's VectorEnv, if it cannot be chosen
     image_names: tuple[str, ...] = ()  # the observation's entries that are read as images
-    grid_names: tuple[str, ...] = ()  # those that look like grids of codes
+    grid_names: tuple[str, ...] = ()  # those that are read as grids of codes
     set_names: tuple[str, ...] = ()  # those that are read as sets
     set_size: int | None = None  # the default `max_set_size`. None if there is no Sequence
     entries: int = 1  # how many entries the observation has
@@ -157,7 +157,7 @@ def _follow_the_torso(torso: str, kind: EnvKind) -> dict[str, Any]:
     """A torso brings its own layers. One of the user's also does its own scaling."""
     if torso not in TORSOS:
         unused = dict.fromkeys(("normalize_observations", "join_entries", "scale_one_hots"), False)
-        return {"conv_filters": (), "hidden_units": (), **unused}
+        return {"conv_filters": (), "hidden_units": (), "grids": (), **unused}
     dense = {"hidden_units": (512,)} if torso == "nature" and kind.images else {}
     return {"conv_filters": TORSOS[torso].filters, **dense}
 

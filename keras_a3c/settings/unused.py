@@ -37,10 +37,9 @@ def warnings_by_flag(
     other_algorithms_flags = [name for name in built_in_options() if name not in used]
     cases = [
         (other_algorithms_flags, True, f"with --algorithm={config.algorithm}"),
-        (["hidden_units", "conv_filters"], config.torso not in TORSOS, "with your own --torso"),
         (
-            ["grids"],
-            config.torso not in TORSOS and config.grids != kind.grid_names,
+            ["hidden_units", "conv_filters", "grids"],
+            config.torso not in TORSOS,
             "with your own --torso",
         ),
         (["conv_filters"], not kind.images, "without an image in the observation"),

@@ -52,7 +52,7 @@ _ADDED_SETTINGS = {
 _REMOVED_SETTINGS = {"strict_observations"}
 _REMOVED_FROM_PPO = {
     *("clip_schedule", "search_when_unrewarded", "stagger_episodes"),
-    *("center_values", "recent_reward_scale"),
+    *("center_values", "recent_reward_scale", "magnet_steps"),
 }
 _ALWAYS_STORED = GENERAL_OPTIONS.keys() - _ADDED_SETTINGS.keys() - {"run_dir", "export_dir"}
 
@@ -63,6 +63,8 @@ def upgraded_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
     Formats 1 and 2 stored the settings of every algorithm, whichever one the run used.
     """
     settings = _ADDED_SETTINGS | {k: v for k, v in stored.items() if k not in _REMOVED_SETTINGS}
+    if stored.get("search_when_unrewarded") == "true" and stored.get("algorithm") == "ppo":
+        settings["exploration_bonus"] = "1.0"  # which has replaced that search
     if (algorithm := stored.get("algorithm")) not in ALGORITHMS:
         return settings  # the user's own algorithm may not be trusted, so it is not imported
     own = {name: to_text(option.default) for name, option in algorithm_options(algorithm).items()}

@@ -161,7 +161,8 @@ def _advice(
             config.exploration_bonus or stopping.improved_at
         )
         return "To search for a rare reward, try --exploration_bonus=1." if may_help else None
-    if stopping.improved_at is None and not config.preset and not plan.kind.images:
+    is_plain = config.core == "lstm" and not (config.preset or config.load or config.pick_from)
+    if stopping.improved_at is None and is_plain and not plan.kind.images:
         return (
             "Its episodes' scores varied, yet it learned nothing from them. If the right action "
             "depends on earlier observations, try --preset=memory."

@@ -36,14 +36,10 @@ def test_a_checkpoint_holds_the_copy():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
-def test_self_play_settles_at_the_mixed_equilibrium(seed):
+def test_self_play_settles_at_the_mixed_equilibrium(seed, monkeypatch):
     """Each side plays heads 2 times in 5, which leaves the other nothing to gain."""
-    settings = {
-        "entropy_coef": 0.0,
-        "magnet_coef": 1.0,
-        "magnet_steps": 10_000,
-        "learning_rate": 0.01,
-    }
+    monkeypatch.setattr("keras_a3c.algorithms.on_policy.magnet._HORIZON", 10_000)
+    settings = {"entropy_coef": 0.0, "magnet_coef": 1.0, "learning_rate": 0.01}
     lab = Lab(
         "tests.games:Pennies", num_timesteps=120_000, seed=seed, **PENNIES, **settings
     ).train()

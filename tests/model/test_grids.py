@@ -7,9 +7,12 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from keras_a3c import Config
+from keras_a3c.envs.batches.interface import Description
+from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.envs.spaces.grids import looks_like_grid
 from keras_a3c.envs.spaces.leaves import Leaf
 from keras_a3c.errors import ConfigError
+from keras_a3c.training.planning.environment import kind_of
 from keras_a3c.training.planning.plan import make_plan
 from tests.lab import FEW_STEPS, Lab
 
@@ -94,6 +97,15 @@ def test_each_number_of_a_cell_gets_its_own_planes(shape, low, high, dtype):
 def test_flags_choose_another_reading(settings, is_grid):
     plan = make_plan(Config(env_id=f"{__name__}:Neighbours", **settings), None, None)
     assert plan.preprocessor.spaces.inputs[0].is_grid == is_grid
+    assert (plan.config.torso == "rms") == is_grid  # the defaults follow the reading
+
+
+def test_a_named_grid_is_no_picture():
+    space = spaces.Box(0, 255, (64, 64, 3), np.uint8)
+    description = Description(EnvSpaces(space, spaces.Discrete(2)))
+    assert kind_of(description, Config()).images
+    kind = kind_of(description, Config(grids="observation"))
+    assert kind.grid_names == ("observation",) and not kind.images
 
 
 def test_a_grid_without_bounds_is_refused():

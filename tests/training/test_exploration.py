@@ -84,7 +84,7 @@ NOTHING, RARE, OFTEN, VARIED = [0] * 20, [0] * 19 + [1], [0] * 15 + [1] * 5, ran
 
 
 def test_the_weight_rises_while_nothing_is_found_and_gives_way_once_rewards_are_common():
-    found = factors(VARIED, NOTHING, NOTHING, VARIED, NOTHING, NOTHING, RARE, *[OFTEN] * 6)
+    found = factors(OFTEN, NOTHING, NOTHING, VARIED, NOTHING, NOTHING, RARE, *[OFTEN] * 6)
     assert found[:8] == [0.45, 1, 2, 4, 8, 8, 1, 0.45] and found[-1] == 0
 
 
@@ -95,6 +95,7 @@ def test_a_constant_cost_is_nothing_only_if_time_ran_out(truncated, last):
 
 def test_a_search_for_more_than_a_perfect_score_of_0_ends():
     assert factors(*[NOTHING] * 30)[-1] == 0
+    assert factors(VARIED, *[NOTHING] * 5) == [0.45, 1, 2, 4, 8, 0.45]  # the policy had learned it
 
 
 def test_only_rare_gains_and_costs_that_the_state_does_not_explain_need_the_bonus_at_once():

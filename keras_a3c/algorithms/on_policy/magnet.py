@@ -14,12 +14,14 @@ from keras_a3c.model.encoder import Tensors
 from keras_a3c.model.network import ActorCritic, build_network
 from keras_a3c.settings.resolved import ResolvedConfig
 
+_HORIZON = 300_000
+
 
 class Magnet:
-    """The copy's weights are a moving average of the network's, over about `horizon` steps."""
+    """The copy's weights are a moving average of the network's, over about `_HORIZON` steps."""
 
-    def __init__(self, network: ActorCritic, config: ResolvedConfig, horizon: int) -> None:
-        self._network, self._horizon = network, horizon
+    def __init__(self, network: ActorCritic, config: ResolvedConfig) -> None:
+        self._network = network
         self._copy = build_network(network.spaces, Architecture.of(config), config.seed)
 
     def variables(self) -> dict[str, tf.Variable]:
@@ -33,5 +35,5 @@ class Magnet:
 
     def follow(self, steps: Steps) -> None:
         """Moves the copy towards the network, as far as is due for the steps that were played."""
-        share = -tf.math.expm1(-tf.reduce_sum(tf.cast(steps.playing, tf.float32)) / self._horizon)
+        share = -tf.math.expm1(-tf.reduce_sum(tf.cast(steps.playing, tf.float32)) / _HORIZON)
         self._copy.move_towards(self._network, share)

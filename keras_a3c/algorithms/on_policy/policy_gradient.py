@@ -34,7 +34,10 @@ class PolicyGradientSettings(AlgorithmSettings):
         auto=True,
     )
     entropy_coef: float = setting(
-        parsers.number(0), 0.01, "The weight of the entropy bonus, for exploration.", auto=True
+        parsers.number(0),
+        0.01,
+        "The weight of the entropy bonus, for exploration. PPO's --min_entropy can add to it.",
+        auto=True,
     )
     value_loss_coef: float = setting(
         parsers.number(0), 0.5, "The weight of the value's squared error in the loss."

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 # Early play can cost a hundred times what later play does, so the rewards' scale is a moving
 # average, over this share of the run so far.
 _RECENT_SHARE = 0.1
+_MAX_IMPORTANCE = 2.0  # importance weights are truncated here, to bound their variance
 
 
 class PPOSettings(PolicyGradientSettings):
@@ -81,15 +82,10 @@ class PPOSettings(PolicyGradientSettings):
         fixed=True,
         auto=True,
     )
-    magnet_steps: int = setting(
-        parsers.integer(1),
-        300_000,
-        "The copy of the policy that --magnet_coef draws towards averages about this many steps.",
-    )
 
 
 class PPO(Algorithm):
-    """Computes advantages once from the runners' values, and reuses them in every epoch."""
+    """Computes advantages once, and reuses them in every epoch."""
 
     Settings = PPOSettings
     settings: PPOSettings
@@ -126,8 +122,7 @@ class PPO(Algorithm):
         from keras_a3c.algorithms.on_policy.magnet import Magnet
 
         super().__init__(network, config)
-        has_magnet, horizon = self.settings.magnet_coef > 0, self.settings.magnet_steps
-        self._magnet = Magnet(network, config, horizon) if has_magnet else None
+        self._magnet = Magnet(network, config) if self.settings.magnet_coef else None
         self._floor = EntropyFloor()
 
     def restrain(self, restraint: Restraint) -> None:
@@ -172,7 +167,6 @@ class PPO(Algorithm):
         with tf.GradientTape() as tape:
             core_state = steps.core_state[0]
             outputs = self.network.unroll(steps.inputs, steps.first, core_state, steps.samples)
-            # The ratio is to the runner's probabilities, so clipping also bounds the policy lag.
             log_ratios = outputs.log_probs - steps.log_probs
             metrics = actor_critic_loss(
                 clipped_surrogate_losses(log_ratios, steps.advantages, clip_range),
@@ -194,23 +188,36 @@ class PPO(Algorithm):
         return metrics | self.optimizer.minimize(tape, metrics["loss"], remaining)
 
     def _sequences(self, steps: Steps) -> Steps:
-        """Returns the sequences to shuffle, with the columns that stay the same in every epoch."""
+        """Returns the sequences to shuffle, with the columns that stay the same in every epoch.
+
+        Their `log_probs` are those of the proximal policy, around which the ratio is clipped. That
+        is the runner's, unless the action has a Box. A Gaussian moves so far in one update that
+        much of a lagging batch would be clipped from the start. So it gets the decoupled objective
+        of Hilton et al. 2022, "Batch size-invariance for policy optimization": the current policy
+        is the proximal one, and importance weights make up for the lag.
+        """
         network, state, weights = self.network, steps.initial_state[0], step_weights(steps)
+        inputs = network.encode(steps.observations, steps.first, state, steps.samples)
+        log_probs, values = steps.log_probs, steps.state_values
+        if network.distribution.has_box:
+            current = network.unroll(inputs, steps.first, network.core_state(state), steps.samples)
+            log_probs, values = current.log_probs, current.values
         advantages, targets = gae(
             learning_rewards(network, steps),
             steps.discounts,
-            steps.state_values,
+            values,
             steps.bootstrap_value[0],
             self.settings.gae_lambda,
         )
         if self.settings.normalize_advantages:
             advantages = normalized_advantages(advantages, weights)
-        inputs = network.encode(steps.observations, steps.first, state, steps.samples)
         if self._magnet:
             advantages -= self.settings.magnet_coef * self._magnet.log_ratios(steps, inputs)
-        sequences = steps.select("first", "samples", "log_probs").with_columns(
+        importance = tf.minimum(tf.exp(log_probs - steps.log_probs), _MAX_IMPORTANCE)
+        sequences = steps.select("first", "samples").with_columns(
             inputs=inputs,
-            advantages=advantages,
+            log_probs=log_probs,
+            advantages=importance * advantages,
             targets=targets,
             weights=weights,
         )

@@ -22,6 +22,7 @@ _BOX: Defaults = {
     "torso": "rms",
     "hidden_units": (128, 128),
     "learning_rate": ByOptimizer(2e-3),
+    "gae_lambda": 0.92,
     "average_steps": 20_000,
 }
 _CHOICES: Defaults = {

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import statistics
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,8 +16,9 @@ _RARE = 0.1  # a smaller share of better episodes, or of paid steps, teaches too
 _DOWN, _UP = 0.45, 2.0
 _LEAST, _MOST = 0.01, 8.0
 _FIRST = 4.0  # it has to outweigh the cost of acting before the policy learns to do nothing
-# A score of 0 may be the best there is, as where only faults count. So a search has to end.
-_MAX_FRUITLESS_PERIODS = 20
+# A score of 0 may be the best there is, as where only faults count. So a search has to end, and
+# sooner if the policy had to learn to score that much.
+_MAX_FRUITLESS_PERIODS, _MAX_FRUITLESS_AFTER_LEARNING = 20, 4
 _PERSISTENT = 0.5  # rewards that correlate more from one step to the next depend on the state
 
 
@@ -26,6 +28,7 @@ class BonusWeight:
 
     Attributes:
         age: how long the run has been, in default budgets.
+        first_score: the median of the first period.
         score_to_beat: that of finding nothing, while the run searches for more.
         fruitless_periods: those of the whole run in which no episode beat `score_to_beat`.
     """
@@ -33,6 +36,7 @@ class BonusWeight:
     factor: float = _FIRST
     age: float = 0.0
     period_end: float = _FIRST_PERIOD
+    first_score: float | None = None
     score_to_beat: float | None = None
     fruitless_periods: int = 0
 
@@ -51,10 +55,14 @@ class BonusWeight:
             self._episodes, self._trajectories = [], []
 
     def _adapt(self, episodes: Sequence[Episode]) -> None:
+        if self.first_score is None:
+            self.first_score = statistics.median(x.score for x in episodes)
         if (score := _score_of_finding_nothing(episodes)) is not None:
             self.score_to_beat = score
         better = sum(self.score_to_beat is None or x.score > self.score_to_beat for x in episodes)
-        if not better and self.fruitless_periods < _MAX_FRUITLESS_PERIODS:
+        has_learned = self.score_to_beat is not None and self.score_to_beat > self.first_score
+        limit = _MAX_FRUITLESS_AFTER_LEARNING if has_learned else _MAX_FRUITLESS_PERIODS
+        if not better and self.fruitless_periods < limit:
             self.factor = min(max(_UP * self.factor, 1.0), _MOST)
             self.fruitless_periods += 1
         elif 0 < better < _RARE * len(episodes):

@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 from keras_a3c.envs.batches.interface import Description
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
-from keras_a3c.envs.spaces.grids import looks_like_grid
+from keras_a3c.envs.spaces.grids import grid_names, looks_like_grid
 from keras_a3c.envs.spaces.leaves import Leaf
 from keras_a3c.envs.spaces.sets.rows import DEFAULT_SET_SIZE, SetOptions
 from keras_a3c.envs.spaces.typical_values import Typical
@@ -26,12 +26,16 @@ _MAX_SPACING = 0.25
 def kind_of(description: Description, config: Config) -> EnvKind:
     """Returns the facts about an environment that the default settings are looked up by."""
     env_spaces = description.spaces
+    given_grids = [] if config.grids is AUTO else grid_names(config.grids, env_spaces.inputs)
     if config.images is not AUTO:
         images = env_spaces.image_names(config.images)
     elif config.frame_size not in (AUTO, None):
         images = tuple(leaf.name for leaf in env_spaces.inputs[:1])
     else:
-        images = tuple(x.name for x in env_spaces.inputs if x.looks_like_picture)
+        pictures = (x.name for x in env_spaces.inputs if x.looks_like_picture)
+        images = tuple(name for name in pictures if name not in given_grids)
+    likely_grids = [leaf.name for leaf in env_spaces.inputs if looks_like_grid(leaf)]
+    grids = likely_grids if config.grids is AUTO else given_grids
     set_size = max((x.capacity or DEFAULT_SET_SIZE for x in env_spaces.sequences), default=None)
     categorical = [leaf for leaf in env_spaces.read_leaves if leaf.is_categorical]
     boxes = [leaf for leaf in env_spaces.actions if isinstance(leaf.space, spaces.Box)]
@@ -52,7 +56,7 @@ def kind_of(description: Description, config: Config) -> EnvKind:
         and (description.takes_turns if config.opponent is AUTO else bool(config.opponent)),
         fixed_copies=description.fixed_copies,
         image_names=images,
-        grid_names=tuple(leaf.name for leaf in env_spaces.inputs if looks_like_grid(leaf)),
+        grid_names=tuple(name for name in grids if name not in images),
         set_names=tuple(each.name for each in env_spaces.sets),
         set_size=set_size,
         episode_limit=description.episode_limit,
