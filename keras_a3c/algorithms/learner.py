@@ -111,7 +111,7 @@ class Learner:
             results.append(dict(zip(self._metric_names, metrics.numpy().tolist(), strict=True)))
             self._check_skipped(results[-1].get("skipped", 0) > 0, step)
         # The scalers change last, so that the updates scale observations as the runners did.
-        if not restraint.freezes_inputs and self._fit_scalers(moments):
+        if not restraint.freezes_inputs and self._fit_scalers(moments, remaining):
             # Only the scalers' weights are read again. Reading all would take milliseconds.
             self.weights = self.weights.copy()
             changed = [np.ravel(weight.numpy()) for weight in self._scaler_weights]
@@ -148,9 +148,12 @@ class Learner:
             for name, scaler in self.network.encoder.scalers.items()
         }
 
-    def _fit_scalers(self, reports: Sequence[Any]) -> bool:
+    def _fit_scalers(self, reports: Sequence[Any], remaining: float = 1.0) -> bool:
         """Shows new observations to the scalers. Returns whether any of their weights changed."""
-        changes = [f.update([each[name] for each in reports]) for name, f in self._fitters.items()]
+        changes = [
+            fitter.update([each[name] for each in reports], remaining)
+            for name, fitter in self._fitters.items()
+        ]
         return any(changes)
 
     def _sum_moments(self, reports: Sequence[NormalizerUpdates]) -> Any:

@@ -25,6 +25,10 @@ _MIN_SCALE = 1e-36  # keeps the inverse of the scale finite in float32
 _NEARLY_ZERO = 2e-38  # about the least that float32 holds at full precision
 # A fit sorts the whole sample, so it waits until the observation count has grown by this factor.
 _REFIT_GROWTH = 1.04
+# As a policy gets good, its observations vary less. A scale that followed them would keep raising
+# the policy's gain, and a falling learning rate could not make up for that. So scales shrink only
+# while this much of the schedule remains.
+_SHRINKS_WHILE = 0.4
 
 
 class RobustScaler(keras.layers.Layer):
@@ -102,13 +106,17 @@ class ScalerFitter:
         """Returns the sample of observations, for a checkpoint."""
         return self._sample.arrays()
 
-    def update(self, batches: list[np.ndarray]) -> bool:
+    def update(self, batches: list[np.ndarray], remaining: float = 1.0) -> bool:
         """Adds observations `[..., *shape]`, and returns whether the scaler was fitted again."""
         for batch in batches:
             self._sample.add(batch)
         if self._sample.count < max(1, _REFIT_GROWTH * self._count_at_last_fit):
             return False
         centre, scale, _, _, extreme_distance = self._sample.typical()
+        if remaining < _SHRINKS_WHILE and self._count_at_last_fit:
+            old_centre, old_scale = map(np.ravel, self._scaler.centre_and_scale())
+            centre = np.where(scale < old_scale, old_centre, centre)
+            scale = np.maximum(scale, old_scale)
         parts, residual = [], centre
         for _ in range(3):
             parts.append(residual.astype(np.float32))

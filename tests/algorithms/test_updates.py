@@ -94,7 +94,7 @@ def test_with_a_box_ppo_weighs_a_stale_trajectory_and_clips_around_its_own_polic
     log_pi, values = played.steps.log_probs, played.steps.state_values
     log_mu = log_pi + np.random.default_rng(0).normal(0, 0.5, log_pi.shape).astype(np.float32)
     stale = played.steps.with_columns(log_probs=log_mu, state_values=values + 5)
-    [metrics] = lab.learner.update([stale], [{}], 0)
+    [metrics] = lab.learner.update([stale], [played.moments], 0)
     gains = np.minimum(np.exp(log_pi - log_mu), 2) * (played.steps.rewards - values)
     assert metrics["policy_loss"] == pytest.approx(-gains.mean(), rel=1e-4)
     assert metrics["clip_fraction"] == 0

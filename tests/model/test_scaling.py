@@ -163,3 +163,12 @@ def test_a_drift_in_a_feature_that_never_varied_changes_no_score():
         keras_a3c.evaluate(run, greedy=False, env_kwargs={"drift": drift}) for drift in (0, 0.001)
     )
     assert steady == drifted and len(set(steady.scores)) > 1
+
+
+@pytest.mark.parametrize(("remaining", "shrinks"), [(1.0, True), (0.3, False)])
+def test_late_in_a_run_a_scale_can_grow_but_not_shrink(remaining, shrinks):
+    noise, scaler = np.random.default_rng(0).normal(size=(50_000, 3)), RobustScaler((3,))
+    (fitter := ScalerFitter(scaler)).update([noise[:1000] * [1, 1, 0]])
+    fitter.update([noise * [0.2, 5, 1]], remaining)
+    expected = [0.24 if shrinks else 1, 5, 1]
+    np.testing.assert_allclose(scaler.centre_and_scale()[1], expected, rtol=0.15)
