@@ -11,9 +11,10 @@ from tests.lab import Lab
 PENNIES = {"opponent": "random", "lstm_units": 0, "hidden_units": (16,)}
 
 
-def test_the_copy_is_an_average_over_the_steps_played_and_the_penalty_a_log_ratio():
+def test_the_copy_is_an_average_over_the_steps_played_and_the_penalty_a_log_ratio(monkeypatch):
+    monkeypatch.setattr("keras_a3c.algorithms.on_policy.magnet._HORIZON", 100)
     lab = Lab("tests.games:Nim", envs_per_runner=2, lstm_units=4, hidden_units=(4,))
-    magnet, weights = Magnet(lab.network, lab.config, 100), lab.network.named_trainable_weights()
+    magnet, weights = Magnet(lab.network, lab.config), lab.network.named_trainable_weights()
     before = {name: weight.numpy() for name, weight in weights.items()}
     steps = lab.scramble().rollout.play().steps
     after = {name: weight.numpy() for name, weight in weights.items()}
