@@ -60,7 +60,8 @@ def main() -> None:
     )
     rows = [Row(*json.loads(line)) for line in stored]
     names = [name for each in options.tasks for name in _GROUPS.get(each, [each])]
-    seconds = options.seconds or round(options.bare_steps / emulate(5), 1)
+    # The quickest trial counts, so that a passing load cannot lengthen every run.
+    seconds = options.seconds or round(options.bare_steps / max(emulate(2) for _ in range(3)), 1)
     if not seconds and options.trainers != [OURS]:
         parser.error("The peers do not end by themselves, so they need --bare_steps or --seconds.")
     flags += [f"--max_seconds={seconds}"] if seconds else []
