@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import keras_a3c
+from keras_a3c.storage.migrations import upgraded_settings
 from keras_a3c import Config, ConfigError
 from keras_a3c.algorithms.interface import find_algorithm
 from keras_a3c.cli.main import main
@@ -187,6 +188,15 @@ def test_a_policy_of_format_1_refuses_a_value_outside_its_space_as_any_other_doe
 def test_a_setting_that_format_1_lacks_gets_the_value_that_its_runs_had():
     settings = RunFolder(SAMPLES / "format-1/muon").read_settings()
     assert (settings["entropy_schedule"], settings["robust_scaling"]) == ("constant", False)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "searched", "bonus"), [("ppo", "true", 1), ("ppo", "false", 0), ("sac", "true", 0)]
+)
+def test_a_run_that_searched_for_a_reward_goes_on_with_the_bonus(algorithm, searched, bonus):
+    settings = upgraded_settings({"algorithm": algorithm, "search_when_unrewarded": searched})
+    assert float(settings["exploration_bonus"]) == bonus
+    assert "search_when_unrewarded" not in settings
 
 
 @pytest.mark.parametrize("run", RUNS)
