@@ -75,7 +75,9 @@ def stop_on(
         evaluation.advance(Weights(0, step, np.zeros(1)), 0, [], is_last=False)
         for each in record.evaluated[-1:]:
             scores = [episode.score for episode in each.episodes]
-            stopping.add_evaluation(each.weights.step, scores, has_improved=each.has_improved)
+            luck = np.random.default_rng([at := each.weights.step, seed, 1]).normal(size=20)
+            training = (true_score(at) + noise * luck).tolist()
+            stopping.add_evaluation(at, scores, training, has_improved=each.has_improved)
     return stopping
 
 

@@ -23,6 +23,8 @@ MAX_BUDGETS = 20  # the most steps, in default budgets
 _SLOW_LEARNING = 10
 # A large gain exceeds this many deviations of an episode's score, and this many standard errors.
 _LARGE_DEVIATIONS, _LARGE_ERRORS = 2, 10
+# An evaluation with fewer episodes easily misses a rare failure, and so understates that deviation.
+_ENOUGH_EPISODES = 10
 ANNEALING = 0.2  # the schedules then fall to 0, over this share more steps
 
 # The reasons for which a run with no given length ends, each with its explanation.
@@ -53,12 +55,23 @@ class EarlyStopping:
     reason: str | None = None
     annealing_from: int = 0
 
-    def add_evaluation(self, step: int, scores: Sequence[float], *, has_improved: bool) -> None:
+    def add_evaluation(
+        self,
+        step: int,
+        scores: Sequence[float],
+        training_scores: Sequence[float] = (),
+        *,
+        has_improved: bool,
+    ) -> None:
+        """The latest `training_scores` show the luck of an episode, if `scores` are too few."""
         self.evaluated_at, mean = step, statistics.fmean(scores)
         if self.first_score is None:
             self.first_score = mean
+        luck = statistics.pstdev(scores)
+        if len(scores) < _ENOUGH_EPISODES and training_scores:
+            luck = max(luck, statistics.pstdev(training_scores))
         deviations = max(_LARGE_DEVIATIONS, _LARGE_ERRORS / math.sqrt(len(scores)))
-        self.has_large_gain = mean - self.first_score > deviations * statistics.pstdev(scores)
+        self.has_large_gain = mean - self.first_score > deviations * luck
         if has_improved:
             self.improved_at = step
 

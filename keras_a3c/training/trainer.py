@@ -134,6 +134,7 @@ class Trainer:
         self._status.stopping.add_evaluation(
             candidate.weights.step,
             [each.score for each in candidate.episodes],
+            self._history.metrics.recent_scores,
             has_improved=candidate.has_improved,
         )
 

@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 
 import keras_a3c
-from keras_a3c.storage.migrations import upgraded_settings
 from keras_a3c import Config, ConfigError
 from keras_a3c.algorithms.interface import find_algorithm
 from keras_a3c.cli.main import main
@@ -25,6 +24,7 @@ from keras_a3c.settings.algorithm_settings import built_in_options
 from keras_a3c.settings.flagfile import format_flags
 from keras_a3c.settings.variants import ALGORITHMS
 from keras_a3c.storage.formats import FORMAT_VERSION
+from keras_a3c.storage.migrations import upgraded_settings
 from keras_a3c.storage.replay_files import read_replay
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.planning.plan import make_plan
@@ -191,7 +191,8 @@ def test_a_setting_that_format_1_lacks_gets_the_value_that_its_runs_had():
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "searched", "bonus"), [("ppo", "true", 1), ("ppo", "false", 0), ("sac", "true", 0)]
+    ("algorithm", "searched", "bonus"),
+    [("ppo", "true", 1), ("ppo", "false", 0), ("sac", "true", 0)],
 )
 def test_a_run_that_searched_for_a_reward_goes_on_with_the_bonus(algorithm, searched, bonus):
     settings = upgraded_settings({"algorithm": algorithm, "search_when_unrewarded": searched})

@@ -69,6 +69,18 @@ def test_a_pause_after_a_gain_that_is_small_beside_the_luck_of_episodes_is_waite
     assert (stopping.reason, stopping.annealing_from) == ("plateau", end)
 
 
+@pytest.mark.parametrize(
+    ("episodes", "training", "is_large"),
+    [(4, [0, 900, 900], False), (4, [850, 900], True), (4, [], True), (10, [0, 900, 900], True)],
+)
+def test_a_few_lucky_episodes_do_not_hide_that_training_episodes_still_fail(
+    episodes, training, is_large
+):
+    stopping = EarlyStopping(first_score=0)
+    stopping.add_evaluation(1000, [890, 910] * (episodes // 2), training, has_improved=True)
+    assert stopping.has_large_gain == is_large
+
+
 def test_schedules_fall_all_along_and_reach_0_a_fifth_after_the_run_has_decided_to_end():
     stopping, remaining = EarlyStopping(1, evaluated_at=100_000, has_large_gain=True), []
     for step in range(0, 130_000, 1000):
