@@ -9,7 +9,7 @@ _PACKAGES = {
     "minari": ["h5py", "minari"],
     "onnx": ["onnxruntime", "tf2onnx"],
     "ray": ["ray"],
-    "serve": ["starlette", "uvicorn"],
+    "serve": ["simdjson", "starlette", "uvicorn"],
     "tune": ["optuna"],
 }
 

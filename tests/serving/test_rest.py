@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gymnasium import spaces
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
@@ -142,8 +142,8 @@ class Catalogue(Counter):
 
 
 def test_serve_refuses_what_act_refuses_and_an_answer_that_would_be_huge():
-    settings = {"action_mask": True, "lstm_units": 0, "hidden_units": (2,), "envs_per_runner": 1}
-    lab = Lab(f"{__name__}:Catalogue", **settings)
+    flags = {"action_mask": True, "lstm_units": 0, "hidden_units": (2,), "envs_per_runner": 1}
+    lab = Lab(f"{__name__}:Catalogue", **flags)
     export = export_policy(lab.network, lab.checkpoint().info, Path("versions"))
     policy, servable = keras_a3c.load(export), Servable(export)
     good = {"observation_kind": 1, "observation_size": [0.5], "state": [0.0]}
@@ -225,6 +225,37 @@ def test_arrays_survive_a_round_trip_through_json_exactly(pixels, mask, speed):
         np.testing.assert_equal(
             PredictRequest(json.dumps({key: content}).encode()).arrays(SPECS), sent
         )
+
+
+NUMBERS = st.integers(-1, 256) | st.sampled_from([0.5, 1e39, 2**63, True, None, "1"])
+NESTED = st.recursive(NUMBERS, lambda parts: st.lists(parts, max_size=2), max_leaves=6)
+NEARLY_RIGHT = st.lists(st.lists(st.lists(NUMBERS, max_size=2), min_size=2, max_size=2), max_size=2)
+
+
+@settings(max_examples=400)
+@given(NESTED | NEARLY_RIGHT, st.sampled_from([np.uint8, np.float32]), st.booleans())
+def test_the_quick_parser_reads_and_refuses_what_the_standard_one_does(value, dtype, by_row):
+    def outcome(extra):
+        content = {"inputs": {"x": value}}
+        if by_row and isinstance(value, list):
+            content = {"instances": [{"x": row} for row in value]}
+        try:
+            request = PredictRequest(json.dumps(content | extra).encode())
+            return request.arrays({"x": InputSpec(np.dtype(dtype), (2, 1))})["x"].tolist()
+        except RequestError as error:
+            return str(error)
+
+    assert outcome({}) == outcome({"unread": np.nan})  # only the standard parser takes NaN
+
+
+def test_a_frame_is_read_without_making_lists(monkeypatch):
+    monkeypatch.setattr("keras_a3c.serving.rest.json_arrays.as_lists", None)
+    frames = np.random.default_rng(0).integers(0, 256, (2, 5, 4, 3), np.uint8)
+    by_row = {"instances": [{"x": frame} for frame in frames.tolist()]}
+    for content in ({"inputs": {"x": frames.tolist()}}, by_row):
+        request = PredictRequest(json.dumps(content, indent=1).encode())
+        read = request.arrays({"x": InputSpec(frames.dtype, frames.shape[1:])})["x"]
+        np.testing.assert_array_equal(read, frames, strict=True)
 
 
 KEYS = st.sampled_from(["inputs", "instances", "signature_name", *SPECS])

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_a3c.envs.spaces.leaves import Arrays
+from keras_a3c.serving.rest import json_arrays
 
 MAX_BYTES = 16 * 2**20
 MAX_NESTING = 32
@@ -54,6 +55,8 @@ class PredictRequest:
         """Returns the request's inputs as arrays, after checking them against `specs`."""
         if self._by_row:
             if not isinstance(rows := self._content["instances"], list):
+                rows = json_arrays.as_lists(rows)
+            if not isinstance(rows, list):
                 raise RequestError("'instances' is not a list.")
             for index, row in enumerate(rows):
                 _check_names(f"Element {index} of 'instances'", row, specs.keys())
@@ -81,7 +84,7 @@ def _parse_json(body: bytes) -> Any:
     if depth_changes.cumsum(dtype=np.int32).max(initial=0) > MAX_NESTING:
         raise RequestError(f"The body is nested more than {MAX_NESTING} deep.")
     try:
-        return json.loads(body)
+        return json_arrays.parse(body)
     except (ValueError, RecursionError) as error:  # brackets in a string can hide the depth
         raise RequestError(f"JSON Parse error: {error}") from None
 
@@ -103,6 +106,9 @@ def _to_array(name: str, rows: Any, spec: InputSpec) -> np.ndarray:
     This is stricter than `numpy.array`, which would read 1.5 as the integer 1, and "2" or true as a
     number.
     """
+    if (array := json_arrays.read_numbers(rows, *spec)) is not None:
+        return array
+    rows = json_arrays.as_lists(rows)
     sizes = ["rows" if size < 0 else str(size) for size in spec.shape]
     expected = f"{name} has to have the shape [{', '.join(['batch', *sizes])}]"
     if not isinstance(rows, list) or not rows:
