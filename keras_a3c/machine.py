@@ -3,6 +3,7 @@
 import ctypes
 import math
 import os
+import platform
 import sys
 from pathlib import Path
 
@@ -35,6 +36,14 @@ def available_memory(cgroup: Path = _CGROUP) -> int:
     """Returns the machine's memory in bytes, or the container's limit if that is lower."""
     limits = _limits(cgroup / "memory.max") + _limits(cgroup / "memory/memory.limit_in_bytes")
     return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *limits])
+
+
+def processor_features() -> str:
+    """Returns a text that differs between processors that run different machine code."""
+    if sys.platform != "linux":
+        return f"{platform.machine()} {platform.node()}"
+    with open("/proc/cpuinfo") as file:
+        return next((line for line in file if line.startswith(("flags", "Features"))), "")
 
 
 def release_free_memory() -> None:

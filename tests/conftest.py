@@ -6,9 +6,10 @@ from hypothesis import settings
 
 from keras_a3c.model.backend import claim_process, start_tensorflow
 
-# The user's own key, and the private settings of exports, are left alone.
+# The user's own key, the private settings of exports and the cache are left alone.
 _STATE = tempfile.TemporaryDirectory(prefix="keras-a3c-state-")
 os.environ["XDG_STATE_HOME"] = _STATE.name
+os.environ["XDG_CACHE_HOME"] = os.path.join(_STATE.name, "cache")
 
 claim_process()
 start_tensorflow(1, "cpu")
@@ -27,6 +28,13 @@ def cartpole(tmp_path_factory):
     lab = Lab("CartPole-v1", envs_per_runner=4, frame_stack=2).scramble()
     export = export_policy(lab.network, lab.checkpoint().info, folder / "export")
     return lab.save(folder / "run"), export
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    """An empty cache. A test that patches code which is traced needs one."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return tmp_path / "cache"
 
 
 @pytest.fixture(autouse=True)

@@ -10,13 +10,14 @@ from keras_a3c.envs.batches.interface import BatchSpec
 from keras_a3c.envs.batches.kinds import open_batch
 from keras_a3c.evaluation.episodes import play_episodes
 from keras_a3c.evaluation.scores import collect
+from keras_a3c.model.graphs import NOT_CACHED
 from keras_a3c.policies.network import network_policy
 from keras_a3c.runtime.runner import start_rollout
 from keras_a3c.serving.graph import step_function
 from keras_a3c.serving.policy import Stepper
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.run_folder import RunFolder
-from keras_a3c.training.lifecycle import make_learner
+from keras_a3c.training.learner_setup import make_learner
 from keras_a3c.training.planning.plan import make_plan
 
 # PPO's defaults suit a run of some 100,000 steps. These learn more from each of a few thousand.
@@ -87,7 +88,7 @@ class Lab:
 
     def stepper(self):
         return Stepper(
-            step_function(self.network, self.network.spaces), self.network.spaces, untraced=True
+            step_function(self.network, self.network.spaces), self.network.spaces, NOT_CACHED
         )
 
     def policy(self, greedy=None):

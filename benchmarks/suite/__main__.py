@@ -6,6 +6,7 @@ The time is counted in steps of the bare Pong emulator, so that machines can be 
 import argparse
 import csv
 import json
+import os
 import statistics
 import subprocess
 import tempfile
@@ -21,12 +22,13 @@ _SOLVED = 0.9
 
 
 def train(name: str, seed: int, flags: list[str]) -> Row:
-    """The score is that of the run's own test."""
+    """The score is that of the run's own test. The run starts with an empty cache."""
     with tempfile.TemporaryDirectory() as folder:
         command = [*COMMAND, "train", *TASKS[name].arguments, f"--seed={seed}", *flags]
-        subprocess.run([*command, f"--run_dir={folder}"], check=True, stdout=subprocess.DEVNULL)
-        status = json.loads(Path(folder, "status.json").read_text())
-        evaluations = csv.DictReader(Path(folder, "evaluations.csv").read_text().splitlines())
+        run, variables = Path(folder, "run"), os.environ | {"XDG_CACHE_HOME": folder}
+        subprocess.check_output([*command, f"--run_dir={run}"], env=variables)
+        status = json.loads((run / "status.json").read_text())
+        evaluations = csv.DictReader((run / "evaluations.csv").read_text().splitlines())
     solved = (int(x["step"]) for x in evaluations if TASKS[name].share(float(x["mean"])) >= _SOLVED)
     return Row(OURS, name, seed, status["best_score"], status["steps"], next(solved, None))
 

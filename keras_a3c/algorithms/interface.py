@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -81,6 +82,9 @@ class Algorithm(abc.ABC):
     Attributes:
         Settings: the class that declares the algorithm's own flags.
         settings: the values of those flags in this run.
+        input_settings: those of its own settings that the update takes as inputs, so that runs
+            which differ only in them share one traced graph.
+        inputs: a copy of `settings`, in which those are TensorFlow variables.
         info_names: the keys of the environment's `info` that become columns of `steps.info`.
         search_space: what `tune` searches by default.
         replay: the replay memory, if the algorithm has one. Checkpoints include it.
@@ -91,6 +95,7 @@ class Algorithm(abc.ABC):
 
     Settings: ClassVar[type[AlgorithmSettings]] = AlgorithmSettings
     settings: Any
+    input_settings: ClassVar[Sequence[str]] = ()
     info_names: ClassVar[Sequence[str]] = ()
     search_space: ClassVar[SearchSpace] = {
         "learning_rate": [1e-4, 5e-3],
@@ -145,7 +150,10 @@ class Algorithm(abc.ABC):
         self.optimizer = Optimizer(
             network.named_weights(), config, network.hidden_kernels(), **optimizer_args
         )
-        self.hooks = UpdateHooks()
+        self.hooks, self.inputs = UpdateHooks(), copy.copy(self.settings)
+        for name in self.input_settings:
+            value = float(getattr(self.settings, name))
+            setattr(self.inputs, name, tf.Variable(value, trainable=False))
 
     def attach(self, hooks: UpdateHooks) -> None:
         """Lets `hooks` change the updates. `Learner` calls it before the first is traced."""

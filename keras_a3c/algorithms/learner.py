@@ -10,6 +10,7 @@ from keras_a3c.algorithms.hooks import Restraint, UpdateHooks
 from keras_a3c.algorithms.interface import Algorithm, Workload
 from keras_a3c.console import warn
 from keras_a3c.errors import DivergedError
+from keras_a3c.model.graphs import NOT_CACHED, Identity
 from keras_a3c.model.moments import RETURNS, Moments, NormalizerUpdates
 from keras_a3c.model.scaling import ScalerFitter
 from keras_a3c.model.tracing import GRADIENTS_BEFORE_XLA, TracedOnce
@@ -40,12 +41,14 @@ class Learner:
         device: str = "/CPU:0",
         min_updates: int = 0,
         hooks: UpdateHooks | None = None,
+        identity: Identity = NOT_CACHED,
     ) -> None:
         """Prepares the update, which is traced at its first call.
 
         Args:
             min_updates: how many updates are certain to come, unless the run is interrupted. XLA
                 compiles sooner in a run that is long enough to win the time back.
+            identity: that of the update, for the cache.
         """
         self.algorithm, self.network = algorithm, algorithm.network
         self._payloads_per_update, self._device = workload.trajectories, device
@@ -53,10 +56,13 @@ class Learner:
         if min_updates > xla_after:
             xla_after //= 8  # not 0, so that the first results and errors come quickly
         self._update = TracedOnce(
-            self._update_graph, jit_compile=self.network.suits_xla, xla_after=xla_after
+            self._update_graph, identity, jit_compile=self.network.suits_xla, xla_after=xla_after
         )
-        self._update_statistics = TracedOnce(self._update_statistics_graph, jit_compile=False)
-        self._metric_names: list[str] = []
+        self._update_statistics = TracedOnce(
+            self._update_statistics_graph,
+            self.network.identity("update statistics", device),
+            jit_compile=False,
+        )
         self._skipped_in_a_row = 0
         self.updates, self._restraint = 0, Restraint()
         algorithm.attach(hooks or UpdateHooks())
@@ -108,7 +114,7 @@ class Learner:
                     continue
                 metrics, weights = self._update(batch, summed, np.float32(remaining))
             self.weights, self.updates = weights.numpy(), self.updates + 1
-            results.append(dict(zip(self._metric_names, metrics.numpy().tolist(), strict=True)))
+            results.append({name: float(value) for name, value in metrics.items()})
             self._check_skipped(results[-1].get("skipped", 0) > 0, step)
         # The scalers change last, so that the updates scale observations as the runners did.
         if not restraint.freezes_inputs and self._fit_scalers(moments, remaining):
@@ -175,9 +181,8 @@ class Learner:
         self, batch: Any, moments: Mapping[str, Moments], remaining: tf.Tensor
     ) -> Any:
         metrics = self.algorithm.update(batch, remaining)
-        self._metric_names = list(metrics)
         # The statistics change afterwards, so that the update normalises as the runners did.
-        return tf.stack(list(metrics.values())), self._update_statistics_graph(moments)
+        return metrics, self._update_statistics_graph(moments)
 
     def _update_statistics_graph(self, moments: Mapping[str, Moments]) -> tf.Tensor:
         self.network.update_statistics(moments)

@@ -16,11 +16,11 @@ _BETA_1, _BETA_2 = 0.9, 0.999  # Adam's decay rates
 _RHO = 0.99  # RMSprop's decay rate
 
 
-def scheduled(value: float, schedule: str, remaining: tf.Tensor) -> tf.Tensor:
+def scheduled(value: float | tf.Variable, schedule: str, remaining: tf.Tensor) -> tf.Tensor:
     """Returns `value` as its schedule has it when `remaining` of the run is to come."""
     if schedule == "inverse":
         return value / (10 - 9 * remaining)
-    return value * remaining if schedule == "linear" else tf.constant(value)
+    return value * remaining if schedule == "linear" else tf.convert_to_tensor(value)
 
 
 def gradient_of(
@@ -76,7 +76,7 @@ class Optimizer:
         self._regularizers = [(w.value, w.regularizer) for w in trained.values() if w.regularizer]
         self._constraints = [(w.value, w.constraint) for w in trained.values() if w.constraint]
         self._config, self._hidden_kernels, self._epsilon = config, hidden_kernels, epsilon
-        self._hooks, self._rate_share = UpdateHooks(), tf.Variable(1.0)
+        self._hooks, self._rate = UpdateHooks(), tf.Variable(float(config.learning_rate))
         self.variables = {"iterations": tf.Variable(0, dtype=tf.int64)}
         for name, weight in self._weights.items():
             for slot in ("momentum", "square"):
@@ -87,7 +87,7 @@ class Optimizer:
         self._hooks = hooks
 
     def divide_rate(self, divisor: float) -> None:
-        self._rate_share.assign(1 / divisor)
+        self._rate.assign(self._config.learning_rate / divisor)
 
     def minimize(self, tape: tf.GradientTape, loss: tf.Tensor, remaining: tf.Tensor) -> Metrics:
         """Differentiates `loss`, and passes the gradient to `apply`."""
@@ -114,8 +114,7 @@ class Optimizer:
         if (limit := self._config.max_grad_norm) is not None:
             scale = limit / tf.maximum(norm, limit)
             gradients = [gradient * scale for gradient in gradients]
-        rate = scheduled(self._config.learning_rate, self._config.lr_schedule, remaining)
-        rate *= self._rate_share
+        rate = scheduled(self._rate, self._config.lr_schedule, remaining)
         gradients = [tf.where(finite, gradient, 0.0) for gradient in gradients]
         self._step(dict(zip(self._weights, gradients, strict=True)), tf.where(finite, rate, 0.0))
         for weight, constraint in self._constraints:

@@ -35,7 +35,8 @@ class StatefulActor:
             return tf.concat([*scalars, decision.sample, decision.state], axis=1)
 
         backend = LiteRTStep if network.suits_litert else TensorFlowStep
-        self._step = backend(network, step, (rows, 1 + size + network.state_size))
+        shape = (rows, 1 + size + network.state_size)
+        self._step = backend(network, step, shape, network.identity("act"))
 
     def read_weights(self) -> None:
         """Has to be called after the network's weights have changed."""

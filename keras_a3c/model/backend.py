@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from keras_a3c.errors import ConfigError
 
+XLA_FOLDER = "ram://keras-a3c-xla"  # see `executables.py`
 _owns_process = False  # set by `claim_process`
 
 
@@ -79,6 +80,7 @@ def import_tensorflow() -> None:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
         # TensorFlow leaves oneDNN off on older CPUs, where it still halves a convolution's cost.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+        os.environ.setdefault("TF_XLA_FLAGS", f"--tf_xla_persistent_cache_directory={XLA_FOLDER}")
     with standard_error_hidden(), _fast_import() if _owns_process else contextlib.nullcontext():
         import keras  # noqa: F401
 

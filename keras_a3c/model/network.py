@@ -8,13 +8,16 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_a3c import cache
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.envs.spaces.leaves import MASK_KEY, REWARD, Arrays, ArraySpec, Leaf
+from keras_a3c.envs.spaces.space_json import spaces_to_json
 from keras_a3c.errors import ConfigError, UserCodeError
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.cores.interface import Core, keep_mask
 from keras_a3c.model.distributions import MASKED_LOGIT, ActionDistribution
 from keras_a3c.model.encoder import ObservationEncoder, Tensors
+from keras_a3c.model.graphs import LIBRARY_VERSIONS, Identity
 from keras_a3c.model.moments import RETURNS, Moments, NormalizerUpdates
 from keras_a3c.model.normalizers import RunningMoments
 from keras_a3c.model.sets import RowLayer, SetLayers, on_each_row, padded_to, with_row_outputs
@@ -88,7 +91,10 @@ class ActorCritic(StoredModel):
 
     def __init__(self, model_spaces: EnvSpaces, architecture: Architecture) -> None:
         super().__init__(name="actor_critic")
-        self.spaces = model_spaces
+        self.spaces, self._cache_key = model_spaces, None
+        if not architecture.user_code():
+            read = spaces_to_json(model_spaces), model_spaces.entries, model_spaces.actions
+            self._cache_key = cache.key_of(architecture, read, LIBRARY_VERSIONS)
         self.encoder = ObservationEncoder(model_spaces, architecture, name="encoder")
         self.return_statistics = None
         if architecture.normalize_rewards:
@@ -149,6 +155,11 @@ class ActorCritic(StoredModel):
         self.built = True
         weight_penalties = sum(weight.regularizer is not None for weight in self.trainable_weights)
         self.has_activity_losses = len(self.losses) > weight_penalties
+
+    def identity(self, *facts: object) -> Identity:
+        """Identifies, for the cache, a function that depends only on the network and on `facts`."""
+        variables = [weight.value for weight in self.named_weights().values()]
+        return Identity(self._cache_key, variables).including(*facts)
 
     def batch_norm_layers(self) -> list[str]:
         """Names the layers that would need a batch's statistics, which no update gives them."""

@@ -13,10 +13,12 @@ import numpy as np
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
+from keras_a3c import cache
 from keras_a3c.envs.spaces.leaves import Arrays
 from keras_a3c.model import portable
 from keras_a3c.model.backend import standard_error_hidden
 from keras_a3c.model.encoder import Tensors
+from keras_a3c.model.graphs import Identity
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.model.tracing import TracedStep, cpu_tensor
 
@@ -27,11 +29,14 @@ Step = Callable[[tf.Tensor, Tensors], tf.Tensor]
 class TensorFlowStep:
     """Runs `step` on the network's own variables. `shape` is that of its first argument."""
 
-    def __init__(self, network: ActorCritic, step: Step, shape: tuple[int, int]) -> None:
+    def __init__(
+        self, network: ActorCritic, step: Step, shape: tuple[int, int], identity: Identity
+    ) -> None:
         self._specs = specs = network.input_specs(network.spaces, padded=True)
         self._step = TracedStep(
             lambda packed, *arrays: [step(packed, dict(zip(specs, arrays, strict=True)))],
             [tf.zeros(shape), *(tf.zeros((shape[0], *x.shape), x.dtype) for x in specs.values())],
+            identity,
             jit_compile=network.suits_xla,
         )
 
@@ -46,10 +51,12 @@ class TensorFlowStep:
 class LiteRTStep:
     """Converts `step` once, with the weights as further inputs, so that they can change."""
 
-    def __init__(self, network: ActorCritic, step: Step, shape: tuple[int, int]) -> None:
+    def __init__(
+        self, network: ActorCritic, step: Step, shape: tuple[int, int], identity: Identity
+    ) -> None:
         self._variables = variables = list(network.named_weights().values())
         self._read = TracedStep(
-            lambda: list(map(tf.convert_to_tensor, variables)), [], jit_compile=False
+            lambda: list(map(tf.convert_to_tensor, variables)), [], network.identity("read weights")
         )
         specs = network.input_specs(network.spaces, padded=True)
         self._dtypes = _portable_dtypes(network)
@@ -67,7 +74,7 @@ class LiteRTStep:
         inputs: list[Any] = [(shape, np.dtype(np.float32))]
         inputs += [((shape[0], *x.shape), self._dtypes[name]) for name, x in specs.items()]
         inputs += [(variable.shape, variable.dtype) for variable in variables]
-        self._interpreter, (self._packed, *indices) = _interpreter_of(stateless, inputs)
+        self._interpreter, (self._packed, *indices) = _interpreter_of(stateless, inputs, identity)
         self._observations = dict(zip(specs, indices, strict=False))
         self._weights = indices[len(specs) :]
         self._output = self._interpreter.get_output_details()[0]["index"]
@@ -106,12 +113,18 @@ def _portable_dtypes(network: ActorCritic) -> dict[str, np.dtype]:
     }
 
 
-def _interpreter_of(function: Any, inputs: list[Any]) -> tuple[Interpreter, list[int]]:
+def _interpreter_of(
+    function: Any, inputs: list[Any], identity: Identity
+) -> tuple[Interpreter, list[int]]:
     """Takes each input's shape and dtype. Also returns each input's index in the interpreter."""
     specs = [tf.TensorSpec(*each, name=f"input_{place}") for place, each in enumerate(inputs)]
-    graph = tf.function(function, autograph=False).get_concrete_function(*specs)
+
+    def convert() -> cache.Files:
+        graph = tf.function(function, autograph=False).get_concrete_function(*specs)
+        return {"model": tf.lite.TFLiteConverter.from_concrete_functions([graph]).convert()}
+
     with standard_error_hidden():  # the converter and the interpreter both announce themselves
-        content = tf.lite.TFLiteConverter.from_concrete_functions([graph]).convert()
+        content = cache.fetch(identity.including("LiteRT", inputs).key, convert)["model"]
         interpreter = Interpreter(model_content=content, num_threads=1)
         interpreter.allocate_tensors()
     indices = {each["name"]: each["index"] for each in interpreter.get_input_details()}

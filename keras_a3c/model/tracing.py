@@ -8,6 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from keras_a3c.machine import release_free_memory
+from keras_a3c.model.executables import reusing_executables
+from keras_a3c.model.graphs import NOT_CACHED, Graph, Identity
 
 # Compiling takes about as long as XLA then saves on this many gradient steps.
 GRADIENTS_BEFORE_XLA = 4000
@@ -23,30 +25,40 @@ class TracedOnce:
     """
 
     def __init__(
-        self, function: Callable[..., Any], *, jit_compile: bool, xla_after: int = 0
+        self,
+        function: Callable[..., Any],
+        identity: Identity = NOT_CACHED,
+        *,
+        jit_compile: bool,
+        xla_after: int = 0,
     ) -> None:
         """With `jit_compile`, XLA compiles after `xla_after` calls, so a short run is spared."""
-        self._function = function
+        self._function, self._identity = function, identity
         self._calls_until_compiled = xla_after if jit_compile else math.inf
-        self._graph: Any = None
+        self._graph: Graph | None = None
 
     def __call__(self, *arguments: Any) -> Any:
         """Calls the function on nested arrays or tensors, and returns its results as tensors."""
         tensors = [tf.convert_to_tensor(leaf) for leaf in tf.nest.flatten(arguments)]
+        compile_now = self._calls_until_compiled <= 0
+        self._calls_until_compiled = math.inf if compile_now else self._calls_until_compiled - 1
+        if self._graph is not None and not compile_now:
+            return self._graph(tensors)
 
         def flat(*leaves: tf.Tensor) -> Any:
             return self._function(*tf.nest.pack_sequence_as(arguments, leaves))
 
-        compile_now = self._calls_until_compiled <= 0
-        self._calls_until_compiled = math.inf if compile_now else self._calls_until_compiled - 1
-        if self._graph is not None and not compile_now:
-            return self._graph(*tensors)
-        # A graph that is there already is compiled as it is, which spares a second tracing.
-        graph = self._graph
-        body = flat if graph is None else lambda *leaves: graph(*leaves)
-        function = tf.function(body, jit_compile=compile_now, autograph=False)
-        self._graph = function.get_concrete_function(*tensors)
-        results = self._graph(*tensors)
+        if self._graph is None:
+            signature = tf.nest.pack_sequence_as(arguments, _specs_of(tensors))
+            self._graph = Graph.of(
+                lambda: tf.function(flat, autograph=False).get_concrete_function(*tensors),
+                self._identity.including(signature),
+                compiled=compile_now,
+            )
+        else:
+            self._graph = self._graph.compiled()
+        with reusing_executables(self._graph):
+            results = self._graph(tensors)
         release_free_memory()
         return results
 
@@ -63,24 +75,35 @@ class TracedStep:
     """
 
     def __init__(
-        self, function: Callable[..., list[tf.Tensor]], example: Sequence[Any], *, jit_compile: bool
+        self,
+        function: Callable[..., list[tf.Tensor]],
+        example: Sequence[Any],
+        identity: Identity = NOT_CACHED,
+        *,
+        jit_compile: bool = False,
     ) -> None:
-        if jit_compile:
-            function = tf.function(function, jit_compile=True, autograph=False)
-        outer = tf.function(lambda *tensors: function(*tensors), autograph=False)
-        # A graph with a loop, as in a Keras GRU, has to be traced for the executor that runs it.
-        with tf.experimental.function_executor_type(_ON_THE_CALLING_THREAD):
-            self._graph = outer.get_concrete_function(*example)
-        self._captured = self._graph.captured_inputs
-        self._dtypes = [output.dtype for output in self._graph.outputs]
+        def trace() -> Any:
+            inner = tf.function(function, jit_compile=True, autograph=False)
+            called = inner if jit_compile else function
+            outer = tf.function(lambda *tensors: called(*tensors), autograph=False)
+            # A graph with a loop, as in a Keras GRU, has to be traced for its executor.
+            with tf.experimental.function_executor_type(_ON_THE_CALLING_THREAD):
+                return outer.get_concrete_function(*example)
+
+        self._graph = Graph.of(trace, identity.including(_specs_of(example), jit_compile))
 
     def __call__(self, tensors: list[tf.Tensor]) -> Any:
+        graph = self._graph
         return tf.raw_ops.StatefulPartitionedCall(
-            args=tensors + self._captured,
-            Tout=self._dtypes,
-            f=self._graph,
+            args=tensors + graph.captured,
+            Tout=graph.dtypes,
+            f=graph.name,
             executor_type=_ON_THE_CALLING_THREAD,
         )
+
+
+def _specs_of(tensors: Sequence[Any]) -> list[str]:
+    return [f"{each.dtype.name}{each.shape}" for each in tensors]
 
 
 def cpu_tensor(array: np.ndarray) -> tf.Tensor:

@@ -1,6 +1,7 @@
 """A network's weights as one float32 vector, for runners, or as named arrays, for the disk."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -47,7 +48,8 @@ def weights_loader(network: ActorCritic) -> Callable[[np.ndarray], object]:
             variable.assign(tf.cast(piece, variable.dtype))
         return []
 
-    traced = TracedStep(load, [weights_vector(network)], jit_compile=False)
+    size = sum(math.prod(variable.shape) for variable in variables)
+    traced = TracedStep(load, [tf.TensorSpec([size])], network.identity("load weights"))
     return lambda vector: traced([cpu_tensor(vector)])
 
 

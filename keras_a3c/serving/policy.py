@@ -1,7 +1,9 @@
 """Calls a trained policy with NumPy arrays, whether it came from a checkpoint or an export."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,6 +13,9 @@ from keras_a3c.envs.spaces.validation import InvalidValueError, checked_reward
 from keras_a3c.errors import ConfigError
 from keras_a3c.model.architecture import GREEDY_NOISE
 from keras_a3c.serving.inputs import InputChecker
+
+if TYPE_CHECKING:
+    from keras_a3c.model.graphs import Identity
 
 
 class Policy:
@@ -81,12 +86,12 @@ def _check_given(argument: str, value: Any, flag: str, needed: bool) -> None:
 class Stepper:
     """Calls a `step_function` with batches of arrays.
 
-    Pass `untraced=True` if `step` was built in this process and has not been traced yet, unlike one
+    Pass an `identity` if `step` was built in this process and has not been traced yet, unlike one
     that was loaded from an export. It is then traced as a `TracedStep`, which halves the time of a
     call.
     """
 
-    def __init__(self, step: Any, env_spaces: EnvSpaces, *, untraced: bool = False) -> None:
+    def __init__(self, step: Any, env_spaces: EnvSpaces, identity: Identity | None = None) -> None:
         import tensorflow as tf
 
         from keras_a3c.model.tracing import TracedStep, cpu_tensor
@@ -106,8 +111,8 @@ class Stepper:
         specs = [state_spec, noise_spec]
         specs += [tf.TensorSpec(spec.shape, spec.dtype) for spec in observation_specs.values()]
         self._graph: Callable[[list[Any]], Any]
-        if untraced:
-            self._graph = TracedStep(flat_step, specs, jit_compile=False)
+        if identity:
+            self._graph = TracedStep(flat_step, specs, identity)
             self._to_tensor = cpu_tensor
         else:
             graph = tf.function(flat_step, autograph=False).get_concrete_function(*specs)

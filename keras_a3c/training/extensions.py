@@ -83,6 +83,10 @@ class Extensions(UpdateHooks):
     def change_gradients(self, gradients: Gradients) -> Gradients:
         return functools.reduce(lambda changed, x: x.change_gradients(changed), self, gradients)
 
+    @property
+    def may_change_gradients(self) -> bool:
+        return any(type(each).change_gradients is not Extension.change_gradients for each in self)
+
     def restraint(self) -> Restraint:
         return _largest(Restraint(), (each.restraint() for each in self))
 

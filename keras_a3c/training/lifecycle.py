@@ -7,7 +7,6 @@ that need TensorFlow are imported inside functions, normally after the workers h
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,9 +14,6 @@ from typing import TYPE_CHECKING
 from keras_a3c.console import say, warn
 from keras_a3c.evaluation.baseline import describe_baseline, describe_faults
 from keras_a3c.evaluation.scores import describe_score
-from keras_a3c.machine import available_cores
-from keras_a3c.model.architecture import Architecture
-from keras_a3c.model.backend import start_tensorflow, tf
 from keras_a3c.progress_line import reminding
 from keras_a3c.runtime.local.launching import Launcher
 from keras_a3c.settings.policy_names import RuleName
@@ -25,6 +21,7 @@ from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.exports import find_export_of
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.failure import record_failure
+from keras_a3c.training.learner_setup import make_learner
 from keras_a3c.training.planning.announcement import announce
 from keras_a3c.training.planning.plan import Plan
 from keras_a3c.training.status import RunStatus
@@ -34,11 +31,9 @@ from keras_a3c.training.workers import start_workers
 
 if TYPE_CHECKING:
     from keras_a3c.algorithms.learner import Learner
-    from keras_a3c.serving.export import Traced
+    from keras_a3c.serving.export import Exporter
 
 _FINISHED_REASONS = ("num_timesteps", "stop_at_score", *ENDINGS)
-# If a step is used in more gradients than this, on average, runners mostly wait for the trainer.
-_HIGH_SAMPLE_REUSE = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -129,19 +124,18 @@ def execute_plan(
             # Signals may interrupt this block, which takes seconds and has nothing to save yet.
             with stop.signals.deferred(False), reminding("building the network"):
                 learner = learner or make_learner(plan)
-                from keras_a3c.serving.export import trace_policy
+                from keras_a3c.serving.export import Exporter
                 from keras_a3c.training.records.history import History
                 from keras_a3c.training.trainer import Trainer
             history = History(plan, status, callbacks, stop)
-            info = plan.policy_info(status.step)
+            exporter = Exporter(learner.network, plan.policy_info(status.step))
             # Tracing the export is slow, so the trainer does it during the last evaluation.
-            trace_once = functools.cache(functools.partial(trace_policy, learner.network, info))
-            while_waiting = (lambda: None) if trial_launcher else trace_once
+            while_waiting = (lambda: None) if trial_launcher else exporter.prepare
             reason = Trainer(plan, learner, workers, history, stop, while_waiting).run()
         export = _export_folder(plan, folder)
         if reason != stop.signals.name and not trial_launcher:
             with reminding("exporting"):
-                export = _export(plan, status, learner, trace_once())
+                export = _export(plan, status, learner, exporter)
         status.write("finished" if reason in _FINISHED_REASONS else "stopped", reason)
     except BaseException as error:
         if stop.signals.interrupted:
@@ -169,50 +163,6 @@ def execute_plan(
     return _result(status, export, reason, summary)
 
 
-def make_learner(plan: Plan) -> Learner:
-    """Starts TensorFlow, builds the network and the algorithm, and restores any stored weights."""
-    config, workload, cores = plan.config, plan.workload, available_cores()
-    steps_per_update = workload.trajectories * plan.kind.trajectory_steps(config)
-    sample_reuse = workload.gradient_steps * workload.steps_per_gradient / steps_per_update
-    # The trainer leaves one core to each local runner, unless runners mostly wait for updates.
-    runners_wait = config.synchronous or sample_reuse > _HIGH_SAMPLE_REUSE
-    runner_cores = 0 if runners_wait or config.runtime == "ray" else config.num_runners
-    device = start_tensorflow(max(1, cores - runner_cores), config.device)
-    from keras_a3c.algorithms.learner import Learner
-    from keras_a3c.model.network import build_network
-    from keras_a3c.model.weights import reporting_torso_mismatch
-
-    with tf.device(device):
-        network = build_network(plan.preprocessor.spaces, Architecture.of(config), config.seed)
-        may_end_early = config.stop_at_score is not None or config.max_seconds is not None
-        last_step = config.num_timesteps or plan.algorithm.fewest_steps(plan.kind)
-        guaranteed_steps = 0 if may_end_early else last_step - plan.first_step
-        algorithm = plan.algorithm(network, config)
-        if plan.goals:
-            algorithm.use_goals(plan.goals)
-        learner = Learner(
-            algorithm, workload, device, guaranteed_steps // steps_per_update, plan.extensions
-        )
-    if network.has_activity_losses:
-        warn(
-            f"{Architecture.of(config).user_code()} has an activity regulariser or calls add_loss, "
-            "which is ignored. Regularisers and constraints on weights are applied."
-        )
-    if frozen := network.batch_norm_layers():
-        warn(
-            f"{Architecture.of(config).user_code()} has batch normalisation "
-            f"({', '.join(frozen):.200}), whose statistics stay at their first values. Use "
-            "LayerNormalization, or set trainable=False on a layer that was trained before."
-        )
-    with reporting_torso_mismatch(config.torso):
-        if plan.resumed:
-            learner.restore(plan.resumed.weights, plan.resumed.optimizer)
-            learner.updates = plan.resumed.updates
-        elif plan.loaded:
-            learner.restore(plan.loaded.weights)
-    return learner
-
-
 def _export_folder(plan: Plan, folder: RunFolder) -> Path:
     return Path(plan.config.export_dir or folder.export)
 
@@ -227,14 +177,12 @@ def _policy_to_export(status: RunStatus) -> Checkpoint:
     )
 
 
-def _export(plan: Plan, status: RunStatus, learner: Learner, traced: Traced) -> Path:
-    from keras_a3c.serving.export import export_policy
-
+def _export(plan: Plan, status: RunStatus, learner: Learner, exporter: Exporter) -> Path:
     policy = _policy_to_export(status)
     learner.restore(policy.weights)
     folder = status.folder
     target = Path(plan.config.export_dir or folder.pinned(folder.export))
-    version = export_policy(learner.network, policy.info, target, status.best.score, traced).name
+    version = exporter.write(policy.info, target, status.best.score).name
     return _export_folder(plan, folder) / version
 
 

@@ -26,7 +26,8 @@ from keras_a3c.signals import StopSignals, stop_signals
 from keras_a3c.storage.run_folder import RunFolder, new_folder
 from keras_a3c.storage.sentinel import sentinel
 from keras_a3c.training.extension import Extension
-from keras_a3c.training.lifecycle import Run, execute_plan, make_learner, result_if_finished
+from keras_a3c.training.learner_setup import make_learner
+from keras_a3c.training.lifecycle import Run, execute_plan, result_if_finished
 from keras_a3c.training.planning.plan import Plan, make_plan
 from keras_a3c.training.status import RunStatus
 from keras_a3c.training.stopping import Callback, StopRequests

@@ -18,7 +18,7 @@ from keras_a3c.model.tracing import TracedOnce
 from keras_a3c.settings.algorithm_settings import AlgorithmSettings, built_in_options
 from keras_a3c.settings.resolved import GENERAL_OPTIONS
 from keras_a3c.settings.variants import ALGORITHMS
-from keras_a3c.training.lifecycle import make_learner
+from keras_a3c.training.learner_setup import make_learner
 from keras_a3c.training.planning.plan import make_plan
 from tests.lab import Lab
 from tests.processes import ENVIRONMENT, ROOT
@@ -119,10 +119,7 @@ def test_updates_give_the_same_weights_once_xla_compiles_them(name, monkeypatch)
     plain, gradients = lab.learner, lab.plan.workload.gradient_steps
     monkeypatch.setattr("keras_a3c.algorithms.learner.GRADIENTS_BEFORE_XLA", gradients)
     switched = Lab("tests.tasks:Aim", **small).train().learner
-    must_compile = [
-        learner._update._graph.function_def.attr["_XlaMustCompile"].b
-        for learner in (plain, switched)
-    ]
+    must_compile = [learner._update._graph.is_compiled for learner in (plain, switched)]
     assert must_compile == [False, True] and switched.updates == 3
     np.testing.assert_allclose(switched.weights, plain.weights, atol=1e-4)
 

@@ -37,7 +37,7 @@ def test_a_checkpoint_holds_the_copy():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
-def test_self_play_settles_at_the_mixed_equilibrium(seed, monkeypatch):
+def test_self_play_settles_at_the_mixed_equilibrium(seed, monkeypatch, own_cache):
     """Each side plays heads 2 times in 5, which leaves the other nothing to gain."""
     monkeypatch.setattr("keras_a3c.algorithms.on_policy.magnet._HORIZON", 10_000)
     settings = {"entropy_coef": 0.0, "magnet_coef": 1.0, "learning_rate": 0.01}

@@ -11,7 +11,7 @@ from keras_a3c.model.cores.interface import Core
 from keras_a3c.serving.export import export_policy
 from keras_a3c.settings.variants import CORES
 from keras_a3c.storage.run_folder import RunFolder
-from keras_a3c.training.lifecycle import make_learner
+from keras_a3c.training.learner_setup import make_learner
 from keras_a3c.training.planning.plan import make_plan
 from keras_a3c.user_code import import_variant
 from tests.lab import Lab

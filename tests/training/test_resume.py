@@ -12,7 +12,7 @@ from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin
 
 from keras_a3c import Config, ConfigError, train
 from keras_a3c.storage.run_folder import RunFolder
-from keras_a3c.training.lifecycle import make_learner
+from keras_a3c.training.learner_setup import make_learner
 from keras_a3c.training.planning.plan import make_plan
 from keras_a3c.training.records.events import EventLog
 from keras_a3c.training.workers import runner_seeds

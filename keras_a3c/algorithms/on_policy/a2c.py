@@ -30,6 +30,7 @@ class A2C(Algorithm):
     """The policy gradient with GAE. A3C and IMPALA are variations on it."""
 
     Settings = PolicyGradientSettings
+    input_settings = ("gae_lambda", "entropy_coef", "value_loss_coef")
     search_space: ClassVar[SearchSpace] = {
         **Algorithm.search_space,
         "gae_lambda": {"choices": [0.8, 0.9, 0.95, 1.0]},
@@ -45,7 +46,7 @@ class A2C(Algorithm):
         }
 
     def update(self, batch: Steps, remaining: tf.Tensor) -> Metrics:
-        gradients, metrics = self.gradient(self.network, self.settings, batch)
+        gradients, metrics = self.gradient(self.network, self.inputs, batch)
         return metrics | self.optimizer.apply(gradients, remaining)
 
     @classmethod

@@ -89,6 +89,7 @@ class PPO(Algorithm):
 
     Settings = PPOSettings
     settings: PPOSettings
+    input_settings = ("gae_lambda", "entropy_coef", "value_loss_coef", "clip_range")
     search_space: ClassVar[SearchSpace] = {
         **Algorithm.search_space,
         "gae_lambda": {"choices": [0.8, 0.9, 0.95, 0.98]},
@@ -124,6 +125,8 @@ class PPO(Algorithm):
         super().__init__(network, config)
         self._magnet = Magnet(network, config) if self.settings.magnet_coef else None
         self._floor = EntropyFloor()
+        [seed] = derive_seeds(config.seed, Stream.MINIBATCHES, 1)
+        self._seed = tf.Variable(seed, dtype=tf.int64)
 
     def restrain(self, restraint: Restraint) -> None:
         super().restrain(restraint)
@@ -140,12 +143,11 @@ class PPO(Algorithm):
         if self.network.return_statistics is not None:
             played = tf.reduce_sum(tf.cast(batch.playing, tf.float32))
             self.network.return_statistics.forget((1 - _RECENT_SHARE) * played, keep=4 * played)
-        seed = derive_seeds(self.config.seed, Stream.MINIBATCHES, 1)[0]
         rows, row_weights = minibatches(
             sequences.first.shape[1],
             min(self.settings.num_minibatches, sequences.first.shape[1]),
             self.settings.num_epochs,
-            tf.stack([tf.constant(seed, tf.int64), self.optimizer.variables["iterations"]]),
+            tf.stack([self._seed, self.optimizer.variables["iterations"]]),
         )
 
         def step(index: tf.Tensor) -> Metrics:
@@ -160,7 +162,7 @@ class PPO(Algorithm):
 
     def _step(self, steps: Steps, weights: tf.Tensor, remaining: tf.Tensor) -> Metrics:
         """Takes one gradient step on a minibatch."""
-        settings = self.settings
+        settings = self.inputs
         clip_range = settings.clip_range
         entropy_coef = scheduled(settings.entropy_coef, settings.entropy_schedule, remaining)
         entropy_coef += self._floor.coef
@@ -207,7 +209,7 @@ class PPO(Algorithm):
             steps.discounts,
             values,
             steps.bootstrap_value[0],
-            self.settings.gae_lambda,
+            self.inputs.gae_lambda,
         )
         if self.settings.normalize_advantages:
             advantages = normalized_advantages(advantages, weights)

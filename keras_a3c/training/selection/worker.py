@@ -13,6 +13,7 @@ from keras_a3c.envs.checks.repeatability import SEEDS_TO_REPLAY
 from keras_a3c.envs.factory import EnvFactory
 from keras_a3c.envs.policies import BatchPolicy, Opposition
 from keras_a3c.envs.spaces.preprocessing import Preprocessor
+from keras_a3c.envs.spaces.space_json import spaces_to_json
 from keras_a3c.evaluation.episodes import copies_to_evaluate
 from keras_a3c.evaluation.player import EpisodePlayer
 from keras_a3c.evaluation.step_recorder import Wanted
@@ -149,5 +150,6 @@ class Evaluator:
         network = build_network(preprocessor.spaces, Architecture.of(config), config.seed)
         in_graph = preprocessor if self._needs_raw_observations else None
         observed = preprocessor.env_spaces if in_graph else network.spaces
-        stepper = Stepper(step_function(network, observed, in_graph), observed, untraced=True)
+        identity = network.identity("evaluate", spaces_to_json(observed), bool(in_graph))
+        stepper = Stepper(step_function(network, observed, in_graph), observed, identity)
         return weights_loader(network), stepper
