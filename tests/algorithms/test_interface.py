@@ -38,10 +38,12 @@ def test_an_algorithm_reads_every_setting_that_it_declares(name, monkeypatch):
     lab = Lab("tests.tasks:Aim", algorithm=name, num_timesteps=64, **SMALL)
     algorithm, steps = lab.learner.algorithm, lab.rollout.play().steps
     assert type(steps) is Steps
+    read -= set(algorithm.input_settings)  # making their variables is no use of them
     TracedOnce(algorithm.update, jit_compile=False)(
         algorithm.make_batch([lab.make_payload(steps)]), 1.0
     )
-    assert read - {"options"} == set(algorithm.Settings.options())
+    public = {attribute for attribute in read if not attribute.startswith("_")}
+    assert public - {"options"} == set(algorithm.Settings.options())
 
 
 def test_only_the_files_that_declare_a_setting_or_inherit_it_name_it():
