@@ -92,9 +92,7 @@ def test_every_layout_of_an_image_is_learned(shape, dtype, row_axis):
 
 @pytest.mark.slow
 def test_minigrid_is_learned_with_the_factory_that_the_refusal_suggests():
-    lab = Lab(
-        "tests.tasks:minigrid_without_mission", lstm_units=0, num_timesteps=12_000, **FEW_STEPS
-    )
+    lab = Lab("tests.tasks:minigrid_without_mission", lstm_units=0, num_timesteps=50_000)
     assert lab.train().score(episodes=2) > 0.9
 
 

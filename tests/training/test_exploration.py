@@ -128,7 +128,7 @@ def test_an_algorithm_whose_runners_learn_cannot_have_it():
     "settings",
     [
         {"num_timesteps": 60_000},
-        {"algorithm": "sac", "num_timesteps": 12_000, "exploration_bonus": 4},
+        {"algorithm": "sac", "num_timesteps": 24_000, "exploration_bonus": 4},
     ],
 )
 def test_only_the_bonus_opens_a_lock_and_it_reaches_no_score(settings):
