@@ -88,6 +88,11 @@ def test_the_weight_rises_while_nothing_is_found_and_gives_way_once_rewards_are_
     assert found[:8] == [0.45, 1, 2, 4, 8, 8, 1, 0.45] and found[-1] == 0
 
 
+def test_the_weight_gives_way_to_a_reward_that_is_rare_but_has_been_found_many_times():
+    assert factors(*[RARE] * 8)[-1] == 1
+    assert factors(*[RARE * 30] * 8)[-1] == 0
+
+
 @pytest.mark.parametrize(("truncated", "last"), [(True, 8), (False, 0)])
 def test_a_constant_cost_is_nothing_only_if_time_ran_out(truncated, last):
     assert factors(*[[-13] * 20] * 8, truncated=truncated)[-1] == last

@@ -13,6 +13,9 @@ from keras_a3c.envs.batches.episode_tracker import Episode
 _FIRST_PERIOD, _MIN_PERIOD, _PERIOD = 0.08, 0.03, 0.1
 _MIN_EPISODES = 4  # with fewer in a period, its trajectories stand in for them
 _RARE = 0.1  # a smaller share of better episodes, or of paid steps, teaches too little
+# This many better episodes teach enough, whatever their share. A bonus that waited for a larger
+# share could itself be what keeps the share small.
+_ENOUGH_BETTER = 30
 _DOWN, _UP = 0.45, 2.0
 _LEAST, _MOST = 0.01, 8.0
 _FIRST = 4.0  # it has to outweigh the cost of acting before the policy learns to do nothing
@@ -65,7 +68,7 @@ class BonusWeight:
         if not better and self.fruitless_periods < limit:
             self.factor = min(max(_UP * self.factor, 1.0), _MOST)
             self.fruitless_periods += 1
-        elif 0 < better < _RARE * len(episodes):
+        elif 0 < better < min(_RARE * len(episodes), _ENOUGH_BETTER):
             self.factor = 1.0
         else:
             self.factor, self.score_to_beat = _DOWN * min(self.factor, 1.0), None
