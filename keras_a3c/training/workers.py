@@ -83,13 +83,14 @@ def _most_evaluators(plan: Plan) -> int:
     """Returns how many evaluators may share a request.
 
     They are added by the clock, so an episode must not depend on which of them plays it. A factory
-    that takes `env_index` may have only so many ports or licences.
+    that takes `env_index` may have only so many ports or licences. A run has more runners than
+    cores if its environment mostly waits, and then it gains from as many evaluators.
     """
     factory, probed = plan.eval_env_factory, plan.probed
     is_vector = plan.kind.fixed_copies or factory.is_given("num_envs")
     if is_vector or probed.uses_global_random is not False or factory.is_given("env_index"):
         return 1
-    return min(available_cores(), _MAX_EVALUATORS)
+    return min(max(available_cores(), plan.config.num_runners), _MAX_EVALUATORS)
 
 
 def _launcher(config: ResolvedConfig, signals: StopSignals) -> Launcher:

@@ -8,6 +8,7 @@ from keras_a3c import Config
 from keras_a3c.envs.checks.probe import ProbeBudget, ProbeResult
 from keras_a3c.envs.checks.timing import Timing
 from keras_a3c.training.planning.plan import make_plan
+from keras_a3c.training.workers import _most_evaluators
 from tests.tasks import Counter
 
 CHEAP, MIDDLING, SLOW = 2e-5, 5e-4, 0.05
@@ -16,12 +17,12 @@ CHEAP, MIDDLING, SLOW = 2e-5, 5e-4, 0.05
 @pytest.fixture
 def plan_for(monkeypatch):
     """Plans a run on four cores, as if a step took `seconds`."""
-    for module in ("training.planning.automatic_settings", "settings.defaults"):
+    for module in ("training.planning.automatic_settings", "settings.defaults", "training.workers"):
         monkeypatch.setattr(f"keras_a3c.{module}.available_cores", lambda: 4)
 
     def plan(seconds, cpu_share=1.0, env_id="CartPole-v1", **settings):
         timing = Timing(1, seconds, [seconds], [cpu_share * seconds])
-        probed = ProbeResult(timing=timing)
+        probed = ProbeResult(timing=timing, uses_global_random=False)
         monkeypatch.setattr("keras_a3c.training.planning.plan.Probe.play", lambda _: probed)
         return make_plan(Config(env_id=env_id, **settings), None, None, None)
 
@@ -54,8 +55,9 @@ def test_a_slow_simulator_gets_replay_and_frequent_statistics_and_is_told_why(pl
     ]
 
 
-def test_a_simulator_that_waits_gets_more_runners_than_cores(plan_for):
-    assert [plan_for(SLOW, share).config.num_runners for share in (1, 0.01)] == [4, 8]
+def test_a_simulator_that_waits_gets_more_runners_and_evaluators_than_cores(plan_for):
+    plans = [plan_for(SLOW, share) for share in (1, 0.01)]
+    assert [(x.config.num_runners, _most_evaluators(x)) for x in plans] == [(4, 4), (8, 8)]
 
 
 @pytest.mark.parametrize(
