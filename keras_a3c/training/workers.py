@@ -83,14 +83,15 @@ def _most_evaluators(plan: Plan) -> int:
     """Returns how many evaluators may share a request.
 
     They are added by the clock, so an episode must not depend on which of them plays it. A factory
-    that takes `env_index` may have only so many ports or licences. A run has more runners than
-    cores if its environment mostly waits, and then it gains from as many evaluators.
+    that takes `env_index` may have only so many ports or licences. An environment that mostly waits
+    needs no core of its own, so it may have as many evaluators as runners.
     """
     factory, probed = plan.eval_env_factory, plan.probed
     is_vector = plan.kind.fixed_copies or factory.is_given("num_envs")
     if is_vector or probed.uses_global_random is not False or factory.is_given("env_index"):
         return 1
-    return min(max(available_cores(), plan.config.num_runners), _MAX_EVALUATORS)
+    waiting = plan.config.num_runners if probed.timing.mostly_waits else 0
+    return min(max(available_cores(), waiting), _MAX_EVALUATORS)
 
 
 def _launcher(config: ResolvedConfig, signals: StopSignals) -> Launcher:

@@ -58,6 +58,7 @@ def test_a_slow_simulator_gets_replay_and_frequent_statistics_and_is_told_why(pl
 def test_a_simulator_that_waits_gets_more_runners_and_evaluators_than_cores(plan_for):
     plans = [plan_for(SLOW, share) for share in (1, 0.01)]
     assert [(x.config.num_runners, _most_evaluators(x)) for x in plans] == [(4, 4), (8, 8)]
+    assert _most_evaluators(plan_for(SLOW, num_runners=8)) == 4
 
 
 @pytest.mark.parametrize(
