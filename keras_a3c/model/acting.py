@@ -15,17 +15,15 @@ from keras_a3c.model.step_backends import LiteRTStep, TensorFlowStep
 NoiseMaker = Callable[[tuple[int, int], np.random.Generator], Callable[[bool], np.ndarray]]
 
 
-class StatefulActor:
-    """Samples actions for a fixed batch, and carries each row's state from call to call."""
+class NetworkStep:
+    """One step of the network, from NumPy arrays to NumPy arrays, for a batch of `rows`.
 
-    def __init__(
-        self, network: ActorCritic, rows: int, seed: int, noise: NoiseMaker | None = None
-    ) -> None:
-        """Traces the step. `noise` replaces the independent noise that actions are sampled with."""
-        self.state = np.zeros((rows, network.state_size), np.float32)
-        self._distribution, self._random = network.distribution, np.random.default_rng(seed)
-        self._noise_shape = (rows, size := network.distribution.size)
-        self._noise = noise and noise(self._noise_shape, self._random)
+    Attributes:
+        read_weights: has to be called after the network's weights have changed.
+    """
+
+    def __init__(self, network: ActorCritic, rows: int) -> None:
+        size, self._sample_end = network.distribution.size, 2 + network.distribution.sample_size
 
         # Every array that crosses to or from Python has a cost, so they are packed.
         def step(packed: tf.Tensor, observations: Tensors) -> tf.Tensor:
@@ -37,6 +35,29 @@ class StatefulActor:
         backend = LiteRTStep if network.suits_litert else TensorFlowStep
         shape = (rows, 1 + size + network.state_size)
         self._step = backend(network, step, shape, network.identity("act"))
+        self.read_weights = self._step.read_weights
+
+    def __call__(
+        self, observations: Arrays, first: np.ndarray, state: np.ndarray, noise: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Returns samples, their log-probabilities, values, and the next state."""
+        packed = np.concatenate([first[:, None], noise, state], axis=1, dtype=np.float32)
+        packed, end = self._step(packed, observations), self._sample_end
+        return packed[:, 2:end], packed[:, 0], packed[:, 1], packed[:, end:]
+
+
+class StatefulActor:
+    """Samples actions for a fixed batch, and carries each row's state from call to call."""
+
+    def __init__(
+        self, network: ActorCritic, rows: int, seed: int, noise: NoiseMaker | None = None
+    ) -> None:
+        """Traces the step. `noise` replaces the independent noise that actions are sampled with."""
+        self.state = np.zeros((rows, network.state_size), np.float32)
+        self._distribution, self._random = network.distribution, np.random.default_rng(seed)
+        self._noise_shape = (rows, network.distribution.size)
+        self._noise = noise and noise(self._noise_shape, self._random)
+        self._step = NetworkStep(network, rows)
 
     def read_weights(self) -> None:
         """Has to be called after the network's weights have changed."""
@@ -50,14 +71,29 @@ class StatefulActor:
             noise = self._noise(warming_up)
         else:
             noise = self._random.random(self._noise_shape, np.float32)
-        packed, end = self._call(observations, first, noise), 2 + self._distribution.sample_size
-        samples, self.state = packed[:, 2:end], packed[:, end:]
-        return self._distribution.to_actions(samples, np), samples, packed[:, 0], packed[:, 1]
+        samples, log_probs, values, self.state = self._step(observations, first, self.state, noise)
+        return self._distribution.to_actions(samples, np), samples, log_probs, values
 
     def value(self, observations: Arrays, first: np.ndarray) -> np.ndarray:
         """Returns values `[B]` to bootstrap from, and leaves the state as it is."""
-        return self._call(observations, first, np.zeros(self._noise_shape))[:, 1]
+        return self._step(observations, first, self.state, np.zeros(self._noise_shape))[2]
 
-    def _call(self, observations: Arrays, first: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        packed = np.concatenate([first[:, None], noise, self.state], axis=1, dtype=np.float32)
-        return self._step(packed, observations)
+
+class PaddedStepper:
+    """Does the job of `serving.policy.Stepper` for up to `rows` rows, with a runner's step."""
+
+    def __init__(self, network: ActorCritic, rows: int) -> None:
+        self._step, self._distribution = NetworkStep(network, rows), network.distribution
+        self._names = list(network.input_specs(network.spaces, padded=True))
+        self._first, self._rows = np.zeros(rows, bool), np.arange(rows)
+        self.state_size, self.noise_size = network.state_size, network.distribution.size
+        self.read_weights = self._step.read_weights
+
+    def __call__(
+        self, observations: Arrays, states: np.ndarray, noise: np.ndarray
+    ) -> tuple[Arrays, np.ndarray]:
+        """Returns the actions and the next states."""
+        rows = self._rows % (count := len(states))
+        padded = {name: observations[name][rows] for name in self._names}
+        samples, _, _, states = self._step(padded, self._first, states[rows], noise[rows])
+        return self._distribution.to_actions(samples[:count], np), states[:count]

@@ -117,7 +117,7 @@ class ActorCritic(StoredModel):
         # XLA speeds small dense layers up several times, but slows convolutions down, and may
         # not support a user's layers.
         self.suits_xla = vectors_only
-        self.suits_litert = no_images and not architecture.user_code()
+        self.suits_litert = not architecture.user_code()
         self.input_shapes = tuple(shapes.items())
         self.sets = SetLayers(shapes, model_spaces, architecture.row_units, name="sets")
         summarized = dict(self.sets.output_shapes)

@@ -1,24 +1,18 @@
 """Two ways to call one step of the network from NumPy, for a batch of a fixed size.
 
 A small network's arithmetic takes less time than TensorFlow needs to dispatch it. LiteRT runs the
-same graph in a third of that time. TensorFlow is kept for convolutions, which LiteRT runs quickly
-only with constant weights, and for the user's own layers, which LiteRT may lack.
+same graph in a fraction of that time. TensorFlow runs the user's own layers, which LiteRT may lack.
 """
 
 from collections.abc import Callable
-from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
-from ai_edge_litert.interpreter import Interpreter
 
-from keras_a3c import cache
 from keras_a3c.envs.spaces.leaves import Arrays
-from keras_a3c.model import portable
-from keras_a3c.model.backend import standard_error_hidden
 from keras_a3c.model.encoder import Tensors
 from keras_a3c.model.graphs import Identity
+from keras_a3c.model.litert import LiteRTFunction, Spec
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.model.tracing import TracedStep, cpu_tensor
 
@@ -49,7 +43,7 @@ class TensorFlowStep:
 
 
 class LiteRTStep:
-    """Converts `step` once, with the weights as further inputs, so that they can change."""
+    """Runs `step` on a copy of the network's weights, which `read_weights` renews."""
 
     def __init__(
         self, network: ActorCritic, step: Step, shape: tuple[int, int], identity: Identity
@@ -65,41 +59,32 @@ class LiteRTStep:
         scalers = network.encoder.scalers
         self._centred = {id(scalers[name].centre_parts): name for name in wide & scalers.keys()}
         self._centres: Arrays = {}
-
-        def stateless(packed: tf.Tensor, *tensors: tf.Tensor) -> tf.Tensor:
-            weights = list(zip(variables, tensors[len(specs) :], strict=True))
-            with keras.StatelessScope(weights, initialize_variables=False), portable.tracing():
-                return step(packed, dict(zip(specs, tensors, strict=False)))
-
-        inputs: list[Any] = [(shape, np.dtype(np.float32))]
+        inputs: list[Spec] = [(shape, np.dtype(np.float32))]
         inputs += [((shape[0], *x.shape), self._dtypes[name]) for name, x in specs.items()]
-        inputs += [(variable.shape, variable.dtype) for variable in variables]
-        self._interpreter, (self._packed, *indices) = _interpreter_of(stateless, inputs, identity)
-        self._observations = dict(zip(specs, indices, strict=False))
-        self._weights = indices[len(specs) :]
-        self._output = self._interpreter.get_output_details()[0]["index"]
+        self._function = LiteRTFunction(
+            lambda packed, *arrays: step(packed, dict(zip(specs, arrays, strict=True))),
+            inputs,
+            variables,
+            identity,
+        )
         self.read_weights()
 
     def read_weights(self) -> None:
-        for index, variable, tensor in zip(
-            self._weights, self._variables, self._read([]), strict=True
-        ):
-            weight = np.asarray(tensor.numpy())
+        weights = [np.asarray(tensor.numpy()) for tensor in self._read([])]
+        for place, variable in enumerate(self._variables):
             if name := self._centred.get(id(variable)):
-                self._centres[name] = weight.sum(axis=0, dtype=np.float64)
-                weight = np.zeros_like(weight)
-            self._interpreter.set_tensor(index, weight)
+                self._centres[name] = weights[place].sum(axis=0, dtype=np.float64)
+                weights[place] = np.zeros_like(weights[place])
+        self._function.set_weights(weights)
 
     def __call__(self, packed: np.ndarray, observations: Arrays) -> np.ndarray:
-        interpreter = self._interpreter
-        interpreter.set_tensor(self._packed, packed)
-        for name, index in self._observations.items():
+        arrays = [packed]
+        for name, dtype in self._dtypes.items():
             array = observations[name]
             if name in self._centres:
                 array = array - self._centres[name]
-            interpreter.set_tensor(index, array.astype(self._dtypes[name], copy=False))
-        interpreter.invoke()
-        return np.asarray(interpreter.get_tensor(self._output))
+            arrays.append(array.astype(dtype, copy=False))
+        return self._function(arrays)
 
 
 def _portable_dtypes(network: ActorCritic) -> dict[str, np.dtype]:
@@ -111,21 +96,3 @@ def _portable_dtypes(network: ActorCritic) -> dict[str, np.dtype]:
         )
         for name, x in network.input_specs(network.spaces, padded=True).items()
     }
-
-
-def _interpreter_of(
-    function: Any, inputs: list[Any], identity: Identity
-) -> tuple[Interpreter, list[int]]:
-    """Takes each input's shape and dtype. Also returns each input's index in the interpreter."""
-    specs = [tf.TensorSpec(*each, name=f"input_{place}") for place, each in enumerate(inputs)]
-
-    def convert() -> cache.Files:
-        graph = tf.function(function, autograph=False).get_concrete_function(*specs)
-        return {"model": tf.lite.TFLiteConverter.from_concrete_functions([graph]).convert()}
-
-    with standard_error_hidden():  # the converter and the interpreter both announce themselves
-        content = cache.fetch(identity.including("LiteRT", inputs).key, convert)["model"]
-        interpreter = Interpreter(model_content=content, num_threads=1)
-        interpreter.allocate_tensors()
-    indices = {each["name"]: each["index"] for each in interpreter.get_input_details()}
-    return interpreter, [indices[spec.name] for spec in specs]

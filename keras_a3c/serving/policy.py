@@ -70,9 +70,17 @@ class Policy:
             arrays = self._checker.one_row(observation, action_mask, others)
         except InvalidValueError as error:
             raise ConfigError(f"{error}.") from error
-        random = None if (self.greedy if greedy is None else greedy) else self._random
-        actions, states = stepper(arrays, arrays["state"], stepper.noise(random)[None])
+        is_greedy = self.greedy if greedy is None else greedy
+        noise = noise_from([self._random], stepper.noise_size, greedy=is_greedy)
+        actions, states = stepper(arrays, arrays["state"], noise)
         return stepper.spaces.action_at(actions, 0), states[0]
+
+
+def noise_from(generators: list[np.random.Generator], size: int, *, greedy: bool) -> np.ndarray:
+    """Returns a row of noise from each generator, or the noise that gives greedy actions."""
+    if greedy:
+        return np.full((len(generators), size), GREEDY_NOISE, np.float32)
+    return np.array([each.random(size, np.float32) for each in generators])
 
 
 def _check_given(argument: str, value: Any, flag: str, needed: bool) -> None:
@@ -101,7 +109,7 @@ class Stepper:
         self._names = list(observation_specs)
         self.sees_reward = REWARD.name in observation_specs
         self.state_size: int = state_spec.shape[1]
-        self._noise_size: int = noise_spec.shape[1]
+        self.noise_size: int = noise_spec.shape[1]
         self._step = step  # keeps the variables of a loaded function alive
 
         def flat_step(state: Any, noise: Any, *observations: Any) -> list[Any]:
@@ -117,12 +125,6 @@ class Stepper:
         else:
             graph = tf.function(flat_step, autograph=False).get_concrete_function(*specs)
             self._graph, self._to_tensor = lambda tensors: graph(*tensors), tf.convert_to_tensor
-
-    def noise(self, random: np.random.Generator | None) -> np.ndarray:
-        """Returns one row of noise drawn from `random`, or the greedy noise if that is None."""
-        if random is None:
-            return np.full(self._noise_size, GREEDY_NOISE, np.float32)
-        return random.random(self._noise_size, np.float32)
 
     def __call__(
         self, observations: Arrays, states: np.ndarray, noise: np.ndarray

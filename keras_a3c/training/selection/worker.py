@@ -17,6 +17,7 @@ from keras_a3c.envs.spaces.space_json import spaces_to_json
 from keras_a3c.evaluation.episodes import copies_to_evaluate
 from keras_a3c.evaluation.player import EpisodePlayer
 from keras_a3c.evaluation.step_recorder import Wanted
+from keras_a3c.model.acting import PaddedStepper
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.network import build_network
 from keras_a3c.model.weights import weights_loader
@@ -144,12 +145,16 @@ class Evaluator:
         """
         return derive_seeds(self._config.seed, stream, count, self._generation, *key)
 
-    def _loadable_stepper(self) -> tuple[Callable[[np.ndarray], object], Stepper]:
+    def _loadable_stepper(self) -> tuple[Callable[[np.ndarray], object], Stepper | PaddedStepper]:
         """Builds a network. Returns a function that loads its weights, and its step."""
         config, preprocessor = self._config, self._preprocessor
         network = build_network(preprocessor.spaces, Architecture.of(config), config.seed)
+        load, envs = weights_loader(network), self._player.envs
+        if network.suits_litert and not self._needs_raw_observations:
+            copies = envs.description.fixed_copies or envs.spec.size
+            padded = PaddedStepper(network, copies * envs.description.agents)
+            return lambda vector: (load(vector), padded.read_weights()), padded
         in_graph = preprocessor if self._needs_raw_observations else None
         observed = preprocessor.env_spaces if in_graph else network.spaces
         identity = network.identity("evaluate", spaces_to_json(observed), bool(in_graph))
-        stepper = Stepper(step_function(network, observed, in_graph), observed, identity)
-        return weights_loader(network), stepper
+        return load, Stepper(step_function(network, observed, in_graph), observed, identity)
