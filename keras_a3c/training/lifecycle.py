@@ -104,7 +104,9 @@ def execute_plan(
     learner: Learner | None,
     callbacks: Sequence[Callback],
     stop: StopRequests,
-    trial_launcher: Launcher | None = None,
+    launcher: Launcher | None,
+    *,
+    is_trial: bool,
 ) -> Run:
     """Trains, exports, and writes to `status.json` how the run ended, even if it failed.
 
@@ -113,14 +115,15 @@ def execute_plan(
 
     Args:
         learner: None to make one after the workers have started.
-        trial_launcher: starts the workers of a trial of `tune`. A trial is not exported.
+        launcher: starts the workers. None to choose one now.
+        is_trial: the run is a trial of `tune`, which is not exported.
     """
     folder = status.folder
     announce(plan, folder.path)
     try:
         folder.begin(plan.stored_config, status.step, plan.unsigned_paths, plan.sources)
         status.write()
-        with start_workers(plan, stop.signals, trial_launcher) as workers:
+        with start_workers(plan, stop.signals, launcher) as workers:
             # Signals may interrupt this block, which takes seconds and has nothing to save yet.
             with stop.signals.deferred(False), reminding("building the network"):
                 learner = learner or make_learner(plan)
@@ -130,10 +133,10 @@ def execute_plan(
             history = History(plan, status, callbacks, stop)
             exporter = Exporter(learner.network, plan.policy_info(status.step))
             # Tracing the export is slow, so the trainer does it during the last evaluation.
-            while_waiting = (lambda: None) if trial_launcher else exporter.prepare
+            while_waiting = (lambda: None) if is_trial else exporter.prepare
             reason = Trainer(plan, learner, workers, history, stop, while_waiting).run()
         export = _export_folder(plan, folder)
-        if reason != stop.signals.name and not trial_launcher:
+        if reason != stop.signals.name and not is_trial:
             with reminding("exporting"):
                 export = _export(plan, status, learner, exporter)
         status.write("finished" if reason in _FINISHED_REASONS else "stopped", reason)

@@ -31,6 +31,7 @@ from keras_a3c.training.lifecycle import Run, execute_plan, result_if_finished
 from keras_a3c.training.planning.plan import Plan, make_plan
 from keras_a3c.training.status import RunStatus
 from keras_a3c.training.stopping import Callback, StopRequests
+from keras_a3c.training.workers import early_launcher
 
 
 def train(
@@ -119,6 +120,8 @@ def _attempt(call: _Call, config: Config, capacity: int = 0) -> Run | tuple[Path
             stack.enter_context(existing.claimed())
         elif folder:
             folder.check_unused()
+        if not (launcher := call.trial_launcher) and (launcher := early_launcher(config)):
+            stack.callback(launcher.close)
         probe_budget = None if call.trial_launcher else BEFORE_TRAINING
         plan = make_plan(
             config,
@@ -151,8 +154,9 @@ def _attempt(call: _Call, config: Config, capacity: int = 0) -> Run | tuple[Path
         with signals.deferred():
             status = status or RunStatus(plan, folder, began)
             try:
+                is_trial = call.trial_launcher is not None
                 return execute_plan(
-                    plan, status, learner, call.callbacks, stop, call.trial_launcher
+                    plan, status, learner, call.callbacks, stop, launcher, is_trial=is_trial
                 )
             except SetTooLargeError as error:
                 if not plan.sets_may_grow or error.rows > MAX_GROWN_SET_SIZE:

@@ -14,11 +14,12 @@ from keras_a3c.runtime.local.launching import Launcher
 from keras_a3c.runtime.local.runtime import LocalRuntime
 from keras_a3c.runtime.pool import Pool, Supervisor
 from keras_a3c.seeds import Stream, derive_seeds
+from keras_a3c.settings.config import Config
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.signals import StopSignals
 from keras_a3c.training.planning.plan import Plan
 from keras_a3c.training.selection.evaluators import Evaluators
-from keras_a3c.user_code import has_imported_user_code
+from keras_a3c.user_code import has_imported_user_code, search_working_directory
 
 _EVALUATOR = JobSpec("keras_a3c.training.selection.worker:Evaluator", {})
 _MAX_EVALUATORS = 10  # the episodes in a confirmation
@@ -92,6 +93,18 @@ def _most_evaluators(plan: Plan) -> int:
         return 1
     waiting = plan.config.num_runners if probed.timing.mostly_waits else 0
     return min(max(available_cores(), waiting), _MAX_EVALUATORS)
+
+
+def early_launcher(config: Config) -> Launcher | None:
+    """Starts the launcher now, if it is certain that workers cannot be forked from this process.
+
+    Its fork server then imports TensorFlow while the run is being planned.
+    """
+    if names_a_module := ":" in (config.env_id or ""):
+        search_working_directory()
+    return (
+        best_launcher(fork_this_process=False) if names_a_module or not is_safe_to_fork() else None
+    )
 
 
 def _launcher(config: ResolvedConfig, signals: StopSignals) -> Launcher:

@@ -70,8 +70,14 @@ class Forker:
     def __init__(self, *, fork_this_process: bool) -> None:
         self._cleanup = contextlib.ExitStack()
         self._start(fork_this_process)
+        self._inherited: object = _inheritance()  # None once the server is in use
 
     def launch(self, descriptors: Sequence[int]) -> Process:
+        # The server may have started before the user's module was imported, which may change these.
+        if self._inherited not in (None, _inheritance()):
+            self.close()
+            self._start(fork_this_process=False)
+        self._inherited = None
         read_end, write_end = os.pipe()
         process = ForkedProcess(read_end)
         try:
@@ -120,6 +126,11 @@ class Forker:
         fcntl.fcntl(shutdown, fcntl.F_SETOWN, process.pid)
         fcntl.fcntl(shutdown, fcntl.F_SETFL, os.O_ASYNC)
         os.close(shutdown)
+
+
+def _inheritance() -> object:
+    """Returns what a server that started now would pass on to its workers."""
+    return os.getcwd(), worker_environment()
 
 
 def _become_server(requests: socket.socket) -> NoReturn:
