@@ -19,15 +19,18 @@ class Collector:
             lockstep: take one report from each runner, in order, and keep them all idle until the
                 next call.
         """
-        runners = self._runners
-        runners.fill(1 if lockstep else self._queue_length)
-        if lockstep or self._workload.waits_for_every_runner:
+        runners, workload = self._runners, self._workload
+        # No weights are published until every runner's report has been taken. So the request that
+        # would follow can be made now, and a runner that has finished need not wait for the rest.
+        is_early = workload.waits_for_every_runner and workload.plays_during_update
+        runners.fill(1 if lockstep else self._queue_length + is_early)
+        if lockstep or workload.waits_for_every_runner:
             self._reports = runners.take_from_each(POLL_SECONDS)
         else:
             self._reports += runners.take_any(POLL_SECONDS)
-        if self._workload.plays_during_update and not lockstep:
+        if workload.plays_during_update and not lockstep:
             runners.fill(self._queue_length)
-        if len(self._reports) < self._workload.trajectories:
+        if len(self._reports) < workload.trajectories:
             return []
         reports, self._reports = self._reports, []
         return reports

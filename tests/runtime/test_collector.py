@@ -32,7 +32,7 @@ class InstantRuntime(FakeWorker):
 )
 def test_the_policy_lag_is_one_update_only_if_runners_play_during_updates(algorithm, lockstep, lag):
     runtime, lags = InstantRuntime(), []
-    pool = Pool(runtime, Supervisor(None, 0, print), ["a"], lambda *job: job, queue_length=1)
+    pool = Pool(runtime, Supervisor(None, 0, print), ["a"], lambda *job: job, queue_length=2)
     config = Config(env_id="CartPole-v1", algorithm=algorithm, num_runners=1)
     collector = Collector(pool, make_plan(config, None, None, None).workload, queue_length=1)
     for _ in range(5):
