@@ -29,6 +29,7 @@ class Speed(NamedTuple):
     trainer_seconds_per_step: float = 0.0  # of CPU, in the trainer's process
     bytes_per_step: float = 0.0  # in and out, on every interface but loopback
     start_seconds: float = 0.0  # until the first statistics of an update
+    busy_share: float = 0.0  # of all the machine's cores
 
 
 def emulate(seconds: float) -> float:
@@ -104,7 +105,8 @@ def main() -> None:
     def note(stats: Mapping[str, float]) -> bool:
         nonlocal memory
         if "loss" in stats:
-            points.append((stats["step"], stats["seconds"], time.process_time(), _link_bytes()))
+            costs = time.process_time(), _link_bytes(), psutil.cpu_times().idle
+            points.append((stats["step"], stats["seconds"], *costs))
         # From the third point on, when the trajectories played during start-up are used up.
         if done := len(points) > 3 and points[-1][1] - points[2][1] >= options.seconds:
             memory = tree_gigabytes(psutil.Process())
@@ -116,8 +118,9 @@ def main() -> None:
         keras_a3c.train(
             keras_a3c.Config(**parse_command_line(built_in_options(), flags)[1]), [note]
         )
-    steps, seconds, cpu, traffic = np.subtract(points[-1], points[2])
-    print(json.dumps(Speed(steps / seconds, memory, cpu / steps, traffic / steps, points[0][1])))
+    steps, seconds, cpu, traffic, idle = np.subtract(points[-1], points[2])
+    costs, busy = (memory, cpu / steps, traffic / steps), 1 - idle / seconds / psutil.cpu_count()
+    print(json.dumps(Speed(steps / seconds, *costs, points[0][1], busy)))
 
 
 if __name__ == "__main__":

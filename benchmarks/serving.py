@@ -9,6 +9,8 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
+import urllib.parse
 from pathlib import Path
 
 import gymnasium
@@ -24,6 +26,20 @@ _CLIENT = Path(__file__).with_name("serving_client.py")
 def measure(way: str, path: object, inputs: Path) -> dict:
     command = [sys.executable, "-P", _CLIENT, way, str(path), inputs, str(time.time())]
     return json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
+
+
+def beside_parsing(server: Server, observation: np.ndarray, state_size: int) -> str:
+    """Times the answer to a request that is already written, and `json.loads` on the same bytes."""
+    row = {"observation": observation.tolist(), "state": [0.0] * state_size}
+    body = json.dumps({"instances": [row]}).encode()
+    with server.connect() as connection:
+
+        def ask() -> None:
+            connection.request("POST", f"{urllib.parse.urlsplit(server.url).path}:predict", body)
+            assert (response := connection.getresponse()).status == 200 and response.read()
+
+        times = [timeit.repeat(x, number=1, repeat=100) for x in (ask, lambda: json.loads(body))]
+    return "an answer takes {:.3g} ms, and `json.loads` {:.3g}".format(*1000 * np.median(times, 1))
 
 
 def compare_ways(export: Path, scratch: Path) -> None:
@@ -48,6 +64,7 @@ def compare_ways(export: Path, scratch: Path) -> None:
             "bytes": psutil.Process(server.process.pid).memory_info().rss,
         }
         results["`serve`"] = measure("rest", server.url, inputs) | own
+        beside = beside_parsing(server, observations[0], policy["state_size"])
     for way, result in results.items():
         times = [
             "{:.3g} ({:.3g})".format(*np.multiply(1000, result[f"batch {batch}"]))
@@ -55,6 +72,7 @@ def compare_ways(export: Path, scratch: Path) -> None:
         ]
         costs = f"{result['bytes'] / 1e6:.0f} | {result['start']:.1f}"
         print(f"| {export.parent.name} | {way} | {' | '.join(times)} | {costs} |", flush=True)
+    print(f"| {export.parent.name} | {beside} | | | | |", flush=True)
 
 
 def under_load(export: Path, scratch: Path, clients: int, seconds: float) -> None:

@@ -10,9 +10,8 @@ import time
 from pathlib import Path
 
 import gymnasium
-import numpy as np
 
-from benchmarks.whole_runs import Result, cell, train
+from benchmarks.whole_runs import cell, late_rate, train
 from keras_a3c.machine import available_cores
 
 _BARE_SECONDS = 3.0
@@ -30,13 +29,6 @@ def bare_rate(env_id: str) -> float:
                     env.reset()
             steps += len(actions)
     return steps / seconds
-
-
-def late_rate(run: Result) -> float:
-    """Returns the steps a second over the second half of the run's steps."""
-    ends = run.episode_ends
-    steps, seconds = ends[-1] - ends[np.searchsorted(ends[:, 0], run.steps / 2)]
-    return float(steps / seconds)
 
 
 def main() -> None:

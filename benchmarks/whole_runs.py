@@ -41,6 +41,13 @@ def train(env_id: str, flags: list[str], seed: int, episodes: int, code: Path = 
         return Result(score_of(run_dir / "export", episodes, seed), seconds, steps, ends)
 
 
+def late_rate(run: Result) -> float:
+    """Returns the steps a second over the second half of the run's steps."""
+    ends = run.episode_ends
+    steps, seconds = ends[-1] - ends[np.searchsorted(ends[:, 0], run.steps / 2)]
+    return float(steps / seconds)
+
+
 def peers_python(path: str) -> str:
     """Refuses a missing one at once, and not after the first of our own runs."""
     if not Path(path).exists():

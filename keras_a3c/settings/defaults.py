@@ -65,6 +65,9 @@ class EnvKind:
 
 
 _TOTAL_ENVS, TOTAL_AGENTS = 16, 64  # over all runners. Whichever is reached first sets the default
+# By the least number of cores. These divide the copies evenly, so the batch is the same on every
+# machine. A large machine keeps half of its cores for the trainer's threads and for evaluation.
+_RUNNERS = {1: 1, 2: 2, 4: 4, 16: 8, 32: 16}
 SMALL_TORSO = (64, 64)  # the default `hidden_units` for vectors
 _MANY_ENTRIES, MANY_CATEGORIES = 8, 16  # above these, `join_entries` and `scale_one_hots` are on
 ONE_SEAT = "--opponent needs a PettingZoo game with two seats or more."
@@ -138,8 +141,7 @@ def plain_default(name: str, torso: str) -> Any:
 
 def _defaults_for(kind: EnvKind) -> Defaults:
     return {
-        # 1, 2 or 4 runners divide the copies evenly, so the batch is the same on every machine.
-        "num_runners": min(4, 2 ** int(math.log2(available_cores()))),
+        "num_runners": _RUNNERS[max(cores for cores in _RUNNERS if cores <= available_cores())],
         "envs_per_runner": InAll(min(_TOTAL_ENVS, TOTAL_AGENTS / kind.agents)),
         "images": kind.image_names,
         "grids": kind.grid_names,

@@ -239,3 +239,12 @@ def test_crossing_a_limit_by_a_hair_is_no_improvement_but_halving_a_large_excess
     costs = [4, 3.5, 2, 1.02, 0.99, 1.01, 0.98]
     script = Script(lambda *_: 5, cost_of=costs.__getitem__, constraints='{"cost": 1}')
     assert [step for step in range(7) if script.evaluate(step).has_improved] == [2, 3]
+
+
+def test_unlucky_first_episodes_do_not_keep_a_good_policy_from_being_confirmed():
+    def score_of(_, stream, number):
+        return (0, 14)[number % 2] if stream == Stream.EVALUATION and number < 10 else 10
+
+    script, candidate = Script(score_of, stop_at_score=8), Candidate(Weights(0, 0, None), 0.0)
+    script.carry_out(script.selection.evaluate(candidate, max_steps=4, test_steps=100))
+    assert candidate.confirmed >= 8

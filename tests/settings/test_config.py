@@ -201,7 +201,7 @@ def test_a_containers_cpu_limit_counts_on_a_large_host(tmp_path, monkeypatch, fi
     assert available_cores(tmp_path) == cores
 
 
-@pytest.mark.parametrize(("cores", "runners"), [(1, 1), (2, 2), (3, 2), (64, 4)])
+@pytest.mark.parametrize(("cores", "runners"), [(1, 1), (2, 2), (3, 2), (8, 4), (16, 8), (64, 16)])
 def test_runners_follow_the_cores_and_the_batch_does_not(monkeypatch, cores, runners):
     monkeypatch.setattr("keras_a3c.settings.defaults.available_cores", lambda: cores)
     config = resolved(Config())

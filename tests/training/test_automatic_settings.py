@@ -61,6 +61,14 @@ def test_a_simulator_that_waits_gets_more_runners_and_evaluators_than_cores(plan
     assert _most_evaluators(plan_for(SLOW, num_runners=8)) == 4
 
 
+@pytest.mark.parametrize(("cores", "runners"), [(12, 12), (64, 16)])
+def test_a_slow_simulator_gets_a_runner_for_each_core(plan_for, monkeypatch, cores, runners):
+    module = "keras_a3c.training.planning.automatic_settings"
+    monkeypatch.setattr(f"{module}.available_cores", lambda: cores)
+    config = plan_for(SLOW).config
+    assert (config.num_runners, config.envs_per_runner) == (runners, 1)
+
+
 @pytest.mark.parametrize(
     "settings",
     [

@@ -11,7 +11,8 @@ from keras_a3c.settings.algorithm_settings import algorithm_options
 from keras_a3c.training.planning.choices import Choices
 
 _SLOW_SECONDS_WITH_IMAGES = 0.05  # learning by replay costs more on images
-_MAX_SLOW_COPIES = 8  # of a slow simulator, over all runners
+_SLOW_COPIES = 8  # of a slow simulator, over all runners, unless there are more cores
+_MAX_SLOW_RUNNERS = 16
 _SECONDS_BETWEEN_STATISTICS = 10
 # These ask for memory, which SAC does not have by default, or for weights that are PPO's.
 _ASKING_FOR_PPO = {"algorithm", "core", "lstm_units", "load"}
@@ -40,12 +41,10 @@ def choose_for_slow_steps(choices: Choices, probed: ProbeResult) -> None:
     if made and flag and probed.goal_fault and flag not in choices.by_user:
         made[flag] = False
     waits = probed.timing.mostly_waits
-    choose(
-        "num_runners",
-        at_once := min(_MAX_SLOW_COPIES, _MAX_SLOW_COPIES if waits else available_cores()),
-    )
+    at_once = min(max(available_cores(), _SLOW_COPIES * waits), _MAX_SLOW_RUNNERS)
+    choose("num_runners", at_once)
     # A smaller batch brings the updates sooner, and the ends of episodes too.
-    copies = max(1, _MAX_SLOW_COPIES // (config.num_runners * kind.agents))
+    copies = max(1, _SLOW_COPIES // (config.num_runners * kind.agents))
     choose("envs_per_runner", min(config.envs_per_runner, copies))
     steps = _SECONDS_BETWEEN_STATISTICS * min(config.num_runners, at_once) / seconds
     choose("stats_interval", min(config.stats_interval, 10 ** max(1, round(math.log10(steps)))))

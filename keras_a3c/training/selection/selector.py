@@ -118,8 +118,11 @@ class Selector:
             self._first = candidate
         if candidate.has_improved or not earlier:
             self._last_improvement = candidate
+        # With fewer episodes, an unlucky few would keep a good policy from ever being confirmed.
+        left, self._budget.left = self._budget.left, test_steps
         fixed_low = yield from self._try_target(candidate, Stream.EVALUATION, candidate.episodes)
         if fixed_low is None:
+            self._budget.left += left - test_steps
             return
         self._budget.left, fresh = test_steps, list[Episode]()
         fresh_low = yield from self._try_target(candidate, Stream.CONFIRMATION, fresh)
