@@ -114,6 +114,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         own = ["--eval_episodes=0", "--stop_at_score=none", "--num_timesteps=1e9"]
+        own.append("--max_seconds=1e9")  # or XLA would compile early, within the timed stretch
         flags = ["--stats_interval=2000", *flags, *own, f"--run_dir={folder}"]
         keras_a3c.train(
             keras_a3c.Config(**parse_command_line(built_in_options(), flags)[1]), [note]

@@ -29,8 +29,8 @@ def imitation_of(plan):
 
 
 class Lab:
-    def __init__(self, env_id, envs=None, budget=None, xla=False, **settings):
-        """`envs` takes the place of copies of `env_id`. XLA pays only over many updates."""
+    def __init__(self, env_id, envs=None, budget=None, **settings):
+        """`envs` takes the place of copies of `env_id`."""
         settings = (
             {"num_runners": 1, "exploration_bonus": 0}
             | ({"envs_per_runner": len(envs)} if envs else {})
@@ -39,9 +39,10 @@ class Lab:
         self.plan = make_plan(Config(env_id=env_id, **settings), None, None, budget)
         self.scores = []
         self.config = config = self.plan.config
-        self.learner = make_learner(self.plan)
+        # As a run that may end early, which waits longest before it compiles.
+        limited = dataclasses.replace(config, max_seconds=config.max_seconds or 1e9)
+        self.learner = make_learner(dataclasses.replace(self.plan, config=limited))
         self.network = self.learner.network
-        self.learner._update.jit_compile &= xla or (config.num_timesteps or 0) >= 40_000
         self.make_payload, *self._hooks = self.plan.algorithm.on_runner(self.network, config)
         self._envs = envs
 

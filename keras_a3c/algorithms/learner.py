@@ -13,7 +13,7 @@ from keras_a3c.errors import DivergedError
 from keras_a3c.model.graphs import NOT_CACHED, Identity
 from keras_a3c.model.moments import RETURNS, Moments, NormalizerUpdates
 from keras_a3c.model.scaling import ScalerFitter
-from keras_a3c.model.tracing import TracedOnce
+from keras_a3c.model.tracing import GRADIENTS_BEFORE_XLA, TracedOnce
 from keras_a3c.model.weights import assign_arrays, scaler_weights, vector_to_arrays, weights_vector
 
 _MAX_SKIPPED_IN_A_ROW = 10
@@ -39,17 +39,25 @@ class Learner:
         algorithm: Algorithm,
         workload: Workload,
         device: str = "/CPU:0",
+        min_updates: int = 0,
         hooks: UpdateHooks | None = None,
         identity: Identity = NOT_CACHED,
     ) -> None:
         """Prepares the update, which is traced at its first call.
 
         Args:
+            min_updates: how many updates are certain to come, unless the run is interrupted. XLA
+                compiles sooner in a run that is long enough to win the time back.
             identity: that of the update, for the cache.
         """
         self.algorithm, self.network = algorithm, algorithm.network
         self._payloads_per_update, self._device = workload.trajectories, device
-        self._update = TracedOnce(self._update_graph, identity, jit_compile=self.network.suits_xla)
+        xla_after = GRADIENTS_BEFORE_XLA // workload.gradient_steps
+        if min_updates > xla_after:
+            xla_after //= 8  # not 0, so that the first results and errors come quickly
+        self._update = TracedOnce(
+            self._update_graph, identity, jit_compile=self.network.suits_xla, xla_after=xla_after
+        )
         self._update_statistics = TracedOnce(
             self._update_statistics_graph,
             self.network.identity("update statistics", device),
@@ -101,6 +109,8 @@ class Learner:
             with tf.device(self._device):
                 if batch is None:
                     self.weights = self._update_statistics(summed).numpy()
+                    # A long warm-up means a long run, so it counts towards XLA's compilation.
+                    self._update.count_calls(1)
                     continue
                 metrics, weights = self._update(batch, summed, np.float32(remaining))
             self.weights, self.updates = weights.numpy(), self.updates + 1

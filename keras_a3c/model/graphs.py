@@ -70,7 +70,8 @@ class Graph:
         self, library: bytes, captured: Sequence[tf.Tensor], structure: Any, *, compiled: bool
     ) -> None:
         """The first function of `library` is the one to call. With `compiled`, XLA runs it."""
-        self.captured, self.structure = list(captured), structure
+        self._library, self.captured, self.structure = library, list(captured), structure
+        self.is_compiled = compiled
         self.source: object = None
         functions = FunctionDefLibrary.FromString(library).function
         # The process may have traced other functions that have the same names.
@@ -107,6 +108,12 @@ class Graph:
             )
         else:
             graph.source = traced  # which owns any Python function that the graph calls
+        return graph
+
+    def compiled(self) -> "Graph":
+        """Returns the same graph for XLA to run."""
+        graph = Graph(self._library, self.captured, self.structure, compiled=True)
+        graph.source = self.source
         return graph
 
     def __call__(self, tensors: list[tf.Tensor]) -> Any:

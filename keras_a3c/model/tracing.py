@@ -1,5 +1,6 @@
 """Traces a function once, and calls it cheaply from then on."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ from keras_a3c.machine import release_free_memory
 from keras_a3c.model.executables import reusing_executables
 from keras_a3c.model.graphs import NOT_CACHED, Graph, Identity
 
+# Compiling takes about as long as XLA then saves on this many gradient steps.
+GRADIENTS_BEFORE_XLA = 4000
 _ALIGNMENT = 64  # in bytes, of the memory that TensorFlow computes on
 _ON_THE_CALLING_THREAD = "SINGLE_THREADED_EXECUTOR"
 
@@ -22,29 +25,46 @@ class TracedOnce:
     """
 
     def __init__(
-        self, function: Callable[..., Any], identity: Identity = NOT_CACHED, *, jit_compile: bool
+        self,
+        function: Callable[..., Any],
+        identity: Identity = NOT_CACHED,
+        *,
+        jit_compile: bool,
+        xla_after: int = 0,
     ) -> None:
-        self._function, self._identity, self.jit_compile = function, identity, jit_compile
+        """With `jit_compile`, XLA compiles after `xla_after` calls, so a short run is spared."""
+        self._function, self._identity = function, identity
+        self._calls_until_compiled = xla_after if jit_compile else math.inf
         self._graph: Graph | None = None
 
     def __call__(self, *arguments: Any) -> Any:
         """Calls the function on nested arrays or tensors, and returns its results as tensors."""
         tensors = [tf.convert_to_tensor(leaf) for leaf in tf.nest.flatten(arguments)]
-        if self._graph is not None:
+        compile_now = self._calls_until_compiled <= 0
+        self._calls_until_compiled = math.inf if compile_now else self._calls_until_compiled - 1
+        if self._graph is not None and not compile_now:
             return self._graph(tensors)
 
         def flat(*leaves: tf.Tensor) -> Any:
             return self._function(*tf.nest.pack_sequence_as(arguments, leaves))
 
-        self._graph = Graph.of(
-            lambda: tf.function(flat, autograph=False).get_concrete_function(*tensors),
-            self._identity.including(tf.nest.pack_sequence_as(arguments, _specs_of(tensors))),
-            compiled=self.jit_compile,
-        )
+        if self._graph is None:
+            signature = tf.nest.pack_sequence_as(arguments, _specs_of(tensors))
+            self._graph = Graph.of(
+                lambda: tf.function(flat, autograph=False).get_concrete_function(*tensors),
+                self._identity.including(signature),
+                compiled=compile_now,
+            )
+        else:
+            self._graph = self._graph.compiled()
         with reusing_executables(self._graph):
             results = self._graph(tensors)
         release_free_memory()
         return results
+
+    def count_calls(self, count: int) -> None:
+        """Counts calls towards `xla_after` without making them."""
+        self._calls_until_compiled -= count
 
 
 class TracedStep:

@@ -52,9 +52,12 @@ def make_learner(plan: Plan) -> Learner:
         algorithm = plan.algorithm(network, config)
     if plan.goals:
         algorithm.use_goals(plan.goals)
+    may_end_early = config.stop_at_score is not None or config.max_seconds is not None
+    last_step = config.num_timesteps or plan.algorithm.fewest_steps(plan.kind)
+    min_updates = 0 if may_end_early else (last_step - plan.first_step) // steps_per_update
     identity = _identity_of_update(plan, network, variables).including(device)
     with tf.device(device):
-        learner = Learner(algorithm, workload, device, plan.extensions, identity)
+        learner = Learner(algorithm, workload, device, min_updates, plan.extensions, identity)
     if network.has_activity_losses:
         warn(
             f"{Architecture.of(config).user_code()} has an activity regulariser or calls add_loss, "

@@ -11,6 +11,8 @@ from keras_a3c.envs.goals import GoalMethods
 from tests.algorithms.sac_lab import SMALL, minibatch_of
 from tests.lab import Lab
 
+pytestmark = pytest.mark.usefixtures("no_xla")
+
 ENDED = None  # in place of the step that a target bootstraps from
 
 
@@ -194,6 +196,7 @@ def test_a_disagreement_that_random_play_missed_gets_one_warning(task, warnings,
         ("benchmarks.tasks:BitFlip", {"num_timesteps": 12_000, "env_kwargs": {"bits": 10}}),
     ],
 )
-def test_a_sparse_task_is_learned(task, settings):
-    lab = lab_of(task, xla=True, hidden_units=(64, 64), learning_rate=0.003, **settings).train()
+def test_a_sparse_task_is_learned(task, settings, monkeypatch):
+    monkeypatch.setattr("keras_a3c.algorithms.learner.GRADIENTS_BEFORE_XLA", 0)
+    lab = lab_of(task, hidden_units=(64, 64), learning_rate=0.003, **settings).train()
     assert 1 - np.mean(lab.evaluate().truncated) > 0.8  # random play reaches under 2% of goals

@@ -18,6 +18,7 @@ from keras_a3c.model.tracing import TracedOnce
 from keras_a3c.settings.algorithm_settings import AlgorithmSettings, built_in_options
 from keras_a3c.settings.resolved import GENERAL_OPTIONS
 from keras_a3c.settings.variants import ALGORITHMS
+from keras_a3c.training.learner_setup import make_learner
 from keras_a3c.training.planning.plan import make_plan
 from tests.lab import Lab
 from tests.processes import ENVIRONMENT, ROOT
@@ -112,13 +113,30 @@ print("tensorflow" in sys.modules)
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ALGORITHMS)
-def test_updates_give_the_same_weights_when_xla_compiles_them(name):
+def test_updates_give_the_same_weights_once_xla_compiles_them(name, monkeypatch):
     small = {"algorithm": name, "num_timesteps": 64, **SMALL}
     if name == "ppo":
         small["num_minibatches"] = 1  # XLA's random shuffle differs
-    plain, compiled = (
-        Lab("tests.tasks:Aim", xla=x, **small).train().learner for x in (False, True)
-    )
-    assert [x._update.jit_compile for x in (plain, compiled)] == [False, True]
-    assert compiled.updates == 3
-    np.testing.assert_allclose(compiled.weights, plain.weights, atol=1e-4)
+    lab = Lab("tests.tasks:Aim", **small).train()
+    plain, gradients = lab.learner, lab.plan.workload.gradient_steps
+    monkeypatch.setattr("keras_a3c.algorithms.learner.GRADIENTS_BEFORE_XLA", gradients)
+    switched = Lab("tests.tasks:Aim", **small).train().learner
+    must_compile = [learner._update._graph.is_compiled for learner in (plain, switched)]
+    assert must_compile == [False, True] and switched.updates == 3
+    np.testing.assert_allclose(switched.weights, plain.weights, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("settings", "updates_before_xla"),
+    [
+        ({"num_timesteps": 16 * 4000}, 4000),
+        ({"num_timesteps": 16 * 4001}, 500),
+        ({"num_timesteps": 10**6, "stop_at_score": 1}, 4000),
+        ({"num_timesteps": 10**6, "max_seconds": 60}, 4000),
+    ],
+)
+def test_xla_compiles_early_only_in_a_run_that_is_sure_to_be_long(settings, updates_before_xla):
+    batch = {"num_runners": 2, "envs_per_runner": 2, "num_local_steps": 4}
+    config = Config(env_id="CartPole-v1", algorithm="a2c", lstm_units=0, **batch, **settings)
+    learner = make_learner(make_plan(config, None, None, None))
+    assert learner._update._calls_until_compiled == updates_before_xla

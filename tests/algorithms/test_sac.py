@@ -13,6 +13,8 @@ from keras_a3c.training.planning.plan import make_plan
 from tests.algorithms.sac_lab import SMALL, minibatch_of, scrambled
 from tests.lab import Lab
 
+pytestmark = pytest.mark.usefixtures("no_xla")
+
 
 @pytest.mark.parametrize("core", [None, *CORES])
 def test_replay_gives_the_network_what_the_runner_gave_it(core):

@@ -11,6 +11,8 @@ from scipy import special, stats
 
 from tests.algorithms.sac_lab import minibatch_of, scrambled
 
+pytestmark = pytest.mark.usefixtures("no_xla")
+
 _PARTS = spaces.MultiDiscrete([2, 3])
 # The action space, the number of choices in each discrete part, and where each part's columns begin
 # in a critic's head. A MultiDiscrete is padded to its widest part.

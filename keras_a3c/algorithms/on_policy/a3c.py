@@ -35,11 +35,12 @@ class A3C(A2C):
 
     @classmethod
     def on_runner(cls, network: ActorCritic, config: ResolvedConfig) -> RunnerSide:
-        from keras_a3c.model.tracing import TracedOnce
+        from keras_a3c.model.tracing import GRADIENTS_BEFORE_XLA, TracedOnce
 
         gradient = TracedOnce(
             functools.partial(cls.gradient, network, cls.Settings(config)),
             jit_compile=network.suits_xla,
+            xla_after=GRADIENTS_BEFORE_XLA,
         )
 
         def make_payload(steps: Steps) -> Any:
