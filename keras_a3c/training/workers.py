@@ -71,6 +71,7 @@ def start_workers(
         launcher = launcher or cleanup.enter_context(contextlib.closing(_launcher(config, signals)))
         runtime = cleanup.enter_context(contextlib.closing(_runners_runtime(plan, launcher)))
         names = [f"runner {index}" for index in range(config.num_runners)]
+        # The `Collector` may ask for one trajectory more, while it waits.
         runners = Pool(runtime, supervisor, names, runner_job, config.queue_length + 1)
         evaluator = None
         if config.eval_episodes:

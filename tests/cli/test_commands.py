@@ -114,7 +114,7 @@ def test_a_user_trains_cartpole_watches_it_exports_it_and_extends_it(capsys):
 def test_wrong_usage_gets_one_line_and_status_2_before_anything_starts(
     arguments, message, capsys, monkeypatch
 ):
-    monkeypatch.setattr(subprocess, "Popen", None)
+    monkeypatch.setattr("keras_a3c.runtime.local.runtime.LocalRuntime.start", None)
     assert main(arguments.split()) == 2
     [line] = capsys.readouterr().err.splitlines()
     assert message in line and not list(Path().iterdir())

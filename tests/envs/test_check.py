@@ -215,7 +215,7 @@ def test_a_table_is_a_vector_and_a_picture_a_picture_unless_the_flag_says_so(
 def test_an_older_api_gets_one_line_before_any_runner_starts(
     command, wrapped, name, message, capsys, monkeypatch
 ):
-    monkeypatch.setattr("subprocess.Popen", None)
+    monkeypatch.setattr("keras_a3c.runtime.local.runtime.LocalRuntime.start", None)
     monkeypatch.setitem(
         gymnasium.registry,
         "Old-v0",

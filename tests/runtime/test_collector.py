@@ -40,3 +40,13 @@ def test_the_policy_lag_is_one_update_only_if_runners_play_during_updates(algori
         lags.append(runtime.version - version)
         runtime.version += 1
     assert lags == [0, *[lag] * 4]
+
+
+def test_a_runner_is_asked_for_its_next_trajectory_before_its_last_has_arrived():
+    runtime = InstantRuntime()
+    runtime.receive = list
+    pool = Pool(runtime, Supervisor(None, 0, print), ["a"], lambda *job: job, queue_length=2)
+    plan = make_plan(Config(env_id="CartPole-v1", num_runners=1), None, None, None)
+    collector = Collector(pool, plan.workload, queue_length=1)
+    assert [collector.take(lockstep=False) for _ in range(3)] == [[]] * 3
+    assert runtime.pulled == [0, 0]

@@ -36,6 +36,7 @@ class Probe:
             "module": sys.modules["__main__"].__spec__.name.rpartition(".")[2],
             "sum": float(tf.reduce_sum(weights.vector)),
             "draw": np.random.random(),
+            "variable": os.environ.get("SET_BY_A_MODULE"),
         }
 
 
@@ -159,3 +160,10 @@ def test_the_server_is_a_fork_of_the_trainer_unless_that_has_run_user_code(env_i
         held = [file.path for process in (server, runner) for file in process.open_files()]
         assert not [path for path in held if Path(path).parent.name == "run"]
     wait_until(lambda: not (alive(server) or alive(runner)), 10)
+
+
+@pytest.mark.slow
+def test_workers_get_a_variable_that_was_set_after_their_server_had_started(monkeypatch):
+    with local_runtime() as runtime:
+        monkeypatch.setenv("SET_BY_A_MODULE", "1")
+        assert run_once(start_probe(runtime))["variable"] == "1"

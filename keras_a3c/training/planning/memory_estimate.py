@@ -47,7 +47,7 @@ def check_memory(
     activation_bytes = _FLOAT_BYTES * (pixels * config.frame_stack + 2 * sum(widths) + in_sets)
     processes = config.num_runners * (config.runtime == "local") + 1 + bool(config.eval_episodes)
     # A trajectory is in its runner, in the queue, and twice in the trainer.
-    steps_in_flight = config.num_runners * kind.trajectory_steps(config) * (config.queue_length + 3)
+    steps_in_flight = config.num_runners * kind.trajectory_steps(config) * (config.queue_length + 4)
     wide = f", and the action space's {outputs:,} outputs" if 2 * outputs > sum(widths) else ""
     wide += ", --max_set_size" if env_spaces.sequences else ""
     parts = {
