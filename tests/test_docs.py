@@ -236,7 +236,7 @@ def test_every_flag_that_the_docs_name_exists():
         "rest_api_port",
         "model_base_path",
         "model_config_file",
-        *("tasks", "trainers", "picture"),  # of benchmarks.suite
+        *("tasks", "trainers", "picture", "beside"),  # of the benchmarks
     }
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         lines = [
