@@ -52,7 +52,6 @@ class EnvKind:
     set_names: tuple[str, ...] = ()  # those that are read as sets
     set_size: int | None = None  # the default `max_set_size`. None if there is no Sequence
     entries: int = 1  # how many entries the observation has
-    numbers: int = 1  # how many numbers its entries have, leaving out any Sequence
     categories: int = 0  # the most values that one discrete number of the observation can take
     observation_bytes: int = 4  # as runners store it, after any resizing
     episode_limit: int | None = None  # the environment's own time limit, in steps

@@ -140,7 +140,7 @@ def test_a_recurrent_policy_imitates_an_integral_that_it_cannot_observe(source):
         errors[units] = (
             lab.train_until(Phase.CRITIC_WARM_UP).score() / score_of_rule(lab, rules.PID) - 1
         )
-    assert abs(errors[32]) < 0.5 and errors[0] > 1
+    assert abs(errors[32]) < 0.15 and errors[0] > 1
 
 
 @pytest.mark.slow

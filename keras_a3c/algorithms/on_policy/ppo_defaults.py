@@ -25,13 +25,6 @@ _BOX: Defaults = {
     "gae_lambda": 0.92,
     "average_steps": 20_000,
 }
-# With a small observation, a small network learns as much from a step, in half the time.
-_FEW_NUMBERS = 16
-_SMALL_BOX: Defaults = {
-    "hidden_units": (64, 64),
-    "num_minibatches": 2,
-    "learning_rate": ByOptimizer(4e-3),
-}
 _CHOICES: Defaults = {
     "num_epochs": 2,
     "num_minibatches": 2,
@@ -82,7 +75,6 @@ def ppo_defaults(kind: EnvKind) -> Defaults:
     is_game = kind.game and not (kind.atari or kind.continuous)
     has_vectors = not (is_game or kind.atari or kind.images)
     has_choices = has_vectors and not kind.continuous
-    is_small = kind.numbers <= _FEW_NUMBERS and not kind.set_names
     rows: list[tuple[bool, Defaults]] = [
         (True, _EVERY_ROW),
         (kind.continuous, CONTINUOUS_DEFAULTS),
@@ -90,7 +82,6 @@ def ppo_defaults(kind: EnvKind) -> Defaults:
         (kind.atari, _ATARI),
         (has_vectors, _VECTORS),
         (has_vectors and kind.continuous, _BOX),
-        (has_vectors and kind.continuous and is_small, _SMALL_BOX),
         (has_choices, _CHOICES),
         (has_choices and kind.categories > MANY_CATEGORIES, _TABLE),
         (has_choices and bool(kind.grid_names), _GRIDS),

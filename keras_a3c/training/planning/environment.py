@@ -62,7 +62,6 @@ def kind_of(description: Description, config: Config) -> EnvKind:
         episode_limit=description.episode_limit,
         observation_bytes=side**2 if side else max(1, sized.observation_bytes),
         entries=len(env_spaces.inputs),
-        numbers=sum(leaf.size for leaf in env_spaces.inputs),
         categories=max((int(leaf.choices()[0].max()) for leaf in categorical), default=0),
         greedy_game=config.greedy is True,
         observes_mask=bool(env_spaces.masks) and not env_spaces.given_mask,
