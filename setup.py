@@ -46,7 +46,7 @@ setup(
     extras_require={
         "benchmarks": [
             *("box2d>=2.3.10", "bsuite", "gymnasium[mujoco]", "minatar", "minigrid", "popgym"),
-            *("psutil", "shimmy[dm-control]"),
+            *("greenlet>=3", "psutil", "shimmy[dm-control]", "simpy"),
         ],
         "box2d": ["box2d>=2.3.10"],
         "gpu": ["tensorflow[and-cuda]"],
@@ -55,10 +55,13 @@ setup(
         "mujoco": ["gymnasium[mujoco]"],
         "pettingzoo": ["pettingzoo>=1.25"],
         "ray": ["ray>=2.61,<3"],
+        "simulation": ["greenlet>=3"],
         "tune": ["optuna>=4"],
         "dev": [
             *(package for extra in SERVING.values() for package in extra),
             "build",
+            "fmpy",
+            "greenlet>=3",
             "gymnasium[mujoco]",
             "hypothesis",
             "import-linter==2.18",
@@ -73,9 +76,11 @@ setup(
             "psutil",
             "pytest",
             "pytest-xdist",
+            "pythonfmu",
             "ray==2.61.0",  # tests/cluster/namespaces.py relies on what this version contacts
             "ruff==0.17.8",
             "setuptools>=70.1",
+            "simpy",
         ],
     },
 )

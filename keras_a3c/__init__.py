@@ -11,6 +11,7 @@ from keras_a3c.machine import check_platform
 from keras_a3c.settings.config import Config
 
 if TYPE_CHECKING:
+    from keras_a3c.envs.simulations.function import Simulation
     from keras_a3c.evaluation.evaluate import evaluate
     from keras_a3c.evaluation.scores import Evaluation
     from keras_a3c.serving.exporting import export
@@ -28,6 +29,7 @@ __all__ = [
     "Extension",
     "Policy",
     "Run",
+    "Simulation",
     "TrainingError",
     "evaluate",
     "export",
@@ -43,6 +45,7 @@ _MODULES = {
     "Policy": "serving.policy",
     "Extension": "training.extension",
     "Run": "training.lifecycle",
+    "Simulation": "envs.simulations.function",
     "evaluate": "evaluation.evaluate",
     "export": "serving.exporting",
     "load": "serving.loading",

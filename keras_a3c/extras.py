@@ -10,6 +10,7 @@ _PACKAGES = {
     "onnx": ["onnxruntime", "tf2onnx"],
     "ray": ["ray"],
     "serve": ["simdjson", "starlette", "uvicorn"],
+    "simulation": ["greenlet"],
     "tune": ["optuna"],
 }
 

@@ -2,7 +2,7 @@
 
 A stored run, export or study may come from a stranger, and its settings can name any code. Without
 `--trust`, a setting may only name an environment, a core, an algorithm, or a function that is
-defined in one of the user's own files.
+defined in one of the user's own files. A command always needs `--trust`.
 """
 
 import functools
@@ -18,7 +18,12 @@ from typing import Any
 
 from keras_a3c.errors import ConfigError
 from keras_a3c.source_check import may_provide
-from keras_a3c.user_code import import_user_module, is_reference, search_working_directory
+from keras_a3c.user_code import (
+    import_user_module,
+    is_command,
+    is_reference,
+    search_working_directory,
+)
 
 # Maps each setting that can run code to the setting that holds the code's arguments, if any.
 CODE_SETTINGS = {
@@ -69,6 +74,11 @@ def check_stored_code(
                     f"{folder} would connect to the Ray cluster at {reference}, which can run code "
                     f"here. If that is yours, pass --ray_address={reference} again, or --trust."
                 )
+        elif name == "env_id" and is_command(reference):
+            raise ConfigError(
+                f"{folder} has --env_id={reference!r:.500}, which would run that command. If you "
+                "trust where it came from, pass --trust, or trust=True."
+            )
         elif name in ("imitate", "baseline", "opponent") and not is_reference(reference):
             continue  # `storage/containment.py` judges paths
         elif ":" in reference and (reason := _reason_to_refuse(name, reference, folder)):

@@ -16,6 +16,7 @@ from typing import Any
 from keras_a3c.errors import ConfigError, UserCodeError, nearest
 from keras_a3c.redaction import scrubbed
 
+COMMAND_PREFIX = "exec:"  # of an environment's id that is a command
 _LIBRARIES = ("ale_py", "gymnasium", "keras", "numpy", "tensorflow")
 _imported_user_modules: set[str] = set()
 
@@ -23,6 +24,10 @@ _imported_user_modules: set[str] = set()
 def is_reference(text: str) -> bool:
     """Whether `text` has the form `module:name`, where it might also have been a path."""
     return re.fullmatch(r"[\w.]+:\w+", text) is not None
+
+
+def is_command(env_id: object) -> bool:
+    return str(env_id).startswith(COMMAND_PREFIX)
 
 
 def import_user_module(flag: str, reference: str) -> tuple[ModuleType, str]:
@@ -100,7 +105,17 @@ def one_line(error: BaseException) -> str:
 
 
 def user_traceback(error: BaseException) -> str:
-    """Returns a traceback from the first frame of the user's own code, or "" if there is none."""
+    """Returns a traceback from the first frame of the user's own code, or "" if there is none.
+
+    That of the error's cause comes first. SimPy, for one, raises a copy of a process's error.
+    """
+    chain = [error]
+    while (cause := chain[0].__cause__) and cause not in chain:
+        chain.insert(0, cause)
+    return "\n\nThat caused:\n".join(filter(None, map(_own_traceback, chain)))
+
+
+def _own_traceback(error: BaseException) -> str:
     frames = [f for f in traceback.extract_tb(error.__traceback__) if not _is_internal(f.filename)]
     frames = list(itertools.dropwhile(lambda frame: _is_library(frame.filename), frames))
     if not frames and not isinstance(error, SyntaxError):

@@ -25,12 +25,13 @@ class Steps(dict[str, Any]):
         rewards: clipped if `--clip_rewards` is set, and not yet scaled.
         terminated: no reward can follow. With `--life_loss_ends_return`, also at a lost life.
         truncated: a time limit ended the episode, so the return has to be bootstrapped.
-        discounts: gamma, or 0 where the step is terminated or truncated.
+        elapsed: how long the step took, in units of `--time_unit`. With no clock it is 1.
+        discounts: gamma^elapsed, or 0 where the step is terminated or truncated.
         final_observations: a dict of the last observation of each episode that ends, else zeros.
         info: a dict of the numbers in `Algorithm.info_names`, which are 0 where `info` lacks them.
         log_probs: of `samples`. These and all the values come from the runner's weights.
         state_values: the values of `observations`.
-        truncation_values: gamma * V(final observation) where truncated, and else 0.
+        truncation_values: gamma^elapsed * V(final observation) where truncated, and else 0.
         bootstrap_value: `[1, B]`, the value of the observation after the last step.
         initial_state: `[1, B, state_size]`, the network's state before the first step.
         stream: `[1, B]`, the row's id. It is the same in the row's earlier and later trajectories.
@@ -47,6 +48,10 @@ class Steps(dict[str, Any]):
     def with_columns(self, **columns: Any) -> "Steps":
         """Returns a table in which `columns` are added, or replace those of the same name."""
         return Steps(self | columns)
+
+    def decays(self, gamma: float) -> np.ndarray:
+        """Returns each step's discount, as if no episode ended."""
+        return np.asarray(np.float32(gamma) ** self.elapsed)
 
     def select(self, *names: str) -> "Steps":
         return Steps({name: self[name] for name in names})

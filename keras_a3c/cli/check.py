@@ -57,7 +57,7 @@ def _report(plan: "Plan", more_warnings: list[str]) -> dict[str, Any]:
     scores = [episode.score for episode in probed.episodes]
     in_observation = env_spaces.masks and not env_spaces.given_mask
     return {
-        "env_id": plan.config.env_id,
+        "env_id": plan.env_factory.name,
         "reading": describe_reading(
             plan.preprocessor, plan.config.torso in TORSOS, probed.set_sizes
         ),
@@ -70,6 +70,8 @@ def _report(plan: "Plan", more_warnings: list[str]) -> dict[str, Any]:
         "opponent": plan.config.opponent,
         "goals": plan.kind.goals,
         "goal_fault": probed.goal_fault,
+        "elapsed": plan.config.elapsed,
+        "time_unit": plan.config.time_unit if plan.config.elapsed else None,
         "steps": probed.agent_steps,
         "steps_per_second": probed.timing.agent_steps / probed.timing.seconds,
         "reward_range": [probed.lowest_reward, probed.highest_reward],
@@ -144,6 +146,11 @@ def _as_text(report: dict[str, Any]) -> str:
         ],
         "Mask": f"{report['mask']}{used}" if report["mask"] else "none",
     }
+    if report["elapsed"]:
+        rows["Clock"] = (
+            f"info[{report['elapsed']!r}], with a discount of --gamma for each "
+            f"{report['time_unit']:.4g}"
+        )
     if report["goal_fault"]:
         rows["Goals"] = f"yes, but hindsight cannot relabel them: {report['goal_fault']}"
     elif report["goals"]:

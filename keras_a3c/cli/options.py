@@ -3,6 +3,7 @@
 import functools
 import shlex
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from keras_a3c.errors import ConfigError
@@ -12,6 +13,8 @@ from keras_a3c.settings.command_line import named_algorithm, parse_arguments
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.option import AUTO, Option
 from keras_a3c.storage.migrations import read_upgraded_flag_file
+from keras_a3c.trust import check_stored_code
+from keras_a3c.user_code import is_command
 
 TRUST = {
     "trust": Option(
@@ -69,7 +72,12 @@ def parse_command_line(
     read_file = functools.cache(read_upgraded_flag_file)  # a pipe can be read only once
     if "algorithm" in options and (algorithm := named_algorithm(arguments, read_file)):
         options = {**options, **algorithm_options(algorithm)}
-    return parse_arguments(options, arguments, read_file)
+    positional, flags = parse_arguments(options, arguments, read_file)
+    for command in filter(is_command, [*positional, flags.get("env_id")]):
+        typed, typed_flags = parse_arguments(options, arguments, lambda _: [])
+        if not (typed_flags.get("trust") or command in [*typed, typed_flags.get("env_id")]):
+            check_stored_code({"env_id": command}, ["env_id"], Path("A flag file"), trust=False)
+    return positional, flags
 
 
 def with_defaults(options: dict[str, Option], flags: dict[str, Any]) -> dict[str, Any]:

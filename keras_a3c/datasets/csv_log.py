@@ -29,7 +29,11 @@ _OTHER_SCALE = "A log's actions have to be in the units that the environment's s
 
 
 def read_csv_log(
-    path: Path, preprocessor: Preprocessor, renamed: Mapping[str, Any], info_names: Collection[str]
+    path: Path,
+    preprocessor: Preprocessor,
+    renamed: Mapping[str, Any],
+    info_names: Collection[str],
+    clock: str | None = None,
 ) -> Steps:
     """Returns the columns `[N, ...]` that `log.read_log` describes, and `done` if the log has it.
 
@@ -37,6 +41,7 @@ def read_csv_log(
 
     Args:
         renamed: the value of `--imitate_columns`.
+        clock: the one of `info_names` that no step may lack.
     """
     spaces, sets = preprocessor.env_spaces, SetColumns(preprocessor.spaces.sequences)
     leaves = [*spaces.observations, *sets.lengths, *spaces.actions]
@@ -59,7 +64,11 @@ def read_csv_log(
     borders = np.cumsum([len(each) for each in indices_of.values()])[:-1]
 
     # A number of `info` that a step lacks counts as 0.
-    costs = [each[0] for key, each in indices_of.items() if key.startswith("info/")]
+    costs = [
+        each[0]
+        for key, each in indices_of.items()
+        if key.startswith("info/") and key != f"info/{clock}"
+    ]
     fillers = dict.fromkeys(costs, 0.0) | sets.fillers(indices_of)
     scalars = _scalar_leaves(indices_of.keys() - {leaf.name for leaf in (*leaves, *sets.features)})
 

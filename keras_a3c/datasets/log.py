@@ -49,7 +49,7 @@ def read_log(
     if folder := data_folder(path):
         log = read_minari_log(folder, preprocessor, info_names, config.env_id)
     else:
-        log = read_csv_log(path, preprocessor, config.imitate_columns, info_names)
+        log = read_csv_log(path, preprocessor, config.imitate_columns, info_names, config.elapsed)
     if len(log.first) < _MIN_STEPS:
         raise ConfigError(f"{path} has {len(log.first)} steps. It needs at least {_MIN_STEPS}.")
     for leaf in preprocessor.env_spaces.actions:
@@ -64,6 +64,10 @@ def read_log(
             raise ConfigError(f"--previous_reward needs rewards, which {path} does not have.")
         log.observations[REWARD.name] = np.roll(log.rewards, 1) * ~log.first
     info = {name: column.astype(np.float32) for name, column in log.get("info", {}).items()}
+    if config.elapsed in info and (least := info[config.elapsed].min()) < 0:
+        raise ConfigError(
+            f"{path} has {least:g} as {config.elapsed}, but no step takes less than 0."
+        )
     return log.without(DONE, TRUNCATED, "skipped").with_columns(info=info, terminated=terminated)
 
 

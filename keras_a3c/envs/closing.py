@@ -38,11 +38,14 @@ def close_all(envs: Sequence[Any], name: str, children: NewChildren) -> None:
     """Closes each of `envs`. A failure is only a warning, because the work is already done.
 
     The environments are closed one after another on this thread, as some simulators require. If
-    that is slow, each remaining one gets a thread of its own. If a `close` raises or runs out of
-    time, `children` are killed.
+    that is slow, each remaining one gets a thread of its own, unless it says that it must not. If a
+    `close` raises or runs out of time, `children` are killed.
     """
     waiting, closed, errors = collections.deque(envs), [], []
     finished = threading.Event()
+    may_use_threads = not any(
+        getattr(getattr(env, "unwrapped", env), "closes_on_its_own_thread", False) for env in envs
+    )
 
     def close_next() -> None:
         try:
@@ -56,7 +59,7 @@ def close_all(envs: Sequence[Any], name: str, children: NewChildren) -> None:
             errors.append(error)
 
     def watch() -> None:
-        if not finished.wait(_SECONDS_TO_CLOSE_SERIALLY):
+        if may_use_threads and not finished.wait(_SECONDS_TO_CLOSE_SERIALLY):
             for _ in range(len(waiting)):
                 threading.Thread(target=close_next, daemon=True).start()
         finished.wait(deadline - time.monotonic())

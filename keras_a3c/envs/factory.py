@@ -12,15 +12,16 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from keras_a3c.envs import atari
+from keras_a3c.envs.simulations.program import Program, words_of
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.envs.spaces.sets.rows import SetOptions
 from keras_a3c.envs.video import opengl_advice, prepare_to_render
 from keras_a3c.errors import ConfigError, nearest
-from keras_a3c.redaction import PLACEHOLDER
+from keras_a3c.redaction import PLACEHOLDER, without_secrets
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.parsers import to_text
 from keras_a3c.settings.resolved import ResolvedConfig
-from keras_a3c.user_code import exits_as_errors, import_user_module, one_line
+from keras_a3c.user_code import exits_as_errors, import_user_module, is_command, one_line
 
 EnvFn = Callable[..., Any]  # returns one of the kinds of environment in `batch_kinds.py`
 OLD_GYM = (
@@ -155,6 +156,9 @@ def _find(config: Config | ResolvedConfig, env_fn: EnvFn | None) -> EnvFactory:
         return EnvFactory(getattr(env_fn, "__name__", "env_fn"), env_fn, config.env_kwargs)
     if config.env_id is None:
         raise ConfigError("No environment given. Name one, as in `keras-a3c train CartPole-v1`.")
+    if is_command(config.env_id):
+        program = functools.partial(_program, words_of(config.env_id))
+        return EnvFactory(without_secrets(config.env_id), program, config.env_kwargs)
     if game := atari.atari_arguments(config.env_id, config.env_kwargs):
         registered, kwargs = game
         skip = None
@@ -182,6 +186,10 @@ def _find(config: Config | ResolvedConfig, env_fn: EnvFn | None) -> EnvFactory:
         hint = nearest(name, known) + ("" if ":" in config.env_id else other_ways)
         raise ConfigError(f"Unknown environment {config.env_id!r}.{hint}")
     return EnvFactory(config.env_id, _make_function(name), config.env_kwargs)
+
+
+def _program(words: list[str], /, **kwargs: Any) -> Program:
+    return Program(words, kwargs)
 
 
 def _pettingzoo_ids() -> dict[str, EnvFn]:
@@ -223,6 +231,8 @@ def client_environment(config: ResolvedConfig) -> dict[str, Any]:
         notes.append(
             "Trained on an env_fn that has no importable name. Make the environment with it."
         )
+    elif is_command(env_id):
+        notes.append("Trained on a program, whose command is left out.")
     elif game := atari.atari_arguments(env_id, kwargs):
         env_id, kwargs = f"ale_py:{game[0]}", game[1]  # the prefix makes gymnasium import ale_py
         if config.max_pool:

@@ -62,6 +62,8 @@ def reset(env: Any, seed: int | None) -> Any:
 def mask(env: gymnasium.Env, info: Mapping[Any, Any], source: str | None) -> Any:
     """Returns the current action mask, from the method if `source` says so, else from `info`."""
     found = env.get_wrapper_attr("action_masks") if source == MASK_METHOD else info.get(MASK_KEY)
+    if found is None and getattr(env.unwrapped, "mask_is_optional", False):
+        return None
     return required_mask(found() if callable(found) else found)
 
 

@@ -27,6 +27,7 @@ _UNSEARCHABLE = NON_LEARNING_SETTINGS | {
     "run_dir",
     "env_id",
     "eval_env_kwargs",
+    "elapsed",
     "max_episode_length",
     "num_timesteps",
     "runtime",

@@ -11,6 +11,7 @@ from keras_a3c.algorithms.steps import Steps
 from keras_a3c.envs.batches.episode_tracker import Episode, Step
 from keras_a3c.envs.batches.interface import EnvBatch
 from keras_a3c.envs.info import Means, checked_numbers
+from keras_a3c.envs.simulations.clock import Clock
 from keras_a3c.envs.spaces.leaves import REWARD, Arrays
 from keras_a3c.envs.spaces.validation import InvalidValueError
 from keras_a3c.model.acting import NoiseMaker, StatefulActor
@@ -58,7 +59,7 @@ class Rollout:
             envs.stagger_copies(longer_than=config.num_local_steps)
         rows = len(envs.first)
         self.envs, self._config, self._info_names = envs, config, info_names
-        self._network = network
+        self._network, self._clock = network, Clock.of(config)
         self._as_learned = as_learned or dict
         self._sees_reward = REWARD in network.extra_inputs
         self._returns = ReturnTracker(rows)
@@ -89,6 +90,7 @@ class Rollout:
             env_seconds += time.perf_counter() - started
             self._observations = self._with_reward(envs.observations, step.rewards * ~envs.first)
             infos.append(self._read_infos(step, info_means))
+            record["elapsed"] = self._clock.of_step(step.infos, playing)
             final_values = np.zeros_like(values)
             # The next `act` resets the recurrent state, which the bootstrap value depends on.
             if step.truncated.any():
@@ -122,7 +124,7 @@ class Rollout:
 
     def _outcomes(self, steps: Steps, results: list[Step], rewards: np.ndarray) -> dict[str, Any]:
         """Returns the columns that say what each step earned, and whether its return goes on."""
-        config, gamma = self._config, np.float32(self._config.gamma)
+        config, decays = self._config, steps.decays(self._config.gamma)
         terminated = np.stack([step.terminated for step in results])
         if config.life_loss_ends_return:
             terminated |= np.stack([step.life_lost for step in results])
@@ -137,8 +139,8 @@ class Rollout:
             "rewards": np.clip(rewards, -1, 1) if config.clip_rewards else rewards,
             "terminated": terminated,
             "truncated": truncated,
-            "discounts": gamma * (steps.playing & ~terminated & ~truncated),
-            "truncation_values": np.where(truncated, gamma * steps.final_values, 0),
+            "discounts": decays * (steps.playing & ~terminated & ~truncated),
+            "truncation_values": np.where(truncated, decays * steps.final_values, 0),
             "final_observations": finals,
         }
 

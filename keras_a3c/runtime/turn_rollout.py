@@ -40,12 +40,14 @@ class TurnRollout(Rollout):
         self._actor.read_weights()
         episodes, info_means, env_seconds = list[Episode](), Means(), 0.0
         while self._counts.max() <= self._config.num_local_steps:
-            movers = np.flatnonzero(self.envs.playing)
+            movers = np.flatnonzero(playing := self.envs.playing.copy())
             actions = self._move(movers, warming_up)
             started = time.perf_counter()
             step = self.envs.step(actions)
             env_seconds += time.perf_counter() - started
-            self._settle(step)
+            self._settle(
+                step, self._clock.of_turn(step.infos, playing, self.envs.description.agents)
+            )
             for name, column in self._read_infos(step, info_means).items():
                 self._moves.info[name][self._counts[movers] - 1, movers] = column[movers]
             episodes += step.episodes
@@ -54,7 +56,7 @@ class TurnRollout(Rollout):
         if self._config.clip_rewards:
             steps["rewards"] = np.clip(steps.rewards, -1, 1)
         # For the scale of rewards, a return goes on through padding and into the next trajectory.
-        goes_on = self._config.gamma * ~(steps.terminated | steps.truncated)
+        goes_on = steps.decays(self._config.gamma) * ~(steps.terminated | steps.truncated)
         moments = self._moments(steps.with_columns(discounts=np.where(steps.playing, goes_on, 1)))
         return Played(steps, moments, episodes, env_seconds, reward_per_step, info_means)
 
@@ -75,6 +77,7 @@ class TurnRollout(Rollout):
             state_values=values,
             state=states,
             rewards=zeros,
+            elapsed=zeros,
             terminated=zeros > 0,
             truncated=zeros > 0,
             info=dict.fromkeys(self._info_names, zeros),
@@ -89,7 +92,7 @@ class TurnRollout(Rollout):
         self._is_open[movers], self._earned[movers] = True, 0.0
         return {name: x.repeat(envs.description.agents, axis=0) for name, x in actions.items()}
 
-    def _settle(self, step: Step) -> None:
+    def _settle(self, step: Step, elapsed: np.ndarray) -> None:
         """Gives what a step has brought to each seat's latest move.
 
         What a seat is paid before its first move counts only for the score, as no move earned it.
@@ -98,6 +101,7 @@ class TurnRollout(Rollout):
         latest = self._counts[rows] - 1, rows
         self._earned[rows] += step.rewards[rows]
         moves.rewards[latest] = self._earned[rows]
+        moves.elapsed[latest] += elapsed[rows]
         moves.terminated[latest] = step.terminated[rows]
         moves.truncated[latest] = step.truncated[rows]
         self._is_open &= ~(step.terminated | step.truncated)
@@ -109,15 +113,15 @@ class TurnRollout(Rollout):
         steps, times = moves.map(lambda column: column[:length].copy()), np.arange(length)[:, None]
         playing, is_last = times < taken, times == taken - 1
         terminated, truncated = steps.terminated & playing, steps.truncated & playing
-        goes_on, gamma = playing & ~terminated & ~truncated, np.float32(self._config.gamma)
+        goes_on, decays = playing & ~terminated & ~truncated, steps.decays(self._config.gamma)
         later_values = np.where(goes_on & is_last, moves.state_values[1:], 0)
         steps |= {
             "playing": playing,
             "rewards": steps.rewards * playing,
             "terminated": terminated,
             "truncated": truncated,
-            "discounts": gamma * (goes_on & ~is_last),
-            "truncation_values": gamma * np.where(truncated, steps.state_values, later_values),
+            "discounts": decays * (goes_on & ~is_last),
+            "truncation_values": decays * np.where(truncated, steps.state_values, later_values),
             "bootstrap_value": np.zeros_like(steps.state_values[:1]),
             "initial_state": steps.state[:1],
             "stream": self._streams[None],

@@ -13,6 +13,7 @@ from keras_a3c.settings import parsers
 from keras_a3c.settings.option import AUTO, Option, setting
 from keras_a3c.settings.policy_names import PATH_SETTINGS, absolute_paths, names_path, policy_name
 from keras_a3c.settings.variants import ALGORITHMS, CORES, TORSOS
+from keras_a3c.user_code import COMMAND_PREFIX, is_command
 
 
 def _crop(value: Any) -> tuple[int, ...]:
@@ -123,7 +124,10 @@ class ResolvedConfig:
     )
 
     env_id: str | None = _environment(
-        _OPTIONAL_TEXT, None, "A Gymnasium id, module:Id or module:function.", fixed=True
+        _OPTIONAL_TEXT,
+        None,
+        "A Gymnasium id, module:Id, module:function or exec:COMMAND.",
+        fixed=True,
     )
     env_kwargs: dict[str, Any] = _environment(
         parsers.json_object,
@@ -332,6 +336,22 @@ class ResolvedConfig:
         "The discount factor. Rewards matter for 1/(1-gamma) steps or so.",
         auto=True,
     )
+    elapsed: str | None = _learning(
+        _OPTIONAL_TEXT,
+        None,
+        "The number of info that says how long a step took. Discounting then follows that time, "
+        "and not the count of steps. auto: the clock of a simulation that calls the agent.",
+        fixed=True,
+        auto=True,
+    )
+    time_unit: float = _learning(
+        parsers.number(0, above=True),
+        1.0,
+        "With a clock, --gamma is the discount for this much time. auto: for the mean step of "
+        "random play.",
+        fixed=True,
+        auto=True,
+    )
     exploration_bonus: float = _learning(
         parsers.number(0),
         0.0,
@@ -435,6 +455,8 @@ class ResolvedConfig:
             for name in ARGUMENT_SETTINGS
         }
         changes |= {x: PLACEHOLDER for x in PATH_SETTINGS if names_path(x, getattr(self, x))}
+        if is_command(self.env_id):
+            changes["env_id"] = COMMAND_PREFIX + PLACEHOLDER
         if self.algorithm not in ALGORITHMS:
             changes["algorithm_settings"] = {
                 name: text if _is_harmless_text(text) else PLACEHOLDER
@@ -470,4 +492,4 @@ def holds_secrets(flags: Mapping[str, str]) -> bool:
         if option.parse is parsers.json_object
     }
     algorithm_flags = {name: text for name, text in flags.items() if name not in GENERAL_OPTIONS}
-    return has_secrets(json_flags | algorithm_flags)
+    return has_secrets(json_flags | algorithm_flags | {"env_id": flags.get("env_id")})

@@ -71,6 +71,7 @@ def warnings_by_flag(
             "without --normalize_observations",
         ),
         (["imitate_columns"], config.imitate_columns and not config.imitate, "without --imitate"),
+        (["time_unit"], not config.elapsed, "without a clock, which --elapsed names"),
         (["max_set_size"], not kind.set_size, "without a Sequence in the observation"),
         (["noop_max"], not kind.atari, "outside Atari"),
         (["queue_length"], config.synchronous, "with --synchronous"),

@@ -6,7 +6,7 @@ This is the only file that knows of older formats. Nothing on disk is rewritten.
 |---|---|
 | 1 | it lacks the settings that were added since, and its exports have no digest of the weights |
 | 2 | its score is the best evaluation, not a test. Replay has `acted` and `continues` |
-| 3 | it has `course` for `stopping`, and a key for each feature in place of `extensions` |
+| 3 | it has `course` for `stopping`, a key for each feature, and no `elapsed` in replay |
 
 When stored files change their meaning or layout, raise `FORMAT_VERSION`, add a step here, and add
 a sample to `tests/samples/`.
@@ -15,6 +15,8 @@ a sample to `tests/samples/`.
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from keras_a3c.settings.algorithm_settings import algorithm_options, built_in_options
 from keras_a3c.settings.flagfile import MAX_CHARACTERS, read_flag_file
@@ -48,6 +50,8 @@ _ADDED_SETTINGS = {
     "opponent": "none",
     "exploration_bonus": "0.0",
     "grids": "none",
+    "elapsed": "none",
+    "time_unit": "1.0",
 }
 _REMOVED_SETTINGS = {"strict_observations"}
 _REMOVED_FROM_PPO = {
@@ -140,6 +144,8 @@ def counted_trials(study: Any) -> list[Any]:
 
 def upgraded_replay(columns: dict[str, Any]) -> dict[str, Any]:
     """Upgrades a piece of a replay file to the column names of `Steps`."""
+    if "elapsed" not in columns:
+        columns["elapsed"] = np.ones_like(columns["rewards"])
     if "acted" not in columns:
         return columns
     playing, continues = columns.pop("acted"), columns.pop("continues")

@@ -29,6 +29,7 @@ _NOT_IN_THE_GRAPH = {
     *("env_id", "env_kwargs", "eval_env_kwargs", "max_episode_length"),
     *("num_timesteps", "stop_at_score", "max_seconds"),
     *("learning_rate", "gamma", "exploration_bonus", "average_steps", "greedy"),
+    *("elapsed", "time_unit"),
     *("stats_interval", "eval_interval", "checkpoint_interval", "eval_episodes"),
 }
 

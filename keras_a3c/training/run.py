@@ -165,5 +165,5 @@ def _attempt(call: _Call, config: Config, capacity: int = 0) -> Run | tuple[Path
 
 
 def _new_folder(plan: Plan) -> RunFolder:
-    name = re.sub(r"[^\w.-]+", "_", plan.config.preset or plan.env_factory.name).strip("_")
+    name = re.sub(r"[^\w.-]+", "_", plan.config.preset or plan.env_factory.name).strip("_")[:80]
     return new_folder(f"runs/{name}-{time.strftime('%Y%m%d-%H%M%S')}")

@@ -83,13 +83,13 @@ def n_step_returns(
 
     There is a target for each of the `count` steps t that begin at index `start` of the windows:
 
-        R = r_t + gamma r_{t+1} + ... + gamma^(k-1) r_{t+k-1}
-        d = gamma^k, or 0 if step t + k - 1 is terminated
+        R = r_t + g_t r_{t+1} + ... + g_t ... g_{t+k-2} r_{t+k-1},  with g = gamma^elapsed
+        d = g_t ... g_{t+k-1}, or 0 if step t + k - 1 is terminated
 
     k is `n`, or less where the episode or the stored steps end. It is 0 if step t cannot be
     learned from, because it is a final observation or its next observation is not stored.
     """
-    unfinished = windows.stored[start : start + count]
+    unfinished, decays = windows.stored[start : start + count], windows.decays(gamma)
     returns, discounts = np.zeros(unfinished.shape), np.ones(unfinished.shape)
     bootstrap_index = np.arange(start, start + count)[:, None]
     for offset in range(start, start + n):
@@ -97,6 +97,6 @@ def n_step_returns(
         terminated = windows.terminated[current]
         counted = unfinished & windows.playing[current] & (windows.stored[following] | terminated)
         returns += counted * discounts * windows.rewards[current]
-        discounts *= np.where(counted, gamma * ~terminated, 1)
+        discounts *= np.where(counted, decays[current] * ~terminated, 1)
         bootstrap_index, unfinished = bootstrap_index + counted, counted & ~terminated
     return returns, discounts, bootstrap_index

@@ -17,7 +17,9 @@ def replay_of_log(log: Steps, segment_length: int, core_size: int) -> Replay:
     count = len(log.first)
     is_final = np.append(log.first[1:], True) & ~log.terminated
     truncated = np.append(is_final[1:], False) & ~np.append(log.first[1:], True)
-    columns = log.select("observations", "first", "samples", "rewards", "terminated", "info")
+    columns = log.select(
+        "observations", "first", "samples", "rewards", "terminated", "info", "elapsed"
+    )
     replay, row_starts = Replay(count, segment_length), np.arange(0, count, _ROW_STEPS)
     for start in range(0, min(count, _ROW_STEPS), segment_length):
         offsets = np.arange(start, min(start + segment_length, _ROW_STEPS))[:, None]

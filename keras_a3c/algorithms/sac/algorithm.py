@@ -42,7 +42,7 @@ _REPLAY_BYTES = 2e9  # the most memory that the default `replay_size` takes
 _WARM_UP_DIVISOR_WITH_BOX = 25.0
 _SENT_COLUMNS = (
     *("observations", "first", "samples", "rewards", "terminated", "playing"),
-    *("truncated", "final_observations", "stream", "info"),
+    *("truncated", "final_observations", "stream", "info", "elapsed"),
 )
 _DISCRETE_DEFAULTS: Defaults = {
     "batch_size": 128,

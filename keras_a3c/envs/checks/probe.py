@@ -6,7 +6,7 @@ import math
 import random
 import time
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -14,6 +14,7 @@ from gymnasium import spaces
 from keras_a3c.alarm import Overdue, time_limit
 from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.envs.batches.interface import Description, EnvBatch
+from keras_a3c.envs.checks.clock import ClockCheck, missing_clock_warning
 from keras_a3c.envs.checks.early_endings import crash_warning
 from keras_a3c.envs.checks.fingerprint import Fingerprint
 from keras_a3c.envs.checks.games import OpennessCheck
@@ -30,6 +31,7 @@ from keras_a3c.envs.spaces.typical_values import Typical, ValueSample
 from keras_a3c.envs.spaces.validation import InvalidValueError, Warnings
 from keras_a3c.errors import ConfigError, UserCodeError
 from keras_a3c.seeds import seeded_globals
+from keras_a3c.settings.option import AUTO
 from keras_a3c.user_code import one_line, user_traceback
 
 UNUSED_MASK, FAILURE = "unused mask", "failure"
@@ -55,6 +57,7 @@ class ProbeBudget(NamedTuple):
     # because training replaces runners that fail.
     fatal_steps: float
     costs: tuple[str, ...] = ()  # the names in `info` that have limits, and so have to be finite
+    elapsed: Any = AUTO  # the value of that flag
 
 
 BEFORE_TRAINING = ProbeBudget(steps=2000, seconds=1.0, fatal_steps=_FIRST_STEPS)
@@ -86,6 +89,7 @@ class ProbeResult:
         set_sizes: the fewest and the most rows that each `Sequence` had.
         first_set_sizes: the same in the first observation.
         episode_limit: the length at which episodes are cut off, if it is declared or was seen.
+        clock: how long steps take in the environment's own time, if it says so.
     """
 
     steps: int = 0
@@ -109,6 +113,7 @@ class ProbeResult:
     first_set_sizes: Sizes = dataclasses.field(default_factory=dict)
     episode_limit: int | None = None
     fingerprint: Fingerprint = dataclasses.field(default_factory=Fingerprint)
+    clock: ClockCheck = dataclasses.field(default_factory=ClockCheck)
     warnings: Warnings = dataclasses.field(default_factory=dict)
 
     @property
@@ -132,6 +137,8 @@ def play_at_random(
     Raises:
         ConfigError: if the environment cannot be trained on.
     """
+    probed.clock = ClockCheck.of(envs, budget.elapsed)
+    seed = probed.clock.seed_for(seed)
     probed.has_curriculum, act = bool(envs.curriculum_methods), _random_actor(envs, seed)
     try:
         yield from _play(envs, seed, act, budget, timeout, probed)
@@ -139,6 +146,11 @@ def play_at_random(
         if probed.steps >= _MIN_STEPS_TO_REPLAY:
             seeds = range(seed, seed + SEEDS_TO_REPLAY)
             probed.seed_repeats = seeds_repeat(envs, seeds, act, timeout)
+        is_unclocked = budget.elapsed is AUTO and not probed.clock.name and probed.seed_repeats
+        if is_unclocked and (
+            hint := missing_clock_warning(envs, probed.episodes, seed, act, timeout)
+        ):
+            probed.warnings["clock"] = hint
     except InvalidValueError as error:
         raise ConfigError(f"{error}.") from None
     except ConfigError:
@@ -235,6 +247,7 @@ def _play(
                 step = envs.step(actions)
             if goal_check:
                 goal_check.add(before, playing, step)
+            probed.clock.add(step, playing)
             probed.steps += 1
             probed.agent_steps += int(playing.sum())
             probed.episodes += step.episodes
@@ -262,6 +275,10 @@ def _play(
 def _goes_on(
     probed: ProbeResult, budget: ProbeBudget, seconds: float, description: Description
 ) -> bool:
+    if probed.clock.needs_steps() and (
+        probed.clock.needs_steps(is_slow=True) or probed.timing.cost <= SLOW_SECONDS
+    ):
+        return True
     if description.agents == 1:
         return probed.steps < 2 or (probed.steps < budget.steps and seconds < budget.seconds)
     steps = _STEPS_IN_TURNS if description.takes_turns else _STEPS_WITH_SEATS

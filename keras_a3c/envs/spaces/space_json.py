@@ -19,7 +19,7 @@ def spaces_to_json(env_spaces: EnvSpaces) -> dict[str, Any]:
 def spaces_from_json(
     data: dict[str, Any], action_mask: bool = False, set_options: SetOptions | None = None
 ) -> EnvSpaces:
-    observation, action = _decode(data["observation"]), _decode(data["action"])
+    observation, action = (space_from_json(data[role]) for role in ("observation", "action"))
     return EnvSpaces(observation, action, action_mask, set_options)
 
 
@@ -66,14 +66,14 @@ def _bound(bound: np.ndarray) -> list[Any]:
     return [value if np.isfinite(float(value)) else str(value) for value in values]
 
 
-def _decode(data: dict[str, Any]) -> spaces.Space:
+def space_from_json(data: dict[str, Any]) -> spaces.Space:
     match data["type"]:
         case "Dict":
-            return spaces.Dict([(key, _decode(part)) for key, part in data["entries"]])
+            return spaces.Dict([(key, space_from_json(part)) for key, part in data["entries"]])
         case "Tuple":
-            return spaces.Tuple(_decode(part) for part in data["entries"])
+            return spaces.Tuple(space_from_json(part) for part in data["entries"])
         case "Sequence":
-            return spaces.Sequence(_decode(data["row"]), stack=data["stack"])
+            return spaces.Sequence(space_from_json(data["row"]), stack=data["stack"])
         case "Box":
             low, high = (
                 np.resize(np.array(data[side], data["dtype"]), data["shape"])

@@ -121,7 +121,7 @@ class Exploration(Extension):
 
     def _follow_variance(self, runner: int, steps: Steps, rate: float) -> None:
         tracker = self._returns.setdefault(runner, ReturnTracker(steps.playing.shape[1]))
-        discounts = self._config.gamma * ~(steps.terminated | steps.truncated)
+        discounts = steps.decays(self._config.gamma) * ~(steps.terminated | steps.truncated)
         moments = tracker.moments(self._centred_novelty(steps), discounts, steps.playing)
         variance = float(moments.squares / moments.samples)
         self._variance += (min(rate, 1.0) if self._variance else 1.0) * (variance - self._variance)

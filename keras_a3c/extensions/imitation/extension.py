@@ -15,6 +15,7 @@ from keras_a3c.algorithms.steps import Steps
 from keras_a3c.console import say, warn
 from keras_a3c.datasets.comparing import clone_warning
 from keras_a3c.envs.batches.episode_tracker import Episode
+from keras_a3c.envs.simulations.clock import Clock
 from keras_a3c.errors import ConfigError
 from keras_a3c.estimates import Estimate
 from keras_a3c.extensions.imitation.demonstrations import demonstrations_for
@@ -50,6 +51,7 @@ class Imitation(Extension):
     _fit: Fit | None = None
 
     def __init__(self, facts: RunFacts, info_names: Sequence[str]) -> None:
+        info_names = [*info_names, *filter(None, [facts.config.elapsed])]
         self._facts, self._config, self._logged_names = facts, facts.config, info_names
         self._gradient_steps_owed = 0.0
         self.phases = phases = Phases.of(facts, facts.stored_state(self.name))
@@ -220,6 +222,7 @@ class Imitation(Extension):
         missing = [f"info_{name}" for name in self._logged_names if name not in log.info]
         if not (missing := missing + ["reward"] * ("rewards" not in log)):
             rewards = np.clip(log.rewards, -1, 1) if self._config.clip_rewards else log.rewards
-            self._session.add_offline_steps(log.with_columns(rewards=rewards))
+            elapsed = Clock.of(self._config).of_log(log.info, len(rewards))
+            self._session.add_offline_steps(log.with_columns(rewards=rewards, elapsed=elapsed))
         elif self._learner.algorithm.replay is not None:
             warn(f"The log has no column {missing[0]!r}, so it is cloned but not kept in replay.")

@@ -29,10 +29,11 @@ def announce(plan: Plan, run_dir: Path) -> None:
     layers.append(f"{config.core} of {config.lstm_units}" if config.lstm_units else "no memory")
     say(f"  model: {'; '.join(layers)}")
     length = f"{config.num_timesteps:,} steps" if config.num_timesteps else "until it has learned"
+    clock = f" for each {config.time_unit:.4g} of info[{config.elapsed!r}]" * bool(config.elapsed)
     say(
         f"  training: {length}; {config.num_runners} x "
         f"{config.envs_per_runner} environments (runners x copies); learning rate "
-        f"{config.learning_rate:g}; gamma {config.gamma:g}. config.flags has every setting"
+        f"{config.learning_rate:g}; gamma {config.gamma:g}{clock}. config.flags has every setting"
     )
     for note in [
         *filter(None, (each.announcement() for each in plan.extensions)),

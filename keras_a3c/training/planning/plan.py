@@ -165,6 +165,7 @@ def _choose_settings(choices: Choices, probed: ProbeResult, *, for_trials: bool)
             choices.config(), choices.description, probed
         ).items():
             choices.add(settings, reason)
+    choices.add(probed.clock.settings(choices.by_user))
     if not for_trials:
         choices.add(
             *set_capacity.first_capacity(choices.description.spaces, probed, choices.config())
@@ -204,6 +205,7 @@ def _probe_eval_env(
 ) -> ProbeResult:
     """Checks the spaces of the environment that `eval_env_kwargs` makes, and plays it randomly."""
     factory = dataclasses.replace(factory, name=f"{factory.name} with --eval_env_kwargs")
+    config = dataclasses.replace(config, elapsed=None)  # a score is not discounted
     with contextlib.closing(Probe(factory, config, budget)) as probe:
         if not same_interface(found := probe.description.spaces, trained_on):
             raise ConfigError(f"{factory.name} has {found}, but training has {trained_on}.")

@@ -48,7 +48,7 @@ class Probe:
             Window(factory.name).close()  # raises if there is no display
         self._name, self._is_built_in, self._budget = factory.name, factory.is_built_in, budget
         self._result = ProbeResult()
-        budget = budget and budget._replace(costs=tuple(limits_of(config)))
+        budget = budget and budget._replace(costs=tuple(limits_of(config)), elapsed=config.elapsed)
         render = shown and (config.display or config.monitor)
         [seed] = derive_seeds(config.seed, Stream.CHECK, 1)
         work = functools.partial(_probe, factory, render, seed, budget, config.runner_timeout)
