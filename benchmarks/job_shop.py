@@ -117,7 +117,7 @@ def earliest_due_date(observation: dict[str, np.ndarray]) -> int:
 
 
 def apparent_tardiness_cost(
-    observation: dict[str, np.ndarray], *, scales: tuple[float, float] = (6.0, 0.5)
+    observation: dict[str, np.ndarray], *, scales: tuple[float, float] = (4.0, 0.25)
 ) -> int:
     """`scales` are the rule's two parameters. These did best in a grid search, on other seeds."""
     jobs = observation["jobs"]

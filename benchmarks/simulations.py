@@ -13,7 +13,10 @@ import numpy as np
 from gymnasium import spaces
 
 import keras_a3c
-from keras_a3c.envs.factory import find_env
+from keras_a3c import Config
+from keras_a3c.envs.batches.interface import BatchSpec
+from keras_a3c.envs.batches.kinds import open_batch
+from keras_a3c.envs.factory import EnvFactory, find_env
 
 JOBS, SHIFT = [(1.0, 1), (3.0, 10)], 200  # each job's pay and minutes, and the minutes in all
 SPACES = spaces.Box(0, 1, (4,)), spaces.Discrete(2)
@@ -60,35 +63,34 @@ def be_the_program() -> None:
         print(json.dumps(event | {"time": env.clock}), flush=True)
 
 
-def microseconds(env: gymnasium.Env, steps: int) -> float:
-    actions = list(np.random.default_rng(0).integers(2, size=steps))
-    env.reset(seed=0)
-    started = time.perf_counter()
-    for action in actions:
-        if env.step(action)[3]:
-            env.reset()
-    return (time.perf_counter() - started) / steps * 1e6
+def microseconds(factory: EnvFactory, copies: int, steps: int) -> float:
+    """Returns the time of one copy's step as a runner takes it, with its share of the resets."""
+    actions = np.random.default_rng(0).integers(2, size=(steps // copies, copies))
+    with open_batch(BatchSpec(factory, copies)) as envs:
+        envs.start(range(copies), endless=True)
+        started = time.perf_counter()
+        for each in actions:
+            envs.step({"action": each})
+        return (time.perf_counter() - started) / actions.size * 1e6
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=20_000)
+    parser.add_argument("--steps", type=int, default=10_000)
     parser.add_argument("--as_program", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.as_program:
         return be_the_program()
     command = shlex.join([sys.executable, "-m", "benchmarks.simulations", "--as_program"])
-    envs = {
-        "A Gymnasium class": TwoJobs(),
-        "Simulation": keras_a3c.Simulation(shift, *SPACES),
-        "exec:, with a program in Python": find_env(
-            keras_a3c.Config(env_id=f"exec:{command}")
-        ).create(),
+    factories = {
+        "A Gymnasium class": find_env(Config(), TwoJobs),
+        "`Simulation`": find_env(Config(), lambda: keras_a3c.Simulation(shift, *SPACES)),
+        "`exec:`, with a program in Python": find_env(Config(env_id=f"exec:{command}")),
     }
-    rounds = [[microseconds(env, options.steps) for env in envs.values()] for _ in range(5)]
-    for (name, env), times in zip(envs.items(), zip(*rounds, strict=True), strict=True):
-        print(f"{name}: {statistics.median(times):.1f} µs a step, with its share of the resets")
-        env.close()
+    print("| Microseconds a step | One copy | Eight copies |\n|---|---|---|")
+    for name, factory in factories.items():
+        times = [[microseconds(factory, n, options.steps) for _ in range(3)] for n in (1, 8)]
+        print(f"| {name} | {' | '.join(f'{statistics.median(x):.0f}' for x in times)} |")
 
 
 if __name__ == "__main__":

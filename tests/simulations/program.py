@@ -25,6 +25,10 @@ for number, message in enumerate(map(json.loads, sys.stdin)):
         "terminated": steps == options.get("length", 3),
     }
     line = json.dumps(event)
+    if steps and "waits_for" in options:  # until so many programs have got an action
+        os.mkdir(f"acting-{os.getpid()}")
+        while sum(name.startswith("acting-") for name in os.listdir()) < options["waits_for"]:
+            time.sleep(0.01)
     if fault and steps == 2:
         if fault == "crash":
             os.kill(os.getpid(), signal.SIGKILL)

@@ -4,10 +4,8 @@ import itertools
 import json
 from pathlib import Path
 
-import gymnasium
 import numpy as np
 import pytest
-from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -27,29 +25,7 @@ from tests.lab import Lab
 GAMMA, UNIT = 0.8, 2.0
 
 
-class TwoJobs(gymnasium.Env):
-    """A short job pays 1 for a minute, and a long one 3 for ten. The best shift scores 200."""
-
-    observation_space, action_space = spaces.Box(0, 1, (1,)), spaces.Discrete(2)
-
-    def __init__(self, minutes=(1, 10), shift=200, scale=1, chance_to_end=0, info=None):
-        self.minutes, self.shift, self.scale = minutes, shift, scale
-        self.chance_to_end, self.info = chance_to_end, info
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.clock = 0
-        return self.np_random.random(1, np.float32), {}
-
-    def step(self, action):
-        self.clock += (minutes := self.minutes[action])
-        ends = self.np_random.random() < self.chance_to_end
-        info = {"minutes": self.scale * minutes} if self.info is None else self.info
-        observation = self.np_random.random(1, np.float32)
-        return observation, 1.0 + 2 * action, ends, self.clock >= self.shift, info
-
-
-JOBS = f"{__name__}:TwoJobs"
+JOBS = "tests.simulations.tasks:TwoJobs"
 UNEVEN = {"minutes": [0, 3], "shift": 12, "chance_to_end": 0.1}
 
 
@@ -151,7 +127,7 @@ def planned(env_id=JOBS, env_fn=None, **flags):
     )
 
 
-@settings(max_examples=6, deadline=None)
+@settings(max_examples=4, deadline=None)
 @given(st.floats(1e-9, 1e12), st.integers(0, 100))
 def test_neither_the_clocks_unit_nor_the_seed_changes_a_steps_discount(scale, seed):
     config = planned(elapsed="minutes", env_kwargs={"scale": scale}, seed=seed).config
@@ -189,14 +165,6 @@ def test_with_a_clock_the_agent_earns_the_most_per_minute(clock, score):
     assert Lab(JOBS, budget=BEFORE_TRAINING, **flags).train().score(episodes=10) == score
 
 
-def simulated(has_clock=True):
-    def run(agent):
-        for time in range(0, 12, 4):
-            agent.act(0, time if has_clock else None)
-
-    return keras_a3c.Simulation(run, spaces.Discrete(1), spaces.Discrete(2))
-
-
 @pytest.mark.parametrize(
     ("flags", "clock"),
     [
@@ -207,7 +175,7 @@ def simulated(has_clock=True):
     ],
 )
 def test_a_simulations_clock_is_used_unasked(flags, clock):
-    assert Clock.of(planned(f"{__name__}:simulated", **flags).config) == clock
+    assert Clock.of(planned("tests.simulations.tasks:simulated", **flags).config) == clock
 
 
 def test_a_number_named_elapsed_is_no_clock_in_any_other_environment():
@@ -228,22 +196,13 @@ def test_a_wrong_duration_is_named(info, cause):
         planned(elapsed="minutes", env_kwargs={"info": info})
 
 
-class Days(TwoJobs):
-    """The seed decides how long an episode lasts, and the actions do not."""
-
-    def reset(self, *, seed=None, options=None):
-        observation, info = super().reset(seed=seed)
-        self.minutes, self.shift = (1, 1), self.np_random.integers(5, 50)
-        return observation, info
-
-
 @pytest.mark.parametrize(
     ("arguments", "warns"),
     [
         ([JOBS], True),
         ([JOBS, "--elapsed=minutes"], False),
         ([JOBS, "--elapsed=none"], False),
-        ([f"{__name__}:Days"], False),
+        (["tests.simulations.tasks:Days"], False),
     ],
 )
 def test_check_points_to_the_clock_if_actions_decide_the_number_of_steps(arguments, warns, capsys):

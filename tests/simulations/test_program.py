@@ -12,6 +12,8 @@ import keras_a3c
 from keras_a3c import Config, ConfigError
 from keras_a3c.alarm import Overdue, time_limit
 from keras_a3c.cli.main import main
+from keras_a3c.envs.batches.interface import BatchSpec
+from keras_a3c.envs.batches.kinds import open_batch
 from keras_a3c.envs.factory import find_env
 from keras_a3c.envs.simulations.program import ProgramError
 from keras_a3c.envs.simulations.protocol import read_spaces
@@ -196,3 +198,11 @@ def test_a_runner_whose_program_fails_is_replaced_and_no_process_is_left(fault, 
     done = run("train", f"{PROGRAM} {marker}", *flags, "--max_restarts=1", "--num_runners=1")
     assert done.returncode == 1 and done.stderr.count(cause) >= 2, done.stderr
     assert not [x for x in psutil.process_iter(["cmdline"]) if marker in (x.info["cmdline"] or ())]
+
+
+def test_the_programs_of_a_batch_compute_their_steps_at_the_same_time():
+    factory = find_env(Config(env_id=PROGRAM, env_kwargs={"waits_for": 3}))
+    with open_batch(BatchSpec(factory, 3)) as envs, time_limit(60):
+        envs.start(range(3), endless=True)
+        step = envs.step({"action": np.array([7, 8, 9])})
+    assert [step.infos[row]["got"]["action"] for row in range(3)] == [7, 8, 9]

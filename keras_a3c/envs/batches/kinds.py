@@ -5,6 +5,7 @@ from typing import Any
 
 from keras_a3c.envs.batches.gymnasium_batch import GymnasiumBatch
 from keras_a3c.envs.batches.interface import BatchSpec, EnvBatch
+from keras_a3c.envs.batches.program_batch import ProgramBatch
 from keras_a3c.envs.batches.team_batch import TeamBatch
 from keras_a3c.envs.batches.turn_batch import TurnBatch
 from keras_a3c.envs.batches.vector_batch import VectorBatch
@@ -13,6 +14,7 @@ from keras_a3c.errors import ConfigError, UserCodeError
 
 # The keys are a base class's package and name, so that PettingZoo need not be installed.
 _KINDS: dict[tuple[str, str], Callable[[BatchSpec, Any], EnvBatch]] = {
+    ("keras_a3c", "Program"): ProgramBatch,
     ("gymnasium", "Env"): GymnasiumBatch,
     ("gymnasium", "VectorEnv"): VectorBatch,
     ("pettingzoo", "ParallelEnv"): TeamBatch,

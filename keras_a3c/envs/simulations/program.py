@@ -6,7 +6,7 @@ import os
 import select
 import shlex
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import IO, Any, TypeVar
 
 from keras_a3c.alarm import Overdue
@@ -55,7 +55,12 @@ class Program(CallingEnv):
     def __init__(self, words: list[str], kwargs: dict[str, Any]) -> None:
         self._words, self._variables = words, {KWARGS_VARIABLE: json.dumps(kwargs)}
         self._process: subprocess.Popen[bytes] | None = None
+        self._owes_answer = False
         self.observation_space, self.action_space = self._launch()
+
+    def send_action(self, action: Any) -> None:
+        """Lets the program begin its step. `step` then only waits for the result."""
+        self._send(protocol.line_of("action", action))
 
     def close(self) -> None:
         """Closes the program's input, which tells it to exit. If it does not, it is killed."""
@@ -63,15 +68,21 @@ class Program(CallingEnv):
 
     def _begin(self) -> Event:
         line = protocol.line_of("reset", int(self.np_random.integers(2**31)))
+        if self._owes_answer:  # its next line would be taken for the new episode's
+            self._end(0)
         if self._process:
+            self._send(line)
             with contextlib.suppress(_Finished):  # a program may play one episode, and exit
-                return self._exchange(line, protocol.read_event)
+                return self._receive(protocol.read_event)
         if self._launch() != (self.observation_space, self.action_space):
             raise ProgramError("the program declared other spaces when it was started again")
-        return self._exchange(line, protocol.read_event)
+        self._send(line)
+        return self._receive(protocol.read_event)
 
     def _answer(self, action: Any) -> Event:
-        return self._exchange(protocol.line_of("action", action), protocol.read_event)
+        if not self._owes_answer:
+            self.send_action(action)
+        return self._receive(protocol.read_event)
 
     def _launch(self) -> tuple[Any, Any]:
         """Starts the program, and returns the spaces that it declares."""
@@ -91,43 +102,43 @@ class Program(CallingEnv):
         assert process.stdin and process.stdout
         self._input: IO[bytes] = process.stdin
         self._output: IO[bytes] = process.stdout
-        with self._ending_on_failure():
-            poller = select.poll()
-            poller.register(self._output, select.POLLIN)
-            if not poller.poll(1000 * _SECONDS_BEFORE_A_HINT):
-                warn(f"{self._words[0]} has not declared its spaces yet. {_FLUSH}.")
-        return self._exchange(b"", protocol.read_spaces)
+        poller = select.poll()
+        poller.register(self._output, select.POLLIN)
+        if not poller.poll(1000 * _SECONDS_BEFORE_A_HINT):
+            warn(f"{self._words[0]} has not declared its spaces yet. {_FLUSH}.")
+        return self._receive(protocol.read_spaces)
 
-    def _exchange(self, message: bytes, read: Callable[[bytes], _Read]) -> _Read:
-        """Sends `message`, and reads the program's next line with `read`."""
-        with self._ending_on_failure():
-            try:
-                self._input.write(message)
-                self._input.flush()
-            except BrokenPipeError:
-                pass  # its output shows what has happened
-            if not (line := self._output.readline(protocol.MAX_LINE_BYTES + 1)):
-                raise self._how_it_stopped()
-            if len(line) > protocol.MAX_LINE_BYTES:
-                raise ProgramError(
-                    f"the program wrote a line of over {protocol.MAX_LINE_BYTES:,} bytes"
-                )
-            try:
-                return read(line)
-            except ValueError as error:
-                text = line[:200].decode(errors="replace").strip()
-                raise ProgramError(f"the program wrote {text!r}, but {error}") from None
-
-    @contextlib.contextmanager
-    def _ending_on_failure(self) -> Iterator[None]:
-        """After a failure, the program's next line might answer an earlier message."""
+    def _send(self, line: bytes) -> None:
+        self._owes_answer = True
         try:
-            yield
+            self._input.write(line)
+            self._input.flush()
+        except BrokenPipeError:
+            pass  # `_receive` finds out what has happened
+
+    def _receive(self, read: Callable[[bytes], _Read]) -> _Read:
+        """Reads the program's next line with `read`. Any failure ends the program."""
+        try:
+            line, self._owes_answer = self._output.readline(protocol.MAX_LINE_BYTES + 1), False
+            return self._checked(line, read)
         except BaseException as error:
             self._end(0)
             if isinstance(error, Overdue):
                 raise Overdue(f"the program (has it flushed its output?) gave {error}") from None
             raise
+
+    def _checked(self, line: bytes, read: Callable[[bytes], _Read]) -> _Read:
+        if not line:
+            raise self._how_it_stopped()
+        if len(line) > protocol.MAX_LINE_BYTES:
+            raise ProgramError(
+                f"the program wrote a line of over {protocol.MAX_LINE_BYTES:,} bytes"
+            )
+        try:
+            return read(line)
+        except ValueError as error:
+            text = line[:200].decode(errors="replace").strip()
+            raise ProgramError(f"the program wrote {text!r}, but {error}") from None
 
     def _how_it_stopped(self) -> ProgramError:
         assert self._process
@@ -140,6 +151,7 @@ class Program(CallingEnv):
 
     def _end(self, seconds: float) -> None:
         process, self._process, self._waiting = self._process, None, None
+        self._owes_answer = False
         if process is None:
             return
         try:

@@ -6,6 +6,7 @@ A line that breaks it raises `ValueError`, whose message says how.
 import json
 from typing import Any
 
+import numpy as np
 from gymnasium import spaces
 
 from keras_a3c.envs.simulations.base import Event
@@ -18,7 +19,8 @@ _encode = json.JSONEncoder(default=lambda array: array.tolist()).encode
 
 
 def line_of(key: str, value: Any) -> bytes:
-    return f'{{"{key}": {_encode(value)}}}\n'.encode()
+    text = value if isinstance(value, int | np.integer) else _encode(value)  # the first is quicker
+    return f'{{"{key}": {text}}}\n'.encode()
 
 
 def read_spaces(line: bytes) -> tuple[spaces.Space, spaces.Space]:
@@ -47,7 +49,7 @@ def read_event(line: bytes) -> Event:
 
 def _json_object(line: bytes) -> dict[str, Any]:
     try:
-        found = json.loads(line.decode("utf-8-sig"))
+        found = json.loads(line)
     except (RecursionError, ValueError):
         found = None
     if not isinstance(found, dict):
