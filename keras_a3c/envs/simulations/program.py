@@ -6,6 +6,7 @@ import os
 import select
 import shlex
 import subprocess
+import time
 from collections.abc import Callable
 from typing import IO, Any, TypeVar
 
@@ -21,6 +22,8 @@ from keras_a3c.user_code import COMMAND_PREFIX
 KWARGS_VARIABLE = "KERAS_A3C_ENV_KWARGS"
 _SECONDS_BEFORE_A_HINT = 10.0  # for the first line, which has ten minutes in all
 _SECONDS_TO_EXIT = 2.0
+# A quick program answers sooner than a sleeping process wakes up, so the wait begins by polling.
+_SECONDS_AWAKE = 1e-4
 _FLUSH = "A program has to end each line with a newline, and then flush its standard output"
 _Read = TypeVar("_Read")
 
@@ -102,9 +105,9 @@ class Program(CallingEnv):
         assert process.stdin and process.stdout
         self._input: IO[bytes] = process.stdin
         self._output: IO[bytes] = process.stdout
-        poller = select.poll()
-        poller.register(self._output, select.POLLIN)
-        if not poller.poll(1000 * _SECONDS_BEFORE_A_HINT):
+        self._poller = select.poll()
+        self._poller.register(self._output, select.POLLIN)
+        if not self._poller.poll(1000 * _SECONDS_BEFORE_A_HINT):
             warn(f"{self._words[0]} has not declared its spaces yet. {_FLUSH}.")
         return self._receive(protocol.read_spaces)
 
@@ -119,6 +122,9 @@ class Program(CallingEnv):
     def _receive(self, read: Callable[[bytes], _Read]) -> _Read:
         """Reads the program's next line with `read`. Any failure ends the program."""
         try:
+            deadline = time.perf_counter() + _SECONDS_AWAKE
+            while not self._poller.poll(0) and time.perf_counter() < deadline:
+                os.sched_yield()
             line, self._owes_answer = self._output.readline(protocol.MAX_LINE_BYTES + 1), False
             return self._checked(line, read)
         except BaseException as error:
