@@ -38,6 +38,7 @@ class Shop:
         self.queues: list[list[Job]] = [[] for _ in range(MACHINES)]
         self.arrivals = [simpy.Container(self.env) for _ in range(MACHINES)]
         self.families, self.open_jobs, self.paid_until = [0] * MACHINES, list[Job](), 0.0
+        self.busy_until = [0.0] * MACHINES
         self.env.process(self.customers())
         for machine in range(MACHINES):
             self.env.process(self.work(machine))
@@ -66,7 +67,8 @@ class Shop:
             job = queue.pop(choice)
             set_up = SET_UP * (job.family != self.families[machine])
             self.families[machine] = job.family
-            yield self.env.timeout(set_up + job.operations.pop(0)[1])
+            self.busy_until[machine] = self.env.now + (minutes := set_up + job.operations.pop(0)[1])
+            yield self.env.timeout(minutes)
             self.send_on(job)
 
     def send_on(self, job: Job) -> None:
@@ -97,14 +99,24 @@ class Shop:
             )
             for job in queue[:IN_VIEW]
         ]
-        late = sum(job.due < self.env.now for job in self.open_jobs)
-        load = np.float32([len(queue), len(self.open_jobs), late])
-        return {"jobs": np.float32(rows).reshape(-1, 7), "load": load}
+        return {"jobs": np.float32(rows).reshape(-1, 7), "load": self.load(machine)}
+
+    def load(self, machine: int) -> np.ndarray:
+        """Sums up the whole shop: each machine's backlog, and how many jobs are short of time."""
+        now = self.env.now
+        backlogs, slacks = [max(0.0, end - now) for end in self.busy_until], []
+        for job in self.open_jobs:
+            slacks.append(job.due - now)
+            for place, minutes in job.operations:
+                backlogs[place] += minutes
+                slacks[-1] -= minutes
+        urgent = [sum(slack < limit for slack in slacks) for limit in (0, 30, np.inf)]
+        return np.float32([backlogs.pop(machine), *sorted(backlogs), *urgent])
 
 
 def make() -> keras_a3c.Simulation:
     jobs = spaces.Sequence(spaces.Box(-np.inf, np.inf, (7,)), stack=True)
-    observation = spaces.Dict(jobs=jobs, load=spaces.Box(0, np.inf, (3,)))
+    observation = spaces.Dict(jobs=jobs, load=spaces.Box(0, np.inf, (MACHINES + 3,)))
     return keras_a3c.Simulation(Shop, observation, spaces.Discrete(IN_VIEW))
 
 
@@ -129,7 +141,7 @@ def apparent_tardiness_cost(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[61, 62, 63])
-    parser.add_argument("--steps", type=int, default=1_000_000)
+    parser.add_argument("--steps", type=int, default=2_000_000)
     parser.add_argument("--episodes", type=int, default=200)
     parser.add_argument("--elapsed", default="elapsed", help="none: ignore the clock")
     options = parser.parse_args()
