@@ -12,13 +12,13 @@ from pathlib import Path
 
 import psutil
 
-from keras_a3c.settings.variants import ALGORITHMS
+from keras_a3c.settings.variants import ONLINE_ALGORITHMS
 from keras_a3c.storage.run_folder import RunFolder
 from tests.processes import Training, alive, episode_steps, run, status, wait_until
 
 CHECKPOINT_INTERVAL = 2048
 _SAC = ["--algorithm=sac", "--updates_per_step=0.05", "--replay_size=5000"]
-CASES = {name: ["CartPole-v1", f"--algorithm={name}"] for name in ALGORITHMS} | {
+CASES = {name: ["CartPole-v1", f"--algorithm={name}"] for name in ONLINE_ALGORITHMS} | {
     "sac": ["Pendulum-v1", *_SAC],
     "sac_hindsight": ["benchmarks.tasks:BitFlip", *_SAC],  # with discrete actions
 }

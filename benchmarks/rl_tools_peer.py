@@ -17,7 +17,7 @@ import rltools
 
 _EPISODES = 10  # as many as confirm a score of ours
 _GAP_SHARE, _MIN_GAP_SECONDS = 0.05, 0.1
-# Its defaults, but for the length. PPO is hopeless on MuJoCo with raw observations.
+# Its defaults, but for the length. Its PPO normalises observations, as ours does.
 _SETTINGS = {
     "SAC": {"STEP_LIMIT": 1_000_000},
     "PPO": {"TOTAL_STEP_LIMIT": 10_000_000, "NORMALIZE_OBSERVATIONS": True},

@@ -47,6 +47,7 @@ class Workload(NamedTuple):
         relabelling_flag: the name of the flag, if one is on, that makes the algorithm relabel
             goals. The run then checks the environment's `compute_reward`, and calls `use_goals`.
         sends_steps: False if runners send something else, which `change_steps` cannot change.
+        plays: False if it has no environment. An extension then has the run's loop.
     """
 
     trajectories: int
@@ -58,6 +59,7 @@ class Workload(NamedTuple):
     fixed_settings: Sequence[str] = ()
     relabelling_flag: str | None = None
     sends_steps: bool = True
+    plays: bool = True
 
 
 class RunnerSide(NamedTuple):

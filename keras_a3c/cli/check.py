@@ -36,7 +36,14 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
 
     with contextlib.redirect_stdout(sys.stderr):  # keep the environment's prints out of the report
         plan = make_plan(config, None, None, ON_REQUEST, trust=trust)
-        more_warnings = rendering_warnings(plan.env_factory, plan.config.runner_timeout)
+        timeout, plays = plan.config.runner_timeout, plan.workload.plays
+        more_warnings = rendering_warnings(plan.env_factory, timeout) if plays else []
+    if not plays:
+        reading = {key: x for each in plan.extensions for key, x in each.reading().items()}
+        lines = [f"  {subject}: {phrase}" for subject, phrase in reading.items()]
+        text = "\n".join([f"{plan.config.imitate} is read as:", *lines, "It can be learned from."])
+        print(json.dumps({"reading": reading}) if as_json else text)
+        return
     if plan.probed.lowest_reward == plan.probed.highest_reward == 0:
         more_warnings.append(
             f"Rewards are rare: there was none in {plan.probed.agent_steps:,} steps of random "

@@ -41,7 +41,11 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
     if result.verdict:
         print(result.verdict)
     print(f"SavedModel: {result.export_dir}")
-    print(f"Next:\n  keras-a3c evaluate {export_dir}\n  keras-a3c play {export_dir}")
+    if result.estimate:
+        print(f"Next:\n  keras-a3c export {run_dir} --output=policy.onnx")
+        print(f"  keras-a3c evaluate {export_dir} --env_id=ENV_ID    # if you have a simulator")
+    else:
+        print(f"Next:\n  keras-a3c evaluate {export_dir}\n  keras-a3c play {export_dir}")
     print(f"  tensorboard --logdir={run_dir}")
     if result.reason == "max_seconds":
         print(f"  keras-a3c train --run_dir={run_dir}")

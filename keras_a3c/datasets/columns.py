@@ -27,3 +27,8 @@ def columns_of_rows(feature: Leaf, count: int) -> list[str]:
 def loosely(name: str) -> str:
     """Returns the form in which names are compared, so that `Observation[2]` is `observation_2`."""
     return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+
+
+def in_natural_order(name: str) -> list[tuple[str, int]]:
+    """A key for sorting names, by which `observation_2` comes before `observation_10`."""
+    return [("", int(x)) if x.isdecimal() else (x, 0) for x in loosely(name).split("_")]

@@ -38,12 +38,18 @@ def read_log(
     preprocessor: Preprocessor,
     info_names: tuple[str, ...],
     episode_limit: int | None,
+    *,
+    finds_limit: bool = False,
 ) -> Steps:
     """Returns a log's steps, one episode after another, as columns `[N, ...]`.
 
     They are `observations` as the model takes them, the environment's own `actions`, `first` and
     `terminated`. If the log has them, there are also `rewards`, and `info` with `info_names`.
     Where steps are missing, the step after the gap is `first` too, and has `after_gap`.
+
+    Args:
+        finds_limit: if `done` is all that marks endings, and several episodes have the greatest
+            length, takes that as the time limit.
     """
     path = Path(str(config.imitate))
     if folder := data_folder(path):
@@ -57,7 +63,7 @@ def read_log(
             _check_scale(path, leaf, log.actions[leaf.name].reshape(len(log.first), -1))
     if "rewards" in log:
         log["rewards"] = log.rewards.astype(np.float32)
-    terminated = _terminations(log, episode_limit)
+    terminated = _terminations(log, episode_limit, finds_limit)
     log |= {"first": log.first | (log.skipped > 0), "after_gap": log.skipped > 0}
     if config.previous_reward:
         if "rewards" not in log:
@@ -71,13 +77,16 @@ def read_log(
     return log.without(DONE, TRUNCATED, "skipped").with_columns(info=info, terminated=terminated)
 
 
-def _terminations(log: Steps, episode_limit: int | None) -> np.ndarray:
+def _terminations(log: Steps, episode_limit: int | None, finds_limit: bool) -> np.ndarray:
     """Returns the steps after which no reward could have followed. A time-out is not one.
 
     Logs often mark both alike, as `done`. That counts only if it comes before a known time limit.
     """
     numbers = np.cumsum(1 + log.skipped, dtype=np.int64)
     lengths = 1 + numbers - np.maximum.accumulate(numbers * log.first)
+    if finds_limit and not episode_limit and log.keys().isdisjoint({TERMINATED, TRUNCATED}):
+        is_shared = np.count_nonzero(lengths == lengths.max()) > 1
+        episode_limit = int(lengths.max()) + (not is_shared)
     is_early = lengths < (episode_limit or np.inf)
     if TERMINATED in log:
         return np.asarray(log[TERMINATED] & is_early)

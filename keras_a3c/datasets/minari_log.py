@@ -1,9 +1,10 @@
 """Reads a Minari data set as the steps of an environment."""
 
+import contextlib
 import json
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -45,12 +46,14 @@ def with_data_set_found(given: Mapping[str, Any]) -> dict[str, Any]:
     return dict(given)
 
 
-def read_minari_log(
-    folder: Path, preprocessor: Preprocessor, info_names: Collection[str], env_id: str | None
-) -> Steps:
-    """Returns the columns `[N, ...]` that `log.read_log` describes."""
-    for each in preprocessor.spaces.sequences:
-        raise ConfigError(f"Minari cannot store the Sequence {each.name}. Give a CSV log.")
+def stated_spaces(folder: Path) -> tuple[Any, Any]:
+    """Returns a data set's observation space and action space."""
+    with _opened(folder) as data_set:
+        return data_set.observation_space, data_set.action_space
+
+
+@contextlib.contextmanager
+def _opened(folder: Path) -> Iterator[Any]:
     require("minari", "Reading a Minari data set")
     import minari
 
@@ -60,14 +63,23 @@ def read_minari_log(
         if not (described.get("observation_space") and described.get("action_space")):
             raise ConfigError(f"{folder} does not state its observation and action spaces.")
         with reminding("reading the data set"):
-            data_set = minari.MinariDataset(folder)
-            _check_origin(data_set, preprocessor.env_spaces, env_id, folder)
-            episodes = data_set.iterate_episodes()
-            pieces = [_steps(each, preprocessor, info_names, folder).flat() for each in episodes]
+            yield minari.MinariDataset(folder)
     except ConfigError:
         raise
     except Exception as error:
         raise ConfigError(f"Minari cannot read {folder}: {one_line(error)}") from None
+
+
+def read_minari_log(
+    folder: Path, preprocessor: Preprocessor, info_names: Collection[str], env_id: str | None
+) -> Steps:
+    """Returns the columns `[N, ...]` that `log.read_log` describes."""
+    for each in preprocessor.spaces.sequences:
+        raise ConfigError(f"Minari cannot store the Sequence {each.name}. Give a CSV log.")
+    with _opened(folder) as data_set:
+        _check_origin(data_set, preprocessor.env_spaces, env_id, folder)
+        episodes = data_set.iterate_episodes()
+        pieces = [_steps(each, preprocessor, info_names, folder).flat() for each in episodes]
     if not pieces:
         raise ConfigError(f"{folder} has no episodes.")
     names = set.intersection(*map(set, pieces))

@@ -21,6 +21,7 @@ from keras_a3c.redaction import PLACEHOLDER, without_secrets
 from keras_a3c.settings.config import Config
 from keras_a3c.settings.parsers import to_text
 from keras_a3c.settings.resolved import ResolvedConfig
+from keras_a3c.settings.variants import FROM_A_LOG
 from keras_a3c.user_code import exits_as_errors, import_user_module, is_command, one_line
 
 EnvFn = Callable[..., Any]  # returns one of the kinds of environment in `batch_kinds.py`
@@ -227,7 +228,9 @@ def _parameters(function: EnvFn) -> Mapping[str, inspect.Parameter]:
 def client_environment(config: ResolvedConfig) -> dict[str, Any]:
     """Returns how an export's client makes the environment: the id, arguments and notes."""
     env_id, kwargs, notes, is_factory = config.env_id, dict(config.env_kwargs), [], False
-    if env_id is None:
+    if config.algorithm == FROM_A_LOG:
+        notes.append("Trained on a log. The observation has the log's columns, in their order.")
+    elif env_id is None:
         notes.append(
             "Trained on an env_fn that has no importable name. Make the environment with it."
         )

@@ -29,6 +29,7 @@ from keras_a3c.settings.option import AUTO
 from keras_a3c.settings.parsers import integer, json_object, parse_flag, to_text
 from keras_a3c.settings.policy_names import RANDOM, names_path
 from keras_a3c.settings.resolved import GENERAL_OPTIONS, ResolvedConfig
+from keras_a3c.settings.variants import FROM_A_LOG
 
 
 class Match(NamedTuple):
@@ -79,6 +80,8 @@ def find_match(
             "This policy was trained on an env_fn that cannot be imported, so it was not "
             "recorded. Pass env_fn= again, or --env_id=module:function."
         )
+        if config.algorithm == FROM_A_LOG:
+            remedy = "This policy learned from a log alone. Name a simulator with --env_id."
     else:
         config, copies = Config(**overrides), 1  # a rule is no quicker on many copies
         remedy = f"{source.name} has no environment of its own. Name one with --env_id."

@@ -29,9 +29,6 @@ _NOISE_MARGIN = 1e-7  # keeps noise away from 0 and 1, where the inverse CDFs ar
 _INITIAL_STD = 0.5
 _LOG_STD_RANGE = (-5.0, 2.0)  # of the squashed Gaussian
 _UNIT_NORMAL_ENTROPY = 0.5 * math.log(2 * math.pi * math.e)
-_MAX_SQUASHED = (
-    0.98  # a given action at a bound counts as this near to it, as a tanh never gets there
-)
 MASKED_LOGIT = -1e9  # the logit of a masked choice. With -inf, the entropy's p log(p) would be NaN.
 
 
@@ -81,7 +78,7 @@ class _Categorical:
         action = _cast(_cast(sample, np.int64) + self._start, self._leaf.dtype)
         return ops.reshape(action, [-1, *self._leaf.shape])
 
-    def to_sample(self, action: np.ndarray) -> np.ndarray:
+    def to_sample(self, action: np.ndarray, limit: float) -> np.ndarray:
         return np.asarray(action - self._start)
 
     def encode_sample(self, sample: tf.Tensor) -> tf.Tensor:
@@ -124,7 +121,7 @@ class _Box:
         high = -_cast_rounding_up(-self._high.astype(np.float64), precision)
         return self._radius.astype(precision), self._centre.astype(precision), low, high
 
-    def to_sample(self, action: np.ndarray) -> np.ndarray:
+    def to_sample(self, action: np.ndarray, limit: float) -> np.ndarray:
         return np.asarray((action - self._centre) / np.where(self._radius > 0, self._radius, 1))
 
 
@@ -170,10 +167,10 @@ class _SquashedGaussian(_Box):
         self.parameter_size = 2 * leaf.size
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
-        return _normal_sample(*self._mean_and_log_std(parameters), noise)
+        return _normal_sample(*self.mean_and_log_std(parameters), noise)
 
     def log_prob(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
-        log_density = _normal_log_density(*self._mean_and_log_std(parameters), sample)
+        log_density = _normal_log_density(*self.mean_and_log_std(parameters), sample)
         return tf.reduce_sum(log_density - _log_tanh_derivative(sample), axis=1)
 
     def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
@@ -181,7 +178,7 @@ class _SquashedGaussian(_Box):
 
         That expectation has no closed form, so it is computed by Gauss-Hermite quadrature.
         """
-        mean, log_std = self._mean_and_log_std(parameters)
+        mean, log_std = self.mean_and_log_std(parameters)
         nodes, weights = np.array(np.polynomial.hermite_e.hermegauss(16), np.float32)
         at_nodes = _log_tanh_derivative(mean[..., None] + tf.exp(log_std)[..., None] * nodes)
         correction = tf.reduce_sum(at_nodes * weights / weights.sum(), axis=2)
@@ -190,13 +187,13 @@ class _SquashedGaussian(_Box):
     def to_action(self, sample: Any, ops: Any) -> Any:
         return super().to_action(ops.tanh(sample), ops)
 
-    def to_sample(self, action: np.ndarray) -> np.ndarray:
-        return np.arctanh(np.clip(super().to_sample(action), -_MAX_SQUASHED, _MAX_SQUASHED))
+    def to_sample(self, action: np.ndarray, limit: float) -> np.ndarray:
+        return np.arctanh(np.clip(super().to_sample(action, limit), -limit, limit))
 
     def encode_sample(self, sample: tf.Tensor) -> tf.Tensor:
         return tf.tanh(sample)
 
-    def _mean_and_log_std(self, parameters: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def mean_and_log_std(self, parameters: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Splits the parameters, and confines the log standard deviation to `_LOG_STD_RANGE`.
 
         A parameter of 0 gives a standard deviation of 1, which makes actions nearly uniform.
@@ -338,10 +335,13 @@ class ActionDistribution(keras.layers.Layer):
             actions[name] = part.to_action(sample[:, start:end], ops)
         return actions
 
-    def to_samples(self, actions: Mapping[str, np.ndarray]) -> np.ndarray:
-        """The inverse of `to_actions`, in NumPy, for actions that the network did not choose."""
+    def to_samples(self, actions: Mapping[str, np.ndarray], limit: float = 0.98) -> np.ndarray:
+        """The inverse of `to_actions`, in NumPy, for actions that the network did not choose.
+
+        A tanh never gets to a bound, so an action there counts as `limit` of the way.
+        """
         samples = [
-            part.to_sample(actions[name].reshape(-1, part.sample_size))
+            part.to_sample(actions[name].reshape(-1, part.sample_size), limit)
             for name, part in zip(self._names, self._parts, strict=True)
         ]
         return np.concatenate(samples, axis=1, dtype=np.float32)
@@ -374,6 +374,15 @@ class ActionDistribution(keras.layers.Layer):
                 encoded.append(part.encode_sample(sample))
                 log_prob += part.log_prob(p, sample)
         return tf.concat(encoded, axis=1), log_prob
+
+    def box_moments(self, parameters: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns the squashed Boxes' greedy actions, encoded, and their standard deviations."""
+        means, log_stds = [parameters[:, :0]], [parameters[:, :0]]
+        for part, own in zip(self._parts, self._split(parameters), strict=True):
+            if isinstance(part, _SquashedGaussian):
+                mean, log_std = part.mean_and_log_std(own)
+                means, log_stds = [*means, tf.tanh(mean)], [*log_stds, log_std]
+        return tf.concat(means, axis=1), tf.exp(tf.concat(log_stds, axis=1))
 
     def _make_part(self, leaf: Leaf, squash: bool) -> _Categorical | _Gaussian | _SquashedGaussian:
         if not isinstance(leaf.space, spaces.Box):

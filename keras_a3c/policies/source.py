@@ -10,12 +10,14 @@ from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.envs.spaces.leaves import MASK_KEY
 from keras_a3c.envs.spaces.space_json import same_interface
 from keras_a3c.errors import ConfigError
+from keras_a3c.policies import columns
 from keras_a3c.policies.network import network_policy
 from keras_a3c.policies.scripted import RulePolicy, extra_parameters
 from keras_a3c.serving.loading import StoredPolicy, open_policy
 from keras_a3c.serving.policy import Stepper
 from keras_a3c.settings.parsers import parse_flag
 from keras_a3c.settings.policy_names import HUMAN, RANDOM, RuleName, is_rule, policy_name
+from keras_a3c.settings.variants import FROM_A_LOG
 from keras_a3c.user_code import import_callable, is_reference
 
 
@@ -44,20 +46,32 @@ class PolicySource:
     def check_fits(self, env_name: str, found: EnvSpaces) -> None:
         if self.stored is None:
             return
-        if not same_interface(found, trained := self.stored.info.spaces):
+        if self._needs_adapting(found):
+            if fault := columns.misfit(self.stored.info, found):
+                raise ConfigError(f"{env_name} has {found}, but {fault}, in {self.name}.")
+        elif not same_interface(found, self.stored.info.spaces):
+            trained = self.stored.info.spaces
             raise ConfigError(
                 f"{env_name} has {found}, but the policy {self.name} needs {trained}."
             )
-        found.picking.check_serves(self.name, trained.picking)
+        found.picking.check_serves(self.name, self.stored.info.spaces.picking)
 
     def load(self, env_spaces: EnvSpaces) -> BatchPolicy:
         """Returns a policy for unprocessed observations. A stored one imports TensorFlow."""
         if self.stored:
             stepper = Stepper(self.stored.load_step(), self.stored.info.spaces)
-            return network_policy(stepper, greedy=self.greedy)
+            policy = network_policy(stepper, greedy=self.greedy)
+            is_adapted = self._needs_adapting(env_spaces)
+            return columns.adapted(policy, stepper.spaces, env_spaces) if is_adapted else policy
         if self.rule is None:
             return RandomPolicy(env_spaces)
         return RulePolicy(self.name, self.rule, env_spaces)
+
+    def _needs_adapting(self, found: EnvSpaces) -> bool:
+        """A log shows only roughly what the spaces of its environment were."""
+        assert self.stored
+        info = self.stored.info
+        return info.config.algorithm == FROM_A_LOG and not same_interface(found, info.spaces)
 
 
 def find_policy(flag: str, value: Any, checkpoint: str = "best", *, trust: bool) -> PolicySource:

@@ -155,7 +155,7 @@ class ResolvedConfig:
         parsers.optional(policy_name),
         None,
         "Start as this does, and then improve on it: a rule as module:name, a stored policy, a CSV "
-        "log, or the folder of a Minari data set.",
+        "log, or the folder of a Minari data set. With no environment, learn from the log alone.",
     )
     imitate_columns: dict[str, Any] = _guiding(
         parsers.json_object,
@@ -327,7 +327,7 @@ class ResolvedConfig:
         parsers.variant(ALGORITHMS),
         "ppo",
         f"One of {', '.join(ALGORITHMS)}, or your own module:Class. If you give none, a slow "
-        "simulator gets sac.",
+        "simulator gets sac, and a log with no environment brac.",
         fixed=True,
     )
     gamma: float = _learning(

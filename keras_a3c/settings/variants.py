@@ -11,13 +11,17 @@ ALGORITHMS = {
     "a3c": "keras_a3c.algorithms.on_policy.a3c:A3C",
     "impala": "keras_a3c.algorithms.on_policy.impala:IMPALA",
     "sac": "keras_a3c.algorithms.sac.algorithm:SAC",
+    "brac": "keras_a3c.extensions.offline.algorithm:BRAC",
 }
+FROM_A_LOG = "brac"  # the algorithm of a run with no environment
+ONLINE_ALGORITHMS = [name for name in ALGORITHMS if name != FROM_A_LOG]
 
 # A run asks each of these whether it applies, and calls those that do in this order.
 EXTENSIONS = (
     "keras_a3c.extensions.constraints.extension:Constraints",
     "keras_a3c.extensions.exploration.extension:Exploration",
     "keras_a3c.extensions.imitation.extension:Imitation",
+    "keras_a3c.extensions.offline.extension:Offline",
     "keras_a3c.extensions.self_play.extension:SelfPlay",
     "keras_a3c.extensions.self_play.seat_watch:SeatWatch",
 )

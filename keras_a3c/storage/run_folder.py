@@ -227,7 +227,13 @@ class RunFolder:
         return Score.from_json({name: status[k] for name, k in _SCORE_KEYS.items() if k in status})
 
     def write_status(
-        self, state: str, reason: str | None, steps: int, seconds: float, score: Score | None
+        self,
+        state: str,
+        reason: str | None,
+        steps: int,
+        seconds: float,
+        score: Score | None,
+        further: Mapping[str, Any] = {},
     ) -> None:
         if state != "running":
             os.truncate(self._lock_file, 0)
@@ -238,6 +244,7 @@ class RunFolder:
             "steps": steps,
             "seconds": round(seconds, 2),
             **{key: getattr(score, field, None) for field, key in _SCORE_KEYS.items()},
+            **further,
         }
         content = json.dumps(status, indent=2).encode() + b"\n"
         atomic.write_bytes(self.pinned(self.status_file), content)

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from keras_a3c.training.selection.selector import Candidate, Selector
 
 Metrics = Mapping[str, float]  # by TensorBoard's tags
+# Takes the plan, the learner, the history and the requests to stop. Returns the run's `reason`.
+OwnLoop = Callable[[Any, Any, Any, Any], str]
 
 
 class Session(NamedTuple):
@@ -77,7 +79,12 @@ class Extension(UpdateHooks):
         """The key of its state in a checkpoint."""
         return type(self).__name__
 
-    # These three are called only on the classes in `settings.variants.EXTENSIONS`.
+    # These four are called only on the classes in `settings.variants.EXTENSIONS`.
+
+    @classmethod
+    def stand_in(cls, asked: Config) -> Any:
+        """Returns what takes the place of the `Probe`, if the run has no environment."""
+        return None
 
     @classmethod
     def check(cls, config: ResolvedConfig, kind: EnvKind, workload: Workload) -> None:
@@ -97,6 +104,14 @@ class Extension(UpdateHooks):
 
     def announcement(self) -> str | None:
         """Returns a line for the start of the run."""
+        return None
+
+    def reading(self) -> dict[str, str]:
+        """Says how it has read the user's data, as phrases by their subjects."""
+        return {}
+
+    def own_loop(self) -> OwnLoop | None:
+        """Returns what trains in the place of the runners and the `Trainer`."""
         return None
 
     def baseline(self) -> PolicySource | None:
@@ -152,6 +167,10 @@ class Extension(UpdateHooks):
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Returns further arrays for `Checkpoint.extension_arrays`, under names of its own."""
+        return {}
+
+    def status(self) -> dict[str, Any]:
+        """Returns further entries for `status.json`."""
         return {}
 
     def summary(self, tested: Tested | None) -> Summary:

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from keras_a3c.console import say, warn
 from keras_a3c.evaluation.baseline import describe_baseline, describe_faults
@@ -53,6 +54,8 @@ class Run:
         score_interval: the 95% interval of `best_score`. None if all episodes scored the same.
         score_episodes: how many test episodes there were. It is None for a run that was stored
             without a test, whose `best_score` is the best of its evaluations.
+        estimate: for a run from a log alone, the estimated scores of the `log` and the `policy`,
+            and `beats_log`, which is None where the log cannot tell.
     """
 
     run_dir: Path
@@ -63,6 +66,7 @@ class Run:
     verdict: str = dataclasses.field(default="", compare=False)
     score_interval: tuple[float, float] | None = None
     score_episodes: int | None = None
+    estimate: dict[str, Any] | None = dataclasses.field(default=None, hash=False)
 
 
 def result_if_finished(plan: Plan, status: RunStatus) -> Run | None:
@@ -80,8 +84,11 @@ def result_if_finished(plan: Plan, status: RunStatus) -> Run | None:
     if export is None:
         return None
     remedy = "--stop_at_score=none" if solved else "a larger --num_timesteps"
-    say(f"{folder.path} has already finished. To train it further, pass {remedy}.")
+    further = f" To train it further, pass {remedy}." if plan.workload.plays else ""
+    say(f"{folder.path} has already finished.{further}")
     summary = describe_score(status.best.score) if status.best.score else ""
+    if not plan.workload.plays:
+        summary = verdict(plan, [], status.stopping, None, None)
     if baseline := status.best.baseline:
         lines = (summary, describe_faults(baseline), describe_baseline(baseline))
         summary = "\n".join(filter(None, lines))
@@ -123,7 +130,9 @@ def execute_plan(
     try:
         folder.begin(plan.stored_config, status.step, plan.unsigned_paths, plan.sources)
         status.write()
-        with start_workers(plan, stop.signals, launcher) as workers:
+        own_loop = plan.extensions.sole("own_loop")
+        starting = nullcontext() if own_loop else start_workers(plan, stop.signals, launcher)
+        with starting as workers:
             # Signals may interrupt this block, which takes seconds and has nothing to save yet.
             with stop.signals.deferred(False), reminding("building the network"):
                 learner = learner or make_learner(plan)
@@ -134,7 +143,11 @@ def execute_plan(
             exporter = Exporter(learner.network, plan.policy_info(status.step))
             # Tracing the export is slow, so the trainer does it during the last evaluation.
             while_waiting = (lambda: None) if is_trial else exporter.prepare
-            reason = Trainer(plan, learner, workers, history, stop, while_waiting).run()
+            reason = (
+                Trainer(plan, learner, workers, history, stop, while_waiting).run()
+                if workers
+                else own_loop(plan, learner, history, stop)
+            )
         export = _export_folder(plan, folder)
         if reason != stop.signals.name and not is_trial:
             with reminding("exporting"):
@@ -195,4 +208,5 @@ def _say_stopped(status: RunStatus, stop: StopRequests) -> None:
 
 def _result(status: RunStatus, export: Path, reason: str, summary: str) -> Run:
     mean, interval, episodes = status.best.score[:3] if status.best.score else (None, None, None)
-    return Run(status.folder.path, export, status.step, mean, reason, summary, interval, episodes)
+    scored = mean, reason, summary, interval, episodes, status.further_entries().get("estimate")
+    return Run(status.folder.path, export, status.step, *scored)

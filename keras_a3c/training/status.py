@@ -1,6 +1,7 @@
 """Tracks a run's progress, and writes it to `status.json`."""
 
 import time
+from typing import Any
 
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.planning.plan import Plan
@@ -14,7 +15,7 @@ class RunStatus:
 
     def __init__(self, plan: Plan, folder: RunFolder, started: float) -> None:
         """Starts at the plan's first step. `started` is `time.monotonic()` as `train` began."""
-        self.folder = folder
+        self.folder, self._extensions = folder, plan.extensions
         self.stopping = EarlyStopping(**(plan.resumed and plan.resumed.stopping) or {})
         if plan.config.num_timesteps:  # a run that goes on with a given length no longer anneals
             self.stopping.reason = None
@@ -31,5 +32,9 @@ class RunStatus:
     def seconds(self) -> float:
         return time.monotonic() - self._start_time
 
+    def further_entries(self) -> dict[str, Any]:
+        return {key: x for each in self._extensions for key, x in each.status().items()}
+
     def write(self, state: str = "running", reason: str | None = None) -> None:
-        self.folder.write_status(state, reason, self.step, self.seconds(), self.best.score)
+        progress = self.step, self.seconds(), self.best.score
+        self.folder.write_status(state, reason, *progress, self.further_entries())

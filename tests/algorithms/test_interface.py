@@ -17,7 +17,7 @@ from keras_a3c.algorithms.steps import Steps
 from keras_a3c.model.tracing import TracedOnce
 from keras_a3c.settings.algorithm_settings import AlgorithmSettings, built_in_options
 from keras_a3c.settings.resolved import GENERAL_OPTIONS
-from keras_a3c.settings.variants import ALGORITHMS
+from keras_a3c.settings.variants import ONLINE_ALGORITHMS
 from keras_a3c.training.learner_setup import make_learner
 from keras_a3c.training.planning.plan import make_plan
 from tests.lab import Lab
@@ -26,7 +26,7 @@ from tests.processes import ENVIRONMENT, ROOT
 SMALL = {"envs_per_runner": 4, "num_local_steps": 4, "lstm_units": 0, "hidden_units": (2,)}
 
 
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize("name", ONLINE_ALGORITHMS)
 def test_an_algorithm_reads_every_setting_that_it_declares(name, monkeypatch):
     read = set()
 
@@ -104,7 +104,7 @@ def test_planning_a_run_imports_no_tensorflow():
 import sys
 from keras_a3c import Config
 from keras_a3c.training.run import make_plan
-for name in {list(ALGORITHMS)}:
+for name in {list(ONLINE_ALGORITHMS)}:
     make_plan(Config(env_id="Pendulum-v1", algorithm=name), None, None)
 print("tensorflow" in sys.modules)
 """
@@ -112,7 +112,7 @@ print("tensorflow" in sys.modules)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize("name", ONLINE_ALGORITHMS)
 def test_updates_give_the_same_weights_once_xla_compiles_them(name, monkeypatch):
     small = {"algorithm": name, "num_timesteps": 64, **SMALL}
     if name == "ppo":

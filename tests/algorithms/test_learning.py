@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from keras_a3c.settings.variants import ALGORITHMS
+from keras_a3c.settings.variants import ONLINE_ALGORITHMS
 from tests.lab import FEW_STEPS, Lab
 
 
@@ -11,7 +11,7 @@ from tests.lab import FEW_STEPS, Lab
     "algorithm",
     [
         pytest.param(name, marks=() if name == "ppo" else pytest.mark.slow)
-        for name in ALGORITHMS
+        for name in ONLINE_ALGORITHMS
         if name != "sac"
     ],
 )

@@ -8,7 +8,7 @@ import pytest
 from keras_a3c import Config, ConfigError
 from keras_a3c.algorithms.interface import resolve_run
 from keras_a3c.settings.algorithm_settings import run_options
-from keras_a3c.settings.variants import ALGORITHMS
+from keras_a3c.settings.variants import ONLINE_ALGORITHMS
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.planning.environment import kind_of
 from keras_a3c.training.planning.plan import make_plan
@@ -38,7 +38,7 @@ def description_of(env_id):
     return probe.description
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", ONLINE_ALGORITHMS)
 @pytest.mark.parametrize(
     "env_id", ["CartPole-v1", "Pendulum-v1", "Taxi-v4", "ALE/Pong-v5", "tests.games:Pennies"]
 )

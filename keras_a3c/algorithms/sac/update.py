@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from keras_a3c.algorithms.optimizer import Metrics, Optimizer, repeat_steps
 from keras_a3c.algorithms.replay.batches import WindowLayout
+from keras_a3c.algorithms.replay.windows import Windows, fold
 from keras_a3c.algorithms.sac.losses import Decisions, actor_losses, critic_losses
 from keras_a3c.algorithms.steps import Steps
 from keras_a3c.model.backend import tf
@@ -113,14 +111,8 @@ class SoftUpdate:
 
     def critic_losses(self, steps: Steps) -> Metrics:
         """Runs the networks over a minibatch's windows, and returns `sac_losses.critic_losses`."""
-        network, windows = self._network, _Windows(self._network, self._layout, steps)
-        stored = network.distribution.encode_sample(
-            windows.learned(steps.samples[self._layout.history :])
-        )
-        is_discrete = network.distribution.is_discrete
-        boxes, chosen = (
-            tf.gather(stored, np.flatnonzero(x), axis=1) for x in (~is_discrete, is_discrete)
-        )
+        network, windows = self._network, Windows(self._network, self._layout, steps)
+        boxes, chosen = windows.actions(steps)
         next_parameters, _ = windows.run(network.policy, windows.bootstrap, steps.core_state[0])
         next_policy = self._decide(next_parameters, steps.next_noise)
         next_features = windows.run(self.targets.features, windows.bootstrap)
@@ -130,15 +122,15 @@ class SoftUpdate:
             chosen=chosen,
             next_critics=self.targets.values(next_features, next_policy.boxes),
             next_policy=next_policy,
-            rewards=_fold(rewards + steps.get("bonuses", 0.0)),
-            discounts=_fold(steps.discounts),
-            weights=_fold(steps.weights),
+            rewards=fold(rewards + steps.get("bonuses", 0.0)),
+            discounts=fold(steps.discounts),
+            weights=fold(steps.weights),
             temperature=tf.exp(self.log_temperature),
         )
 
     def actor_losses(self, steps: Steps) -> Metrics:
         """Runs the networks over a minibatch's windows, and returns `sac_losses.actor_losses`."""
-        windows = _Windows(self._network, self._layout, steps)
+        windows = Windows(self._network, self._layout, steps)
         parameters, values = windows.run(self._network.policy, windows.learned, steps.core_state[0])
         policy = self._decide(parameters, steps.noise)
         features = tf.stop_gradient(windows.run(self.critics.features, windows.learned))
@@ -146,7 +138,7 @@ class SoftUpdate:
             critics=self.critics.values(features, policy.boxes),
             policy=policy,
             values=values,
-            weights=_fold(steps.weights),
+            weights=fold(steps.weights),
             temperature=tf.exp(self.log_temperature),
             discrete_temperature=tf.exp(self.log_discrete_temperature),
         )
@@ -189,41 +181,7 @@ class SoftUpdate:
         distribution = self._network.distribution
         logits = distribution.discrete_logits(parameters)
         return Decisions(
-            *distribution.sample_boxes(parameters, _fold(noise)),
+            *distribution.sample_boxes(parameters, fold(noise)),
             log_probs=self.critics.choices.log_softmax(logits),
             allowed=logits > MASKED_LOGIT / 2,
         )
-
-
-class _Windows:
-    """A minibatch's encoded inputs. Its methods pick `[N, ...]` of the steps after the history."""
-
-    def __init__(self, network: ActorCritic, layout: WindowLayout, steps: Steps) -> None:
-        self._layout, self._has_core = layout, network.core is not None
-        self._bootstrap_index = steps.bootstrap_index
-        blank_state = tf.zeros((steps.first.shape[1], network.state_size))
-        inputs = network.encode(
-            steps.observations, steps.clears_history, blank_state, steps.samples
-        )
-        self._inputs = tf.nest.map_structure(lambda x: x[layout.history :], (inputs, steps.first))
-
-    def learned(self, x: tf.Tensor) -> tf.Tensor:
-        return _fold(x[self._layout.burn_in : self._layout.burn_in + self._layout.learned])
-
-    def bootstrap(self, x: tf.Tensor) -> tf.Tensor:
-        """Picks the step that each learned step's target bootstraps from."""
-        windows = x.shape[1]
-        rows = _fold(self._bootstrap_index * windows + np.arange(windows, dtype=np.int32))
-        return tf.stop_gradient(tf.gather(_fold(x), rows))
-
-    def run(self, model: Callable[..., Any], pick: Any, *state: tf.Tensor) -> Any:
-        """Returns a model's outputs at the picked steps. Only with a core are all computed."""
-        if self._has_core:
-            return tf.nest.map_structure(pick, model(*self._inputs, *state))
-        picked = tf.nest.map_structure(lambda x: pick(x)[None], self._inputs)
-        return tf.nest.map_structure(_fold, model(*picked, *state))
-
-
-def _fold(x: tf.Tensor) -> tf.Tensor:
-    """Folds time into the batch: `[T, B, ...]` becomes `[T * B, ...]`."""
-    return tf.reshape(x, [x.shape[0] * x.shape[1], *x.shape[2:]])

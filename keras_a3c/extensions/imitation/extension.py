@@ -75,7 +75,8 @@ class Imitation(Extension):
 
     @classmethod
     def for_run(cls, facts: RunFacts, info_names: Sequence[str]) -> Self | None:
-        return cls(facts, info_names) if facts.config.imitate or facts.config.load else None
+        starts_trained = facts.config.imitate or facts.config.load
+        return cls(facts, info_names) if starts_trained and facts.workload.plays else None
 
     def announcement(self) -> str | None:
         size = ""

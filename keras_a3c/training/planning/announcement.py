@@ -16,6 +16,8 @@ def announce(plan: Plan, run_dir: Path) -> None:
     heading = f"Resuming {name} at step {plan.first_step:,}" if plan.resumed else f"Training {name}"
     say(f"{heading} with {config.algorithm} in {run_dir}")
     readings = describe_reading(plan.preprocessor, config.torso in TORSOS, plan.probed.set_sizes)
+    for each in plan.extensions:
+        readings = readings | each.reading() if plan.workload.plays else each.reading() or readings
     for entry, reading in readings.items():
         say(f"  {entry}: {reading}")
     layers = [f"the torso {config.torso}"]
@@ -28,11 +30,13 @@ def announce(plan: Plan, run_dir: Path) -> None:
         layers += [f"dense layers of {to_text(config.hidden_units)}"] if config.hidden_units else []
     layers.append(f"{config.core} of {config.lstm_units}" if config.lstm_units else "no memory")
     say(f"  model: {'; '.join(layers)}")
-    length = f"{config.num_timesteps:,} steps" if config.num_timesteps else "until it has learned"
+    length = "until it has learned"
+    if config.num_timesteps:
+        length = f"{config.num_timesteps:,} {'' if plan.workload.plays else 'gradient '}steps"
     clock = f" for each {config.time_unit:.4g} of info[{config.elapsed!r}]" * bool(config.elapsed)
+    players = f"; {config.num_runners} x {config.envs_per_runner} environments (runners x copies)"
     say(
-        f"  training: {length}; {config.num_runners} x "
-        f"{config.envs_per_runner} environments (runners x copies); learning rate "
+        f"  training: {length}{players * plan.workload.plays}; learning rate "
         f"{config.learning_rate:g}; gamma {config.gamma:g}{clock}. config.flags has every setting"
     )
     for note in [

@@ -57,5 +57,5 @@ def choose_length(choices: Choices, probed: ProbeResult) -> None:
     reason = "scores under a curriculum do not show when it has learned" * probed.has_curriculum
     if not (config.eval_episodes or config.max_seconds):
         reason = "only evaluations show when a run has learned"
-    if reason and "num_timesteps" not in choices.by_user:
+    if reason and not (config.num_timesteps or "num_timesteps" in choices.by_user):
         choices.add({"num_timesteps": algorithm.default_budget(kind)}, reason)

@@ -87,10 +87,11 @@ def make_plan(
     """
     start = starting_point(asked, env_fn, folder, capacity, trust)
     find_algorithm(start.asked.algorithm)  # a wrong name is refused before the environment is made
-    factory = find_env(start.asked, env_fn)
     _check_export_path(start)
-    with contextlib.closing(Probe(factory, start.asked, budget, shown=True)) as probe:
-        choices = Choices(start.asked, probe.description)
+    stand_in = first_of(each.stand_in(start.asked) for each in built_in_extensions())
+    probe = stand_in or Probe(find_env(start.asked, env_fn), start.asked, budget, shown=True)
+    with contextlib.closing(probe):
+        factory, choices = probe.factory, Choices(start.asked, probe.description)
         _check_before_play(start, choices, factory.name, folder)
         probed = probe.play()
         if not start.resumed:
@@ -104,9 +105,10 @@ def make_plan(
             f"with --no{workload.relabelling_flag}."
         )
     probed.warnings |= rounding_warnings(preprocessor.env_spaces, probed.readings, config)
-    eval_factory, eval_probed = find_env(for_evaluation(config), env_fn), probed
+    eval_factory = factory if stand_in else find_env(for_evaluation(config), env_fn)
+    eval_probed = probed
     sets_may_grow = set_capacity.may_grow(asked, folder, trust=trust)
-    if budget and config.eval_env_kwargs:
+    if budget and config.eval_env_kwargs and not stand_in:
         eval_probed = _probe_eval_env(eval_factory, preprocessor.env_spaces, config, budget)
         probed.warnings = eval_probed.warnings | probed.warnings
         set_capacity.check_capacity(

@@ -31,6 +31,7 @@ class Probe:
         shown: whether to render the environment if `--display` or `--monitor` is set.
 
     Attributes:
+        factory: makes the environment.
         description: the environment's spaces and other properties.
     """
 
@@ -47,7 +48,7 @@ class Probe:
                 raise ConfigError("--display needs --runtime=local. On a cluster, use --monitor.")
             Window(factory.name).close()  # raises if there is no display
         self._name, self._is_built_in, self._budget = factory.name, factory.is_built_in, budget
-        self._result = ProbeResult()
+        self.factory, self._result = factory, ProbeResult()
         budget = budget and budget._replace(costs=tuple(limits_of(config)), elapsed=config.elapsed)
         render = shown and (config.display or config.monitor)
         [seed] = derive_seeds(config.seed, Stream.CHECK, 1)

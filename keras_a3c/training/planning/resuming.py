@@ -23,6 +23,7 @@ from keras_a3c.settings.config import (
 from keras_a3c.settings.parsers import to_text
 from keras_a3c.settings.policy_names import PATH_SETTINGS, importable_name
 from keras_a3c.settings.resolved import GENERAL_OPTIONS, ResolvedConfig
+from keras_a3c.settings.variants import FROM_A_LOG
 from keras_a3c.storage.checkpoint import Checkpoint
 from keras_a3c.storage.formats import PolicyInfo
 from keras_a3c.storage.run_folder import RunFolder
@@ -49,26 +50,55 @@ def starting_point(
     resumed = _latest_checkpoint(folder) if folder else None
     # If a run died before its first checkpoint, a command that names an environment starts afresh,
     # so that the user can correct the mistake that killed the run.
-    if folder and (resumed or (config.env_id is None and env_fn is None)):
+    if folder and (resumed or not (config.env_id or env_fn or config.imitate)):
         config = _resumed_config(given, folder, resumed, capacity, trust)
         stored = {name: getattr(config, name) for name in PATH_SETTINGS if name not in given}
         unsigned = folder.unsigned_paths(stored)
         for name in unsigned.keys() & ({"export_dir"} if resumed else {"export_dir", "load"}):
             raise ConfigError(unsigned[name])
-        if config.env_id is None and env_fn is None:
+        if config.algorithm == FROM_A_LOG and "imitate" in unsigned:
+            raise ConfigError(unsigned["imitate"])
+        if config.env_id is None and env_fn is None and config.algorithm != FROM_A_LOG:
             raise ConfigError(
                 f"{folder.path} was trained on an env_fn that cannot be imported. Pass it again."
             )
     else:
         config = Config(**given)
+        if config.imitate and config.env_id is None and env_fn is None:
+            config = _from_a_log(given)
         reads_preset = config.preset and not names_every_setting(given)
         if reads_preset and (tuned := Config(preset=config.preset).algorithm) != config.algorithm:
             warn(f"The preset {config.preset} was tuned for {tuned}, not {config.algorithm}.")
     loaded = None
     if config.load and not resumed:
         loaded = RunFolder(config.load, trust=trust).policy("best", warn)
+        if loaded.info.config.algorithm == FROM_A_LOG:
+            return Start(_carried_on(config), resumed, None, unsigned)
         config = _with_architecture_of(loaded.info, config, trust=trust)
     return Start(config, resumed, loaded, unsigned)
+
+
+def _from_a_log(given: Mapping[str, Any]) -> Config:
+    """Returns the settings of a new run that has `--imitate` and no environment."""
+    for name in ("algorithm", "load"):
+        if given.get(name) not in (None, FROM_A_LOG):
+            raise ConfigError(
+                f"--{name}={given[name]} needs an environment. Name one, or leave that flag out to "
+                "learn from the log alone."
+            )
+    return Config(**{**given, "algorithm": FROM_A_LOG})
+
+
+def _carried_on(config: Config) -> Config:
+    """Returns the settings with which a policy from a log goes on in an environment.
+
+    Its weights would not do: they stand for the log's range of actions, and have no noise to
+    explore with. So the run clones the policy, in the states that it reaches in the environment.
+    """
+    if config.imitate:
+        raise ConfigError(f"--load={config.load} learned from a log, so leave --imitate out.")
+    changes: dict[str, Any] = {"load": None, "imitate": config.load}
+    return Config(**given_settings(config) | changes)
 
 
 def _latest_checkpoint(folder: RunFolder) -> Checkpoint | None:

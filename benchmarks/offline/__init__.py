@@ -1,0 +1,1 @@
+"""Learning from a log alone, judged in the simulators that the logs came from."""
