@@ -63,7 +63,9 @@ class Lab:
         factory = self.plan.env_factory
         if envs:
             factory = dataclasses.replace(factory, function=iter(envs).__next__)
-        return open_batch(BatchSpec(factory, size, None if raw else self.plan.preprocessor))
+        shows_state = bool(self.network.spaces.team_state)
+        preprocessor = None if raw else self.plan.preprocessor
+        return open_batch(BatchSpec(factory, size, preprocessor, shows_state=shows_state))
 
     def scramble(self):
         """Makes every weight and statistic matter, as they do after training."""
@@ -93,7 +95,7 @@ class Lab:
 
     def policy(self, greedy=None):
         greedy = self.config.greedy is not False if greedy is None else greedy
-        return network_policy(self.stepper(), greedy=greedy)
+        return network_policy(self.stepper(), self.network.spaces.roles.inputs, greedy=greedy)
 
     def evaluate(self, episodes=100):
         return collect(play_episodes(self.policy(), self.batch(10), range(episodes)))

@@ -171,10 +171,11 @@ class Learner:
         """Brings `weights` up to date, after something other than an update has changed them."""
         self.weights = weights_vector(self.network).numpy()
         normalizers: dict[str, Any] = self.network.statistics() | self.network.encoder.scalers
-        # A set may stay empty for long, so nothing waits for its rows.
-        in_rows = {leaf.name for each in self.network.spaces.sets for leaf in each.features}
+        # A set may stay empty for long, and a role absent, so nothing waits for them.
+        spaces = self.network.spaces
+        seldom = {leaf.name for each in spaces.sets for leaf in each.features} | set(spaces.owners)
         self.needs_warm_up = any(
-            float(normalizers[x].count) == 0 for x in normalizers.keys() - in_rows
+            float(normalizers[x].count) == 0 for x in normalizers.keys() - seldom
         )
 
     def _update_graph(

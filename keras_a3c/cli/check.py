@@ -7,6 +7,7 @@ import itertools
 import json
 import statistics
 import sys
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from keras_a3c.cli.options import TRUST, training_config
@@ -60,6 +61,7 @@ def _report(plan: "Plan", more_warnings: list[str]) -> dict[str, Any]:
     from keras_a3c.envs.spaces.reading import describe_reading
 
     probed, env_spaces = plan.probed, plan.env_spaces
+    roles = plan.preprocessor.spaces.roles
     lengths = [episode.length for episode in probed.episodes]
     scores = [episode.score for episode in probed.episodes]
     in_observation = env_spaces.masks and not env_spaces.given_mask
@@ -73,6 +75,7 @@ def _report(plan: "Plan", more_warnings: list[str]) -> dict[str, Any]:
         "mask": "observation['action_mask']" if in_observation else probed.offered_mask,
         "mask_used": bool(env_spaces.masks),
         "agents": plan.kind.agents,
+        "roles": dict(Counter(roles.of_agents)) if roles.are_told_apart else None,
         "takes_turns": plan.kind.takes_turns,
         "opponent": plan.config.opponent,
         "goals": plan.kind.goals,
@@ -139,6 +142,9 @@ def _as_text(report: dict[str, Any]) -> str:
     played = f"{report['episodes']:,} episodes in {report['steps']:,} steps"
     speed = report["steps_per_second"]
     rows = {"Agents": f"{report['agents']}, with one policy"} if report["agents"] > 1 else {}
+    if report["roles"]:
+        listed = ", ".join(f"{count} x {role}" for role, count in report["roles"].items())
+        rows["Agents"] = f"{listed:.500}, with a policy for each role"
     if report["takes_turns"]:
         rows["Turns"] = "the agents take turns, and a step is one move"
     if report["opponent"]:

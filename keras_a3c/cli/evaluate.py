@@ -60,14 +60,24 @@ def _show(result: "Evaluation", as_json: bool) -> None:
     from keras_a3c.evaluation.baseline import describe_baseline, describe_faults
     from keras_a3c.evaluation.limits import describe_limit
     from keras_a3c.evaluation.outcomes import describe_outcomes
-    from keras_a3c.evaluation.scores import as_score, describe_cuts, describe_lengths
+    from keras_a3c.evaluation.roles import describe_roles
+    from keras_a3c.evaluation.scores import (
+        as_score,
+        describe_competition,
+        describe_cuts,
+        describe_lengths,
+    )
 
     count = len(result.scores)
     if as_json:
         summary = {"mean": result.mean, "std": result.std, "interval": result.interval}
+        summary = dict.fromkeys(summary) if result.roles_compete else summary
         print(json.dumps(summary | dataclasses.asdict(result)))
         return
-    if count == 1:
+    score = as_score(result)
+    if result.roles_compete:
+        sentence = f"Against {result.opponent} in the other roles:\n{describe_competition(score)}"
+    elif count == 1:
         sentence = f"Score {figure(result.mean)} in 1 episode."
     elif result.interval is None:
         sentence = (
@@ -76,8 +86,9 @@ def _show(result: "Evaluation", as_json: bool) -> None:
     else:
         mean = with_interval(result.mean, result.interval)
         sentence = f"Mean score {mean}, std {figure(result.std)}, {count} episodes."
-    print(sentence + describe_cuts(as_score(result)))
-    if result.opponent:
+    by_role = "" if result.roles_compete else describe_roles(score.roles)
+    print(f"{sentence}{describe_cuts(score)} {by_role}".rstrip())
+    if result.opponent and result.seats:
         print(describe_outcomes(result.seats, result.lengths, result.opponent))
     for name, limit in result.constraints.items():
         print(describe_limit(name, limit))

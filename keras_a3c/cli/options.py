@@ -24,6 +24,11 @@ TRUST = {
         section="The run",
     )
 }
+ROLE = {
+    "role": Option(
+        parsers.optional(parsers.text), None, "Whose policy, if the agents have several roles."
+    )
+}
 CHECKPOINT = TRUST | {
     "checkpoint": Option(
         parsers.choice("best", "latest"), "best", "Which policy of a run folder: best or latest."

@@ -15,10 +15,12 @@ from keras_a3c.envs import atari
 from keras_a3c.envs.simulations.program import Program, words_of
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.envs.spaces.sets.rows import SetOptions
+from keras_a3c.envs.spaces.team import Team
 from keras_a3c.envs.video import opengl_advice, prepare_to_render
 from keras_a3c.errors import ConfigError, nearest
 from keras_a3c.redaction import PLACEHOLDER, without_secrets
 from keras_a3c.settings.config import Config
+from keras_a3c.settings.option import AUTO
 from keras_a3c.settings.parsers import to_text
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.settings.variants import FROM_A_LOG
@@ -45,6 +47,7 @@ class EnvFactory:
     max_episode_length: int | None = None
     action_mask: bool = False
     set_options: SetOptions | None = None
+    roles: Any = AUTO  # the value of that flag
     noop_max: int | None = None
     pooled_skip: int | None = None  # the frame skip, with `--max_pool`
 
@@ -72,9 +75,11 @@ class EnvFactory:
             each.name == "render_mode" or each.kind is each.VAR_KEYWORD for each in parameters
         )
 
-    def spaces(self, observation: gymnasium.Space, action: gymnasium.Space) -> EnvSpaces:
+    def spaces(
+        self, observation: gymnasium.Space, action: gymnasium.Space, team: Team | None = None
+    ) -> EnvSpaces:
         """Returns an environment's spaces, read as the settings say."""
-        return EnvSpaces(observation, action, self.action_mask, self.set_options)
+        return EnvSpaces(observation, action, self.action_mask, self.set_options, team)
 
     def is_given(self, parameter: str) -> bool:
         """Whether we pass `parameter`: the function takes it, and the user has not set it."""
@@ -143,6 +148,7 @@ def find_env(config: Config | ResolvedConfig, env_fn: EnvFn | None = None) -> En
         max_episode_length=config.max_episode_length,
         action_mask=config.action_mask,
         set_options=SetOptions.of(config),
+        roles=config.roles,
     )
 
 
@@ -255,6 +261,10 @@ def client_environment(config: ResolvedConfig) -> dict[str, Any]:
     if config.previous_reward:
         notes.append(
             "Send the reward since the last action as `reward`, and 0 when an episode starts."
+        )
+    if config.privileged:
+        notes.append(
+            f"It takes no {' and no '.join(config.privileged)}, which only its critic saw."
         )
     if to_text(kwargs) != json.dumps(kwargs):
         notes.append(f"JSON changes the types in env_kwargs. In Python they are {kwargs}.")

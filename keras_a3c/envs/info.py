@@ -1,7 +1,7 @@
 """Reads the `info` that an environment returns."""
 
 import numbers
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -95,3 +95,11 @@ class Means:
 
     def result(self) -> dict[str, float]:
         return {name: total / count for name, (total, count) in self._sums.items()}
+
+
+def mean_numbers(infos: Iterable[Mapping[str, float]]) -> dict[str, float]:
+    """Returns the mean of each number, over those of `infos` that have it."""
+    means = Means()
+    for info in infos:
+        means.add(info)
+    return means.result()

@@ -11,19 +11,19 @@ from keras_a3c.envs.spaces.leaves import REWARD, Arrays
 # A policy is a function `policy(observations, states, generators) -> (actions, states)`. It is
 # given only the `B` rows of the batch that act in this step.
 #   observations: arrays `[B, ...]` by name. Among them are the reward since the row last acted,
-#     and under `INFO` the environment's `info` dictionaries.
+#     under `INFO` the environment's `info` dictionaries, and under `AGENT` each row's agent index.
 #   states: for each row, the state that the policy last returned, or None in a new episode.
 #   generators: for each row, the generator to draw from. It is seeded from the episode's seed.
 #   actions: arrays `[B, ...]` by name.
 BatchPolicy = Callable[[Arrays, list[Any], list[np.random.Generator]], tuple[Arrays, list[Any]]]
-INFO = "info"
+INFO, AGENT = "info", "agent"
 
 
 class Opposition(NamedTuple):
-    """Who plays against a policy, which takes one seat in each episode."""
+    """Who plays against a policy, which takes one of `Roles.sides` in each episode."""
 
-    policy: BatchPolicy  # takes every other seat
-    # By episode, its number in a series. The opposed policy takes the seats in turn, of those that
+    policy: BatchPolicy  # takes every other side
+    # By episode, its number in a series. The opposed policy takes the sides in turn, of those that
     # have an agent when the episode begins.
     turns: Sequence[int]
 
@@ -38,7 +38,7 @@ class BatchActor:
             the seed that the episode's `reset` was given.
 
     Attributes:
-        seats: by episode, the seat that an opposition has left to the policy.
+        seats: by episode, the side that an opposition has left to the policy.
     """
 
     def __init__(
@@ -65,6 +65,7 @@ class BatchActor:
         self._unseen_rewards = rewards * ~envs.playing
         infos = np.fromiter(envs.infos, object)
         observations = envs.observations | {REWARD.name: rewards, INFO: infos}
+        observations[AGENT] = envs.agent_indices
         sides = [(policy, rows) for policy, rows in self._sides() if rows]
         answers = [self._ask(policy, rows, observations) for policy, rows in sides]
         asked = [row for _, rows in sides for row in rows]
@@ -79,11 +80,14 @@ class BatchActor:
         if self._opposition is None:
             return [(self._policy, rows)]
         (opponent, turns), agents = self._opposition, envs.description.agents
+        sides = envs.description.spaces.roles.sides
         for row in rows:
             if (number := int(envs.episode_numbers[row])) not in self.seats:
-                seated = np.flatnonzero(envs.seated.reshape(-1, agents)[row // agents])
+                seated = np.unique(
+                    np.compress(envs.seated.reshape(-1, agents)[row // agents], sides)
+                )
                 self.seats[number] = int(seated[turns[number] % len(seated)])
-        own = [row for row in rows if self.seats[envs.episode_numbers[row]] == row % agents]
+        own = [row for row in rows if self.seats[envs.episode_numbers[row]] == sides[row % agents]]
         return [(self._policy, own), (opponent, [row for row in rows if row not in own])]
 
     def _ask(self, policy: BatchPolicy, rows: list[int], observations: Arrays) -> Arrays:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.envs.checks.early_endings import leads_only_by_crashing
 from keras_a3c.estimates import differences, paired_difference, sign_flip_p_value
 from keras_a3c.evaluation.limits import measure_limits
+from keras_a3c.evaluation.roles import episodes_by_role, roles_compete
 from keras_a3c.settings.limits import Bound
 
 # A little under 5%, so that two equal policies are told apart no more often than that.
@@ -28,6 +30,7 @@ class Baseline:
         clear: whether the difference is more than chance explains.
         broken_limits: the names of the limits that the baseline clearly breaks.
         leads_by_crashing: the baseline scores higher only because it crashes sooner.
+        roles: where different roles compete, the comparison in each. Only those then count.
     """
 
     name: str
@@ -39,14 +42,22 @@ class Baseline:
     ties: float = 0.0
     broken_limits: list[str] = dataclasses.field(default_factory=list)
     leads_by_crashing: bool = False
+    roles: dict[str, "Baseline"] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Baseline":
+        roles = {name: cls.from_json(each) for name, each in stored.get("roles", {}).items()}
+        return dataclasses.replace(cls(**stored), roles=roles)
 
     @property
     def is_beaten(self) -> bool:
-        return self.clear and self.difference > 0
+        return all(each.clear and each.difference > 0 for each in self.roles.values() or [self])
 
     @property
     def judgement(self) -> str:
         """The verb of a sentence that begins with the policy, and ends with the baseline."""
+        if self.roles and not self.is_beaten:
+            return "does not in every role clearly beat"
         if self.difference > 0:
             return "clearly beats" if self.clear else "does not clearly beat"
         if self.broken_limits or self.leads_by_crashing:  # a higher score does not make it better
@@ -69,6 +80,18 @@ def compare(
     own = [each for each in episodes if (each.number, each.seed) in its_by_seed]
     if not (its := [its_by_seed[each.number, each.seed] for each in own]):
         return None
+    its_roles = episodes_by_role(its) if roles_compete(own) else {}
+    roles = {
+        role: _compared(played, name, its_roles[role], limits, gamma)
+        for role, played in episodes_by_role(own).items()
+        if role in its_roles
+    }
+    return dataclasses.replace(_compared(own, name, its, limits, gamma), roles=roles)
+
+
+def _compared(
+    own: list[Episode], name: str, its: list[Episode], limits: Mapping[str, Bound], gamma: float
+) -> Baseline:
     scores, its_scores = ([each.score for each in side] for side in (own, its))
     gap, gaps = paired_difference(scores, its_scores), differences(scores, its_scores)
     return Baseline(
@@ -91,10 +114,13 @@ def describe_faults(result: Baseline) -> str:
     return f"The baseline, {result.name}, {' and '.join(faults)}." if faults else ""
 
 
-def describe_baseline(result: Baseline) -> str:
+def describe_baseline(result: Baseline, subject: str = "The policy") -> str:
+    if result.roles:
+        lines = (describe_baseline(x, f"As {role} it") for role, x in result.roles.items())
+        return "\n".join(lines)
     ties = f", and level in {result.ties:.0%}" if result.ties else ""
     return (
-        f"The policy {result.judgement} {result.name}, which scores {figure(result.mean)} on the "
+        f"{subject} {result.judgement} {result.name}, which scores {figure(result.mean)} on the "
         f"same seeds. The difference is {'clear' if result.clear else 'within noise'}: "
         f"{with_interval(result.difference, result.interval)}. The policy is ahead in "
         f"{result.wins:.0%} of the episodes{ties}."

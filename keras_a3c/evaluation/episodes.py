@@ -62,6 +62,7 @@ def play_episodes(
             rewards = step.rewards
             for episode in step.episodes:
                 cut = episode.truncated and episode.length == step_cap
+                episode = episode._replace(roles=envs.description.spaces.roles)
                 if opposition:
                     episode = episode.for_seat(act.seats[episode.number])
                 seed, opening = envs.seed_of(episode.number), openings.pop(episode.number, None)

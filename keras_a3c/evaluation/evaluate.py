@@ -15,6 +15,7 @@ from keras_a3c.envs.spaces.sets.rows import SetOptions
 from keras_a3c.errors import ConfigError
 from keras_a3c.evaluation.baseline import compare
 from keras_a3c.evaluation.environment import Match, find_match, opened
+from keras_a3c.evaluation.outcomes import count_outcomes
 from keras_a3c.evaluation.repeats import once_each, period_of
 from keras_a3c.evaluation.scores import Evaluation, collect
 from keras_a3c.policies.source import find_policy
@@ -105,7 +106,7 @@ def evaluate_and_report(
             period = _play(match, played, record=record is not None)
         for name in match.limits.keys() - {name for each in played for name in each.step_means}:
             warn(f"No step had info[{name!r}], so it counts as 0.")
-        if played[0].seat is not None and (about_games := cut_off_warning(played)):
+        if count_outcomes(played) and (about_games := cut_off_warning(played)):
             warn(about_games)
         if rival:
             say(f"Playing the baseline, {rival.name}, on the same seeds.")
@@ -121,7 +122,9 @@ def evaluate_and_report(
     finally:
         if played:
             result = collect(once_each(played, period), match.limits)
-            opponent = match.opponent.name if match.opponent and result.seats else None
+            opponent = (
+                match.opponent.name if match.opponent and played[0].seat is not None else None
+            )
             report(
                 dataclasses.replace(
                     result, baseline=comparison, opponent=opponent, repeats_after=period

@@ -35,10 +35,12 @@ def play_human(name: str, **options: Any) -> Iterator[Episode]:
     match = _rendering_text(find_match(name, opponent="none", **options)._replace(copies=1))
     with opened(match) as player:
         envs, seats = player.envs, player.envs.description.agents
-        if seats == 1 or not isinstance(envs.description.spaces.action_space, spaces.Discrete):
+        found = envs.description.spaces
+        has_own_side = len(set(found.roles.sides)) == seats > 1
+        if not (has_own_side and isinstance(found.action_space, spaces.Discrete)):
             raise ConfigError(
-                "--opponent=human needs a PettingZoo game with two seats or more, and a Discrete "
-                "action."
+                "--opponent=human needs a PettingZoo game with two seats or more, which each play "
+                "for themselves, and have the same spaces and a Discrete action."
             )
         person, policy = Person(envs), match.source.load(envs.description.spaces)
         for number, seed in enumerate(match.seeds):

@@ -35,8 +35,11 @@ def outcome_of(episode: Episode) -> str:
 
 
 def count_outcomes(episodes: Sequence[Episode]) -> list[Outcomes]:
-    """Returns the outcomes in each seat, or nothing if the episodes had no opponent."""
-    if not episodes or episodes[0].seat is None:
+    """Returns the outcomes in each seat, or nothing if the episodes had no opponent.
+
+    Different roles have no winner, because their returns have no common scale.
+    """
+    if not episodes or episodes[0].seat is None or episodes[0].roles.differ:
         return []
     return [
         Outcomes(**collections.Counter(outcome_of(each) for each in episodes if each.seat == seat))

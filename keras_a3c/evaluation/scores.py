@@ -8,11 +8,12 @@ import numpy as np
 
 from keras_a3c.console import with_interval
 from keras_a3c.envs.batches.episode_tracker import Episode
-from keras_a3c.envs.info import Means
+from keras_a3c.envs.info import mean_numbers
 from keras_a3c.estimates import Estimate
 from keras_a3c.evaluation.baseline import Baseline
 from keras_a3c.evaluation.limits import Limit, measure_limits
 from keras_a3c.evaluation.outcomes import Outcomes, count_outcomes
+from keras_a3c.evaluation.roles import describe_roles, episodes_by_role, roles_compete
 from keras_a3c.settings.limits import Bound
 from keras_a3c.storage.checkpoint import Score
 
@@ -35,6 +36,9 @@ class Evaluation:
         opponent: in a game, who took the other seats. A score is then the policy's own return.
         seats: for each seat, the policy's `wins`, `draws`, `losses` and `unfinished` games.
         repeats_after: if recorded data wrapped round, after how many episodes. Each counts once.
+        roles, role_intervals: in a PettingZoo environment, each role's mean score and its interval.
+        roles_compete: whether they are different roles, each of which played against the opponent.
+            Then `mean` mixes their scores, and means nothing.
     """
 
     scores: list[float]
@@ -48,6 +52,9 @@ class Evaluation:
     opponent: str | None = None
     seats: list[Outcomes] = dataclasses.field(default_factory=list)
     repeats_after: int | None = None
+    roles: dict[str, float] = dataclasses.field(default_factory=dict)
+    role_intervals: dict[str, tuple[float, float] | None] = dataclasses.field(default_factory=dict)
+    roles_compete: bool = False
 
     @property
     def mean(self) -> float:
@@ -67,18 +74,20 @@ class Evaluation:
 def collect(episodes: Iterable[Episode], limits: Mapping[str, Bound] = {}) -> Evaluation:
     """Sorts episodes by their number, and gathers them into an `Evaluation`."""
     ordered = sorted(episodes, key=lambda episode: episode.number)
-    info = Means()
-    for episode in ordered:
-        info.add(episode.info)
+    by_role = episodes_by_role(ordered).items()
+    roles = {name: Estimate.of_mean([each.score for each in own]) for name, own in by_role}
     return Evaluation(
         [episode.score for episode in ordered],
         [episode.length for episode in ordered],
         [episode.truncated for episode in ordered],
-        info.result(),
+        mean_numbers(episode.info for episode in ordered),
         [episode.seed for episode in ordered],
         [episode.cut for episode in ordered],
         measure_limits(ordered, limits),
         seats=count_outcomes(ordered),
+        roles={name: mean.value for name, mean in roles.items()},
+        role_intervals={name: mean.interval for name, mean in roles.items()},
+        roles_compete=roles_compete(ordered),
     )
 
 
@@ -87,7 +96,9 @@ def as_score(result: Evaluation) -> Score:
     cut_lengths = list(itertools.compress(result.lengths, result.cut))
     episodes, cut_at = len(result.scores), max(cut_lengths, default=None)
     breaks_limit = any(limit.is_broken for limit in result.constraints.values())
-    return Score(result.mean, result.interval, episodes, len(cut_lengths), cut_at, breaks_limit)
+    roles = {name: [mean, result.role_intervals[name]] for name, mean in result.roles.items()}
+    fields = result.mean, result.interval, episodes, len(cut_lengths), cut_at, breaks_limit
+    return Score(*fields, roles, result.roles_compete)
 
 
 def describe_score(score: Score) -> str:
@@ -98,13 +109,21 @@ def describe_score(score: Score) -> str:
             f"Best evaluation: {mean}. This policy was stored without a test, and was picked for "
             "that figure, which flatters it. `keras-a3c evaluate` gives its true score."
         )
+    if score.roles_compete:
+        return f"{describe_competition(score)}{describe_cuts(score)}"
     if score.interval:
         episodes = f"over {score.episodes:,} test episodes"
     elif score.episodes == 1:
         episodes = "in 1 test episode"
     else:
         episodes = f"in each of {score.episodes:,} test episodes"
-    return f"Score: {mean} {episodes}.{describe_cuts(score)}"
+    return f"Score: {mean} {episodes}.{describe_cuts(score)} {describe_roles(score.roles)}".rstrip()
+
+
+def describe_competition(score: Score) -> str:
+    """Returns a line for each role, which played against the opponent in the other roles."""
+    lines = [f"Score as {name}: {with_interval(*own)}." for name, own in score.roles.items()]
+    return "\n".join([*lines, f"The roles took turns over {score.episodes:,} episodes."])
 
 
 def describe_cuts(score: Score) -> str:

@@ -40,7 +40,7 @@ class StepRecorder:
     def __init__(
         self, envs: EnvBatch, wanted: Wanted, seats: Mapping[int, int] | None = None
     ) -> None:
-        """`seats` has, for each episode against an opponent, the one seat to take note of."""
+        """`seats` has, for each episode against an opponent, the one side to take note of."""
         self._seats = seats
         self._envs, self._wanted, self._time = envs, wanted, 0
         self._entries = recorded_entries(envs.description.spaces) if wanted.steps else []
@@ -92,7 +92,8 @@ class StepRecorder:
     def _with_notes(self, episode: Episode) -> Episode:
         notes = self._notes.pop(episode.number)
         if self._seats is not None:
-            notes = [note for note in notes if note.agent == self._seats[episode.number]]
+            sides = self._envs.description.spaces.roles.sides
+            notes = [note for note in notes if sides[note.agent] == self._seats[episode.number]]
         if not notes:  # the game ended before the policy's first move
             return episode
         infos = [note.info for note in notes]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from keras_a3c.envs.spaces.leaves import Arrays
+from keras_a3c.envs.spaces.leaves import TEAM_STATE, Arrays
 from keras_a3c.model.encoder import Tensors
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.model.step_backends import LiteRTStep, TensorFlowStep
@@ -84,7 +84,11 @@ class PaddedStepper:
 
     def __init__(self, network: ActorCritic, rows: int) -> None:
         self._step, self._distribution = NetworkStep(network, rows), network.distribution
-        self._names = list(network.input_specs(network.spaces, padded=True))
+        specs = network.input_specs(network.spaces, padded=True)
+        self._names = [name for name in specs if name != TEAM_STATE]
+        # Only the value depends on a team's state, so nothing has to compute it.
+        unread = specs.keys() - set(self._names)
+        self._blanks = {x: np.zeros((rows, *specs[x].shape), specs[x].dtype) for x in unread}
         self._first, self._rows = np.zeros(rows, bool), np.arange(rows)
         self.state_size, self.noise_size = network.state_size, network.distribution.size
         self.read_weights = self._step.read_weights
@@ -94,6 +98,6 @@ class PaddedStepper:
     ) -> tuple[Arrays, np.ndarray]:
         """Returns the actions and the next states."""
         rows = self._rows % (count := len(states))
-        padded = {name: observations[name][rows] for name in self._names}
+        padded = {name: observations[name][rows] for name in self._names} | self._blanks
         samples, _, _, states = self._step(padded, self._first, states[rows], noise[rows])
         return self._distribution.to_actions(samples[:count], np), states[:count]

@@ -25,6 +25,8 @@ class Architecture(NamedTuple):
     sets: tuple[str, ...]
     pick_from: str | None
     max_set_size: int | None
+    roles: str
+    privileged: tuple[str, ...]
     join_entries: bool
     frame_size: int | None
     frame_crop: tuple[int, ...]
@@ -73,6 +75,8 @@ class Architecture(NamedTuple):
             grids=self.grids if self.built_in_torso else (),
             join_entries=self.join_entries,
             max_set_size=self.max_set_size or DEFAULT_SET_SIZE,
+            roles=self.roles,
+            privileged=self.privileged,
         )
         for leaf in preprocessor.spaces.inputs:
             if leaf.is_image and self.built_in_torso:

@@ -202,6 +202,31 @@ class _SquashedGaussian(_Box):
         return mean, low + (high - low) * tf.sigmoid(raw + math.log(-low / high))
 
 
+class _OfOneRole(_Box):
+    """Makes a Box count for nothing in other roles' rows, whose parameters are `MASKED_LOGIT`."""
+
+    def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+        return _where_owned(super().sample, parameters, noise)  # type: ignore[misc]
+
+    def log_prob(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
+        return _where_owned(super().log_prob, parameters, sample)  # type: ignore[misc]
+
+    def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
+        return _where_owned(super().entropy, parameters)  # type: ignore[misc]
+
+
+class _GaussianOfOneRole(_OfOneRole, _Gaussian): ...
+
+
+class _SquashedOfOneRole(_OfOneRole, _SquashedGaussian): ...
+
+
+def _where_owned(method: Any, parameters: tf.Tensor, *others: tf.Tensor) -> tf.Tensor:
+    is_owned = tf.cast(parameters[:, :1] > MASKED_LOGIT / 2, tf.float32)
+    result = method(is_owned * parameters, *others)
+    return result * (is_owned if len(result.shape) == 2 else is_owned[:, 0])
+
+
 def _normal_sample(mean: tf.Tensor, log_std: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
     return mean + tf.exp(log_std) * math.sqrt(2) * portable.erfinv(2 * noise - 1)
 
@@ -248,6 +273,7 @@ class ActionDistribution(keras.layers.Layer):
     def __init__(self, env_spaces: EnvSpaces, squash: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._names = tuple(leaf.name for leaf in env_spaces.actions)
+        self._has_owners = bool(env_spaces.owners)
         self._parts = tuple(self._make_part(leaf, squash) for leaf in env_spaces.actions)
         self._mask_sizes = tuple(
             int(leaf.choices()[0].sum()) if leaf.is_categorical else 0
@@ -267,6 +293,8 @@ class ActionDistribution(keras.layers.Layer):
             [np.full(part.parameter_size, isinstance(part, _Categorical)) for part in self._parts]
         )
         self.discrete_shapes = tuple(p.shape for p in self._parts if isinstance(p, _Categorical))
+        owned = np.array([env_spaces.is_owner(name) for name in self._names], np.float32).T
+        self._owned = owned.repeat([part.parameter_size for part in self._parts], axis=1)
         self.row_blocks: tuple[RowBlock, ...] = ()
         if (picking := env_spaces.picking).rows and (action := picking.action):
             index, rows = self._names.index(action.name), picking.rows.capacity or 0
@@ -288,6 +316,28 @@ class ActionDistribution(keras.layers.Layer):
             ],
             axis=1,
         )
+
+    def for_roles(self, parameters: tf.Tensor, roles: tf.Tensor) -> tf.Tensor:
+        """Rules out the parts of the action that belong to other roles. `roles` is one-hot.
+
+        Such a part's sample is always 0, and it adds nothing to a log-probability or an entropy.
+        """
+        if not self._has_owners:
+            return parameters
+        idle = [np.full((part.sample_size, 1), MASKED_LOGIT) for part in self._parts]
+        for index, part in enumerate(self._parts):
+            idle[index] = idle[index].repeat(part.parameter_size // part.sample_size, axis=1)
+            idle[index][:, 0] *= isinstance(part, _Box)  # the first choice stays allowed
+        constants = np.concatenate(idle, axis=None, dtype=np.float32)
+        return tf.where(roles @ self._owned > 0.5, parameters, constants)
+
+    def box_count(self, parameters: tf.Tensor) -> tf.Tensor | int:
+        """Returns how many numbers of Boxes each row's action has."""
+        if not self._has_owners:
+            return int(self.sample_is_box.sum())
+        pieces = zip(self._parts, self._split(parameters), strict=True)
+        boxes = [(x.size, p[:, 0] > MASKED_LOGIT / 2) for x, p in pieces if isinstance(x, _Box)]
+        return sum(size * tf.cast(is_owned, tf.float32) for size, is_owned in boxes)
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
         noise = tf.clip_by_value(noise, _NOISE_MARGIN, 1 - _NOISE_MARGIN)
@@ -351,6 +401,11 @@ class ActionDistribution(keras.layers.Layer):
         pieces = zip(self._parts, self._split_sample(sample), strict=True)
         return tf.concat([part.encode_sample(s) for part, s in pieces], axis=1)
 
+    def logits_by_name(self, parameters: tf.Tensor) -> dict[str, tf.Tensor]:
+        """Returns the parameters of each discrete leaf of the action."""
+        pieces = zip(self._names, self._parts, self._split(parameters), strict=True)
+        return {name: own for name, part, own in pieces if isinstance(part, _Categorical)}
+
     def discrete_logits(self, parameters: tf.Tensor) -> tf.Tensor:
         """Returns the logits of all the discrete parts, with `MASKED_LOGIT` for the padding too."""
         logits = [
@@ -388,9 +443,10 @@ class ActionDistribution(keras.layers.Layer):
         if not isinstance(leaf.space, spaces.Box):
             return _Categorical(leaf)
         if squash:
-            return _SquashedGaussian(leaf)
+            return (_SquashedOfOneRole if self._has_owners else _SquashedGaussian)(leaf)
         initial = keras.initializers.Constant(math.log(_INITIAL_STD))
-        return _Gaussian(leaf, self.add_weight((leaf.size,), initial))
+        kind = _GaussianOfOneRole if self._has_owners else _Gaussian
+        return kind(leaf, self.add_weight((leaf.size,), initial))
 
     def _split(self, parameters: tf.Tensor) -> Any:
         return tf.split(parameters, [part.parameter_size for part in self._parts], axis=1)

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from keras_a3c import cache
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
-from keras_a3c.envs.spaces.leaves import MASK_KEY, REWARD, Arrays, ArraySpec, Leaf
+from keras_a3c.envs.spaces.leaves import MASK_KEY, REWARD, ROLE, Arrays, ArraySpec, Leaf
 from keras_a3c.envs.spaces.space_json import spaces_to_json
 from keras_a3c.errors import ConfigError, UserCodeError
 from keras_a3c.model.architecture import Architecture
@@ -20,6 +20,7 @@ from keras_a3c.model.encoder import ObservationEncoder, Tensors
 from keras_a3c.model.graphs import LIBRARY_VERSIONS, Identity
 from keras_a3c.model.moments import RETURNS, Moments, NormalizerUpdates
 from keras_a3c.model.normalizers import RunningMoments
+from keras_a3c.model.roles import with_roles
 from keras_a3c.model.sets import RowLayer, SetLayers, on_each_row, padded_to, with_row_outputs
 from keras_a3c.model.torsos import dense, make_torso
 from keras_a3c.seeds import Stream, derive_seeds, seeded_globals
@@ -37,6 +38,7 @@ class Decision(NamedTuple):
     value: tf.Tensor  # [B]
     parameters: tf.Tensor  # [B, distribution.parameter_size]
     state: tf.Tensor  # [B, state_size]
+    own_value: tf.Tensor  # [B], from no privileged entry
 
 
 class Unrolled(NamedTuple):
@@ -48,6 +50,17 @@ class Unrolled(NamedTuple):
     features: tf.Tensor  # [T, B, feature_size]: the policy head's input, for a head of your own
     mean_log_probs: tf.Tensor  # see `ActionDistribution.mean_log_prob`
     max_entropies: tf.Tensor  # see `ActionDistribution.max_entropy`
+    own_values: tf.Tensor | None = None  # from no privileged entry, if there are any
+
+
+class _Heads(NamedTuple):
+    """The outputs for `[T, B]` steps, as `[T * B, ...]`."""
+
+    parameters: tf.Tensor
+    values: tf.Tensor
+    own_values: tf.Tensor  # the same as `values`, unless some entry is privileged
+    features: tf.Tensor
+    core_state: tf.Tensor  # [B, size], after the last step
 
 
 class StoredModel(keras.Model):
@@ -87,6 +100,10 @@ class ActorCritic(StoredModel):
 
     Its state is `[B, state_size]`: the core's, then the frame stack, then the previous action.
     An episode starts from zeros. A network with none of the three has one unused number as state.
+
+    Privileged entries reach only the value's own torso. The value also reads the core's output,
+    since a critic that lacks the policy's history is biased (Baisero and Amato 2022, "Unbiased
+    Asymmetric Reinforcement Learning under Partial Observability").
     """
 
     def __init__(self, model_spaces: EnvSpaces, architecture: Architecture) -> None:
@@ -111,6 +128,8 @@ class ActorCritic(StoredModel):
         if architecture.previous_reward:
             self.reward_statistics = RunningMoments((), name="reward_statistics")
             shapes[REWARD.name] = (1,)
+        if model_spaces.roles.are_told_apart:
+            shapes[ROLE.name] = (len(model_spaces.roles.names),)
         built_in = architecture.built_in_torso
         no_images = built_in and not any(leaf.is_image for leaf in model_spaces.inputs)
         vectors_only = no_images and not any(leaf.is_grid for leaf in model_spaces.inputs)
@@ -119,16 +138,18 @@ class ActorCritic(StoredModel):
         self.suits_xla = vectors_only
         self.suits_litert = not architecture.user_code()
         self.input_shapes = tuple(shapes.items())
-        self.sets = SetLayers(shapes, model_spaces, architecture.row_units, name="sets")
-        summarized = dict(self.sets.output_shapes)
-        self.torso = make_torso(summarized, model_spaces, architecture, "torso")
+        seen = model_spaces.without(model_spaces.privileged)
+        own_shapes = {name: x for name, x in shapes.items() if name not in model_spaces.privileged}
+        self.sets = SetLayers(own_shapes, seen, architecture.row_units, name="sets")
+        self.torso = make_torso(dict(self.sets.output_shapes), seen, architecture, "torso")
         is_split = vectors_only and TORSOS[architecture.torso].separate_value
         # Dense layers are cheap, so the value gets its own and does not disturb the policy's.
         self.value_torso = None
-        if is_split:
+        if is_split or model_spaces.privileged:
             self.value_sets = SetLayers(
                 shapes, model_spaces, architecture.row_units, name="value_sets"
             )
+            summarized = dict(self.value_sets.output_shapes)
             self.value_torso = make_torso(summarized, model_spaces, architecture, "value_torso")
         self.core = make_core(architecture.core, units) if units else None
         # A path around the core lets the agent learn to react before it has learned to remember.
@@ -140,6 +161,10 @@ class ActorCritic(StoredModel):
         # Near zero on images, where random initial values would dwarf the sparse rewards.
         self.value_head = dense(1, gain=1.0 if is_split else 0.01, name="value_head")
         self.heads = [self.policy_head, self.value_head]
+        if model_spaces.privileged:
+            self.own_value_head = dense(1, gain=0.01, name="value_own_head")
+            self.heads.append(self.own_value_head)
+        self._is_split = is_split
         if model_spaces.picking.rows:
             self.row_layer = RowLayer(architecture.row_units, name="row_layer")
             width = sum(block.width for block in distribution.row_blocks)
@@ -151,7 +176,7 @@ class ActorCritic(StoredModel):
         self.state_size, self.has_memory = max(1, remembered), remembered > 0
         blank = {name: tf.zeros((1, 1, *shape)) for name, shape in shapes.items()}
         outputs = self._heads(blank, tf.ones((1, 1), tf.bool), tf.zeros((1, self._core_size)))
-        self.feature_size: int = outputs[2].shape[1]
+        self.feature_size: int = outputs.features.shape[1]
         self.built = True
         weight_penalties = sum(weight.regularizer is not None for weight in self.trainable_weights)
         self.has_activity_losses = len(self.losses) > weight_penalties
@@ -170,13 +195,22 @@ class ActorCritic(StoredModel):
 
     @property
     def extra_inputs(self) -> list[Leaf]:
-        """The inputs that a caller has to add to the environment's observation: the last reward."""
-        return [] if self.reward_statistics is None else [REWARD]
+        """The inputs that a caller has to add to the observation: the last reward and the role."""
+        rewards = [] if self.reward_statistics is None else [REWARD]
+        return rewards + [ROLE] * self.spaces.roles.are_told_apart
 
     def input_specs(self, env_spaces: EnvSpaces, *, padded: bool) -> dict[str, ArraySpec]:
         """Returns the arrays of `env_spaces`, as `array_specs` does, and the `extra_inputs`."""
         extras = {leaf.name: ArraySpec(leaf.shape, leaf.dtype) for leaf in self.extra_inputs}
         return env_spaces.array_specs(padded=padded) | extras
+
+    def with_blanks(self, observations: Mapping[str, tf.Tensor], rows: tf.Tensor) -> Tensors:
+        """Adds zeros for the privileged entries, which only `Decision.value` depends on."""
+        blanks = {}
+        for name, (shape, dtype) in self.input_specs(self.spaces, padded=True).items():
+            if name not in observations:
+                blanks[name] = tf.zeros([rows, *shape], tf.float32 if shape else dtype)
+        return blanks | dict(observations)
 
     def decide(
         self,
@@ -188,7 +222,9 @@ class ActorCritic(StoredModel):
         """Takes one step from observations `[B, ...]`, clearing the state where `first`."""
         sequence = {name: value[None] for name, value in observations.items()}
         inputs, history = self._encode(sequence, first[None], state)
-        parameters, value, _, core_state = self._heads(inputs, first[None], self.core_state(state))
+        parameters, value, own_value, _, core_state = self._heads(
+            inputs, first[None], self.core_state(state)
+        )
         # The action has to be valid and allowed for any input, and a NaN would defeat the mask.
         finite = tf.where(tf.abs(parameters) < -1.001 * MASKED_LOGIT, parameters, 0.0)
         sample = self.distribution.sample(finite, noise)
@@ -198,6 +234,7 @@ class ActorCritic(StoredModel):
             value,
             parameters,
             self._next_state(state, core_state, history, sample),
+            own_value,
         )
 
     def encode(
@@ -214,7 +251,7 @@ class ActorCritic(StoredModel):
         self, inputs: Tensors, first: tf.Tensor, core_state: tf.Tensor, samples: tf.Tensor
     ) -> Unrolled:
         """Runs over encoded inputs, and evaluates the actions `samples` `[T, B, sample_size]`."""
-        parameters, values, features, _ = self._heads(inputs, first, core_state)
+        parameters, values, own_values, features, _ = self._heads(inputs, first, core_state)
         log_probs = self.distribution.log_prob(parameters, _fold(samples))
         return Unrolled(
             log_probs=tf.reshape(log_probs, first.shape),
@@ -223,6 +260,7 @@ class ActorCritic(StoredModel):
             features=tf.reshape(features, [*first.shape, -1]),
             mean_log_probs=tf.reshape(self.distribution.mean_log_prob(parameters), first.shape),
             max_entropies=tf.reshape(self.distribution.max_entropy(parameters), first.shape),
+            own_values=tf.reshape(own_values, first.shape) if self.spaces.privileged else None,
         )
 
     def policy(
@@ -230,9 +268,9 @@ class ActorCritic(StoredModel):
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns the action distribution's parameters `[T, B, P]`, and values `[T, B]`.
 
-        The values' gradient does not reach the layers that the policy uses.
+        The values are an export's. Their gradient does not reach the layers that the policy uses.
         """
-        parameters, values, *_ = self._heads(inputs, first, core_state, shared=tf.stop_gradient)
+        parameters, _, values, *_ = self._heads(inputs, first, core_state, shared=tf.stop_gradient)
         return tf.reshape(parameters, [*first.shape, -1]), tf.reshape(values, first.shape)
 
     def follow(
@@ -247,7 +285,7 @@ class ActorCritic(StoredModel):
         Returns the action distribution's parameters `[T * B, P]`, and the state after those steps.
         """
         inputs, history = self._encode(observations, first, state, samples[:-1])
-        parameters, _, _, core_state = self._heads(inputs, first, self.core_state(state))
+        parameters, *_, core_state = self._heads(inputs, first, self.core_state(state))
         return parameters, self._next_state(state, core_state, history, samples[-1])
 
     def scale_logits(self, factor: float) -> None:
@@ -280,8 +318,8 @@ class ActorCritic(StoredModel):
         """Returns what each observation's normaliser needs of the `playing` steps of `[T, B]`."""
         scalers, statistics = self.encoder.scalers, self.statistics()
         values = self.spaces.chosen_values(observations, playing, {*scalers, *statistics})
-        for leaf in self.extra_inputs:
-            values |= leaf.chosen_values(observations, playing)
+        if self.reward_statistics is not None:
+            values |= REWARD.chosen_values(observations, playing)
         return {name: x if name in scalers else Moments.of(x) for name, x in values.items()}
 
     def update_statistics(self, moments: Mapping[str, Moments]) -> None:
@@ -319,6 +357,8 @@ class ActorCritic(StoredModel):
         if self.reward_statistics is not None:
             rewards = self.reward_statistics.symlog(observations[REWARD.name])
             inputs[REWARD.name] = rewards[..., None]
+        if self.spaces.roles.are_told_apart:
+            inputs = with_roles(inputs, observations[ROLE.name], self.spaces)
         if masks := [tf.cast(observations[leaf.name], tf.float32) for leaf in self.spaces.masks]:
             inputs[MASK_KEY] = tf.concat(masks, axis=-1)
         for has_row in self.spaces.picking.masks(observations):
@@ -331,13 +371,13 @@ class ActorCritic(StoredModel):
         first: tf.Tensor,
         core_state: tf.Tensor,
         shared: Callable[[tf.Tensor], tf.Tensor] = lambda x: x,
-    ) -> Any:
-        """Returns parameters `[T * B, P]`, values `[T * B]`, features, and the core's last state.
-
-        `shared` is applied to whatever the value head reads from the policy's layers.
-        """
+    ) -> _Heads:
+        """`shared` is applied to whatever a value head reads from the policy's layers."""
         observed = {name: x for name, x in inputs.items() if name != MASK_KEY}
-        summarized, rows = self.sets.apply(observed)
+        privileged = self.spaces.privileged
+        summarized, rows = self.sets.apply(
+            {k: observed[k] for k in observed if k not in privileged}
+        )
         features = self.torso(summarized)
         policy_input, core_outputs = _fold(features), []
         if self.core is not None:
@@ -360,7 +400,14 @@ class ActorCritic(StoredModel):
                 parameters = with_row_outputs(parameters, block.start, block.rows, piece)
         if MASK_KEY in inputs:
             parameters = self.distribution.mask(parameters, _fold(inputs[MASK_KEY]))
-        return parameters, self.value_head(value_input)[:, 0], policy_input, core_state
+        if ROLE.name in inputs:
+            parameters = self.distribution.for_roles(parameters, _fold(inputs[ROLE.name]))
+        own_values = values = self.value_head(value_input)[:, 0]
+        if privileged:
+            own_input = tf.concat([_fold(features), policy_input], axis=1)
+            own_input = tf.stop_gradient(own_input) if self._is_split else shared(own_input)
+            own_values = self.own_value_head(own_input)[:, 0]
+        return _Heads(parameters, values, own_values, policy_input, core_state)
 
 
 def build_network(model_spaces: EnvSpaces, architecture: Architecture, seed: int) -> ActorCritic:

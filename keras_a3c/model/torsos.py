@@ -169,7 +169,7 @@ class UserTorso(keras.layers.Layer):
         super().__init__(**kwargs)
         self._paths_and_names = tuple((leaf.path, leaf.name) for leaf in env_spaces.inputs)
         names = dict(self._paths_and_names)
-        # The previous action and reward bypass the user's layer, and are appended to its output.
+        # Inputs from outside the observation bypass the user's layer, and join its output.
         self._extra_names = tuple(name for name in shapes if name not in names.values())
         space = env_spaces.observation_space
         if env_spaces.masks and isinstance(space, spaces.Dict):

@@ -12,7 +12,7 @@ from keras_a3c.envs.batches.episode_tracker import Episode, Step
 from keras_a3c.envs.batches.interface import EnvBatch
 from keras_a3c.envs.info import Means, checked_numbers
 from keras_a3c.envs.simulations.clock import Clock
-from keras_a3c.envs.spaces.leaves import REWARD, Arrays
+from keras_a3c.envs.spaces.leaves import REWARD, ROLE, Arrays
 from keras_a3c.envs.spaces.validation import InvalidValueError
 from keras_a3c.model.acting import NoiseMaker, StatefulActor
 from keras_a3c.model.moments import RETURNS, NormalizerUpdates, ReturnTracker
@@ -62,6 +62,8 @@ class Rollout:
         self._network, self._clock = network, Clock.of(config)
         self._as_learned = as_learned or dict
         self._sees_reward = REWARD in network.extra_inputs
+        roles = network.spaces.roles.inputs
+        self._roles = None if roles is None else roles[envs.agent_indices]
         self._returns = ReturnTracker(rows)
         # The ids are random, so that replay does not link a new runner's steps to a dead one's.
         self._streams = secrets.randbits(62) + np.arange(rows)
@@ -70,7 +72,7 @@ class Rollout:
     def _start_actor(self, seed: int, noise: NoiseMaker | None) -> None:
         envs, rows = self.envs, len(self.envs.first)
         self._actor = StatefulActor(self._network, rows, seed, noise)
-        self._observations = self._with_reward(envs.observations, np.zeros(rows, np.float32))
+        self._observations = self._with_extras(envs.observations, np.zeros(rows, np.float32))
         self._actor.value(self._observations, envs.first)
 
     def play(self, *, warming_up: bool = False) -> Played:
@@ -88,7 +90,7 @@ class Rollout:
             started = time.perf_counter()
             results.append(step := envs.step(actions))
             env_seconds += time.perf_counter() - started
-            self._observations = self._with_reward(envs.observations, step.rewards * ~envs.first)
+            self._observations = self._with_extras(envs.observations, step.rewards * ~envs.first)
             infos.append(self._read_infos(step, info_means))
             record["elapsed"] = self._clock.of_step(step.infos, playing)
             final_values = np.zeros_like(values)
@@ -167,10 +169,14 @@ class Rollout:
 
     def _final_observations(self, step: Step) -> Arrays:
         assert step.final_observations is not None
-        return self._with_reward(step.final_observations, step.rewards)
+        return self._with_extras(step.final_observations, step.rewards)
 
-    def _with_reward(self, observations: Arrays, rewards: np.ndarray) -> Arrays:
-        """Adds the previous step's rewards to the observations, if the network takes them."""
+    def _with_extras(
+        self, observations: Arrays, rewards: np.ndarray, rows: np.ndarray | slice = slice(None)
+    ) -> Arrays:
+        """Adds the previous step's rewards and the roles of `rows`, if the network takes them."""
+        if self._roles is not None:
+            observations = observations | {ROLE.name: self._roles[rows]}
         return observations | {REWARD.name: rewards} if self._sees_reward else observations
 
 

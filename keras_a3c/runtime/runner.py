@@ -1,6 +1,7 @@
 """A runner: loads the latest weights, plays a trajectory, and packs it for the trainer."""
 
 import contextlib
+import dataclasses
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -59,6 +60,7 @@ class Runner:
         size = config.envs_per_runner
         in_batch = None if hook else preprocessor
         spec = BatchSpec(env_factory, size, in_batch, display or monitor, heartbeat, index * size)
+        spec = dataclasses.replace(spec, shows_state=bool(preprocessor.spaces.team_state))
         cleanup.enter_context(seeded_globals(seeds[-1]))
         envs = cleanup.enter_context(open_batch(spec))
         self._recorder = None

@@ -134,4 +134,4 @@ class TurnRollout(Rollout):
 
     def _observed_by(self, rows: np.ndarray) -> Arrays:
         observations = {name: array[rows] for name, array in self.envs.observations.items()}
-        return self._with_reward(observations, self._earned[rows] * ~self.envs.first[rows])
+        return self._with_extras(observations, self._earned[rows] * ~self.envs.first[rows], rows)

@@ -36,6 +36,7 @@ def describe_policy(network: ActorCritic, info: PolicyInfo, score: Score | None)
         **client_environment(info.config),
         "state_size": network.state_size,
         "greedy": info.greedy,
+        "roles": info.roles.names if info.roles.are_told_apart else None,
         "score": score._asdict() if score and score.episodes else None,
         "weights_sha256": exports.weights_digest(weights),
         "private_settings": keep_private(private) if private else None,

@@ -13,6 +13,7 @@ from keras_a3c.model.architecture import GREEDY_NOISE
 from keras_a3c.model.network import ActorCritic
 from keras_a3c.serving.description import describe_policy
 from keras_a3c.serving.graph import raw_step_function
+from keras_a3c.serving.roles import role_step
 from keras_a3c.storage import exports
 from keras_a3c.storage.checkpoint import Score
 from keras_a3c.storage.formats import PolicyInfo
@@ -49,7 +50,8 @@ class Exporter:
             return exports.publish_version(staged, folder)
 
     def _key(self, info: PolicyInfo) -> str | None:
-        return self._network.identity("export", spaces_to_json(info.spaces), info.greedy).key
+        facts = spaces_to_json(info.spaces), info.greedy, info.role
+        return self._network.identity("export", *facts).key
 
     def _module(self) -> tf.Module:
         """The module has to hold the TensorFlow variables directly.
@@ -63,14 +65,25 @@ class Exporter:
 
     @functools.cached_property
     def _traced(self) -> tuple[tf.Module, dict[str, Any]]:
-        module = self._module()
-        module.step = raw_step_function(self._network, self._info)
-        greedy, sample = (_signature(module.step, greedy=flag) for flag in (True, False))
-        return module, {"greedy": greedy, "sample": sample}
+        """A team's export also has each role's signatures, with the prefix `ROLE/`."""
+        module, info = self._module(), self._info
+        module.step = raw_step_function(self._network, info)
+        steps = {"": module.step}
+        for role in info.roles.names if info.roles.are_told_apart and not info.role else ():
+            steps[f"{role}/"] = role_step(module.step, info.for_role(role))
+        return module, {
+            prefix + name: _signature(step, greedy=name == "greedy")
+            for prefix, step in steps.items()
+            for name in ("greedy", "sample")
+        }
 
     def _save(self, path: Path, *, greedy: bool) -> None:
         module, signatures = self._traced
-        signatures = signatures | {"serving_default": signatures["greedy" if greedy else "sample"]}
+        default = "greedy" if greedy else "sample"
+        chosen = (name for name in signatures if name.endswith(default))
+        signatures = signatures | {
+            x.removesuffix(default) + "serving_default": signatures[x] for x in chosen
+        }
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(module, str(path), signatures, options)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 from keras_a3c.errors import ConfigError
 from keras_a3c.model.backend import start_tensorflow, tf
@@ -16,6 +17,7 @@ def export(
     *,
     checkpoint: str = "best",
     greedy: bool | None = None,
+    role: str | None = None,
     trust: bool = False,
 ) -> Path:
     """Exports the policy at `path`, and returns the new file or the new version's folder.
@@ -27,6 +29,8 @@ def export(
         checkpoint: for a run folder, `best` or `latest`.
         greedy: whether the export takes the most likely action or samples one. By default, the
             choice that was saved with the policy is kept.
+        role: whose policy, if it was trained on agents with several roles. A file needs one. A
+            SavedModel with none has the signatures of every role.
         trust: import and call whatever code the stored `module:name` settings name.
 
     Raises:
@@ -35,7 +39,8 @@ def export(
     """
     output = Path(output).expanduser()
     as_file = output.suffix.lower() in FORMATS
-    return export_stored(path, output, as_file, checkpoint=checkpoint, greedy=greedy, trust=trust)
+    options: dict[str, Any] = {"checkpoint": checkpoint, "greedy": greedy, "role": role}
+    return export_stored(path, output, as_file, **options, trust=trust)
 
 
 def export_stored(
@@ -45,6 +50,7 @@ def export_stored(
     *,
     checkpoint: str,
     greedy: bool | None,
+    role: str | None,
     trust: bool,
 ) -> Path:
     """Does the work of `export`. `as_file` chooses between one file and a folder of versions."""
@@ -53,6 +59,7 @@ def export_stored(
     greedy = saved_greedy if greedy is None else greedy
     config = dataclasses.replace(stored.info.config, greedy=greedy)
     info = dataclasses.replace(stored.info, config=config)
+    info = info.for_role(role) if as_file or role is not None else info
     # The score was measured with the saved `greedy`, and does not apply to the other choice.
     score = stored.score if greedy == saved_greedy else None
     if as_file:
@@ -63,7 +70,8 @@ def export_stored(
         # A GPU multiplies in TF32, which is too coarse to check the file against.
         with tf.device("/CPU:0"):
             network = stored.load_network()
-            export_file(network, info, output, score, stored.load_step() if is_export else None)
+            reference = stored.load_step(info.role) if is_export else None
+            export_file(network, info, output, score, reference)
         return output
     if is_export:
         raise ConfigError(f"{path} is already an export. Give a run folder, or add --output=FILE.")

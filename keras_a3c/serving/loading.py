@@ -24,11 +24,14 @@ from keras_a3c.trust import check_stored_code
 PathLike = str | os.PathLike[str]
 
 
-def load(path: PathLike, *, checkpoint: str = "best", trust: bool = False) -> Policy:
+def load(
+    path: PathLike, *, checkpoint: str = "best", role: str | None = None, trust: bool = False
+) -> Policy:
     """Loads a policy from a run folder, a SavedModel, or a folder of numbered versions.
 
     Args:
         checkpoint: for a run folder, `best` or `latest`.
+        role: whose policy, if it was trained on agents with several roles.
         trust: import and call whatever code the stored `module:name` settings name, run any
             operation of a SavedModel, and follow links that lead out of the folder.
 
@@ -37,7 +40,8 @@ def load(path: PathLike, *, checkpoint: str = "best", trust: bool = False) -> Po
             code that needs `trust`.
     """
     stored = open_policy(path, checkpoint, trust=trust)
-    return Policy(stored.load_step(), stored.info.spaces, stored.info.greedy)
+    info = stored.info.for_role(role)
+    return Policy(stored.load_step(info.role), info.served_spaces, info.greedy)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,14 +77,18 @@ class StoredPolicy:
         for refusal in RunFolder(self.folder, trust=self.trust).unsigned_paths(paths).values():
             raise ConfigError(refusal)
 
-    def load_step(self) -> Any:
-        """Returns the policy's `step_function`, which takes raw observations."""
+    def load_step(self, role: str | None = None) -> Any:
+        """Returns the `step_function` of the policy or of one role. It takes raw observations."""
+        info = dataclasses.replace(self.info, role=role or self.info.role)
         if isinstance(self.origin, Path):
-            return self._saved_model.step
+            step = self._saved_model.step
+            from keras_a3c.serving.roles import role_step
+
+            return step if info.role == self.info.role else role_step(step, info)
         network = self.load_network()
         from keras_a3c.serving.graph import raw_step_function
 
-        return raw_step_function(network, self.info)
+        return raw_step_function(network, info)
 
     def load_network(self) -> Any:
         """Rebuilds the `ActorCritic`. This imports a user's torso or core, even for an export."""

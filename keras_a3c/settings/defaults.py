@@ -45,6 +45,7 @@ class EnvKind:
     bounded_actions: bool = True  # every Box of the action has finite bounds
     agents: int = 1  # in one copy of the environment
     takes_turns: bool = False  # only one of them acts in each step
+    roles: str = "one"  # the value of that flag which the agents' names and spaces call for
     game: bool = False  # they compete, so the policy is scored against an opponent
     fixed_copies: int | None = None  # the size of the factory's VectorEnv, if it cannot be chosen
     image_names: tuple[str, ...] = ()  # the observation's entries that are read as images
@@ -143,6 +144,7 @@ def _defaults_for(kind: EnvKind) -> Defaults:
     return {
         "num_runners": _RUNNERS[max(cores for cores in _RUNNERS if cores <= available_cores())],
         "envs_per_runner": InAll(min(_TOTAL_ENVS, TOTAL_AGENTS / kind.agents)),
+        "roles": kind.roles,
         "images": kind.image_names,
         "grids": kind.grid_names,
         "max_set_size": kind.set_size,

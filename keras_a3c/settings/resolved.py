@@ -147,6 +147,12 @@ class ResolvedConfig:
         "Play only the actions that action_masks(), or else info['action_mask'], allows.",
         fixed=True,
     )
+    roles: str = _environment(
+        parsers.choice("one", "names", "agents"),
+        AUTO,
+        "Which agents of a PettingZoo environment act alike. one: all. names: those whose names "
+        "differ only in a final _NUMBER. agents: none.",
+    )
     max_episode_length: int | None = _environment(
         _OPTIONAL_COUNT, None, "Truncate episodes at this many steps, in place of their own limit."
     )
@@ -215,6 +221,13 @@ class ResolvedConfig:
         AUTO,
         "The most rows that a Sequence has in training. With --pick_from, any later choices are "
         "ordinary ones, such as waiting. None: the run chooses, and makes more room if it must.",
+    )
+    privileged: tuple[str, ...] = _inputs(
+        parsers.names,
+        (),
+        "The entries of a Dict observation that only the critic sees, or team_state for a team's "
+        "state(). An export does not take them.",
+        auto=True,
     )
     join_entries: bool = _inputs(
         parsers.boolean, AUTO, "Join the observation's small entries into one, which is faster."

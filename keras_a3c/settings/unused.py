@@ -73,6 +73,7 @@ def warnings_by_flag(
         (["imitate_columns"], config.imitate_columns and not config.imitate, "without --imitate"),
         (["time_unit"], not config.elapsed, "without a clock, which --elapsed names"),
         (["max_set_size"], not kind.set_size, "without a Sequence in the observation"),
+        (["roles"], kind.agents == 1 and config.roles != "one", "with a single agent"),
         (["noop_max"], not kind.atari, "outside Atari"),
         (["queue_length"], config.synchronous, "with --synchronous"),
         (["ray_address"], config.runtime != "ray", "without --runtime=ray"),

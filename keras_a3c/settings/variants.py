@@ -22,6 +22,7 @@ EXTENSIONS = (
     "keras_a3c.extensions.exploration.extension:Exploration",
     "keras_a3c.extensions.imitation.extension:Imitation",
     "keras_a3c.extensions.offline.extension:Offline",
+    "keras_a3c.extensions.roles.extension:TeamRoles",
     "keras_a3c.extensions.self_play.extension:SelfPlay",
     "keras_a3c.extensions.self_play.seat_watch:SeatWatch",
 )

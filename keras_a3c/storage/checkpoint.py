@@ -29,6 +29,8 @@ class Score(NamedTuple):
     cut_episodes: int = 0  # how many seemed endless, and were ended after `cut_at` steps
     cut_at: int | None = None
     breaks_limit: bool = False  # whether the episodes clearly broke a limit
+    roles: dict[str, Any] = {}  # noqa: RUF012 (each role's mean and its interval, in a team)
+    roles_compete: bool = False  # then only the roles' own scores mean anything
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Score":

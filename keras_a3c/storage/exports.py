@@ -95,7 +95,11 @@ def find_export_of(policy: Checkpoint, folder: Path) -> Path | None:
 def _identity(info: PolicyInfo) -> list[object]:
     """Returns the step and the settings that tell a policy apart from those of other runs."""
     settings = info.config.shareable().as_text()
-    return [info.step, *(settings[name] for name in ("seed", "env_id", "env_kwargs", "greedy"))]
+    return [
+        info.step,
+        info.role,
+        *(settings[name] for name in ("seed", "env_id", "env_kwargs", "greedy")),
+    ]
 
 
 @contextlib.contextmanager

@@ -6,8 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.privileged import policy_spaces
 from keras_a3c.envs.spaces.sets.rows import SetOptions
 from keras_a3c.envs.spaces.space_json import spaces_from_json, spaces_to_json
+from keras_a3c.envs.spaces.team import Roles, checked_role
+from keras_a3c.errors import ConfigError
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.storage.migrations import upgraded_description
 from keras_a3c.storage.reading import NewerFormatError
@@ -32,11 +35,35 @@ def parse_description(content: bytes, path: Path) -> dict[str, Any]:
 
 @dataclasses.dataclass(frozen=True)
 class PolicyInfo:
-    """Everything that is needed to rebuild a network and its environment."""
+    """Everything that is needed to rebuild a network and its environment.
+
+    Attributes:
+        role: the one role that the policy is to play, if it was trained on several.
+    """
 
     config: ResolvedConfig
     spaces: EnvSpaces  # the environment's own, before frames are reduced
     step: int
+    role: str | None = None
+
+    @property
+    def roles(self) -> Roles:
+        return self.spaces.with_roles(self.config.roles).roles
+
+    @property
+    def served_spaces(self) -> EnvSpaces:
+        """What the policy takes and returns: its role's spaces, with no privileged entry."""
+        spaces, team = self.spaces, self.spaces.team
+        if self.role and team and team.groups:
+            spaces = team.own[team.groups[self.roles.of_agents.index(self.role)]]
+        return policy_spaces(spaces, self.config.privileged)
+
+    def for_role(self, given: str | None) -> "PolicyInfo":
+        """Takes `--role`. Raises `ConfigError` if that is wrong, or is needed and missing."""
+        role = checked_role(self.spaces.team, self.roles, self.role if given is None else given)
+        if self.role not in (None, role):
+            raise ConfigError(f"This is the export of the role {self.role}, and not of {given}.")
+        return dataclasses.replace(self, role=role)
 
     @property
     def greedy(self) -> bool:
@@ -51,6 +78,7 @@ class PolicyInfo:
         return {
             "format_version": FORMAT_VERSION,
             "step": self.step,
+            "role": self.role,
             "spaces": spaces_to_json(self.spaces),
             "settings": self.config.as_text(),
         }
@@ -59,4 +87,4 @@ class PolicyInfo:
     def from_json(cls, stored: dict[str, Any]) -> "PolicyInfo":
         config = ResolvedConfig.from_text(stored["settings"])
         spaces = spaces_from_json(stored["spaces"], config.action_mask, SetOptions.of(config))
-        return cls(config, spaces, stored["step"])
+        return cls(config, spaces, stored["step"], stored["role"])

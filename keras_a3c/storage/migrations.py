@@ -52,6 +52,8 @@ _ADDED_SETTINGS = {
     "grids": "none",
     "elapsed": "none",
     "time_unit": "1.0",
+    "roles": "one",
+    "privileged": "none",
 }
 _REMOVED_SETTINGS = {"strict_observations"}
 _REMOVED_FROM_PPO = {
@@ -105,6 +107,7 @@ def upgraded_description(stored: dict[str, Any]) -> dict[str, Any]:
         "comparison",
         "fingerprints",
         "private_settings",
+        "role",
     )
     upgraded: dict[str, Any] = (
         dict.fromkeys(absent) | {"replay_steps": 0, "episodes_used": 0} | stored

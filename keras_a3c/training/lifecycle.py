@@ -46,7 +46,7 @@ class Run:
         export_dir: the SavedModel of the best policy, such as `run_dir/export/1`.
         steps: agent steps, counting those from before a resume.
         best_score: the exported policy's mean over test episodes, which had no part in choosing
-            it. None if it was not tested.
+            it. None if it was not tested, or if different roles compete.
         reason: why it ended: `num_timesteps`, `stop_at_score`, `max_seconds` or `callback`. A run
             with no `num_timesteps` ends by `plateau`, `no_progress` or `upper_bound`, or in a game
             by `evenly_matched`.
@@ -56,6 +56,7 @@ class Run:
             without a test, whose `best_score` is the best of its evaluations.
         estimate: for a run from a log alone, the estimated scores of the `log` and the `policy`,
             and `beats_log`, which is None where the log cannot tell.
+        roles: in a PettingZoo environment, each role's mean over the test episodes.
     """
 
     run_dir: Path
@@ -67,6 +68,7 @@ class Run:
     score_interval: tuple[float, float] | None = None
     score_episodes: int | None = None
     estimate: dict[str, Any] | None = dataclasses.field(default=None, hash=False)
+    roles: dict[str, float] = dataclasses.field(default_factory=dict, hash=False)
 
 
 def result_if_finished(plan: Plan, status: RunStatus) -> Run | None:
@@ -207,6 +209,10 @@ def _say_stopped(status: RunStatus, stop: StopRequests) -> None:
 
 
 def _result(status: RunStatus, export: Path, reason: str, summary: str) -> Run:
-    mean, interval, episodes = status.best.score[:3] if status.best.score else (None, None, None)
+    score = status.best.score
+    mean, interval = score[:2] if score and not score.roles_compete else (None, None)
+    episodes, roles = (score.episodes, score.roles) if score else (None, {})
     scored = mean, reason, summary, interval, episodes, status.further_entries().get("estimate")
-    return Run(status.folder.path, export, status.step, *scored)
+    return Run(
+        status.folder.path, export, status.step, *scored, {k: x[0] for k, x in roles.items()}
+    )

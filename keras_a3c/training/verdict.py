@@ -62,7 +62,7 @@ def verdict(
         describe_baseline(test.baseline) if test and test.baseline else None,
     ]
     if not (test and test.baseline) and not demands.hides_random_play:
-        lines.append(_against_random_play(tested, plan.random_episodes, plan.config.gamma))
+        lines.append(against_random_play(tested, plan.random_episodes, plan.config.gamma))
     if not demands.hides_scores:
         random_scores = [episode.score for episode in plan.random_episodes]
         lines += [
@@ -101,7 +101,7 @@ def _repeats(tested: Tested) -> str | None:
     )
 
 
-def _against_random_play(
+def against_random_play(
     tested: Tested | None, episodes: Sequence[Episode], gamma: float
 ) -> str | None:
     """Compares the test with the `episodes` of random play."""

@@ -184,4 +184,5 @@ class SoftUpdate:
             *distribution.sample_boxes(parameters, fold(noise)),
             log_probs=self.critics.choices.log_softmax(logits),
             allowed=logits > MASKED_LOGIT / 2,
+            box_count=distribution.box_count(parameters),
         )

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_a3c.envs.info import Means, lives_in, numbers_in
+from keras_a3c.envs.info import lives_in, mean_numbers, numbers_in
 from keras_a3c.envs.spaces.leaves import Arrays
+from keras_a3c.envs.spaces.team import Roles
 
 
 class Episode(NamedTuple):
@@ -33,6 +34,7 @@ class Episode(NamedTuple):
     returns: tuple[float | None, ...] = ()  # by seat, if there are several. None for an absent one
     infos: tuple[dict[str, float], ...] = ()  # likewise, the numbers in each seat's last `info`
     seat: int | None = None  # against an opponent: the policy's seat, whose return is the score
+    roles: Roles = Roles()  # of the seats. Only evaluation fills this in
     last_reward: float = 0.0  # the part of `score` that its last step paid
     # Only evaluation on a single copy fills these in: a hash of the first observation, and how many
     # episodes the copy had played before. They show where recorded data repeats.
@@ -40,9 +42,24 @@ class Episode(NamedTuple):
     position: int | None = None
 
     def for_seat(self, seat: int) -> "Episode":
-        score = self.returns[seat]
+        """Returns the episode as one side saw it. Several roles each count as one seat."""
+        sides = self.by_role() if len(self.roles.names) > 1 else self
+        score = sides.returns[seat]
         assert score is not None
-        return self._replace(score=score, info=self.infos[seat], seat=seat)
+        return sides._replace(score=score, info=sides.infos[seat], seat=seat)
+
+    def by_role(self) -> "Episode":
+        """Returns the episode with a seat for each role, which has the means of its agents."""
+        seats = {name: list[int]() for name in self.roles.names}
+        for seat, name in enumerate(self.roles.of_agents if self.returns else ()):
+            seats[name] += [seat] * (self.returns[seat] is not None)
+        returns, infos = list[float | None](), []
+        for own in seats.values():
+            total = math.fsum(self.returns[seat] or 0.0 for seat in own)
+            returns.append(total / len(own) if own else None)
+            infos.append(mean_numbers(self.infos[seat] for seat in own))
+        roles = self.roles._replace(of_agents=self.roles.names)
+        return self._replace(returns=tuple(returns), infos=tuple(infos), roles=roles)
 
 
 class Step(NamedTuple):
@@ -200,14 +217,12 @@ class EpisodeTracker:
             return Episode(*fields, last_reward=self.rewards.item(row))
         first_row = min(rows) // self._agents * self._agents
         seats = range(first_row, first_row + self._agents)
-        infos, means = tuple(numbers_in(rows.get(row, {})) for row in seats), Means()
-        for info in infos:
-            means.add(info)
+        infos = tuple(numbers_in(rows.get(row, {})) for row in seats)
         returns = tuple(self.returns.item(row) if row in rows else None for row in seats)
         score, truncated = (
             math.fsum(filter(None, returns)) / len(rows),
             bool(self.truncated[list(rows)].any()),
         )
-        episode_fields = episode.number, score, length, truncated, means.result()
+        episode_fields = episode.number, score, length, truncated, mean_numbers(infos)
         last_reward = float(self.rewards[list(rows)].mean())
         return Episode(*episode_fields, returns=returns, infos=infos, last_reward=last_reward)

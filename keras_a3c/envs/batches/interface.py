@@ -69,6 +69,7 @@ class BatchSpec:
     heartbeat: Heartbeat = dataclasses.field(default_factory=_NoHeartbeat)
     first_index: int = 0  # the first copy's `env_index`
     children: NewChildren = dataclasses.field(default_factory=NewChildren)
+    shows_state: bool = False  # whether a team's observations include its `state()`
 
     def create(self, copy: int) -> Any:
         """Calls the factory for one copy, and returns the result without any wrapper of ours."""
@@ -164,6 +165,11 @@ class EnvBatch(abc.ABC):
             True
         )
         return seated
+
+    @property
+    def agent_indices(self) -> np.ndarray:
+        """`[B]`: each row's place among the agents of its copy."""
+        return np.arange(len(self.playing)) % self.description.agents
 
     @property
     def copies(self) -> Sequence[Any]:

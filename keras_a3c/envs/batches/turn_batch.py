@@ -29,15 +29,16 @@ class TurnBatch(TeamBatch):
     which includes the empty turn with which it leaves.
     """
 
+    _takes_turns = True
+
     def _describe(self) -> Description:
         described, env = super()._describe(), self.envs[0]
         found, limit = described.spaces, self.spec.factory.max_episode_length
         env.reset(seed=0)
         # A game has no use for illegal moves, so its mask needs no flag.
         if MASK_KEY in _info_of(env, env.agent_selection) and found.maskable_actions:
-            masked = dataclasses.replace(self.spec.factory, action_mask=True)
-            found = masked.spaces(found.observation_space, found.action_space)
-        return described._replace(spaces=found, episode_limit=limit, takes_turns=True)
+            found = self._spaces(dataclasses.replace(self.spec.factory, action_mask=True))
+        return described._replace(spaces=found, episode_limit=limit)
 
     def _start(self) -> None:
         self._movers: dict[int, int] = {}  # by copy, the row whose turn it is
@@ -58,7 +59,7 @@ class TurnBatch(TeamBatch):
         env, tracker, mover = self.envs[copy], self._tracker, self._movers[copy]
         episode = tracker.open_episodes[copy]
         self.spec.heartbeat.beat()
-        env.step(self._reader.spaces.action_at(actions, mover))
+        env.step(self._action_of(mover, actions))
         tracker.playing[mover] = False
         # These are copied, because the turn with which an agent leaves clears its entries.
         rewards, owed, infos = dict(env.rewards), dict(env._cumulative_rewards), dict(env.infos)

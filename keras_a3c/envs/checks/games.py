@@ -109,16 +109,16 @@ class OpennessCheck:
             self._games += 1
             followed = self._random.integers(len(self._played)) if self._games % 2 == 0 else 0
             self._played, self._to_follow = [], self._played[:followed]
-        view = hash((seat, self._views.get(seat), _digest(envs.observations, seat)))
+        view = hash((seat, self._views.get(seat), digest(envs.observations, seat)))
         self._has_failed |= self._view_after.setdefault(self._moves, view) != view
         self._has_failed |= self._moves_behind.setdefault(view, self._moves) != self._moves
         if len(self._played) < len(self._to_follow) and not self._has_failed:
             actions = self._to_follow[len(self._played)]
         self._played.append(actions)
-        move = _digest(actions, seat)
+        move = digest(actions, seat)
         self._views[seat], self._moves = hash((view, move)), hash((self._moves, move))
         return actions
 
 
-def _digest(arrays: Arrays, row: int) -> int:
+def digest(arrays: Arrays, row: int) -> int:
     return hash(tuple(array[row].tobytes() for array in arrays.values()))

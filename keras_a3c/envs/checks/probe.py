@@ -20,12 +20,13 @@ from keras_a3c.envs.checks.fingerprint import Fingerprint
 from keras_a3c.envs.checks.games import OpennessCheck
 from keras_a3c.envs.checks.goals import GoalCheck
 from keras_a3c.envs.checks.repeatability import SEEDS_TO_REPLAY, copies_interfere, seeds_repeat
+from keras_a3c.envs.checks.roles import ViewCheck, has_working_state
 from keras_a3c.envs.checks.timing import Timing
 from keras_a3c.envs.info import checked_numbers
 from keras_a3c.envs.policies import BatchActor
 from keras_a3c.envs.random_policy import RandomPolicy
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
-from keras_a3c.envs.spaces.leaves import Arrays
+from keras_a3c.envs.spaces.leaves import ROLE, Arrays
 from keras_a3c.envs.spaces.sets.advice import Sizes, failure_hint, order_warnings, widened
 from keras_a3c.envs.spaces.typical_values import Typical, ValueSample
 from keras_a3c.envs.spaces.validation import InvalidValueError, Warnings
@@ -83,6 +84,8 @@ class ProbeResult:
             it was not in the game.
         is_open_game: whether it is a turn-based game with no chance and no hidden moves. None
             if too few games ended to tell.
+        agents_see_the_same: whether two agents that act at once had the same observations.
+        has_state: whether a team has a `state()` that a critic could read.
         info_names: the names of the numbers that appeared in `info`.
         readings: the typical values of each Box entry of the observation that is not an image.
         starts: of the same entries, some of the observations that began episodes.
@@ -106,6 +109,8 @@ class ProbeResult:
     goal_info: tuple[str, ...] = ()
     seat_rewards: list[list[float]] = dataclasses.field(default_factory=list)
     is_open_game: bool | None = False
+    agents_see_the_same: bool = False
+    has_state: bool = False
     info_names: set[str] = dataclasses.field(default_factory=set)
     readings: dict[str, Typical] = dataclasses.field(default_factory=dict)
     starts: Arrays = dataclasses.field(default_factory=dict)
@@ -218,6 +223,8 @@ def _play(
     goal_check = GoalCheck(envs) if envs.description.goals else None
     openness = OpennessCheck(envs) if envs.description.takes_turns else None
 
+    views, roles = ViewCheck(envs), env_spaces.roles
+
     def add_to_samples() -> None:
         for name, sample in samples.items() if seen else ():
             sample.add(np.concatenate([values[name] for values in seen]))
@@ -229,11 +236,14 @@ def _play(
             envs.start([seed], endless=True)
             if envs.spec.render:
                 envs.render()
+            probed.has_state = has_working_state(envs)
+        own_roles = {ROLE.name: roles.indices}
         started, next_yield = time.monotonic(), 0.0
         last_rewards = np.zeros(len(envs.first), np.float32)
         while _goes_on(probed, budget, time.monotonic() - started, envs.description):
             actions, playing = act(last_rewards), envs.playing.copy()
-            before, seated = envs.observations, envs.seated
+            before, seated = envs.observations | own_roles, envs.seated
+            views.add()
             seen.append(env_spaces.chosen_values(before, playing, samples))
             if len(starts) < _MAX_STARTS and (first := envs.first & playing).any():
                 starts.append(env_spaces.chosen_values(before, first, samples))
@@ -261,10 +271,12 @@ def _play(
             probed.highest_reward = max(probed.highest_reward, float(rewards.max()))
             if probed.steps <= _FIRST_STEPS or time.monotonic() >= next_yield:
                 add_to_samples()
-                next_yield = time.monotonic() + _SECONDS_BETWEEN_YIELDS
                 yield probed
+                # Sending a large result may itself take that long, so the wait begins after it.
+                next_yield = time.monotonic() + _SECONDS_BETWEEN_YIELDS
         probed.uses_global_random = _global_random_state() != random_state
     add_to_samples()
+    probed.agents_see_the_same = views.are_the_same
     probed.starts = {name: np.concatenate([each[name] for each in starts]) for name in samples}
     probed.readings = {name: sample.typical() for name, sample in samples.items() if sample.count}
     with time_limit(timeout):
@@ -281,7 +293,8 @@ def _goes_on(
         return True
     if description.agents == 1:
         return probed.steps < 2 or (probed.steps < budget.steps and seconds < budget.seconds)
-    steps = _STEPS_IN_TURNS if description.takes_turns else _STEPS_WITH_SEATS
+    has_roles = len(description.spaces.roles.names) > 1  # whose rewards may seldom meet
+    steps = _STEPS_IN_TURNS if description.takes_turns or has_roles else _STEPS_WITH_SEATS
     if probed.steps == _SLOW_STEPS_WITH_SEATS and probed.timing.cost > SLOW_SECONDS:
         steps = _SLOW_STEPS_WITH_SEATS
     elif probed.is_open_game is None:

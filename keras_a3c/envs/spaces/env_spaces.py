@@ -13,17 +13,20 @@ from gymnasium import spaces
 from keras_a3c.envs.spaces.leaves import (
     ARRAY_SPACES,
     MASK_KEY,
+    ROLE,
     Arrays,
     ArraySpec,
     Leaf,
     Path,
     full_names,
     map_structure,
+    paths_in,
     subscripted,
     tensor_name,
 )
 from keras_a3c.envs.spaces.sets.picking import find_sets
 from keras_a3c.envs.spaces.sets.rows import DEFAULT_SET_SIZE, RowSet, SetOptions
+from keras_a3c.envs.spaces.team import Roles, Team
 from keras_a3c.errors import ConfigError
 
 
@@ -38,6 +41,10 @@ class EnvSpaces:
         given_mask: under `--action_mask`, the mask that is not part of the observation.
         sequences: the observation's `Sequence` spaces.
         picking: how the action answers the rows of a set.
+        team: the agents, if it is a PettingZoo environment.
+        owners: if their spaces differ, the group of agents that each entry belongs to, by name.
+        roles, privileged, team_state: `Preprocessor` sets these for the model. They are the agents'
+            roles, the names of the entries that only the critic sees, and one further such entry.
 
     Raises:
         ConfigError: if a space is not supported.
@@ -49,7 +56,10 @@ class EnvSpaces:
         action_space: spaces.Space,
         action_mask: bool = False,
         set_options: SetOptions | None = None,
+        team: Team | None = None,
     ) -> None:
+        self.team, self.roles, self.privileged = team, Roles(), frozenset[str]()
+        self.team_state: Leaf | None = None
         self.observation_space = observation_space
         self.action_space = action_space
         leaves, sequences = _parts("observation", observation_space)
@@ -61,6 +71,8 @@ class EnvSpaces:
         self.inputs = [leaf for leaf in self.observations if MASK_KEY not in leaf.path]
         if not (self.read_entries and self.actions):
             raise ConfigError("The environment has nothing to observe, or no action to take.")
+        owned: list[Leaf | RowSet] = [*self.inputs, *self.sequences, *self.actions]
+        self.owners: dict[str, str] = {x.name: x.path[0] for x in owned if team and team.groups}
         self.given_mask = None
         if self.masks:
             self._check_masks()
@@ -81,7 +93,8 @@ class EnvSpaces:
         Args:
             padded: whether a `Sequence` has as many rows as its capacity, or else any number.
         """
-        specs = (entry.specs(padded=padded) for entry in self.entries)
+        entries = [*self.entries, *filter(None, [self.team_state])]
+        specs = (entry.specs(padded=padded) for entry in entries)
         return {name: spec for each in specs for name, spec in each.items()}
 
     @property
@@ -96,7 +109,7 @@ class EnvSpaces:
 
     @property
     def plain_inputs(self) -> list[Leaf]:
-        return [leaf for leaf in self.inputs if not leaf.is_table]
+        return [leaf for leaf in (*self.inputs, self.team_state) if leaf and not leaf.is_table]
 
     @property
     def read_entries(self) -> list[Leaf | RowSet]:
@@ -109,11 +122,45 @@ class EnvSpaces:
         return [leaf for entry in self.read_entries for leaf in entry.features]
 
     def chosen_values(self, batch: Arrays, chosen: np.ndarray, names: Collection[str]) -> Arrays:
-        """Returns `Leaf.chosen_values` for those of `read_leaves` that are named."""
+        """Returns `Leaf.chosen_values` for those of `read_leaves` that are named.
+
+        An entry that has an owner is blank in other rows, which the batch's `role` tells.
+        """
         values: Arrays = {}
         for entry in self.read_entries:
-            values |= entry.chosen_values(batch, chosen)
+            is_own = self.is_owner(entry.name)[batch[ROLE.name]] if self.owners else True
+            values |= entry.chosen_values(batch, chosen & is_own)
         return {name: array for name, array in values.items() if name in names}
+
+    def is_owner(self, name: str) -> np.ndarray:
+        """Returns, for each of `roles.names`, whether an entry or a part of the action is its."""
+        if name not in self.owners or self.team is None:
+            return np.ones(len(self.roles.names), bool)
+        groups = dict(zip(self.roles.of_agents, self.team.groups, strict=True))
+        return np.array([group == self.owners[name] for group in groups.values()])
+
+    def with_roles(self, setting: Any) -> "EnvSpaces":
+        """Returns a copy of these spaces with the roles that a value of `--roles` gives."""
+        changed = copy.copy(self)
+        changed.roles = self.team.roles(setting) if self.team else Roles()
+        return changed
+
+    def without(self, names: Collection[str]) -> "EnvSpaces":
+        """Returns a copy of these spaces that lacks the named entries of the observation."""
+        changed = copy.copy(self)
+        for kind in ("inputs", "observations", "sequences", "_tables"):
+            setattr(changed, kind, [x for x in getattr(self, kind) if x.name not in names])
+        if self.team_state and self.team_state.name in names:
+            changed.team_state = None
+        paths = {entry.path for entry in self.entries if entry.name in names}
+        changed.observation_space = _pruned(self.observation_space, paths)
+        return changed
+
+    @property
+    def takes_given_mask(self) -> bool:
+        """Whether some agent's mask comes from outside its observation."""
+        groups = self.team.own.values() if self.team else ()
+        return any(each.given_mask for each in (self, *groups))
 
     @property
     def restricts_choices(self) -> bool:
@@ -234,6 +281,17 @@ class EnvSpaces:
                 f"{MASK_KEY} must be a top-level entry of shape ({sum(parts)},){split}, but "
                 f"{self.masks[0].name} has shape {shapes[0]}."
             )
+
+
+def _pruned(space: spaces.Space, dropped: Collection[Path], path: Path = ()) -> spaces.Space:
+    """Returns a space without those entries of its Dicts, all of whose leaves are `dropped`."""
+    if not (dropped and isinstance(space, spaces.Dict)):
+        return space
+    kept = []
+    for key, part in space.items():
+        if not set(paths_in(part, (*path, key))) <= set(dropped):
+            kept.append((key, _pruned(part, dropped, (*path, key))))
+    return spaces.Dict(kept)
 
 
 def _action_rows(leaf: Leaf, actions: Mapping[str, np.ndarray], row: int | slice) -> Any:

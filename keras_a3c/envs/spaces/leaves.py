@@ -175,6 +175,9 @@ class Leaf:
 
 # The policy's extra input under `--previous_reward`. It is 0 when an episode starts.
 REWARD = Leaf("reward", (), spaces.Box(-np.inf, np.inf, ()))
+# The extra input of a policy that is told its role: that role's place in `Roles.names`.
+ROLE = Leaf("role", (), spaces.Box(0, 2**31 - 1, (), np.int32))
+TEAM_STATE = "team_state"  # the name of a team's `state()`, as an input of the critic
 
 
 def map_structure(
@@ -186,6 +189,13 @@ def map_structure(
     if isinstance(space, spaces.Tuple):
         return tuple(map_structure(function, part, (*path, i)) for i, part in enumerate(space))
     return function(path, space)
+
+
+def paths_in(space: spaces.Space, path: Path = ()) -> list[Path]:
+    """Returns the path of each leaf of a space, which is itself at `path`."""
+    paths: list[Path] = []
+    map_structure(lambda each, _: paths.append(each), space, path)
+    return paths
 
 
 def follow(path: Path, value: Any) -> Any:

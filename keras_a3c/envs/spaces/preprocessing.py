@@ -11,7 +11,9 @@ from gymnasium import spaces
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.envs.spaces.frames import FrameReducer
 from keras_a3c.envs.spaces.grids import grid_names
-from keras_a3c.envs.spaces.leaves import Arrays, Leaf
+from keras_a3c.envs.spaces.leaves import TEAM_STATE, Arrays, Leaf
+from keras_a3c.envs.spaces.privileged import check_privileged, privileged_entries, team_state
+from keras_a3c.settings.option import AUTO
 
 
 class Preprocessor:
@@ -34,14 +36,21 @@ class Preprocessor:
         grids: Collection[str] = (),
         join_entries: bool = False,
         max_set_size: int | None = None,
+        roles: Any = AUTO,
+        privileged: Collection[str] = (),
     ) -> None:
-        self.env_spaces = self.spaces = env_spaces
+        check_privileged(env_spaces, privileged)
+        self.env_spaces, self.spaces = env_spaces, env_spaces.with_roles(roles)
+        self.spaces.privileged = frozenset(privileged_entries(env_spaces, privileged))
+        if TEAM_STATE in privileged and (state := team_state(env_spaces)):
+            self.spaces.team_state = state
+            self.spaces.privileged |= {state.name}
         self.sources = {leaf.name: [leaf] for leaf in env_spaces.observations}
         self.reducer = None
         if frame_size is not None:
             self.reducer = FrameReducer(env_spaces.observation_space, frame_size, frame_crop)
             frame = dataclasses.replace(env_spaces.inputs[0], space=self.reducer.space)
-            self.spaces = env_spaces.with_inputs([frame])
+            self.spaces = self.spaces.with_inputs([frame])
         images, inputs = self.spaces.image_names(images), self.spaces.inputs
         grids = set(grid_names(grids, inputs)) - set(images)
         inputs = [
@@ -55,6 +64,8 @@ class Preprocessor:
     def apply(self, observations: Arrays) -> Arrays:
         """Preprocesses a batch of the environment's own observations `[N, ...]`."""
         mapped = self._gathered(observations, np)
+        if TEAM_STATE in observations:
+            mapped[TEAM_STATE] = observations[TEAM_STATE]
         for row_set in self.spaces.sequences:
             mapped |= row_set.repadded(observations)
         if self.reducer is not None:
@@ -65,6 +76,7 @@ class Preprocessor:
         """Preprocesses a batch of tensors by name, with TensorFlow operations, for the export.
 
         The result leaves out the arrays of a `Sequence`, which the network takes with any padding.
+        Privileged entries may be absent.
         """
         mapped = self._gathered(observations, tf)
         if self.reducer is not None:
@@ -76,7 +88,9 @@ class Preprocessor:
         """Returns the model's leaves, joined but not resized. `ops` is `numpy` or `tensorflow`."""
         mapped = {}
         for leaf in self.spaces.observations:
-            if len(sources := self.sources[leaf.name]) == 1:
+            if (sources := self.sources[leaf.name])[0].name not in observations:
+                continue
+            if len(sources) == 1:
                 mapped[leaf.name] = observations[sources[0].name]
             else:
                 parts = [ops.reshape(observations[each.name], (-1, each.size)) for each in sources]
@@ -89,7 +103,8 @@ class Preprocessor:
         for leaf in inputs:
             is_box = isinstance(leaf.space, spaces.Box)
             is_bytes = is_box and bool(np.all(leaf.space.high == 255))
-            kind = (leaf.dtype, leaf.is_categorical, is_box, is_bytes)
+            readers = self.spaces.owners.get(leaf.name), leaf.name in self.spaces.privileged
+            kind = (leaf.dtype, leaf.is_categorical, is_box, is_bytes, readers)
             groups[leaf.name if leaf.is_image or leaf.is_grid or leaf.is_table else kind].append(
                 leaf
             )
@@ -98,7 +113,11 @@ class Preprocessor:
             joined.append(
                 group[0] if len(group) == 1 else Leaf(f"joined_{index}", (), _joined_space(group))
             )
-            self.sources[joined[-1].name] = group
+            self.sources[name := joined[-1].name] = group
+            if owner := self.spaces.owners.get(group[0].name):
+                self.spaces.owners = self.spaces.owners | {name: owner}
+            if group[0].name in self.spaces.privileged:
+                self.spaces.privileged |= {name}
         return joined
 
 

@@ -25,15 +25,18 @@ def describe_reading(
     model = preprocessor.spaces
     reading = describe_sets(model.sets, model.picking, set_sizes)
     for leaf in model.plain_inputs:
-        first, *others = sources = preprocessor.sources[leaf.name]
+        first, *others = sources = preprocessor.sources.get(leaf.name, [leaf])
         name = (
             f"{first.name} to {sources[-1].name} ({len(sources)} entries)" if others else first.name
         )
         reading[name] = f"{leaf.shape}, for your torso"
         if built_in_torso:
             reading[name] = _describe_input(leaf) + table_hint(leaf, model.picking)
-        if preprocessor.reducer is not None:
+        if preprocessor.reducer is not None and leaf.is_image:
             reading[name] += f", made grey and resized from {_dimensions(first.shape)}"
+        reading[name] += ", for the critic alone" * (leaf.name in model.privileged)
+    for each in (each for each in model.sets if each.name in model.privileged):
+        reading[each.name] += ", for the critic alone"
     reading |= {leaf.name: "a mask of the allowed actions" for leaf in model.masks}
     return reading | {
         leaf.name: _describe_action(leaf) + describe_picking(leaf, model.picking)

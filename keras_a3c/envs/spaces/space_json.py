@@ -6,36 +6,60 @@ import numpy as np
 from gymnasium import spaces
 
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
-from keras_a3c.envs.spaces.sets.rows import SetOptions
+from keras_a3c.envs.spaces.leaves import Leaf
+from keras_a3c.envs.spaces.sets.rows import RowSet, SetOptions
+from keras_a3c.envs.spaces.team import Team
 
 
 def spaces_to_json(env_spaces: EnvSpaces) -> dict[str, Any]:
-    return {
+    data = {
         "observation": _encode(env_spaces.observation_space),
         "action": _encode(env_spaces.action_space),
     }
+    if team := env_spaces.team:
+        own = {key: spaces_to_json(x) | {"mask": bool(x.given_mask)} for key, x in team.own.items()}
+        data["team"] = {
+            "agents": team.agents,
+            "takes_turns": team.takes_turns,
+            "state": None if team.state_space is None else _encode(team.state_space),
+            "groups": team.groups,
+            "own": list(own.items()),
+        }
+    return data
 
 
 def spaces_from_json(
     data: dict[str, Any], action_mask: bool = False, set_options: SetOptions | None = None
 ) -> EnvSpaces:
     observation, action = (space_from_json(data[role]) for role in ("observation", "action"))
-    return EnvSpaces(observation, action, action_mask, set_options)
+    team = None
+    if stored := data.get("team"):
+        state = stored["state"] and space_from_json(stored["state"])
+        own = {key: spaces_from_json(each, each["mask"]) for key, each in stored["own"]}
+        agents, groups = tuple(stored["agents"]), tuple(stored["groups"])
+        team = Team(agents, stored["takes_turns"], state, groups, own)
+        action_mask = action_mask and not groups  # the joint observation has every group's mask
+    return EnvSpaces(observation, action, action_mask, set_options, team)
 
 
 def same_interface(a: EnvSpaces, b: EnvSpaces) -> bool:
     """Whether a policy for `a` can play `b`. The bounds of observations may differ."""
 
-    def layout(env_spaces: EnvSpaces) -> Any:
-        observations = [
-            (type(entry), entry.path, leaf.path, _encode(leaf.space) | {"low": None, "high": None})
-            for entry in env_spaces.entries
-            if entry is not env_spaces.given_mask
-            for leaf in entry.features
-        ]
-        return observations, _encode(env_spaces.action_space)
+    def observed(env_spaces: EnvSpaces) -> Any:
+        entries = (entry for entry in env_spaces.entries if entry is not env_spaces.given_mask)
+        return [(entry.path, layout(entry)) for entry in entries]
 
-    return layout(a) == layout(b)
+    return observed(a) == observed(b) and same_actions(a, b)
+
+
+def same_actions(a: EnvSpaces, b: EnvSpaces) -> bool:
+    return _encode(a.action_space) == _encode(b.action_space)
+
+
+def layout(entry: Leaf | RowSet) -> Any:
+    """Returns what two entries need in common for one to be read in the place of the other."""
+    unbounded = [_encode(leaf.space) | {"low": None, "high": None} for leaf in entry.features]
+    return unbounded, isinstance(entry, RowSet) and [leaf.path for leaf in entry.features]
 
 
 def _encode(space: Any) -> dict[str, Any]:

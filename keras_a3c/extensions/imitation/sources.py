@@ -70,6 +70,11 @@ def find_sources(facts: RunFacts, info_names: Sequence[str], *, is_over: bool) -
 
 
 def _checked_log(facts: RunFacts, info_names: Sequence[str]) -> Steps:
+    if facts.preprocessor.spaces.roles.are_told_apart or facts.preprocessor.spaces.team_state:
+        raise ConfigError(
+            "A log shows no roles and no team's state. Imitate a rule or a stored policy, or pass "
+            "--roles=one --privileged=none."
+        )
     log = read_log(facts.config, facts.preprocessor, tuple(info_names), facts.kind.episode_limit)
     probed = facts.probed
     if misfit := range_warning(log, facts.preprocessor.spaces, probed.readings, probed.starts):

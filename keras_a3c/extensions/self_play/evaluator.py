@@ -26,7 +26,7 @@ class GameEvaluator(Evaluator):
         self._load_rival, rival = self._loadable_stepper()
         self._matched = [
             with_random_opening(each, env_spaces) if is_greedy else each
-            for each in (self._policy, network_policy(rival, greedy=is_greedy))
+            for each in (self._policy, network_policy(rival, self._roles.inputs, greedy=is_greedy))
         ]
 
     def _run_weights(self, weights: Weights) -> EvaluationResult:
@@ -35,7 +35,7 @@ class GameEvaluator(Evaluator):
         own, rivals = np.split(weights.vector, 2)
         self._load(own)
         self._load_rival(rivals)
-        seats, started = self._player.envs.description.agents, time.monotonic()
+        seats, started = len(set(self._roles.sides)), time.monotonic()
         # Each seed is played from every seat.
         seeds = np.repeat(self._seeds(Stream.MATCHES, task.end // seats, weights.step), seats)
         numbers = range(task.first + self._index, task.end, task.evaluators)

@@ -45,7 +45,8 @@ class SelfPlay(Extension):
 
     def __init__(self, facts: RunFacts, opponent: PolicySource) -> None:
         self._facts, self._opponent = facts, opponent
-        self.ladder = EloLadder(facts.kind.agents, facts.stored_state(self.name))
+        sides = len(set(facts.preprocessor.spaces.roles.sides))
+        self.ladder = EloLadder(sides, facts.stored_state(self.name))
         facts.probed.warnings |= game_warnings(facts)
 
     @classmethod
@@ -65,7 +66,8 @@ class SelfPlay(Extension):
         return cls(facts, opponent) if opponent else None
 
     def announcement(self) -> str:
-        return f"self-play in all {self.ladder.seats} seats, scored against {self._opponent.name}"
+        seats = self._facts.kind.agents
+        return f"self-play in all {seats} seats, scored against {self._opponent.name}"
 
     def evaluator(self) -> JobSpec:
         return JobSpec(f"{__package__}.evaluator:GameEvaluator", {"opponent": self._opponent})
@@ -115,9 +117,8 @@ class SelfPlay(Extension):
     def summary(self, tested: Tested | None) -> Summary:
         if tested is None:
             return Summary()
-        outcomes = describe_outcomes(
-            tested.result.seats, tested.result.lengths, self._opponent.name
-        )
+        seats, lengths = tested.result.seats, tested.result.lengths
+        outcomes = describe_outcomes(seats, lengths, self._opponent.name) if seats else ""
         return Summary(after=[outcomes, _rating(self.ladder) or ""])
 
 

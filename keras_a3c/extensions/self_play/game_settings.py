@@ -6,6 +6,7 @@ from typing import Any
 from keras_a3c.envs.batches.interface import Description
 from keras_a3c.envs.checks.games import cut_off_warning, seats_compete
 from keras_a3c.envs.checks.probe import ProbeResult
+from keras_a3c.envs.checks.roles import roles_compete
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.envs.spaces.validation import Warnings
 from keras_a3c.settings.config import DEFAULTS, Config, chosen_settings
@@ -24,8 +25,10 @@ def game_settings(asked: Config, description: Description, probed: ProbeResult) 
     compete = seats_compete(
         probed.episodes, probed.seat_rewards, takes_turns=description.takes_turns
     )
+    reason = "seats' rewards had a constant sum" if compete else "seats won and lost together"
+    if not compete and roles_compete(probed.seat_rewards, description.spaces.roles):
+        compete, reason = True, "roles gained at each other's cost"
     if "opponent" not in chosen and compete != description.takes_turns:
-        reason = "seats' rewards had a constant sum" if compete else "seats won and lost together"
         choices[f"the {reason} in random play"] = {"opponent": RANDOM if compete else None}
     if probed.is_open_game and chosen.get("opponent", compete):
         for_open = {"greedy": True} | _for_boards(description.spaces, chosen)

@@ -27,7 +27,11 @@ class SeatWatch(Extension):
     @classmethod
     def for_run(cls, facts: RunFacts, info_names: Sequence[str]) -> Self | None:
         has_opponent = bool(facts.config.opponent)
-        return cls(facts.probed, has_opponent=has_opponent) if facts.kind.agents > 1 else None
+        # The returns of different roles have no common scale, so their sum shows nothing.
+        applies = facts.kind.agents > 1 and not (
+            has_opponent and facts.preprocessor.spaces.roles.differ
+        )
+        return cls(facts.probed, has_opponent=has_opponent) if applies else None
 
     def before_update(self, reports: Sequence[Report], elapsed: float) -> None:
         if warning := self.warning([each for report in reports for each in report.episodes]):

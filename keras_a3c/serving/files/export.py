@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from keras_a3c.envs.spaces.joint import groups_of
 from keras_a3c.errors import ConfigError, ExportError
 from keras_a3c.model import portable
 from keras_a3c.model.architecture import Architecture
@@ -59,8 +60,13 @@ def _convert_and_check(
     target, architecture = format_of(output), Architecture.of(info.config)
     step, subject = raw_step_function(network, info), architecture.user_code() or "The policy"
     stats = observation_stats(network, architecture.preprocessor(info.spaces))
-    float64 = bool(network.encoder.scalers) and needs_float64(info.spaces, stats, target)
-    draw_inputs = random_inputs(step, info.spaces, stats, float64)
+    served = info.served_spaces
+    if info.role and (groups := groups_of(info.spaces)):
+        joint_name = groups[info.roles.of_agents.index(info.role)].joint_name
+        names = (leaf.name for leaf in served.read_leaves)
+        stats = {name: stats[joint_name(name)] for name in names if joint_name(name) in stats}
+    float64 = bool(network.encoder.scalers) and needs_float64(served, stats, target)
+    draw_inputs = random_inputs(step, served, stats, float64)
     try:
         # The converters print their progress, and whole graphs when they fail.
         with standard_error_hidden(), contextlib.redirect_stdout(io.StringIO()):
@@ -79,7 +85,7 @@ def _convert_and_check(
     if mismatch:
         raise ExportError(f"Nothing was written, because in {target.name} the policy's {mismatch}.")
     example = draw_inputs(1, np.random.default_rng(0))
-    return content, describe_call(info.spaces, example, run_file(example))
+    return content, describe_call(served, example, run_file(example))
 
 
 def _portable_function(step: Any, float64: bool) -> Any:

@@ -35,40 +35,45 @@ class Servable:
         max_numbers: how many input numbers a request with `max_rows` rows has.
     """
 
-    def __init__(self, export: Path, *, trust: bool = False) -> None:
+    def __init__(self, export: Path, role: str | None = None, *, trust: bool = False) -> None:
         """Loads `export` and runs each signature once. Raises `ConfigError` if either fails."""
         if not trust:
             check_contained(export, export)
             check_operations(export)
+        with reading(export):
+            whole, _ = read_policy_info(export)
+        info = whole.for_role(role)
+        prefix = "" if info.role == whole.role else f"{info.role}/"
         with reading(export), loadable_path(export) as path:
             session = tf.compat.v1.Session(graph=tf.Graph())
             meta_graph = tf.compat.v1.saved_model.load(session, ["serve"], str(path))
+            own = {k: x for k, x in meta_graph.signature_def.items() if k.startswith(prefix)}
+            own = {name.removeprefix(prefix): signature for name, signature in own.items()}
             self.signature_defs = {
                 name: MessageToDict(
                     signature,
                     always_print_fields_with_no_presence=True,
                     preserving_proto_field_name=True,
                 )
-                for name, signature in meta_graph.signature_def.items()
+                for name, signature in own.items()
             }
             self._signatures = {
                 name: _Signature(session, signature)
-                for name, signature in meta_graph.signature_def.items()
+                for name, signature in own.items()
                 if signature.inputs
             }
             for signature in self._signatures.values():
                 specs = signature.specs.items()
                 row = {k: np.zeros((1, *map(abs, s.shape)), s.dtype) for k, s in specs}
                 outputs = signature(row)
-            info, _ = read_policy_info(export)
-        self._checker = InputChecker(info.spaces)
-        observation_size = sum(flatdim(leaf.space) for leaf in info.spaces.observations)
+        self._spaces = info.served_spaces
+        self._checker = InputChecker(self._spaces)
+        observation_size = sum(flatdim(leaf.space) for leaf in self._spaces.observations)
         max_input_rows = MAX_INPUT_NUMBERS // (observation_size + row["state"].size)
         max_output_rows = MAX_OUTPUT_NUMBERS // sum(array.size for array in outputs.values())
         self.max_rows = max(1, min(MAX_ROWS, max_input_rows, max_output_rows))
         self.max_numbers = self.max_rows * sum(array.size for array in row.values())
-        self._spaces = info.spaces
-        self.max_numbers += MAX_INPUT_NUMBERS if info.spaces.sequences else 0
+        self.max_numbers += MAX_INPUT_NUMBERS if self._spaces.sequences else 0
 
     def too_many_rows(self) -> RequestError:
         return RequestError(

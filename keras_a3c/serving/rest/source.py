@@ -19,6 +19,7 @@ class Source(NamedTuple):
     is_one_export: bool
     name: str
     trust: bool = False
+    role: str | None = None
 
     def versions(self) -> dict[int, Path]:
         """Returns the folder of each version that exists now, by version number."""
@@ -27,7 +28,9 @@ class Source(NamedTuple):
         return {int(version.name): version for version in versions(self.folder)}
 
 
-def find_source(path: str, model_name: str | None, *, trust: bool = False) -> Source:
+def find_source(
+    path: str, model_name: str | None, role: str | None = None, *, trust: bool = False
+) -> Source:
     """Returns the model at `path`: a SavedModel, a folder of versions, or a run's exports."""
     if model_name is not None and not re.fullmatch(MODEL_NAME_PATTERN, model_name):
         raise ConfigError(f"--model_name={model_name} cannot be empty or contain '/' or ':'.")
@@ -50,9 +53,8 @@ def find_source(path: str, model_name: str | None, *, trust: bool = False) -> So
     elif not find_export(folder):
         raise ConfigError(f"{path} is not a run folder, a SavedModel or a folder of versions.")
     is_one_export = find_export(folder) == folder
-    return Source(
-        folder, is_one_export, model_name or _default_model_name(Path(path).resolve()), trust
-    )
+    name = model_name or _default_model_name(Path(path).resolve())
+    return Source(folder, is_one_export, name, trust, role)
 
 
 def _default_model_name(folder: Path) -> str:

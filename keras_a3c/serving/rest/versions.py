@@ -60,7 +60,7 @@ class Versions:
         if self._tried_fingerprints.get(number) != (fingerprint := _fingerprint(folder)):
             self._tried_fingerprints[number] = fingerprint
             try:
-                return Servable(folder, trust=self._source.trust)
+                return Servable(folder, self._source.role, trust=self._source.trust)
             except (ConfigError, PermissionError) as error:
                 self.unavailable = self.unavailable | {number: str(error)}
                 warn(f"Version {number} cannot be loaded: {error}")

@@ -52,6 +52,7 @@ def kind_of(description: Description, config: Config) -> EnvKind:
         bounded_actions=all(leaf.is_bounded_box for leaf in boxes),
         agents=description.agents,
         takes_turns=description.takes_turns,
+        roles=env_spaces.team.default_roles if env_spaces.team else "one",
         game=description.agents > 1
         and (description.takes_turns if config.opponent is AUTO else bool(config.opponent)),
         fixed_copies=description.fixed_copies,

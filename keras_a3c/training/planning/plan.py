@@ -148,7 +148,7 @@ def _check_before_play(start: Start, choices: Choices, name: str, folder: RunFol
     if stored and not same_interface(env_spaces, stored.info.spaces):
         flag = "run_dir" if start.resumed else "load"
         raise ConfigError(f"The spaces of {name} are not those that --{flag} was trained on.")
-    if env_spaces.given_mask and not start.asked.action_mask:  # a game uses its mask unasked
+    if env_spaces.takes_given_mask and not start.asked.action_mask:  # a game uses its mask unasked
         choices.add({"action_mask": True})
     config, _, workload, _, _ = choices.resolved()
     if start.resumed and folder:

@@ -37,6 +37,7 @@ class History:
         self._events = EventLog(lambda: folder.tensorboard, config, step)
         self._callbacks, self._stop = callbacks, stop
         self._stats_interval, self._stats_step = config.stats_interval, step
+        self._has_score = not plan.extensions.demands().has_no_one_score
         self._latest_stats: dict[str, float] = {}
         self._warned_topics = set(plan.probed.warnings)
         num_envs = config.num_runners * config.envs_per_runner * plan.kind.agents
@@ -75,10 +76,14 @@ class History:
         step, result = candidate.weights.step, collect(candidate.episodes)
         row = (step, round(candidate.seconds, 2), result.mean, result.std, len(result.scores))
         self._evaluations.append([row])
-        self.metrics.latest_evaluation = result.mean
+        self.metrics.latest_evaluation = result.mean if self._has_score else None
         self._events.scalars(
             step,
-            {"evaluation/score": result.mean, "evaluation/std": result.std}
+            (
+                {"evaluation/score": result.mean, "evaluation/std": result.std}
+                if self._has_score
+                else {}
+            )
             | {f"evaluation_info/{name}": mean for name, mean in result.info.items()}
             | dict(scalars),
         )
@@ -101,6 +106,8 @@ class History:
     def _add_statistics(self, restarts: int) -> None:
         self._stats_step = step = self.status.step
         means = self.metrics.end_interval(step) | {"restarts": restarts}
+        if not self._has_score:
+            means.pop("score", None)
         self._events.scalars(step, {tensorboard_tag(name): value for name, value in means.items()})
         self._run_callbacks(means)
         self.status.write()

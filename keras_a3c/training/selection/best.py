@@ -62,7 +62,7 @@ class BestPolicy:
     def baseline(self) -> Baseline | None:
         """The comparison with a baseline that belongs to `score`, if there was one."""
         stored = self.score and self.policy and self.policy.comparison
-        return Baseline(**stored) if stored else None
+        return Baseline.from_json(stored) if stored else None
 
     @property
     def solves(self) -> bool:

@@ -13,6 +13,7 @@ from keras_a3c.envs.checks.repeatability import SEEDS_TO_REPLAY
 from keras_a3c.envs.factory import EnvFactory
 from keras_a3c.envs.policies import BatchPolicy, Opposition
 from keras_a3c.envs.spaces.preprocessing import Preprocessor
+from keras_a3c.envs.spaces.privileged import policy_spaces
 from keras_a3c.envs.spaces.space_json import spaces_to_json
 from keras_a3c.evaluation.episodes import copies_to_evaluate
 from keras_a3c.evaluation.player import EpisodePlayer
@@ -71,8 +72,11 @@ class Evaluator:
         cleanup.callback(self._player.close)
         self._preprocessor = preprocessor
         self._load, stepper = self._loadable_stepper()
-        self._policy = network_policy(stepper, greedy=config.greedy is not False)
-        self._sampling_policy = network_policy(stepper, greedy=False)
+        self._roles = preprocessor.spaces.roles
+        self._policy = network_policy(
+            stepper, self._roles.inputs, greedy=config.greedy is not False
+        )
+        self._sampling_policy = network_policy(stepper, self._roles.inputs, greedy=False)
         self._has_checked_order = (
             index > 0
         )  # requests are shared only if their order does not matter
@@ -155,6 +159,8 @@ class Evaluator:
             padded = PaddedStepper(network, copies * envs.description.agents)
             return lambda vector: (load(vector), padded.read_weights()), padded
         in_graph = preprocessor if self._needs_raw_observations else None
-        observed = preprocessor.env_spaces if in_graph else network.spaces
+        observed = network.spaces.without(network.spaces.privileged)
+        if in_graph:
+            observed = policy_spaces(preprocessor.env_spaces, config.privileged)
         identity = network.identity("evaluate", spaces_to_json(observed), bool(in_graph))
         return load, Stepper(step_function(network, observed, in_graph), observed, identity)

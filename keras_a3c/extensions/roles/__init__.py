@@ -1,0 +1,1 @@
+"""Agents with several roles: what tells them apart, and the score of each."""
