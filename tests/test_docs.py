@@ -135,14 +135,20 @@ def test_the_taxi_learns_whom_to_pick():
     assert "clearly ahead of random play" in run(*shlex.split(command)[1:]).stdout
 
 
-def test_a_team_is_given_identities_and_served_in_one_batch():
-    *_, team, client = code_blocks("environments.md")
-    Path("team.py").write_text(team)
-    lab = Lab("team:make", envs_per_runner=2).scramble()
+def test_a_team_is_served_in_one_batch():
+    lab = Lab("mpe2.simple_spread_v4:parallel_env", envs_per_runner=2).scramble()
     export_policy(lab.network, lab.checkpoint().info, Path("runs/team/export"))
-    exec(team + client, names := {})
+    exec(code_blocks("teams.md")[0], names := {})
     assert len({state.tobytes() for state in names["states"].values()}) == 3
     assert keras_a3c.evaluate("runs/team/export", episodes=2).lengths == [25, 25]
+
+
+def test_the_speaker_and_the_listener_each_play_their_own_policy():
+    Lab("mpe2.simple_speaker_listener_v4:parallel_env", lstm_units=0).save("runs/talk")
+    exec(code_blocks("teams.md")[1], names := {})
+    assert all(
+        names["env"].action_space(x).contains(names["actions"][x]) for x in names["policies"]
+    )
 
 
 def test_the_games_client_plays_one_seat_to_the_end(capsys):

@@ -3,12 +3,10 @@ import json
 import numpy as np
 import pytest
 
-from keras_a3c import Config, ConfigError
 from keras_a3c.algorithms.on_policy import learning_rewards
 from keras_a3c.algorithms.returns import gae
 from keras_a3c.cli.main import main
 from keras_a3c.envs.checks import probe as check
-from keras_a3c.training.planning.plan import make_plan
 from tests.batched_envs import Shifts
 from tests.lab import FEW_STEPS, Lab
 
@@ -78,9 +76,3 @@ def test_check_counts_each_living_agents_action_as_a_step(capsys, monkeypatch):
         "info['action_mask']",
     )
     assert report["reward_range"] == [1, 100] and report["steps"] // report["episodes"] == 9
-
-
-def test_what_cannot_share_a_policy_is_refused_with_the_remedy():
-    env_id, kwargs = "tests.batched_envs:Shifts", {"odd": "late"}
-    with pytest.raises(ConfigError, match=r"of 'late' is .* supersuit.pad_observations"):
-        make_plan(Config(env_id=env_id, env_kwargs=kwargs), None, None)
