@@ -21,7 +21,10 @@ setup(
     # The presets in flags/ are installed inside the package.
     packages=[*find_packages(include=["keras_a3c", "keras_a3c.*"]), "keras_a3c.settings.flags"],
     package_dir={"keras_a3c.settings.flags": "flags"},
-    package_data={"keras_a3c": ["py.typed"], "keras_a3c.settings.flags": ["*.flags"]},
+    package_data={
+        "keras_a3c": ["py.typed", "reports/page.html"],
+        "keras_a3c.settings.flags": ["*.flags"],
+    },
     include_package_data=False,
     entry_points={"console_scripts": ["keras-a3c = keras_a3c.cli.main:main"]},
     install_requires=[
@@ -32,6 +35,7 @@ setup(
         "cloudpickle>=3",
         "gymnasium>=1.4,<2",
         "imageio-ffmpeg>=0.5",
+        "jinja2>=3.1",
         "keras>=3.16,<4",
         "matplotlib>=3.8",
         "ml_dtypes!=0.7.0",  # TensorFlow imports it, and that version takes over a second
@@ -65,13 +69,16 @@ setup(
             "gymnasium[mujoco]",
             "hypothesis",
             "import-linter==2.18",
+            "ipykernel",
             "minari[hdf5]>=0.5.3",
             "minigrid",
             "mpe2>=1.2",
             "mypy==2.5.0",
+            "nbclient",
             "opencv-python-headless",
             "optuna>=4",
             "pettingzoo>=1.25",
+            "playwright",
             "popgym",
             "psutil",
             "pytest",

@@ -14,11 +14,14 @@ if TYPE_CHECKING:
     from keras_a3c.envs.simulations.function import Simulation
     from keras_a3c.evaluation.evaluate import evaluate
     from keras_a3c.evaluation.scores import Evaluation
+    from keras_a3c.experiments.plotting import plot
+    from keras_a3c.reports.report import report
     from keras_a3c.serving.exporting import export
     from keras_a3c.serving.loading import load
     from keras_a3c.serving.policy import Policy
     from keras_a3c.training.extension import Extension
     from keras_a3c.training.lifecycle import Run
+    from keras_a3c.training.planning.checking import check
     from keras_a3c.training.run import train
 
 __all__ = [
@@ -31,9 +34,12 @@ __all__ = [
     "Run",
     "Simulation",
     "TrainingError",
+    "check",
     "evaluate",
     "export",
     "load",
+    "plot",
+    "report",
     "train",
 ]
 __version__ = "0.3.0"
@@ -46,9 +52,12 @@ _MODULES = {
     "Extension": "training.extension",
     "Run": "training.lifecycle",
     "Simulation": "envs.simulations.function",
+    "check": "training.planning.checking",
     "evaluate": "evaluation.evaluate",
     "export": "serving.exporting",
     "load": "serving.loading",
+    "plot": "experiments.plotting",
+    "report": "reports.report",
     "train": "training.run",
 }
 

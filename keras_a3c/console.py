@@ -1,4 +1,4 @@
-"""Messages for the user, all on standard error."""
+"""Messages for the user, on standard error unless a notebook would show that in red."""
 
 import errno
 import os
@@ -12,8 +12,10 @@ from typing import Any, TextIO
 
 from tqdm import tqdm
 
+from keras_a3c.notebook import in_notebook
 from keras_a3c.redaction import scrubbed
 
+_WARNING = "Warning: "
 _last_said = time.monotonic()
 
 
@@ -58,8 +60,9 @@ def say(message: str) -> None:
     """Prints a line with its secrets redacted, without breaking a progress bar."""
     global _last_said
     _last_said = time.monotonic()
-    with tqdm.external_write_mode(sys.stderr):
-        print(scrubbed(message), file=_SafeStream(sys.stderr), flush=True)
+    stream = sys.stdout if in_notebook() and not message.startswith(_WARNING) else sys.stderr
+    with tqdm.external_write_mode(stream):
+        print(scrubbed(message), file=_SafeStream(stream), flush=True)
 
 
 def seconds_silent() -> float:
@@ -68,7 +71,7 @@ def seconds_silent() -> float:
 
 
 def warn(message: str) -> None:
-    say(f"Warning: {message}")
+    say(_WARNING + message)
 
 
 def figure(value: float) -> str:

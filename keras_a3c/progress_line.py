@@ -1,15 +1,18 @@
 """Shows that a command is still at work, and how far it has come."""
 
 import contextlib
+import html
+import io
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Self
+from typing import Any, Self
 
 from tqdm import tqdm
 
 from keras_a3c.console import say, seconds_silent
+from keras_a3c.notebook import LiveOutput, in_notebook
 
 SECONDS_BETWEEN_LINES = 8.0
 _CHECKS_PER_LINE = 16
@@ -54,8 +57,23 @@ def _repeating(function: Callable[[], object]) -> Iterator[None]:
         thread.join()
 
 
+class _NotebookBar(tqdm):
+    """Draws itself with plain HTML, because tqdm's own bar for notebooks needs ipywidgets."""
+
+    def __init__(self, **options: Any) -> None:
+        self._output = LiveOutput()
+        super().__init__(file=io.StringIO(), **options)
+
+    def display(self, *_: Any, **__: Any) -> None:
+        text = self.format_meter(**self.format_dict | {"ncols": 0})
+        filled = f'value="{self.n}" max="{self.total}"' if self.total else ""
+        filled = filled or 'value="1"' * self.disable  # it has closed
+        markup = f"<progress {filled}></progress> {html.escape(text)}"
+        self._output.show({"text/html": markup, "text/plain": text})
+
+
 class ProgressLine:
-    """Shows progress as a bar on a terminal, and elsewhere as a plain line every few seconds.
+    """Shows progress as a bar on a terminal or in a notebook, and elsewhere as a line now and then.
 
     Args:
         total: None if the end is not known.
@@ -69,8 +87,8 @@ class ProgressLine:
         head_start = min(seconds_silent(), (1 - _QUIET_SHARE) * SECONDS_BETWEEN_LINES)
         self._last_line = time.monotonic() - head_start
         self._bar = None
-        if sys.stderr.isatty():
-            self._bar = tqdm(
+        if sys.stderr.isatty() or in_notebook():
+            self._bar = (_NotebookBar if in_notebook() else tqdm)(
                 total=total,
                 initial=initial,
                 unit=f" {unit}",

@@ -61,17 +61,14 @@ class Shifts(ParallelEnv):
     """A team whose episode has four steps. Each agent sees the time, and earns a wage per step.
 
     `early` terminates at step 2, `late` joins after step 1, and `never` does not take part. The
-    agents that remain are truncated at step 4. `odd` names an agent with a different space.
+    agents that remain are truncated at step 4.
     """
 
     possible_agents = ("early", "all day", "late", "never")
     wages = (1.0, 10.0, 100.0, 1000.0)
 
-    def __init__(self, odd=None):
-        self.odd = odd
-
     def observation_space(self, agent):
-        return spaces.Box(0, 4, (2 if agent == self.odd else 1,))
+        return spaces.Box(0, 4, (1,))
 
     def action_space(self, agent):
         return spaces.Discrete(3)

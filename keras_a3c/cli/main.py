@@ -23,6 +23,7 @@ COMMANDS = (
     "train",
     "check",
     "evaluate",
+    "report",
     "play",
     "export",
     "serve",

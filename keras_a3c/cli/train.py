@@ -33,9 +33,9 @@ COMMON_FLAGS = (
 def run(positional: list[str], flags: dict[str, Any]) -> None:
     trust = flags.pop("trust", False)
     config = training_config(positional, flags)
-    from keras_a3c.training.run import train
+    from keras_a3c.training.run import run_training
 
-    result = train(config, trust=trust)
+    result = run_training(config, (), trust=trust)
     run_dir, export_dir = path_argument(result.run_dir), path_argument(result.export_dir)
     print(f"Ended by {result.reason} at step {result.steps:,}.")
     if result.verdict:
@@ -46,6 +46,9 @@ def run(positional: list[str], flags: dict[str, Any]) -> None:
         print(f"  keras-a3c evaluate {export_dir} --env_id=ENV_ID    # if you have a simulator")
     else:
         print(f"Next:\n  keras-a3c evaluate {export_dir}\n  keras-a3c play {export_dir}")
-    print(f"  tensorboard --logdir={run_dir}")
+    print(f"  keras-a3c report {run_dir} --output=report.html")
+    # TensorBoard names a run by its path below --logdir.
+    parent = result.run_dir.parent
+    print(f"  tensorboard --logdir={path_argument(parent) if parent.name == 'runs' else run_dir}")
     if result.reason == "max_seconds":
         print(f"  keras-a3c train --run_dir={run_dir}")

@@ -28,7 +28,7 @@ _NOT_DRAWN = ("action_mask", TERMINATED, TRUNCATED, DONE)
 _MAX_PANELS_OF_A_KIND = 8
 
 
-def episode_figure(path: Path, episode: int, renamed: Mapping[str, Any] = {}) -> Figure:
+def draw_episode(figure: Figure, path: Path, episode: int, renamed: Mapping[str, Any]) -> None:
     """Each number has a panel, since units differ. Each agent of a team has a line.
 
     Args:
@@ -47,7 +47,7 @@ def episode_figure(path: Path, episode: int, renamed: Mapping[str, Any] = {}) ->
     numeric = [*drawn, *([] if (step := found[STEP]) is None else [step])]
     chunks = list(table.chunks(numeric, labels, fillers=dict.fromkeys(drawn, np.nan)))
     groups = _groups_of_episode(table, episode, has_episodes=found[EPISODE] is not None)
-    figure = Figure(figsize=(8, 0.8 + 0.9 * len(drawn)), layout="constrained")
+    figure.set_size_inches(8, 0.8 + 0.9 * len(drawn))
     panels = figure.subplots(len(drawn), sharex=True, squeeze=False)[:, 0]
     for group in groups:
         rows = np.concatenate([numbers[of_row == group] for _, numbers, of_row in chunks])
@@ -59,7 +59,6 @@ def episode_figure(path: Path, episode: int, renamed: Mapping[str, Any] = {}) ->
         axes.set_ylabel(table.names[index], rotation=0, ha="right", va="center", parse_math=False)
         axes.grid(alpha=0.3)
     panels[-1].set_xlabel("Step" if found[EPISODE] is None else f"Step of episode {episode}")
-    return figure
 
 
 def _columns_to_draw(table: Table, labelling: set[int | None]) -> list[int]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from keras_a3c.envs.spaces.validation import FLOAT32_MAX, InvalidValueError
 
+SUCCESS_NAMES = ("is_success", "success")  # what an episode's last `info` may call a success
 _MAX_MAGNITUDE = 1e300  # larger numbers are dropped, so that sums stay finite
 _MAX_NAMES = 1000
 _ABSENT = object()

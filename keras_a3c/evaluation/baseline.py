@@ -19,6 +19,43 @@ _P_CLEAR = 0.04
 
 
 @dataclasses.dataclass(frozen=True)
+class Difference:
+    """The means of one number for a policy and its baseline, on the same seeds.
+
+    Attributes:
+        interval: the difference's 95% interval. None if it was the same on every seed.
+        clear: whether the difference is more than chance explains.
+    """
+
+    policy: float
+    baseline: float
+    difference: float
+    interval: tuple[float, float] | None
+    clear: bool
+
+    @classmethod
+    def of(cls, own: Sequence[float], its: Sequence[float]) -> "Difference":
+        """A t-test alone is too quick to call a few episodes, or skewed numbers, clear."""
+        gap = paired_difference(own, its)
+        clear = gap.p_value <= _P_CLEAR and sign_flip_p_value(differences(own, its)) <= _P_CLEAR
+        return cls(float(np.mean(own)), float(np.mean(its)), gap.value, gap.interval, clear)
+
+
+def compare_numbers(
+    own: Sequence[Mapping[str, float]], its: Sequence[Mapping[str, float]]
+) -> dict[str, Difference]:
+    """Takes each episode's numbers. A name counts on the seeds where both sides have it."""
+    compared = {}
+    for name in dict.fromkeys(name for numbers in own for name in numbers):
+        both = [
+            (a[name], b[name]) for a, b in zip(own, its, strict=True) if name in a and name in b
+        ]
+        if both:
+            compared[name] = Difference.of(*zip(*both, strict=True))
+    return compared
+
+
+@dataclasses.dataclass(frozen=True)
 class Baseline:
     """How a policy did beside a baseline.
 
@@ -30,6 +67,7 @@ class Baseline:
         clear: whether the difference is more than chance explains.
         broken_limits: the names of the limits that the baseline clearly breaks.
         leads_by_crashing: the baseline scores higher only because it crashes sooner.
+        info: the comparison of each number in the episodes' last `info`.
         roles: where different roles compete, the comparison in each. Only those then count.
     """
 
@@ -42,12 +80,14 @@ class Baseline:
     ties: float = 0.0
     broken_limits: list[str] = dataclasses.field(default_factory=list)
     leads_by_crashing: bool = False
+    info: dict[str, Difference] = dataclasses.field(default_factory=dict)
     roles: dict[str, "Baseline"] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Baseline":
         roles = {name: cls.from_json(each) for name, each in stored.get("roles", {}).items()}
-        return dataclasses.replace(cls(**stored), roles=roles)
+        info = {name: Difference(**each) for name, each in stored.get("info", {}).items()}
+        return dataclasses.replace(cls(**stored), info=info, roles=roles)
 
     @property
     def is_beaten(self) -> bool:
@@ -72,10 +112,7 @@ def compare(
     limits: Mapping[str, Bound] = {},
     gamma: float = 1.0,
 ) -> Baseline | None:
-    """Compares the episodes that have the same number and seed. Returns None if there are none.
-
-    A t-test alone is too quick to call a few episodes, or skewed scores, clear.
-    """
+    """Compares the episodes that have the same number and seed. Returns None if there are none."""
     its_by_seed = {(each.number, each.seed): each for each in its_episodes}
     own = [each for each in episodes if (each.number, each.seed) in its_by_seed]
     if not (its := [its_by_seed[each.number, each.seed] for each in own]):
@@ -93,15 +130,16 @@ def _compared(
     own: list[Episode], name: str, its: list[Episode], limits: Mapping[str, Bound], gamma: float
 ) -> Baseline:
     scores, its_scores = ([each.score for each in side] for side in (own, its))
-    gap, gaps = paired_difference(scores, its_scores), differences(scores, its_scores)
+    gap, gaps = Difference.of(scores, its_scores), differences(scores, its_scores)
     return Baseline(
         name,
-        float(np.mean(its_scores)),
-        gap.value,
+        gap.baseline,
+        gap.difference,
         gap.interval,
         wins=float(np.mean(gaps > 0)),
-        clear=gap.p_value <= _P_CLEAR and sign_flip_p_value(gaps) <= _P_CLEAR,
+        clear=gap.clear,
         ties=float(np.mean(gaps == 0)),
+        info=compare_numbers([x.info for x in own], [x.info for x in its]),
         broken_limits=[key for key, x in measure_limits(its, limits).items() if x.is_broken],
         leads_by_crashing=leads_only_by_crashing(its, own, gamma),
     )

@@ -43,6 +43,7 @@ class Match(NamedTuple):
     opponent: PolicySource | None = None
     has_default_opponent: bool = False  # then `opponent` plays only if the seats take turns
     gamma: float = 1.0  # that a stored policy was trained with
+    most_steps: int | None = None  # see `Wanted`
 
     def opposition(self, description: Description) -> Opposition | None:
         """Loads the opponent, if the environment is to have one."""
@@ -106,7 +107,7 @@ def opened(match: Match, *, render: bool = False, record: bool = False) -> Itera
     if match.source.needs_mask or (match.opponent and match.opponent.needs_mask):
         factory = dataclasses.replace(factory, action_mask=True)
     spec = BatchSpec(factory, 1 if render else match.copies, render=render)
-    wanted = Wanted(tuple(match.limits), record)
+    wanted = Wanted(tuple(match.limits), record or bool(match.most_steps), match.most_steps)
     with (
         seeded_globals(seed),
         contextlib.closing(EpisodePlayer(open_first_batch(spec), seed, wanted)) as player,

@@ -18,7 +18,7 @@ from keras_a3c.evaluation.environment import Match, find_match, opened
 from keras_a3c.evaluation.outcomes import count_outcomes
 from keras_a3c.evaluation.repeats import once_each, period_of
 from keras_a3c.evaluation.scores import Evaluation, collect
-from keras_a3c.policies.source import find_policy
+from keras_a3c.policies.source import PolicySource, find_policy
 from keras_a3c.progress_line import ProgressLine
 from keras_a3c.serving.loading import PathLike
 from keras_a3c.storage.atomic import output_file
@@ -99,7 +99,17 @@ def evaluate_and_report(
     """
     match = find_match(policy, **options)
     rival = None if baseline is None else find_policy("baseline", baseline, trust=options["trust"])
-    played: list[Episode] = []
+    play_match(match, rival, report, record)
+
+
+def play_match(
+    match: Match,
+    rival: PolicySource | None,
+    report: Callable[[Evaluation], None],
+    record: PathLike | None = None,
+) -> tuple[list[Episode], list[Episode]]:
+    """Calls `report`, and returns the episodes that count: the policy's, and the rival's."""
+    played, its = list[Episode](), list[Episode]()
     comparison, period = None, None
     try:
         with _recording(record, played):
@@ -115,7 +125,6 @@ def evaluate_and_report(
             if rival.stored:
                 options_of_rival = SetOptions.of(rival.stored.info.config)
                 factory = dataclasses.replace(factory, set_options=options_of_rival)
-            its: list[Episode] = []
             seeds = match.seeds[:period]
             _play(match._replace(source=rival, factory=factory, seeds=seeds), its)
             comparison = compare(played, rival.name, its, match.limits, match.gamma)
@@ -130,6 +139,7 @@ def evaluate_and_report(
                     result, baseline=comparison, opponent=opponent, repeats_after=period
                 )
             )
+    return sorted(once_each(played, period)), sorted(its)
 
 
 def _play(match: Match, played: list[Episode], *, record: bool = False) -> int | None:

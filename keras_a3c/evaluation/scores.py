@@ -6,14 +6,15 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from keras_a3c.console import with_interval
+from keras_a3c.console import figure, with_interval
 from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.envs.info import mean_numbers
 from keras_a3c.estimates import Estimate
-from keras_a3c.evaluation.baseline import Baseline
-from keras_a3c.evaluation.limits import Limit, measure_limits
+from keras_a3c.evaluation.baseline import Baseline, describe_baseline, describe_faults
+from keras_a3c.evaluation.limits import Limit, describe_limit, measure_limits
 from keras_a3c.evaluation.outcomes import Outcomes, count_outcomes
 from keras_a3c.evaluation.roles import describe_roles, episodes_by_role, roles_compete
+from keras_a3c.notebook import html_table
 from keras_a3c.settings.limits import Bound
 from keras_a3c.storage.checkpoint import Score
 
@@ -69,6 +70,16 @@ class Evaluation:
     def interval(self) -> tuple[float, float] | None:
         """Student's 95% interval for the mean. None unless some of the scores differ."""
         return Estimate.of_mean(self.scores).interval
+
+    def _repr_html_(self) -> str:
+        rows = {} if self.roles_compete else {"Mean score": with_interval(self.mean, self.interval)}
+        for name, mean in self.roles.items() if len(self.roles) > 1 else ():
+            rows[f"Score as {name}"] = with_interval(mean, self.role_intervals[name])
+        rows |= {"Episodes": f"{len(self.scores):,}. {describe_lengths(self)}"}
+        rows |= {"Opponent": self.opponent} if self.opponent else {}
+        rows |= {"Baseline": describe_baseline(self.baseline)} if self.baseline else {}
+        rows |= {f"Limit on {k}": describe_limit(k, x) for k, x in self.constraints.items()}
+        return html_table(rows | {f"info[{k!r}]": figure(x) for k, x in self.info.items()})
 
 
 def collect(episodes: Iterable[Episode], limits: Mapping[str, Bound] = {}) -> Evaluation:
@@ -134,6 +145,19 @@ def describe_cuts(score: Score) -> str:
         f" {score.cut_episodes:,} of {score.episodes:,} had not ended after {score.cut_at:,} "
         "steps, and were cut off there. --max_episode_length sets another limit."
     )
+
+
+def describe_shortfalls(test: Evaluation) -> str:
+    """Says what the user asked for and did not get, which has to come first."""
+    sentences = [describe_faults(test.baseline)] if test.baseline else []
+    has_fair_baseline = not any(sentences)
+    for name, limit in test.constraints.items():
+        if limit.mean > limit.limit:
+            fault = "breaks" if limit.is_broken else "is not shown to keep"
+            sentences.append(f"The policy {fault} the limit on {name!r}.")
+    if (baseline := test.baseline) and has_fair_baseline and not baseline.is_beaten:
+        sentences.append(f"The policy {baseline.judgement} its baseline, {baseline.name}.")
+    return " ".join(filter(None, sentences))
 
 
 def describe_lengths(result: Evaluation) -> str:

@@ -20,6 +20,9 @@ class Wanted(NamedTuple):
 
     costs: Collection[str] = ()  # the names in `info` whose means and sums are wanted
     steps: bool = False
+    # With this, `steps` has only every k-th of a longer episode's, each with the rewards until the
+    # next. Every finite number of `info` then gets its mean and its sum.
+    most_steps: int | None = None
 
 
 class _Note(NamedTuple):
@@ -31,7 +34,7 @@ class _Note(NamedTuple):
     terminated: np.bool_
     truncated: np.bool_
     info: dict[str, float]
-    values: list[Any]  # of each recorded entry
+    values: list[Any] | None  # of each recorded entry, unless the step is certain to be left out
 
 
 class StepRecorder:
@@ -45,6 +48,7 @@ class StepRecorder:
         self._envs, self._wanted, self._time = envs, wanted, 0
         self._entries = recorded_entries(envs.description.spaces) if wanted.steps else []
         self._notes: dict[int, list[_Note]] = collections.defaultdict(list)  # by episode
+        self._moves = collections.Counter[tuple[int, int]]()  # by episode and row
 
     def step(self, actions: Arrays) -> Step:
         envs = self._envs
@@ -53,7 +57,12 @@ class StepRecorder:
         rows, numbers = np.flatnonzero(envs.playing).tolist(), envs.episode_numbers.tolist()
         # They are copied first, because an environment may change its action in place.
         batch = envs.observations | actions
-        values = {row: [entry.unpadded(batch, row) for entry in self._entries] for row in rows}
+        values = {}
+        for row in rows:
+            moves = self._moves[numbers[row], row]
+            if not moves % self._stride(moves + 1):
+                values[row] = [entry.unpadded(batch, row) for entry in self._entries]
+            self._moves[numbers[row], row] += 1
         step = envs.step(actions)
         for row in rows:
             checked_numbers(info := step.infos.get(row, {}), self._wanted.costs)
@@ -64,13 +73,26 @@ class StepRecorder:
                 step.terminated[row],
                 step.truncated[row],
                 numbers_in(info, only_finite=False),
-                values[row],
+                values.get(row),
             )
             self._notes[numbers[row]].append(note)
         for row in self._rows_told_while_waiting(step, rows):
             self._add_to_last_move(self._notes[numbers[row]], row, step)
         self._time += 1
         return step._replace(episodes=list(map(self._with_notes, step.episodes)))
+
+    def _stride(self, length: int) -> int:
+        """A power of 2, so that a longer episode keeps only steps that a shorter one would."""
+        return 1 << ((length - 1) // (self._wanted.most_steps or length)).bit_length()
+
+    def _thinned(self, notes: list[_Note]) -> list[_Note]:
+        kept = []
+        for agent in {note.agent for note in notes}:
+            own = [note for note in notes if note.agent == agent]
+            starts = range(0, len(own), self._stride(len(own)))
+            sums = np.add.reduceat([float(note.reward) for note in own], starts)
+            kept += [own[i]._replace(reward=x) for i, x in zip(starts, sums, strict=True)]
+        return sorted(kept, key=lambda note: (note.time, note.agent))
 
     @staticmethod
     def _rows_told_while_waiting(step: Step, played: list[int]) -> set[int]:
@@ -98,16 +120,20 @@ class StepRecorder:
             return episode
         infos = [note.info for note in notes]
         # A number counts as 0 in a step that lacks it. One that no step has is left out.
+        names = dict.fromkeys(self._wanted.costs)
+        if self._wanted.most_steps:
+            names |= dict.fromkeys(name for info in infos for name in info)
         totals = {
             name: math.fsum(values)
-            for name in self._wanted.costs
-            if (values := [info[name] for info in infos if name in info])
+            for name in names
+            if (values := [x[name] for x in infos if name in x]) and np.isfinite(values).all()
         }
+        kept = self._thinned(notes) if self._wanted.most_steps else notes
         agents = len({note.agent for note in notes})
         return episode._replace(
             step_means={name: total / len(notes) for name, total in totals.items()},
             sums={name: total / agents for name, total in totals.items()},
-            steps=self._table(notes) if self._entries else {},
+            steps=self._table(kept) if self._entries else {},
         )
 
     def _table(self, notes: list[_Note]) -> Arrays:

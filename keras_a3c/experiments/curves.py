@@ -48,9 +48,9 @@ def read_curves(run_dirs: Sequence[Path], axis: str, scores: str = "training") -
     return curves
 
 
-def curves_figure(run_dirs: Sequence[Path], axis: str, y: str = "training") -> Figure:
+def draw_curves(figure: Figure, run_dirs: Sequence[Path], axis: str, y: str) -> None:
     """Draws each group's mean, with a band from its lowest to its highest seed."""
-    figure = Figure(figsize=(7, 4), layout="constrained")
+    figure.set_size_inches(7, 4)
     axes = figure.subplots()
     curves, lines = read_curves(run_dirs, axis, y), []
     for curve in curves:
@@ -68,7 +68,6 @@ def curves_figure(run_dirs: Sequence[Path], axis: str, y: str = "training") -> F
     axes.grid(alpha=0.3)
     for text in axes.legend(lines, [curve.label for curve in curves], fontsize="small").get_texts():
         text.set_parse_math(False)  # a `$` in a user's setting is just a character
-    return figure
 
 
 def _read(folder: RunFolder, axis: str, scores: str, required: bool) -> np.ndarray:
@@ -106,7 +105,10 @@ def _interpolated(runs: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
 def _label(group: Group, seeds: int) -> str:
     """Returns a legend entry: the task, the algorithm, and up to three differing settings."""
     title_keys = ("env_id", "algorithm")
-    name = " ".join(group.settings.get(key, "") for key in title_keys)
+    task, algorithm = (group.settings.get(key, "") for key in title_keys)
+    if task == "none":  # its environment was a function with no importable name
+        task = group.runs[0].path.resolve().name
+    name = f"{task} {algorithm}"
     flags = [f"{key}={value}" for key, value in group.labels.items() if key not in title_keys]
     flags.sort(key=lambda text: not text.startswith("preset="))
     details = ", ".join(flags[:3]) + (", ..." if len(flags) > 3 else "")

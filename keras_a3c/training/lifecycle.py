@@ -12,9 +12,10 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from keras_a3c.console import say, warn
+from keras_a3c.console import figure, say, warn, with_interval
 from keras_a3c.evaluation.baseline import describe_baseline, describe_faults
 from keras_a3c.evaluation.scores import describe_score
+from keras_a3c.notebook import html_table
 from keras_a3c.progress_line import reminding
 from keras_a3c.runtime.local.launching import Launcher
 from keras_a3c.settings.policy_names import RuleName
@@ -69,6 +70,16 @@ class Run:
     score_episodes: int | None = None
     estimate: dict[str, Any] | None = dataclasses.field(default=None, hash=False)
     roles: dict[str, float] = dataclasses.field(default_factory=dict, hash=False)
+
+    def _repr_html_(self) -> str:
+        rows = {"Run": str(self.run_dir), "Steps": f"{self.steps:,}, ended by {self.reason}"}
+        if self.best_score is not None:
+            rows["Score"] = with_interval(self.best_score, self.score_interval)
+        if len(self.roles) > 1:
+            rows |= {f"Score as {name}": figure(mean) for name, mean in self.roles.items()}
+        for name in ("policy", "log") if self.estimate and self.estimate["log"] is not None else ():
+            rows[f"Estimate for the {name}"] = figure((self.estimate or {})[name])
+        return html_table(rows | {"SavedModel": str(self.export_dir)})
 
 
 def result_if_finished(plan: Plan, status: RunStatus) -> Run | None:

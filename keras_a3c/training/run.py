@@ -8,7 +8,7 @@ import re
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 
 from keras_a3c.console import say
 from keras_a3c.envs.checks.probe import BEFORE_TRAINING
@@ -18,10 +18,12 @@ from keras_a3c.errors import ConfigError, SetTooLargeError
 from keras_a3c.isolation import ISOLATED_VARIABLE
 from keras_a3c.model.architecture import Architecture
 from keras_a3c.model.backend import check_keras_backend
+from keras_a3c.notebook import in_notebook
 from keras_a3c.runtime.interface import WORKER_VARIABLE
 from keras_a3c.runtime.local.launching import Launcher
 from keras_a3c.runtime.ray.cluster import ENDED_BY_RAY, joined_cluster
 from keras_a3c.settings.config import Config
+from keras_a3c.settings.keywords import Settings, as_config, with_settings
 from keras_a3c.signals import StopSignals, stop_signals
 from keras_a3c.storage.run_folder import RunFolder, new_folder
 from keras_a3c.storage.sentinel import sentinel
@@ -29,24 +31,29 @@ from keras_a3c.training.extension import Extension
 from keras_a3c.training.learner_setup import make_learner
 from keras_a3c.training.lifecycle import Run, execute_plan, result_if_finished
 from keras_a3c.training.planning.plan import Plan, make_plan
+from keras_a3c.training.records.live_curve import LiveCurve
 from keras_a3c.training.status import RunStatus
 from keras_a3c.training.stopping import Callback, StopRequests
 from keras_a3c.training.workers import early_launcher
 
 
+@with_settings
 def train(
-    config: Config,
+    config: Config | str | None = None,
     callbacks: Sequence[Callback] = (),
     *,
     env_fn: EnvFn | None = None,
     extensions: Sequence[Extension] = (),
     trust: bool = False,
+    **settings: Unpack[Settings],
 ) -> Run:
-    """Trains, or resumes `config.run_dir`, and exports the best policy.
+    """Trains, or resumes `run_dir`, and exports the best policy. It ends by printing the verdict.
 
     Ctrl-C raises `KeyboardInterrupt`, and SIGTERM or SIGHUP `SystemExit`, after a checkpoint.
 
     Args:
+        config: an environment's id, or a `Config`.
+        settings: the flags of `keras-a3c train`. They override those of a `Config`.
         callbacks: each is called with a dict of the latest statistics, at every
             `stats_interval` and evaluation. Returning True stops the run.
         env_fn: makes an environment from `config.env_kwargs`, in place of `config.env_id`.
@@ -58,7 +65,15 @@ def train(
         ConfigError: if the settings, the environment or the run folder cannot be used.
         TrainingError: if the run fails.
     """
-    return run_training(config, callbacks, env_fn, trust=trust, extensions=extensions)
+    curve = [LiveCurve()] if in_notebook() else []
+    if not (isinstance(callbacks, Sequence) and all(map(callable, callbacks))):
+        raise ConfigError("callbacks takes a list of functions.")
+    config = as_config(config, settings)
+    run = run_training(config, [*callbacks, *curve], env_fn, trust=trust, extensions=extensions)
+    for each in curve:
+        each.draw()
+    say(run.verdict)
+    return run
 
 
 def run_training(
@@ -83,8 +98,6 @@ def run_training(
             "a module that it imports calls keras_a3c.train. Put that call under `if __name__ "
             "== '__main__':`"
         )
-    if not isinstance(config, Config) or not all(map(callable, callbacks)):
-        raise ConfigError("train takes a keras_a3c.Config and a list of functions.")
     if not all(isinstance(each, Extension) for each in extensions):
         raise ConfigError("extensions takes a list of instances of keras_a3c.Extension.")
     check_keras_backend()

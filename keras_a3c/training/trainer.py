@@ -87,6 +87,7 @@ class Trainer:
             history.finish(workers.supervisor.restarts)
             with reminding("evaluating"):
                 finished = self._evaluation.finish() and self._reached_goal()
+            history.add_baseline()
         return str(finished or self._stop.reason())
 
     def _prepare(self) -> None:

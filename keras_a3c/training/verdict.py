@@ -9,13 +9,14 @@ from keras_a3c.console import figure
 from keras_a3c.envs.batches.episode_tracker import Episode
 from keras_a3c.envs.checks.early_endings import leads_only_by_crashing
 from keras_a3c.estimates import p_value_of_difference
-from keras_a3c.evaluation.baseline import describe_baseline, describe_faults
+from keras_a3c.evaluation.baseline import describe_baseline
 from keras_a3c.evaluation.limits import describe_limit
 from keras_a3c.evaluation.scores import (
     Evaluation,
     describe_lengths,
     describe_repeats,
     describe_score,
+    describe_shortfalls,
 )
 from keras_a3c.storage.checkpoint import Score
 from keras_a3c.training.planning.plan import Plan
@@ -55,7 +56,7 @@ def verdict(
     before = [line for each in summaries for line in each.before if line]
     lines = [
         *before,
-        _shortfalls(test) if test else None,
+        describe_shortfalls(test) if test else None,
         describe_score(score) if score else "The policy was not tested, so it has no score.",
         _repeats(tested) if tested else None,
         *(describe_limit(name, limit) for name, limit in limits.items()),
@@ -75,19 +76,6 @@ def verdict(
         ]
     lines += [line for each in summaries for line in each.after]
     return "\n".join(filter(None, lines))
-
-
-def _shortfalls(test: Evaluation) -> str:
-    """Says what the user asked for and did not get, which has to come first."""
-    sentences = [describe_faults(test.baseline)] if test.baseline else []
-    has_fair_baseline = not any(sentences)
-    for name, limit in test.constraints.items():
-        if limit.mean > limit.limit:
-            fault = "breaks" if limit.is_broken else "is not shown to keep"
-            sentences.append(f"The policy {fault} the limit on {name!r}.")
-    if (baseline := test.baseline) and has_fair_baseline and not baseline.is_beaten:
-        sentences.append(f"The policy {baseline.judgement} its baseline, {baseline.name}.")
-    return " ".join(filter(None, sentences))
 
 
 def _repeats(tested: Tested) -> str | None:

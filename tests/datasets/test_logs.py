@@ -15,7 +15,6 @@ from benchmarks.selection import resolved_config
 from keras_a3c import ConfigError
 from keras_a3c.cli.main import main
 from keras_a3c.datasets.log import read_log
-from keras_a3c.datasets.plotting import episode_figure
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
 from keras_a3c.envs.spaces.preprocessing import Preprocessor
 from tests import rules
@@ -234,12 +233,12 @@ def test_a_teams_agents_are_recorded_and_read_apart():
     keras_a3c.evaluate("random", env_id=env_id, episodes=2, record="log.csv")
     log = read(env_spaces=EnvSpaces(spaces.Box(-np.inf, np.inf, (18,)), spaces.Discrete(5)))
     assert np.flatnonzero(log.first).tolist() == list(range(0, 2 * 3 * 25, 25))
-    assert len(episode_figure(Path("log.csv"), 1).axes[0].lines) == 3
+    assert len(keras_a3c.plot("log.csv", episode=1).axes[0].lines) == 3
 
 
 def test_plot_draws_the_chosen_episode():
     Path("log.csv").write_text(CLEAN)
-    panels = episode_figure(Path("log.csv"), 1).axes
+    panels = keras_a3c.plot("log.csv", episode=1).axes
     assert [axes.get_ylabel() for axes in panels] == HEADER.split(",")[2:6]
     assert panels[2].lines[0].get_ydata().tolist() == [8.25, 10.25, 12.25, 14.25]
     assert main(["plot", "log.csv", "--output=episode.png"]) == 0
@@ -250,7 +249,9 @@ def test_plot_draws_the_chosen_episode():
 def test_plot_draws_a_log_with_names_of_its_own():
     Path("log.csv").write_text(CLEAN.replace(HEADER, "Week,day,On hand,Due,Order,cost,over"))
     assert main(["plot", "log.csv", "--output=all.png"]) == 0
-    panels = episode_figure(Path("log.csv"), 1, {"episode": "week", "step": "day"}).axes
+    panels = keras_a3c.plot(
+        "log.csv", episode=1, imitate_columns={"episode": "week", "step": "day"}
+    ).axes
     assert [axes.get_ylabel() for axes in panels] == ["On hand", "Due", "Order", "cost", "over"]
     assert panels[2].lines[0].get_ydata().tolist() == [8.25, 10.25, 12.25, 14.25]
 

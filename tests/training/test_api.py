@@ -143,7 +143,16 @@ def test_the_public_names_are_these():
         "Run",
         "TrainingError",
     ]
-    assert keras_a3c.__all__ == [*classes, "evaluate", "export", "load", "train"]
+    assert keras_a3c.__all__ == [
+        *classes,
+        "check",
+        "evaluate",
+        "export",
+        "load",
+        "plot",
+        "report",
+        "train",
+    ]
 
 
 def test_asking_for_an_absent_gpu_is_refused_before_a_folder_is_made(monkeypatch):

@@ -9,15 +9,20 @@ from pathlib import Path
 
 from tensorboard.backend.event_processing.event_file_loader import RawEventFileLoader
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
-from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.compat.proto.summary_pb2 import DATA_CLASS_SCALAR, Summary
+from tensorboard.plugins.custom_scalar import layout_pb2 as layout
+from tensorboard.plugins.custom_scalar.metadata import CONFIG_SUMMARY_TAG, PLUGIN_NAME
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+from tensorboard.plugins.scalar.metadata import create_summary_metadata
 from tensorboard.summary.writer.record_writer import RecordWriter
+from tensorboard.util.tensor_util import make_tensor_proto
 
 from keras_a3c.redaction import PLACEHOLDER
 from keras_a3c.settings import parsers
 from keras_a3c.settings.algorithm_settings import setting_values
 from keras_a3c.settings.resolved import ResolvedConfig
 from keras_a3c.storage import atomic
+from keras_a3c.training.records.tags import description_of
 
 
 class EventLog:
@@ -55,10 +60,17 @@ class EventLog:
             name: value if isinstance(value, int | float) else parsers.to_text(value)[:1000]
             for name, value in settings.items()
         }
-        self._write(Event(summary=Summary.FromString(hparams_pb(hparams).SerializeToString())))
+        name = _valid_tag(folder().resolve().parent.name)
+        for summary in (hparams_pb(hparams, trial_id=name), _scores_beside_baselines()):
+            self._write(Event(summary=Summary.FromString(summary.SerializeToString())))
+        self._described: set[str] = set()
 
     def scalars(self, step: int, scalars: Mapping[str, float]) -> None:
         entries = [Summary.Value(tag=_valid_tag(k), simple_value=v) for k, v in scalars.items()]
+        for entry in (entry for entry in entries if entry.tag not in self._described):
+            self._described.add(entry.tag)
+            entry.metadata.CopyFrom(create_summary_metadata(None, description_of(entry.tag)))
+            entry.metadata.data_class = DATA_CLASS_SCALAR  # or the fast loader drops the rest
         self._write(Event(step=step, summary=Summary(value=entries)))
 
     def animation(self, step: int, name: str, gif: bytes) -> None:
@@ -71,6 +83,17 @@ class EventLog:
         folder.mkdir(exist_ok=True)
         with (folder / self._name).open("ab") as file:
             RecordWriter(file).write(event.SerializeToString())
+
+
+def _scores_beside_baselines() -> Summary:
+    """Returns the layout of a chart with several tags, for the tab Custom Scalars."""
+    tags = ["episode/score$", "evaluation/(score|baseline|random_play)$"]
+    chart = layout.Chart(title="Scores", multiline=layout.MultilineChartContent(tag=tags))
+    category = layout.Category(title="The policy and its baselines", chart=[chart])
+    content = layout.Layout(category=[category]).SerializeToString()
+    value = Summary.Value(tag=CONFIG_SUMMARY_TAG, tensor=make_tensor_proto(content))
+    value.metadata.plugin_data.plugin_name = PLUGIN_NAME
+    return Summary(value=[value])
 
 
 def _remove_outdated_events(file: Path, resumed_step: int) -> None:
@@ -89,9 +112,23 @@ def _remove_outdated_events(file: Path, resumed_step: int) -> None:
 
 
 def _has_settings(event: Event) -> bool:
-    return any(value.tag.startswith("_hparams_") for value in event.summary.value)
+    return any(
+        value.tag.startswith(("_hparams_", CONFIG_SUMMARY_TAG)) for value in event.summary.value
+    )
 
 
 def _valid_tag(name: str) -> str:
     """Cleans a name, which may be a key of the environment's `info` and hold any character."""
     return re.sub(r"[^\w/.-]", "_", name)[:200]
+
+
+def read_scalars(folder: Path, tag: str) -> list[tuple[int, float]]:
+    """Returns the steps and the values that were written under a tag."""
+    files = sorted(folder.glob("events.out.tfevents.*"))
+    records = (record for file in files for record in RawEventFileLoader(os.fsencode(file)).Load())
+    return [
+        (event.step, value.simple_value)
+        for event in map(Event.FromString, records)
+        for value in event.summary.value
+        if value.tag == _valid_tag(tag)
+    ]

@@ -38,6 +38,8 @@ class History:
         self._callbacks, self._stop = callbacks, stop
         self._stats_interval, self._stats_step = config.stats_interval, step
         self._has_score = not plan.extensions.demands().has_no_one_score
+        at_random = [] if plan.extensions.demands().hides_random_play else plan.random_episodes
+        self._random_play = {"evaluation/random_play": collect(at_random).mean} if at_random else {}
         self._latest_stats: dict[str, float] = {}
         self._warned_topics = set(plan.probed.warnings)
         num_envs = config.num_runners * config.envs_per_runner * plan.kind.agents
@@ -85,16 +87,23 @@ class History:
                 else {}
             )
             | {f"evaluation_info/{name}": mean for name, mean in result.info.items()}
+            | self._random_play
             | dict(scalars),
         )
         self._run_callbacks(
             {
                 **scalars,
-                "evaluation_score": result.mean,
+                **({"evaluation_score": result.mean} if self._has_score else {}),
                 "evaluation_step": step,
                 "evaluation_episodes": len(result.scores),
             }
         )
+
+    def add_baseline(self) -> None:
+        """Draws the baseline's score in the test as a level line, from the start to the end."""
+        if (baseline := self.status.best.baseline) and self._has_score:
+            for step in (0, self.status.step):
+                self._events.scalars(step, {"evaluation/baseline": baseline.mean})
 
     def finish(self, restarts: int) -> None:
         """Records the statistics of the last, partial interval, and prints where the time went."""

@@ -8,11 +8,10 @@ import time
 from collections.abc import Iterator, Mapping
 
 from keras_a3c.envs.batches.episode_tracker import Episode
-from keras_a3c.envs.info import Means
+from keras_a3c.envs.info import SUCCESS_NAMES, Means
 from keras_a3c.runtime.report import Report
 
 _RECENT = 20  # how many of the latest episodes or trajectories the progress line averages
-_SUCCESS_NAMES = ("is_success", "success")  # what an episode's last `info` may call a success
 _TAG_GROUPS = {
     "score": "episode",
     "length": "episode",
@@ -52,7 +51,7 @@ class Metrics:
         self._recent_episodes.extend(report.episodes)
         for episode in report.episodes:
             self.recent_scores.append(episode.score)
-            successes = [episode.info[name] for name in _SUCCESS_NAMES if name in episode.info]
+            successes = [episode.info[name] for name in SUCCESS_NAMES if name in episode.info]
             self._recent_successes.extend(successes[:1])
             self._means.add({"score": episode.score, "length": episode.length})
             self._info_means.add({f"info/{key}": value for key, value in episode.info.items()})

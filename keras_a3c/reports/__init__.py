@@ -1,0 +1,1 @@
+"""One HTML page of evidence on a policy."""
