@@ -232,6 +232,7 @@ def test_every_flag_that_the_docs_name_exists():
     }
     of_other_programs = {
         "every",
+        "fast",
         "logdir",
         "rest_api_port",
         "model_base_path",

@@ -47,7 +47,7 @@ def test_an_algorithm_reads_every_setting_that_it_declares(name, monkeypatch):
 
 
 def test_only_the_files_that_declare_a_setting_or_inherit_it_name_it():
-    own = built_in_options().keys() - GENERAL_OPTIONS.keys()
+    own = built_in_options().keys() - GENERAL_OPTIONS.keys() - {"action_space"}  # Gymnasium's too
     # A name of one word is also plain English, so it counts only as a flag, a key or an attribute.
     names = "|".join(name if "_" in name else f"(--|--no|[.'\"]){name}" for name in own)
     naming = {
@@ -57,7 +57,7 @@ def test_only_the_files_that_declare_a_setting_or_inherit_it_name_it():
     }
     owners = [f"on_policy/{name}" for name in ("a2c", "policy_gradient", "ppo", "ppo_defaults")]
     owners += ["sac/algorithm", "replay/hindsight"]
-    assert naming == {f"algorithms/{name}.py" for name in owners}
+    assert naming == {"extensions/offline/algorithm.py"} | {f"algorithms/{x}.py" for x in owners}
 
 
 class WithAHead(A2C):

@@ -52,6 +52,7 @@ def play(replay, seed, trajectories, runner=0, **options):
                 first=firsts,
                 samples=seen[..., None],
                 rewards=rewards,
+                elapsed=np.ones_like(rewards),
                 terminated=terminated,
                 truncated=truncated,
                 playing=playing,

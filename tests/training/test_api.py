@@ -141,6 +141,7 @@ def test_the_public_names_are_these():
         "Extension",
         "Policy",
         "Run",
+        "Simulation",
         "TrainingError",
     ]
     assert keras_a3c.__all__ == [*classes, "evaluate", "export", "load", "train"]

@@ -115,7 +115,7 @@ def test_only_rare_gains_and_costs_that_the_state_does_not_explain_need_the_bonu
 def test_replay_discounts_bonuses_as_it_does_rewards_and_keeps_them_apart():
     ones = np.ones((3, 1), bool)
     windows = Steps(observations={}, first=~ones, samples=ones, core_state=ones[:1], stored=ones)
-    windows |= {"playing": ones, "terminated": ~ones, "rewards": 1.0 * ones}
+    windows |= {"playing": ones, "terminated": ~ones, "rewards": 1.0 * ones, "elapsed": 1.0 * ones}
     plan = make_plan(Config(env_id="CartPole-v1"), None, None)
     windows["bonuses"] = np.array([[4.0], [2.0], [9.0]])
     batch = as_minibatches(windows, WindowLayout(0, 0, 1, 2), 1, 0.5, plan.env_spaces)

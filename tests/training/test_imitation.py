@@ -67,6 +67,7 @@ def numbered_log(count, length):
         first=numbers % length == 0,
         samples=np.zeros((count, 1)),
         rewards=np.ones(count),
+        elapsed=np.ones(count),
         terminated=numbers == length - 1,  # the later episodes are truncated
         info={},
     )

@@ -48,6 +48,8 @@ def make_steps(frames, states):
     return Steps(
         observations={"frame": frames},
         final_observations={},
+        rewards=np.zeros(frames.shape[:2], np.float32),
+        elapsed=np.ones(frames.shape[:2], np.float32),
         playing=np.ones(frames.shape[:2], bool),
         terminated=np.zeros(frames.shape[:2], bool),
         truncated=np.zeros(frames.shape[:2], bool),

@@ -261,8 +261,9 @@ def _play(
             probed.highest_reward = max(probed.highest_reward, float(rewards.max()))
             if probed.steps <= _FIRST_STEPS or time.monotonic() >= next_yield:
                 add_to_samples()
-                next_yield = time.monotonic() + _SECONDS_BETWEEN_YIELDS
                 yield probed
+                # Sending a large result may itself take that long, so the wait begins after it.
+                next_yield = time.monotonic() + _SECONDS_BETWEEN_YIELDS
         probed.uses_global_random = _global_random_state() != random_state
     add_to_samples()
     probed.starts = {name: np.concatenate([each[name] for each in starts]) for name in samples}
