@@ -82,7 +82,6 @@ def test_a_batch_of_dicts_is_one_dict_of_arrays():
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("shared_fork_server")
 def test_tensorboard_and_the_guides_callback_get_a_run(monkeypatch, capsys):
     logged = {}
     mlflow = types.SimpleNamespace(log_metrics=lambda x, step: logged.update({step: x}) or True)

@@ -8,6 +8,7 @@ this module's `tf`, which defers the import until its first use.
 import contextlib
 import functools
 import gc
+import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -50,6 +51,8 @@ def start_tensorflow(threads: int | None = None, device: str = "auto") -> str:
         ConfigError: if `device` is "gpu" and TensorFlow finds none.
     """
     import_tensorflow()
+    if (logger := tf.get_logger()).level == logging.INFO:  # which it chooses in a notebook
+        logger.setLevel(logging.WARNING)
     with standard_error_hidden():
         gpus = [] if device == "cpu" else tf.config.list_physical_devices("GPU")
         # TensorFlow refuses to change devices or threads once it has run an operation.

@@ -107,7 +107,7 @@ class OneScreen(Team):
 class Hunt(Team):
     """The hunter gains 10 for guessing where the hare goes, which costs the hare 1.
 
-    The hare also gains 1 for going where the food is, which both see.
+    The hare also gains 2 for going where the food is, which both see.
     """
 
     possible_agents = ["hunter_0", "hare_0"]  # noqa: RUF012
@@ -120,7 +120,7 @@ class Hunt(Team):
 
     def pay(self, actions):
         caught = float(actions["hunter_0"] == actions["hare_0"])
-        return {"hunter_0": 10 * caught, "hare_0": (actions["hare_0"] == self.food) - caught}
+        return {"hunter_0": 10 * caught, "hare_0": 2 * (actions["hare_0"] == self.food) - caught}
 
 
 class Luck(gymnasium.Env):

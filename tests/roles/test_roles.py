@@ -207,7 +207,7 @@ def test_roles_that_compete_are_scored_and_compared_apart(capsys):
     result = keras_a3c.evaluate(
         to_the_food, env_id=HUNT, opponent=to_the_food, baseline="random", episodes=40
     )
-    assert result.roles == {"hunter": 0, "hare": 4} and result.roles_compete and not result.seats
+    assert result.roles == {"hunter": 0, "hare": 8} and result.roles_compete and not result.seats
     beside = result.baseline.roles
     assert beside["hare"].is_beaten and beside["hunter"].difference < 0
     assert not result.baseline.is_beaten
@@ -241,7 +241,7 @@ def test_a_run_with_competing_roles_reports_each_and_resumes():
     seen = {}
     config = Config(env_id=HUNT, num_timesteps=20_000, run_dir="run", baseline="random")
     run = keras_a3c.train(config, [seen.update])
-    assert run.best_score is None and run.roles["hare"] > 0.9 and "Score as hunter" in run.verdict
+    assert run.best_score is None and run.roles["hare"] > 3 and "Score as hunter" in run.verdict
     assert "As hare it clearly beats random play" in run.verdict
     assert {
         "role_score/hare",

@@ -166,6 +166,7 @@ def test_a_study_of_format_2_opens_whole_and_is_extended(capsys):
         *("--opponent=none", "--grids=none", "--exploration_bonus=0.0"),
         *("--constraints={}", "--episode_constraints={}"),
         *("--sets=none", "--pick_from=none", "--max_set_size=none"),
+        *("--elapsed=none", "--time_unit=1.0", "--roles=one", "--privileged=none"),
     }  # which is what its runs had
     assert {flag[2:].partition("=")[0] for flag in before - now} == {
         "strict_observations",

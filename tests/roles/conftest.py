@@ -1,0 +1,1 @@
+from tests.training.conftest import _launcher, shared_fork_server  # noqa: F401
