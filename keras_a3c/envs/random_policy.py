@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from keras_a3c.envs.policies import AGENT
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.joint import blank_array
 from keras_a3c.envs.spaces.leaves import Arrays
 
 
@@ -43,4 +45,8 @@ class RandomPolicy:
             # The legal choice with the highest random key is a uniform draw.
             mask = self._spaces.allowed(observations)
             actions |= self._spaces.highest_choices(np.where(mask, uniform(mask.shape[1]), -1))
+        if (team := self._spaces.team) and team.groups:  # other roles' parts stay blank
+            groups = np.take(team.groups, observations[AGENT])
+            for leaf in self._spaces.actions:
+                actions[leaf.name][groups != self._spaces.owners[leaf.name]] = blank_array(leaf)
         return actions, states

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -14,8 +15,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 # Each also has a line style of its own, for print with no colour.
-POLICY: dict[str, Any] = {"color": "#1c5db8", "linestyle": "-"}
-BASELINE: dict[str, Any] = {"color": "#d2691e", "linestyle": "--"}
+POLICY: dict[str, Any] = {"color": "#1c5db8", "linestyle": "-", "linewidth": 2.0}
+BASELINE: dict[str, Any] = {"color": "#e07b1a", "linestyle": "--", "linewidth": 1.3}
 RANDOM: dict[str, Any] = {"color": "#777777", "linestyle": ":"}
 TRAINING: dict[str, Any] = {"color": "#9dbce6", "linestyle": "-"}
 _WIDTH, _LONGEST_LABEL = 4.2, 34
@@ -98,7 +99,9 @@ def strips(figure: Figure, scores: Sequence[Line]) -> float:
 def episode(figure: Figure, panels: Mapping[str, Sequence[Line]]) -> float:
     all_axes = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
     for axes, (title, lines) in zip(all_axes, panels.items(), strict=True):
-        _draw_lines(axes, lines, drawstyle="steps-post", linewidth=1.1)
+        # The last step also gets a width.
+        lines = [x._replace(x=[*x.x, x.x[-1] + 1], y=[*x.y, x.y[-1]]) for x in lines]
+        _draw_lines(axes, lines, drawstyle="steps-post")
         axes.set_title(_short(title))
         axes.yaxis.set_major_locator(MaxNLocator(2))
     all_axes[-1].set_xlabel("Step")
@@ -121,11 +124,12 @@ def bars(figure: Figure, shares: Mapping[str, float]) -> float:
 
 def _draw_lines(axes: Axes, lines: Sequence[Line], marks_points: bool = False, **more: Any) -> None:
     for line in lines:
-        style = {**line.style, "label": _short(line.label, 22), **more}
+        # A rule is named without its module.
+        style = {**line.style, "label": _short(line.label.rpartition(":")[2], 22), **more}
         if line.x is None:
             axes.axhline(line.y, **style)
             continue
-        marked = len(line.x) <= (30 if marks_points else 1)
+        marked = marks_points and len(line.x) <= 30
         axes.plot(line.x, line.y, marker="o" * marked, markersize=3.5, **style)
         if line.band is not None:
             axes.fill_between(
@@ -140,5 +144,6 @@ def _legend(figure: Figure, axes: Axes) -> None:
 
 def _short(text: str, length: int = _LONGEST_LABEL) -> str:
     """Shortens a label in its middle, since names often differ only at their ends."""
+    text = re.sub(r"^observation_(?=\D)", "", text)  # the key of a Dict says enough
     text = "".join(each if each.isprintable() else " " for each in text)
     return text if len(text) <= length else f"{text[: length // 2 - 1]}…{text[-(length // 2) :]}"

@@ -126,7 +126,7 @@ def _evidence(
         * bool(played.result.roles and not played.result.seats)
     )
     film = film_of(match, typical(next(iter(roles.values())).episodes))
-    return sections.finding(played.result), [
+    return sections.finding(played.result) + (sections.weak_spots(sweep) if sweep else ""), [
         learning(folder, played.result, at_random) if folder.holds_run() else None,
         sections.scores(played, at_random),
         sections.numbers(played, match.limits),

@@ -8,6 +8,7 @@ from typing import Any
 from keras_a3c.console import counted, figure
 from keras_a3c.estimates import Estimate
 from keras_a3c.evaluation.baseline import (
+    Baseline,
     Difference,
     compare_numbers,
     describe_baseline,
@@ -68,6 +69,7 @@ def scores(played: Played, at_random: Evaluation | None) -> Section:
         "The policy and the baseline played the same seeds, which training never saw.",
         result.opponent and f"The opponent was {result.opponent}.",
         *describe_baseline(baseline).splitlines(),
+        _is_undecided(baseline) and "More episodes, by --episodes, may show a clear difference.",
         result.seats and describe_outcomes(result.seats, result.lengths, str(result.opponent)),
         not result.roles_compete and describe_roles(as_score(result).roles),
         describe_lengths(result) + describe_cuts(as_score(result)),
@@ -146,6 +148,19 @@ def importance(shares_by_role: Mapping[str, Mapping[str, float]]) -> Section:
     return Section("What the actions depend on", [method], drawn)
 
 
+def weak_spots(sweep: Sweep) -> str:
+    """Returns a sentence for the finding, if the policy falls behind under some value."""
+    behind = []
+    for value, played in zip(sweep.values, sweep.played, strict=True):
+        baseline = played.result.baseline
+        assert baseline is not None
+        if any(
+            each.clear and each.difference < 0 for each in baseline.roles.values() or [baseline]
+        ):
+            behind.append(to_text(value))
+    return f" It is clearly worse where {sweep.argument} is {' or '.join(behind)}." * bool(behind)
+
+
 def robustness(sweep: Sweep) -> Section:
     is_numeric = all(isinstance(x, int | float) and not isinstance(x, bool) for x in sweep.values)
     labels = [to_text(value) for value in sweep.values]
@@ -174,15 +189,16 @@ def robustness(sweep: Sweep) -> Section:
                 charts.curves(failure_lines, sweep.argument, "Failures", shares=True),
             ),
         ]
-        rows = []
+        rows, failures = [], []
         for place, (index, pair) in enumerate(zip(order, pairs, strict=True)):
             gap = Difference.of(*([each.score for each in side] for side in pair))
-            failures = "{:.0%} / {:.0%}".format(*shares[2 * place : 2 * place + 2])
-            rows.append([labels[index], *_cells(gap), failures])
-        tables.append(Table(suffix.strip(), [sweep.argument, *_COLUMNS, "Failures"], rows))
+            rows.append([labels[index], *_cells(gap)])
+            failures.append([labels[index], *(f"{x:.0%}" for x in shares[2 * place :][:2])])
+        tables.append(Table(f"Scores{suffix}", [sweep.argument, *_COLUMNS], rows))
+        tables.append(Table(f"Failures{suffix}", [sweep.argument, *_COLUMNS[:2]], failures))
     paragraph = (
         f"Both played the same seeds under each value of {sweep.argument}. An episode counts as a "
-        f"failure if {meaning}. The table has the policy's failures, and then the baseline's."
+        f"failure if {meaning}. A * marks a clear difference."
     )
     return Section(f"When {sweep.argument} changes", [paragraph], drawn, tables=tables)
 
@@ -218,8 +234,14 @@ def estimates(estimate: Mapping[str, Any]) -> Section:
     return Section("An estimate, and not a score", paragraphs, tables=tables)
 
 
+def _is_undecided(baseline: Baseline) -> bool:
+    """Whether an interval leaves out 0, though too few episodes differed for a test to be sure."""
+    compared = baseline.roles.values() or [baseline]
+    return any(not x.clear and x.interval and x.interval[0] * x.interval[1] > 0 for x in compared)
+
+
 def _rows(compared: Mapping[str, Difference]) -> list[list[str]]:
-    rows = [[name, *_cells(each)] for name, each in compared.items()]
+    rows = [[name, *_cells(each)] for name, each in sorted(compared.items())]
     if (more := len(rows) - _MOST_NUMBERS) > 0:
         rows[_MOST_NUMBERS:] = [[f"and {more:,} more", *[""] * len(_COLUMNS)]]
     return rows

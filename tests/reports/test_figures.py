@@ -57,9 +57,9 @@ def test_every_figure_is_evaluates_and_no_secret_or_path_is_shown(tmp_path):
     assert [MARKUP, figure(result.constraints[MARKUP].mean)] in [row[:2] for row in rows]
     assert figure(result.constraints["error"].mean) in text
     geared = keras_a3c.evaluate(run, baseline=RULE, env_kwargs={"gear": 3}, **options)
-    [row] = (row for row in rows if row[0] == "3")
+    row, failures = (row for row in rows if row[0] == "3")
     assert row[1:3] == [figure(geared.mean), figure(geared.baseline.mean)]
-    assert row[-1].startswith(f"{geared.truncated.count(False) / 8:.0%} / ")
+    assert failures[1] == f"{geared.truncated.count(False) / 8:.0%}"
     assert "hunter2" not in page and str(tmp_path) not in page and "<script" not in page
 
 

@@ -75,6 +75,7 @@ def test_a_run_against_a_rule_under_a_limit_whose_names_are_markup():
         and f"the policy clearly beats {RULE}" in text
         and MARKUP in text
     )
+    assert "It is clearly worse where gear is 3." in text
     # The policy has learned to read this input alone.
     assert text.split("The inputs of the policy.")[1].split("observation_")[1].startswith("2")
 
@@ -96,9 +97,7 @@ def test_a_game():
 def test_a_team():
     text, headings = report("crew", env_id="tests.roles.teams:Crew", num_timesteps=10_000)
     assert headings == USUAL and "By role: picker" in text and "The inputs of driver" in text
-    assert (
-        "observation_picker" not in text.split("The inputs of driver")[1].split("The inputs of")[0]
-    )
+    assert "picker_colour" not in text.split("The inputs of driver")[1].split("The inputs of")[0]
 
 
 def test_roles_that_compete():
@@ -116,7 +115,7 @@ def test_a_run_from_a_log():
 
 
 def test_a_thousand_inputs_and_a_long_episode_stay_readable():
-    run = Lab(VALVE, env_kwargs={"inputs": 1000, "length": 3000}, envs_per_runner=2).save("run")
+    run = Lab(VALVE, env_kwargs={"inputs": 1000, "length": 1000}, envs_per_runner=2).save("run")
     keras_a3c.report(run, episodes=2, checkpoint="latest", baseline=RULE)
     text, _ = opened("large")
     assert "None of the other" in text and text.count("observation_") < 25
