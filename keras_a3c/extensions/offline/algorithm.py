@@ -37,6 +37,7 @@ class BRACSettings(AlgorithmSettings):
         1.0,
         "How far the policy may go from the log's controller: a mean KL divergence, in nats.",
         fixed=True,
+        auto=True,
     )
 
 
@@ -49,7 +50,8 @@ class BRAC(Algorithm):
     @classmethod
     def defaults(cls, kind: EnvKind) -> Defaults:
         return {
-            "num_timesteps": 40_000,
+            "num_timesteps": 20_000,
+            "max_divergence": 2.0 if kind.continuous else 0.5,
             "eval_episodes": 0,
             "greedy": True,
             "num_runners": 1,

@@ -166,7 +166,7 @@ class OfflineUpdate:
             probabilities = tf.stop_gradient(tf.exp(policy.log_probs))
             divergences = losses.box_divergences(policy.means, clone)
             # Dividing by the penalty keeps the gradient's size, whatever the rewards' scale.
-            terms = divergences - value_of(critics, probabilities, self._is_box()) / penalty
+            terms = divergences - value_of(critics, probabilities, 1.0) / penalty
             if self._choices.size:
                 values = tf.add_n([x.of_each_choice(probabilities) for x in critics]) / 2
                 wanted = tf.stop_gradient(
@@ -199,7 +199,8 @@ class OfflineUpdate:
         policy, _ = self._behaviour(self._network, windows, windows.bootstrap, steps)
         boxes, probabilities = self._act(policy, mode.samples, steps.next_noise)
         values = critics.values(windows.run(critics.features, windows.bootstrap), boxes)
-        return value_of(values, probabilities, mode.improves * self._is_box())
+        # A policy that follows the critics seeks out their errors, so it gets the lower of the two.
+        return value_of(values, probabilities, mode.improves)
 
     def _act(
         self, policy: Behaviour, samples: tf.Tensor | float, noise: tf.Tensor
@@ -218,10 +219,6 @@ class OfflineUpdate:
 
     def _reward_scale(self) -> tf.Tensor:
         return self._network.scale_rewards(tf.ones(1))[0]
-
-    def _is_box(self) -> float:
-        """A continuous actor seeks out the critics' errors, so it gets the lower of the two."""
-        return float(self._network.distribution.has_box)
 
 
 def _mean(terms: tf.Tensor, steps: Steps) -> tf.Tensor:

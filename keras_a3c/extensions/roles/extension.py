@@ -64,7 +64,11 @@ class TeamRoles(Extension):
         return f"roles: {', '.join(self._roles.names):.300}"
 
     def demands(self) -> Demands:
-        return Demands(hides_random_play=self._compete, has_no_one_score=self._compete)
+        """Roles may do their best alone for long, before they learn to work together."""
+        compete = self._compete
+        return Demands(
+            patience=self._roles.differ, hides_random_play=compete, has_no_one_score=compete
+        )
 
     def before_update(self, reports: Sequence[Report], elapsed: float) -> None:
         self._ended = self._with_roles([x for report in reports for x in report.episodes])
