@@ -1,6 +1,7 @@
 """Learns from many logs, and compares each policy's true score with its log's and its claim."""
 
 import argparse
+import itertools
 import json
 import subprocess
 import tempfile
@@ -65,7 +66,7 @@ def summary(results: list[Result]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to `train`.")
     parser.add_argument("--tasks", nargs="+", default=["test"], choices=[*_GROUPS, *TASKS])
-    parser.add_argument("--levels", nargs="+", default=list(LEVELS), choices=list(LEVELS))
+    parser.add_argument("--levels", nargs="+", choices=list(LEVELS), help="by default two, in turn")
     parser.add_argument("--noises", type=float, nargs="+", default=[0, NOISE])
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--steps", type=int, default=30_000, help="in a log")
@@ -76,8 +77,9 @@ def main() -> None:
     print("| Log | Its score | Policy's | Gain | Estimates | Beats the log | Seconds |")
     print("|---" * 7 + "|")
     results = []
-    for task in (name for each in options.tasks for name in _GROUPS.get(each, [each])):
-        for level, noise in ((level, x) for level in options.levels for x in options.noises):
+    tasks = (name for each in options.tasks for name in _GROUPS.get(each, [each]))
+    for task, pair in zip(tasks, itertools.cycle(itertools.combinations(LEVELS, 2))):
+        for level, noise in itertools.product(options.levels or pair, options.noises):
             if not (log := options.folder / f"{task}-{level}-{noise:g}.csv").exists():
                 act = controller(task, level, options.folder, options.seed)
                 write_log(log, task, act, noise, options.steps, options.seed)

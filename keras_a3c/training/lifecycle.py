@@ -179,7 +179,7 @@ def execute_plan(
         _say_stopped(status, stop)
     best = status.best
     summary = verdict(plan, list(history.scores), status.stopping, best.score, best.test)
-    if plan.config.greedy is None and not best.config.greedy:
+    if plan.workload.plays and plan.config.greedy is None and not best.config.greedy:
         summary += "\nThe export samples its actions, which did clearly better than greedy ones."
     if reason in ENDINGS:
         summary += (

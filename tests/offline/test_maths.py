@@ -88,7 +88,7 @@ class Chain:
             "improved": self.appraisal(policy, spoil(self.solved(policy)[0])),
         }
         appraisals["clone"] = appraisals["log"]
-        return Evidence(returns.tolist(), len(returns), Fit(0.0, 1.0), appraisals)
+        return Evidence(returns.tolist(), len(returns), False, Fit(0.0, 1.0), appraisals)
 
 
 @pytest.mark.parametrize("seed", range(3))

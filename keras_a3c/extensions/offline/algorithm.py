@@ -35,7 +35,8 @@ class BRACSettings(AlgorithmSettings):
     max_divergence: float = setting(
         parsers.number(0, 100, above=True),
         1.0,
-        "How far the policy may go from the log's controller: a mean KL divergence, in nats.",
+        "The farthest that the policy may go from the log's controller: a mean KL divergence, in "
+        "nats. It goes less far where the effects of actions are poorly predicted.",
         fixed=True,
         auto=True,
     )
@@ -51,9 +52,8 @@ class BRAC(Algorithm):
     def defaults(cls, kind: EnvKind) -> Defaults:
         return {
             "num_timesteps": 20_000,
-            "max_divergence": 2.0 if kind.continuous else 0.5,
+            "max_divergence": 4.0 if kind.continuous else 1.0,
             "eval_episodes": 0,
-            "greedy": True,
             "num_runners": 1,
             "envs_per_runner": 1,
             "num_local_steps": 16,
@@ -88,7 +88,13 @@ class BRAC(Algorithm):
             trajectories=1,
             steps_per_gradient=layout.windows_for(BATCH_SIZE) * sum(layout),
             gradient_steps=STEPS_AT_ONCE,
-            fixed_settings=["num_timesteps", "gamma", "imitate_columns", "max_episode_length"],
+            fixed_settings=[
+                "num_timesteps",
+                "gamma",
+                "greedy",
+                "imitate_columns",
+                "max_episode_length",
+            ],
             sends_steps=False,
             plays=False,
         )
@@ -104,8 +110,7 @@ class BRAC(Algorithm):
         from keras_a3c.extensions.offline.update import OfflineUpdate
 
         super().__init__(network, config, epsilon=1e-8)
-        budget, layout = self.settings.max_divergence, self.layout(config)
-        self.parts = OfflineUpdate(network, self.optimizer, config, layout, budget)
+        self.parts = OfflineUpdate(network, self.optimizer, config, self.layout(config))
 
     def variables(self) -> dict[str, tf.Variable]:
         return self.optimizer.variables | self.parts.variables()

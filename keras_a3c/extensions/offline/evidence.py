@@ -6,6 +6,7 @@ in the place of that step's reward. So no state outside the log is ever valued.
 """
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -19,7 +20,9 @@ MIN_VARIATION = 0.02  # of the actions' variance, which the observations have to
 _P_CLEAR = 0.01
 _MIN_SLOPE = 0.4  # real effects of actions have to be at least this share of the predicted ones
 # The log's own estimate has to be within these shares of the real returns' mean size and spread.
+# The method is checked no more finely than that, so a smaller gain is not claimed.
 _TOLERANCE = 0.05, 0.5
+_DIVERGENCE_AT_EVEN_ODDS = 0.05  # in nats, where predicted effects have as much noise as signal
 
 
 @dataclasses.dataclass
@@ -79,6 +82,15 @@ class Appraisal:
         return sum(self.confirmed) / (sum(self.predicted) or 1)
 
     @property
+    def safe_divergence(self) -> float:
+        """How far a policy may follow these critics, in a distance that grows with their accuracy.
+
+        The slope is the signal's share of the variance of the predicted effects.
+        """
+        signal_to_noise = self.slope / (1 - self.slope) if self.slope < 1 else math.inf
+        return _DIVERGENCE_AT_EVEN_ODDS * signal_to_noise**2
+
+    @property
     def predicts_effects(self) -> bool:
         """Whether actions that the critics preferred really did better, on held-back steps."""
         return self.slope >= _MIN_SLOPE and _is_clearly_positive(self.confirmed)
@@ -100,11 +112,13 @@ class Evidence:
     Attributes:
         returns: the real sum of the rewards in each held-back part.
         episodes: how many episodes those parts amount to.
+        may_sample: whether the action is all choices, and the user has not asked for `greedy`.
         appraisals: of the `log`'s controller, the greedy `clone` and the `improved` policy.
     """
 
     returns: list[float]
     episodes: float
+    may_sample: bool = True
     fit: Fit | None = None
     appraisals: dict[str, Appraisal] = dataclasses.field(default_factory=dict)
 
@@ -112,7 +126,7 @@ class Evidence:
     def from_json(cls, stored: dict[str, Any]) -> Self:
         appraisals = {name: Appraisal(**each) for name, each in stored["appraisals"].items()}
         fit = stored["fit"] and Fit(**stored["fit"])
-        return cls(stored["returns"], stored["episodes"], fit, appraisals)
+        return cls(stored["returns"], stored["episodes"], stored["may_sample"], fit, appraisals)
 
     @property
     def real_return(self) -> float:
@@ -125,9 +139,12 @@ class Evidence:
     @property
     def recovers_returns(self) -> bool:
         """Whether the method, applied to the log's own controller, gives the log's returns."""
-        returns, error = np.array(self.returns), abs(np.mean(self.appraisals["log"].gains))
-        allowed = max(_TOLERANCE[0] * np.abs(returns).mean(), _TOLERANCE[1] * returns.std())
-        return bool(error <= allowed)
+        return bool(abs(np.mean(self.appraisals["log"].gains)) <= self._tolerance)
+
+    @property
+    def _tolerance(self) -> float:
+        returns = np.array(self.returns)
+        return float(max(_TOLERANCE[0] * np.abs(returns).mean(), _TOLERANCE[1] * returns.std()))
 
     def can_judge(self, name: str) -> bool:
         has_varied = self.fit is not None and self.fit.has_varied
@@ -138,11 +155,17 @@ class Evidence:
         if not self.can_judge(name):
             return None
         own, error = self.appraisals[name].gains, self.appraisals["log"].gains
-        return _is_clearly_positive(np.subtract(own, error)) and sum(own) > 2 * abs(sum(error))
+        is_large = np.mean(own) > max(self._tolerance, 2 * abs(np.mean(error)))
+        return bool(is_large and _is_clearly_positive(np.subtract(own, error)))
 
     @property
     def chosen(self) -> str:
-        """The policy to export. It is the clone, unless the evidence favours the other."""
-        if "improved" not in self.appraisals or not self.beats_log("improved"):
-            return "clone"
-        return max(("clone", "improved"), key=self.estimate)
+        """The policy to export: the best of those that beat the log, or else a clone.
+
+        A controller may owe its returns to its rarer choices, as when they free it from a rut. So
+        if the greedy clone is found to be no better, the export varies as the log does.
+        """
+        tried = [name for name in ("clone", "improved") if name in self.appraisals]
+        if better := [name for name in tried if self.beats_log(name)]:
+            return max(better, key=self.estimate)
+        return "log" if tried and self.may_sample and self.can_judge("clone") else "clone"

@@ -61,7 +61,8 @@ class Offline(Extension):
         returns = np.bincount(parts, rewards)[counted].tolist()
         is_by_episode = parts[-1] + 1 == log.first.sum()
         episodes = len(counted) if is_by_episode else log.first.sum() * held_back.mean()
-        self.evidence = Evidence(returns, float(episodes))
+        may_sample = facts.config.greedy is not True and not facts.kind.continuous
+        self.evidence = Evidence(returns, float(episodes), may_sample)
         if stored:
             self.evidence = Evidence.from_json(stored["evidence"])
 
@@ -100,7 +101,7 @@ class Offline(Extension):
             estimate = {
                 "log": evidence.estimate("log"),
                 "policy": evidence.estimate(chosen),
-                "beats_log": evidence.beats_log(chosen),
+                "beats_log": self._beats_log(),
             }
         return {"estimate": estimate}
 
@@ -124,10 +125,15 @@ class Offline(Extension):
         ]
         return Summary(lines)
 
+    def _beats_log(self) -> bool | None:
+        return self.evidence.chosen != "log" and self.evidence.beats_log(self.evidence.chosen)
+
     def _finding(self) -> str:
         evidence, chosen = self.evidence, self.evidence.chosen
         export = "The export is the clone, which takes the controller's usual action."
-        if beats_log := evidence.beats_log(chosen):
+        if chosen == "log":
+            export = "The export is the clone, which varies its actions as the controller did."
+        if beats_log := self._beats_log():
             return "By the estimate, the policy beats the log." + f" {export}" * (chosen == "clone")
         if beats_log is not None:
             return f"By the estimate, no policy was found that clearly beats the log. {export}"

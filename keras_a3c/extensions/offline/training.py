@@ -32,7 +32,7 @@ from keras_a3c.training.records.history import History
 from keras_a3c.training.selection.selector import Candidate
 from keras_a3c.training.stopping import StopRequests
 
-_SHARES = {"cloning": 0.2, "log": 0.15, "clone": 0.1, "improving": 0.4, "improved": 0.15}
+_SHARES = {"cloning": 0.3, "log": 0.15, "clone": 0.1, "improving": 0.3, "improved": 0.15}
 _NOTES = {"cloning": "cloning", "improving": "improving", "log": "estimating the log's score"}
 _UPDATES_BETWEEN_FITS = 5
 _STATISTICS_STEPS = 50_000  # that the normalisers are fitted to
@@ -110,6 +110,9 @@ class OfflineTraining:
             learner.read_network()
             learner.updates += 1
         else:
+            if work == "improving":
+                safe = self._evidence.appraisals["log"].safe_divergence
+                self._parts.budget.assign(min(safe, learner.algorithm.settings.max_divergence))
             [metrics] = learner.update([(_mode_of(work), batches)], [{}], step, remaining)
         self._history.metrics.add({name: float(value) for name, value in metrics.items()})
 
@@ -124,9 +127,12 @@ class OfflineTraining:
             measured = (self._measured(work, held_back=each) for each in (True, False))
             evidence.appraisals[work] = Appraisal.of(*measured)
             self._history.metrics.add({f"estimate/{work}": evidence.estimate(work)})
-        if work in ("cloning", "clone") or work == evidence.chosen:
+        if work in ("cloning", "clone") or work == evidence.chosen == "improved":
             weights = Weights(learner.updates, self._status.step, learner.weights)
-            self._checkpointer.save_as_best(Candidate(weights, self._status.seconds()))
+            samples = evidence.chosen == "log"
+            self._checkpointer.save_as_best(
+                Candidate(weights, self._status.seconds(), samples=samples)
+            )
 
     def _keep_clone_if_better(self) -> None:
         fit, best = Fit.of(self._measured("cloning", held_back=True)), self._evidence.fit

@@ -36,6 +36,7 @@ class OfflineUpdate:
 
     Attributes:
         clone: a copy of the network as it fitted the log best.
+        budget: the mean divergence from the clone that the policy is held to.
     """
 
     def __init__(
@@ -44,9 +45,8 @@ class OfflineUpdate:
         actor_optimizer: Optimizer,
         config: ResolvedConfig,
         layout: WindowLayout,
-        budget: float,
     ) -> None:
-        self._network, self._layout, self._budget = network, layout, budget
+        self._network, self._layout, self.budget = network, layout, tf.Variable(1.0)
         self.clone = build_network(network.spaces, Architecture.of(config), config.seed)
         # Both are built from one seed, so the target critics start as copies.
         self._critics, self._targets = (
@@ -177,7 +177,7 @@ class OfflineUpdate:
             loss = _mean(terms, steps)
         self._actor_optimizer.minimize(tape, loss, remaining)
         divergence = _mean(divergences, steps)
-        excess = tf.where(divergence < 2 * self._budget, divergence / self._budget - 1, 1.0)
+        excess = tf.where(divergence < 2 * self.budget, divergence / self.budget - 1, 1.0)
         moved = self._log_penalty + _PENALTY_RATE * excess
         self._log_penalty.assign(tf.clip_by_value(moved, *_LOG_PENALTY_RANGE))
         return {"divergence": divergence, "penalty": penalty}
