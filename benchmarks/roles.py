@@ -16,7 +16,7 @@ from benchmarks.measuring import COMMAND
 
 _TEAMS = {
     "speaker": "mpe2.simple_speaker_listener_v4:parallel_env",
-    "tag": "mpe2.simple_tag_v3:parallel_env",
+    "tag": "mpe2.simple_tag_v4:parallel_env",
     "spread": "mpe2.simple_spread_v4:parallel_env",
 }
 _SENSOR_NOISE = 0.03  # in radians

@@ -116,3 +116,22 @@ def test_nothing_is_believed_where_the_method_misses_the_logs_own_returns():
     assert evidence.can_judge("improved")
     evidence.appraisals["log"].gains = [gain - 50 for gain in evidence.appraisals["log"].gains]
     assert evidence.beats_log("improved") is None
+
+
+def test_a_gain_finer_than_the_method_was_checked_is_not_claimed():
+    chain = Chain()
+    evidence = chain.evidence(np.eye(2)[chain.solved(np.full((STATES, 2), 0.5))[0].argmax(1)])
+    assert evidence.beats_log("improved")
+    gain, signs = (
+        np.mean(evidence.appraisals["improved"].gains),
+        (-1) ** np.arange(len(evidence.returns)),
+    )
+    evidence.returns = (3 * gain * signs).tolist()  # episodes now differ by far more than that
+    assert evidence.beats_log("improved") is False and evidence.chosen == "clone"
+    evidence.may_sample = True
+    assert evidence.chosen == "log"
+
+
+@pytest.mark.parametrize(("slope", "nats"), [(0.5, 0.05), (0.75, 0.45), (0.9, 4.05), (1.1, np.inf)])
+def test_the_policy_may_go_farther_where_effects_are_better_predicted(slope, nats):
+    assert Appraisal([0], [1], [slope], 0).safe_divergence == pytest.approx(nats)
