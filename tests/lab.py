@@ -10,7 +10,7 @@ from keras_a3c.envs.batches.interface import BatchSpec
 from keras_a3c.envs.batches.kinds import open_batch
 from keras_a3c.evaluation.episodes import play_episodes
 from keras_a3c.evaluation.scores import collect
-from keras_a3c.model.graphs import NOT_CACHED
+from keras_a3c.model.compiling.graphs import NOT_CACHED
 from keras_a3c.policies.network import network_policy
 from keras_a3c.runtime.runner import start_rollout
 from keras_a3c.serving.graph import step_function

@@ -10,10 +10,10 @@ from keras_a3c.algorithms.hooks import Restraint, UpdateHooks
 from keras_a3c.algorithms.interface import Algorithm, Workload
 from keras_a3c.console import warn
 from keras_a3c.errors import DivergedError
-from keras_a3c.model.graphs import NOT_CACHED, Identity
+from keras_a3c.model.compiling.graphs import NOT_CACHED, Identity
+from keras_a3c.model.compiling.tracing import GRADIENTS_BEFORE_XLA, TracedOnce
 from keras_a3c.model.moments import RETURNS, Moments, NormalizerUpdates
 from keras_a3c.model.scaling import ScalerFitter
-from keras_a3c.model.tracing import GRADIENTS_BEFORE_XLA, TracedOnce
 from keras_a3c.model.weights import assign_arrays, scaler_weights, vector_to_arrays, weights_vector
 
 _MAX_SKIPPED_IN_A_ROW = 10

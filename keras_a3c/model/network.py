@@ -14,10 +14,10 @@ from keras_a3c.envs.spaces.leaves import MASK_KEY, REWARD, ROLE, Arrays, ArraySp
 from keras_a3c.envs.spaces.space_json import spaces_to_json
 from keras_a3c.errors import ConfigError, UserCodeError
 from keras_a3c.model.architecture import Architecture
+from keras_a3c.model.compiling.graphs import LIBRARY_VERSIONS, Identity
 from keras_a3c.model.cores.interface import Core, keep_mask
 from keras_a3c.model.distributions import MASKED_LOGIT, ActionDistribution
 from keras_a3c.model.encoder import ObservationEncoder, Tensors
-from keras_a3c.model.graphs import LIBRARY_VERSIONS, Identity
 from keras_a3c.model.moments import RETURNS, Moments, NormalizerUpdates
 from keras_a3c.model.normalizers import RunningMoments
 from keras_a3c.model.roles import with_roles

@@ -10,11 +10,11 @@ import numpy as np
 import tensorflow as tf
 
 from keras_a3c.envs.spaces.leaves import Arrays
+from keras_a3c.model.compiling.graphs import Identity
+from keras_a3c.model.compiling.litert import LiteRTFunction, Spec
+from keras_a3c.model.compiling.tracing import TracedStep, cpu_tensor
 from keras_a3c.model.encoder import Tensors
-from keras_a3c.model.graphs import Identity
-from keras_a3c.model.litert import LiteRTFunction, Spec
 from keras_a3c.model.network import ActorCritic
-from keras_a3c.model.tracing import TracedStep, cpu_tensor
 
 # Takes float32 `[B, N]` and the observations, and returns `[B, M]`.
 Step = Callable[[tf.Tensor, Tensors], tf.Tensor]

@@ -9,9 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from keras_a3c.errors import ConfigError
+from keras_a3c.model.compiling.tracing import TracedStep, cpu_tensor
 from keras_a3c.model.flat import flatten, unflatten
 from keras_a3c.model.network import ActorCritic
-from keras_a3c.model.tracing import TracedStep, cpu_tensor
 
 
 def weights_vector(network: ActorCritic) -> tf.Tensor:

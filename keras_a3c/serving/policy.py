@@ -16,7 +16,7 @@ from keras_a3c.model.architecture import GREEDY_NOISE
 from keras_a3c.serving.inputs import InputChecker, finite
 
 if TYPE_CHECKING:
-    from keras_a3c.model.graphs import Identity
+    from keras_a3c.model.compiling.graphs import Identity
 
 
 class Decisions(NamedTuple):
@@ -159,7 +159,7 @@ class Stepper:
     def __init__(self, step: Any, env_spaces: EnvSpaces, identity: Identity | None = None) -> None:
         import tensorflow as tf
 
-        from keras_a3c.model.tracing import TracedStep, cpu_tensor
+        from keras_a3c.model.compiling.tracing import TracedStep, cpu_tensor
 
         self.spaces = env_spaces
         observation_specs, state_spec, noise_spec = step.input_signature

@@ -18,7 +18,7 @@ from keras_a3c.training.planning.plan import Plan
 
 if TYPE_CHECKING:
     from keras_a3c.algorithms.learner import Learner
-    from keras_a3c.model.graphs import Identity
+    from keras_a3c.model.compiling.graphs import Identity
     from keras_a3c.model.network import ActorCritic
 
 # If a step is used in more gradients than this, on average, runners mostly wait for the trainer.
@@ -44,7 +44,7 @@ def make_learner(plan: Plan) -> Learner:
     runner_cores = 0 if runners_wait or config.runtime == "ray" else config.num_runners
     device = start_tensorflow(max(1, cores - runner_cores), config.device)
     from keras_a3c.algorithms.learner import Learner
-    from keras_a3c.model.graphs import recording_variables
+    from keras_a3c.model.compiling.graphs import recording_variables
     from keras_a3c.model.network import build_network
     from keras_a3c.model.weights import reporting_torso_mismatch
 
@@ -82,7 +82,7 @@ def make_learner(plan: Plan) -> Learner:
 def _identity_of_update(
     plan: Plan, network: ActorCritic, variables: Sequence[tf.Variable]
 ) -> Identity:
-    from keras_a3c.model.graphs import NOT_CACHED
+    from keras_a3c.model.compiling.graphs import NOT_CACHED
 
     if plan.config.algorithm not in ALGORITHMS or plan.extensions.may_change_gradients:
         return NOT_CACHED

@@ -14,7 +14,7 @@ from keras_a3c.algorithms.on_policy import unroll
 from keras_a3c.algorithms.on_policy.a2c import A2C
 from keras_a3c.algorithms.optimizer import Optimizer
 from keras_a3c.algorithms.steps import Steps
-from keras_a3c.model.tracing import TracedOnce
+from keras_a3c.model.compiling.tracing import TracedOnce
 from keras_a3c.settings.algorithm_settings import AlgorithmSettings, built_in_options
 from keras_a3c.settings.resolved import GENERAL_OPTIONS
 from keras_a3c.settings.variants import ONLINE_ALGORITHMS

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from keras_a3c import Config, ConfigError
 from keras_a3c.algorithms.on_policy import unroll
-from keras_a3c.model.tracing import TracedOnce
+from keras_a3c.model.compiling.tracing import TracedOnce
 from keras_a3c.training.learner_setup import make_learner
 from keras_a3c.training.planning.plan import make_plan
 from tests.lab import Lab

@@ -35,7 +35,7 @@ class A3C(A2C):
 
     @classmethod
     def on_runner(cls, network: ActorCritic, config: ResolvedConfig) -> RunnerSide:
-        from keras_a3c.model.tracing import GRADIENTS_BEFORE_XLA, TracedOnce
+        from keras_a3c.model.compiling.tracing import GRADIENTS_BEFORE_XLA, TracedOnce
 
         gradient = TracedOnce(
             functools.partial(cls.gradient, network, cls.Settings(config)),

@@ -13,8 +13,8 @@ from keras_a3c.algorithms.optimizer import Optimizer, gradient_of, norm_of
 from keras_a3c.algorithms.steps import Steps
 from keras_a3c.extensions.imitation.demonstrations import DemonstrationBuffer
 from keras_a3c.model.architecture import GREEDY_NOISE
+from keras_a3c.model.compiling.tracing import TracedOnce
 from keras_a3c.model.distributions import ActionDistribution
-from keras_a3c.model.tracing import TracedOnce
 
 _LEARNING_RATE = 3e-3
 # A rule never varies, but its clone has to explore. So a Box is taught this standard deviation, in

@@ -20,8 +20,8 @@ from keras_a3c.extensions.offline.algorithm import BATCH_SIZE, BRAC, STEPS_AT_ON
 from keras_a3c.extensions.offline.evidence import Appraisal, Evidence, Fit, Measured
 from keras_a3c.extensions.offline.minibatches import SplitLog
 from keras_a3c.extensions.offline.update import Mode
+from keras_a3c.model.compiling.tracing import TracedOnce
 from keras_a3c.model.moments import RETURNS, ReturnTracker
-from keras_a3c.model.tracing import TracedOnce
 from keras_a3c.model.weights import weights_loader, weights_vector
 from keras_a3c.progress_line import ProgressLine
 from keras_a3c.runtime.interface import Weights

@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from keras_a3c.machine import release_free_memory
-from keras_a3c.model.executables import reusing_executables
-from keras_a3c.model.graphs import NOT_CACHED, Graph, Identity
+from keras_a3c.model.compiling.executables import reusing_executables
+from keras_a3c.model.compiling.graphs import NOT_CACHED, Graph, Identity
 
 # Compiling takes about as long as XLA then saves on this many gradient steps.
 GRADIENTS_BEFORE_XLA = 4000

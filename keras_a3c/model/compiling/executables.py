@@ -13,7 +13,7 @@ import tensorflow as tf
 from keras_a3c import cache
 from keras_a3c.machine import processor_features
 from keras_a3c.model.backend import XLA_FOLDER
-from keras_a3c.model.graphs import LIBRARY_VERSIONS, Graph
+from keras_a3c.model.compiling.graphs import LIBRARY_VERSIONS, Graph
 
 
 @contextlib.contextmanager

@@ -17,7 +17,7 @@ from ai_edge_litert.interpreter import Interpreter
 from keras_a3c import cache
 from keras_a3c.model import portable
 from keras_a3c.model.backend import standard_error_hidden
-from keras_a3c.model.graphs import Identity
+from keras_a3c.model.compiling.graphs import Identity
 
 Spec = tuple[tuple[int, ...], np.dtype]  # an input's shape and dtype
 

@@ -1,0 +1,1 @@
+"""Traces, compiles and converts graphs, and keeps the results in the cache."""
