@@ -75,6 +75,13 @@ def test_a_new_export_of_a_stored_run_acts_as_the_run_did(run):
     assert_acts_as_it_did("new", run)
 
 
+def test_a_stored_run_from_a_log_acts_as_it_did_and_has_its_estimate():
+    run = SAMPLES / "format-4/from-a-log"
+    for path in (run, run / "export"):
+        assert keras_a3c.load(path).act([1.0])[0] == pytest.approx([-0.3630137], abs=1e-5)
+    assert "-15.70" in keras_a3c.report(run).read_text()
+
+
 def test_a_stored_policy_acts_and_keeps_its_state_as_it_did():
     observation = {
         "Camera": np.arange(3 * 16 * 16, dtype=np.uint8).reshape(3, 16, 16),

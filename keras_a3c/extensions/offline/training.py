@@ -68,7 +68,10 @@ class OfflineTraining:
         self._measure = TracedOnce(self._parts.measure, jit_compile=False)
         self._load, self._load_clone = weights_loader(network), weights_loader(self._parts.clone)
         updates = math.ceil(plan.config.num_timesteps / STEPS_AT_ONCE)
-        ends = np.cumsum([max(1, round(share * updates)) for share in _SHARES.values()])
+        spare = max(0, updates - len(_SHARES))  # beyond one update for each stage
+        ends = (
+            1 + np.arange(len(_SHARES)) + np.int32(np.round(spare * np.cumsum([*_SHARES.values()])))
+        )
         self._ends = dict(zip(_SHARES, ends.tolist(), strict=True))
 
     def run(self, stop: StopRequests) -> str:
