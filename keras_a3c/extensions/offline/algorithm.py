@@ -60,7 +60,8 @@ class BRAC(Algorithm):
             "lstm_units": 0,
             "squash_actions": kind.continuous and kind.bounded_actions,
             "hidden_units": (128, 128),
-            "torso": "relu",
+            # Its tanh layers stay nearly linear beyond the logged states, as most controllers do.
+            "torso": "default",
             "max_grad_norm": None,
             "stats_interval": 1000,
             "checkpoint_interval": 10_000,
