@@ -50,7 +50,7 @@ class Unrolled(NamedTuple):
     features: tf.Tensor  # [T, B, feature_size]: the policy head's input, for a head of your own
     mean_log_probs: tf.Tensor  # see `ActionDistribution.mean_log_prob`
     max_entropies: tf.Tensor  # see `ActionDistribution.max_entropy`
-    own_values: tf.Tensor | None = None  # from no privileged entry, if there are any
+    own_values: tf.Tensor  # from no privileged entry. With none, it is the very tensor `values`
 
 
 class _Heads(NamedTuple):
@@ -253,14 +253,15 @@ class ActorCritic(StoredModel):
         """Runs over encoded inputs, and evaluates the actions `samples` `[T, B, sample_size]`."""
         parameters, values, own_values, features, _ = self._heads(inputs, first, core_state)
         log_probs = self.distribution.log_prob(parameters, _fold(samples))
+        values = tf.reshape(values, first.shape)
         return Unrolled(
             log_probs=tf.reshape(log_probs, first.shape),
             entropies=tf.reshape(self.distribution.entropy(parameters), first.shape),
-            values=tf.reshape(values, first.shape),
+            values=values,
             features=tf.reshape(features, [*first.shape, -1]),
             mean_log_probs=tf.reshape(self.distribution.mean_log_prob(parameters), first.shape),
             max_entropies=tf.reshape(self.distribution.max_entropy(parameters), first.shape),
-            own_values=tf.reshape(own_values, first.shape) if self.spaces.privileged else None,
+            own_values=tf.reshape(own_values, first.shape) if self.spaces.privileged else values,
         )
 
     def policy(

@@ -57,7 +57,9 @@ def test_only_the_files_that_declare_a_setting_or_inherit_it_name_it():
     }
     owners = [f"on_policy/{name}" for name in ("a2c", "policy_gradient", "ppo", "ppo_defaults")]
     owners += ["sac/algorithm", "replay/hindsight"]
-    assert naming == {"extensions/offline/algorithm.py"} | {f"algorithms/{x}.py" for x in owners}
+    others = {"extensions/offline/algorithm.py", "extensions/offline/training.py"}
+    others |= {"settings/keywords.py", "training/records/tags.py"}  # for editors and TensorBoard
+    assert naming == others | {f"algorithms/{name}.py" for name in owners}
 
 
 class WithAHead(A2C):

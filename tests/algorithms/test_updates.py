@@ -108,7 +108,7 @@ def test_with_a_box_ppo_weighs_a_stale_trajectory_and_clips_around_its_own_polic
         lambda right, wrong: gae(right, right, wrong, right[0], 1.0),
         lambda right, wrong: vtrace(right, right, right, wrong[0], right, 1.0),
         lambda right, wrong: actor_critic_loss(
-            right, Unrolled(*[right] * 6), wrong, right, 1, 1, right
+            right, Unrolled(*[right] * 7), wrong, right, 1, 1, right
         ),
     ],
 )

@@ -61,7 +61,7 @@ def test_100_steps_are_400_frames(env_id, max_pool):
 def test_an_id_has_the_dynamics_that_its_name_stood_for_here_and_for_a_client(
     env_id, skips, sticky, shape
 ):
-    client = client_environment(Config(env_id=env_id))
+    client = client_environment(Config(env_id=env_id, privileged=()))
     for env in (make(env_id), gymnasium.make(client["env_id"], **client["env_kwargs"])):
         assert set(frames_per_step(env)) == skips
         assert env.unwrapped.ale.getFloat("repeat_action_probability") == sticky

@@ -83,6 +83,8 @@ def test_roles_compete_only_if_their_rewards_move_against_each_other(seed):
     catches = np.outer(random.random(2000) < 0.01, [30, 30, -30])
     assert not roles_compete(drifting, roles) and not roles_compete(drifting + abs(catches), roles)
     assert roles_compete(drifting + catches, roles)
+    in_shifts = np.tile([[1, 1, np.nan], [np.nan, np.nan, 1]], (100, 1))
+    assert not roles_compete(in_shifts, roles) and not roles_compete([], roles)
 
 
 def test_each_role_has_a_normaliser_of_its_own_rows(crew):

@@ -91,7 +91,7 @@ def actor_critic_loss(
     entropy = mean(unrolled.entropies)
     log_ratios = unrolled.log_probs - runner_log_probs
     loss = policy_loss + value_loss_coef * value_loss - entropy_coef * entropy
-    if unrolled.own_values is not None:  # the value that an export reports
+    if unrolled.own_values is not unrolled.values:  # the value that an export reports
         loss += value_loss_coef * mean(tf.square(tf.stop_gradient(targets) - unrolled.own_values))
     return {
         "loss": loss,

@@ -48,9 +48,9 @@ _TABLE: Defaults = {
 _GRIDS: Defaults = {"torso": "rms", "hidden_units": (128,), "gae_lambda": 0.8}
 # Each role has only a part of the batch, and learns from what the others have learned.
 _ROLES: Defaults = {"num_epochs": 4, "num_minibatches": 4}
-# The other agents' exploration is noise in each agent's return, so a team leans more on its critic.
+# The other roles' exploration is noise in each role's return, so they lean more on the critic.
 # That needs a horizon within the time limit, beyond which values would rest on one another alone.
-_SHORT_TEAM_EPISODES: Defaults = {"gamma": 0.95, "gae_lambda": 0.8}
+_ROLES_IN_SHORT_EPISODES: Defaults = {"gamma": 0.95, "gae_lambda": 0.8}
 _SHORT = 50  # steps
 # A policy that stops trying moves forgets how to answer them, so a game's entropy stays high. One
 # that samples has to end up sharp, so it gets less, and a magnet to steady it.
@@ -81,7 +81,7 @@ def ppo_defaults(kind: EnvKind) -> Defaults:
     is_game = kind.game and not (kind.atari or kind.continuous)
     has_vectors = not (is_game or kind.atari or kind.images)
     has_choices = has_vectors and not kind.continuous
-    is_team = has_choices and kind.agents > 1
+    has_roles = has_choices and kind.roles == "names"
     rows: list[tuple[bool, Defaults]] = [
         (True, _EVERY_ROW),
         (kind.continuous, CONTINUOUS_DEFAULTS),
@@ -92,8 +92,8 @@ def ppo_defaults(kind: EnvKind) -> Defaults:
         (has_choices, _CHOICES),
         (has_choices and kind.categories > MANY_CATEGORIES, _TABLE),
         (has_choices and bool(kind.grid_names), _GRIDS),
-        (is_team and kind.roles == "names", _ROLES),
-        (is_team and 0 < (kind.episode_limit or 0) <= _SHORT, _SHORT_TEAM_EPISODES),
+        (has_roles, _ROLES),
+        (has_roles and 0 < (kind.episode_limit or 0) <= _SHORT, _ROLES_IN_SHORT_EPISODES),
         (kind.game or kind.takes_turns, {"exploration_bonus": 0.0}),
         (is_game, {**_GAME, "envs_per_runner": InAll(_SEATS / kind.agents)}),
         (is_game and kind.images, {"hidden_units": (128,)}),

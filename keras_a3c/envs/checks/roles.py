@@ -60,9 +60,12 @@ def roles_compete(step_rewards: Sequence[Sequence[float]], roles: Roles) -> bool
     Args:
         step_rewards: `[steps, agents]`, with NaN for an agent that is absent.
     """
-    if len(step_rewards) < _MIN_STEPS:
-        return False
-    rewards, indices = np.nan_to_num(step_rewards), roles.indices
-    changes = [np.diff(rewards[:, indices == role].mean(axis=1)) for role in np.unique(indices)]
-    pairs = itertools.combinations((each for each in changes if each.std() > 0), 2)
-    return any(np.corrcoef(pair)[0, 1] < _OPPOSED for pair in pairs)
+    rewards = np.ma.masked_invalid(np.reshape(step_rewards, (-1, len(roles.of_agents))))
+    means = (rewards[:, roles.indices == role].mean(axis=1) for role in range(len(roles.names)))
+    for pair in itertools.combinations([each.filled(np.nan) for each in means], 2):
+        changes = np.diff(pair)
+        changes = changes[:, np.isfinite(changes).all(axis=0)]  # while both roles are there
+        both_vary = changes.shape[1] >= _MIN_STEPS and changes.std(axis=1).all()
+        if both_vary and np.corrcoef(changes)[0, 1] < _OPPOSED:
+            return True
+    return False
