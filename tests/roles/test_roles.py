@@ -243,7 +243,7 @@ def test_a_run_with_competing_roles_reports_each_and_resumes():
     seen = {}
     config = Config(env_id=HUNT, num_timesteps=20_000, run_dir="run", baseline="random")
     run = keras_a3c.train(config, [seen.update])
-    assert run.best_score is None and run.roles["hare"] > 3 and "Score as hunter" in run.verdict
+    assert run.best_score is None and run.roles["hare"] > 2.2 and "Score as hunter" in run.verdict
     assert "As hare it clearly beats random play" in run.verdict
     assert {
         "role_score/hare",

@@ -44,7 +44,7 @@ def test_each_copy_has_its_own_index_and_process_and_evaluation_its_own_argument
 def test_a_run_whose_episodes_never_end_shows_its_rewards_and_warns_once(capsys):
     settings = {"num_runners": 2, "envs_per_runner": 1, "lstm_units": 0, "eval_episodes": 0}
     run = keras_a3c.train(Config(env_id="tests.user_envs:Meter", num_timesteps=6000, **settings))
-    stderr = capsys.readouterr().err
+    stderr = capsys.readouterr().err.removesuffix(f"{run.verdict}\n")
     assert "no episode has ended, reward per step 0.25" in stderr
     assert stderr.count("pass --max_episode_length") == 1 and "--max_episode_length" in run.verdict
     assert stderr.count("observation[0] is 2001, outside Box") == 1

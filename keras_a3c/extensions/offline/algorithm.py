@@ -92,7 +92,6 @@ class BRAC(Algorithm):
             fixed_settings=[
                 "num_timesteps",
                 "gamma",
-                "greedy",
                 "imitate_columns",
                 "max_episode_length",
             ],

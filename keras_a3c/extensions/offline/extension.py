@@ -64,7 +64,7 @@ class Offline(Extension):
         may_sample = facts.config.greedy is not True and not facts.kind.continuous
         self.evidence = Evidence(returns, float(episodes), may_sample)
         if stored:
-            self.evidence = Evidence.from_json(stored["evidence"])
+            self.evidence = Evidence.from_json(stored["evidence"] | {"may_sample": may_sample})
 
     @classmethod
     def stand_in(cls, asked: Config) -> LogProbe | None:
