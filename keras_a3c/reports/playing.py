@@ -21,7 +21,7 @@ from keras_a3c.serving.loading import StoredPolicy
 from keras_a3c.settings.policy_names import RANDOM, is_rule
 from keras_a3c.user_code import one_line
 
-MOST_STEPS = 400  # of an episode, that a chart shows
+MOST_STEPS = 500  # of an episode, that a chart shows
 
 
 class Played(NamedTuple):
