@@ -1,4 +1,7 @@
+import contextlib
+import functools
 import os
+import sys
 import tempfile
 
 import pytest
@@ -7,9 +10,11 @@ from hypothesis import settings
 from keras_a3c.model.backend import claim_process, start_tensorflow
 
 # The user's own key, the private settings of exports and the cache are left alone.
-_STATE = tempfile.TemporaryDirectory(prefix="keras-a3c-state-")
-os.environ["XDG_STATE_HOME"] = _STATE.name
-os.environ["XDG_CACHE_HOME"] = os.path.join(_STATE.name, "cache")
+# The processes of pytest-xdist inherit these folders, so each finds what another has compiled.
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    _STATE = tempfile.TemporaryDirectory(prefix="keras-a3c-state-")
+    os.environ["XDG_STATE_HOME"] = _STATE.name
+    os.environ["XDG_CACHE_HOME"] = os.path.join(_STATE.name, "cache")
 
 claim_process()
 start_tensorflow(1, "cpu")
@@ -40,3 +45,25 @@ def own_cache(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def _own_working_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def _shared_launcher():
+    """A function that starts the launcher when a run first needs it."""
+    from tests.shared_server import SharedLauncher
+
+    with contextlib.ExitStack() as cleanup:
+
+        @functools.cache
+        def launcher():
+            cleanup.callback((started := SharedLauncher()).forker.close)
+            return started
+
+        yield launcher
+
+
+@pytest.fixture(autouse=True)
+def _shared_fork_server(_shared_launcher, request, monkeypatch):
+    if sys.platform == "linux" and not request.node.get_closest_marker("own_fork_server"):
+        launcher = "keras_a3c.training.workers.best_launcher"
+        monkeypatch.setattr(launcher, lambda **_: _shared_launcher())

@@ -50,7 +50,7 @@ class Learner:
                 compiles sooner in a run that is long enough to win the time back.
             identity: that of the update, for the cache.
         """
-        self.algorithm, self.network = algorithm, algorithm.network
+        self.algorithm, self.network, self.identity = algorithm, algorithm.network, identity
         self._payloads_per_update, self._device = workload.trajectories, device
         xla_after = GRADIENTS_BEFORE_XLA // workload.gradient_steps
         if min_updates > xla_after:

@@ -50,6 +50,7 @@ class BatchActor:
     ) -> None:
         self._policy, self._envs, self._seed_of = policy, envs, seed_of or envs.seed_of
         self._opposition, self.seats = opposition, dict[int, int]()
+        self._side_of_agent = envs.description.spaces.roles.sides
         self._states: dict[int, Any] = {}  # by row
         self._generators: dict[int, np.random.Generator] = {}
         self._unseen_rewards: Any = 0  # by row, from the second call on
@@ -80,7 +81,7 @@ class BatchActor:
         if self._opposition is None:
             return [(self._policy, rows)]
         (opponent, turns), agents = self._opposition, envs.description.agents
-        sides = envs.description.spaces.roles.sides
+        sides = self._side_of_agent
         for row in rows:
             if (number := int(envs.episode_numbers[row])) not in self.seats:
                 seated = np.unique(

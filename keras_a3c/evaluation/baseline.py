@@ -157,9 +157,13 @@ def describe_baseline(result: Baseline, subject: str = "The policy") -> str:
         lines = (describe_baseline(x, f"As {role} it") for role, x in result.roles.items())
         return "\n".join(lines)
     ties = f", and level in {result.ties:.0%}" if result.ties else ""
+    standing = "is clear" if result.clear else "is within noise"
+    # A test of signs may doubt a difference whose interval leaves out 0.
+    if not result.clear and result.interval and result.interval[0] * result.interval[1] > 0:
+        standing = "rests on too few episodes to be clear"
     return (
         f"{subject} {result.judgement} {result.name}, which scores {figure(result.mean)} on the "
-        f"same seeds. The difference is {'clear' if result.clear else 'within noise'}: "
+        f"same seeds. The difference {standing}: "
         f"{with_interval(result.difference, result.interval)}. The policy is ahead in "
         f"{result.wins:.0%} of the episodes{ties}."
     )

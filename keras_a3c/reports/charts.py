@@ -19,7 +19,7 @@ POLICY: dict[str, Any] = {"color": "#1c5db8", "linestyle": "-", "linewidth": 2.0
 BASELINE: dict[str, Any] = {"color": "#e07b1a", "linestyle": "--", "linewidth": 1.3}
 RANDOM: dict[str, Any] = {"color": "#777777", "linestyle": ":"}
 TRAINING: dict[str, Any] = {"color": "#9dbce6", "linestyle": "-"}
-_WIDTH, _LONGEST_LABEL = 4.2, 34
+_WIDTH, _LONGEST_LABEL, _MANY_TURNS = 4.2, 34, 50
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "report",
@@ -101,9 +101,10 @@ def episode(figure: Figure, panels: Mapping[str, Sequence[Line]]) -> float:
     for axes, (title, lines) in zip(all_axes, panels.items(), strict=True):
         # The last step also gets a width.
         lines = [x._replace(x=[*x.x, x.x[-1] + 1], y=[*x.y, x.y[-1]]) for x in lines]
-        _draw_lines(axes, lines, drawstyle="steps-post")
+        _draw_lines(axes, list(map(_thin_if_jagged, lines)), drawstyle="steps-post")
         axes.set_title(_short(title))
-        axes.yaxis.set_major_locator(MaxNLocator(2))
+        is_whole = all(np.array_equal(x.y, np.round(x.y), equal_nan=True) for x in lines)
+        axes.yaxis.set_major_locator(MaxNLocator(2, integer=is_whole))
     all_axes[-1].set_xlabel("Step")
     all_axes[-1].xaxis.set_major_locator(MaxNLocator(5, integer=True))
     _legend(figure, all_axes[0])
@@ -114,12 +115,17 @@ def episode(figure: Figure, panels: Mapping[str, Sequence[Line]]) -> float:
 def bars(figure: Figure, shares: Mapping[str, float]) -> float:
     axes, places = figure.subplots(), range(len(shares))
     drawn = axes.barh(places, list(shares.values()), color=POLICY["color"])
-    axes.bar_label(drawn, [f"{share:.1%}" for share in shares.values()], padding=3)
+    axes.bar_label(drawn, list(map(percent, shares.values())), padding=3)
     axes.set_yticks(places, [_short(name, 28) for name in shares])
     axes.set(xlabel="Change in the action", xticks=[], xlim=(0, 1.3 * max(shares.values()) or 1))
     axes.invert_yaxis()
     axes.grid(False)
     return 0.5 + 0.24 * len(shares)
+
+
+def percent(share: float) -> str:
+    """Keeps two digits of a small share, which would otherwise read as 0."""
+    return f"{np.format_float_positional(100 * share, 2, fractional=False, trim='-')}%"
 
 
 def _draw_lines(axes: Axes, lines: Sequence[Line], marks_points: bool = False, **more: Any) -> None:
@@ -135,6 +141,13 @@ def _draw_lines(axes: Axes, lines: Sequence[Line], marks_points: bool = False, *
             axes.fill_between(
                 line.x, *np.transpose(line.band), color=style["color"], alpha=0.15, lw=0
             )
+
+
+def _thin_if_jagged(line: Line) -> Line:
+    """A line that keeps turning would fill its panel at the usual width."""
+    changes = np.diff(line.y)
+    turns = np.count_nonzero(np.diff(np.sign(changes[changes != 0])))
+    return line._replace(style={**line.style, "linewidth": 0.5}) if turns > _MANY_TURNS else line
 
 
 def _legend(figure: Figure, axes: Axes) -> None:

@@ -121,7 +121,8 @@ def _evidence(
         drawn += episode_charts(own, 1 if role else 2, role, inputs)
     explanation = (
         "Both start from the same seed. The panels have the first actions, the inputs that matter "
-        f"most, and numbers from info. A long episode is thinned to at most {MOST_STEPS} steps."
+        f"most, and numbers from info. A long episode is thinned to at most {MOST_STEPS} steps, "
+        "which can hide quick changes."
         + " A team is shown by one of its agents."
         * bool(played.result.roles and not played.result.seats)
     )

@@ -69,7 +69,6 @@ def scores(played: Played, at_random: Evaluation | None) -> Section:
         "The policy and the baseline played the same seeds, which training never saw.",
         result.opponent and f"The opponent was {result.opponent}.",
         *describe_baseline(baseline).splitlines(),
-        _is_undecided(baseline) and "More episodes, by --episodes, may show a clear difference.",
         result.seats and describe_outcomes(result.seats, result.lengths, str(result.opponent)),
         not result.roles_compete and describe_roles(as_score(result).roles),
         describe_lengths(result) + describe_cuts(as_score(result)),
@@ -137,7 +136,8 @@ def importance(shares_by_role: Mapping[str, Mapping[str, float]]) -> Section:
             list(shares.values())[_MOST_INPUTS:],
         )
         caption = f"The inputs of {role or 'the policy'}."
-        caption += f" None of the other {len(others):,} is above {others[0]:.1%}." if others else ""
+        if others:
+            caption += f" None of the other {len(others):,} is above {charts.percent(others[0])}."
         drawn.append(Chart(caption, charts.bars(shown)))
     method = (
         "This is permutation importance. One input at a time is shuffled among steps that the "
@@ -232,12 +232,6 @@ def estimates(estimate: Mapping[str, Any]) -> Section:
     ]
     tables = [Table("", ["", "Estimated return of an episode"], rows)] if rows else []
     return Section("An estimate, and not a score", paragraphs, tables=tables)
-
-
-def _is_undecided(baseline: Baseline) -> bool:
-    """Whether an interval leaves out 0, though too few episodes differed for a test to be sure."""
-    compared = baseline.roles.values() or [baseline]
-    return any(not x.clear and x.interval and x.interval[0] * x.interval[1] > 0 for x in compared)
 
 
 def _rows(compared: Mapping[str, Difference]) -> list[list[str]]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_a3c.envs.spaces.joint import Group, groups_of
+from keras_a3c.envs.spaces.joint import Group
 from keras_a3c.envs.spaces.leaves import REWARD, ROLE, ArraySpec
 from keras_a3c.model import portable
 from keras_a3c.model.encoder import Tensors
@@ -21,21 +21,20 @@ def role_step(team_step: Any, info: PolicyInfo) -> Any:
     """Takes the `step_function` of all roles, and returns one for `info.role`."""
     team_specs, state_spec, noise_spec = team_step.input_signature
     assert info.role is not None
-    agent, index = info.roles.of_agents.index(info.role), info.roles.names.index(info.role)
-    groups = groups_of(info.spaces)
+    group, index = info.group, info.roles.names.index(info.role)
     specs = tensor_specs(info.served_spaces.array_specs(padded=False))
     specs |= {name: team_specs[name] for name in team_specs.keys() & {REWARD.name}}
 
     @tf.function(input_signature=[specs, state_spec, noise_spec], autograph=False)
     def step(observations: Tensors, state: tf.Tensor, noise: tf.Tensor) -> Tensors:
         rows = tf.shape(state)[0]
-        if groups:
-            observations = _joint_inputs(groups[agent], observations, team_specs, rows)
+        if group:
+            observations = _joint_inputs(group, observations, team_specs, rows)
         inputs = observations | {ROLE.name: tf.fill([rows], np.int32(index))}
         # A file's converter needs the graph traced anew, with only the operations that it has.
         call = team_step.python_function if portable.is_tracing() else team_step
         outputs = call(inputs, state, noise)
-        return _own_outputs(groups[agent], outputs) if groups else outputs
+        return _own_outputs(group, outputs) if group else outputs
 
     return step
 

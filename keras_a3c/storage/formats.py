@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
+from keras_a3c.envs.spaces.joint import Group, groups_of
 from keras_a3c.envs.spaces.privileged import policy_spaces
 from keras_a3c.envs.spaces.sets.rows import SetOptions
 from keras_a3c.envs.spaces.space_json import spaces_from_json, spaces_to_json
@@ -51,11 +52,15 @@ class PolicyInfo:
         return self.spaces.with_roles(self.config.roles).roles
 
     @property
+    def group(self) -> Group | None:
+        """That of the policy's role, if the agents' spaces differ."""
+        groups = groups_of(self.spaces) if self.role else []
+        return groups[self.roles.of_agents.index(self.role)] if groups else None
+
+    @property
     def served_spaces(self) -> EnvSpaces:
         """What the policy takes and returns: its role's spaces, with no privileged entry."""
-        spaces, team = self.spaces, self.spaces.team
-        if self.role and team and team.groups:
-            spaces = team.own[team.groups[self.roles.of_agents.index(self.role)]]
+        spaces = group.own if (group := self.group) else self.spaces
         return policy_spaces(spaces, self.config.privileged)
 
     def for_role(self, given: str | None) -> "PolicyInfo":

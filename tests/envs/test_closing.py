@@ -33,14 +33,17 @@ def test_a_close_that_fails_is_named_and_loses_no_score_and_leaves_no_process(
 ):
     monkeypatch.setattr(closing, "SECONDS_TO_CLOSE_ENVS", 1)
     run = Lab("tests.tasks:Recall", lstm_units=0).save("run")
+    before = set(psutil.Process().children())
     with psutil.Popen(["cat"], stdin=subprocess.PIPE) as bystander:
         result = keras_a3c.evaluate(
             run, episodes=3, env_fn=SlowToClose, env_kwargs={"seconds": seconds}
         )
-        wait_until(
-            lambda: [p.pid for p in psutil.Process().children() if alive(p)] == [bystander.pid], 5
-        )
-    for zombie in psutil.Process().children():
+
+        def new_children():
+            return set(psutil.Process().children()) - before
+
+        wait_until(lambda: [p.pid for p in new_children() if alive(p)] == [bystander.pid], 5)
+    for zombie in new_children():
         zombie.wait()
     assert len(result.scores) == 3 and f"close() of SlowToClose {cause}" in capsys.readouterr().err
 

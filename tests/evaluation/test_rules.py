@@ -11,7 +11,7 @@ import keras_a3c
 from keras_a3c import ConfigError
 from keras_a3c.cli.main import main
 from keras_a3c.envs.batches.episode_tracker import Episode
-from keras_a3c.evaluation.baseline import compare
+from keras_a3c.evaluation.baseline import compare, describe_baseline
 from keras_a3c.evaluation.limits import measure_limits
 from keras_a3c.settings.limits import Bound
 from tests import rules
@@ -113,6 +113,11 @@ def test_equal_policies_are_seldom_told_apart(episodes, draw):
     }[draw]
     results = [compare(episodes_with(own), "rule", episodes_with(its)) for own, its in scores]
     assert np.mean([result.clear for result in results]) <= 0.05
+
+
+def test_a_difference_whose_interval_leaves_out_0_is_never_called_noise():
+    result = compare(episodes_with([10, 11]), "rule", episodes_with([0, 1.1]))
+    assert result.interval[0] > 0 and "rests on too few episodes" in describe_baseline(result)
 
 
 def test_a_small_gain_is_clear_through_luck_that_both_policies_share():

@@ -18,7 +18,6 @@ VALVE, RULE = "tests.reports.tasks:Valve", "tests.reports.tasks:half_open"
 USUAL = ["Learning", "Scores", "Single episodes", "What the actions depend on", "How to repeat it"]
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.usefixtures("shared_fork_server"),
     pytest.mark.skipif(not shutil.which("chromium"), reason="it needs chromium on the PATH"),
 ]
 

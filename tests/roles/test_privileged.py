@@ -121,7 +121,6 @@ def test_a_policys_observation_is_found_among_further_entries():
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("shared_fork_server")
 def test_a_student_learns_from_a_teacher_with_another_observation():
     lab = Lab("tests.roles.teams:bare_cue", num_timesteps=30_000, **FEW_STEPS).train()
     teacher = keras_a3c.export(lab.save("teacher"), "export", checkpoint="latest")

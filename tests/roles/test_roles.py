@@ -1,3 +1,4 @@
+import dataclasses
 import json
 
 import numpy as np
@@ -202,6 +203,16 @@ def test_a_rule_plays_each_role_with_its_own_values(options):
     assert result.baseline.is_beaten and not result.roles_compete
 
 
+@pytest.mark.parametrize("env_id", ["simple_speaker_listener_v4", "simple_tag_v4"])
+def test_roles_in_short_episodes_get_a_short_horizon_whether_or_not_they_compete(env_id):
+    asked = Config(
+        env_id=f"mpe2.{env_id}:parallel_env", opponent="random" if "tag" in env_id else None
+    )
+    assert make_plan(asked, None, None, None).config.gamma == 0.95
+    longer = dataclasses.replace(asked, env_kwargs={"max_cycles": 51})
+    assert make_plan(longer, None, None, None).config.gamma == 0.99
+
+
 def test_roles_that_compete_are_scored_and_compared_apart(capsys):
     def to_the_food(observation, agent):
         return observation if agent == "hare_0" else (observation.argmax() + 1) % 3
@@ -238,7 +249,6 @@ def test_every_role_learns(env_id, settings):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("shared_fork_server")
 def test_a_run_with_competing_roles_reports_each_and_resumes():
     seen = {}
     config = Config(env_id=HUNT, num_timesteps=20_000, run_dir="run", baseline="random")
@@ -254,7 +264,6 @@ def test_a_run_with_competing_roles_reports_each_and_resumes():
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("shared_fork_server")
 def test_roles_are_cloned_from_a_rule():
     rule = "tests.roles.teams:foreman"
     run = keras_a3c.train(Config(env_id=CREW, imitate=rule, num_timesteps=15_000, run_dir="run"))

@@ -18,7 +18,6 @@ from keras_a3c.storage.tables import read_rows
 from tests.processes import ENVIRONMENT, episode_steps, status
 
 
-@pytest.mark.usefixtures("shared_fork_server")
 def test_a_small_run_trains_saves_exports_and_resumes():
     settings = {"num_runners": 1, "envs_per_runner": 2, "lstm_units": 0, "eval_episodes": 2}
     first = keras_a3c.train(
@@ -40,9 +39,10 @@ def test_a_small_run_trains_saves_exports_and_resumes():
 
 
 @pytest.mark.slow
+@pytest.mark.own_fork_server
 @pytest.mark.parametrize(("algorithm", "eval_episodes"), [("ppo", 2), ("a3c", 0)])
 def test_two_synchronous_runs_in_one_process_are_identical_and_leave_nothing_running(
-    algorithm, eval_episodes, request
+    algorithm, eval_episodes
 ):
     settings = {
         "algorithm": algorithm,
@@ -60,12 +60,7 @@ def test_two_synchronous_runs_in_one_process_are_identical_and_leave_nothing_run
     )
     children_before, all_stats = psutil.Process().children(recursive=True), []
     global_rng_states = random.getstate(), np.random.get_state()
-    runs = [keras_a3c.train(config, [all_stats.append])]
-    assert psutil.Process().children(recursive=True) == children_before
-    # The first run has shown that a run ends its own fork server, so the second may share one.
-    request.getfixturevalue("shared_fork_server")
-    children_before = psutil.Process().children(recursive=True)
-    runs.append(keras_a3c.train(config, [all_stats.append]))
+    runs = [keras_a3c.train(config, [all_stats.append]) for _ in range(2)]
     assert psutil.Process().children(recursive=True) == children_before
     folders = [RunFolder(run.run_dir) for run in runs]
     np.testing.assert_equal(*(folder.latest(pytest.fail).weights for folder in folders))

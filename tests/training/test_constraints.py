@@ -91,7 +91,6 @@ def test_an_episode_pays_half_the_multiplier_up_to_its_limit_and_all_of_it_beyon
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("shared_fork_server")
 def test_a_run_under_slack_limits_ends_with_the_same_policy_and_score_as_one_under_none():
     settings = {"env_id": SPEEDING, "num_timesteps": 6000, "lstm_units": 0, "synchronous": True}
     limits = [{}, {"constraints": {"wear": 1.5}}, {"episode_constraints": {"wear": 11}}]
@@ -103,7 +102,6 @@ def test_a_run_under_slack_limits_ends_with_the_same_policy_and_score_as_one_und
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("shared_fork_server")
 def test_an_agent_spends_what_a_limit_on_an_episodes_sum_allows_and_does_not_stall():
     settings = {"num_timesteps": 100_000, "lstm_units": 0, "synchronous": True, "num_runners": 1}
     config = Config(env_id="tests.rules:Tolls", episode_constraints={"toll": 2}, **settings)
@@ -133,7 +131,6 @@ def test_an_agent_learns_the_best_speed_that_a_limit_allows(settings):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("shared_fork_server")
 def test_a_limit_that_no_policy_keeps_comes_first_and_its_multiplier_is_stored():
     seen = []
     config = Config(env_id=SPEEDING, constraints={"wear": -1}, num_timesteps=4000, lstm_units=0)

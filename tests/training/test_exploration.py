@@ -128,12 +128,12 @@ def test_an_algorithm_whose_runners_learn_cannot_have_it():
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("shared_fork_server")
 @pytest.mark.parametrize(
     "settings",
     [
         {"num_timesteps": 60_000},
-        {"algorithm": "sac", "num_timesteps": 24_000, "exploration_bonus": 4},
+        {"algorithm": "sac", "num_timesteps": 24_000, "exploration_bonus": 4}
+        | {"batch_size": 64, "hidden_units": (32,), "envs_per_runner": 4},
     ],
 )
 def test_only_the_bonus_opens_a_lock_and_it_reaches_no_score(settings):
@@ -147,7 +147,6 @@ def test_only_the_bonus_opens_a_lock_and_it_reaches_no_score(settings):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("shared_fork_server")
 @pytest.mark.parametrize("algorithm", ["ppo", "sac"])
 def test_a_resumed_run_keeps_its_counts_and_its_weight(algorithm):
     def train_to(steps, **settings):

@@ -11,7 +11,6 @@ from keras_a3c.training.planning.plan import make_plan
 from tests.scored_envs import PRICES
 from tests.tasks import Counter
 
-pytestmark = pytest.mark.usefixtures("shared_fork_server")
 SMALL = {"num_runners": 1, "lstm_units": 0, "synchronous": True, "run_dir": "run"}
 
 

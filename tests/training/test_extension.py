@@ -34,7 +34,6 @@ SETTINGS = {"env_id": f"{__name__}:Dock", "run_dir": "run", "num_runners": 1, "l
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("shared_fork_server")
 def test_it_changes_what_is_learned_and_its_state_survives_a_resume(train_with_bonus):
     seen, settings = (
         [],

@@ -108,8 +108,8 @@ def test_a_slow_step_is_not_taken_for_a_hang_and_max_seconds_leaves_the_run_resu
     slow = [
         "tests.tasks:Faulty",
         *TINY,
-        env_kwargs_flag(pause=2),
-        "--runner_timeout=3",
+        env_kwargs_flag(pause=1),
+        "--runner_timeout=2",
         "--num_local_steps=2",
     ]
     first = run("train", *slow, "--run_dir=run", "--num_timesteps=4", "--max_seconds=0.1")

@@ -53,7 +53,6 @@ def test_an_exit_in_step_is_named():
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("shared_fork_server")
 def test_a_finished_policy_is_exported_although_its_baseline_hangs(capsys):
     settings = {"num_timesteps": 256, "num_runners": 1, "lstm_units": 0, "eval_episodes": 2}
     env = {"env_id": "tests.tasks:Counter", "env_kwargs": {"length": 300}}

@@ -113,7 +113,7 @@ def test_in_replay_a_logs_steps_lead_to_their_true_next_observations():
     [
         {"core": "gru", "previous_action": True, "previous_reward": True},
         {"core": "linear", "frame_stack": 2, "join_entries": True},
-        _SMALL_SAC,
+        _SMALL_SAC | {"envs_per_runner": 8},
     ],
 )
 @pytest.mark.slow
@@ -132,20 +132,16 @@ def test_a_poor_rule_is_cloned_and_held_and_then_beaten(settings):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", ["rule", "log"])
-def test_a_recurrent_policy_imitates_an_integral_that_it_cannot_observe(source):
-    keras_a3c.evaluate(rules.PID, env_id=HEATER, episodes=100, record="log.csv")
-    imitate, errors = {"rule": rules.PID, "log": "log.csv"}[source], {}
-    for units in (32, 0):
-        lab = Apprentice(HEATER, imitate=imitate, lstm_units=units, num_timesteps=150_000)
-        errors[units] = (
-            lab.train_until(Phase.CRITIC_WARM_UP).score() / score_of_rule(lab, rules.PID) - 1
-        )
-    assert abs(errors[32]) < 0.15 and errors[0] > 1
+@pytest.mark.parametrize(("imitate", "units"), [(rules.PID, 32), ("log.csv", 32), ("log.csv", 0)])
+def test_only_a_recurrent_policy_imitates_an_integral_that_it_cannot_observe(imitate, units):
+    if imitate == "log.csv":
+        keras_a3c.evaluate(rules.PID, env_id=HEATER, episodes=100, record=imitate)
+    lab = Apprentice(HEATER, imitate=imitate, lstm_units=units, num_timesteps=150_000)
+    error = lab.train_until(Phase.CRITIC_WARM_UP).score() / score_of_rule(lab, rules.PID) - 1
+    assert abs(error) < 0.15 if units else error > 1
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("shared_fork_server")
 def test_a_clone_is_evaluated_before_it_may_move_however_rare_evaluations_are():
     settings = {"action_mask": True, "lstm_units": 0, "num_local_steps": 8, "eval_interval": 10**6}
     rule, config = rules.lowest_open, Config(env_id=DOORS, run_dir="run", **settings)
@@ -286,7 +282,6 @@ def test_a_run_that_has_outgrown_its_log_resumes_without_it():
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("shared_fork_server")
 def test_a_run_resumes_in_each_phase_and_says_first_that_it_does_not_beat_its_rule():
     def rule(observation, action_mask):
         return rules.highest_open(observation, action_mask)
@@ -307,7 +302,6 @@ def test_a_run_resumes_in_each_phase_and_says_first_that_it_does_not_beat_its_ru
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("shared_fork_server")
 def test_a_run_that_is_killed_while_it_clones_goes_on_from_its_checkpoint():
     def stored():
         return RunFolder("run").latest(print)
@@ -324,7 +318,6 @@ def test_a_run_that_is_killed_while_it_clones_goes_on_from_its_checkpoint():
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("shared_fork_server")
 def test_the_cloning_of_a_log_resumes_and_one_step_exports_the_clone(monkeypatch):
     keras_a3c.evaluate(rules.lowest_open, env_id=DOORS, episodes=100, record="log.csv")
     config = Config(

@@ -56,7 +56,6 @@ def test_ctrl_c_during_start_up_ends_the_command(env_id):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("shared_fork_server")
 @pytest.mark.parametrize("reason", ["callback", "max_seconds"])
 def test_the_last_weights_are_evaluated_however_a_run_is_cut_short(reason, monkeypatch):
     def stop(stats):
@@ -74,7 +73,6 @@ def test_the_last_weights_are_evaluated_however_a_run_is_cut_short(reason, monke
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("shared_fork_server")
 @pytest.mark.parametrize("moved", [True, False])
 def test_a_run_never_writes_into_a_folder_that_has_taken_its_name(moved, capsys):
     def replace_the_folder(stats):

@@ -14,8 +14,6 @@ from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.training.planning.plan import make_plan
 from tests.lab import imitation_of
 
-pytestmark = pytest.mark.usefixtures("shared_fork_server")
-
 
 class Signal(gymnasium.Env):
     """Shows a reading from 0 to 10, and pays 1 for saying whether it is above 5."""

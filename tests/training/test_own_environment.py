@@ -40,7 +40,6 @@ def test_each_copy_has_its_own_index_and_process_and_evaluation_its_own_argument
     assert Path("port-9").exists()
 
 
-@pytest.mark.usefixtures("shared_fork_server")
 def test_a_run_whose_episodes_never_end_shows_its_rewards_and_warns_once(capsys):
     settings = {"num_runners": 2, "envs_per_runner": 1, "lstm_units": 0, "eval_episodes": 0}
     run = keras_a3c.train(Config(env_id="tests.user_envs:Meter", num_timesteps=6000, **settings))

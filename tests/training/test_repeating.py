@@ -12,7 +12,7 @@ from keras_a3c import Config
 from keras_a3c.storage.run_folder import RunFolder
 from keras_a3c.storage.tables import read_rows
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("shared_fork_server")]
+pytestmark = pytest.mark.slow
 # It takes the CPU in bursts, which also changes which worker is ready first.
 BUSY = "import time\nwhile True: sum(range(10**6)); time.sleep(0.003)"
 SAC = {"algorithm": "sac", "batch_size": 16, "hidden_units": (16,), "updates_per_step": 0.25}

@@ -127,7 +127,6 @@ def test_games_that_random_play_does_not_finish_are_pointed_out(kwargs, warning,
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("shared_fork_server")
 def test_a_game_whose_folder_is_deleted_keeps_its_earlier_policies():
     def delete(stats):
         if stats.get("evaluation_step", 0) > 4000:
@@ -176,7 +175,6 @@ def test_self_play_finds_the_winning_strategy_at_nim(algorithm):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("shared_fork_server")
 def test_a_game_is_rated_resumed_and_ended_by_matches(monkeypatch):
     monkeypatch.setattr("keras_a3c.algorithms.on_policy.ppo.PPO.default_budget", lambda *_: 60_000)
     config = Config(env_id=NIM, run_dir="run", lstm_units=0, num_runners=1, eval_interval=10_000)

@@ -61,7 +61,6 @@ def test_a_rule_that_picks_is_cloned_and_then_explores(source):
     assert lab.rollout.play().steps.log_probs.mean() < -0.15
 
 
-@pytest.mark.usefixtures("shared_fork_server")
 def test_a_run_resumes_with_room_for_more_rows_and_its_export_takes_still_more():
     settings = {"env_id": "tests.set_envs:AnyLarge", "run_dir": "run", "num_runners": 1} | SAC
     keras_a3c.train(Config(max_set_size=4, num_timesteps=300, **settings))
@@ -70,7 +69,6 @@ def test_a_run_resumes_with_room_for_more_rows_and_its_export_takes_still_more()
     assert keras_a3c.evaluate(run.export_dir, env_kwargs={"most": 500}).lengths == [3] * 10
 
 
-@pytest.mark.usefixtures("shared_fork_server")
 def test_a_set_that_outgrows_the_room_that_the_run_chose_gets_more(capsys):
     settings = {"env_id": "tests.set_envs:Collection", "lstm_units": 0, "num_runners": 1}
     run = keras_a3c.train(Config(run_dir="run", num_timesteps=20_000, gamma=0.5, **settings))

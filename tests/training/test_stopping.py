@@ -120,7 +120,6 @@ def test_a_time_limit_that_stands_alone_leaves_time_for_the_test(
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("shared_fork_server")
 def test_a_run_ends_by_itself_says_why_and_can_be_extended(monkeypatch, capsys):
     monkeypatch.setattr("keras_a3c.algorithms.on_policy.ppo.PPO.default_budget", lambda _: 100_000)
     config = Config(env_id="tests.sensor_envs:Quiz", run_dir="run", lstm_units=0, num_runners=1)
@@ -134,7 +133,6 @@ def test_a_run_ends_by_itself_says_why_and_can_be_extended(monkeypatch, capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("shared_fork_server")
 def test_schedules_follow_a_time_limit_that_stands_alone(monkeypatch):
     monkeypatch.setattr(Progress, "_share_of_time", lambda self: self.step / 40_000)
     rates = []

@@ -81,7 +81,8 @@ def ppo_defaults(kind: EnvKind) -> Defaults:
     is_game = kind.game and not (kind.atari or kind.continuous)
     has_vectors = not (is_game or kind.atari or kind.images)
     has_choices = has_vectors and not kind.continuous
-    has_roles = has_choices and kind.roles == "names"
+    is_game_at_once = is_game and not (kind.takes_turns or kind.images)
+    has_roles = (has_choices or is_game_at_once) and kind.roles == "names"
     rows: list[tuple[bool, Defaults]] = [
         (True, _EVERY_ROW),
         (kind.continuous, CONTINUOUS_DEFAULTS),
@@ -92,12 +93,12 @@ def ppo_defaults(kind: EnvKind) -> Defaults:
         (has_choices, _CHOICES),
         (has_choices and kind.categories > MANY_CATEGORIES, _TABLE),
         (has_choices and bool(kind.grid_names), _GRIDS),
-        (has_roles, _ROLES),
-        (has_roles and 0 < (kind.episode_limit or 0) <= _SHORT, _ROLES_IN_SHORT_EPISODES),
         (kind.game or kind.takes_turns, {"exploration_bonus": 0.0}),
         (is_game, {**_GAME, "envs_per_runner": InAll(_SEATS / kind.agents)}),
         (is_game and kind.images, {"hidden_units": (128,)}),
         (is_game and kind.greedy_game, _GREEDY_GAME),
         (is_game and kind.greedy_game and kind.images, _LARGE_GREEDY_GAME),
+        (has_roles, _ROLES),
+        (has_roles and 0 < (kind.episode_limit or 0) <= _SHORT, _ROLES_IN_SHORT_EPISODES),
     ]
     return {name: value for applies, row in rows if applies for name, value in row.items()}

@@ -8,7 +8,7 @@ array has a row for each of a minibatch's `N` steps, and every loss is a mean we
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from keras_a3c.algorithms.optimizer import Metrics
 from keras_a3c.algorithms.returns import explained_variance
@@ -28,7 +28,7 @@ class Decisions(NamedTuple):
     box_log_probs: tf.Tensor  # [N], of that sample
     log_probs: tf.Tensor  # [N, C], of every discrete choice
     allowed: tf.Tensor  # [N, C], False for a choice that is masked
-    box_count: Any = None  # [N], how many of `boxes` count, where some belong to other roles
+    box_count: tf.Tensor | int  # [N], how many of `boxes` count, where some belong to other roles
 
 
 def critic_losses(
@@ -60,8 +60,7 @@ def critic_losses(
     next_values = _policy_value(next_critics, next_policy) - alpha * log_probs
     targets = tf.stop_gradient(rewards + discounts * next_values)
     errors = [critic.mean(chosen) - targets for critic in critics]
-    count = next_policy.boxes.shape[1] if next_policy.box_count is None else next_policy.box_count
-    target_entropy = _TARGET_ENTROPY * count
+    target_entropy = _TARGET_ENTROPY * next_policy.box_count
     excess_entropy = tf.stop_gradient(_mean(-log_probs - target_entropy, weights))
     return {
         "critic_loss": tf.add_n([_mean(tf.square(error), weights) / 2 for error in errors]),

@@ -101,7 +101,7 @@ class BRAC(Algorithm):
 
     @staticmethod
     def layout(config: ResolvedConfig) -> WindowLayout:
-        """Returns have one step, because the later steps of a log are another policy's."""
+        """A return has only one step, because the later steps of a log are another policy's."""
         history = max(config.frame_stack - 1, int(config.previous_action))
         burn_in = config.num_local_steps if config.lstm_units else 0
         return WindowLayout(history, burn_in, max(1, burn_in), 1)

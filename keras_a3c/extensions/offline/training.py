@@ -63,9 +63,14 @@ class OfflineTraining:
             self._fit_normalizers(log)
         self._box_size = np.count_nonzero(~network.distribution.is_discrete)
         self._clone = TracedOnce(
-            self._parts.learn_actions, jit_compile=network.suits_xla, xla_after=10
+            self._parts.learn_actions,
+            learner.identity.including("cloning"),
+            jit_compile=network.suits_xla,
+            xla_after=10,
         )
-        self._measure = TracedOnce(self._parts.measure, jit_compile=False)
+        self._measure = TracedOnce(
+            self._parts.measure, learner.identity.including("measuring"), jit_compile=False
+        )
         self._load, self._load_clone = weights_loader(network), weights_loader(self._parts.clone)
         updates = math.ceil(plan.config.num_timesteps / STEPS_AT_ONCE)
         spare = max(0, updates - len(_SHARES))  # beyond one update for each stage

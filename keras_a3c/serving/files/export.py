@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_a3c.envs.spaces.joint import groups_of
 from keras_a3c.errors import ConfigError, ExportError
 from keras_a3c.model import portable
 from keras_a3c.model.architecture import Architecture
@@ -61,10 +60,9 @@ def _convert_and_check(
     step, subject = raw_step_function(network, info), architecture.user_code() or "The policy"
     stats = observation_stats(network, architecture.preprocessor(info.spaces))
     served = info.served_spaces
-    if info.role and (groups := groups_of(info.spaces)):
-        joint_name = groups[info.roles.of_agents.index(info.role)].joint_name
-        names = (leaf.name for leaf in served.read_leaves)
-        stats = {name: stats[joint_name(name)] for name in names if joint_name(name) in stats}
+    if group := info.group:
+        names = {leaf.name: group.joint_name(leaf.name) for leaf in served.read_leaves}
+        stats = {own: stats[joint] for own, joint in names.items() if joint in stats}
     float64 = bool(network.encoder.scalers) and needs_float64(served, stats, target)
     draw_inputs = random_inputs(step, served, stats, float64)
     try:

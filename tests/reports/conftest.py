@@ -1,1 +1,0 @@
-from tests.training.conftest import _launcher, shared_fork_server  # noqa: F401
