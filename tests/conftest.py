@@ -1,5 +1,6 @@
 import contextlib
 import functools
+import gc
 import os
 import sys
 import tempfile
@@ -18,6 +19,7 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
 
 claim_process()
 start_tensorflow(1, "cpu")
+gc.set_threshold(50_000)  # tracing makes many objects, and the tests' heap is large
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

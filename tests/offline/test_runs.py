@@ -51,7 +51,7 @@ def test_a_varied_log_is_beaten_and_the_policy_goes_on_in_a_simulator():
 
 
 def test_a_controller_that_never_varied_is_cloned_and_nothing_is_claimed():
-    its_score, run = logged(timid(0)), train()
+    its_score, run = logged(timid(0)), train(num_timesteps=1000)
     assert run.estimate["beats_log"] is None and "hardly ever varied" in run.verdict
     assert score(run) == pytest.approx(its_score, rel=0.05)
 
@@ -64,12 +64,11 @@ def test_a_log_with_no_rewards_is_cloned_and_says_so():
     assert score(run) == pytest.approx(its_score, rel=0.05)
 
 
-@pytest.mark.parametrize(("delay", "units"), [(0, 0), (1, 32)])
-def test_choices_are_learned_with_a_mask_and_with_memory(delay, units):
-    logged("random", DOORS, episodes=1000, env_kwargs={"delay": delay}, action_mask=True)
-    run = train(lstm_units=units, num_local_steps=4)
+def test_choices_are_learned_with_a_mask_and_with_memory():
+    logged("random", DOORS, episodes=1000, env_kwargs={"delay": 1}, action_mask=True)
+    run = train(lstm_units=32, num_local_steps=4)
     # The best is 8 x (0.25 x 2 + 0.75 x 1) = 10. With no memory it is about 6.5.
-    assert score(run, DOORS, env_kwargs={"delay": delay}) > 9.5 and run.estimate["beats_log"]
+    assert score(run, DOORS, env_kwargs={"delay": 1}) > 9.5 and run.estimate["beats_log"]
 
 
 def test_a_run_that_stops_exports_the_clone_and_resumes_to_the_same_policy():

@@ -266,5 +266,5 @@ def test_a_run_with_competing_roles_reports_each_and_resumes():
 @pytest.mark.slow
 def test_roles_are_cloned_from_a_rule():
     rule = "tests.roles.teams:foreman"
-    run = keras_a3c.train(Config(env_id=CREW, imitate=rule, num_timesteps=15_000, run_dir="run"))
+    run = keras_a3c.train(CREW, imitate=rule, num_timesteps=15_000, lstm_units=0, num_runners=1)
     assert min(run.roles.values()) > 3.5 and "By role: picker" in run.verdict

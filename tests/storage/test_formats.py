@@ -69,8 +69,9 @@ def test_a_stored_run_and_its_export_act_as_they_did(run):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("run", RUNS)
+@pytest.mark.parametrize("run", {Path(run).parent: run for run in RUNS}.values())
 def test_a_new_export_of_a_stored_run_acts_as_the_run_did(run):
+    """One run of each format. Every run is exported where it is resumed, below."""
     assert main(["export", str(SAMPLES / run), "--export_dir=new"]) == 0
     assert_acts_as_it_did("new", run)
 

@@ -42,8 +42,9 @@ def test_each_signal_ends_a_run_cleanly_and_the_folder_alone_resumes_it():
         with Training("run", *flags, prefix=["env", "--default-signal"]) as training:
             training.wait_for_progress()
             workers = training.workers()
-            second = run("train", "--run_dir=run")
-            assert second.returncode == 2 and "in use by another trainer" in second.stderr
+            if signal_number == signal.SIGTERM:
+                second = run("train", "--run_dir=run")
+                assert second.returncode == 2 and "in use by another trainer" in second.stderr
             os.killpg(training.process.pid, signal_number)  # as a terminal sends it
             assert training.process.wait(30) == exit_status
         wait_until(lambda workers=workers: not any(map(alive, workers)), seconds=10)

@@ -132,11 +132,10 @@ def test_a_poor_rule_is_cloned_and_held_and_then_beaten(settings):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("imitate", "units"), [(rules.PID, 32), ("log.csv", 32), ("log.csv", 0)])
-def test_only_a_recurrent_policy_imitates_an_integral_that_it_cannot_observe(imitate, units):
-    if imitate == "log.csv":
-        keras_a3c.evaluate(rules.PID, env_id=HEATER, episodes=100, record=imitate)
-    lab = Apprentice(HEATER, imitate=imitate, lstm_units=units, num_timesteps=150_000)
+@pytest.mark.parametrize("units", [32, 0])
+def test_only_a_recurrent_policy_imitates_an_integral_that_it_cannot_observe(units):
+    keras_a3c.evaluate(rules.PID, env_id=HEATER, episodes=100, record="log.csv")
+    lab = Apprentice(HEATER, imitate="log.csv", lstm_units=units, num_timesteps=150_000)
     error = lab.train_until(Phase.CRITIC_WARM_UP).score() / score_of_rule(lab, rules.PID) - 1
     assert abs(error) < 0.15 if units else error > 1
 

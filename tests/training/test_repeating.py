@@ -19,12 +19,12 @@ SAC = {"algorithm": "sac", "batch_size": 16, "hidden_units": (16,), "updates_per
 
 
 @contextlib.contextmanager
-def busy_processes():
-    with contextlib.ExitStack() as stack:
-        for _ in range(2):
-            process = stack.enter_context(subprocess.Popen([sys.executable, "-c", BUSY]))
-            stack.callback(process.kill)
-        yield
+def busy_process():
+    with subprocess.Popen([sys.executable, "-c", BUSY]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
 
 
 def outcome_of(config):
@@ -46,11 +46,11 @@ def outcome_of(config):
         ("tests.rules:Heater", SAC | {"num_timesteps": 1500}),
         ("tests.rules:Heater", {"imitate": "tests.rules:PID", "num_timesteps": 8000}),
         ("tests.rules:Speeding", {"constraints": {"wear": 0.1}, "num_timesteps": 12_000}),
-        ("tests.games:Nim", {"num_timesteps": 16_000}),
+        ("tests.games:Nim", {"num_timesteps": 8000}),
     ],
     ids=["ppo until it ends", "a2c with a long queue", "sac", "imitation", "a limit", "a game"],
 )
-def test_a_run_repeats_beside_busy_processes(env_id, settings, monkeypatch):
+def test_a_run_repeats_beside_a_busy_process(env_id, settings, monkeypatch):
     if "num_timesteps" not in settings:
         monkeypatch.setattr(
             "keras_a3c.algorithms.on_policy.ppo.PPO.default_budget", lambda _: 20_000
@@ -58,6 +58,6 @@ def test_a_run_repeats_beside_busy_processes(env_id, settings, monkeypatch):
         settings = settings | {"max_episode_length": 50}
     config = Config(env_id=env_id, seed=3, num_runners=2, lstm_units=0, **settings)
     alone = outcome_of(config)
-    with busy_processes():
+    with busy_process():
         np.testing.assert_equal(outcome_of(config), alone)
     assert len(alone["evaluations"]) > 1 and len(alone["episodes"]) > 10

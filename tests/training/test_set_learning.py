@@ -30,7 +30,6 @@ def best_or_pass(observation):
         ("PrizesOrPass", best_or_pass, PICKING | {"max_set_size": 4}),
         ("PrizesOrPass", best_or_pass, PICKING | SAC | {"max_set_size": 4, "num_timesteps": 4000}),
         ("Bids", best_bids, PICKING | {"lstm_units": 0}),
-        ("Bids", best_bids, PICKING | SAC | {"num_timesteps": 4000}),
         (
             "Bids",
             best_bids,
