@@ -8,7 +8,6 @@ from typing import Any
 from keras_a3c.console import counted, figure
 from keras_a3c.estimates import Estimate
 from keras_a3c.evaluation.baseline import (
-    Baseline,
     Difference,
     compare_numbers,
     describe_baseline,
