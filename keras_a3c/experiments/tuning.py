@@ -47,6 +47,8 @@ def tune(
     definition = _define(folder, config, trials, search_space, trust)
     flags, plan = _plan_baseline(definition, trust)
     baseline = plan.stored_config
+    if not plan.workload.plays:
+        raise ConfigError("tune scores trials by playing them, so it needs an environment.")
     if not baseline.eval_episodes:
         raise ConfigError("tune scores trials by their evaluations, but --eval_episodes is 0.")
     if baseline.opponent == RANDOM:

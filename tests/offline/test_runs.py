@@ -10,6 +10,7 @@ import pytest
 
 import keras_a3c
 from keras_a3c import Config, ConfigError
+from keras_a3c.cli.main import main
 from keras_a3c.storage.run_folder import RunFolder
 from tests.offline.plants import timid
 from tests.processes import status
@@ -62,6 +63,12 @@ def test_a_log_with_no_rewards_is_cloned_and_says_so():
     run = train(num_timesteps=1000)
     assert "no rewards, so it was only cloned" in run.verdict and run.estimate["policy"] is None
     assert score(run) == pytest.approx(its_score, rel=0.05)
+
+
+def test_a_study_needs_an_environment(capsys):
+    logged(timid(0.5), episodes=20)
+    assert main(["tune", "--imitate=log.csv", "--study_dir=study"]) == 2
+    assert "it needs an environment" in capsys.readouterr().err
 
 
 def test_choices_are_learned_with_a_mask_and_with_memory():
