@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_a3c.envs.spaces.env_spaces import EnvSpaces
-from keras_a3c.envs.spaces.joint import Group, groups_of
+from keras_a3c.envs.spaces.joint import Group
 from keras_a3c.envs.spaces.privileged import policy_spaces
 from keras_a3c.envs.spaces.sets.rows import SetOptions
 from keras_a3c.envs.spaces.space_json import spaces_from_json, spaces_to_json
@@ -54,8 +54,9 @@ class PolicyInfo:
     @property
     def group(self) -> Group | None:
         """That of the policy's role, if the agents' spaces differ."""
-        groups = groups_of(self.spaces) if self.role else []
-        return groups[self.roles.of_agents.index(self.role)] if groups else None
+        if self.role and (team := self.spaces.team) and team.groups:
+            return Group(self.spaces, team.groups[self.roles.of_agents.index(self.role)])
+        return None
 
     @property
     def served_spaces(self) -> EnvSpaces:
