@@ -4,21 +4,22 @@ import importlib.util
 
 from keras_a3c.errors import ConfigError
 
-# The packages of each extra in setup.py. A package's module has its name, with `_` for `-`.
+# The packages of each extra in setup.py.
 _PACKAGES = {
     "minari": ["h5py", "minari"],
     "onnx": ["onnxruntime", "tf2onnx"],
     "ray": ["ray"],
-    "serve": ["simdjson", "starlette", "uvicorn"],
+    "serve": ["pydantic-core", "pysimdjson", "starlette", "uvicorn"],
     "simulation": ["greenlet"],
     "tune": ["optuna"],
 }
+_MODULES = {"pydantic-core": "pydantic_core", "pysimdjson": "simdjson"}  # where the names differ
 
 
 def require(extra: str, needed_by: str) -> None:
     """Raises `ConfigError` with the pip command if a package of `extra` is not installed."""
     missing = [
-        name for name in _PACKAGES[extra] if not importlib.util.find_spec(name.replace("-", "_"))
+        name for name in _PACKAGES[extra] if not importlib.util.find_spec(_MODULES.get(name, name))
     ]
     if missing:
         command = f"pip install {' '.join(missing)}"

@@ -38,8 +38,7 @@ def test_the_client_wins_at_pong_without_keras_a3c():
     Path("client.py").write_text("import sys; sys.modules['keras_a3c'] = None\n" + client)
     scores = subprocess.check_output(
         [sys.executable, "client.py", ROOT / "saved_models/pong/1", "2"],
-        # Much faster where tests share the cores, and for this export's batch of one.
-        env=os.environ | {"TF_NUM_INTRAOP_THREADS": "1", "TF_ENABLE_ONEDNN_OPTS": "0"},
+        env=os.environ | {"TF_NUM_INTRAOP_THREADS": "1"},  # much faster where tests share the cores
     )
     assert len(scores.split()) == 2 and sum(map(float, scores.split())) / 2 >= 18
 

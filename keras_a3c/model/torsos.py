@@ -1,7 +1,8 @@
 """The torso, built-in or the user's: the layers between the encoder and the recurrent core."""
 
+import functools
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -103,18 +104,23 @@ class BuiltInTorso(keras.layers.Layer):
 
 
 def _apply_conv_layers(images: tf.Tensor, layers: Sequence[keras.Layer]) -> tf.Tensor:
-    """Applies `layers` in order. A batch of one image is duplicated into a batch of two.
+    return _avoiding_batch_of_one(
+        lambda batch: functools.reduce(lambda x, layer: layer(x), layers, batch), images
+    )
+
+
+def _avoiding_batch_of_one(convolve: Callable[[Any], tf.Tensor], inputs: Any) -> tf.Tensor:
+    """Returns `convolve(inputs)`, for which a batch of one is duplicated into a batch of two.
 
     On CPUs without AVX-512, oneDNN convolves a batch of exactly one with its reference code, which
     is ten times slower. The batch size may be unknown until the graph runs.
     """
-    may_be_single = images.shape[0] in (None, 1) and not portable.is_tracing()
-    image_count = tf.shape(images)[0] if may_be_single else None
-    if image_count is not None:
-        images = tf.concat([images, images[: tf.cast(image_count == 1, tf.int32)]], axis=0)
-    for layer in layers:
-        images = layer(images)
-    return images if image_count is None else images[:image_count]
+    first = tf.nest.flatten(inputs)[0]
+    if first.shape[0] not in (None, 1) or portable.is_tracing():
+        return convolve(inputs)
+    size = tf.shape(first)[0]
+    added = tf.cast(size == 1, tf.int32)
+    return convolve(tf.nest.map_structure(lambda x: tf.concat([x, x[:added]], 0), inputs))[:size]
 
 
 @tf.custom_gradient
@@ -177,6 +183,7 @@ class UserTorso(keras.layers.Layer):
         if architecture.frame_stack > 1:
             space = _stacked(space, {path: shapes[name] for path, name in names.items()})
         self._space = space
+        self._has_images = any(len(shapes[name]) == 3 for name in names.values())
         make_layer = import_callable("torso", architecture.torso)
         self.layer = make_layer(space, **architecture.torso_kwargs)
         if not isinstance(self.layer, keras.Layer):
@@ -186,11 +193,18 @@ class UserTorso(keras.layers.Layer):
     def call(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
         names = dict(self._paths_and_names)
         nested = map_structure(lambda path, _: inputs[names[path]], self._space)
-        features = self.layer(nested, training=False)
-        if len(features.shape) != 2:
-            raise ValueError(f"its layer returned shape {features.shape}, not [N, features]")
+        if self._has_images:
+            features = _avoiding_batch_of_one(self._features, nested)
+        else:
+            features = self._features(nested)
         extras = [tf.cast(inputs[name], features.dtype) for name in self._extra_names]
         return tf.concat([features, *extras], axis=1)
+
+    def _features(self, observations: Any) -> tf.Tensor:
+        features = self.layer(observations, training=False)
+        if len(features.shape) != 2:
+            raise ValueError(f"its layer returned shape {features.shape}, not [N, features]")
+        return features
 
 
 def _stacked(space: spaces.Space, shapes: Mapping[Path, tuple[int, ...]], path: Path = ()) -> Any:

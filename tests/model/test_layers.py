@@ -2,9 +2,10 @@
 
 import keras
 import numpy as np
+import pytest
 import tensorflow as tf
 
-from keras_a3c.model.torsos import FoldedTimeDistributed, _elu
+from keras_a3c.model.torsos import FoldedTimeDistributed, _avoiding_batch_of_one, _elu
 
 T, B = 6, 3
 
@@ -29,3 +30,18 @@ def test_the_fusable_elu_has_the_values_and_gradient_of_keras_elu():
         actual, expected = _elu(x) ** 2, keras.activations.elu(x) ** 2
     np.testing.assert_array_equal(actual, expected)
     np.testing.assert_allclose(tape.gradient(actual, x), tape.gradient(expected, x), atol=1e-6)
+
+
+@pytest.mark.parametrize(("size", "convolved"), [(1, 2), (2, 2), (3, 3)])
+def test_a_convolution_never_gets_a_batch_of_one_and_the_result_is_the_same(size, convolved):
+    seen = tf.Variable(0)
+
+    def convolve(inputs):
+        seen.assign(tf.shape(inputs["image"])[0])
+        return inputs["image"] * inputs["gain"]
+
+    specs = {"image": tf.TensorSpec((None, 4)), "gain": tf.TensorSpec((None, 1))}
+    graph = tf.function(lambda x: _avoiding_batch_of_one(convolve, x), [specs], autograph=False)
+    image, gain = normal(size, 4), normal(size, 1, seed=1)
+    np.testing.assert_array_equal(graph({"image": image, "gain": gain}), image * gain, strict=True)
+    assert seen == convolved

@@ -269,6 +269,7 @@ def test_a_file_that_disagrees_replaces_nothing(name, spoil, cartpole, monkeypat
         (["export", "--output=/dev/null/a.onnx"], "", "Cannot write --output"),
         (["export", "--output=a.onnx"], "tf2onnx", "pip install tf2onnx"),
         (["serve"], "uvicorn", "pip install uvicorn"),
+        (["serve"], "simdjson", "pip install pysimdjson"),
     ],
 )
 def test_wrong_flags_and_missing_extras_are_explained(

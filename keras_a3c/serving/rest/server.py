@@ -3,7 +3,6 @@
 import contextlib
 import gc
 import ipaddress
-import os
 import socket
 import threading
 import urllib.parse
@@ -26,8 +25,6 @@ _SHUTDOWN_TIMEOUT_SECONDS = 30  # how long requests in flight get to finish afte
 def serve(source: Source, host: str, port: int) -> None:
     """Serves the versions of `source` until a signal arrives. Prints the URL once it is ready."""
     with stop_signals() as signals, _listen(host, port) as listener:
-        # For a batch of one on a CPU with no AVX-512, oneDNN's convolutions take 20 times as long.
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
         start_tensorflow(1)  # each request computes on one thread
         tf.get_logger().setLevel("ERROR")  # hides the session loader's deprecation warning
         from keras_a3c.serving.rest.app import make_app
