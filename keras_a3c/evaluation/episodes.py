@@ -1,6 +1,7 @@
 """Plays whole episodes with any policy, on a batch of environments."""
 
 import zlib
+from collections import Counter
 from collections.abc import Generator, Sequence
 
 import numpy as np
@@ -53,11 +54,13 @@ def play_episodes(
         rewards = np.zeros(len(envs.first), np.float32)
         notes = StepRecorder(envs, wanted or Wanted(), act.seats if opposition else None)
         openings: dict[int, int] = {}  # by episode
+        agent_steps = Counter[int]()  # likewise
         is_single_copy = len(envs.first) == envs.description.agents
         while envs.playing.any():
             if is_single_copy and (number := envs.episode_numbers.max()) not in openings:
                 shown = b"".join(array.tobytes() for array in envs.observations.values())
                 openings[number] = zlib.crc32(shown)
+            agent_steps.update(envs.episode_numbers[envs.playing].tolist())
             step = notes.step(act(rewards))
             rewards = step.rewards
             for episode in step.episodes:
@@ -66,4 +69,5 @@ def play_episodes(
                 if opposition:
                     episode = episode.for_seat(act.seats[episode.number])
                 seed, opening = envs.seed_of(episode.number), openings.pop(episode.number, None)
-                yield episode._replace(seed=seed, cut=cut, opening=opening)
+                actions = agent_steps.pop(episode.number, 0)
+                yield episode._replace(seed=seed, cut=cut, opening=opening, agent_steps=actions)

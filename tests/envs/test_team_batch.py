@@ -7,6 +7,10 @@ from keras_a3c.algorithms.on_policy import learning_rewards
 from keras_a3c.algorithms.returns import gae
 from keras_a3c.cli.main import main
 from keras_a3c.envs.checks import probe as check
+from keras_a3c.evaluation.episodes import play_episodes
+from keras_a3c.runtime.interface import Weights
+from keras_a3c.seeds import Stream
+from keras_a3c.training.selection.requests import Budget, EvaluationResult
 from tests.batched_envs import Shifts
 from tests.lab import FEW_STEPS, Lab
 
@@ -39,6 +43,15 @@ def test_agents_that_leave_early_and_join_late_get_their_own_returns():
     np.testing.assert_array_equal(
         steps.samples[..., 0][steps.playing], np.nonzero(steps.playing)[1]
     )
+
+
+def test_evaluation_pays_for_each_agents_action_as_training_does():
+    lab, budget = Lab("tests.batched_envs:Shifts", **PLAIN), Budget()
+    episodes = list(play_episodes(lab.policy(), lab.batch(2), range(3)))
+    next(procedure := budget.play(Weights(0, 0, np.zeros(0)), Stream.TEST, [], 3))
+    with pytest.raises(StopIteration):
+        procedure.send(EvaluationResult(episodes))
+    assert budget.spent == 3 * (2 + 4 + 3)  # the three agents' shifts
 
 
 def test_a_limit_on_the_length_truncates_every_living_agent():

@@ -40,6 +40,7 @@ class Episode(NamedTuple):
     # episodes the copy had played before. They show where recorded data repeats.
     opening: int | None = None
     position: int | None = None
+    agent_steps: int = 0  # how many actions its agents took in all. Only evaluation fills this in
 
     def for_seat(self, seat: int) -> "Episode":
         """Returns the episode as one side saw it. Several roles each count as one seat."""

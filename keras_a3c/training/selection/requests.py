@@ -43,6 +43,8 @@ Procedure = Generator[Weights, EvaluationResult, _Result]
 class Budget:
     """Requests episodes, and counts their steps against `left`.
 
+    As in training, each agent's action is a step.
+
     Attributes:
         left: how many steps may still be played.
         spent: how many have been played in all.
@@ -74,7 +76,7 @@ class Budget:
         if stream == Stream.EVALUATION:
             self.max_fixed = max(self.max_fixed, total)
         episodes += result.episodes
-        cost = sum(episode.length for episode in result.episodes)
+        cost = sum(max(episode.agent_steps, episode.length) for episode in result.episodes)
         self.left, self.spent = self.left - cost, self.spent + cost
         self._episode_cost = cost / len(result.episodes)
 
