@@ -203,13 +203,20 @@ def test_a_rule_plays_each_role_with_its_own_values(options):
     assert result.baseline.is_beaten and not result.roles_compete
 
 
-@pytest.mark.parametrize("env_id", ["simple_speaker_listener_v4", "simple_tag_v4"])
-def test_roles_in_short_episodes_get_a_short_horizon_whether_or_not_they_compete(env_id):
-    asked = Config(
-        env_id=f"mpe2.{env_id}:parallel_env", opponent="random" if "tag" in env_id else None
-    )
+@pytest.mark.parametrize(
+    ("name", "kwargs"),
+    [
+        ("speaker_listener", {}),
+        ("tag", {}),
+        ("spread", {}),
+        ("spread", {"continuous_actions": True}),
+    ],
+)
+def test_a_team_in_short_episodes_gets_a_short_horizon_and_so_do_roles_that_compete(name, kwargs):
+    env_id, opponent = f"mpe2.simple_{name}_v4:parallel_env", "random" if name == "tag" else None
+    asked = Config(env_id=env_id, env_kwargs=kwargs, opponent=opponent)
     assert make_plan(asked, None, None, None).config.gamma == 0.95
-    longer = dataclasses.replace(asked, env_kwargs={"max_cycles": 51})
+    longer = dataclasses.replace(asked, env_kwargs=kwargs | {"max_cycles": 51})
     assert make_plan(longer, None, None, None).config.gamma == 0.99
 
 

@@ -46,11 +46,11 @@ _TABLE: Defaults = {
     "log_barrier": 2.0,  # a choice that most rows punish has to be tried in each row that needs it
 }
 _GRIDS: Defaults = {"torso": "rms", "hidden_units": (128,), "gae_lambda": 0.8}
-# Each role has only a part of the batch, and learns from what the others have learned.
-_ROLES: Defaults = {"num_epochs": 4, "num_minibatches": 4}
-# The other roles' exploration is noise in each role's return, so they lean more on the critic.
+# Each agent of a team learns from what the others have learned, so the batch is used more.
+_TEAM: Defaults = {"num_epochs": 4, "num_minibatches": 4}
+# The other agents' exploration is noise in each agent's return, so a team leans more on its critic.
 # That needs a horizon within the time limit, beyond which values would rest on one another alone.
-_ROLES_IN_SHORT_EPISODES: Defaults = {"gamma": 0.95, "gae_lambda": 0.8}
+_TEAM_IN_SHORT_EPISODES: Defaults = {"gamma": 0.95, "gae_lambda": 0.8}
 _SHORT = 50  # steps
 # A policy that stops trying moves forgets how to answer them, so a game's entropy stays high. One
 # that samples has to end up sharp, so it gets less, and a magnet to steady it.
@@ -82,7 +82,7 @@ def ppo_defaults(kind: EnvKind) -> Defaults:
     has_vectors = not (is_game or kind.atari or kind.images)
     has_choices = has_vectors and not kind.continuous
     is_game_at_once = is_game and not (kind.takes_turns or kind.images)
-    has_roles = (has_choices or is_game_at_once) and kind.roles == "names"
+    is_team = (has_vectors and kind.agents > 1) or (is_game_at_once and kind.roles == "names")
     rows: list[tuple[bool, Defaults]] = [
         (True, _EVERY_ROW),
         (kind.continuous, CONTINUOUS_DEFAULTS),
@@ -98,7 +98,7 @@ def ppo_defaults(kind: EnvKind) -> Defaults:
         (is_game and kind.images, {"hidden_units": (128,)}),
         (is_game and kind.greedy_game, _GREEDY_GAME),
         (is_game and kind.greedy_game and kind.images, _LARGE_GREEDY_GAME),
-        (has_roles, _ROLES),
-        (has_roles and 0 < (kind.episode_limit or 0) <= _SHORT, _ROLES_IN_SHORT_EPISODES),
+        (is_team, _TEAM),
+        (is_team and 0 < (kind.episode_limit or 0) <= _SHORT, _TEAM_IN_SHORT_EPISODES),
     ]
     return {name: value for applies, row in rows if applies for name, value in row.items()}
