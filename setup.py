@@ -6,7 +6,13 @@ from setuptools import find_packages, setup
 ROOT = Path(__file__).parent
 SERVING = {
     "onnx": ["onnxruntime>=1.20", "tf2onnx>=1.17"],
-    "serve": ["anyio>=4.2", "pydantic-core>=2.18", "pysimdjson>=7", "starlette>=1", "uvicorn>=0.30"],
+    "serve": [
+        "anyio>=4.2",
+        "pydantic-core>=2.18",
+        "pysimdjson>=7",
+        "starlette>=1",
+        "uvicorn>=0.30",
+    ],
 }
 
 setup(
