@@ -46,7 +46,7 @@ _TABLE: Defaults = {
     "log_barrier": 2.0,  # a choice that most rows punish has to be tried in each row that needs it
 }
 _GRIDS: Defaults = {"torso": "rms", "hidden_units": (128,), "gae_lambda": 0.8}
-# Each agent of a team learns from what the others have learned, so the batch is used more.
+# Each agent of a team has to keep up with the others, so a batch gets more gradient steps.
 _TEAM: Defaults = {"num_epochs": 4, "num_minibatches": 4}
 # The other agents' exploration is noise in each agent's return, so a team leans more on its critic.
 # That needs a horizon within the time limit, beyond which values would rest on one another alone.
