@@ -14,7 +14,9 @@ from keras_a3c.storage.tables import read_rows
 
 ROOT = Path(__file__).parent.parent
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT)}
+# Commands have to set these for themselves, as they do for a user.
 ENVIRONMENT.pop("TF_CPP_MIN_LOG_LEVEL", None)
+ENVIRONMENT.pop("OPENBLAS_NUM_THREADS", None)
 COMMAND = [sys.executable, "-m", "keras_a3c"]
 # The cheapest run that still has a runner and a trainer.
 TINY = [

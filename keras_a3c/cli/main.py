@@ -6,8 +6,6 @@ import sys
 from collections.abc import Sequence
 
 from keras_a3c import __version__
-from keras_a3c.cli.help_text import help_text
-from keras_a3c.cli.options import parse_command_line
 from keras_a3c.console import outlive_readers
 from keras_a3c.errors import ConfigError, ExportError, TrainingError, UserCodeError, nearest
 from keras_a3c.machine import check_platform
@@ -82,7 +80,10 @@ def _dispatch(arguments: list[str]) -> None:
         )
         raise ConfigError(f"{problem} The commands are {', '.join(COMMANDS)}.")
     else:
-        claim_process()
+        claim_process()  # before anything imports NumPy, whose threads would prevent forking
+        from keras_a3c.cli.help_text import help_text
+        from keras_a3c.cli.options import parse_command_line
+
         command = importlib.import_module(f"keras_a3c.cli.{name}")
         if asked := list(filter(_HELP.fullmatch, arguments)):
             full = any(spelling.endswith("full") for spelling in asked)
