@@ -18,6 +18,7 @@ from ale_py import roms
 
 import keras_a3c
 from keras_a3c.cli.options import parse_command_line
+from keras_a3c.model.backend import import_tensorflow
 from keras_a3c.settings.algorithm_settings import built_in_options
 
 COMMAND = [sys.executable, "-m", "keras_a3c"]
@@ -28,7 +29,6 @@ class Speed(NamedTuple):
     gigabytes: float
     trainer_seconds_per_step: float = 0.0  # of CPU, in the trainer's process
     bytes_per_step: float = 0.0  # in and out, on every interface but loopback
-    start_seconds: float = 0.0  # until the first statistics of an update
     busy_share: float = 0.0  # of all the machine's cores
 
 
@@ -112,16 +112,19 @@ def main() -> None:
             memory = tree_gigabytes(psutil.Process())
         return done
 
+    import_tensorflow()
+    from keras_a3c.model.compiling import tracing
+
+    tracing.GRADIENTS_BEFORE_XLA = 0  # or XLA would compile within the timed stretch
     with tempfile.TemporaryDirectory() as folder:
         own = ["--eval_episodes=0", "--stop_at_score=none", "--num_timesteps=1e9"]
-        own.append("--max_seconds=1e9")  # or XLA would compile early, within the timed stretch
         flags = ["--stats_interval=2000", *flags, *own, f"--run_dir={folder}"]
         keras_a3c.train(
             keras_a3c.Config(**parse_command_line(built_in_options(), flags)[1]), [note]
         )
     steps, seconds, cpu, traffic, idle = np.subtract(points[-1], points[2])
     costs, busy = (memory, cpu / steps, traffic / steps), 1 - idle / seconds / psutil.cpu_count()
-    print(json.dumps(Speed(steps / seconds, *costs, points[0][1], busy)))
+    print(json.dumps(Speed(steps / seconds, *costs, busy)))
 
 
 if __name__ == "__main__":

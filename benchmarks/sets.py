@@ -44,7 +44,7 @@ def highway(folder: Path, seed: int, steps: int = 10_000) -> str:
 
 
 def rows(folder: Path, seed: int) -> str:
-    """Whole training steps, with the same batch at each size. XLA is left out."""
+    """Whole training steps, with the same batch at each size."""
     cells = []
     for jobs in (20, 200, 2000):
         sizes = json.dumps({"jobs": jobs, "most_jobs": jobs})

@@ -5,11 +5,12 @@ time. So an entry that cannot be read counts as absent, and one that cannot be w
 """
 
 import contextlib
+import fcntl
 import hashlib
 import os
 import tempfile
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 Files = Mapping[str, bytes]  # by name
@@ -33,9 +34,15 @@ def key_of(*facts: object) -> str:
 
 
 def fetch(key: str | None, make: Callable[[], Files]) -> Files:
-    """Returns an entry, or else makes and stores it. With no key, it is only made."""
-    if not (files := read(key)):
-        write(key, files := make())
+    """Returns an entry, or else makes and stores it. With no key, it is only made.
+
+    A run's workers need the same entry at the same time, so one makes it while the others wait.
+    """
+    if key is None:
+        return make()
+    with _locked(key):
+        if not (files := read(key)):
+            write(key, files := make())
     return files
 
 
@@ -67,6 +74,17 @@ def write(key: str | None, files: Files) -> None:
             (folder / key).unlink(missing_ok=True)
             os.link(partial.name, folder / key)
         _prune(folder)
+
+
+@contextlib.contextmanager
+def _locked(key: str) -> Iterator[None]:
+    """Holds a lock on `key`, if the folder allows one. A process that dies releases it."""
+    with contextlib.ExitStack() as cleanup:
+        with contextlib.suppress(OSError):
+            path = _private_folder() / f"{key}.lock"
+            fcntl.flock(cleanup.enter_context(path.open("w")), fcntl.LOCK_EX)
+            cleanup.callback(path.unlink, missing_ok=True)
+        yield
 
 
 def _private_folder() -> Path:

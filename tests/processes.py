@@ -14,9 +14,7 @@ from keras_a3c.storage.tables import read_rows
 
 ROOT = Path(__file__).parent.parent
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT)}
-# Commands have to set these for themselves, as they do for a user.
 ENVIRONMENT.pop("TF_CPP_MIN_LOG_LEVEL", None)
-ENVIRONMENT.pop("OPENBLAS_NUM_THREADS", None)
 COMMAND = [sys.executable, "-m", "keras_a3c"]
 # The cheapest run that still has a runner and a trainer.
 TINY = [
@@ -71,8 +69,10 @@ class Training:
             self._reader = piped and subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=log)
             output = self._reader.stdin if piped else log
             command = [*prefix, *COMMAND, "train", f"--run_dir={run_dir}", *arguments]
+            # The command has to limit NumPy's threads for itself, as it does for a user.
+            variables = {k: v for k, v in ENVIRONMENT.items() if k != "OPENBLAS_NUM_THREADS"}
             self.process = subprocess.Popen(
-                command, env=ENVIRONMENT, stdout=output, stderr=output, process_group=0
+                command, env=variables, stdout=output, stderr=output, process_group=0
             )
 
     def __enter__(self):

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import os
+import time
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,19 @@ def test_an_entry_is_made_once_and_only_its_owner_can_read_it(folder):
         assert cache.fetch("key", lambda: made.append(1) or {"a": b"1"}) == {"a": b"1"}
     assert made == [1] and os.listdir(folder) == ["key"]
     assert [each.stat().st_mode & 0o777 for each in (folder, folder / "key")] == [0o700, 0o600]
+
+
+def test_those_who_need_an_entry_at_the_same_time_wait_for_one_to_make_it(folder):
+    made = []
+
+    def make():
+        made.append(1)
+        time.sleep(0.1)
+        return {"a": b"1"}
+
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(cache.fetch, ["key"] * 4, [make] * 4)) == [{"a": b"1"}] * 4
+    assert made == [1] and os.listdir(folder) == ["key"]
 
 
 def test_a_damaged_entry_is_never_read_as_something_else(folder):

@@ -64,11 +64,12 @@ class JobSpec:
     """Describes a job for a worker to create.
 
     The class is given as `module:name`, so that the trainer can start its workers before it has
-    imported TensorFlow.
+    imported TensorFlow. A local worker lowers its priority by `niceness`.
     """
 
     entry_point: str
     arguments: dict[str, Any]
+    niceness: int = 0
 
     def pickled(self) -> bytes:
         try:

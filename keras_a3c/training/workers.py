@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from keras_a3c.console import warn
+from keras_a3c.envs.checks.probe import SLOW_SECONDS
 from keras_a3c.machine import available_cores
 from keras_a3c.model.backend import import_tensorflow, is_safe_to_fork
 from keras_a3c.runtime.interface import JobSpec, Runtime
@@ -59,7 +60,7 @@ def start_workers(
             "info_names": plan.info_names,
             "hook": plan.extensions.sole("runner_hook"),
         }
-        return JobSpec("keras_a3c.runtime.runner:Runner", shared | own)
+        return JobSpec("keras_a3c.runtime.runner:Runner", shared | own, _runners_niceness(plan))
 
     def evaluator_job(index: int, generation: int) -> JobSpec:
         own = {"env_factory": plan.eval_env_factory, "index": index, "generation": generation}
@@ -79,6 +80,16 @@ def start_workers(
             pool = Pool(local_runtime, supervisor, ["the evaluator"], evaluator_job, 1)
             evaluator = Evaluators(pool, _most_evaluators(plan))
         yield Workers(runners, evaluator, supervisor)
+
+
+def _runners_niceness(plan: Plan) -> int:
+    """Returns by how much the runners lower their priority.
+
+    New weights wake all runners at once. If no core is left for the trainer, quick runners would
+    take its core, and then wait for its next update. Slow ones need all the time that they can get.
+    """
+    fill_the_cores = plan.config.num_runners >= available_cores()
+    return 10 if fill_the_cores and plan.probed.timing.cost <= SLOW_SECONDS else 0
 
 
 def _most_evaluators(plan: Plan) -> int:

@@ -35,6 +35,7 @@ class Probe:
             "process": (os.getpid(), os.getppid()),
             "module": sys.modules["__main__"].__spec__.name.rpartition(".")[2],
             "sum": float(tf.reduce_sum(weights.vector)),
+            "niceness": os.nice(0),
             "draw": np.random.random(),
             "variable": os.environ.get("SET_BY_A_MODULE"),
         }
@@ -67,8 +68,8 @@ def local_runtime():
         yield runtime
 
 
-def start_probe(runtime):
-    return runtime.start(JobSpec(f"{__name__}:Probe", {}), 1)
+def start_probe(runtime, niceness=0):
+    return runtime.start(JobSpec(f"{__name__}:Probe", {}, niceness), 1)
 
 
 def run_once(worker):
@@ -112,8 +113,9 @@ def test_a_worker_that_misses_one_signal_still_closes_its_environments():
 def test_on_macos_each_worker_is_a_new_interpreter(monkeypatch):
     monkeypatch.setattr(forking, "sys", type("macos", (), {"platform": "darwin"}))
     with local_runtime() as runtime:
-        found = run_once(start_probe(runtime))
+        found = run_once(start_probe(runtime, niceness=1))
     assert (found["module"], found["process"][1], found["sum"]) == ("worker", os.getpid(), 3)
+    assert found["niceness"] == min(os.nice(0) + 1, 19)
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from keras_a3c import Config
 from keras_a3c.envs.checks.probe import ProbeBudget, ProbeResult
 from keras_a3c.envs.checks.timing import Timing
 from keras_a3c.training.planning.plan import make_plan
-from keras_a3c.training.workers import _most_evaluators
+from keras_a3c.training.workers import _most_evaluators, _runners_niceness
 from tests.tasks import Counter
 
 CHEAP, MIDDLING, SLOW = 2e-5, 5e-4, 0.05
@@ -53,6 +53,11 @@ def test_a_slow_simulator_gets_replay_and_frequent_statistics_and_is_told_why(pl
         "chosen because the environment makes 20 steps a second: --algorithm=sac "
         "--stats_interval=1000"
     ]
+
+
+def test_only_quick_runners_that_leave_the_trainer_no_core_give_way_to_it(plan_for):
+    cases = (CHEAP, 4), (CHEAP, 3), (SLOW, 4)
+    assert [_runners_niceness(plan_for(x, num_runners=n)) for x, n in cases] == [10, 0, 0]
 
 
 def test_a_simulator_that_waits_gets_more_runners_and_evaluators_than_cores(plan_for):

@@ -15,6 +15,7 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 from keras_a3c import cache
+from keras_a3c.machine import release_free_memory
 from keras_a3c.model import portable
 from keras_a3c.model.backend import standard_error_hidden
 from keras_a3c.model.compiling.graphs import Identity
@@ -91,6 +92,7 @@ def _convert(
     graph = tf.function(stateless, autograph=False).get_concrete_function(*specs)
     with standard_error_hidden():  # the converter announces itself
         content = tf.lite.TFLiteConverter.from_concrete_functions([graph]).convert()
+    release_free_memory()
     return _with_constants(content, specs, len(inputs))
 
 

@@ -11,8 +11,9 @@ from keras_a3c.machine import release_free_memory
 from keras_a3c.model.compiling.executables import reusing_executables
 from keras_a3c.model.compiling.graphs import NOT_CACHED, Graph, Identity
 
-# Compiling takes about as long as XLA then saves on this many gradient steps.
-GRADIENTS_BEFORE_XLA = 4000
+# Compiling takes about as long as XLA then saves on 2,000 gradient steps, or 400 with a warm cache.
+# XLA rounds differently, so the cache must not decide when it takes over.
+GRADIENTS_BEFORE_XLA = 1000
 _ALIGNMENT = 64  # in bytes, of the memory that TensorFlow computes on
 _ON_THE_CALLING_THREAD = "SINGLE_THREADED_EXECUTOR"
 

@@ -47,7 +47,9 @@ def main(descriptors: Sequence[int]) -> None:
 def _serve(channels: Channels, slots: Sequence[int], cleanup: contextlib.ExitStack) -> None:
     weights = shared_memory.WeightsBuffer(channels.weights)
     heartbeat = HeartbeatCounter(shared_memory.counters(channels.heartbeat))
-    job = shared_memory.get(channels.job).create(heartbeat, cleanup)
+    spec = shared_memory.get(channels.job)
+    os.nice(spec.niceness)
+    job = spec.create(heartbeat, cleanup)
     for slot in itertools.cycle(slots):
         if not (request := os.read(channels.requests, 1)):
             signal.pause()  # the trainer is gone, so `_await_shutdown` is about to send SIGTERM
