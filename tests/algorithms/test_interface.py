@@ -131,10 +131,10 @@ def test_updates_give_the_same_weights_once_xla_compiles_them(name, monkeypatch)
 @pytest.mark.parametrize(
     ("settings", "updates_before_xla"),
     [
-        ({"num_timesteps": 16 * 4000}, 4000),
-        ({"num_timesteps": 16 * 4001}, 500),
-        ({"num_timesteps": 10**6, "stop_at_score": 1}, 4000),
-        ({"num_timesteps": 10**6, "max_seconds": 60}, 4000),
+        ({"num_timesteps": 16 * 1000}, 1000),
+        ({"num_timesteps": 16 * 1001}, 125),
+        ({"num_timesteps": 10**6, "stop_at_score": 1}, 1000),
+        ({"num_timesteps": 10**6, "max_seconds": 60}, 1000),
     ],
 )
 def test_xla_compiles_early_only_in_a_run_that_is_sure_to_be_long(settings, updates_before_xla):
